@@ -1,0 +1,9 @@
+name: a2c
+learning_rate: 7.0e-4
+gamma: 0.99
+n_steps: 5
+gae_lambda: 1.0
+ent_coef: 0.0
+vf_coef: 0.5
+max_grad_norm: 0.5
+normalize_advantage: false

@@ -1,0 +1,40 @@
+defaults:
+  - _self_
+  # These two come before env, which chooses its own defaults for them.
+  - vec: dummy
+  - wrappers: []
+  - env: pcgrl
+  - algo: ppo
+  - policy: mlp
+  - logger: [wandb]
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+device: auto
+resume: null
+init_from: null
+import_paths: []
+
+train:
+  steps: 1_000_000
+  minutes: null
+  threads: null
+  log_every: 1000
+  checkpoint_seconds: 30
+
+eval:
+  every: 100_000
+  episodes: 20
+  final_episodes: 100
+  deterministic: false
+  metric: return
+  max_steps: 100_000
+  seed: 0
+
+hydra:
+  output_subdir: null
+  run:
+    dir: runs/${oc.select:hydra.runtime.choices.experiment,custom}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: runs/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}

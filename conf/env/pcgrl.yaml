@@ -1,0 +1,22 @@
+# @package _global_
+defaults:
+  - override /vec: batched
+  - override /wrappers: [crop, one_hot, render_monitor]
+
+env:
+  name: pcgrl
+  problem: binary
+  representation: narrow
+  width: null
+  height: null
+  change_percentage: 0.2
+  random_tile: true
+  warp: false
+  random_start: true
+  timeouts_terminate: false
+  parameters: {}
+  weights: {}
+  probabilities: {}
+
+eval:
+  metric: success

@@ -1,0 +1,6 @@
+checkpoint: latest
+seed: 1
+device: cpu
+deterministic: null
+count: 16
+out: null

@@ -1,0 +1,2 @@
+# @package logger.tensorboard
+name: tensorboard

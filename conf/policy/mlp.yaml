@@ -1,0 +1,3 @@
+name: mlp
+net_arch: [64, 64]
+activation: tanh

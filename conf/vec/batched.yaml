@@ -1,0 +1,3 @@
+name: batched
+n_envs: 64
+threads: null

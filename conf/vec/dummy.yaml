@@ -1,0 +1,2 @@
+name: dummy
+n_envs: 8

@@ -1,0 +1,3 @@
+name: subproc
+n_envs: 4
+timeout: 120

@@ -1,0 +1,3 @@
+# @package wrappers.crop
+name: crop
+size: null

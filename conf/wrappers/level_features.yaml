@@ -1,0 +1,3 @@
+# @package wrappers.level_features
+name: level_features
+window: 5

@@ -1,0 +1,3 @@
+# @package wrappers.max_step
+name: max_step
+steps: 1000

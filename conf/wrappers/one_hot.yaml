@@ -1,0 +1,3 @@
+# @package wrappers.one_hot
+name: one_hot
+split_binary: false

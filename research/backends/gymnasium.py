@@ -1,0 +1,33 @@
+"""Any environment registered with Gymnasium."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+
+from research.errors import UserError, suggest
+from research.options import option
+
+
+@dataclass(frozen=True)
+class Options:
+    id: str = option("The registered id; MODULE:ID imports the module that registers it first")
+    kwargs: dict[str, Any] = option("Arguments for gymnasium.make")
+
+    def make_single(self) -> gymnasium.Env:
+        try:
+            env = gymnasium.make(self.id, **self.kwargs)
+            if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
+                env.close()
+                env = gymnasium.make(self.id, **{**self.kwargs, "render_mode": "rgb_array"})
+        except gymnasium.error.NameNotFound:
+            nearest = suggest(self.id.rpartition(":")[2], gymnasium.registry)
+            hint = nearest if nearest.startswith("Did") else "Write MODULE:ID if a package registers it."
+            raise UserError(f"env.id: there is no {self.id!r}. {hint}") from None
+        except (gymnasium.error.Error, ImportError) as error:
+            raise UserError(f"env.id={self.id} cannot be made: {error}") from error
+        except TypeError as error:
+            if not self.kwargs:
+                raise
+            raise UserError(f"env.kwargs do not suit {self.id}: {error}") from error
+        return env

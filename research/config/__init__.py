@@ -1,0 +1,1 @@
+"""Schemas, composition and validation."""

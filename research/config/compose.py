@@ -1,0 +1,95 @@
+"""Composes a config with Hydra."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigSource
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from research.config.folders import BUILT_IN, Folders
+from research.config.leftovers import drop_leftovers
+from research.config.overrides import parse_override, quoted, single_value, tidy_overrides
+from research.config.parse import parse_config
+from research.errors import UserError, suggest
+
+# Hydra misses a `# @package` header behind the byte-order mark that Windows editors write.
+_read_header = ConfigSource._get_header_dict
+ConfigSource._get_header_dict = staticmethod(  # type: ignore[method-assign]
+    lambda config_text: _read_header(config_text.removeprefix("\ufeff"))
+)
+
+
+def load_config(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> DictConfig:
+    """The checked config that `python -m research.train OVERRIDES --config-dir CONFIG_DIR` would use."""
+    folders = Folders(None if config_dir is None else Path(config_dir).resolve())
+    with composed(overrides, folders) as cfg:
+        config = parse_config(job_values(cfg, folders))
+    result = OmegaConf.create(config.values)
+    OmegaConf.set_struct(result, True)
+    return result
+
+
+@contextmanager
+def composed(overrides: Sequence[str], folders: Folders) -> Iterator[DictConfig]:
+    """The config as a job gets it. Meanwhile `HydraConfig` is set, as it is in a job."""
+    lines = tidy_overrides(overrides, folders, force=True)
+    for line in lines:
+        single_value(parse_override(line))
+    if folders.user:
+        lines.append(f"hydra.searchpath=[{quoted(f'file://{folders.user}')}]")
+    # The caller may be a Hydra application itself.
+    outer_hydra, outer_config = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
+    GlobalHydra.instance().clear()
+    try:
+        with hydra_errors_explained(folders), initialize_config_dir(str(BUILT_IN), "train", "1.3"):
+            cfg = compose("config", lines, return_hydra_config=True)
+            HydraConfig.instance().set_config(cfg)
+            yield cfg
+    finally:
+        GlobalHydra.instance().hydra, HydraConfig.instance().cfg = outer_hydra, outer_config
+
+
+def job_values(cfg: DictConfig, folders: Folders) -> dict:
+    """The plain values of the job that `HydraConfig` describes."""
+    keys = [key for key in cfg if key != "hydra"]
+    with hydra_errors_explained(folders):
+        values = OmegaConf.to_container(OmegaConf.masked_copy(cfg, keys), resolve=True, throw_on_missing=True)
+    assert isinstance(values, dict)
+    drop_leftovers(values, job_keys(), folders)
+    if folders.user and isinstance(values.get("import_paths"), list):
+        # The working directory is where `python -m` finds modules, and later commands may run elsewhere.
+        own = [str(folders.user), HydraConfig.get().runtime.cwd]
+        values["import_paths"] = list(dict.fromkeys([*values["import_paths"], *own]))
+    return values
+
+
+def job_keys() -> list[str]:
+    """The keys and groups that the job's command line sets."""
+    return [parse_override(line).key_or_group for line in HydraConfig.get().overrides.task]
+
+
+@contextmanager
+def hydra_errors_explained(folders: Folders) -> Iterator[None]:
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        source = str(error).partition(":")[0]
+        raise UserError(f"{source}: there is no {group}/{name}. {suggest(name, folders.choices(group))}") from None
+    except OmegaConfBaseException as error:
+        raise UserError(f"{error.full_key or 'config'}: {str(error).splitlines()[0]}") from None
+    except HydraException as error:
+        causes = (str(fault).splitlines()[:2] for fault in (error, error.__cause__) if fault)
+        raise UserError(" ".join(line.strip() for lines in causes for line in lines)) from None
+    except yaml.YAMLError as error:
+        raise UserError(f"A config file is not valid YAML: {' '.join(str(error).split())}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"A config file in {folders.user} is not UTF-8. Save it with that encoding.") from None

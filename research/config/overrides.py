@@ -1,0 +1,95 @@
+"""Reads command-line overrides as people type them."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from research.config.folders import LIST_GROUPS, Folders
+from research.errors import UserError, choose
+
+# A path is text even where it looks like a number, a list or a sweep.
+_PATH_KEYS = ("run", "out", "resume", "init_from")
+
+
+def quoted(text: object) -> str:
+    return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def parse_override(line: str) -> Override:
+    key, equals, value = line.partition("=")
+    if not equals and not line.startswith("~"):
+        raise UserError(f"{line!r} is not an override. Write KEY=VALUE, without spaces around the =.")
+    as_text = f"{key}={quoted(value)}"
+    if key.lstrip("+") in _PATH_KEYS and value not in ("", "null") and value[0] not in "'\"":
+        spellings = [as_text]
+    else:
+        # Hydra's grammar refuses brackets and non-ASCII letters in text that is not quoted.
+        spellings = [line] if value[:1] in "[{'\"" else [line, as_text]
+    for spelling in spellings:
+        try:
+            return OverridesParser.create().parse_overrides([spelling])[0]
+        except HydraException as error:
+            reason = str(error).splitlines()[0]
+    raise UserError(f"{line} cannot be read: {reason}.")
+
+
+def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> list[str]:
+    """Checks and respells overrides for Hydra.
+
+    With `force`, Hydra accepts any key, which leaves it to the schemas to refuse one and name the nearest.
+    """
+    groups, tidy = folders.groups(), []
+    for override in map(parse_override, lines):
+        key, line = override.key_or_group, str(override.input_line)
+        if override.is_delete() or override.is_hydra_override() or override.package:
+            tidy.append(line)
+        elif key in groups:
+            tidy.append(_tidy_choice(override, folders))
+        else:
+            # Keys three deep include those of open tables, such as env.weights.regions.
+            may_be_new = force or line.startswith("+") or key.count(".") > 1
+            tidy.append(f"++{line.lstrip('+')}" if may_be_new else line)
+    return tidy
+
+
+def _tidy_choice(override: Override, folders: Folders) -> str:
+    group = override.key_or_group
+    # Hydra wants a + on exactly the groups that have no default.
+    prefix = "" if group != "experiment" and group in Folders().groups() else "+"
+    if override.is_sweep_override():
+        return prefix + str(override.input_line).lstrip("+")
+    value, choices = override.value(), folders.choices(group)
+    wanted = value if isinstance(value, list) else [] if value is None else [value]
+    names = [choose(group, str(name).removesuffix(".yaml"), choices) for name in wanted]
+    if len(set(names)) < len(names):
+        raise UserError(f"{override.input_line} names a choice twice. List each once.")
+    if group in LIST_GROUPS:
+        return f"{group}=[{','.join(names)}]"
+    if len(names) != 1:
+        raise UserError(f"{group} takes one choice. Choose from: {', '.join(choices)}.")
+    return f"{prefix}{group}={names[0]}"
+
+
+def single_value(override: Override) -> Any:
+    if override.is_sweep_override():
+        raise UserError(
+            f"{override.input_line} has several values. Write numbers without commas (1e6 or 1_000_000) "
+            "and lists in [brackets]; training sweeps with -m."
+        )
+    return override.value()
+
+
+def with_value(values: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """A copy of `values` in which the dotted `key` holds `value`."""
+    node = result = deepcopy(dict(values))
+    *parents, last = key.split(".")
+    for parent in parents:
+        if not isinstance(node.get(parent), dict):
+            node[parent] = {}
+        node = node[parent]
+    node[last] = value
+    return result

@@ -1,0 +1,32 @@
+"""The command line of the commands that play a trained policy."""
+
+import argparse
+from typing import Any, TypeVar
+
+from research.config.folders import built_in_values
+from research.config.help import option_lines
+from research.config.overrides import parse_override, single_value
+from research.config.schemas.commands import Play
+from research.options import validate
+
+Command = TypeVar("Command", bound=Play)
+
+# What may be played differently from how it was trained.
+RUN_SECTIONS = ("env", "vec", "wrappers", "eval", "import_paths")
+
+
+def read_play_command(name: str, description: str, schema: type[Command]) -> tuple[Command, dict[str, Any]]:
+    """The command's own options, and the values that it changes in the run's config, by dotted key."""
+    own = dict(built_in_values(name))
+    parser = argparse.ArgumentParser(
+        f"python -m research.{name}",
+        description=description,
+        epilog="\n".join(["options (KEY=VALUE):", *option_lines(schema, own)]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("overrides", nargs="*", help="the options below, and env.KEY=VALUE to change the run's")
+    changes = {}
+    for override in map(parse_override, parser.parse_args().overrides):
+        key = override.key_or_group
+        (changes if key.partition(".")[0] in RUN_SECTIONS else own)[key] = single_value(override)
+    return validate(schema, own, ""), changes

@@ -1,0 +1,58 @@
+"""The options of a run that belong to no group."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from research.errors import UserError
+from research.options import AnyCase, Count, Positive, Seed, Text, Whole, option
+
+MAX_EPISODES = 1_000_000
+
+
+def _known_device(name: str) -> str:
+    kind, _, index = name.partition(":")
+    if kind not in ("auto", "cpu", "cuda", "mps") or (index and not index.isdigit()):
+        raise ValueError("Choose from: auto, cpu, cuda, cuda:N, mps")
+    return name
+
+
+Device = Annotated[str, AfterValidator(_known_device), AnyCase]
+Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
+Threads = Annotated[Count, Field(le=1024)]
+
+
+@dataclass(frozen=True)
+class Train:
+    steps: Count | None = option("The budget in environment steps; schedules follow it when it is set")
+    minutes: Positive | None = option("The budget in minutes, with periodic evaluation and across resumes")
+    threads: Threads | None = option("Torch's threads, on which the weights depend; null takes up to 4 cores")
+    log_every: Count = option("The fewest steps between two rows of metrics")
+    checkpoint_seconds: Positive = option("Seconds between checkpoints")
+
+    def __post_init__(self) -> None:
+        if self.steps is None and self.minutes is None:
+            raise UserError("train.steps and train.minutes are both null. Set at least one budget.")
+
+
+@dataclass(frozen=True)
+class Eval:
+    every: Whole | None = option("Steps between periodic evaluations; 0 or null runs none")
+    episodes: Episodes = option("Episodes in a periodic evaluation")
+    final_episodes: Annotated[Whole, Field(le=MAX_EPISODES)] = option(
+        "Episodes in the evaluation that ends a run; 0 skips it"
+    )
+    deterministic: bool = option("Take the most likely action instead of sampling one")
+    metric: str = option("The score whose highest mean makes a checkpoint the best; return breaks ties")
+    max_steps: Count = option("Evaluation cuts off an episode that lasts this long")
+    seed: Seed = option("The seed of evaluation, apart from training's so that runs meet the same episodes")
+
+
+@dataclass(frozen=True)
+class Run:
+    seed: Seed = option("The seed of the environments, the initial weights and the sampled actions")
+    device: Device = option("Where the network runs: auto, cpu, cuda, cuda:N or mps")
+    resume: Text | None = option("A run directory to continue")
+    init_from: Text | None = option("A run directory whose latest weights start this run")
+    import_paths: list[Text] = option("Folders searched for _target_ modules; --config-dir adds itself")

@@ -1,0 +1,61 @@
+"""A user's own environment or wrapper, named by `_target_`."""
+
+import inspect
+import sys
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
+from research.errors import UserError, suggest
+
+
+@dataclass(frozen=True)
+class Target:
+    where: str
+    path: str
+    arguments: dict[str, Any]
+
+    def make_single(self) -> Any:
+        return self._call()
+
+    def wrap(self, env: Any) -> Any:
+        return self._call(env)
+
+    def _call(self, *positional: Any) -> Any:
+        # Hydra only builds nested targets, so that an error in the user's own code keeps its traceback.
+        try:
+            arguments = instantiate(self.arguments, _convert_="all")
+        except InstantiationException as error:
+            raise UserError(f"{self.where}: {' '.join(str(error).splitlines()[:2])}") from error
+        return resolve_name(self.path)(*positional, **arguments)
+
+
+def parse_target(where: str, values: dict[str, Any], n_positional: int) -> Target:
+    """Checks that the target can be imported, and that it takes the given arguments."""
+    arguments = dict(values)
+    path = str(arguments.pop("_target_"))
+    try:
+        signature = inspect.signature(resolve_name(path))
+    except ImportError as error:
+        folders = ", ".join(folder for folder in sys.path[:2] if folder)
+        raise UserError(
+            f"{where}._target_={path} cannot be imported: {error}.\n"
+            f"Looked in {folders} and the installed packages. Put it in your --config-dir, or install it."
+        ) from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise UserError(f"{where}._target_={path} names no class or function: {error}.") from None
+    if "name" not in signature.parameters:
+        arguments.pop("name", None)
+    known = list(signature.parameters)[n_positional:]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    for name in arguments:
+        if name not in known and not takes_any:
+            raise UserError(f"{where}.{name} is not an argument of {path}. {suggest(name, known, f'{where}.')}")
+    try:
+        signature.bind(*[None] * n_positional, **arguments)
+    except TypeError as error:
+        raise UserError(f"{where} does not suit {path}: {error}.") from None
+    return Target(where, path, arguments)

@@ -1,0 +1,148 @@
+"""The one environment contract: a Gymnasium `VectorEnv` whose slots are reset by mask, never by itself.
+
+docs/architecture.md states the rules. This module holds what backends and wrappers need to follow them.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from research.errors import RunError
+
+Array: TypeAlias = NDArray[Any]
+Observations: TypeAlias = Any  # An array with one row for each slot, or a dict of such arrays.
+Info: TypeAlias = dict[str, Any]
+State: TypeAlias = dict[str, Any]  # Nested dicts and lists of arrays and JSON values.
+ResetResult: TypeAlias = tuple[Observations, Info]
+StepResult: TypeAlias = tuple[Observations, Array, Array, Array, Info]
+
+
+class LazySpaces:
+    """Batched spaces built on request: their bounds take several times the memory of an observation."""
+
+    num_envs: Any
+    single_observation_space: Any
+    single_action_space: Any
+
+    @property
+    def observation_space(self) -> Space:
+        return batch_space(self.single_observation_space, self.num_envs)
+
+    @property
+    def action_space(self) -> Space:
+        return batch_space(self.single_action_space, self.num_envs)
+
+
+class Wrapper(LazySpaces, VectorWrapper):  # type: ignore[misc]
+    """The base of the built-in wrappers."""
+
+
+class Batch(LazySpaces, VectorEnv):  # type: ignore[misc]
+    """The bottom of a stack: what a backend yields."""
+
+    # The attributes that hold one row for each slot. Together they are the batch's whole state.
+    slot_arrays: tuple[str, ...] = ()
+
+    def render_slot(self, slot: int) -> Array | None:
+        """An RGB picture of one slot, or None if the game cannot be drawn."""
+        return None
+
+    def get_state(self) -> State | None:
+        """Everything needed to continue the episodes in progress, or None if that cannot be had."""
+        return {name: getattr(self, name).copy() for name in self.slot_arrays} or None
+
+    def set_state(self, state: State) -> None:
+        for name in self.slot_arrays:
+            getattr(self, name)[...] = state[name]
+
+    def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
+        value = getattr(self, name)
+        return list(value[list(slots)]) if name in self.slot_arrays else [value] * len(slots)
+
+    def set_slots(self, name: str, value: Any, slots: Sequence[int]) -> None:
+        if name in self.slot_arrays:
+            getattr(self, name)[list(slots)] = value
+        else:
+            set_shared(self, name, value, slots)
+
+    def call_slots(self, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
+        if name == "render":
+            return [self.render_slot(slot) for slot in slots]
+        return call_shared(self, name, slots, *args, **kwargs)
+
+    def slots_wrapped(self, wrapper_class: type, slots: Sequence[int]) -> list[bool]:
+        return [False] * len(slots)
+
+
+def set_shared(layer: VectorEnv, name: str, value: Any, slots: Sequence[int]) -> None:
+    _require_all_slots(layer, name, slots)
+    setattr(layer, name, value)
+
+
+def call_shared(layer: VectorEnv, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
+    method = getattr(layer, name)
+    _require_all_slots(layer, name, slots)
+    return [method(*args, **kwargs)] * len(slots)
+
+
+def _require_all_slots(layer: VectorEnv, name: str, slots: Sequence[int]) -> None:
+    if len(set(slots)) < layer.num_envs:
+        raise ValueError(f"{type(layer).__name__}.{name} is shared by all slots. Leave out the indices.")
+
+
+def batch_of(env: VectorEnv) -> Batch:
+    batch = env.unwrapped
+    assert isinstance(batch, Batch)
+    return batch
+
+
+def wrappers_of(env: VectorEnv) -> Iterator[VectorWrapper]:
+    """The wrappers of a stack, outermost first."""
+    while isinstance(env, VectorWrapper):
+        yield env
+        env = env.env
+
+
+def slot_seeds(seed: int | None, n_slots: int) -> list[int]:
+    """One seed for each slot. Under `seed + i`, seeds 0 and 1 would share all streams but one."""
+    return [int(child.generate_state(1)[0]) for child in np.random.SeedSequence(seed).spawn(n_slots)]
+
+
+def reset_slots(options: Info | None, n_slots: int) -> Array:
+    """The indices of the slots that a reset with these options restarts."""
+    if options is None or "reset_mask" not in options:
+        return np.arange(n_slots)
+    mask = np.asarray(options["reset_mask"])
+    if mask.shape != (n_slots,) or mask.dtype != bool:
+        raise ValueError(f"reset_mask must hold {n_slots} booleans, not {mask.dtype} of shape {mask.shape}.")
+    return mask.nonzero()[0]
+
+
+def take_rows(observations: Observations, slots: Array | int) -> Observations:
+    if isinstance(observations, dict):
+        return {key: rows[slots] for key, rows in observations.items()}
+    return observations[slots]
+
+
+def put_rows(observations: Observations, slots: Array, rows: Observations) -> None:
+    if isinstance(observations, dict):
+        for key, part in observations.items():
+            part[slots] = rows[key]
+    else:
+        observations[slots] = rows
+
+
+def require_finite(values: Observations, what: str) -> None:
+    for rows in values.values() if isinstance(values, dict) else [values]:
+        if rows.dtype.kind == "f" and not np.isfinite(rows).all():
+            raise RunError(f"The environment gave a NaN or an infinite {what}.")
+
+
+def columns(table: Info) -> dict[str, Array]:
+    """The arrays of a batched info dict, without the `_name` masks that Gymnasium adds."""
+    return {name: values for name, values in table.items() if not name.startswith("_")}

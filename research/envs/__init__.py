@@ -1,0 +1,1 @@
+"""Builds environment stacks from a config, and hands them to SB3."""

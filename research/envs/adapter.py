@@ -1,0 +1,141 @@
+"""The one place where the environment contract meets SB3's `VecEnv`."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from research.contract import (
+    Array,
+    Info,
+    Observations,
+    batch_of,
+    call_shared,
+    columns,
+    put_rows,
+    require_finite,
+    set_shared,
+    slot_seeds,
+    take_rows,
+    wrappers_of,
+)
+
+
+class Sb3Adapter(VecEnv):
+    """Restarts finished slots, and reports their last observations and timeouts as SB3 expects them."""
+
+    def __init__(self, stack: VectorEnv) -> None:
+        self.stack = stack
+        self._batch = batch_of(stack)
+        self._next_seed: int | None = None
+        super().__init__(stack.num_envs, stack.single_observation_space, stack.single_action_space)
+
+    def seed(self, seed: int | None = None) -> Sequence[int]:
+        """Takes effect at the next `reset`."""
+        self._next_seed = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
+        return slot_seeds(self._next_seed, self.num_envs)
+
+    def reset(self) -> Observations:
+        options = {name: np.array([own[name] for own in self._options]) for name in self._options[0]}
+        observations, info = self.stack.reset(seed=self._next_seed, options=options or None)
+        require_finite(observations, "observation")
+        self._next_seed = None
+        self._reset_options()
+        self.reset_infos = _by_slot(info, self.num_envs)
+        return observations
+
+    def step_async(self, actions: Array) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, terminated, truncated, info = self.stack.step(self._actions)
+        require_finite(observations, "observation")
+        rewards = rewards.astype(np.float32)
+        require_finite(rewards, "reward")
+        infos = _by_slot(info, self.num_envs)
+        dones = terminated | truncated
+        if len(finished := dones.nonzero()[0]):
+            last = take_rows(observations, finished)
+            for row, (slot, ended) in enumerate(zip(finished.tolist(), terminated[finished].tolist(), strict=True)):
+                own = infos[slot]
+                own["terminal_observation"], own["TimeLimit.truncated"] = take_rows(last, row), not ended
+                if "success" in own.get("episode", ()):
+                    own["is_success"] = own["episode"]["success"]
+            put_rows(observations, finished, self._restart(dones, finished))
+        return observations, rewards, dones, infos
+
+    def close(self) -> None:
+        self.stack.close()
+
+    def get_images(self) -> Sequence[Array | None]:
+        return [self._batch.render_slot(slot) for slot in range(self.num_envs)]
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        slots = self._slots(indices)
+        if attr_name in ("observation_space", "action_space"):
+            return [getattr(self, attr_name)] * len(slots)
+        if (wrapper := self._wrapper_with(attr_name)) is not None:
+            return [getattr(wrapper, attr_name)] * len(slots)
+        return self._batch.get_slots(attr_name, slots)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        if (wrapper := self._wrapper_with(attr_name)) is not None:
+            set_shared(wrapper, attr_name, value, self._slots(indices))
+        else:
+            self._batch.set_slots(attr_name, value, self._slots(indices))
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        if (wrapper := self._wrapper_with(method_name)) is not None:
+            return call_shared(wrapper, method_name, self._slots(indices), *args, **kwargs)
+        return self._batch.call_slots(method_name, self._slots(indices), *args, **kwargs)
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        slots = self._slots(indices)
+        # SB3's evaluate_policy asks for its Monitor to learn whether info["episode"] holds raw returns.
+        if wrapper_class is Monitor or any(isinstance(w, wrapper_class) for w in wrappers_of(self.stack)):
+            return [True] * len(slots)
+        return self._batch.slots_wrapped(wrapper_class, slots)
+
+    def _restart(self, dones: Array, finished: Array) -> Observations:
+        observations, info = self.stack.reset(options={"reset_mask": dones.copy()})
+        first = take_rows(observations, finished)
+        require_finite(first, "observation")
+        if any(key.startswith("_") for key in info):
+            infos = _by_slot(info, self.num_envs)
+            for slot in finished:
+                self.reset_infos[slot] = infos[slot]
+        return first
+
+    def _slots(self, indices: VecEnvIndices) -> list[int]:
+        return [range(self.num_envs)[index] for index in self._get_indices(indices)]
+
+    def _wrapper_with(self, name: str) -> VectorEnv | None:
+        """The outermost wrapper that adds `name` to what every vector wrapper has."""
+        if hasattr(VectorWrapper, name) or name in ("get_state", "set_state"):
+            return None
+        return next((wrapper for wrapper in wrappers_of(self.stack) if hasattr(wrapper, name)), None)
+
+
+def _by_slot(info: Info, n_slots: int) -> list[Info]:
+    """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind."""
+    infos: list[Info] = list(map(dict.copy, repeat({}, n_slots)))
+    for name, values in columns(info).items():
+        if (mask := info.get(f"_{name}")) is not None:
+            slots = mask.nonzero()[0]
+            for slot, value in zip(slots.tolist(), _rows(values, slots), strict=True):
+                infos[slot][name] = value
+    return infos
+
+
+def _rows(values: Any, slots: Array) -> list[Any]:
+    if not isinstance(values, dict):
+        return values[slots].tolist() if values.ndim == 1 else list(values[slots])
+    table = columns(values)
+    if len(table) < len(values) or not table:
+        nested = _by_slot(values, int(slots.max(initial=0)) + 1)
+        return [nested[slot] for slot in slots]
+    return [dict(zip(table, row, strict=True)) for row in zip(*(_rows(v, slots) for v in table.values()), strict=True)]

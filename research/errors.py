@@ -1,0 +1,54 @@
+"""The errors that are shown as a message instead of a traceback, and their wording."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class UserError(ValueError):
+    """Bad input. The message names the key or file, and the fix."""
+
+
+class RunError(RuntimeError):
+    """Something went wrong while running, such as a NaN or a dead worker."""
+
+
+def suggest(word: object, choices: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the nearest of `choices`, or lists them when none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(str(word).lower(), by_lower_case, n=1):
+        return f"Did you mean {prefix}{by_lower_case[nearest[0]]}?"
+    if not by_lower_case:
+        return "Remove it."
+    return f"Choose from: {', '.join(by_lower_case.values())}."
+
+
+def choose(key: str, word: str, choices: Iterable[str]) -> str:
+    """The one of `choices` that `word` names, in any letter case."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if word.lower() not in by_lower_case:
+        raise UserError(f"{key}: there is no {word!r}. {suggest(word, by_lower_case.values())}")
+    return by_lower_case[word.lower()]
+
+
+def require_extra(module: str, extra: str, needed_by: str) -> None:
+    if find_spec(module) is None:
+        raise UserError(f'{needed_by} needs {module}. In the checkout, run: pip install ".[{extra}]"')
+
+
+def warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def reported_briefly() -> Iterator[None]:
+    """Ends a command with one message and a non-zero exit code when an expected error occurs."""
+    try:
+        yield
+    except (UserError, RunError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,46 @@
+"""Compiles the project's Numba kernels, and caches them safely."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _is_ours(function: Callable[..., Any]) -> bool:
+    return function.__module__.startswith(f"{__package__}.")
+
+
+@cache
+def _fingerprint() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source)).hexdigest()[:8]
+
+
+def _compile(function: Function, cached: bool) -> Function:
+    # Numba's cache misses edits to a callee in another file. Its files are named after the function,
+    # so a name that follows every kernel source never meets stale code. Other people's sources are not
+    # followed, and so are not cached.
+    function.__qualname__ += f"_{_fingerprint()}"
+    return njit(cache=cached, nogil=True, error_model="numpy", forceinline=True)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compiles `function` with Numba on first use. It runs without the GIL."""
+    return _compile(function, cached=_is_ours(function))
+
+
+@cache
+def specialise(template: Function, name: str, callee: Callable[..., Any]) -> Function:
+    """Compiles `template` with its global `name` bound to the kernel `callee`.
+
+    Passing a kernel as an argument instead costs 40 to 100 microseconds a call, and cannot be inlined.
+    """
+    copy: Any = FunctionType(template.__code__, {**template.__globals__, name: callee})
+    copy.__qualname__ += f"_{callee.__module__}.{callee.__name__}"
+    return _compile(copy, cached=_is_ours(callee))

@@ -1,0 +1,65 @@
+"""The vocabulary of schemas. A schema is a dataclass that gives types; its YAML file gives the values."""
+
+from collections.abc import Mapping
+from dataclasses import field, fields
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from research.errors import UserError, suggest
+
+Schema = TypeVar("Schema")
+
+def option(description: str) -> Any:
+    return field(metadata={"description": description})
+
+
+def _as_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("It should be a number")
+    # Integer fields take 1e6 as a float but not as text, which is how a quoted value arrives.
+    return float(value) if isinstance(value, str) and "e" in value.lower() and value[0].isdigit() else value
+
+
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_as_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_as_number)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_as_number)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Positive = Annotated[Real, Field(gt=0)]
+Fraction = Annotated[Real, Field(ge=0, le=1)]
+Seed = Annotated[Whole, Field(lt=2**32)]
+# Hydra reads a folder called 2026 as a number.
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+def option_names(schema: Any) -> list[str]:
+    return [entry.name for entry in fields(schema)]
+
+
+@cache
+def _adapter(schema: type) -> TypeAdapter:
+    return TypeAdapter(schema)
+
+
+def validate(schema: type[Schema], values: Any, where: str) -> Schema:
+    """Fills a schema from plain values. `where` is their place in the config, such as `wrappers.crop`."""
+    prefix = f"{where}." if where else ""
+    if not isinstance(values, Mapping):
+        raise UserError(f"{where} is a section, not a value. Set its options, as in {where}.KEY=VALUE.")
+    known = option_names(schema)
+    for name in values:
+        if name not in known:
+            raise UserError(f"{prefix}{name} is not an option. {suggest(name, known, prefix)}")
+    try:
+        return _adapter(schema).validate_python(values)  # type: ignore[arg-type]
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if isinstance(cause := fault.get("ctx", {}).get("error"), UserError):
+            raise cause from None
+        key = prefix + ".".join(str(part) for part in fault["loc"] if not str(part).startswith("<"))
+        if fault["type"] == "missing":
+            raise UserError(f"{key} is missing. Give it a value.") from None
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
+        raise UserError(f"{key}={fault['input']!r} is not valid. {reason}.") from None

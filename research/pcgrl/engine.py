@@ -1,0 +1,171 @@
+"""A batch of level design episodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
+
+from research.contract import (
+    Array,
+    Batch,
+    Info,
+    Observations,
+    ResetResult,
+    StepResult,
+    reset_slots,
+    slot_seeds,
+)
+from research.errors import UserError
+from research.pcgrl.drawing import draw_level
+from research.pcgrl.rules import Rules
+from research.pcgrl.scoring import Scorer
+from research.pcgrl.starts import draw_cursors, draw_maps
+
+STAT_LIMIT = 2**30
+
+
+class Engine(Batch):
+    slot_arrays = (
+        "levels",
+        "cursors",
+        "stats",
+        "start_stats",
+        "playable",
+        "changes",
+        "iterations",
+        "seeds",
+        "episodes",
+        "streams",
+    )
+
+    def __init__(self, rules: Rules, n_envs: int, threads: int = 1) -> None:
+        self.rules = rules
+        self.num_envs = n_envs
+        self.max_changes, self.max_iterations = rules.max_changes, rules.max_iterations
+        self.render_mode = "rgb_array"
+        self.metadata = {
+            "autoreset_mode": AutoresetMode.DISABLED,
+            "render_modes": ["rgb_array"],
+            "render_fps": 12,
+            "timeouts_terminate": rules.timeouts_terminate,
+            "pcgrl": rules,
+        }
+        self.single_action_space = rules.representation.action_space()
+        self.single_observation_space = _observation_space(rules)
+
+        self.levels = np.zeros((n_envs, rules.height, rules.width), np.uint8)
+        self.cursors = np.zeros((n_envs, 2), np.int32)
+        self.stats = np.zeros((n_envs, len(rules.goals)), np.int32)
+        self.start_stats = np.zeros_like(self.stats)
+        self.playable = np.zeros(n_envs, bool)
+        self.changes = np.zeros(n_envs, np.int64)
+        self.iterations = np.zeros(n_envs, np.int64)
+        self.seeds = np.random.SeedSequence().generate_state(n_envs, np.uint64)
+        self.episodes = np.zeros(n_envs, np.int64)
+        self.streams = np.zeros(n_envs, np.uint64)
+
+        self._scorer = Scorer(rules, threads)
+        self._thresholds = np.cumsum(rules.probabilities)[:-1]
+        self._named_start_stats = self._by_name(self.start_stats)
+        self._action_counts = getattr(self.single_action_space, "nvec", None)
+        if self._action_counts is None:
+            self._action_counts = self.single_action_space.n
+
+    def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
+        """Takes the options `map` and `cursor`, each with one row for each slot."""
+        rules, options = self.rules, options or {}
+        slots = reset_slots(options, self.num_envs)
+        levels = rules.as_levels(options["map"], self.num_envs) if "map" in options else None
+        cursors = self._as_cursors(options["cursor"]) if "cursor" in options else None
+        if seed is not None:
+            seeds = seed if isinstance(seed, Sequence) else slot_seeds(seed, self.num_envs)
+            self.seeds[slots] = np.array(seeds, np.uint64)[slots]
+            self.episodes[slots] = 0
+
+        if levels is None:
+            numbers = self.episodes if rules.random_start else np.zeros_like(self.episodes)
+            drawn_density = rules.problem.draws_density()
+            draw_maps(self.levels, slots, self.streams, self.seeds, numbers, self._thresholds, drawn_density)
+        else:
+            self.levels[slots] = levels[slots]
+        draw_cursors(self.cursors, slots, self.streams, self.seeds, self.episodes, rules.width, rules.height)
+        if cursors is not None:
+            self.cursors[slots] = cursors[slots]
+
+        self._scorer.measure(self.levels, slots, self.stats, self.playable)
+        self.start_stats[slots] = self.stats[slots]
+        self.changes[slots] = self.iterations[slots] = 0
+        self.episodes[slots] += 1
+        return self._observe()
+
+    def step(self, actions: Array) -> StepResult:
+        changed = np.zeros(self.num_envs, np.int64)
+        self.rules.representation.apply(
+            self._as_actions(actions), self.levels, self.cursors, self.streams, changed
+        )
+        self.changes += changed
+        self.iterations += 1
+
+        edited, before = (changed > 0).nonzero()[0], self.stats.copy()
+        self._scorer.measure(self.levels, edited, self.stats, self.playable)
+        rewards = self._scorer.rewards(before, self.stats, edited)
+
+        observations, info = self._observe()
+        success = self.rules.problem.success(info["metrics"], self._named_start_stats)
+        info["metrics"] = {"success": success, **info["metrics"]}
+        terminated = success | (self.changes >= self.max_changes)
+        timed_out = self.iterations >= self.max_iterations
+        if self.rules.timeouts_terminate:
+            terminated |= timed_out
+        return observations, rewards, terminated, timed_out & ~terminated, info
+
+    def render_slot(self, slot: int) -> Array:
+        cursor = self.cursors[slot] if self.rules.representation.has_cursor else None
+        return draw_level(self.rules, self.levels[slot], cursor)
+
+    def render(self) -> tuple[Any, ...]:
+        return tuple(map(self.render_slot, range(self.num_envs)))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._scorer.close()
+
+    def _observe(self) -> tuple[Observations, Info]:
+        observations = {"map": self.levels.copy(), "stats": self.stats.copy()}
+        if self.rules.representation.has_cursor:
+            observations["cursor"] = self.cursors.copy()
+        metrics = {
+            "playable": self.playable.copy(),
+            **self._by_name(self.stats.copy()),
+            "changes": self.changes.copy(),
+        }
+        return observations, {"map": observations["map"], "metrics": metrics}
+
+    def _by_name(self, stats: Array) -> dict[str, Array]:
+        return dict(zip(self.rules.goals, stats.T, strict=True))
+
+    def _as_actions(self, actions: Array) -> Array:
+        actions = np.asarray(actions)
+        well_formed = actions.shape == (self.num_envs, *self.single_action_space.shape)
+        if well_formed and actions.dtype.kind in "iu":
+            actions = np.ascontiguousarray(actions, np.int64)
+            if ((actions >= 0) & (actions < self._action_counts)).all():
+                return actions
+        raise UserError(f"Each of the {self.num_envs} slots needs an action in {self.single_action_space}.")
+
+    def _as_cursors(self, positions: Any) -> Array:
+        cursors, size = np.asarray(positions), (self.rules.width, self.rules.height)
+        if cursors.shape != self.cursors.shape or not ((cursors >= 0) & (cursors < size)).all():
+            raise UserError(f"cursor: expected an (x, y) inside the {size[0]}x{size[1]} map for each slot.")
+        return cursors
+
+
+def _observation_space(rules: Rules) -> spaces.Dict:
+    parts: dict[str, spaces.Space] = {
+        "map": spaces.Box(0, len(rules.tiles) - 1, (rules.height, rules.width), np.uint8),
+        "stats": spaces.Box(-STAT_LIMIT, STAT_LIMIT, (len(rules.goals),), np.int32),
+    }
+    if rules.representation.has_cursor:
+        parts["cursor"] = spaces.Box(0, np.array([rules.width - 1, rules.height - 1]), dtype=np.int32)
+    return spaces.Dict(parts)

@@ -1,0 +1,52 @@
+"""What a problem's statistics are made of. Sets of tiles are integers made by `tile_set`."""
+
+from typing import Any
+
+import numpy as np
+
+from research.contract import Array
+from research.kernels import kernel
+from research.pcgrl import bitboard, queue_search
+
+
+def tile_set(*tiles: int) -> Any:
+    # Given a Python constant instead, Numba would compile every measure anew for each value.
+    return np.int64(sum(1 << tile for tile in set(tiles)))
+
+
+@kernel
+def count(level: Array, tiles: int) -> int:
+    """The number of cells that hold one of `tiles`."""
+    total = 0
+    cells = level.flat
+    for cell in range(level.size):
+        total += (tiles >> cells[cell]) & 1
+    return total
+
+
+@kernel
+def count_regions(level: Array, passable: int, work: Array) -> int:
+    """The number of 4-connected groups of passable cells."""
+    if bitboard.fits(level):
+        return bitboard.count_regions(level, passable)
+    return queue_search.count_regions(level, passable, work)
+
+
+@kernel
+def regions_and_longest_path(level: Array, passable: int, work: Array) -> tuple[int, int]:
+    """The number of regions, and the two-sweep estimate of the longest shortest path in any of them.
+
+    The first sweep starts at a region's first cell in scan order, and the second at the first of the cells
+    farthest from there. Published scores depend on both choices.
+    """
+    if bitboard.fits(level):
+        return bitboard.regions_and_longest_path(level, passable)
+    return queue_search.regions_and_longest_path(level, passable, work)
+
+
+@kernel
+def distance(level: Array, start: int, goal: int, passable: int, work: Array) -> int:
+    """The fewest moves over passable cells from the first `start` tile to any `goal` tile, or -1."""
+    if bitboard.fits(level):
+        return bitboard.distance(level, start, goal, passable)
+    return queue_search.distance(level, start, goal, passable, work)

@@ -1,0 +1,74 @@
+"""A dungeon room: the player fetches a key and carries it to the door, past a few enemies."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from research.contract import Array
+from research.kernels import kernel
+from research.options import Whole
+from research.pcgrl.measures import count, count_regions, distance, tile_set
+from research.pcgrl.problem import Goal, Problem, at_least, between, exactly, maximise
+
+EMPTY, SOLID, PLAYER, KEY, DOOR = (tile_set(tile) for tile in range(5))
+ENEMIES = tile_set(5, 6, 7)
+OPEN = EMPTY | PLAYER | KEY | ENEMIES
+
+
+@kernel
+def measure(level: Array, stats: Array, work: Array) -> bool:
+    players, keys, doors = count(level, PLAYER), count(level, KEY), count(level, DOOR)
+    enemies, regions = count(level, ENEMIES), count_regions(level, OPEN, work)
+    nearest_enemy, path_length, playable = 0, 0, False
+    if players == 1 and regions == 1:
+        if enemies > 0:
+            nearest_enemy = distance(level, PLAYER, ENEMIES, OPEN & ~KEY, work)
+            if nearest_enemy < 0:
+                nearest_enemy = level.size
+        if keys == 1 and doors == 1:
+            key_to_door = distance(level, KEY, DOOR, OPEN | DOOR, work)
+            # As in the reference, a door that cannot be reached adds its -1.
+            path_length = distance(level, PLAYER, KEY, OPEN, work) + key_to_door
+            playable = key_to_door > 0
+    for index, value in enumerate((players, keys, doors, enemies, regions, nearest_enemy, path_length)):
+        stats[index] = value
+    return playable
+
+
+@dataclass(frozen=True)
+class Zelda(Problem):
+    max_enemies: Annotated[Whole, Field(ge=2)] = 5
+    target_enemy_dist: Whole = 4
+    target_path: Whole = 16
+
+    tiles: ClassVar = {
+        "empty": 0.58,
+        "solid": 0.3,
+        "player": 0.02,
+        "key": 0.02,
+        "door": 0.02,
+        "bat": 0.02,
+        "scorpion": 0.02,
+        "spider": 0.02,
+    }
+    size = (11, 7)
+    crop_size = 22
+    obstacles = ("solid", "door")
+    landmarks = ("player", "key", "door")
+    measure = staticmethod(measure)
+
+    def goals(self) -> dict[str, Goal]:
+        return {
+            "player": exactly(1, weight=3),
+            "key": exactly(1, weight=3),
+            "door": exactly(1, weight=3),
+            "enemies": between(2, self.max_enemies, weight=1),
+            "regions": exactly(1, weight=5),
+            "nearest-enemy": at_least(self.target_enemy_dist, weight=2),
+            "path-length": maximise(weight=1),
+        }
+
+    def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
+        return (stats["nearest-enemy"] >= self.target_enemy_dist) & (stats["path-length"] >= self.target_path)

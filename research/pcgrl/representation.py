@@ -1,0 +1,56 @@
+"""What a representation is: the actions by which an agent edits a level."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from gymnasium import Space
+
+from research.contract import Array
+from research.kernels import kernel
+from research.pcgrl.streams import below
+
+
+@dataclass(frozen=True)
+class Representation(ABC):
+    n_tiles: int
+    width: int
+    height: int
+    random_tile: bool
+    warp: bool
+
+    has_cursor: ClassVar[bool] = True
+
+    @abstractmethod
+    def action_space(self) -> Space:
+        """The actions of one slot."""
+
+    @abstractmethod
+    def apply(self, actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array) -> None:
+        """Edits the levels, moves the cursors, and adds the number of cells that changed to `changed`."""
+
+
+@kernel
+def write(levels: Array, slot: int, x: int, y: int, tile: int) -> bool:
+    """Sets one cell, and tells whether that changed it."""
+    differs = levels[slot, y, x] != tile
+    levels[slot, y, x] = tile
+    return differs
+
+
+@kernel
+def advance(cursors: Array, slot: int, width: int, height: int, at_random: bool, streams: Array) -> None:
+    """Moves a cursor to a random cell, or to the next one in scan order."""
+    if at_random:
+        cursors[slot, 0], cursors[slot, 1] = below(streams, slot, width), below(streams, slot, height)
+    else:
+        cell = (cursors[slot, 1] * width + cursors[slot, 0] + 1) % (width * height)
+        cursors[slot, 0], cursors[slot, 1] = cell % width, cell // width
+
+
+@kernel
+def walk(cursors: Array, slot: int, width: int, height: int, direction: int, warp: bool) -> None:
+    """Moves a cursor left, right, up or down. At an edge it stops, or warps to the opposite one."""
+    axis, side = (0, width) if direction < 2 else (1, height)
+    position = cursors[slot, axis] + (1 if direction % 2 else -1)
+    cursors[slot, axis] = position % side if warp else min(max(position, 0), side - 1)

@@ -1,0 +1,26 @@
+"""The agent is shown one cell at a time, and keeps it (action 0) or writes the tile `action - 1`."""
+
+from gymnasium.spaces import Discrete
+
+from research.contract import Array
+from research.kernels import kernel
+from research.pcgrl.representation import Representation, advance, write
+
+
+@kernel
+def _apply(
+    actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array, random_tile: bool
+) -> None:
+    _, height, width = levels.shape
+    for slot, action in enumerate(actions):
+        if action > 0:
+            changed[slot] += write(levels, slot, cursors[slot, 0], cursors[slot, 1], action - 1)
+        advance(cursors, slot, width, height, random_tile, streams)
+
+
+class Narrow(Representation):
+    def action_space(self) -> Discrete:
+        return Discrete(1 + self.n_tiles)
+
+    def apply(self, actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array) -> None:
+        _apply(actions, levels, cursors, streams, changed, self.random_tile)

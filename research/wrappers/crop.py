@@ -1,0 +1,58 @@
+"""Replaces `map` with `window`, a square centred on the cursor and padded with the border tile."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from pydantic import Field
+
+from research.contract import Array, Observations
+from research.kernels import kernel
+from research.options import Count, option
+from research.pcgrl.rules import MAX_SIDE
+from research.wrappers.encoder import Encoder, level_parts_with_cursor
+
+
+@dataclass(frozen=True)
+class Options:
+    size: Annotated[Count, Field(le=2 * MAX_SIDE)] | None = option(
+        "Side of the window; null takes the problem's published size"
+    )
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return Crop(env, self)
+
+
+@kernel
+def _crop(levels: Array, cursors: Array, border: int, slots: Array, out: Array) -> None:
+    _, height, width = levels.shape
+    size = out.shape[1]
+    for slot in slots:
+        left, top = cursors[slot, 0] - size // 2, cursors[slot, 1] - size // 2
+        first_x = max(left, 0)
+        # Unsigned indices spare Numba's test for negative ones, which would keep LLVM from copying in blocks.
+        source, target = np.uint64(first_x), np.uint64(first_x - left)
+        length = np.uint64(min(left + size, width) - first_x)
+        for row in range(size):
+            for column in range(size):
+                out[slot, row, column] = border
+        for y in range(max(top, 0), min(top + size, height)):
+            for x in range(length):
+                out[slot, y - top, target + x] = levels[slot, y, source + x]
+
+
+class Crop(Encoder):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        rules, parts = level_parts_with_cursor(env, "crop")
+        size = options.size or rules.problem.crop_size
+        window = spaces.Box(0, len(rules.tiles) - 1, (size, size), np.uint8)
+        super().__init__(env, window)
+        del parts["map"]
+        self.single_observation_space = spaces.Dict({**parts, "window": window})
+        self._border = rules.border
+
+    def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
+        _crop(observations["map"], observations["cursor"], self._border, slots, out)
+        return {key: rows for key, rows in observations.items() if key != "map"} | {"window": out}

@@ -1,0 +1,60 @@
+"""Joins an episode's latest observations, oldest first. Those from before its start are zeros."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from pydantic import Field
+
+from research.contract import Array, Info, ResetResult, State, StepResult, Wrapper, reset_slots
+from research.errors import UserError
+from research.options import AnyCase, Count, option
+
+
+@dataclass(frozen=True)
+class Options:
+    frames: Annotated[Count, Field(le=256)] = option("How many observations are joined")
+    axis: Annotated[Literal["first", "last"], AnyCase] = option("Which axis grows: that of the channels")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return FrameStack(env, self)
+
+
+class FrameStack(Wrapper):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        space = env.single_observation_space
+        if not isinstance(space, spaces.Box) or not space.shape:
+            raise UserError(
+                f"wrappers.frame_stack needs array observations, but gets a {type(space).__name__}. "
+                "Remove it or, for PCGRL, put it after one_hot or level_features."
+            )
+        axis = 0 if options.axis == "first" else len(space.shape) - 1
+        low = np.concatenate([np.minimum(space.low, 0)] * options.frames, axis)
+        high = np.concatenate([np.maximum(space.high, 0)] * options.frames, axis)
+        self.single_observation_space = spaces.Box(low, high, dtype=low.dtype.type)
+        self._axis = axis + 1
+        self._stack = np.zeros((self.num_envs, *low.shape), low.dtype)
+        self._all_but_oldest = (*[slice(None)] * self._axis, slice(space.shape[axis], None))
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots = reset_slots(options, self.num_envs)
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._stack[slots] = self._pushed(np.zeros_like(self._stack[slots]), observations[slots])
+        return self._stack.copy() if len(slots) == self.num_envs else self._stack, info
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self._stack = self._pushed(self._stack, observations)
+        return self._stack.copy(), rewards, terminated, truncated, info
+
+    def get_state(self) -> State:
+        return {"stack": self._stack.copy()}
+
+    def set_state(self, state: State) -> None:
+        self._stack[:] = state["stack"]
+
+    def _pushed(self, stack: Array, newest: Array) -> Array:
+        return np.concatenate([stack[self._all_but_oldest], newest], self._axis)

@@ -1,0 +1,43 @@
+"""Truncates episodes after a number of steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from research.contract import Array, Info, ResetResult, State, StepResult, Wrapper, reset_slots
+from research.options import Count, option
+
+
+@dataclass(frozen=True)
+class Options:
+    steps: Count = option("The step on which an episode is cut off")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return MaxStep(env, self)
+
+
+class MaxStep(Wrapper):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        self.max_step = options.steps
+        self._terminates = env.metadata.get("timeouts_terminate", False)
+        self._elapsed = np.zeros(self.num_envs, np.int64)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        self._elapsed[reset_slots(options, self.num_envs)] = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self._elapsed += 1
+        timed_out = self._elapsed >= self.max_step
+        if self._terminates:
+            terminated = terminated | timed_out
+        return observations, rewards, terminated, (truncated | timed_out) & ~terminated, info
+
+    def get_state(self) -> State:
+        return {"elapsed": self._elapsed.copy()}
+
+    def set_state(self, state: State) -> None:
+        self._elapsed[:] = state["elapsed"]

@@ -1,0 +1,129 @@
+"""Scales observations and rewards. The unscaled rewards stay available as `info["raw_reward"]`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import create_empty_array
+from gymnasium.wrappers.utils import RunningMeanStd
+
+from research.contract import (
+    Array,
+    Info,
+    Observations,
+    ResetResult,
+    State,
+    StepResult,
+    Wrapper,
+    put_rows,
+    reset_slots,
+    take_rows,
+)
+from research.errors import UserError
+from research.options import Fraction, Positive, option
+
+EPSILON = 1e-8
+WHOLE = ""  # The key of an observation that is one array.
+
+
+@dataclass(frozen=True)
+class Options:
+    observations: bool = option("Standardise observations by their running mean and variance")
+    rewards: bool = option("Divide rewards by the running deviation of the discounted return")
+    reward_scale: Positive = option("A constant factor on rewards, applied last")
+    gamma: Fraction = option("The discount of that return")
+    clip: Positive = option("The bound on standardised observations and rewards")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return Normalize(env, self)
+
+
+class Normalize(Wrapper):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        self._options = options
+        self._frozen = False
+        self._returns = np.zeros(self.num_envs)
+        self._return_moments = RunningMeanStd()
+        self._moments: dict[str, RunningMeanStd] = {}
+        if options.observations:
+            self._declare_observations(env.single_observation_space)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots = reset_slots(options, self.num_envs)
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._returns[slots] = 0
+        if not self._moments:
+            return observations, info
+        restarted = self._standardise(take_rows(observations, slots))
+        if len(slots) == self.num_envs:
+            return restarted, info
+        put_rows(self._reset_rows, slots, restarted)
+        return self._reset_rows, info
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        if self._moments:
+            observations = self._standardise(observations)
+        return observations, self._scale(rewards), terminated, truncated, {"raw_reward": rewards, **info}
+
+    def get_state(self) -> State:
+        return {
+            "returns": self._returns.copy(),
+            "return_moments": dict(vars(self._return_moments)),
+            "moments": {key: dict(vars(moments)) for key, moments in self._moments.items()},
+        }
+
+    def set_state(self, state: State) -> None:
+        self._returns[:] = state["returns"]
+        vars(self._return_moments).update(state["return_moments"])
+        self.adopt(state, frozen=False)
+
+    def adopt(self, state: State, frozen: bool) -> None:
+        """Takes over the observation statistics that a policy was trained with."""
+        self._frozen = frozen
+        for key in self._moments.keys() & state["moments"].keys():
+            vars(self._moments[key]).update(state["moments"][key])
+
+    def _declare_observations(self, space: spaces.Space) -> None:
+        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {WHOLE: space}
+        for key, part in parts.items():
+            if isinstance(part, spaces.Box):
+                self._moments[key] = RunningMeanStd(shape=part.shape)
+                parts[key] = spaces.Box(-self._options.clip, self._options.clip, part.shape, np.float32)
+        if not self._moments:
+            raise UserError(
+                f"wrappers.normalize cannot standardise observations in {space}. "
+                "Set wrappers.normalize.observations=false."
+            )
+        self.single_observation_space = parts[WHOLE] if WHOLE in parts else spaces.Dict(parts)
+
+    @cached_property
+    def _reset_rows(self) -> Observations:
+        return create_empty_array(self.single_observation_space, self.num_envs)
+
+    def _standardise(self, observations: Observations, key: str = WHOLE) -> Observations:
+        if isinstance(observations, dict):
+            return {key: self._standardise(rows, key) for key, rows in observations.items()}
+        if (moments := self._moments.get(key)) is None:
+            return observations
+        self._learn(moments, observations)
+        return self._divide(observations - moments.mean, moments).astype(np.float32)
+
+    def _scale(self, rewards: Array) -> Array:
+        if self._options.rewards:
+            self._returns = self._returns * self._options.gamma + rewards
+            self._learn(self._return_moments, self._returns)
+            rewards = self._divide(rewards, self._return_moments)
+        return rewards * self._options.reward_scale
+
+    def _learn(self, moments: RunningMeanStd, values: Array) -> None:
+        if len(values) and not self._frozen:
+            # An infinite value turns into a NaN, which the adapter reports.
+            with np.errstate(invalid="ignore"):
+                moments.update(values)
+
+    def _divide(self, values: Array, moments: RunningMeanStd) -> Array:
+        return np.clip(values / np.sqrt(moments.var + EPSILON), -self._options.clip, self._options.clip)

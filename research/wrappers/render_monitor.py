@@ -1,0 +1,118 @@
+"""Reports finished episodes as `info["episode"]`, records GIFs of slot 0, and can show it in a window."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from gymnasium.error import DependencyNotInstalled
+from gymnasium.vector import VectorEnv
+
+from research.contract import (
+    Array,
+    Info,
+    ResetResult,
+    State,
+    StepResult,
+    Wrapper,
+    batch_of,
+    columns,
+    reset_slots,
+)
+from research.errors import require_extra, warn
+from research.media import Clip
+from research.options import Positive, option
+from research.wrappers.live_window import LiveWindow
+
+
+@dataclass(frozen=True)
+class Options:
+    gif_seconds: Positive | None = option("Seconds from one recorded episode to the next; null records none")
+    window: bool = option("Show slot 0 in a window while training")
+
+    def wrap(self, env: VectorEnv) -> "RenderMonitor":
+        return RenderMonitor(env, self)
+
+
+class RenderMonitor(Wrapper):
+    """It changes no observation, reward or episode end."""
+
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        if options.window:
+            require_extra("pygame", "window", "wrappers.render_monitor.window")
+        # Nothing is recorded until someone sets this to receive the clips.
+        self.on_clip: Callable[[Clip], None] | None = None
+        self._gif_seconds = options.gif_seconds
+        self._last_clip_time = monotonic()
+        self._clip: Clip | None = None
+        self._window = LiveWindow(self._draw) if options.window else None
+        self._drawable = True
+        self._returns = np.zeros(self.num_envs)
+        self._lengths = np.zeros(self.num_envs, np.int64)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots = reset_slots(options, self.num_envs)
+        result = self.env.reset(seed=seed, options=options)
+        self._returns[slots] = self._lengths[slots] = 0
+        if len(slots) and slots[0] == 0:
+            self._start_clip_if_due()
+        return result
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self._returns += info.get("raw_reward", rewards)
+        self._lengths += 1
+        finished = terminated | truncated
+        if finished.any():
+            episode = {"r": self._returns.copy(), "l": self._lengths.copy(), **_metrics(info)}
+            info = {**info, "episode": episode, "_episode": finished}
+        if self._clip is not None:
+            self._continue_clip(self._clip, last=finished[0])
+        if self._window is not None:
+            self._window.refresh()
+        return observations, rewards, terminated, truncated, info
+
+    def get_state(self) -> State:
+        return {"returns": self._returns.copy(), "lengths": self._lengths.copy()}
+
+    def set_state(self, state: State) -> None:
+        self._returns[:], self._lengths[:] = state["returns"], state["lengths"]
+
+    def close(self, **kwargs: Any) -> None:
+        if self._window is not None:
+            self._window.close()
+        super().close(**kwargs)
+
+    def _draw(self) -> Array | None:
+        if not self._drawable:
+            return None
+        try:
+            frame, reason = batch_of(self).render_slot(0), "it has no rgb_array render mode"
+        except DependencyNotInstalled as error:
+            frame, reason = None, str(error)
+        if frame is None:
+            self._drawable = False
+            warn(f"wrappers.render_monitor cannot draw this environment: {reason}")
+        return frame
+
+    def _start_clip_if_due(self) -> None:
+        self._clip = None
+        if self.on_clip and self._gif_seconds and monotonic() - self._last_clip_time >= self._gif_seconds:
+            self._clip = Clip(self._draw)
+            self._clip.capture()
+
+    def _continue_clip(self, clip: Clip, last: bool) -> None:
+        clip.capture(last=last)
+        if last:
+            if clip.frames and self.on_clip:
+                self.on_clip(clip)
+            self._clip, self._last_clip_time = None, monotonic()
+
+
+def _metrics(info: Info) -> dict[str, Array]:
+    metrics = columns(info.get("metrics", {}))
+    if "is_success" in info:  # The name that Gymnasium environments use.
+        metrics["success"] = info["is_success"].astype(bool)
+    return metrics
