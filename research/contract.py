@@ -129,7 +129,13 @@ def take_rows(observations: Observations, slots: Array | int) -> Observations:
     return observations[slots]
 
 
-def put_rows(observations: Observations, slots: Array, rows: Observations) -> None:
+def split_rows(observations: Observations) -> list[Observations]:
+    if isinstance(observations, dict):
+        return [dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)]
+    return list(observations)
+
+
+def put_rows(observations: Observations, slots: Array | slice, rows: Observations) -> None:
     if isinstance(observations, dict):
         for key, part in observations.items():
             part[slots] = rows[key]

@@ -7,7 +7,9 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,3 +46,32 @@ def specialise(template: Function, name: str, callee: Callable[..., Any]) -> Fun
     copy: Any = FunctionType(template.__code__, {**template.__globals__, name: callee})
     copy.__qualname__ += f"_{callee.__module__}.{callee.__name__}"
     return _compile(copy, cached=_is_ours(callee))
+
+
+# For runs of a few bytes, C's two routines are three times as fast as Numba's loops and slice assignments.
+# They take flat uint8 arrays and 64-bit integers, and check no bounds.
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+@intrinsic
+def fill_bytes(_typing: Any, target: Any, start: Any, value: Any, length: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        cgutils.memset(
+            builder, _address(context, builder, target, *arguments[:2]), arguments[3], arguments[2]
+        )
+
+    return types.void(target, types.int64, types.uint8, types.int64), emit
+
+
+@intrinsic
+def copy_bytes(_typing: Any, source: Any, source_start: Any, target: Any, start: Any, length: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        origin = _address(context, builder, source, *arguments[:2])
+        cgutils.raw_memcpy(
+            builder, _address(context, builder, target, *arguments[2:4]), origin, arguments[4], 1
+        )
+
+    return types.void(source, types.int64, target, types.int64, types.int64), emit

@@ -14,4 +14,6 @@ def usable_cores() -> int:
 def require_memory(n_bytes: float, what: str, fix: str) -> None:
     available = psutil.virtual_memory().available
     if n_bytes > available:
-        raise UserError(f"{what} would need {n_bytes / 1e9:,.1f} GB, but {available / 1e9:.1f} GB are free. {fix}")
+        raise UserError(
+            f"{what} would need {n_bytes / 1e9:,.1f} GB, but {available / 1e9:.1f} GB are free. {fix}"
+        )

@@ -11,6 +11,7 @@ from research.errors import UserError, suggest
 
 Schema = TypeVar("Schema")
 
+
 def option(description: str) -> Any:
     return field(metadata={"description": description})
 

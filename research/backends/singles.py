@@ -43,7 +43,11 @@ class Singles(Batch):
 
     def get_state(self) -> State | None:
         slots = range(self.num_envs)
-        if not all(self._visit(slots, lambda env, _: env.has_wrapper_attr("get_state") and env.has_wrapper_attr("set_state"))):
+        if not all(
+            self._visit(
+                slots, lambda env, _: env.has_wrapper_attr("get_state") and env.has_wrapper_attr("set_state")
+            )
+        ):
             return None
         return {"slots": self.call_slots("get_state", slots)}
 

@@ -51,6 +51,7 @@ def _is_nested(space: spaces.Space) -> bool:
     """Whether SB3, which takes an array or a flat dict of arrays, needs the space flattened."""
     parts = space.spaces.values() if isinstance(space, spaces.Dict) else [space]
     return any(
-        isinstance(part, spaces.Dict | spaces.Tuple) or (isinstance(part, spaces.Discrete) and part.start != 0)
+        isinstance(part, spaces.Dict | spaces.Tuple)
+        or (isinstance(part, spaces.Discrete) and part.start != 0)
         for part in parts
     )

@@ -55,7 +55,9 @@ class Workers(AsyncVectorEnv):
 
     def _poll_pipe_envs(self, timeout: float | None = None) -> bool:
         if not super()._poll_pipe_envs(self._timeout):
-            raise RunError(f"A worker gave no answer for {self._timeout:g} s. If it is just slow, raise vec.timeout.")
+            raise RunError(
+                f"A worker gave no answer for {self._timeout:g} s. If it is just slow, raise vec.timeout."
+            )
         return True
 
     @contextmanager

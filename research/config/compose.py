@@ -9,7 +9,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
 from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -40,21 +40,28 @@ def load_config(*overrides: str, config_dir: str | os.PathLike[str] | None = Non
 @contextmanager
 def composed(overrides: Sequence[str], folders: Folders) -> Iterator[DictConfig]:
     """The config as a job gets it. Meanwhile `HydraConfig` is set, as it is in a job."""
-    lines = tidy_overrides(overrides, folders, force=True)
-    for line in lines:
-        single_value(parse_override(line))
-    if folders.user:
-        lines.append(f"hydra.searchpath=[{quoted(f'file://{folders.user}')}]")
     # The caller may be a Hydra application itself.
     outer_hydra, outer_config = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
     GlobalHydra.instance().clear()
     try:
         with hydra_errors_explained(folders), initialize_config_dir(str(BUILT_IN), "train", "1.3"):
-            cfg = compose("config", lines, return_hydra_config=True)
+            try:
+                cfg = _compose(overrides, folders, force=False)
+            except ConfigCompositionException:
+                cfg = _compose(overrides, folders, force=True)
             HydraConfig.instance().set_config(cfg)
             yield cfg
     finally:
         GlobalHydra.instance().hydra, HydraConfig.instance().cfg = outer_hydra, outer_config
+
+
+def _compose(overrides: Sequence[str], folders: Folders, *, force: bool) -> DictConfig:
+    lines = tidy_overrides(overrides, folders, force=force)
+    for line in lines:
+        single_value(parse_override(line))
+    if folders.user:
+        lines.append(f"hydra.searchpath=[{quoted(f'file://{folders.user}')}]")
+    return compose("config", lines, return_hydra_config=True)
 
 
 def job_values(cfg: DictConfig, folders: Folders) -> dict:
@@ -83,7 +90,9 @@ def hydra_errors_explained(folders: Folders) -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         source = str(error).partition(":")[0]
-        raise UserError(f"{source}: there is no {group}/{name}. {suggest(name, folders.choices(group))}") from None
+        raise UserError(
+            f"{source}: there is no {group}/{name}. {suggest(name, folders.choices(group))}"
+        ) from None
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key or 'config'}: {str(error).splitlines()[0]}") from None
     except HydraException as error:
@@ -92,4 +101,6 @@ def hydra_errors_explained(folders: Folders) -> Iterator[None]:
     except yaml.YAMLError as error:
         raise UserError(f"A config file is not valid YAML: {' '.join(str(error).split())}") from None
     except UnicodeDecodeError:
-        raise UserError(f"A config file in {folders.user} is not UTF-8. Save it with that encoding.") from None
+        raise UserError(
+            f"A config file in {folders.user} is not UTF-8. Save it with that encoding."
+        ) from None

@@ -22,12 +22,16 @@ def training_help(folders: Folders, values: Mapping[str, Any]) -> str:
     lines = ["experiments (+experiment=NAME):"]
     lines += [f"  {name:<24}  {_summary(path)}" for name, path in folders.choices("experiment").items()]
     lines += ["", "groups (GROUP=NAME; wrappers and logger take a list, as in wrappers=[crop,one_hot]):"]
-    lines += [f"  {group:<10}  {', '.join(folders.choices(group))}" for group in (*SINGLE_GROUPS, *LIST_GROUPS)]
+    lines += [
+        f"  {group:<10}  {', '.join(folders.choices(group))}" for group in (*SINGLE_GROUPS, *LIST_GROUPS)
+    ]
     lines += ["", "options of this config (KEY=VALUE):", *option_lines(Run, values)]
     for name, schema in SECTIONS.items():
         lines += option_lines(schema, values[name], f"{name}.")
     nodes = [(group, group, values[group]) for group in SINGLE_GROUPS]
-    nodes += [(group, f"{group}.{label}", node) for group in LIST_GROUPS for label, node in values[group].items()]
+    nodes += [
+        (group, f"{group}.{label}", node) for group in LIST_GROUPS for label, node in values[group].items()
+    ]
     for group, where, node in nodes:
         if "_target_" not in node:
             lines += option_lines(schema_of(group, node["name"]), node, f"{where}.")
@@ -36,5 +40,7 @@ def training_help(folders: Folders, values: Mapping[str, Any]) -> str:
 
 def _summary(path: Path) -> str:
     """An experiment's first comment."""
-    comments = (line[1:].strip() for line in path.read_text("utf-8", "replace").splitlines() if line[:1] == "#")
+    comments = (
+        line[1:].strip() for line in path.read_text("utf-8", "replace").splitlines() if line[:1] == "#"
+    )
     return next((comment for comment in comments if not comment.startswith("@")), "")

@@ -26,10 +26,14 @@ def drop_leftovers(values: dict[Any, Any], typed: Collection[str], folders: Fold
 def _require_headers(values: dict[str, Any], folders: Folders) -> None:
     if values.pop("experiment", None):
         path = folders.choices("experiment").get(HydraConfig.get().runtime.choices.get("experiment", ""))
-        raise UserError(f"{path or 'The experiment'} lacks its header. Make `# @package _global_` its first line.")
+        raise UserError(
+            f"{path or 'The experiment'} lacks its header. Make `# @package _global_` its first line."
+        )
     for group in LIST_GROUPS:
         if isinstance(members := values.get(group), dict) and {"name", "_target_"} & members.keys():
-            raise UserError(f"A file in {group}/ lacks its header. Make `# @package {group}.NAME` its first line.")
+            raise UserError(
+                f"A file in {group}/ lacks its header. Make `# @package {group}.NAME` its first line."
+            )
 
 
 def _drop_stubs(group: str, members: dict[str, Any], typed: Collection[str], folders: Folders) -> None:
@@ -44,7 +48,9 @@ def _drop_stubs(group: str, members: dict[str, Any], typed: Collection[str], fol
         del members[label]
 
 
-def _drop_foreign_options(group: str, options: dict[str, Any], typed: Collection[str], folders: Folders) -> None:
+def _drop_foreign_options(
+    group: str, options: dict[str, Any], typed: Collection[str], folders: Folders
+) -> None:
     chosen = folders.choices(group)[HydraConfig.get().runtime.choices[group]]
     in_file = yaml.safe_load(chosen.read_text("utf-8")) or {}
     own = {"name", *in_file.get(group, in_file)}

@@ -82,7 +82,9 @@ def parse_config(values: Mapping[str, Any]) -> Config:
         parts[group], plain[group] = {}, {}
         for label in (members := _section(values, group)):
             where = f"{group}.{label}"
-            parts[group][label], plain[group][label] = _parse_choice(group, where, _section(members, label, where))
+            parts[group][label], plain[group][label] = _parse_choice(
+                group, where, _section(members, label, where)
+            )
     return Config(run=run, values=plain, **parts)
 
 
@@ -111,6 +113,8 @@ def _parse_choice(group: str, where: str, values: Mapping[str, Any]) -> tuple[An
         raise UserError(f"{where} needs a name ({', '.join(built_in_names(group))}){extra}.")
     name = choose(f"{where}.name", str(values["name"]), built_in_names(group))
     defaults = built_in_values(group, name)
-    given = {key: value for key, value in {**defaults.get(group, defaults), **values}.items() if key != "name"}
+    given = {
+        key: value for key, value in {**defaults.get(group, defaults), **values}.items() if key != "name"
+    }
     options: Any = validate(schema_of(group, name), given, where)
     return options, {"name": name, **asdict(options)}

@@ -24,7 +24,9 @@ def read_play_command(name: str, description: str, schema: type[Command]) -> tup
         epilog="\n".join(["options (KEY=VALUE):", *option_lines(schema, own)]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("overrides", nargs="*", help="the options below, and env.KEY=VALUE to change the run's")
+    parser.add_argument(
+        "overrides", nargs="*", help="the options below, and env.KEY=VALUE to change the run's"
+    )
     changes = {}
     for override in map(parse_override, parser.parse_args().overrides):
         key = override.key_or_group

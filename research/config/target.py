@@ -53,7 +53,9 @@ def parse_target(where: str, values: dict[str, Any], n_positional: int) -> Targe
     takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
     for name in arguments:
         if name not in known and not takes_any:
-            raise UserError(f"{where}.{name} is not an argument of {path}. {suggest(name, known, f'{where}.')}")
+            raise UserError(
+                f"{where}.{name} is not an argument of {path}. {suggest(name, known, f'{where}.')}"
+            )
     try:
         signature.bind(*[None] * n_positional, **arguments)
     except TypeError as error:

@@ -19,7 +19,11 @@ from research.config.overrides import quoted, tidy_overrides
 from research.config.parse import parse_config
 
 # Takes the composed values, the keys typed on the command line, and the directory that Hydra chose.
-Job = Callable[[dict, list[str], Path], None]
+Job = Callable[[dict, list[str], Path], object]
+
+
+class _JobError(Exception):
+    """Carries a job's own error past the code that explains config errors."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,7 +33,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("overrides", nargs="*", help="+experiment=NAME, GROUP=NAME and KEY=VALUE")
     parser.add_argument("-h", "--help", action="store_true", help="show this, for the given overrides")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep, as in seed=0,1,2")
-    parser.add_argument("-cd", "--config-dir", type=Path, metavar="DIR", help="a folder with your own configs")
+    parser.add_argument(
+        "-cd", "--config-dir", type=Path, metavar="DIR", help="a folder with your own configs"
+    )
     parser.add_argument("-c", "--cfg", choices=("job", "hydra", "all"), help="print the config and stop")
     parser.add_argument("--resolve", action="store_true", help="with --cfg, fill in interpolations")
     return parser
@@ -42,7 +48,11 @@ def run_training_command(check: Job, train: Job) -> None:
     folders = Folders(arguments.config_dir and arguments.config_dir.expanduser().resolve())
     if arguments.help:
         with composed(arguments.overrides, folders) as cfg:
-            print(parser.format_help(), training_help(folders, parse_config(job_values(cfg, folders)).values), sep="\n")
+            print(
+                parser.format_help(),
+                training_help(folders, parse_config(job_values(cfg, folders)).values),
+                sep="\n",
+            )
         return
 
     overrides, new_directories = tidy_overrides(arguments.overrides, folders, force=False), []
@@ -52,7 +62,11 @@ def run_training_command(check: Job, train: Job) -> None:
             directory = Path(str(values.get("resume") or cfg.hydra.run.dir)).expanduser().resolve()
             if cfg.hydra.mode != RunMode.MULTIRUN:
                 check(values, job_keys(), directory)
-        overrides.append(f"hydra.run.dir={quoted(directory)}")
+        overrides = [
+            *cfg.hydra.overrides.hydra,
+            *cfg.hydra.overrides.task,
+            f"hydra.run.dir={quoted(directory)}",
+        ]
         new_directories = [path for path in (directory, *directory.parents) if not path.exists()]
 
     flags = ["--multirun"] * arguments.multirun + ["--resolve"] * arguments.resolve
@@ -63,11 +77,17 @@ def run_training_command(check: Job, train: Job) -> None:
 
     @hydra.main(config_path=str(BUILT_IN), config_name="config", version_base="1.3")
     def job(cfg: DictConfig) -> None:
-        train(job_values(cfg, folders), job_keys(), Path(HydraConfig.get().runtime.output_dir))
+        try:
+            train(job_values(cfg, folders), job_keys(), Path(HydraConfig.get().runtime.output_dir))
+        except Exception as error:
+            raise _JobError from error
 
     try:
         with hydra_errors_explained(folders):
             job()
+    except _JobError as carrier:
+        assert carrier.__cause__ is not None
+        raise carrier.__cause__ from None
     finally:
         # Some faults show only once the network is built. They leave no empty run behind.
         for path in new_directories:

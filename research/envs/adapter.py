@@ -1,5 +1,6 @@
 """The one place where the environment contract meets SB3's `VecEnv`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
@@ -20,6 +21,7 @@ from research.contract import (
     require_finite,
     set_shared,
     slot_seeds,
+    split_rows,
     take_rows,
     wrappers_of,
 )
@@ -32,6 +34,7 @@ class Sb3Adapter(VecEnv):
         self.stack = stack
         self._batch = batch_of(stack)
         self._next_seed: int | None = None
+        self._blank_infos: list[Info] = []
         super().__init__(stack.num_envs, stack.single_observation_space, stack.single_action_space)
 
     def seed(self, seed: int | None = None) -> Sequence[int]:
@@ -45,7 +48,7 @@ class Sb3Adapter(VecEnv):
         require_finite(observations, "observation")
         self._next_seed = None
         self._reset_options()
-        self.reset_infos = _by_slot(info, self.num_envs)
+        self.reset_infos = self._info_list(_by_slot(info))
         return observations
 
     def step_async(self, actions: Array) -> None:
@@ -56,17 +59,18 @@ class Sb3Adapter(VecEnv):
         require_finite(observations, "observation")
         rewards = rewards.astype(np.float32)
         require_finite(rewards, "reward")
-        infos = _by_slot(info, self.num_envs)
+        own_infos = _by_slot(info)
         dones = terminated | truncated
         if len(finished := dones.nonzero()[0]):
-            last = take_rows(observations, finished)
-            for row, (slot, ended) in enumerate(zip(finished.tolist(), terminated[finished].tolist(), strict=True)):
-                own = infos[slot]
-                own["terminal_observation"], own["TimeLimit.truncated"] = take_rows(last, row), not ended
+            last = split_rows(take_rows(observations, finished))
+            timed_out = (~terminated[finished]).tolist()
+            for slot, observation, timeout in zip(finished.tolist(), last, timed_out, strict=True):
+                own = own_infos[slot]
+                own["terminal_observation"], own["TimeLimit.truncated"] = observation, timeout
                 if "success" in own.get("episode", ()):
                     own["is_success"] = own["episode"]["success"]
             put_rows(observations, finished, self._restart(dones, finished))
-        return observations, rewards, dones, infos
+        return observations, rewards, dones, self._info_list(own_infos)
 
     def close(self) -> None:
         self.stack.close()
@@ -88,7 +92,9 @@ class Sb3Adapter(VecEnv):
         else:
             self._batch.set_slots(attr_name, value, self._slots(indices))
 
-    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
         if (wrapper := self._wrapper_with(method_name)) is not None:
             return call_shared(wrapper, method_name, self._slots(indices), *args, **kwargs)
         return self._batch.call_slots(method_name, self._slots(indices), *args, **kwargs)
@@ -104,11 +110,18 @@ class Sb3Adapter(VecEnv):
         observations, info = self.stack.reset(options={"reset_mask": dones.copy()})
         first = take_rows(observations, finished)
         require_finite(first, "observation")
-        if any(key.startswith("_") for key in info):
-            infos = _by_slot(info, self.num_envs)
-            for slot in finished:
-                self.reset_infos[slot] = infos[slot]
+        for slot, own in _by_slot(info).items():
+            self.reset_infos[slot] = own
         return first
+
+    def _info_list(self, own_infos: dict[int, Info]) -> list[Info]:
+        # Making an empty dict for every slot would take a tenth of a step, so they serve until written to.
+        if not self._blank_infos or any(self._blank_infos):
+            self._blank_infos = [{} for _ in range(self.num_envs)]
+        infos = self._blank_infos.copy()
+        for slot, own in own_infos.items():
+            infos[slot] = own
+        return infos
 
     def _slots(self, indices: VecEnvIndices) -> list[int]:
         return [range(self.num_envs)[index] for index in self._get_indices(indices)]
@@ -120,10 +133,10 @@ class Sb3Adapter(VecEnv):
         return next((wrapper for wrapper in wrappers_of(self.stack) if hasattr(wrapper, name)), None)
 
 
-def _by_slot(info: Info, n_slots: int) -> list[Info]:
+def _by_slot(info: Info) -> dict[int, Info]:
     """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind."""
-    infos: list[Info] = list(map(dict.copy, repeat({}, n_slots)))
-    for name, values in columns(info).items():
+    infos: dict[int, Info] = defaultdict(dict)
+    for name, values in info.items():
         if (mask := info.get(f"_{name}")) is not None:
             slots = mask.nonzero()[0]
             for slot, value in zip(slots.tolist(), _rows(values, slots), strict=True):
@@ -134,8 +147,8 @@ def _by_slot(info: Info, n_slots: int) -> list[Info]:
 def _rows(values: Any, slots: Array) -> list[Any]:
     if not isinstance(values, dict):
         return values[slots].tolist() if values.ndim == 1 else list(values[slots])
-    table = columns(values)
-    if len(table) < len(values) or not table:
-        nested = _by_slot(values, int(slots.max(initial=0)) + 1)
-        return [nested[slot] for slot in slots]
-    return [dict(zip(table, row, strict=True)) for row in zip(*(_rows(v, slots) for v in table.values()), strict=True)]
+    if not values or len(columns(values)) < len(values):
+        nested = _by_slot(values)
+        return [nested[slot] for slot in slots.tolist()]
+    table = zip(*[_rows(column, slots) for column in values.values()], strict=True)
+    return list(map(dict, map(zip, repeat(tuple(values)), table)))

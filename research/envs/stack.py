@@ -24,9 +24,13 @@ MAX_EVALUATION_SLOTS = 1024
 _PLAIN_MONITOR = render_monitor.Options(gif_seconds=None, window=False)
 
 
+def monitor_options(config: Config) -> render_monitor.Options:
+    listed = (options for options in config.wrappers.values() if isinstance(options, render_monitor.Options))
+    return next(listed, _PLAIN_MONITOR)
+
+
 def training_stack(config: Config) -> render_monitor.RenderMonitor:
-    monitors = [o for o in config.wrappers.values() if isinstance(o, render_monitor.Options)]
-    return _build(config, config.vec, [*monitors, _PLAIN_MONITOR][0])
+    return _build(config, config.vec, monitor_options(config))
 
 
 def evaluation_stack(config: Config, episodes: int) -> render_monitor.RenderMonitor:
@@ -57,7 +61,9 @@ def space_bytes(space: spaces.Space) -> int:
     return sum(prod(part.shape or ()) * getattr(part.dtype, "itemsize", 8) for part in space_parts(space))
 
 
-def _build(config: Config, vec: Vec, monitor: render_monitor.Options, *outer: Any) -> render_monitor.RenderMonitor:
+def _build(
+    config: Config, vec: Vec, monitor: render_monitor.Options, *outer: Any
+) -> render_monitor.RenderMonitor:
     # Wherever it is listed, the monitor goes last, so that it sees every way in which an episode can end.
     listed = {label: o for label, o in config.wrappers.items() if not isinstance(o, render_monitor.Options)}
     with ExitStack() as on_error:

@@ -12,16 +12,12 @@ def wrapper_states(stack: VectorEnv) -> State:
     return {key: wrapper.get_state() for key, wrapper in _keyed(stack) if hasattr(wrapper, "get_state")}
 
 
-def get_stack_state(stack: VectorEnv) -> State:
-    return {"backend": batch_of(stack).get_state(), "wrappers": wrapper_states(stack)}
-
-
-def set_stack_state(stack: VectorEnv, state: State) -> None:
-    if state["backend"] is not None:
-        batch_of(stack).set_state(state["backend"])
+def set_stack_state(stack: VectorEnv, backend: State | None, wrappers: State) -> None:
+    if backend is not None:
+        batch_of(stack).set_state(backend)
     for key, wrapper in _keyed(stack):
-        if key in state["wrappers"]:
-            wrapper.set_state(state["wrappers"][key])
+        if key in wrappers:
+            wrapper.set_state(wrappers[key])
 
 
 def adopt_learned(stack: VectorEnv, states: State, *, frozen: bool) -> None:

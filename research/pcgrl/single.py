@@ -31,7 +31,13 @@ class PcgrlEnv(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Observations, float, bool, bool, Info]:
         observations, rewards, terminated, truncated, info = self._engine.step(np.asarray(action)[None])
-        return take_rows(observations, 0), rewards.item(), terminated.item(), truncated.item(), _first_row(info)
+        return (
+            take_rows(observations, 0),
+            rewards.item(),
+            terminated.item(),
+            truncated.item(),
+            _first_row(info),
+        )
 
     def render(self) -> Any:
         return self._engine.render_slot(0) if self.render_mode == "rgb_array" else None

@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field
 
 from research.contract import Array, Observations
-from research.kernels import kernel
+from research.kernels import copy_bytes, fill_bytes, kernel
 from research.options import Count, option
 from research.pcgrl.rules import MAX_SIDE
 from research.wrappers.encoder import Encoder, level_parts_with_cursor
@@ -29,18 +29,18 @@ class Options:
 def _crop(levels: Array, cursors: Array, border: int, slots: Array, out: Array) -> None:
     _, height, width = levels.shape
     size = out.shape[1]
+    cells, window = levels.ravel(), out.ravel()
     for slot in slots:
         left, top = cursors[slot, 0] - size // 2, cursors[slot, 1] - size // 2
         first_x = max(left, 0)
-        # Unsigned indices spare Numba's test for negative ones, which would keep LLVM from copying in blocks.
-        source, target = np.uint64(first_x), np.uint64(first_x - left)
-        length = np.uint64(min(left + size, width) - first_x)
-        for row in range(size):
-            for column in range(size):
-                out[slot, row, column] = border
+        length = min(left + size, width) - first_x
+        fill_bytes(window, slot * size * size, border, size * size)
         for y in range(max(top, 0), min(top + size, height)):
-            for x in range(length):
-                out[slot, y - top, target + x] = levels[slot, y, source + x]
+            source, target = (
+                (slot * height + y) * width + first_x,
+                (slot * size + y - top) * size + first_x - left,
+            )
+            copy_bytes(cells, source, window, target, length)
 
 
 class Crop(Encoder):

@@ -13,7 +13,9 @@ class Play:
     checkpoint: Annotated[Literal["latest", "best"], AnyCase] = option("Which checkpoint: latest or best")
     seed: Seed = option("The seed of the start states and the sampled actions")
     device: Device = option("Where the network runs")
-    deterministic: bool | None = option("Take the most likely action; null follows the run's eval.deterministic")
+    deterministic: bool | None = option(
+        "Take the most likely action; null follows the run's eval.deterministic"
+    )
 
 
 @dataclass(frozen=True)

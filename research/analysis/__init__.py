@@ -1,0 +1,1 @@
+"""Plays policies, and turns their episodes into scores and pictures."""

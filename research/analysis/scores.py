@@ -1,0 +1,62 @@
+"""Means with 95% intervals, and their table."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from math import nan, sqrt
+
+from rich.table import Table
+from rich.text import Text
+from scipy.special import ndtri, stdtrit
+
+from research.analysis.episodes import Episodes
+from research.contract import Array
+
+UPPER_QUANTILE = 0.975
+
+
+@dataclass(frozen=True)
+class Score:
+    mean: float
+    low: float
+    high: float
+    is_rate: bool
+
+    def cells(self) -> tuple[str, str]:
+        style = ".1%" if self.is_rate else ",.2f"
+        interval = f"{self.low:{style}} to {self.high:{style}}" if self.low <= self.high else ""
+        return format(self.mean, style), interval
+
+
+def estimate(values: Array) -> Score:
+    """Wilson's interval for a rate, and Student's for any other mean."""
+    n, mean = len(values), float(values.mean())
+    if values.dtype == bool:
+        pull = float(ndtri(UPPER_QUANTILE)) ** 2 / n
+        centre = (mean + pull / 2) / (1 + pull)
+        half = sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+        return Score(
+            mean, min(mean, max(0.0, centre - half)), max(mean, min(1.0, centre + half)), is_rate=True
+        )
+    half = float(stdtrit(n - 1, UPPER_QUANTILE) * values.std(ddof=1)) / sqrt(n) if n > 1 else nan
+    return Score(mean, mean - half, mean + half, is_rate=False)
+
+
+def score_episodes(episodes: Episodes) -> dict[str, Score]:
+    return {name: estimate(values) for name, values in episodes.scores.items()}
+
+
+def as_json(scores: Mapping[str, Score]) -> dict[str, dict[str, float]]:
+    return {
+        name: {key: asdict(score)[key] for key in ("mean", "low", "high")} for name, score in scores.items()
+    }
+
+
+def score_table(title: str, by_player: Mapping[str, Mapping[str, Score]]) -> Table:
+    table = Table("", title=Text(title))
+    for player in by_player:
+        table.add_column(player, justify="right")
+        table.add_column("95% interval", justify="right", style="dim")
+    for name in next(iter(by_player.values())):
+        cells = (scores[name].cells() if name in scores else ("", "") for scores in by_player.values())
+        table.add_row(Text(name), *(cell for pair in cells for cell in pair))
+    return table

@@ -1,0 +1,44 @@
+"""How much of a run's steps and minutes is used."""
+
+from math import inf
+from time import monotonic
+
+from research.config.schemas.run import Train
+
+
+class Budget:
+    def __init__(self, options: Train) -> None:
+        self._steps = options.steps or inf
+        self._seconds = 60 * options.minutes if options.minutes else inf
+        self.seconds_before = 0.0
+        self._started: float | None = None
+
+    def start(self) -> None:
+        self._started = monotonic()
+
+    def pause(self) -> None:
+        self.seconds_before, self._started = self.seconds, None
+
+    @property
+    def running(self) -> bool:
+        return self._started is not None
+
+    @property
+    def seconds(self) -> float:
+        """The time spent training, across resumes."""
+        return self.seconds_before + (0 if self._started is None else monotonic() - self._started)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._seconds - self.seconds
+
+    def steps_left(self, steps: int) -> float:
+        return self._steps - steps
+
+    def remaining(self, steps: int) -> float:
+        """The share that schedules see. It follows the steps if it can, since only they repeat exactly."""
+        return max(0.0, 1 - (steps / self._steps if self._steps < inf else self.seconds / self._seconds))
+
+    def used(self, steps: int) -> float:
+        """The share of whichever budget is nearer its end."""
+        return min(1.0, max(steps / self._steps, self.seconds / self._seconds))

@@ -1,0 +1,108 @@
+"""The published PCGRL networks."""
+
+from itertools import pairwise
+from math import sqrt
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.type_aliases import Schedule
+from torch import Tensor, nn
+
+from research.config.schemas.policy import Cnn, FullyConv
+from research.learning.preflight import KERNEL, shrunk
+
+
+def _convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for (inputs, outputs), stride in zip(pairwise(channels), strides, strict=True):
+        layers += [nn.Conv2d(inputs, outputs, KERNEL, stride, padding), nn.ReLU()]
+    return nn.Sequential(*layers)
+
+
+class CnnFeatures(BaseFeaturesExtractor):
+    def __init__(self, observation_space: spaces.Box, options: Cnn) -> None:
+        super().__init__(observation_space, options.features)
+        # SB3 has already moved the channels of a 0-255 image to the front.
+        self._order = (0, 1, 2, 3) if is_image_space(observation_space) else (0, 3, 1, 2)
+        channels, height, width = (observation_space.shape[axis - 1] for axis in self._order[1:])
+        depths = [channels, *options.filters]
+        flat = depths[-1] * shrunk(height, options.strides) * shrunk(width, options.strides)
+        self.convolutions = _convolutions(depths, options.strides, padding=0)
+        self.dense = nn.Sequential(nn.Flatten(), nn.Linear(flat, options.features), nn.ReLU())
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.dense(self.convolutions(observations.permute(self._order)))
+
+
+class _CellLogits(BaseFeaturesExtractor):
+    """One logit for each cell and tile, as planes."""
+
+    def __init__(self, observation_space: spaces.Box, options: FullyConv, n_actions: int) -> None:
+        super().__init__(observation_space, n_actions)
+        height, width, channels = observation_space.shape
+        depths = [channels, *options.filters, n_actions // (height * width)]
+        self.convolutions = _convolutions(depths, [1] * (len(depths) - 1), padding=KERNEL // 2)
+        if not options.relu_logits:
+            del self.convolutions[-1]
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.convolutions(observations.permute(0, 3, 1, 2))
+
+
+class _Heads(nn.Module):
+    """Takes the place of SB3's MLP. The actor gets the logits as they are, and the critic continues from them."""
+
+    def __init__(self, options: FullyConv, n_tiles: int) -> None:
+        super().__init__()
+        depths = [n_tiles] + [options.value_filters] * len(options.value_strides)
+        self.critic = nn.Sequential(
+            *_convolutions(depths, options.value_strides, padding=0),
+            nn.Conv2d(depths[-1], options.value_filters, 1),
+            nn.ReLU(),
+            nn.Flatten(),
+        )
+
+    def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        return self.forward_actor(planes), self.forward_critic(planes)
+
+    def forward_actor(self, planes: Tensor) -> Tensor:
+        return planes.permute(0, 2, 3, 1).flatten(1)  # The order of wide's actions: row, column, tile.
+
+    def forward_critic(self, planes: Tensor) -> Tensor:
+        return self.critic(planes)
+
+
+class FullyConvPolicy(ActorCriticPolicy):
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        options: FullyConv,
+        **kwargs: Any,
+    ) -> None:
+        self._options = options
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            features_extractor_class=_CellLogits,
+            features_extractor_kwargs={"options": options, "n_actions": int(action_space.n)},
+            **kwargs,
+        )
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        height, width, _ = self.observation_space.shape or ()
+        strides = self._options.value_strides
+        self.mlp_extractor = _Heads(self._options, self.features_dim // (height * width))  # type: ignore[assignment]
+        self.action_net = nn.Identity()
+        self.value_net = nn.Linear(
+            self._options.value_filters * shrunk(height, strides) * shrunk(width, strides), 1
+        )
+        with torch.no_grad():
+            self.apply(lambda layer: self.init_weights(layer, gain=1 if layer is self.value_net else sqrt(2)))
+        self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]

@@ -1,0 +1,125 @@
+"""Refuses a config whose parts do not fit together or into memory. It needs no torch, so it answers quickly."""
+
+from itertools import pairwise
+
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from research.config.parse import Config
+from research.config.schemas import algo, logger, policy
+from research.envs.stack import probe, space_bytes, space_parts
+from research.errors import UserError
+from research.machine import require_memory
+
+KERNEL = 3
+BYTES_PER_TRANSITION = 64
+# A value in a forward pass takes 4 bytes, and so do its activation and its gradient.
+BYTES_PER_ACTIVATION = 12
+# A weight takes 4 bytes, and so do its gradient and Adam's two moments.
+BYTES_PER_WEIGHT = 16
+_OBSERVATIONS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+
+def check_config(config: Config) -> None:
+    for options in config.logger.values():
+        if isinstance(options, logger.Tensorboard):
+            options.check_installed()
+    stack = probe(config)
+    _check_actions(config, stack.single_action_space)
+    activations, weights = _network_size(config, stack)
+    require_memory(weights * BYTES_PER_WEIGHT, config.choice("policy"), "Use smaller layers or observations.")
+    _check_memory(config, stack.single_observation_space, activations)
+
+
+def shrunk(side: int, strides: list[int]) -> int:
+    """The side of an image after unpadded convolutions."""
+    for stride in strides:
+        side = (side - KERNEL) // stride + 1
+    return side
+
+
+def _check_actions(config: Config, actions: spaces.Space) -> None:
+    kind = type(actions).__name__
+    if kind not in config.algo.actions:
+        others = [name for name, schema in algo.SCHEMAS.items() if kind in schema.actions]
+        fix = (
+            f"Use algo={' or '.join(others)}." if others else "Wrap the environment to give it such actions."
+        )
+        raise UserError(
+            f"{config.choice('algo')} needs {' or '.join(config.algo.actions)} actions, "
+            f"but this environment's are {kind}. {fix}"
+        )
+    if isinstance(actions, spaces.Box) and not actions.is_bounded():
+        raise UserError(f"{config.choice('env')} has unbounded actions. Give its action space finite bounds.")
+
+
+def _network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
+    """Roughly how many values a forward pass holds for each sample, and how many weights there are."""
+    space, network = stack.single_observation_space, config.policy
+    if not all(isinstance(part, _OBSERVATIONS) for part in space_parts(space)):
+        raise UserError(f"{config.choice('env')} gives observations in {space}. Wrap it to give arrays.")
+    inputs, outputs = spaces.flatdim(space), spaces.flatdim(stack.single_action_space)
+    if isinstance(network, policy.Mlp):
+        widths = [inputs, *network.net_arch, outputs]
+        return inputs + 2 * sum(widths[1:]), 2 * sum(a * b for a, b in pairwise(widths))
+
+    height, width = _image_size(config, space)
+    if isinstance(network, policy.Cnn):
+        _require_large_enough(height, width, network.strides, "policy.strides")
+        layers = [inputs] + [
+            filters * shrunk(height, network.strides[:depth]) * shrunk(width, network.strides[:depth])
+            for depth, filters in enumerate(network.filters, start=1)
+        ]
+        return sum(layers) + outputs, (layers[-1] + outputs) * network.features
+
+    if not isinstance(config.algo, algo.OnPolicy) or isinstance(config.algo, algo.RecurrentPpo):
+        raise UserError(f"policy=fully_conv does not work with {config.choice('algo')}. Use algo=ppo or a2c.")
+    if not isinstance(stack.single_action_space, spaces.Discrete) or outputs % (height * width):
+        raise UserError(
+            "policy=fully_conv needs actions for each cell. Use env.representation=wide, or policy=cnn."
+        )
+    _require_large_enough(height, width, network.value_strides, "policy.value_strides")
+    return inputs + outputs + height * width * sum(network.filters), KERNEL**2 * sum(
+        f * f for f in network.filters
+    )
+
+
+def _image_size(config: Config, space: spaces.Space) -> tuple[int, int]:
+    if not isinstance(space, spaces.Box) or len(space.shape) != 3:
+        given = f"have the shape {space.shape}" if space.shape else f"are a {type(space).__name__}"
+        raise UserError(
+            f"{config.choice('policy')} needs images, but the observations {given}. "
+            "Use policy=mlp or, for PCGRL, the one_hot wrapper."
+        )
+    # SB3 takes the shortest axis of a 0-255 image for its channels.
+    channels_first = space.dtype == "uint8" and space.high.min() == 255 and space.shape[0] == min(space.shape)
+    return (space.shape[1], space.shape[2]) if channels_first else (space.shape[0], space.shape[1])
+
+
+def _require_large_enough(height: int, width: int, strides: list[int], key: str) -> None:
+    if shrunk(min(height, width), strides) < 1:
+        raise UserError(
+            f"{key}={strides} shrinks a {width}x{height} image to nothing. Use fewer or smaller strides."
+        )
+
+
+def _check_memory(config: Config, space: spaces.Space, activations: int) -> None:
+    options, n_envs = config.algo, config.vec.n_envs
+    # Both kinds of buffer hold each observation twice: as a copy for shuffling, or as the next one.
+    per_transition = 2 * space_bytes(space) + BYTES_PER_TRANSITION
+    if isinstance(options, algo.OffPolicy):
+        stored, batch = options.buffer_size, options.batch_size
+        what, fix = f"A replay buffer of {stored:,} steps", "Lower algo.buffer_size or algo.batch_size."
+    else:
+        assert isinstance(options, algo.OnPolicy)
+        stored = options.n_steps * n_envs
+        batch = min(stored, options.batch_size) if isinstance(options, algo.Ppo) else stored
+        what, fix = f"A rollout of {stored:,} steps", "Lower vec.n_envs, algo.n_steps or algo.batch_size."
+        if stored < 2 and options.normalize_advantage:
+            raise UserError(
+                "algo.normalize_advantage needs a rollout of 2 steps or more. Raise algo.n_steps."
+            )
+        if isinstance(options, algo.RecurrentPpo):
+            per_transition += 2 * 4 * 4 * options.lstm_size * options.lstm_layers
+    needed = stored * per_transition + max(batch, n_envs) * activations * BYTES_PER_ACTIVATION
+    require_memory(needed, f"{what} with minibatches of {batch:,}", fix)

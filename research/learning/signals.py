@@ -1,0 +1,38 @@
+"""Turns Ctrl-C and SIGTERM into a request that the training loop honours where it can save."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic
+from types import FrameType
+
+# Some launchers send their signal twice, to the process and to its group.
+REPEAT_SECONDS = 1.0
+
+
+@dataclass
+class StopRequest:
+    made_at: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.made_at is not None
+
+
+@contextmanager
+def stop_requests() -> Iterator[StopRequest]:
+    """A second Ctrl-C stops at once, and leaves the previous checkpoint as the latest."""
+    request = StopRequest()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if request.made_at is None:
+            request.made_at = monotonic()
+        elif number == signal.SIGINT and monotonic() - request.made_at > REPEAT_SECONDS:
+            raise KeyboardInterrupt
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield request
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

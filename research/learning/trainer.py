@@ -1,0 +1,162 @@
+"""The training loop: SB3 learns, and between two updates this evaluates, logs, saves or stops."""
+
+import sys
+from dataclasses import asdict, dataclass
+from math import isfinite
+from statistics import fmean
+from time import monotonic
+
+import torch
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+
+from research.config.parse import Config
+from research.contract import State, batch_of
+from research.envs.adapter import Sb3Adapter
+from research.envs.state import set_stack_state
+from research.errors import RunError
+from research.learning.algorithms import follow_budget
+from research.learning.bootstrap import BatchedBootstrap
+from research.learning.budget import Budget
+from research.learning.evaluator import Evaluator, playing_parts
+from research.learning.progress import TrainingProgress
+from research.learning.signals import StopRequest
+from research.learning.snapshot import get_learner, set_learner, set_weights
+from research.runs.checkpoints import PLAYING
+from research.runs.directory import RunDirectory
+from research.runs.recorder import Recorder
+
+RESUMING = (*PLAYING, "backend", "learner", "marks")
+_EPISODE_METRICS = {"r": "ep_rew_mean", "l": "ep_len_mean", "success": "success_rate"}
+
+
+class StopTraining(Exception):  # noqa: N818
+    """The budget is spent, or a signal asked for a stop."""
+
+
+@dataclass
+class Marks:
+    """Where the record stood at a checkpoint."""
+
+    seconds: float = 0.0
+    metrics_bytes: int = 0
+    logged_at: int = 0
+    evaluated_at: int = 0
+
+
+class Trainer(BaseCallback):
+    def __init__(
+        self,
+        config: Config,
+        run: RunDirectory,
+        model: BaseAlgorithm,
+        envs: Sb3Adapter,
+        recorder: Recorder,
+        stop: StopRequest,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.marks = Marks()
+        self.budget = Budget(config.train)
+        self.evaluator = Evaluator(config, model, envs, run.checkpoints, self._stop_if_due)
+        self._config, self._run, self._envs, self._recorder, self._stop = config, run, envs, recorder, stop
+        self._progress = TrainingProgress(self.budget)
+        self._next_save_time = 0.0
+        self._rollout_started: float | None = None
+        self._seconds_per_update = 0.0
+        model.set_logger(Logger(None, [recorder]))
+        follow_budget(model, config, self.budget.remaining)
+
+    def restore(self, checkpoint: State) -> None:
+        self.marks = Marks(**checkpoint["marks"])
+        self.budget.seconds_before = self.marks.seconds
+        set_weights(self.model, checkpoint["policy"], str(self._run.path))
+        self._envs.reset()  # Gymnasium refuses a step before the first reset.
+        set_stack_state(self._envs.stack, checkpoint["backend"], checkpoint["wrappers"])
+        set_learner(self.model, checkpoint["learner"])
+        if checkpoint["backend"] is None:
+            # The episodes in progress cannot be restored, so new ones begin.
+            self._envs.seed(self._config.run.seed + (checkpoint["steps"] << 64))
+            self.model._last_obs = None
+
+    def learn(self) -> None:
+        """Returns once the budget is spent or a stop is requested, with a checkpoint saved."""
+        callbacks = [self, BatchedBootstrap()] if isinstance(self.model, PPO | A2C) else [self]
+        with self._progress:
+            try:
+                # One call for the whole run. It never ends by itself: `_on_rollout_start` ends it.
+                self.model.learn(sys.maxsize, callbacks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+            except StopTraining:
+                self.budget.pause()
+                self.save()
+                self._progress.show(self.model.num_timesteps, self._rollout_metrics(), last=not self._stop)
+
+    def log(self) -> None:
+        """Writes a row, unless this step has one."""
+        steps = self.model.num_timesteps
+        if steps > self.marks.logged_at:
+            for name, value in (row := self._rollout_metrics()).items():
+                self.logger.record(name, value)
+            self.logger.dump(steps)
+            self.marks.logged_at = steps
+            if self.budget.running:
+                self._progress.show(steps, row)
+
+    def save(self) -> None:
+        self.marks.seconds, self.marks.metrics_bytes = self.budget.seconds, self._recorder.sync()
+        parts = playing_parts(self.model, self._envs)
+        parts |= {"backend": batch_of(self._envs.stack).get_state(), "learner": get_learner(self.model)}
+        self._run.checkpoints.save_latest({**parts, "marks": asdict(self.marks)})
+        self._run.update_summary(steps=parts["steps"], seconds=self.marks.seconds)
+        self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
+
+    def _on_training_start(self) -> None:
+        self.budget.start()
+
+    def _on_rollout_start(self) -> None:
+        """Runs right after each update, the only time at which a checkpoint holds the whole state."""
+        if self._rollout_started is not None:
+            self._seconds_per_update = monotonic() - self._rollout_started
+        steps, options = self.model.num_timesteps, self._config
+        self._require_finite()
+        self._stop_if_due()
+        if options.eval.every and steps // options.eval.every > self.marks.evaluated_at // options.eval.every:
+            self.evaluator.evaluate(options.eval.episodes)
+            self.marks.evaluated_at = steps
+            self.log()
+        if steps // options.train.log_every > self.marks.logged_at // options.train.log_every:
+            self.log()
+        if monotonic() >= self._next_save_time:
+            self.save()
+        self._rollout_started = monotonic()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _stop_if_due(self) -> None:
+        # Stopping early by two updates' time keeps a run within its minutes when the last one is slow.
+        out_of_time = self.budget.seconds_left <= 2 * self._seconds_per_update
+        spent = out_of_time or self.budget.steps_left(self.model.num_timesteps) <= 0
+        if self._stop or (spent and self.budget.running):
+            raise StopTraining
+
+    def _require_finite(self) -> None:
+        losses = {name: value for name, value in self.logger.name_to_value.items() if name.endswith("loss")}
+        with torch.no_grad():
+            losses["the weights' norm"] = torch.nn.utils.get_total_norm(self.model.policy.parameters()).item()
+        for name, value in losses.items():
+            if not isfinite(value):
+                raise RunError(
+                    f"Training diverged: {name} is {value} at step {self.model.num_timesteps:,}. "
+                    "Lower algo.learning_rate, or add the normalize wrapper."
+                )
+
+    def _rollout_metrics(self) -> dict[str, float]:
+        seconds, episodes = self.budget.seconds, self.model.ep_info_buffer or ()
+        row = {"time/time_elapsed": seconds, "time/fps": self.model.num_timesteps / max(seconds, 1e-9)}
+        for key in episodes[-1] if episodes else ():
+            values = [episode[key] for episode in episodes if key in episode]
+            row[f"rollout/{_EPISODE_METRICS.get(key, key)}"] = fmean(values)
+        return row

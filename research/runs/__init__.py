@@ -1,0 +1,1 @@
+"""The run directory: its config, summary, checkpoints and metrics, and their mirrors."""

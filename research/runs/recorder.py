@@ -1,0 +1,78 @@
+"""Writes metrics and media into the run directory, and passes them on to its mirrors."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+from stable_baselines3.common.logger import KVWriter
+
+from research.config.parse import Config
+from research.config.schemas.logger import Wandb
+from research.errors import warn
+from research.runs.directory import RunDirectory
+from research.runs.files import without_nans
+
+
+class Mirror(Protocol):
+    def write_row(self, row: dict[str, float], step: int) -> None: ...
+    def write_media(self, name: str, path: Path, step: int) -> None: ...
+    def finish(self, summary: dict[str, Any]) -> None: ...
+
+
+class Recorder(KVWriter):
+    """A mirror that fails is dropped with a warning, since the directory is the record."""
+
+    def __init__(self, run: RunDirectory) -> None:
+        self._run = run
+        self._mirrors: dict[str, Mirror] = {}
+
+    def start(self, config: Config, step: int, kept_bytes: int) -> None:
+        """Rows beyond `kept_bytes` came after the checkpoint at `step`, and will be written again."""
+        with self._run.metrics.open("a+b") as file:
+            file.seek(0)
+            file.truncate(file.read(kept_bytes).rfind(b"\n") + 1)
+        for label, options in config.logger.items():
+            try:
+                self._mirrors[label] = _open_mirror(options, self._run, config, step)
+            except Exception as error:
+                warn(f"logger.{label} could not start, so training goes on without it: {error}")
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
+        row = {name: value if isinstance(value, int) else float(value) for name, value in key_values.items()}
+        with self._run.metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"step": step, **without_nans(row)}) + "\n")
+        self._to_mirrors(lambda mirror: mirror.write_row(row, step))
+
+    def add_media(self, name: str, path: Path, step: int) -> None:
+        self._to_mirrors(lambda mirror: mirror.write_media(name, path, step))
+
+    def sync(self) -> int:
+        """Forces the rows onto the disk, and returns their size in bytes."""
+        with self._run.metrics.open("ab") as file:
+            os.fsync(file.fileno())
+            return file.tell()
+
+    def close(self) -> None:
+        summary = self._run.read_summary()
+        self._to_mirrors(lambda mirror: mirror.finish(summary))
+
+    def _to_mirrors(self, send: Callable[[Mirror], None]) -> None:
+        for label, mirror in list(self._mirrors.items()):
+            try:
+                send(mirror)
+            except Exception as error:
+                del self._mirrors[label]
+                warn(f"logger.{label} failed, so training goes on without it: {error}")
+
+
+def _open_mirror(options: Any, run: RunDirectory, config: Config, step: int) -> Mirror:
+    # Each library is imported only when asked for: one is slow to load and the other is an extra.
+    if isinstance(options, Wandb):
+        from research.runs.wandb_mirror import WandbMirror
+
+        return WandbMirror(options, run, config.values)
+    from research.runs.tensorboard_mirror import TensorboardMirror
+
+    return TensorboardMirror(run, step)
