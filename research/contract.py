@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from gymnasium import Space
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
@@ -22,29 +21,23 @@ ResetResult: TypeAlias = tuple[Observations, Info]
 StepResult: TypeAlias = tuple[Observations, Array, Array, Array, Info]
 
 
-class LazySpaces:
-    """Batched spaces built on request: their bounds take several times the memory of an observation."""
-
-    num_envs: Any
-    single_observation_space: Any
-    single_action_space: Any
-
-    @property
-    def observation_space(self) -> Space:
-        return batch_space(self.single_observation_space, self.num_envs)
-
-    @property
-    def action_space(self) -> Space:
-        return batch_space(self.single_action_space, self.num_envs)
+def _batched_on_request(single: str) -> Any:
+    # A batched space's bounds take several times the memory of an observation, and few callers want them.
+    return property(lambda env: batch_space(getattr(env, single), env.num_envs))
 
 
-class Wrapper(LazySpaces, VectorWrapper):  # type: ignore[misc]
+class Wrapper(VectorWrapper):
     """The base of the built-in wrappers."""
 
+    observation_space = _batched_on_request("single_observation_space")
+    action_space = _batched_on_request("single_action_space")
 
-class Batch(LazySpaces, VectorEnv):  # type: ignore[misc]
+
+class Batch(VectorEnv):
     """The bottom of a stack: what a backend yields."""
 
+    observation_space = _batched_on_request("single_observation_space")
+    action_space = _batched_on_request("single_action_space")
     # The attributes that hold one row for each slot. Together they are the batch's whole state.
     slot_arrays: tuple[str, ...] = ()
 

@@ -1,5 +1,6 @@
 """The errors that are shown as a message instead of a traceback, and their wording."""
 
+import gc
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -49,6 +50,7 @@ def reported_briefly() -> Iterator[None]:
         yield
     except (UserError, RunError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        gc.freeze()  # Collecting at exit would add a tenth to the time that a config error takes.
         sys.exit(2 if isinstance(error, UserError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -12,7 +12,7 @@ from research.contract import Array, Info, Observations, batch_of, put_rows, req
 from research.machine import require_memory
 from research.media import Clip
 
-# Takes the observations of some slots, those slots, and which of them begin an episode. Returns their actions.
+# From the observations of some slots, those slots, and which of them begin an episode, to their actions.
 Actor: TypeAlias = Callable[[Observations, Array, Array], Array]
 
 _SCORE_NAMES = {"r": "return", "l": "length"}
@@ -59,7 +59,7 @@ def play_episodes(
     n_slots = stack.num_envs
     episodes = _blank_episodes(stack, count)
     numbers, beginning = np.arange(n_slots), np.ones(n_slots, bool)
-    actions = create_empty_array(stack.single_action_space, n_slots)
+    actions: Any = create_empty_array(stack.single_action_space, n_slots)
     observations, info = stack.reset(seed=seed)
     playing = np.flatnonzero(numbers < count)
     episodes.begin(playing, playing, info)

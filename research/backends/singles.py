@@ -71,18 +71,11 @@ class Singles(Batch):
         self._envs.close()
 
     def _visit(self, slots: Sequence[int], action: Callable[[gymnasium.Env, int], Any]) -> list[Any]:
-        outcomes = self._envs.call("visit", set(slots), _Portable(action))
+        outcomes = self._envs.call("visit", set(slots), CloudpickleWrapper(action))  # type: ignore[arg-type]
         for _, error in outcomes:
             if error is not None:
                 raise error
         return [outcomes[slot][0] for slot in slots]
-
-
-class _Portable(CloudpickleWrapper):
-    """A function that can be sent to a worker, even if it is a lambda."""
-
-    def __call__(self, *args: Any) -> Any:
-        return self.fn(*args)
 
 
 def _is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:

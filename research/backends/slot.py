@@ -24,10 +24,10 @@ class Slot(gymnasium.Wrapper):
         own = {name: rows[self._index] for name, rows in (options or {}).items()}
         return self.env.reset(seed=seed, options=own or None)
 
-    def visit(self, slots: Container[int], action: Callable[[gymnasium.Env, int], Any]) -> tuple[Any, Any]:
-        """Returns `action`'s result and its error. Raising the error would end a worker."""
+    def visit(self, slots: Container[int], action: Any) -> tuple[Any, Any]:
+        """Returns the result of `action.fn(env, slot)`, and its error. Raising the error would end a worker."""
         try:
-            return action(self.env, self._index) if self._index in slots else None, None
+            return action.fn(self.env, self._index) if self._index in slots else None, None
         except Exception as error:
             return None, error
 

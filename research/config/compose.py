@@ -1,6 +1,7 @@
 """Composes a config with Hydra."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from research.config.folders import BUILT_IN, Folders
-from research.config.leftovers import drop_leftovers
+from research.config.leftovers import drop_leftovers, missing_header
 from research.config.overrides import parse_override, quoted, single_value, tidy_overrides
 from research.config.parse import parse_config
 from research.errors import UserError, suggest
@@ -66,7 +67,7 @@ def _compose(overrides: Sequence[str], folders: Folders, *, force: bool) -> Dict
 
 def job_values(cfg: DictConfig, folders: Folders) -> dict:
     """The plain values of the job that `HydraConfig` describes."""
-    keys = [key for key in cfg if key != "hydra"]
+    keys = [str(key) for key in cfg if key != "hydra"]
     with hydra_errors_explained(folders):
         values = OmegaConf.to_container(OmegaConf.masked_copy(cfg, keys), resolve=True, throw_on_missing=True)
     assert isinstance(values, dict)
@@ -96,6 +97,13 @@ def hydra_errors_explained(folders: Folders) -> Iterator[None]:
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key or 'config'}: {str(error).splitlines()[0]}") from None
     except HydraException as error:
+        if headless := re.match(r"In '(.+)': Could not override '\w+@experiment", str(error)):
+            raise missing_header(f"{headless[1]}.yaml", "_global_") from None
+        if "merge DictConfig with ListConfig" in str(error):
+            raise UserError(
+                f"{str(error).partition(':')[0]}: a section is set to a list. "
+                "Choose wrappers under defaults, as in `- override /wrappers: [crop, one_hot]`."
+            ) from None
         causes = (str(fault).splitlines()[:2] for fault in (error, error.__cause__) if fault)
         raise UserError(" ".join(line.strip() for lines in causes for line in lines)) from None
     except yaml.YAMLError as error:

@@ -16,24 +16,24 @@ def drop_leftovers(values: dict[Any, Any], typed: Collection[str], folders: Fold
     """Removes what an experiment set for a choice that was replaced. `typed` are the command line's keys."""
     _require_headers(values, folders)
     for group in LIST_GROUPS:
-        if isinstance(values.get(group), dict):
+        if isinstance(values.setdefault(group, {}), dict):
             _drop_stubs(group, values[group], typed, folders)
     for group in SINGLE_GROUPS:
         if group in typed and isinstance(values.get(group), dict):
             _drop_foreign_options(group, values[group], typed, folders)
 
 
+def missing_header(file: object, package: str) -> UserError:
+    return UserError(f"{file} lacks its header. Make `# @package {package}` its first line.")
+
+
 def _require_headers(values: dict[str, Any], folders: Folders) -> None:
     if values.pop("experiment", None):
-        path = folders.choices("experiment").get(HydraConfig.get().runtime.choices.get("experiment", ""))
-        raise UserError(
-            f"{path or 'The experiment'} lacks its header. Make `# @package _global_` its first line."
-        )
+        name = HydraConfig.get().runtime.choices.get("experiment", "")
+        raise missing_header(folders.choices("experiment").get(name, "The experiment"), "_global_")
     for group in LIST_GROUPS:
         if isinstance(members := values.get(group), dict) and {"name", "_target_"} & members.keys():
-            raise UserError(
-                f"A file in {group}/ lacks its header. Make `# @package {group}.NAME` its first line."
-            )
+            raise missing_header(f"A file in {group}/", f"{group}.NAME")
 
 
 def _drop_stubs(group: str, members: dict[str, Any], typed: Collection[str], folders: Folders) -> None:
@@ -52,7 +52,7 @@ def _drop_foreign_options(
     group: str, options: dict[str, Any], typed: Collection[str], folders: Folders
 ) -> None:
     chosen = folders.choices(group)[HydraConfig.get().runtime.choices[group]]
-    in_file = yaml.safe_load(chosen.read_text("utf-8")) or {}
+    in_file: Any = yaml.safe_load(chosen.read_text("utf-8")) or {}
     own = {"name", *in_file.get(group, in_file)}
     if options.get("name") in built_in_names(group):
         own.update(option_names(schema_of(group, options["name"])))

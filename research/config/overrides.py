@@ -64,6 +64,9 @@ def _tidy_choice(override: Override, folders: Folders) -> str:
         return prefix + str(override.input_line).lstrip("+")
     value, choices = override.value(), folders.choices(group)
     wanted = value if isinstance(value, list) else [] if value is None else [value]
+    for name in wanted:
+        if folders.user and (path := folders.user / group / f"{name}.yml").is_file():
+            raise UserError(f"{path} is not read by Hydra. Rename it to {name}.yaml.")
     names = [choose(group, str(name).removesuffix(".yaml"), choices) for name in wanted]
     if len(set(names)) < len(names):
         raise UserError(f"{override.input_line} names a choice twice. List each once.")

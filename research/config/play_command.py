@@ -27,7 +27,7 @@ def read_play_command(name: str, description: str, schema: type[Command]) -> tup
     parser.add_argument(
         "overrides", nargs="*", help="the options below, and env.KEY=VALUE to change the run's"
     )
-    changes = {}
+    changes: dict[str, Any] = {}
     for override in map(parse_override, parser.parse_args().overrides):
         key = override.key_or_group
         (changes if key.partition(".")[0] in RUN_SECTIONS else own)[key] = single_value(override)

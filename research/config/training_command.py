@@ -22,10 +22,6 @@ from research.config.parse import parse_config
 Job = Callable[[dict, list[str], Path], object]
 
 
-class _JobError(Exception):
-    """Carries a job's own error past the code that explains config errors."""
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m research.train", description="Trains a policy.", add_help=False, allow_abbrev=False
@@ -75,19 +71,22 @@ def run_training_command(check: Job, train: Job) -> None:
     sys.argv[1:] = [*flags, *overrides]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors instead of printing them.
 
+    failures: list[Exception] = []
+
     @hydra.main(config_path=str(BUILT_IN), config_name="config", version_base="1.3")
     def job(cfg: DictConfig) -> None:
         try:
             train(job_values(cfg, folders), job_keys(), Path(HydraConfig.get().runtime.output_dir))
         except Exception as error:
-            raise _JobError from error
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise
+            failures.append(error)  # Hydra would print the whole command line above the message.
 
     try:
         with hydra_errors_explained(folders):
             job()
-    except _JobError as carrier:
-        assert carrier.__cause__ is not None
-        raise carrier.__cause__ from None
+        if failures:
+            raise failures[0]
     finally:
         # Some faults show only once the network is built. They leave no empty run behind.
         for path in new_directories:

@@ -17,7 +17,7 @@ from research.errors import UserError
 from research.machine import require_memory, usable_cores
 from research.wrappers import max_step, render_monitor
 
-WORKER_BYTES = 150e6
+WORKER_BYTES = 150_000_000
 # An observation exists in the backend, in a step's result, in a reset's and with the learner.
 OBSERVATION_COPIES = 4
 MAX_EVALUATION_SLOTS = 1024
@@ -42,7 +42,7 @@ def evaluation_stack(config: Config, episodes: int) -> render_monitor.RenderMoni
 
 
 def probe(config: Config) -> render_monitor.RenderMonitor:
-    """A closed stack of one slot, for its spaces. Refuses a config whose full batch would not fit in memory."""
+    """A closed stack of one slot, for its spaces. Refuses a full batch that would not fit in memory."""
     vec = replace(config.vec, n_envs=1) if isinstance(config.vec, Batched) else Dummy(n_envs=1)
     stack = training_stack(replace(config, vec=vec))
     stack.close()

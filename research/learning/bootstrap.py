@@ -23,7 +23,8 @@ class BatchedBootstrap(BaseCallback):
             # Without its last observation, SB3 leaves an episode's reward alone.
             rows = [infos[slot].pop("terminal_observation") for slot in cut]
             space = model.observation_space
-            last = concatenate(space, rows, create_empty_array(space, len(cut)))
+            batch: Any = create_empty_array(space, len(cut))
+            last = concatenate(space, rows, batch)
             with torch.no_grad():
                 values = model.policy.predict_values(model.policy.obs_to_tensor(last)[0])
             self.locals["rewards"][cut] += model.gamma * values.cpu().numpy().ravel()

@@ -54,7 +54,7 @@ class _CellLogits(BaseFeaturesExtractor):
 
 
 class _Heads(nn.Module):
-    """Takes the place of SB3's MLP. The actor gets the logits as they are, and the critic continues from them."""
+    """Replaces SB3's MLP: the actor gets the logits as they are, and the critic continues from them."""
 
     def __init__(self, options: FullyConv, n_tiles: int) -> None:
         super().__init__()

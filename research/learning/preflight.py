@@ -1,4 +1,4 @@
-"""Refuses a config whose parts do not fit together or into memory. It needs no torch, so it answers quickly."""
+"""Refuses a config whose parts do not fit together or into memory. It needs no torch, so it is quick."""
 
 from itertools import pairwise
 

@@ -55,7 +55,7 @@ def set_weights(model: BaseAlgorithm, weights: State, source: str) -> None:
         if own.get(name) != given.get(name):
             raise UserError(
                 f"{source} has another network: its {name} is {given.get(name, 'absent')}, "
-                f"here {own.get(name, 'absent')}.\nUse the same algo, policy, observations and actions as that run."
+                f"here {own.get(name, 'absent')}.\nUse that run's algo, policy, wrappers and spaces."
             )
     model.policy.load_state_dict(_to_tensors(weights))
 

@@ -69,9 +69,9 @@ class Engine(Batch):
         self._scorer = Scorer(rules, threads)
         self._thresholds = np.cumsum(rules.probabilities)[:-1]
         self._named_start_stats = self._by_name(self.start_stats)
-        self._action_counts = getattr(self.single_action_space, "nvec", None)
-        if self._action_counts is None:
-            self._action_counts = self.single_action_space.n
+        space: Any = self.single_action_space
+        self._action_shape = (n_envs, *space.shape)
+        self._action_counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
         """Takes the options `map` and `cursor`, each with one row for each slot."""
@@ -147,8 +147,7 @@ class Engine(Batch):
 
     def _as_actions(self, actions: Array) -> Array:
         actions = np.asarray(actions)
-        well_formed = actions.shape == (self.num_envs, *self.single_action_space.shape)
-        if well_formed and actions.dtype.kind in "iu":
+        if actions.shape == self._action_shape and actions.dtype.kind in "iu":
             actions = np.ascontiguousarray(actions, np.int64)
             if ((actions >= 0) & (actions < self._action_counts)).all():
                 return actions

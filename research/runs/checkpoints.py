@@ -31,6 +31,9 @@ class Checkpoints:
     def save_best(self, parts: State) -> None:
         write_archive(self.best, parts)
 
+    def latest_is_whole(self) -> bool:
+        return any(_read_if_whole(path, PLAYING) for path in self.newest_first()[:1])
+
     def load_latest(self, parts: Collection[str]) -> State:
         """The newest checkpoint that is whole."""
         paths = self.newest_first()

@@ -1,7 +1,6 @@
 """Decides which config a training command runs with, and whether its directory may take it."""
 
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from typing import Any
 
 from research.config.overrides import with_value
@@ -48,12 +47,15 @@ def is_finished(run: RunDirectory, config: Config) -> bool:
     if not run.exists() or run.read_summary().get("status") != "finished":
         return False
     stored = run.read_config()["train"]
-    return (stored["steps"], stored["minutes"]) == (config.train.steps, config.train.minutes)
+    same_budget = (stored["steps"], stored["minutes"]) == (config.train.steps, config.train.minutes)
+    return same_budget and run.checkpoints.latest_is_whole()
 
 
 def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str]) -> dict[str, Any]:
     for key in typed:
-        value = reduce(lambda node, part: (node or {}).get(part), key.split("."), composed)
+        value: Any = composed
+        for part in key.split("."):
+            value = (value or {}).get(part)
         stored = with_value(stored, key, value)
     folders = [*composed["import_paths"], *stored.get("import_paths", [])]
     return {**stored, "import_paths": list(dict.fromkeys(folders))}
@@ -70,7 +72,7 @@ def _require_same(stored: dict[str, Any], wanted: dict[str, Any], run: RunDirect
         more = f"; and {len(differences) - MOST_SHOWN} more" if len(differences) > MOST_SHOWN else ""
         raise UserError(
             f"{run.path} holds a run in which {'; '.join(differences[:MOST_SHOWN])}{more}.\n"
-            "Only budgets and logging may change. Start a new run, with init_from= if it should keep the weights."
+            "Only budgets and logging may change. Start a new run; init_from= keeps the weights."
         )
 
 

@@ -43,7 +43,7 @@ class RenderMonitor(Wrapper):
         if options.window:
             require_extra("pygame", "window", "wrappers.render_monitor.window")
         # Nothing is recorded until someone sets this to receive the clips.
-        self.on_clip: Callable[[Clip], None] | None = None
+        self.on_clip: Callable[[Clip], object] | None = None
         self._gif_seconds = options.gif_seconds
         self._last_clip_time = monotonic()
         self._clip: Clip | None = None

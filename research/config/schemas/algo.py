@@ -78,4 +78,10 @@ class Sac(OffPolicy):
     actions = ("Box",)
 
 
-SCHEMAS = {"ppo": Ppo, "recurrent_ppo": RecurrentPpo, "a2c": A2c, "dqn": Dqn, "sac": Sac}
+SCHEMAS: dict[str, type[Algo]] = {
+    "ppo": Ppo,
+    "recurrent_ppo": RecurrentPpo,
+    "a2c": A2c,
+    "dqn": Dqn,
+    "sac": Sac,
+}

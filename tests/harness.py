@@ -1,0 +1,112 @@
+"""Runs the commands, in this process or in their own, and reads what they leave."""
+
+import json
+import runpy
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import psutil
+import pytest
+from omegaconf import OmegaConf
+
+from research import load_config
+from research.config.overrides import quoted
+from research.config.parse import parse_config
+from research.envs.stack import training_stack
+from research.runs.directory import RunDirectory
+
+ROOT = Path(__file__).parents[1]
+USER_CONF = ROOT / "tests" / "user_conf"
+QUIET = ("logger=none", "train.threads=1", "eval.final_episodes=0", "eval.every=0")
+TINY_ZELDA = (
+    "+experiment=quickstart",
+    "vec.n_envs=8",
+    "algo.n_steps=16",
+    "algo.batch_size=64",
+    "train.steps=1024",
+    "train.log_every=1",
+    "env.change_percentage=0.2",
+)
+DEADLINE_SECONDS = 180
+
+
+def command(name, *arguments):
+    with patch.object(sys, "argv", [name, *map(str, arguments)]):
+        runpy.run_module(f"research.{name}", run_name="__main__")
+
+
+def training_arguments(directory, *overrides):
+    return [*QUIET, *overrides, f"hydra.run.dir={quoted(directory)}"]
+
+
+def train(directory, *overrides):
+    command("train", *training_arguments(directory, *overrides))
+    return RunDirectory(directory)
+
+
+def refusal(capsys, name, *arguments):
+    """The message with which a command ends, checked to be brief."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as exit:
+        command(name, *arguments)
+    message = capsys.readouterr().err
+    assert exit.value.code
+    assert 1 <= len(message.splitlines()) <= 2, message
+    return message
+
+
+@contextmanager
+def training_process(directory, *overrides, **options):
+    arguments = [sys.executable, "-m", "research.train", *training_arguments(directory, *overrides)]
+    with subprocess.Popen(
+        arguments,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        **options,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def stack(*overrides):
+    return training_stack(parse_config(OmegaConf.to_container(load_config(*overrides, config_dir=USER_CONF))))
+
+
+def rows(run):
+    return [json.loads(line) for line in run.metrics.read_text().splitlines()]
+
+
+def untimed_rows(run):
+    return [{name: value for name, value in row.items() if not name.startswith("time/")} for row in rows(run)]
+
+
+def weights(run):
+    return run.checkpoints.load_latest(["policy"])["policy"]
+
+
+def same_weights(one, other):
+    return all(
+        np.array_equal(a, b) for a, b in zip(weights(one).values(), weights(other).values(), strict=True)
+    )

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+import torch
+from omegaconf import OmegaConf
+
+from research import load_config, make_vec_envs
+from research.config.folders import Folders
+from research.config.parse import parse_config
+from research.learning.algorithms import build_model
+from research.learning.bootstrap import BatchedBootstrap
+from tests.harness import TINY_ZELDA, USER_CONF, rows, train
+
+USER = f"--config-dir={USER_CONF}"
+
+
+def model(*overrides):
+    cfg = load_config(*overrides, config_dir=USER_CONF)
+    return build_model(parse_config(OmegaConf.to_container(cfg)), make_vec_envs(cfg))
+
+
+def final(run, name):
+    return run.read_summary()["scores"][name]["mean"]
+
+
+def test_cartpole_learns(tmp_path):
+    assert final(train(tmp_path / "run", "+experiment=cartpole", "eval.final_episodes=20"), "return") > 450
+
+
+def test_pendulum_learns(tmp_path):
+    assert final(train(tmp_path / "run", "+experiment=pendulum", "eval.final_episodes=20"), "return") > -250
+
+
+def test_quickstart_makes_playable_levels_in_a_fraction_of_its_steps(tmp_path):
+    overrides = ("+experiment=quickstart", "train.steps=2e6", "train.minutes=null", "eval.final_episodes=200")
+    assert final(train(tmp_path / "run", *overrides), "playable") >= 0.9
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ("algo=a2c", "algo.learning_rate=3e-3"),
+        ("algo=recurrent_ppo", "algo.lstm_size=16", "algo.n_epochs=3"),
+        ("algo=dqn", "algo.learning_starts=100", "algo.train_freq=2"),
+    ],
+)
+def test_the_other_algorithms_learn_to_repeat_a_cue(tmp_path, overrides):
+    common = ("+experiment=counting", USER, "train.steps=2000", "algo.gamma=0", "eval.deterministic=true")
+    assert final(train(tmp_path / "run", *common, *overrides, "eval.final_episodes=10"), "return") == 5
+
+
+@pytest.mark.parametrize("experiment", Folders().choices("experiment"))
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
+def test_every_experiment_trains(tmp_path, experiment):
+    small = ("vec.n_envs=2", "train.steps=8", "eval.final_episodes=2", "eval.max_steps=10")
+    rollout = () if experiment == "pendulum" else ("algo.n_steps=4",)
+    assert 1 <= final(train(tmp_path / "run", f"+experiment={experiment}", *small, *rollout), "length") <= 10
+
+
+@pytest.mark.parametrize("shape", ["[20,24,3]", "[3,20,24]"])
+def test_camera_images_train_and_evaluate(tmp_path, shape):
+    overrides = (
+        "+experiment=counting",
+        USER,
+        "env=screen",
+        f"env.shape={shape}",
+        "policy=cnn",
+        "train.steps=32",
+    )
+    run = train(tmp_path / "run", *overrides, "eval.final_episodes=4")
+    assert final(run, "return") == final(run, "length")
+
+
+def layers(policy):
+    return [tuple(tensor.shape) for name, tensor in policy.named_parameters() if name.endswith("weight")]
+
+
+def test_the_published_networks_have_the_published_layers():
+    assert layers(model("+experiment=binary_narrow_paper").policy) == [
+        (32, 1, 3, 3), (64, 32, 3, 3), (64, 64, 3, 3), (512, 64 * 4 * 4), (3, 512), (1, 512),
+    ]  # fmt: skip
+    assert layers(model("+experiment=binary_wide_paper").policy) == [
+        (32, 1, 3, 3), (64, 32, 3, 3), *[(64, 64, 3, 3)] * 5, (2, 64, 3, 3),
+        (64, 2, 3, 3), (64, 64, 3, 3), (64, 64, 1, 1), (1, 64 * 2 * 2),
+    ]  # fmt: skip
+
+
+def test_a_fully_convolutional_logit_belongs_to_the_cell_that_its_action_edits():
+    overrides = ("env.problem=zelda", "policy.filters=[]", "policy.relu_logits=false")
+    policy = model("+experiment=binary_wide_paper", *overrides).policy
+    layer = policy.features_extractor.convolutions[0]
+    with torch.no_grad():
+        layer.weight.zero_()
+        layer.weight[5, 2, 1, 1] = 1  # Wants tile 5 wherever it sees tile 2.
+    level = np.zeros((7, 11), int)
+    level[4, 9] = 2
+    assert policy.predict(np.eye(8, dtype=np.uint8)[level], deterministic=True)[0] == (4 * 11 + 9) * 8 + 5
+
+
+@pytest.mark.parametrize("wrappers", ["[level_features,max_step]", "[crop,max_step]"])
+def test_batched_bootstrapping_equals_sb3s(wrappers):
+    def rewards(callback, gamma=0.99):
+        ppo = model(
+            f"wrappers={wrappers}",
+            "wrappers.max_step.steps=3",
+            "vec.n_envs=32",
+            "algo.n_steps=8",
+            f"algo.gamma={gamma}",
+        )
+        return ppo.learn(1, callback).rollout_buffer.rewards
+
+    assert rewards(BatchedBootstrap()) == pytest.approx(rewards(None), abs=1e-5)
+    assert rewards(BatchedBootstrap()) != pytest.approx(rewards(None, gamma=0), abs=1e-3)
+
+
+def test_schedules_follow_the_steps_and_stop_at_their_end(tmp_path):
+    schedules = [f"algo.{name}={{start:0.4,end:0}}" for name in ("clip_range", "ent_coef")]
+    run = train(tmp_path / "run", *TINY_ZELDA, "train.steps=320", *schedules)
+    for name in ("train/clip_range", "train/ent_coef"):
+        assert [row[name] for row in rows(run)] == pytest.approx([0.24, 0.08, 0])
+
+
+def test_the_best_checkpoint_is_the_best_evaluated_one_with_its_own_statistics(tmp_path):
+    overrides = (
+        "wrappers.normalize.observations=true",
+        "eval.every=128",
+        "eval.episodes=4",
+        "eval.metric=length",
+    )
+    run = train(tmp_path / "run", *TINY_ZELDA, *overrides)
+    top = max(
+        (row for row in rows(run) if "eval/mean_reward" in row), key=lambda row: row["eval/mean_ep_length"]
+    )
+    best, latest = run.checkpoints.load_best(["steps", "wrappers"]), run.checkpoints.load_latest(["wrappers"])
+    assert best["steps"] == top["step"] < 1024
+    counts = [parts["wrappers"]["Normalize.0"]["moments"][""]["count"] for parts in (best, latest)]
+    assert best["steps"] < counts[0] < counts[1]

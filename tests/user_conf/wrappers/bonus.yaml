@@ -1,0 +1,3 @@
+# @package wrappers.bonus
+_target_: toys.Bonus
+amount: 10

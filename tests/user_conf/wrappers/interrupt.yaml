@@ -1,0 +1,2 @@
+# @package wrappers.interrupt
+_target_: toys.Interrupt
