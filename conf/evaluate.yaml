@@ -5,3 +5,5 @@ deterministic: null
 episodes: 100
 baseline: true
 out: null
+targets: {}
+grid: true

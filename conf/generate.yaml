@@ -4,3 +4,12 @@ device: cpu
 deterministic: null
 count: 16
 out: null
+targets: {}
+start: null
+pins: null
+pin_tiles: []
+keep: all
+distinct: false
+attempts: null
+formats: []
+solutions: true

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Any
 
 
 class UserError(ValueError):
@@ -32,6 +34,20 @@ def choose(key: str, word: str, choices: Iterable[str]) -> str:
     if word.lower() not in by_lower_case:
         raise UserError(f"{key}: there is no {word!r}. {suggest(word, by_lower_case.values())}")
     return by_lower_case[word.lower()]
+
+
+def import_named(key: str, path: str) -> Any:
+    """The user's class or function that the option `key` names by its dotted `path`."""
+    try:
+        return resolve_name(path)
+    except ImportError as error:
+        folders = ", ".join(dict.fromkeys(folder for folder in sys.path[:2] if folder))
+        raise UserError(
+            f"{key}={path} cannot be imported: {error}.\n"
+            f"Looked in {folders} and the installed packages. Put it in your --config-dir, or install it."
+        ) from None
+    except (AttributeError, ValueError) as error:
+        raise UserError(f"{key}={path} names no class or function: {error}.") from None
 
 
 def require_extra(module: str, extra: str, needed_by: str) -> None:

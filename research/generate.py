@@ -1,13 +1,14 @@
-"""python -m research.generate run=RUN_DIR count=N out=DIR [env.KEY=...]"""
+"""python -m research.generate run=RUN_DIR count=N out=DIR [env.KEY=...] [+targets.STAT=X]"""
 
 from datetime import datetime
 from pathlib import Path
 
-from research.analysis.levels import save_level_sheet, save_levels
+from research.analysis.brief import collect_levels, level_options, size_changes, target_options
+from research.analysis.levels import save_level_files, save_level_sheet, save_records
 from research.config.play_command import read_play_command
 from research.config.schemas.commands import Generate
 from research.envs.stack import probe
-from research.errors import UserError, reported_briefly
+from research.errors import RunError, UserError, reported_briefly
 from research.runs.stored_config import config_to_play
 
 __all__: list[str] = []
@@ -17,28 +18,39 @@ SHEET_LEVELS = 64
 
 def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", Generate)
-    config = config_to_play(command, changes)
-    if (rules := probe(config).metadata.get("pcgrl")) is None:
+    if (rules := probe(config_to_play(command, changes)).metadata.get("pcgrl")) is None:
         raise UserError(
             f"run={command.run} plays a game and makes no levels. Score it with research.evaluate."
         )
+    given = level_options(command, rules)
+    config = config_to_play(command, changes | size_changes(given, changes))
+    metadata = probe(config).metadata
+    rules, options = metadata["pcgrl"], given | target_options(metadata, command.targets)
     out = Path(command.out or f"{command.run}/levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").expanduser()
     records, sheet = out / "levels.jsonl", out / "levels.png"
-    if out.is_file() or records.exists() or sheet.exists():
+    if out.is_file() or any(path.exists() for path in (records, sheet, *map(out.joinpath, command.formats))):
         raise UserError(f"out={out} is a file or already holds levels. Name another folder.")
 
     from research.learning.trained import (
-        load_trained,
+        Trained,
     )  # Torch takes seconds to load, so bad input is refused first.
 
-    with load_trained(command, config, command.count) as trained:
-        episodes = trained.play(command.count)
-    out.mkdir(parents=True, exist_ok=True)
-    save_levels(rules, episodes, records)
-    shown = save_level_sheet(rules, episodes, sheet, SHEET_LEVELS)
-    playable, successful = (episodes.scores[name].sum() for name in ("playable", "success"))
-    print(f"{command.count} levels, {playable} playable and {successful} successful: {records}")
-    print(f"The first {shown} as a picture: {sheet}")
+    levels, attempts = collect_levels(command, rules, options, Trained(command, config).play)
+    if levels:
+        out.mkdir(parents=True, exist_ok=True)
+        save_records(levels, records)
+        for name in dict.fromkeys(command.formats):
+            save_level_files(rules, levels, name, out / name)
+        shown = save_level_sheet(rules, levels[:SHEET_LEVELS], sheet, solutions=command.solutions)
+        playable, successful = sum(level.playable for level in levels), sum(level.success for level in levels)
+        print(
+            f"{len(levels)} levels from {attempts} attempts, {playable} playable and {successful} successful"
+        )
+        print(f"Levels: {records}\nThe first {shown} as a picture: {sheet}")
+    if len(levels) < command.count:
+        raise RunError(
+            f"{attempts} attempts gave {len(levels)} of {command.count} levels. Raise attempts, or keep more."
+        )
 
 
 if __name__ == "__main__":

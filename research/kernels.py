@@ -27,9 +27,11 @@ def _fingerprint() -> str:
 def _compile(function: Function, cached: bool) -> Function:
     # Numba's cache misses edits to a callee in another file. Its files are named after the function,
     # so a name that follows every kernel source never meets stale code. Other people's sources are not
-    # followed, and so are not cached.
+    # followed, and so are not cached. Their indices are checked, which turns a crash into an error.
     function.__qualname__ += f"_{_fingerprint()}"
-    return njit(cache=cached, nogil=True, error_model="numpy", forceinline=True)(function)
+    return njit(cache=cached, nogil=True, error_model="numpy", forceinline=True, boundscheck=not cached)(
+        function
+    )
 
 
 def kernel(function: Function) -> Function:

@@ -51,7 +51,7 @@ def save_sheet(pictures: Sequence[Array], captions: Sequence[str], path: Path) -
     height, width = pictures[0].shape[:2]
     cell_width = max(width, *(ceil(font.getlength(caption)) for caption in captions)) + gap
     cell_height = height + caption_height + gap
-    columns = ceil(sqrt(len(pictures)))
+    columns = ceil(sqrt(len(pictures))) if width < 3 * height else 1
     rows = ceil(len(pictures) / columns)
     sheet = Image.new("RGB", (columns * cell_width + gap, rows * cell_height + gap), "white")
     pen = ImageDraw.Draw(sheet)

@@ -10,8 +10,9 @@ env:
   width: null
   height: null
   change_percentage: 0.2
-  random_tile: true
-  warp: false
+  random_tile: null
+  warp: null
+  inverted_settling: false
   random_start: true
   timeouts_terminate: false
   parameters: {}

@@ -10,3 +10,7 @@ env:
 
 algo:
   gamma: 0.7
+
+wrappers:
+  level_features:
+    paths: true

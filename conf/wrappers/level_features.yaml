@@ -1,3 +1,4 @@
 # @package wrappers.level_features
 name: level_features
 window: 5
+paths: false

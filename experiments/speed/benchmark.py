@@ -79,9 +79,8 @@ def stepping(arguments: argparse.Namespace) -> None:
                     theirs.append(peer_speed(problem, arguments))
         print(f"{problem} narrow: {spread(ours)} steps/s")
         if theirs:
-            print(
-                f"  gym-pcgrl: {spread(theirs)} steps/s; ratio of the medians {median(ours) / median(theirs):.0f}"
-            )
+            ratio = median(ours) / median(theirs)
+            print(f"  gym-pcgrl: {spread(theirs)} steps/s; ratio of the medians {ratio:.0f}")
 
 
 def train_watched(*overrides: str) -> tuple[dict, float]:

@@ -1,6 +1,6 @@
 """Plays a fixed set of episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -8,7 +8,16 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space, create_empty_array
 
-from research.contract import Array, Info, Observations, batch_of, put_rows, require_finite, take_rows
+from research.contract import (
+    Array,
+    Info,
+    Observations,
+    batch_of,
+    columns,
+    put_rows,
+    require_finite,
+    take_rows,
+)
 from research.machine import require_memory
 from research.media import Clip
 
@@ -24,6 +33,7 @@ class Episodes:
 
     count: int
     scores: dict[str, Array] = field(default_factory=dict)
+    start_scores: dict[str, Array] = field(default_factory=dict)
     starts: Array | None = None
     maps: Array | None = None
     clip: Clip | None = None
@@ -31,15 +41,19 @@ class Episodes:
     def begin(self, numbers: Array, slots: Array, info: Info) -> None:
         if self.starts is not None:
             self.starts[numbers] = info["map"][slots]
+        self._note(self.start_scores, numbers, slots, columns(info.get("metrics", {})))
 
     def end(self, numbers: Array, slots: Array, info: Info) -> None:
         if self.maps is not None:
             self.maps[numbers] = info["map"][slots]
-        for key, values in info["episode"].items():
+        self._note(self.scores, numbers, slots, info["episode"])
+
+    def _note(self, scores: dict[str, Array], numbers: Array, slots: Array, table: Info) -> None:
+        for key, values in table.items():
             name = _SCORE_NAMES.get(key, key)
-            if name not in self.scores:
-                self.scores[name] = np.zeros(self.count, bool if values.dtype == bool else float)
-            self.scores[name][numbers] = values[slots]
+            if name not in scores:
+                scores[name] = np.zeros(self.count, bool if values.dtype == bool else float)
+            scores[name][numbers] = values[slots]
 
 
 def play_episodes(
@@ -48,19 +62,24 @@ def play_episodes(
     count: int,
     seed: int,
     *,
+    options: Mapping[str, Array] | None = None,
     film: bool = False,
     before_step: Callable[[], None] = lambda: None,
 ) -> Episodes:
     """Plays the first `count` episodes that are started, each to its end. With `film`, it records the first.
 
     Slots start episodes in turn: slot `i` plays numbers `i`, `i + n`, and so on. Taking whichever finish
-    first would count short episodes too often.
+    first would count short episodes too often. `options` are reset options with a row for each episode.
     """
     n_slots = stack.num_envs
     episodes = _blank_episodes(stack, count)
     numbers, beginning = np.arange(n_slots), np.ones(n_slots, bool)
     actions: Any = create_empty_array(stack.single_action_space, n_slots)
-    observations, info = stack.reset(seed=seed)
+
+    def own_options() -> Info:
+        return {name: rows[np.minimum(numbers, count - 1)] for name, rows in (options or {}).items()}
+
+    observations, info = stack.reset(seed=seed, options=own_options())
     playing = np.flatnonzero(numbers < count)
     episodes.begin(playing, playing, info)
     if film:
@@ -83,7 +102,7 @@ def play_episodes(
         ended = playing[beginning[playing]]
         episodes.end(numbers[ended], ended, info)
         numbers[ended] += n_slots
-        first, info = stack.reset(options={"reset_mask": beginning.copy()})
+        first, info = stack.reset(options={**own_options(), "reset_mask": beginning.copy()})
         playing = np.flatnonzero(numbers < count)
         begun = playing[beginning[playing]]
         episodes.begin(numbers[begun], begun, info)

@@ -22,7 +22,7 @@ class Score:
     is_rate: bool
 
     def cells(self) -> tuple[str, str]:
-        style = ".1%" if self.is_rate else ",.2f"
+        style = ".1%" if self.is_rate else "z,.2f" if abs(self.mean) < 100 else "z,.0f"
         interval = f"{self.low:{style}} to {self.high:{style}}" if self.low <= self.high else ""
         return format(self.mean, style), interval
 
@@ -42,7 +42,17 @@ def estimate(values: Array) -> Score:
 
 
 def score_episodes(episodes: Episodes) -> dict[str, Score]:
-    return {name: estimate(values) for name, values in episodes.scores.items()}
+    scores = {name: estimate(values) for name, values in episodes.scores.items()}
+    if episodes.maps is not None and episodes.count > 1:
+        scores["diversity"] = Score(diversity(episodes.maps), nan, nan, is_rate=True)
+    return scores
+
+
+def diversity(maps: Array) -> float:
+    """The share of cells in which two of the maps differ, on average over all pairs."""
+    holders = ((maps == tile).sum(axis=0) for tile in range(maps.max() + 1))
+    agreements = sum(float((count * (count - 1)).mean()) for count in holders)
+    return 1 - agreements / (len(maps) * (len(maps) - 1))
 
 
 def as_json(scores: Mapping[str, Score]) -> dict[str, dict[str, float]]:

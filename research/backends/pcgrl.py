@@ -4,23 +4,43 @@ from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import gymnasium
+from pydantic import AfterValidator
 
 from research.contract import Batch
-from research.options import AnyCase, Count, Fraction, NonNegative, Real, option
+from research.options import AnyCase, Count, NonNegative, Real, option
 from research.pcgrl.engine import Engine
-from research.pcgrl.rules import make_rules
+from research.pcgrl.rules import NO_BUDGET, make_rules
 from research.pcgrl.single import PcgrlEnv
+
+
+def _spelled(problem: str) -> str:
+    return problem if "." in problem else problem.lower()
+
+
+def _share(value: float) -> float:
+    if not (0 <= value <= 1 or value == NO_BUDGET):
+        raise ValueError("It should be from 0 to 1 (20% is 0.2), or -1 for no budget")
+    return value
 
 
 @dataclass(frozen=True)
 class Options:
-    problem: Annotated[str, AnyCase] = option("The game whose levels are designed")
+    problem: Annotated[str, AfterValidator(_spelled)] = option(
+        "The game whose levels are designed, or your MODULE.CLASS"
+    )
     representation: Annotated[str, AnyCase] = option("How the agent edits a level")
     width: Count | None = option("Columns of the map, up to 256; null takes the problem's own")
     height: Count | None = option("Rows of the map, up to 256; null takes the problem's own")
-    change_percentage: Fraction = option("The budget of changes, as a fraction of the cells")
-    random_tile: bool = option("Narrow: the cursor jumps to a random cell instead of scanning")
-    warp: bool = option("Turtle: the cursor wraps around at the edges instead of stopping")
+    change_percentage: Annotated[Real, AfterValidator(_share)] = option(
+        "The budget of changes, as a fraction of the cells; -1 lifts it and the iteration limit"
+    )
+    random_tile: bool | None = option(
+        "Narrow: jump to random cells instead of scanning; null as the problem does"
+    )
+    warp: bool | None = option(
+        "Turtle: wrap around at the edges instead of stopping; null as the problem does"
+    )
+    inverted_settling: bool = option("Cellular: end only on a map that still changes, as control-pcgrl does")
     random_start: bool = option("Draw a new start map for each episode instead of reusing the slot's first")
     timeouts_terminate: bool = option("The iteration limit and max_step terminate, as in the reference")
     parameters: dict[str, Any] = option("The problem's thresholds, such as target_path")

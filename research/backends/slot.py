@@ -9,7 +9,7 @@ import gymnasium
 from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation, TransformAction
 
-from research.contract import Info, ResetResult
+from research.contract import Info, ResetResult, columns
 from research.errors import UserError
 
 
@@ -21,11 +21,16 @@ class Slot(gymnasium.Wrapper):
         self._index = index
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        own = {name: rows[self._index] for name, rows in (options or {}).items()}
+        options = options or {}
+        own = {
+            name: rows[self._index]
+            for name, rows in columns(options).items()
+            if f"_{name}" not in options or options[f"_{name}"][self._index]
+        }
         return self.env.reset(seed=seed, options=own or None)
 
     def visit(self, slots: Container[int], action: Any) -> tuple[Any, Any]:
-        """Returns the result of `action.fn(env, slot)`, and its error. Raising the error would end a worker."""
+        """Returns the result of `action.fn(env, slot)`, and its error. Raising would end a worker."""
         try:
             return action.fn(self.env, self._index) if self._index in slots else None, None
         except Exception as error:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from research.config.folders import built_in_values
 from research.config.help import option_lines
-from research.config.overrides import parse_override, single_value
+from research.config.overrides import parse_override, single_value, with_value
 from research.config.schemas.commands import Play
 from research.options import validate
 
@@ -30,5 +30,8 @@ def read_play_command(name: str, description: str, schema: type[Command]) -> tup
     changes: dict[str, Any] = {}
     for override in map(parse_override, parser.parse_args().overrides):
         key = override.key_or_group
-        (changes if key.partition(".")[0] in RUN_SECTIONS else own)[key] = single_value(override)
+        if key.partition(".")[0] in RUN_SECTIONS:
+            changes[key] = single_value(override)
+        else:
+            own = with_value(own, key, single_value(override))
     return validate(schema, own, ""), changes

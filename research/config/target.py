@@ -1,7 +1,6 @@
 """A user's own environment or wrapper, named by `_target_`."""
 
 import inspect
-import sys
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from research.errors import UserError, suggest
+from research.errors import UserError, import_named, suggest
 
 
 @dataclass(frozen=True)
@@ -37,16 +36,9 @@ def parse_target(where: str, values: dict[str, Any], n_positional: int) -> Targe
     """Checks that the target can be imported, and that it takes the given arguments."""
     arguments = dict(values)
     path = str(arguments.pop("_target_"))
-    try:
-        signature = inspect.signature(resolve_name(path))
-    except ImportError as error:
-        folders = ", ".join(folder for folder in sys.path[:2] if folder)
-        raise UserError(
-            f"{where}._target_={path} cannot be imported: {error}.\n"
-            f"Looked in {folders} and the installed packages. Put it in your --config-dir, or install it."
-        ) from None
-    except (AttributeError, TypeError, ValueError) as error:
-        raise UserError(f"{where}._target_={path} names no class or function: {error}.") from None
+    if not callable(target := import_named(f"{where}._target_", path)):
+        raise UserError(f"{where}._target_={path} names no class or function.")
+    signature = inspect.signature(target)
     if "name" not in signature.parameters:
         arguments.pop("name", None)
     known = list(signature.parameters)[n_positional:]

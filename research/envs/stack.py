@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from math import prod
-from typing import Any
 
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
@@ -12,7 +11,8 @@ from gymnasium.vector import VectorEnv
 from research.backends.singles import Singles
 from research.config.parse import Config
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
-from research.contract import Batch
+from research.contract import Batch, State
+from research.envs.state import adopt_learned
 from research.errors import UserError
 from research.machine import require_memory, usable_cores
 from research.wrappers import max_step, render_monitor
@@ -33,12 +33,24 @@ def training_stack(config: Config) -> render_monitor.RenderMonitor:
     return _build(config, config.vec, monitor_options(config))
 
 
-def evaluation_stack(config: Config, episodes: int) -> render_monitor.RenderMonitor:
-    """Separate environments that show nothing, and whose episodes always end."""
+def evaluation_stack(config: Config, episodes: int, learned: State) -> render_monitor.RenderMonitor:
+    """Separate environments that show nothing, and whose episodes always end.
+
+    `learned` holds the states of the wrappers that the policy was trained with.
+    """
     # The same number of episodes meets the same start states, whatever the run's vec.n_envs.
     most = MAX_EVALUATION_SLOTS if isinstance(config.vec, Batched) else config.vec.n_envs
     vec = replace(config.vec, n_envs=min(episodes, most))
-    return _build(config, vec, _PLAIN_MONITOR, max_step.Options(config.eval.max_steps))
+    # A wrapper that only serves training offers a stand-in, or None.
+    stand_ins = {
+        label: options.for_evaluation() if hasattr(options, "for_evaluation") else options
+        for label, options in config.wrappers.items()
+    }
+    wrappers = {label: options for label, options in stand_ins.items() if options is not None}
+    wrappers["eval.max_steps"] = max_step.Options(config.eval.max_steps)
+    stack = _build(replace(config, wrappers=wrappers), vec, _PLAIN_MONITOR)
+    adopt_learned(stack, learned, frozen=True)
+    return stack
 
 
 def probe(config: Config) -> render_monitor.RenderMonitor:
@@ -61,15 +73,13 @@ def space_bytes(space: spaces.Space) -> int:
     return sum(prod(part.shape or ()) * getattr(part.dtype, "itemsize", 8) for part in space_parts(space))
 
 
-def _build(
-    config: Config, vec: Vec, monitor: render_monitor.Options, *outer: Any
-) -> render_monitor.RenderMonitor:
+def _build(config: Config, vec: Vec, monitor: render_monitor.Options) -> render_monitor.RenderMonitor:
     # Wherever it is listed, the monitor goes last, so that it sees every way in which an episode can end.
     listed = {label: o for label, o in config.wrappers.items() if not isinstance(o, render_monitor.Options)}
     with ExitStack() as on_error:
         env: VectorEnv = _backend(config, vec)
         on_error.callback(env.close)
-        for label, options in [*listed.items(), *enumerate(outer)]:
+        for label, options in listed.items():
             env = options.wrap(env)
             if not isinstance(env, VectorEnv):
                 raise UserError(f"wrappers.{label}._target_ must make a gymnasium.vector.VectorWrapper.")

@@ -15,6 +15,7 @@ from research.config.parse import Config
 from research.config.schemas import algo, policy
 from research.config.schemas.schedule import Schedule
 from research.errors import UserError
+from research.learning.cellular_policy import CellularPolicy
 from research.learning.networks import CnnFeatures, FullyConvPolicy
 
 MIN_EPISODE_WINDOW = 100
@@ -88,7 +89,7 @@ def _policy(options: policy.Policy) -> tuple[Any, dict[str, Any]]:
             "features_extractor_kwargs": {"options": options},
         }
         return None, {"net_arch": [], **features}
-    return FullyConvPolicy, {"options": options}
+    return CellularPolicy if isinstance(options, policy.Nca) else FullyConvPolicy, {"options": options}
 
 
 def _require_device(name: str) -> None:

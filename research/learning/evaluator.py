@@ -6,11 +6,12 @@ from contextlib import closing
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from research.analysis.episodes import Episodes
+from research.analysis.scores import score_episodes
 from research.config.parse import Config
 from research.contract import State
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import evaluation_stack
-from research.envs.state import adopt_learned, wrapper_states
+from research.envs.state import wrapper_states
 from research.errors import RunError, suggest
 from research.learning.playing import play_policy, play_randomly
 from research.learning.snapshot import get_weights
@@ -48,8 +49,7 @@ class Evaluator:
     def evaluate(self, count: int, *, film: bool = False) -> Episodes:
         """Plays the present policy, logs its scores, and saves it if it is the best so far."""
         options = self._config.eval
-        with closing(evaluation_stack(self._config, count)) as stack:
-            adopt_learned(stack, wrapper_states(self._envs.stack), frozen=True)
+        with closing(evaluation_stack(self._config, count, wrapper_states(self._envs.stack))) as stack:
             episodes = play_policy(
                 self._model.policy,
                 stack,
@@ -59,7 +59,7 @@ class Evaluator:
                 film=film,
                 before_step=self._before_step,
             )
-        means = {name: float(values.mean()) for name, values in episodes.scores.items()}
+        means = {name: score.mean for name, score in score_episodes(episodes).items()}
         for name, mean in means.items():
             self._model.logger.record(f"eval/{_METRIC_NAMES.get(name, name)}", mean)
         if options.metric not in means:
@@ -72,7 +72,7 @@ class Evaluator:
         return episodes
 
     def baseline(self, count: int) -> Episodes:
-        with closing(evaluation_stack(self._config, count)) as stack:
+        with closing(evaluation_stack(self._config, count, {})) as stack:
             return play_randomly(stack, count, self._config.eval.seed, before_step=self._before_step)
 
     def keep_if_unrivalled(self) -> None:

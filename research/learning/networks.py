@@ -4,7 +4,6 @@ from itertools import pairwise
 from math import sqrt
 from typing import Any
 
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
@@ -16,7 +15,7 @@ from research.config.schemas.policy import Cnn, FullyConv
 from research.learning.preflight import KERNEL, shrunk
 
 
-def _convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Sequential:
+def convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for (inputs, outputs), stride in zip(pairwise(channels), strides, strict=True):
         layers += [nn.Conv2d(inputs, outputs, KERNEL, stride, padding), nn.ReLU()]
@@ -31,7 +30,7 @@ class CnnFeatures(BaseFeaturesExtractor):
         channels, height, width = (observation_space.shape[axis - 1] for axis in self._order[1:])
         depths = [channels, *options.filters]
         flat = depths[-1] * shrunk(height, options.strides) * shrunk(width, options.strides)
-        self.convolutions = _convolutions(depths, options.strides, padding=0)
+        self.convolutions = convolutions(depths, options.strides, padding=0)
         self.dense = nn.Sequential(nn.Flatten(), nn.Linear(flat, options.features), nn.ReLU())
 
     def forward(self, observations: Tensor) -> Tensor:
@@ -45,7 +44,7 @@ class _CellLogits(BaseFeaturesExtractor):
         super().__init__(observation_space, n_actions)
         height, width, channels = observation_space.shape
         depths = [channels, *options.filters, n_actions // (height * width)]
-        self.convolutions = _convolutions(depths, [1] * (len(depths) - 1), padding=KERNEL // 2)
+        self.convolutions = convolutions(depths, [1] * (len(depths) - 1), padding=KERNEL // 2)
         if not options.relu_logits:
             del self.convolutions[-1]
 
@@ -60,7 +59,7 @@ class _Heads(nn.Module):
         super().__init__()
         depths = [n_tiles] + [options.value_filters] * len(options.value_strides)
         self.critic = nn.Sequential(
-            *_convolutions(depths, options.value_strides, padding=0),
+            *convolutions(depths, options.value_strides, padding=0),
             nn.Conv2d(depths[-1], options.value_filters, 1),
             nn.ReLU(),
             nn.Flatten(),
@@ -103,6 +102,5 @@ class FullyConvPolicy(ActorCriticPolicy):
         self.value_net = nn.Linear(
             self._options.value_filters * shrunk(height, strides) * shrunk(width, strides), 1
         )
-        with torch.no_grad():
-            self.apply(lambda layer: self.init_weights(layer, gain=1 if layer is self.value_net else sqrt(2)))
+        self.apply(lambda layer: self.init_weights(layer, gain=1 if layer is self.value_net else sqrt(2)))
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]

@@ -58,7 +58,7 @@ def _own_randomness(device: torch.device, seed: int) -> Iterator[None]:
     accelerated = device.type != "cpu"
     with torch.random.fork_rng([device] * accelerated, device_type=device.type if accelerated else "cuda"):
         random.seed(seed)
-        np.random.seed(seed)
+        np.random.seed([seed % 2**32, seed >> 32])
         torch.manual_seed(seed)
         try:
             yield

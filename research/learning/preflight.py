@@ -73,15 +73,23 @@ def _network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
         return sum(layers) + outputs, (layers[-1] + outputs) * network.features
 
     if not isinstance(config.algo, algo.OnPolicy) or isinstance(config.algo, algo.RecurrentPpo):
-        raise UserError(f"policy=fully_conv does not work with {config.choice('algo')}. Use algo=ppo or a2c.")
-    if not isinstance(stack.single_action_space, spaces.Discrete) or outputs % (height * width):
+        raise UserError(
+            f"{config.choice('policy')} does not work with {config.choice('algo')}. Use algo=ppo or a2c."
+        )
+    actions, widths = stack.single_action_space, list(network.filters)
+    if isinstance(network, policy.Nca):
+        if not isinstance(actions, spaces.MultiDiscrete) or len(actions.nvec) != height * width:
+            raise UserError(
+                "policy=nca rewrites every cell. Use env.representation=cellular, or another policy."
+            )
+        widths.append(network.features)
+    elif isinstance(actions, spaces.Discrete) and outputs % (height * width) == 0:
+        _require_large_enough(height, width, network.value_strides, "policy.value_strides")
+    else:
         raise UserError(
             "policy=fully_conv needs actions for each cell. Use env.representation=wide, or policy=cnn."
         )
-    _require_large_enough(height, width, network.value_strides, "policy.value_strides")
-    return inputs + outputs + height * width * sum(network.filters), KERNEL**2 * sum(
-        f * f for f in network.filters
-    )
+    return inputs + outputs + height * width * sum(widths), KERNEL**2 * sum(size * size for size in widths)
 
 
 def _image_size(config: Config, space: spaces.Space) -> tuple[int, int]:

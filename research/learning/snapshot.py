@@ -47,15 +47,22 @@ def get_weights(model: BaseAlgorithm) -> State:
     return _to_arrays(model.policy.state_dict())
 
 
-def set_weights(model: BaseAlgorithm, weights: State, source: str) -> None:
-    """`source` names the option that the weights came through."""
+def set_weights(model: BaseAlgorithm, weights: State, source: str, *, acting_only: bool = False) -> None:
+    """`source` names the option that the weights came through.
+
+    With `acting_only` the value head is left out, since it may depend on a map size that the actor does not.
+    """
+    if acting_only:
+        weights = weights | {
+            name: w for name, w in get_weights(model).items() if name.startswith("value_net.")
+        }
     own = {name: tuple(tensor.shape) for name, tensor in model.policy.state_dict().items()}
     given = {name: array.shape for name, array in weights.items()}
     for name in own | given:
         if own.get(name) != given.get(name):
             raise UserError(
                 f"{source} has another network: its {name} is {given.get(name, 'absent')}, "
-                f"here {own.get(name, 'absent')}.\nUse that run's algo, policy, wrappers and spaces."
+                f"here {own.get(name, 'absent')}.\nKeep its algo, policy, wrappers, problem and map size."
             )
     model.policy.load_state_dict(_to_tensors(weights))
 

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict, dataclass
+from functools import partial
 from math import isfinite
 from statistics import fmean
 from time import monotonic
@@ -13,7 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from research.config.parse import Config
-from research.contract import State, batch_of
+from research.contract import State, batch_of, wrappers_of
 from research.envs.adapter import Sb3Adapter
 from research.envs.state import set_stack_state
 from research.errors import RunError
@@ -27,6 +28,7 @@ from research.learning.snapshot import get_learner, set_learner, set_weights
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
 from research.runs.recorder import Recorder
+from research.wrappers.alp_gmm import AlpGmm
 
 RESUMING = (*PLAYING, "backend", "learner", "marks")
 _EPISODE_METRICS = {"r": "ep_rew_mean", "l": "ep_len_mean", "success": "success_rate"}
@@ -104,6 +106,14 @@ class Trainer(BaseCallback):
             if self.budget.running:
                 self._progress.show(steps, row)
 
+    def plot_curriculum(self) -> None:
+        for wrapper in wrappers_of(self._envs.stack):
+            if isinstance(wrapper, AlpGmm):
+                from research.analysis.plots import save_curriculum  # Most runs never need Matplotlib.
+
+                draw = partial(save_curriculum, wrapper.teacher, wrapper.box.names)
+                self._recorder.add_media("curriculum", ".png", self.model.num_timesteps, draw)
+
     def save(self) -> None:
         self.marks.seconds, self.marks.metrics_bytes = self.budget.seconds, self._recorder.sync()
         parts = playing_parts(self.model, self._envs)
@@ -125,6 +135,7 @@ class Trainer(BaseCallback):
         if options.eval.every and steps // options.eval.every > self.marks.evaluated_at // options.eval.every:
             self.evaluator.evaluate(options.eval.episodes)
             self.marks.evaluated_at = steps
+            self.plot_curriculum()
             self.log()
         if steps // options.train.log_every > self.marks.logged_at // options.train.log_every:
             self.log()

@@ -2,13 +2,14 @@
 
 import shlex
 from contextlib import ExitStack, closing
-from pathlib import Path
+from functools import partial
+from itertools import islice
 
 import torch
 from rich.console import Console
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from research.analysis.levels import save_level_sheet
+from research.analysis.levels import levels_of, save_level_sheet
 from research.analysis.scores import as_json, score_episodes, score_table
 from research.config.parse import Config
 from research.envs.adapter import Sb3Adapter
@@ -18,7 +19,6 @@ from research.learning.algorithms import build_model
 from research.learning.signals import StopRequest
 from research.learning.snapshot import set_weights
 from research.learning.trainer import RESUMING, StopTraining, Trainer
-from research.media import Clip
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
 from research.runs.recorder import Recorder
@@ -53,7 +53,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest) -> None:
         if checkpoint:
             trainer.restore(checkpoint)
             checkpoint = None  # It may hold a copy of the replay buffer.
-        stack.on_clip = lambda clip: _save_clip(clip, run, recorder, model.num_timesteps)
+        stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", model.num_timesteps, clip.save)
         print(f"{f'Continuing from step {steps:,}' if steps else 'Training'} in {run.path}", flush=True)
 
         trainer.learn()
@@ -85,21 +85,14 @@ def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recor
         scores = as_json(by_player["policy"])
         Console().print(score_table(f"{count} episodes after {steps:,} steps", by_player))
         if rules is not None:
-            sheet = run.media / f"levels-{steps:013d}.png"
-            save_level_sheet(rules, episodes, sheet, SHEET_LEVELS)
-            recorder.add_media("levels", sheet, steps)
+            levels = list(islice(levels_of(rules, episodes), SHEET_LEVELS))
+            sheet = recorder.add_media("levels", ".png", steps, partial(save_level_sheet, rules, levels))
             print(f"Levels:  {sheet}")
         if episodes.clip is not None and episodes.clip.frames:
-            print(f"Episode: {_save_clip(episodes.clip, run, recorder, steps)}")
+            print(f"Episode: {recorder.add_media('episode', '.gif', steps, episodes.clip.save)}")
+    trainer.plot_curriculum()
     trainer.evaluator.keep_if_unrivalled()
     trainer.log()
     trainer.save()
     run.end("finished", scores=scores)
     print(f"Run:     {run.path}")
-
-
-def _save_clip(clip: Clip, run: RunDirectory, recorder: Recorder, steps: int) -> Path:
-    path = run.media / f"episode-{steps:013d}.gif"
-    clip.save(path)
-    recorder.add_media("episode", path, steps)
-    return path

@@ -4,10 +4,50 @@ from itertools import product
 
 import gymnasium
 
+from research.kernels import kernel
 from research.pcgrl import problems, representations
 from research.pcgrl.inspection import level_stats
+from research.pcgrl.measures import (
+    count,
+    count_regions,
+    distance,
+    drop,
+    regions_and_longest_path,
+    store,
+    tile_set,
+)
+from research.pcgrl.problem import (
+    Goal,
+    Problem,
+    at_least,
+    at_most,
+    between,
+    exactly,
+    maximise,
+    minimise,
+    unrewarded,
+)
 
-__all__ = ["level_stats"]
+__all__ = [
+    "Goal",
+    "Problem",
+    "at_least",
+    "at_most",
+    "between",
+    "count",
+    "count_regions",
+    "distance",
+    "drop",
+    "exactly",
+    "kernel",
+    "level_stats",
+    "maximise",
+    "minimise",
+    "regions_and_longest_path",
+    "store",
+    "tile_set",
+    "unrewarded",
+]
 
 for _problem, _representation in product(problems.NAMES, representations.NAMES):
     gymnasium.register(

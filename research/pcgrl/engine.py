@@ -19,7 +19,7 @@ from research.contract import (
 )
 from research.errors import UserError
 from research.pcgrl.drawing import draw_level
-from research.pcgrl.rules import Rules
+from research.pcgrl.rules import FREE, Rules
 from research.pcgrl.scoring import Scorer
 from research.pcgrl.starts import draw_cursors, draw_maps
 
@@ -29,6 +29,8 @@ STAT_LIMIT = 2**30
 class Engine(Batch):
     slot_arrays = (
         "levels",
+        "pins",
+        "ends_on_success",
         "cursors",
         "stats",
         "start_stats",
@@ -56,6 +58,8 @@ class Engine(Batch):
         self.single_observation_space = _observation_space(rules)
 
         self.levels = np.zeros((n_envs, rules.height, rules.width), np.uint8)
+        self.pins = np.full(self.levels.shape, FREE, np.int8)
+        self.ends_on_success = np.ones(n_envs, bool)
         self.cursors = np.zeros((n_envs, 2), np.int32)
         self.stats = np.zeros((n_envs, len(rules.goals)), np.int32)
         self.start_stats = np.zeros_like(self.stats)
@@ -74,22 +78,32 @@ class Engine(Batch):
         self._action_counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
-        """Takes the options `map` and `cursor`, each with one row for each slot."""
+        """Takes the options `map`, `pins`, `cursor` and `ends_on_success`, each with a row for each slot.
+
+        With a mask `_map`, only its slots take their row of `map`.
+        """
         rules, options = self.rules, options or {}
         slots = reset_slots(options, self.num_envs)
         levels = rules.as_levels(options["map"], self.num_envs) if "map" in options else None
+        pins = rules.as_levels(options["pins"], self.num_envs, "pins") if "pins" in options else None
         cursors = self._as_cursors(options["cursor"]) if "cursor" in options else None
         if seed is not None:
             seeds = seed if isinstance(seed, Sequence) else slot_seeds(seed, self.num_envs)
             self.seeds[slots] = np.array(seeds, np.uint64)[slots]
             self.episodes[slots] = 0
 
-        if levels is None:
-            numbers = self.episodes if rules.random_start else np.zeros_like(self.episodes)
-            drawn_density = rules.problem.draws_density()
-            draw_maps(self.levels, slots, self.streams, self.seeds, numbers, self._thresholds, drawn_density)
-        else:
-            self.levels[slots] = levels[slots]
+        numbers = self.episodes if rules.random_start else np.zeros_like(self.episodes)
+        drawn_density = rules.problem.draws_density()
+        draw_maps(self.levels, slots, self.streams, self.seeds, numbers, self._thresholds, drawn_density)
+        if levels is not None:
+            given = slots[options["_map"][slots]] if "_map" in options else slots
+            self.levels[given] = levels[given]
+        self.pins[slots] = FREE if pins is None else pins[slots]
+        if pins is not None:
+            self._restore_pins()
+        self.ends_on_success[slots] = (
+            np.asarray(options["ends_on_success"])[slots] if "ends_on_success" in options else True
+        )
         draw_cursors(self.cursors, slots, self.streams, self.seeds, self.episodes, rules.width, rules.height)
         if cursors is not None:
             self.cursors[slots] = cursors[slots]
@@ -105,6 +119,8 @@ class Engine(Batch):
         self.rules.representation.apply(
             self._as_actions(actions), self.levels, self.cursors, self.streams, changed
         )
+        if self.pins.max() != FREE:
+            changed -= self._restore_pins()
         self.changes += changed
         self.iterations += 1
 
@@ -115,8 +131,10 @@ class Engine(Batch):
         observations, info = self._observe()
         success = self.rules.problem.success(info["metrics"], self._named_start_stats)
         info["metrics"] = {"success": success, **info["metrics"]}
-        terminated = success | (self.changes >= self.max_changes)
-        timed_out = self.iterations >= self.max_iterations
+        over, timed_out = self.rules.representation.endings(
+            changed, self.iterations, self.changes >= self.max_changes, self.iterations >= self.max_iterations
+        )
+        terminated = over | (success & self.ends_on_success)
         if self.rules.timeouts_terminate:
             terminated |= timed_out
         return observations, rewards, terminated, timed_out & ~terminated, info
@@ -130,6 +148,12 @@ class Engine(Batch):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._scorer.close()
+
+    def _restore_pins(self) -> Array:
+        """Puts the pinned tiles in place, and returns how many cells of each level that changed."""
+        overwritten = (self.pins != FREE) & (self.pins != self.levels)
+        self.levels[overwritten] = self.pins[overwritten]
+        return overwritten.sum(axis=(1, 2))
 
     def _observe(self) -> tuple[Observations, Info]:
         observations = {"map": self.levels.copy(), "stats": self.stats.copy()}

@@ -17,4 +17,5 @@ def level_stats(problem: str, tiles: Any) -> dict[str, int]:
     rules = make_rules(problem, "wide", width=len(rows[0]), height=len(rows))
     stats = np.zeros((1, len(rules.goals)), np.int32)
     Scorer(rules).measure(rules.as_levels([rows], 1), np.arange(1), stats, np.zeros(1, bool))
-    return dict(zip(rules.goals, stats[0].tolist(), strict=True))
+    values = dict(zip(rules.goals, stats[0].tolist(), strict=True))
+    return {name: values[name] for name in rules.reported}

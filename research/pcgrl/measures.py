@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import literal_unroll
 
 from research.contract import Array
 from research.kernels import kernel
@@ -50,3 +51,28 @@ def distance(level: Array, start: int, goal: int, passable: int, work: Array) ->
     if bitboard.fits(level):
         return bitboard.distance(level, start, goal, passable)
     return queue_search.distance(level, start, goal, passable, work)
+
+
+@kernel
+def drop(level: Array, tiles: int, floor: int) -> int:
+    """The gaps under all `tiles` down to a `floor` tile, summed. Without one, a gap is the height less 1."""
+    height, total = level.shape[0], 0
+    for x in range(level.shape[1]):
+        floor_y = -1
+        for y in range(height - 1, -1, -1):
+            if (tiles >> level[y, x]) & 1:
+                total += floor_y - y - 1 if floor_y >= 0 else height - 1
+            if (floor >> level[y, x]) & 1:
+                floor_y = y
+    return total
+
+
+@kernel
+def store(stats: Array, values: tuple[int, ...]) -> None:
+    """Writes a level's statistics. `values` are in the order of the goals."""
+    if len(values) != len(stats):
+        raise ValueError("measure must store one value for each goal.")
+    index = 0
+    for value in literal_unroll(values):  # Unrolled, the integers may differ in type.
+        stats[index] = value
+        index += 1  # noqa: SIM113

@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import ClassVar
+
+import numpy as np
 
 from research.contract import Array
 
@@ -16,6 +18,7 @@ class Goal:
     low: float
     high: float
     weight: float
+    is_range: bool = True
 
 
 def between(low: float, high: float, *, weight: float) -> Goal:
@@ -23,15 +26,27 @@ def between(low: float, high: float, *, weight: float) -> Goal:
 
 
 def exactly(value: float, *, weight: float) -> Goal:
-    return Goal(value, value, weight)
+    return Goal(value, value, weight, is_range=False)
 
 
 def at_least(low: float, *, weight: float) -> Goal:
     return Goal(low, inf, weight)
 
 
+def at_most(high: float, *, weight: float) -> Goal:
+    return Goal(-inf, high, weight)
+
+
 def maximise(*, weight: float) -> Goal:
-    return Goal(inf, inf, weight)
+    return exactly(inf, weight=weight)
+
+
+def minimise(*, weight: float) -> Goal:
+    return exactly(-inf, weight=weight)
+
+
+def unrewarded() -> Goal:
+    return Goal(-inf, inf, weight=0)
 
 
 @dataclass(frozen=True)
@@ -42,29 +57,71 @@ class Problem(ABC):
     tiles: ClassVar[dict[str, float]]
     # Width and height, unless the config gives others.
     size: ClassVar[tuple[int, int]]
+    # A kernel `measure(level, stats, work)`. It writes the statistics into `stats` in the order of `goals`,
+    # may use `work` as it likes, and returns whether the level is playable.
+    measure: ClassVar[Callable[..., bool]]
+
     # The tile that surrounds the map in crops and pictures.
     border: ClassVar[str] = "solid"
     # The side of the window that `crop` shows by default.
     crop_size: ClassVar[int] = 28
+    min_height: ClassVar[int] = 1
     # For `level_features`: the tiles that cannot be walked through, and those whose position matters.
     obstacles: ClassVar[tuple[str, ...]] = ("solid",)
     landmarks: ClassVar[tuple[str, ...]] = ()
-    # A kernel `measure(level, stats, work)`. It writes the statistics into `stats` in the order of `goals`,
-    # may use `work` as it likes, and returns whether the level is playable.
-    measure: ClassVar[Callable[..., bool]]
+    # Statistics that count toward the reward but are left out of reports.
+    unreported: ClassVar[tuple[str, ...]] = ()
+    # What the environment's options default to.
+    change_percentage: ClassVar[float] = 0.2
+    random_tile: ClassVar[bool] = True
+    warp: ClassVar[bool] = False
+    # The statistics over which control is evaluated, alone or in pairs, and the lowest targets above 1.
+    grids: ClassVar[tuple[tuple[str, ...], ...]] = ()
+    grid_starts: ClassVar[dict[str, int]] = {}
 
     @abstractmethod
     def goals(self) -> dict[str, Goal]:
         """Every statistic by name, with its goal."""
 
-    @abstractmethod
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
         """Which levels of a batch end their episode, given their present and starting statistics."""
+        met = [(goal.low <= stats[name]) & (stats[name] <= goal.high) for name, goal in self.goals().items()]
+        return np.logical_and.reduce(met)
+
+    def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
+        """The targets that each statistic can be given."""
+        return dict.fromkeys(self.goals(), (0, width * height))
+
+    def targets(self, width: int, height: int) -> dict[str, Goal]:
+        """The static targets of `conditional_reward`: the goals, with a bound in place of infinity."""
+        goals = self.goals()
+        for name, (lowest, highest) in self.bounds(width, height).items():
+            if goals[name].low in (inf, -inf) and not goals[name].is_range:
+                end = highest if goals[name].low == inf else lowest
+                goals[name] = replace(goals[name], low=end, high=end)
+        return goals
+
+    def solution(self, level: Array) -> list[tuple[int, int]]:
+        """The cells (x, y) on the way through a playable level."""
+        return []
 
     def draws_density(self) -> bool:
         """Whether each start map mixes the first two tiles in a ratio of its own."""
         return False
 
-    def workspace_size(self, width: int, height: int) -> int:
-        """How many 32-bit integers `measure` needs in `work`. Each thread gets them once."""
-        return 2 * width * height
+    def workspace(self, width: int, height: int) -> Array:
+        """The `work` of `measure`. Each thread gets one, once."""
+        return np.zeros(2 * width * height, np.int32)
+
+
+class ForkDefaults:
+    """What control-pcgrl changes in each of its problems."""
+
+    change_percentage: ClassVar[float] = 1.0
+    random_tile: ClassVar[bool] = False
+    warp: ClassVar[bool] = True
+
+
+def zigzag_length(width: int, height: int) -> int:
+    """control-pcgrl's bound on the length of a path."""
+    return (width + 1) // 2 * height + height // 2

@@ -8,7 +8,7 @@ BLOCKED = -2
 
 
 @kernel
-def _prepare(level: Array, passable: int, work: Array) -> tuple[Array, Array]:
+def prepare(level: Array, passable: int, work: Array) -> tuple[Array, Array]:
     """Splits the workspace into a distance for each cell, and a queue."""
     cells = level.ravel()
     distances, queue = work[: cells.size], work[cells.size : 2 * cells.size]
@@ -18,7 +18,7 @@ def _prepare(level: Array, passable: int, work: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _flood(start: int, width: int, distances: Array, queue: Array) -> int:
+def flood(start: int, width: int, distances: Array, queue: Array) -> int:
     """Fills in the distances from `start`, lists the cells reached in `queue`, and returns their number."""
     distances[start], queue[0] = 0, start
     head, tail = 0, 1
@@ -40,44 +40,73 @@ def _flood(start: int, width: int, distances: Array, queue: Array) -> int:
 
 @kernel
 def count_regions(level: Array, passable: int, work: Array) -> int:
-    distances, queue = _prepare(level, passable, work)
+    distances, queue = prepare(level, passable, work)
     regions = 0
     for cell in range(level.size):
         if distances[cell] == UNREACHED:
-            _flood(cell, level.shape[1], distances, queue)
+            flood(cell, level.shape[1], distances, queue)
             regions += 1
     return regions
 
 
 @kernel
-def regions_and_longest_path(level: Array, passable: int, work: Array) -> tuple[int, int]:
-    distances, queue = _prepare(level, passable, work)
-    regions, longest = 0, 0
+def _first_farthest(distances: Array, queue: Array, size: int) -> int:
+    farthest = queue[size - 1]
+    for cell in queue[:size]:
+        if distances[cell] == distances[farthest]:
+            farthest = min(farthest, cell)
+    return int(farthest)
+
+
+@kernel
+def survey(level: Array, passable: int, labels: Array, work: Array) -> tuple[int, int, int, int]:
+    """The number of regions, the longest path's length, and its end cells (-1 if there is no region).
+
+    Unless `labels` is empty, it gets each passable cell's region, numbered from 1.
+    """
+    distances, queue = prepare(level, passable, work)
+    regions, longest, start, end = 0, 0, -1, -1
     for first in range(level.size):
         if distances[first] != UNREACHED:
             continue
-        size = _flood(first, level.shape[1], distances, queue)
+        size = flood(first, level.shape[1], distances, queue)
         regions += 1
-        farthest = queue[size - 1]
-        depth = distances[farthest]
-        if 2 * depth <= longest:  # No two cells of the region are further apart than 2 * depth.
+        for cell in queue[: size if len(labels) else 0]:
+            labels[cell] = regions
+        one_end = _first_farthest(distances, queue, size)
+        # No two cells of a region are further apart than twice the depth of any search in it.
+        if 2 * distances[one_end] <= longest and start >= 0:
             continue
         for cell in queue[:size]:
-            if distances[cell] == depth:
-                farthest = min(farthest, cell)
             distances[cell] = UNREACHED
-        _flood(farthest, level.shape[1], distances, queue)
-        longest = max(longest, distances[queue[size - 1]])
-    return regions, longest
+        flood(one_end, level.shape[1], distances, queue)
+        other_end = _first_farthest(distances, queue, size)
+        if distances[other_end] > longest or start < 0:
+            longest, start, end = distances[other_end], one_end, other_end
+    return regions, longest, start, end
+
+
+@kernel
+def regions_and_longest_path(level: Array, passable: int, work: Array) -> tuple[int, int]:
+    return survey(level, passable, work[:0], work)[:2]
+
+
+@kernel
+def distances_from(level: Array, passable: int, start: int, work: Array) -> Array:
+    """The distance to each cell, negative where there is no way. The result lies in `work`."""
+    distances, queue = prepare(level, passable, work)
+    if start >= 0:
+        flood(start, level.shape[1], distances, queue)
+    return distances
 
 
 @kernel
 def distance(level: Array, start: int, goal: int, passable: int, work: Array) -> int:
-    distances, queue = _prepare(level, passable, work)
+    distances, queue = prepare(level, passable, work)
     cells = level.ravel()
     for origin in range(cells.size):
         if (start >> cells[origin]) & 1:
-            size = _flood(origin, level.shape[1], distances, queue)
+            size = flood(origin, level.shape[1], distances, queue)
             for cell in queue[:size]:
                 if (goal >> cells[cell]) & 1:
                     return distances[cell]

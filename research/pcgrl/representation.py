@@ -8,7 +8,9 @@ from gymnasium import Space
 
 from research.contract import Array
 from research.kernels import kernel
-from research.pcgrl.streams import below
+from research.streams import below
+
+MOVES = 4
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Representation(ABC):
     height: int
     random_tile: bool
     warp: bool
+    inverted_settling: bool
 
     has_cursor: ClassVar[bool] = True
 
@@ -29,6 +32,10 @@ class Representation(ABC):
     def apply(self, actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array) -> None:
         """Edits the levels, moves the cursors, and adds the number of cells that changed to `changed`."""
 
+    def endings(self, changed: Array, iterations: Array, spent: Array, late: Array) -> tuple[Array, Array]:
+        """Which episodes are over and which are out of time, given which used up changes and iterations."""
+        return spent, late
+
 
 @kernel
 def write(levels: Array, slot: int, x: int, y: int, tile: int) -> bool:
@@ -36,6 +43,17 @@ def write(levels: Array, slot: int, x: int, y: int, tile: int) -> bool:
     differs = levels[slot, y, x] != tile
     levels[slot, y, x] = tile
     return differs
+
+
+@kernel
+def paint(levels: Array, cursors: Array, slot: int, tile: int, radius: int) -> int:
+    """Fills the square around a cursor, cut off at the edges, and returns how many cells changed."""
+    _, height, width = levels.shape
+    changed = 0
+    for y in range(max(cursors[slot, 1] - radius, 0), min(cursors[slot, 1] + radius + 1, height)):
+        for x in range(max(cursors[slot, 0] - radius, 0), min(cursors[slot, 0] + radius + 1, width)):
+            changed += write(levels, slot, x, y, tile)
+    return changed
 
 
 @kernel

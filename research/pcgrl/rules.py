@@ -17,6 +17,9 @@ from research.pcgrl.representation import Representation
 from research.pcgrl.representations import find_representation
 
 MAX_SIDE = 256
+FREE = -1  # In a map of pins, a cell that the agent may change.
+NO_BUDGET = -1
+ENDLESS = 2**40
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Rules:
     width: int
     height: int
     goals: dict[str, Goal]
+    targets: dict[str, Goal]
     probabilities: tuple[float, ...]
     max_changes: int
     random_start: bool
@@ -42,24 +46,38 @@ class Rules:
         return tuple(self.problem.tiles)
 
     @property
+    def reported(self) -> list[str]:
+        return [name for name in self.goals if name not in self.problem.unreported]
+
+    @property
+    def bounds(self) -> dict[str, tuple[float, float]]:
+        return self.problem.bounds(self.width, self.height)
+
+    @property
     def border(self) -> int:
         return self.tiles.index(self.problem.border)
 
     def tile_set(self, names: Iterable[str]) -> int:
         return tile_set(*map(self.tiles.index, names))
 
-    def as_levels(self, tiles: Any, n_levels: int) -> Array:
+    def as_levels(self, tiles: Any, n_levels: int, option: str = "map") -> Array:
         """Checks maps that come from outside, since kernels trust what they are given."""
         levels = np.asarray(tiles)
         if levels.shape != (n_levels, self.height, self.width):
             raise UserError(
-                f"map: expected {n_levels} of {self.height} rows by {self.width} columns, "
+                f"{option}: expected {n_levels} of {self.height} rows by {self.width} columns, "
                 f"but the shape is {levels.shape}."
             )
-        if not np.isin(levels, range(len(self.tiles))).all():
+        lowest = FREE if option == "pins" else 0
+        if (
+            levels.dtype.kind not in "biuf"
+            or not (
+                (levels >= lowest) & (levels < len(self.tiles)) & (levels == levels.astype(np.int8))
+            ).all()
+        ):
             legend = ", ".join(f"{tile} {name}" for tile, name in enumerate(self.tiles))
-            raise UserError(f"map: every cell must hold a tile id ({legend}).")
-        return np.ascontiguousarray(levels, dtype=np.uint8)
+            raise UserError(f"{option}: every cell must hold a tile id ({legend}).")
+        return np.ascontiguousarray(levels, dtype=np.int8 if option == "pins" else np.uint8)
 
 
 def make_rules(
@@ -68,9 +86,10 @@ def make_rules(
     *,
     width: int | None = None,
     height: int | None = None,
-    change_percentage: float = 0.2,
-    random_tile: bool = True,
-    warp: bool = False,
+    change_percentage: float | None = None,
+    random_tile: bool | None = None,
+    warp: bool | None = None,
+    inverted_settling: bool = False,
     random_start: bool = True,
     timeouts_terminate: bool = False,
     parameters: Mapping[str, Any] | None = None,
@@ -84,21 +103,33 @@ def make_rules(
     for key, side in (("width", width), ("height", height)):
         if not 1 <= side <= MAX_SIDE:
             raise UserError(f"env.{key}={side} is out of range. Maps go from 1x1 to {MAX_SIDE}x{MAX_SIDE}.")
+    if height < game.min_height:
+        raise UserError(
+            f"env.height={height} is too low for {problem}. It needs {game.min_height} rows or more."
+        )
+    share = game.change_percentage if change_percentage is None else change_percentage
     return Rules(
         problem=game,
-        representation=find_representation(representation)(len(game.tiles), width, height, random_tile, warp),
+        representation=find_representation(representation)(
+            len(game.tiles),
+            width,
+            height,
+            game.random_tile if random_tile is None else random_tile,
+            game.warp if warp is None else warp,
+            inverted_settling,
+        ),
         width=width,
         height=height,
-        goals=_weighted_goals(game, weights or {}),
+        goals=_weighted(game.goals(), weights or {}),
+        targets=_weighted(game.targets(width, height), weights or {}),
         probabilities=_start_probabilities(game, probabilities or {}),
-        max_changes=max(1, int(min(max(change_percentage, 0.0), 1.0) * width * height)),
+        max_changes=ENDLESS if share == NO_BUDGET else max(1, int(min(share, 1.0) * width * height)),
         random_start=random_start,
         timeouts_terminate=timeouts_terminate,
     )
 
 
-def _weighted_goals(problem: Problem, weights: Mapping[str, float]) -> dict[str, Goal]:
-    goals = problem.goals()
+def _weighted(goals: dict[str, Goal], weights: Mapping[str, float]) -> dict[str, Goal]:
     for name, weight in weights.items():
         name = choose("env.weights", name, goals)
         goals[name] = replace(goals[name], weight=weight)

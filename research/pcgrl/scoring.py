@@ -1,6 +1,7 @@
 """Statistics and rewards for a batch of levels."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from research.contract import Array
 from research.kernels import kernel, specialise
+from research.pcgrl.problem import Goal
 from research.pcgrl.rules import Rules
 
 # Stands in for an open end of a goal. It is beyond every statistic, and differences to it are exact.
@@ -39,28 +41,33 @@ def _add_rewards(before: Array, after: Array, slots: Array, goals: Array, reward
             rewards[slot] += weight * _progress(before[slot, stat], after[slot, stat], low, high)
 
 
+def goal_table(goals: Mapping[str, Goal]) -> Array:
+    """A row of low, high and weight for each statistic."""
+    return np.clip([(goal.low, goal.high, goal.weight) for goal in goals.values()], -FAR, FAR)
+
+
+_this_thread = threading.local()
+
+
 class Scorer:
     def __init__(self, rules: Rules, threads: int = 1) -> None:
         self._measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
-        self._goals = np.clip([(g.low, g.high, g.weight) for g in rules.goals.values()], -FAR, FAR)
-        size = rules.problem.workspace_size(rules.width, rules.height)
-        self._workspaces = [np.zeros(size, np.int32) for _ in range(threads)]
-        self._pool = ThreadPoolExecutor(threads)
+        self._goals = goal_table(rules.goals)
+        self._problem, self._size = rules.problem, (rules.width, rules.height)
+        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
         self._seconds_per_level = 0.0
 
     def measure(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
         """Rewrites the rows `slots` of `stats` and `playable`, on several threads if that pays."""
-        sharing = len(slots) * self._seconds_per_level > WORTH_SHARING_SECONDS
-        own, *others = self._workspaces[: len(slots) if sharing else 1]
-        shares = 1 + len(others)
-        jobs = [
-            self._pool.submit(self._measure_slots, levels, slots[share::shares].copy(), stats, playable, work)
-            for share, work in enumerate(others, start=1)
-        ]
-        own_slots, started = slots[::shares].copy(), perf_counter()
-        self._measure_slots(levels, own_slots, stats, playable, own)
-        if len(own_slots):
-            self._seconds_per_level = (perf_counter() - started) / len(own_slots)
+        if not len(slots):
+            return
+        worth_sharing = len(slots) * self._seconds_per_level > WORTH_SHARING_SECONDS
+        shares = min(self._threads, len(slots)) if worth_sharing else 1
+        own, *others = (slots[share::shares].copy() for share in range(shares))
+        jobs = [self._pool.submit(self._measure_share, levels, share, stats, playable) for share in others]
+        started = perf_counter()
+        self._measure_share(levels, own, stats, playable)
+        self._seconds_per_level = (perf_counter() - started) / len(own)
         for job in jobs:
             job.result()
 
@@ -71,3 +78,9 @@ class Scorer:
 
     def close(self) -> None:
         self._pool.shutdown()
+
+    def _measure_share(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
+        # A thread keeps one workspace for all engines with the same problem and size.
+        if getattr(_this_thread, "purpose", None) != (purpose := (self._problem, self._size)):
+            _this_thread.work, _this_thread.purpose = self._problem.workspace(*self._size), purpose
+        self._measure_slots(levels, slots, stats, playable, _this_thread.work)

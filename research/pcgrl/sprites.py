@@ -1,40 +1,12 @@
-"""The tiles' artwork, as shapes on a square of 100 units."""
+"""The tiles' artwork."""
 
 from collections.abc import Callable
 
-from PIL import Image, ImageDraw
+from PIL import Image
 
-SCALE = 4  # Shapes are drawn large and scaled down, which smooths their edges.
-FLOOR, FLOOR_LINE = "#f4efe3", "#e2dac6"
-INK, WHITE = "#23263a", "#ffffff"
+from research.pcgrl.pen import FLOOR, INK, WHITE, Pen
 
-
-class Pen:
-    def __init__(self) -> None:
-        self.image = Image.new("RGB", (100 * SCALE, 100 * SCALE), FLOOR_LINE)
-        self._draw = ImageDraw.Draw(self.image)
-        self.box(FLOOR, 2, 2, 98, 98)
-
-    def box(self, colour: str, *corners: float, radius: float = 0) -> None:
-        self._draw.rounded_rectangle([c * SCALE for c in corners], radius * SCALE, fill=colour)
-
-    def oval(self, colour: str, x: float, y: float, half_width: float, half_height: float = 0) -> None:
-        half_height = half_height or half_width
-        corners = (x - half_width, y - half_height, x + half_width, y + half_height)
-        self._draw.ellipse([c * SCALE for c in corners], fill=colour)
-
-    def shape(self, colour: str, *points: float) -> None:
-        self._draw.polygon([p * SCALE for p in points], fill=colour)
-
-    def line(self, colour: str, width: int, *points: float) -> None:
-        self._draw.line([p * SCALE for p in points], fill=colour, width=width * SCALE, joint="curve")
-        self.oval(colour, points[0], points[1], width / 2)
-        self.oval(colour, points[-2], points[-1], width / 2)
-
-    def eyes(self, y: float, apart: float, size: float) -> None:
-        for x in (50 - apart, 50 + apart):
-            self.oval(WHITE, x, y, size)
-            self.oval(INK, x, y + size / 4, size / 2)
+GOLDEN_ANGLE = 137.5
 
 
 def _mirrored(*points: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -118,12 +90,117 @@ def spider(pen: Pen) -> None:
     pen.eyes(66, 6, 5)
 
 
-SPRITES: dict[str, Callable[[Pen], None]] = {
-    sprite.__name__: sprite for sprite in (empty, solid, player, key, door, bat, scorpion, spider)
+def crate(pen: Pen) -> None:
+    pen.box("#7a4a1d", 12, 12, 88, 88, radius=6)
+    pen.box("#d59a52", 21, 21, 79, 79)
+    for brace in _mirrored(21, 21, 79, 79):
+        pen.line("#7a4a1d", 8, *brace)
+
+
+def target(pen: Pen) -> None:
+    for colour, radius in (("#14977a", 32), (FLOOR, 22), ("#14977a", 12)):
+        pen.oval(colour, 50, 50, radius)
+
+
+def potion(pen: Pen) -> None:
+    pen.box("#8a5a00", 41, 10, 59, 24, radius=3)
+    pen.box("#7fa9c4", 39, 22, 61, 44, radius=3)
+    pen.oval("#7fa9c4", 50, 63, 29)
+    pen.oval("#e23a6e", 50, 63, 23)
+    pen.oval(WHITE, 41, 54, 5)
+
+
+def treasure(pen: Pen) -> None:
+    pen.box("#6d3f14", 12, 24, 88, 82, radius=14)
+    pen.box("#a8682a", 18, 30, 82, 77, radius=9)
+    for band in ((12, 47, 88, 55), (26, 24, 34, 82), (66, 24, 74, 82), (42, 43, 58, 65)):
+        pen.box("#f7b818", *band)
+    pen.oval(INK, 50, 55, 4)
+
+
+def goblin(pen: Pen) -> None:
+    for ear in _mirrored(30, 44, 5, 30, 28, 66):
+        pen.shape("#4f9a2c", *ear)
+    pen.oval("#68b93c", 50, 55, 27)
+    pen.eyes(49, 11, 8)
+    pen.line(INK, 4, 40, 68, 50, 71, 60, 68)
+
+
+def ogre(pen: Pen) -> None:
+    for horn in _mirrored(20, 32, 14, 6, 38, 20):
+        pen.shape("#b8a888", *horn)
+    pen.box("#a83a32", 14, 18, 86, 90, radius=24)
+    pen.eyes(44, 15, 9)
+    pen.line(INK, 6, 32, 73, 68, 73)
+    for tusk in _mirrored(31, 76, 35, 57, 42, 76):
+        pen.shape(WHITE, *tusk)
+
+
+def diamond(pen: Pen) -> None:
+    pen.shape("#1aa5c9", 12, 42, 30, 20, 70, 20, 88, 42, 50, 86)
+    pen.shape("#7fdcf2", 34, 42, 50, 20, 66, 42, 50, 86)
+    pen.line(WHITE, 2, 15, 42, 85, 42)
+
+
+def spike(pen: Pen) -> None:
+    for left in (5, 35, 65):
+        pen.shape("#c62839", left, 97, left + 15, 38, left + 30, 97)
+        pen.shape("#8e1626", left + 15, 97, left + 15, 38, left + 30, 97)
+
+
+def enemy(pen: Pen) -> None:
+    for foot in (32, 68):
+        pen.oval(INK, foot, 87, 13, 8)
+    for quill in (*_mirrored(18, 54, 16, 24, 40, 36), (38, 36, 50, 10, 62, 36)):
+        pen.shape("#5e2f94", *quill)
+    pen.oval("#8d54c9", 50, 58, 35, 28)
+    pen.eyes(56, 13, 10)
+
+
+def brick(pen: Pen) -> None:
+    pen.box("#7d3418", 0, 0, 100, 100)
+    for row in range(3):
+        for left in range(-25 * (row % 2), 100, 50):
+            pen.box("#c9602f", left + 3, 33 * row + 3, left + 47, 33 * row + 31, radius=2)
+
+
+def question(pen: Pen) -> None:
+    pen.box("#1d6f8c", 2, 2, 98, 98, radius=10)
+    pen.box("#35a7cc", 9, 9, 91, 91, radius=6)
+    pen.line(WHITE, 10, 34, 36, 41, 24, 59, 24, 66, 37, 50, 51, 50, 58)
+    pen.oval(WHITE, 50, 76, 7)
+
+
+def coin(pen: Pen) -> None:
+    pen.oval("#8a5a00", 50, 50, 28, 34)
+    pen.oval("#f7b818", 50, 50, 23, 29)
+    pen.line("#fff0b8", 6, 50, 36, 50, 64)
+
+
+def tube(pen: Pen) -> None:
+    for colour, left, right in (("#14573a", 0, 100), ("#27a168", 8, 92), ("#7ad6a4", 20, 32)):
+        pen.box(colour, left, 0, right, 100)
+
+
+SPRITES: dict[str, Callable[[Pen], None]] = {"exit": door} | {
+    sprite.__name__: sprite
+    for game in (
+        (empty, solid, player, key, door, bat, scorpion, spider),
+        (crate, target),
+        (potion, treasure, goblin, ogre),
+        (diamond, spike),
+        (enemy, brick, question, coin, tube),
+    )
+    for sprite in game
 }
 
 
-def draw_tile(name: str, pixels: int) -> Image.Image:
+def draw_tile(name: str, tile: int, pixels: int) -> Image.Image:
+    """A tile without artwork gets a badge with the start of its name, in a colour that follows its id."""
     pen = Pen()
-    SPRITES[name](pen)
+    if name in SPRITES:
+        SPRITES[name](pen)
+    else:
+        pen.box(f"hsl({int(tile * GOLDEN_ANGLE) % 360}, 55%, 42%)", 8, 8, 92, 92, radius=18)
+        pen.letters(name[:2].title())
     return pen.image.resize((pixels, pixels), Image.Resampling.BOX)

@@ -2,7 +2,7 @@
 
 from research.contract import Array
 from research.kernels import kernel
-from research.pcgrl.streams import below, restart, uniform
+from research.streams import below, restart, uniform
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +57,10 @@ class RunDirectory:
     def exists(self) -> bool:
         return self._config.is_file()
 
+    def media_path(self, name: str, steps: int, suffix: str) -> Path:
+        self.media.mkdir(exist_ok=True)
+        return self.media / f"{'-'.join(re.findall(r'[A-Za-z0-9]+', name))}-{steps:013d}{suffix}"
+
     def read_config(self) -> dict[str, Any]:
         if (stored := self.read_summary().get("format", FORMAT)) != FORMAT:
             raise UserError(f"{self.path} has format {stored}, from a newer Game RL Lab. Upgrade to open it.")
@@ -95,7 +100,6 @@ class RunDirectory:
         with self._locked():
             write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
             self.checkpoints.folder.mkdir(exist_ok=True)
-            self.media.mkdir(exist_ok=True)
             self._reserve.write_bytes(bytes(RESERVE_BYTES))
             self.update_summary(format=FORMAT, status="running", error=None, scores=None, **_provenance())
             yield

@@ -45,8 +45,10 @@ class Recorder(KVWriter):
             file.write(json.dumps({"step": step, **without_nans(row)}) + "\n")
         self._to_mirrors(lambda mirror: mirror.write_row(row, step))
 
-    def add_media(self, name: str, path: Path, step: int) -> None:
+    def add_media(self, name: str, suffix: str, step: int, save: Callable[[Path], object]) -> Path:
+        save(path := self._run.media_path(name, step, suffix))
         self._to_mirrors(lambda mirror: mirror.write_media(name, path, step))
+        return path
 
     def sync(self) -> int:
         """Forces the rows onto the disk, and returns their size in bytes."""

@@ -43,17 +43,24 @@ class Encoder(Wrapper, ABC):
         return np.zeros_like(self._fresh_rows())
 
 
-def level_parts(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.Space]]:
-    """The rules and the parts of the observation, for a wrapper that reads PCGRL's dict."""
+def pcgrl_rules(env: VectorEnv, wrapper: str) -> Rules:
     if "pcgrl" not in env.metadata:
         raise UserError(f"wrappers.{wrapper} needs a tile map, which only env=pcgrl has. Remove {wrapper}.")
+    return env.metadata["pcgrl"]
+
+
+def level_parts(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.Space]]:
+    """The rules and the parts of the observation, for a wrapper that reads PCGRL's dict."""
+    rules = pcgrl_rules(env, wrapper)
     space = env.single_observation_space
     if not isinstance(space, spaces.Dict):
         raise UserError(
             f"wrappers.{wrapper} needs the tile map, but a wrapper before it has already encoded that. "
             f"Move {wrapper} earlier in wrappers=[...], or remove it."
         )
-    return env.metadata["pcgrl"], dict(space.spaces)
+    if "controls" in space.spaces and wrapper != "crop":
+        raise UserError(f"wrappers.{wrapper} would hide the targets. Move conditional_reward after it.")
+    return rules, dict(space.spaces)
 
 
 def level_parts_with_cursor(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.Space]]:

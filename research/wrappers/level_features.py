@@ -14,6 +14,7 @@ from pydantic import Field
 from research.contract import Array, Observations
 from research.kernels import kernel
 from research.options import Count, option
+from research.wrappers import path_features
 from research.wrappers.encoder import Encoder, level_parts_with_cursor
 
 PER_STAT = 4
@@ -24,6 +25,7 @@ LIMIT = 8.0
 @dataclass(frozen=True)
 class Options:
     window: Annotated[Count, Field(le=63)] = option("Side of the passability window around the cursor")
+    paths: bool = option("Add how the cursor's neighbours lie to the regions, the walls and the longest path")
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return LevelFeatures(env, self)
@@ -105,9 +107,15 @@ class LevelFeatures(Encoder):
         self._landmarks = np.array([rules.tiles.index(name) for name in rules.problem.landmarks], np.int64)
         size = options.window**2 + n_tiles + 2
         size += PER_STAT * len(self._ranges) + PER_LANDMARK * len(self._landmarks)
+        self._paths = None
+        if options.paths:
+            self._paths = path_features.PathFeatures(env.num_envs, rules.width * rules.height, passable)
+            size += path_features.SIZE
         super().__init__(env, spaces.Box(-LIMIT, LIMIT, (size,), np.float32))
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
         levels, cursors, stats = observations["map"], observations["cursor"], observations["stats"]
         _describe(levels, cursors, stats, self._layout, self._ranges, self._landmarks, slots, out)
+        if self._paths is not None:
+            self._paths.describe(levels, cursors, slots, out)
         return out

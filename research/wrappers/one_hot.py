@@ -9,12 +9,15 @@ from gymnasium.vector import VectorEnv
 from research.contract import Array, Observations
 from research.kernels import kernel
 from research.options import option
+from research.pcgrl.representations.cellular import Cellular
 from research.wrappers.encoder import Encoder, level_parts
 
 
 @dataclass(frozen=True)
 class Options:
-    split_binary: bool = option("Give a two-tile map two channels; the published one has one, the tile id")
+    split_binary: bool = option(
+        "Give a two-tile map two channels instead of its tile id; cellular always does"
+    )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return OneHot(env, self)
@@ -43,7 +46,8 @@ class OneHot(Encoder):
         rules, parts = level_parts(env, "one_hot")
         self._key = "window" if "window" in parts else "map"
         n_tiles = len(rules.tiles)
-        self._channels = 1 if n_tiles == 2 and not options.split_binary else n_tiles
+        split = options.split_binary or isinstance(rules.representation, Cellular)
+        self._channels = 1 if n_tiles == 2 and not split else n_tiles
         self._codes = np.eye(n_tiles, dtype=np.uint8)
         super().__init__(env, spaces.Box(0, 1, (*(parts[self._key].shape or ()), self._channels), np.uint8))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from research.config.schemas.run import Device, Episodes
-from research.options import AnyCase, Seed, Text, option
+from research.options import AnyCase, Count, OneOrMore, Real, Seed, Text, option
 
 
 @dataclass(frozen=True)
@@ -16,16 +16,32 @@ class Play:
     deterministic: bool | None = option(
         "Take the most likely action; null follows the run's eval.deterministic"
     )
+    targets: dict[str, Real] = option("Targets for a controllable run, as in +targets.path-length=60")
 
 
 @dataclass(frozen=True)
 class Evaluate(Play):
     episodes: Episodes = option("How many episodes are scored")
     baseline: bool = option("Also score random actions, from the same start states")
+    grid: bool = option("Without targets, also score control on a grid of them, where the run has one")
     out: Text | None = option("A new JSON file for the scores")
 
 
 @dataclass(frozen=True)
 class Generate(Play):
-    count: Episodes = option("How many episodes are played, each giving one level")
+    count: Episodes = option("How many levels are written")
     out: Text | None = option("The folder to write into; null makes a new one under the run's levels/")
+    start: Text | None = option("A level file to start every episode from; it sets the map's size")
+    pins: Text | None = option("A level file of tiles that may not change, with ? in the other cells")
+    pin_tiles: Annotated[list[str], OneOrMore] = option(
+        "Tiles of the start level that may not change, by name"
+    )
+    keep: Annotated[Literal["all", "playable", "successful"], AnyCase] = option(
+        "Which levels count: all, playable, or successful (and playable)"
+    )
+    distinct: bool = option("Count no level twice")
+    attempts: Count | None = option("The most episodes that are played; null allows 20 for each level")
+    formats: Annotated[list[Annotated[Literal["text", "csv", "tiled"], AnyCase]], OneOrMore] = option(
+        "Also write a file for each level, in any of text, csv and tiled"
+    )
+    solutions: bool = option("Draw the way through each playable level")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from research.errors import UserError
-from research.options import AnyCase, Count, option
+from research.options import AnyCase, Count, NonNegative, option
 
 Width = Annotated[Count, Field(le=16384)]
 Layers = Annotated[list[Width], Field(max_length=64)]
@@ -37,5 +37,14 @@ class FullyConv:
     relu_logits: bool = option("Pass the logits through a ReLU, as the published network does")
 
 
-Policy: TypeAlias = Mlp | Cnn | FullyConv
-SCHEMAS = {"mlp": Mlp, "cnn": Cnn, "fully_conv": FullyConv}
+@dataclass(frozen=True)
+class Nca:
+    filters: Layers = option("Filters in each padded 3x3 convolution by which a cell sees its surroundings")
+    features: Width = option("Units in the layer that each cell then applies alone")
+    inertia: NonNegative = option(
+        "Added to the logit of a cell's present tile, so that few cells change at first"
+    )
+
+
+Policy: TypeAlias = Mlp | Cnn | FullyConv | Nca
+SCHEMAS = {"mlp": Mlp, "cnn": Cnn, "fully_conv": FullyConv, "nca": Nca}

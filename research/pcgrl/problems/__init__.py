@@ -3,12 +3,41 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
-from research.errors import choose
+from numba.extending import is_jitted
+
+from research.errors import UserError, choose, import_named
 from research.pcgrl.problem import Problem
 
 NAMES = tuple(module.name for module in iter_modules(__path__))
+MAX_TILES = 63  # A set of tiles is one signed 64-bit integer.
 
 
 def find_problem(name: str) -> type[Problem]:
-    name = choose("env.problem", name, NAMES)
-    return getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))
+    """`name` is a built-in's, or `MODULE.CLASS`."""
+    if "." not in name:
+        name = choose("env.problem", name, NAMES)
+        return getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))
+    problem = import_named("env.problem", name)
+    if fault := _fault(problem):
+        raise UserError(f"env.problem={name} {fault}.")
+    return problem
+
+
+def _fault(problem: object) -> str | None:
+    if not (isinstance(problem, type) and issubclass(problem, Problem)):
+        return "must be a subclass of research.pcgrl.Problem"
+    missing = [name for name in ("tiles", "size", "measure") if not hasattr(problem, name)]
+    if missing := [*missing, *problem.__abstractmethods__]:
+        return f"must define {' and '.join(missing)}"
+    if not is_jitted(problem.measure):
+        return "has a measure that is not compiled. Decorate it with @research.pcgrl.kernel"
+    if not isinstance(problem.tiles, dict) or not 2 <= len(problem.tiles) <= MAX_TILES:
+        return f"must have tiles that map 2 to {MAX_TILES} names to their start probabilities"
+    for attribute, names in (
+        ("border", [problem.border]),
+        ("obstacles", problem.obstacles),
+        ("landmarks", problem.landmarks),
+    ):
+        if unknown := [name for name in names if name not in problem.tiles]:
+            return f"has no tile {unknown[0]!r}. Set its {attribute} from: {', '.join(problem.tiles)}"
+    return None

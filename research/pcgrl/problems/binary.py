@@ -7,8 +7,9 @@ from typing import ClassVar
 from research.contract import Array
 from research.kernels import kernel
 from research.options import Whole
-from research.pcgrl.measures import regions_and_longest_path, tile_set
-from research.pcgrl.problem import Goal, Problem, exactly, maximise
+from research.pcgrl.measures import regions_and_longest_path, store, tile_set
+from research.pcgrl.paths import longest_path
+from research.pcgrl.problem import Goal, Problem, exactly, maximise, zigzag_length
 
 EMPTY = tile_set(0)
 
@@ -16,24 +17,37 @@ EMPTY = tile_set(0)
 @kernel
 def measure(level: Array, stats: Array, work: Array) -> bool:
     regions, path_length = regions_and_longest_path(level, EMPTY, work)
-    stats[0], stats[1] = regions, path_length
+    store(stats, (regions, path_length))
     return regions == 1 and path_length > 0
 
 
 @dataclass(frozen=True)
-class Binary(Problem):
-    target_path: Whole = 20
+class Maze(Problem):
+    """What binary and binary_ctrl share."""
+
     random_probs: bool = True
 
     tiles: ClassVar = {"empty": 0.5, "solid": 0.5}
-    size = (14, 14)
     measure = staticmethod(measure)
+
+    def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
+        return {"regions": (0, width * ((height + 1) // 2)), "path-length": (0, zigzag_length(width, height))}
+
+    def solution(self, level: Array) -> list[tuple[int, int]]:
+        return longest_path(level, EMPTY)
+
+    def draws_density(self) -> bool:
+        return self.random_probs
+
+
+@dataclass(frozen=True)
+class Binary(Maze):
+    target_path: Whole = 20
+
+    size = (14, 14)
 
     def goals(self) -> dict[str, Goal]:
         return {"regions": exactly(1, weight=5), "path-length": maximise(weight=1)}
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
         return (stats["regions"] == 1) & (stats["path-length"] - start["path-length"] >= self.target_path)
-
-    def draws_density(self) -> bool:
-        return self.random_probs

@@ -9,8 +9,9 @@ from pydantic import Field
 from research.contract import Array
 from research.kernels import kernel
 from research.options import Whole
-from research.pcgrl.measures import count, count_regions, distance, tile_set
-from research.pcgrl.problem import Goal, Problem, at_least, between, exactly, maximise
+from research.pcgrl.measures import count, count_regions, distance, store, tile_set
+from research.pcgrl.paths import shortest_path
+from research.pcgrl.problem import Goal, Problem, at_least, between, exactly, maximise, zigzag_length
 
 EMPTY, SOLID, PLAYER, KEY, DOOR = (tile_set(tile) for tile in range(5))
 ENEMIES = tile_set(5, 6, 7)
@@ -32,16 +33,13 @@ def measure(level: Array, stats: Array, work: Array) -> bool:
             # As in the reference, a door that cannot be reached adds its -1.
             path_length = distance(level, PLAYER, KEY, OPEN, work) + key_to_door
             playable = key_to_door > 0
-    for index, value in enumerate((players, keys, doors, enemies, regions, nearest_enemy, path_length)):
-        stats[index] = value
+    store(stats, (players, keys, doors, enemies, regions, nearest_enemy, path_length))
     return playable
 
 
 @dataclass(frozen=True)
-class Zelda(Problem):
-    max_enemies: Annotated[Whole, Field(ge=2)] = 5
-    target_enemy_dist: Whole = 4
-    target_path: Whole = 16
+class Room(Problem):
+    """What zelda and zelda_ctrl share."""
 
     tiles: ClassVar = {
         "empty": 0.58,
@@ -53,10 +51,29 @@ class Zelda(Problem):
         "scorpion": 0.02,
         "spider": 0.02,
     }
-    size = (11, 7)
-    crop_size = 22
     obstacles = ("solid", "door")
     landmarks = ("player", "key", "door")
+
+    def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
+        return dict.fromkeys(("player", "key", "door", "enemies"), (0, width * height - 2)) | {
+            "regions": (0, width * height / 2),
+            "nearest-enemy": (0, (width + 3) // 2 * height),
+            "path-length": (0, 2 * zigzag_length(width, height) - 1),
+        }
+
+    def solution(self, level: Array) -> list[tuple[int, int]]:
+        player, key, door = (int((level == tile).argmax()) for tile in (2, 3, 4))
+        return shortest_path(level, OPEN, player, key) + shortest_path(level, OPEN | DOOR, key, door)[1:]
+
+
+@dataclass(frozen=True)
+class Zelda(Room):
+    max_enemies: Annotated[Whole, Field(ge=2)] = 5
+    target_enemy_dist: Whole = 4
+    target_path: Whole = 16
+
+    size = (11, 7)
+    crop_size = 22
     measure = staticmethod(measure)
 
     def goals(self) -> dict[str, Goal]:

@@ -4,9 +4,7 @@ from gymnasium.spaces import Discrete
 
 from research.contract import Array
 from research.kernels import kernel
-from research.pcgrl.representation import Representation, walk, write
-
-MOVES = 4
+from research.pcgrl.representation import MOVES, Representation, walk, write
 
 
 @kernel

@@ -1,0 +1,4 @@
+name: nca
+filters: [32]
+features: 32
+inertia: 4.0

@@ -1,0 +1,9 @@
+# @package wrappers.alp_gmm
+name: alp_gmm
+box: {}
+whole_numbers: false
+refit_every: 250
+refit_steps: 500_000
+fit_size: 250
+history: 10_000
+uniform_share: 0.2

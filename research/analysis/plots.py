@@ -1,0 +1,71 @@
+"""Heat maps of control, and pictures of a curriculum."""
+
+from collections.abc import Sequence
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from research.analysis.control import Grid, is_share
+from research.contract import Array
+from research.wrappers.teacher import Mixture, Teacher
+
+PANELS_IN_A_ROW = 3
+BLUE, ORANGE = "#1f6fd0", "#e0661d"
+
+
+def save_heat_maps(grid: Grid, path: Path) -> None:
+    flat = len(grid.axes) == 1
+    columns = 1 if flat else PANELS_IN_A_ROW
+    rows = ceil(len(grid.measures) / columns)
+    figure = Figure((8, 1.15 * rows + 0.6) if flat else (4.6 * columns, 4.3 * rows), layout="constrained")
+    for number, (measure, values) in enumerate(grid.measures.items(), start=1):
+        _heat_map(figure.add_subplot(rows, columns, number), grid, measure, values.mean(axis=-1))
+    figure.savefig(path, dpi=110)
+
+
+def _heat_map(panel: Axes, grid: Grid, measure: str, means: Array) -> None:
+    cells = np.atleast_2d(means.T)
+    if is_share(measure):
+        cells = np.clip(100 * cells, -100, 100)
+        colours, low, high = ("Purples", 0, 100) if measure == "diversity" else ("RdBu", -100, 100)
+    else:
+        colours, low, high = "Oranges", 0, max(cells.max(), 1)
+    panel.imshow(cells, cmap=colours, vmin=low, vmax=high, origin="lower", aspect="auto")
+    for (y, x), value in np.ndenumerate(cells):
+        ink = "white" if abs(value) > 0.6 * high else "black"
+        panel.text(x, y, str(round(value)), ha="center", va="center", color=ink, fontsize=8)
+    panel.set_title(measure + " (%)" * is_share(measure), fontsize=10, parse_math=False)
+    panel.set_yticks([])
+    for axis, (name, targets) in zip((panel.xaxis, panel.yaxis), grid.axes.items(), strict=False):
+        axis.set_ticks(range(len(targets)), [f"{target:.0f}" for target in targets], fontsize=8)
+        axis.set_label_text(f"{name} target", fontsize=9, parse_math=False)
+
+
+def save_curriculum(teacher: Teacher, names: Sequence[str], path: Path) -> None:
+    """For each side of the box: the tasks over time, and the latest mixture."""
+    figure = Figure((11, 3.6 * len(names)), layout="constrained")
+    for side, (name, (history, latest)) in enumerate(
+        zip(names, figure.subplots(len(names), 2, squeeze=False), strict=True)
+    ):
+        history.scatter(teacher.log[:, 0], teacher.log[:, 1 + side], s=4, alpha=0.4, color=BLUE, linewidths=0)
+        history.set(title="Sampled tasks", xlabel="episode")
+        history.set_ylabel(name, parse_math=False)
+        latest.set(ylabel="absolute learning progress", title="No mixture has been fitted yet")
+        latest.set_xlabel(name, parse_math=False)
+        if teacher.mixture is not None:
+            latest.set_title("The latest mixture, at two deviations")
+            _draw_mixture(latest, teacher.mixture, [side, -1])
+    figure.savefig(path, dpi=110)
+
+
+def _draw_mixture(panel: Axes, mixture: Mixture, shown: list[int]) -> None:
+    panel.scatter(*mixture.points[:, shown].T, s=8, alpha=0.6, color=BLUE, linewidths=0)
+    angles = np.linspace(0, 2 * np.pi, 60)
+    circle = 2 * np.stack([np.cos(angles), np.sin(angles)])
+    for mean, covariance in zip(mixture.means, mixture.covariances, strict=True):
+        outline = mean[shown, None] + np.linalg.cholesky(covariance[np.ix_(shown, shown)]) @ circle
+        panel.fill(*outline, color=ORANGE, alpha=0.15)
+        panel.plot(*mean[shown], "+", color=ORANGE)

@@ -1,0 +1,150 @@
+"""The reference's staged search, for any game with four actions.
+
+A node is a row of integers: the columns below, and then whatever else the game's state needs. The columns
+from `X` on are its key. A game supplies `play(level, notes, node, action)`, which turns a copy of a node into
+its child, sets `HEURISTIC` and `OUTCOME`, and returns False if the action gives no child.
+
+The workspace holds, in order: the game's `notes` (two integers for each cell, shared with the measures), a
+header, a table of the keys seen, a heap and the nodes. Nothing is allocated during a search.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from research.contract import Array
+from research.kernels import kernel, specialise
+from research.pcgrl.solvers import heap
+
+# A game counts what it likes in the three columns from TALLY on.
+PARENT, ACTION, DEPTH, HEURISTIC, OUTCOME, TALLY = range(6)
+X, Y, GAME = 8, 9, 10
+PLAYING, DEAD, WON = range(3)
+N_ACTIONS = 4
+# A stage is breadth-first, or A* with this weight on the depth, in halves.
+BFS, A_STAR_1, A_STAR_HALF, A_STAR_0 = -1, 2, 1, 0
+# The header: the pops allowed to a stage, what the last search found, and the pops made by each stage.
+BUDGET, NODE_WIDTH, RESULT, STAGES_RUN, POPS = range(5)
+HEADER_SIZE = POPS + 4
+
+play: Callable[..., bool]  # Bound to each game's kernel by `specialise`.
+
+
+class Trace(NamedTuple):
+    """What the last search in a workspace did."""
+
+    pops: list[int]
+    actions: list[int]
+    positions: list[tuple[int, int]]
+
+
+def make_workspace(n_cells: int, budget: int, widest_node: int) -> Array:
+    n_nodes = N_ACTIONS * budget + 1
+    work = np.zeros(2 * n_cells + HEADER_SIZE + 4 * budget + (2 + widest_node) * n_nodes, np.int32)
+    work[2 * n_cells + BUDGET] = budget
+    return work
+
+
+@kernel
+def _carve(level: Array, work: Array) -> tuple[Array, Array, Array, Array]:
+    header = work[2 * level.size : 2 * level.size + HEADER_SIZE]
+    n_nodes, width = N_ACTIONS * header[BUDGET] + 1, np.int64(header[NODE_WIDTH])
+    table_start = 2 * level.size + HEADER_SIZE
+    heap_start = table_start + 4 * header[BUDGET]
+    nodes_start = heap_start + 2 * n_nodes
+    frontier = work[heap_start:nodes_start].reshape((n_nodes, 2))
+    nodes = work[nodes_start : nodes_start + n_nodes * width].reshape((n_nodes, width))
+    return header, work[table_start:heap_start], frontier, nodes
+
+
+@kernel
+def start_nodes(level: Array, work: Array, width: int) -> Array:
+    """Room for nodes of `width` columns. The first is the root: all zeros, for the game to fill in."""
+    work[2 * level.size + NODE_WIDTH] = width
+    nodes = _carve(level, work)[3]
+    nodes[0] = 0
+    return nodes
+
+
+@kernel
+def _is_new(table: Array, nodes: Array, node: int) -> bool:
+    """Marks a node's key as seen, and tells whether that is the first time."""
+    code = np.uint32(0)
+    for column in range(X, nodes.shape[1]):
+        code = np.uint32((code ^ (code >> 15) ^ nodes[node, column]) * 0x9E3779B1)
+    place = (np.int64(code) * len(table)) >> 32
+    while table[place]:
+        other, same = table[place] - 1, True
+        for column in range(X, nodes.shape[1]):
+            same &= nodes[other, column] == nodes[node, column]
+        if same:
+            return False
+        place = place + 1 if place + 1 < len(table) else 0
+    table[place] = node + 1
+    return True
+
+
+def _search(level: Array, work: Array, stages: Array) -> Array:
+    """Returns the winning node or, without a win, the best of the last stage."""
+    header, table, frontier, nodes = _carve(level, work)
+    best = 0
+    for number, stage in enumerate(stages):
+        table[:] = 0
+        frontier[0] = 0
+        best, n_nodes, pops = 0, 1, 0
+        while pops < min(n_nodes, header[BUDGET]):
+            node = pops if stage == BFS else heap.pop(frontier, n_nodes - pops)
+            pops += 1
+            if nodes[node, OUTCOME] == WON:
+                best = node
+                break
+            if nodes[node, OUTCOME] == DEAD or not _is_new(table, nodes, node):
+                continue
+            if (nodes[node, HEURISTIC], nodes[node, DEPTH]) < (nodes[best, HEURISTIC], nodes[best, DEPTH]):
+                best = node
+            for action in range(N_ACTIONS):
+                child = nodes[n_nodes]
+                for column in range(len(child)):
+                    child[column] = nodes[node, column]
+                child[PARENT], child[ACTION], child[DEPTH] = node, action, child[DEPTH] + 1
+                if play(level, work, child, action):  # noqa: F821
+                    if stage != BFS:
+                        heap.push(
+                            frontier, n_nodes - pops, 2 * child[HEURISTIC] + stage * child[DEPTH], n_nodes
+                        )
+                    n_nodes += 1
+        header[RESULT], header[STAGES_RUN], header[POPS + number] = best, number + 1, pops
+        if nodes[best, OUTCOME] == WON:
+            break
+    return nodes[best]
+
+
+def searcher(game: Callable[..., bool]) -> Any:
+    """The kernel `search(level, work, stages)` for a game's `play`."""
+    return specialise(_search, "play", game)
+
+
+@kernel
+def distance_to_win(node: Array) -> int:
+    return 0 if node[OUTCOME] == WON else node[HEURISTIC]
+
+
+@kernel
+def solution_length(node: Array) -> int:
+    return node[DEPTH] if node[OUTCOME] == WON else 0
+
+
+def read_trace(level: Array, work: Array) -> Trace:
+    header, _, _, nodes = _carve(level, work)
+    if not header[STAGES_RUN]:
+        return Trace([], [], [])
+    line = [nodes[header[RESULT]]]
+    while line[-1][DEPTH]:
+        line.append(nodes[line[-1][PARENT]])
+    line.reverse()
+    return Trace(
+        pops=header[POPS : POPS + header[STAGES_RUN]].tolist(),
+        actions=[int(node[ACTION]) for node in line[1:]],
+        positions=[(int(node[X]), int(node[Y])) for node in line],
+    )

@@ -1,0 +1,95 @@
+"""A target for each statistic in each slot, and how far levels are from them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from research.contract import Array, State
+from research.errors import UserError, choose
+from research.kernels import kernel
+from research.pcgrl.rules import Rules
+from research.pcgrl.scoring import FAR, goal_table
+
+
+@kernel
+def _loss(stats: Array, low: Array, high: Array, weights: Array) -> Array:
+    loss = np.zeros(len(stats))
+    for slot in range(len(stats)):
+        for stat in range(len(weights)):
+            value = stats[slot, stat]
+            loss[slot] += weights[stat] * max(low[slot, stat] - value, 0.0, value - high[slot, stat])
+    return loss
+
+
+@kernel
+def _reached(
+    stats: Array, low: Array, high: Array, is_range: Array, aimed: Array, outside_ranges: bool
+) -> Array:
+    reached = np.ones(len(stats), np.bool_)
+    for slot in range(len(stats)):
+        for stat in range(len(aimed)):
+            value = stats[slot, stat]
+            if not is_range[slot, stat]:
+                reached[slot] &= value == np.trunc(low[slot, stat])
+            elif aimed[stat]:
+                reached[slot] &= (low[slot, stat] <= value <= high[slot, stat]) != outside_ranges
+    return reached
+
+
+def checked_target(rules: Rules, where: str, name: str, target: Any) -> str:
+    """The statistic that `name` means, once `target`, a number or a range, is known to be in its bounds."""
+    name = choose(where, name, rules.goals)
+    (lowest, highest), ends = rules.bounds[name], np.atleast_1d(target)
+    if not lowest <= ends[0] <= ends[-1] <= highest:
+        shown = list(target) if len(ends) > 1 else f"{target:g}"
+        raise UserError(
+            f"{where}.{name}={shown} is out of bounds. Targets go from {lowest:g} up to {highest:g}."
+        )
+    return name
+
+
+class Targets:
+    """The arrays have a row for each slot and a column for each statistic."""
+
+    def __init__(self, rules: Rules, n_slots: int, static: Mapping[str, Any], where: str) -> None:
+        self.names, self.bounds = list(rules.goals), rules.bounds
+        low, high, self.weights = goal_table(rules.targets).T.copy()
+        is_range = np.array([goal.is_range for goal in rules.targets.values()])
+        for name, target in static.items():
+            stat, ends = self.names.index(checked_target(rules, where, name, target)), np.atleast_1d(target)
+            low[stat], high[stat], is_range[stat] = ends[0], ends[-1], len(ends) > 1
+        self._aimed = (low > -FAR) | (high < FAR)
+        self.low, self.high, self.is_range = (np.tile(row, (n_slots, 1)) for row in (low, high, is_range))
+
+    def replace(self, name: str, slots: Array, values: Array | float) -> None:
+        stat = self.names.index(name)
+        self.low[slots, stat] = self.high[slots, stat] = values
+        self.is_range[slots, stat] = False
+
+    def stats_of(self, metrics: Mapping[str, Array]) -> Array:
+        return np.stack([metrics[name] for name in self.names], axis=1, dtype=float)
+
+    def loss(self, stats: Array, counted: Array | bool = True) -> Array:
+        """The weighted distance to the targets, over the statistics that are `counted`."""
+        return _loss(stats, self.low, self.high, self.weights * counted)
+
+    def reached(self, stats: Array, outside_ranges: bool = False) -> Array:
+        """A fractional target is reached at its whole part, whatever its weight."""
+        return _reached(stats, self.low, self.high, self.is_range, self._aimed, outside_ranges)
+
+    def error(self, stats: Array, name: str) -> Array:
+        stat = self.names.index(name)
+        return np.abs(stats[:, stat] - np.clip(stats[:, stat], self.low[:, stat], self.high[:, stat]))
+
+    def centre(self, name: str) -> Array:
+        """control-pcgrl's ranges exclude their upper end, which puts their centre half a step higher."""
+        stat, (lowest, highest) = self.names.index(name), self.bounds[name]
+        low, high = np.maximum(self.low[:, stat], lowest), np.minimum(self.high[:, stat], highest)
+        return np.where(self.is_range[:, stat], (low + high + 1) / 2, self.low[:, stat])
+
+    def get_state(self) -> State:
+        return {"low": self.low.copy(), "high": self.high.copy(), "is_range": self.is_range.copy()}
+
+    def set_state(self, state: State) -> None:
+        self.low[:], self.high[:], self.is_range[:] = state["low"], state["high"], state["is_range"]

@@ -1,0 +1,85 @@
+"""Lets one ALP-GMM teacher choose the tasks of all slots. An episode's score is its return for each step."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+from pydantic import Field
+
+from research.contract import Array, Info, ResetResult, State, StepResult, Wrapper, reset_slots
+from research.options import Count, Fraction, Whole, option
+from research.wrappers import uniform_targets
+from research.wrappers.task_box import TaskBox, TaskOptions
+from research.wrappers.teacher import MAX_COMPONENTS, Teacher
+
+
+@dataclass(frozen=True)
+class Options(TaskOptions):
+    refit_every: Count = option("The fewest episodes between two fits")
+    refit_steps: Whole = option(
+        "The fewest steps between two fits, which bounds their cost; the reference's is 0"
+    )
+    fit_size: Annotated[Count, Field(ge=MAX_COMPONENTS, le=5000)] = option(
+        "How many of the latest episodes a fit sees"
+    )
+    history: Count | None = option(
+        "Episodes kept to measure progress against; null keeps all, as the reference does"
+    )
+    uniform_share: Fraction = option("The share of tasks that are drawn uniformly")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return AlpGmm(env, self)
+
+    def for_evaluation(self) -> uniform_targets.Options:
+        return uniform_targets.Options(self.box, self.whole_numbers, redraw_chance=0.0)
+
+
+class AlpGmm(Wrapper):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        self.box = TaskBox(env, options, "alp_gmm")
+        self.teacher = Teacher(
+            self.box.low, self.box.high, options.fit_size, options.history, options.uniform_share
+        )
+        self._options = options
+        self._tasks = np.zeros((self.num_envs, len(self.box.names)))
+        self._returns = np.zeros(self.num_envs)
+        self._lengths = np.zeros(self.num_envs, np.int64)
+        self._steps_since_fit = 0
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots, options = reset_slots(options, self.num_envs), options or {}
+        if seed is not None:
+            self.teacher.seed(seed)
+        self._tasks[slots] = self.box.settled(self.teacher.draw(len(slots)))
+        for column, name in enumerate(self.box.names):
+            if name in options:  # What the caller asks for comes first.
+                self._tasks[slots, column] = np.asarray(options[name])[slots]
+        self._returns[slots] = self._lengths[slots] = 0
+        return self.env.reset(seed=seed, options={**self.box.as_options(self._tasks), **options})
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self._returns += info.get("raw_reward", rewards)
+        self._lengths += 1
+        self._steps_since_fit += self.num_envs
+        if len(slots := (terminated | truncated).nonzero()[0]):
+            self.teacher.report(self._tasks[slots], self._returns[slots] / self._lengths[slots])
+            enough_episodes = self.teacher.reports_since_fit >= self._options.refit_every
+            if enough_episodes and self._steps_since_fit >= self._options.refit_steps:
+                self.teacher.fit()
+                self._steps_since_fit = 0
+        return observations, rewards, terminated, truncated, info
+
+    def get_state(self) -> State:
+        return {
+            "teacher": self.teacher.get_state(),
+            "episodes": (self._tasks.copy(), self._returns.copy(), self._lengths.copy()),
+            "steps_since_fit": self._steps_since_fit,
+        }
+
+    def set_state(self, state: State) -> None:
+        self.teacher.set_state(state["teacher"])
+        self._tasks[:], self._returns[:], self._lengths[:] = state["episodes"]
+        self._steps_since_fit = state["steps_since_fit"]

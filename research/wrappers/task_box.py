@@ -1,0 +1,61 @@
+"""The box from which a teacher draws tasks. A task reaches the environment as reset options."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from research.contract import Array, Info
+from research.errors import UserError, choose
+from research.options import Real, option
+
+
+@dataclass(frozen=True)
+class TaskOptions:
+    box: dict[str, tuple[Real, Real]] = option(
+        "[low, high] by reset option or statistic; controls that it leaves out span their bounds"
+    )
+    whole_numbers: bool = option("Round tasks, so that integer statistics can meet them")
+
+
+class TaskBox:
+    def __init__(self, env: VectorEnv, options: TaskOptions, wrapper: str) -> None:
+        where, metadata = f"wrappers.{wrapper}", env.metadata
+        sides: dict[str, tuple[float, float]] = dict(metadata.get("task_box", {}))
+        if "pcgrl" in metadata and not (sides or (options.box and "task_limits" in metadata)):
+            raise UserError(
+                f"{where} has no controls to draw targets for. Put conditional_reward before it, "
+                f"and choose wrappers.conditional_reward.controls from: {', '.join(metadata['pcgrl'].goals)}."
+            )
+        for name, side in options.box.items():
+            sides[_checked(f"{where}.box", name, side, metadata.get("task_limits"))] = side
+        if not sides:
+            raise UserError(f"{where} has no controls. Name reset options, as in {where}.box.NAME=[0,1].")
+        self.names = list(sides)
+        self.low, self.high = np.array(list(sides.values()), float).T
+        self._whole_numbers = options.whole_numbers
+
+    def settled(self, tasks: Array) -> Array:
+        """Drawn points as the environment gets them."""
+        if not self._whole_numbers:
+            return tasks
+        return np.clip(np.rint(tasks), np.ceil(self.low), np.floor(self.high))
+
+    def as_options(self, tasks: Array) -> Info:
+        columns = tasks.T.astype(int if self._whole_numbers else float)
+        return dict(zip(self.names, columns, strict=True))
+
+
+def _checked(
+    where: str, name: str, side: tuple[float, float], limits: Mapping[str, tuple[float, float]] | None
+) -> str:
+    lowest, highest = -np.inf, np.inf
+    if limits is not None:
+        name = choose(where, name, limits)
+        lowest, highest = limits[name]
+    if not lowest <= side[0] <= side[1] <= highest:
+        raise UserError(
+            f"{where}.{name}={list(side)} is out of bounds. It must rise, from {lowest:g} up to {highest:g}."
+        )
+    return name
