@@ -90,8 +90,17 @@ def is_gone(process):
     return True
 
 
+def config(*overrides):
+    return parse_config(OmegaConf.to_container(load_config(*overrides, config_dir=USER_CONF)))
+
+
 def stack(*overrides):
-    return training_stack(parse_config(OmegaConf.to_container(load_config(*overrides, config_dir=USER_CONF))))
+    return training_stack(config(*overrides))
+
+
+def generated(run, out, *arguments):
+    command("generate", f"run={run.path}", f"out={out}", *arguments)
+    return [json.loads(line) for line in Path(out, "levels.jsonl").read_text().splitlines()]
 
 
 def rows(run):

@@ -11,7 +11,17 @@ env:
 
 wrappers:
   max_step:
-    steps: 2000
+    steps: 1500
   conditional_reward:
     controls: [path-length]
     show: gap
+  uniform_targets:
+    # Within its steps and changes, the generator gets no nearer to the published bound of 136.
+    box:
+      path-length: [4, 90]
+    whole_numbers: true
+
+algo:
+  gamma: 0.9
+  # Shortening an open map's path takes rare edits at its corners, which a confident policy never tries.
+  ent_coef: {start: 0.08, end: 0.005}

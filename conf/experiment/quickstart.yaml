@@ -5,5 +5,5 @@ defaults:
   - _self_
 
 train:
-  steps: 12_000_000
+  steps: 6_000_000
   minutes: 2

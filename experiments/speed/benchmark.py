@@ -1,25 +1,37 @@
-"""Measures stepping, training, memory and start-up. README.md beside this file has the command."""
+"""Measures speed, memory and start-up. docs/performance.md has the command and the results."""
 
 import argparse
+import gzip
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter, sleep
 
 import numpy as np
 import psutil
+import torch
+from omegaconf import OmegaConf
 
 from research import load_config, make_vec_envs
+from research.config.parse import parse_config
+from research.contract import wrappers_of
+from research.learning.algorithms import build_model
+from research.learning.bootstrap import BatchedBootstrap
+from research.pcgrl import level_stats
+from research.wrappers.alp_gmm import AlpGmm
 
 ROUNDS = 7
 ROUND_SECONDS = 3
 N_ENVS = 1024
+TEACHER_STEPS = 4_000_000
 DEADLINE_SECONDS = 1800
 TRAIN = [sys.executable, "-m", "research.train"]
 CROP_SIZES = {"binary": 28, "zelda": 22}
@@ -51,17 +63,13 @@ def our_speed(problem: str) -> float:
     return steps / elapsed
 
 
-def peer_speed(problem: str, arguments: argparse.Namespace) -> float:
+def ask_peer(arguments: argparse.Namespace, *question: object, given: str = "") -> float:
     script = Path(__file__).with_name("time_gym_pcgrl.py")
-    command = [
-        arguments.python,
-        script,
-        arguments.gym_pcgrl,
-        problem,
-        str(CROP_SIZES[problem]),
-        str(ROUND_SECONDS),
-    ]
-    return float(subprocess.run(command, capture_output=True, check=True, timeout=DEADLINE_SECONDS).stdout)
+    command = [arguments.python, script, arguments.gym_pcgrl, *map(str, question)]
+    peer = subprocess.run(
+        command, input=given, capture_output=True, text=True, check=True, timeout=DEADLINE_SECONDS
+    )
+    return float(peer.stdout)
 
 
 def spread(values: list[float], style: str = ",.0f") -> str:
@@ -76,11 +84,56 @@ def stepping(arguments: argparse.Namespace) -> None:
             for _ in range(ROUNDS):
                 ours.append(our_speed(problem))
                 if arguments.gym_pcgrl:
-                    theirs.append(peer_speed(problem, arguments))
+                    theirs.append(
+                        ask_peer(arguments, "stepping", problem, CROP_SIZES[problem], ROUND_SECONDS)
+                    )
         print(f"{problem} narrow: {spread(ours)} steps/s")
         if theirs:
             ratio = median(ours) / median(theirs)
             print(f"  gym-pcgrl: {spread(theirs)} steps/s; ratio of the medians {ratio:.0f}")
+
+
+def solvers(arguments: argparse.Namespace) -> None:
+    for problem in ("sokoban", "mdungeon", "ddave", "smb"):
+        with gzip.open(Path(arguments.reference_data, "pcgrl", f"stats_{problem}.jsonl.gz"), "rt") as lines:
+            levels = [record["map"] for record in map(json.loads, lines) if record["playable"]]
+        with one_core():
+            level_stats(problem, levels[0])
+            rounds = timeit.repeat(partial(measure_all, problem, levels), number=1, repeat=ROUNDS)
+            print(f"{problem}, {len(levels)} playable levels: {spread([1000 * s for s in rounds], '.1f')} ms")
+            if arguments.gym_pcgrl:
+                theirs = ask_peer(arguments, "statistics", problem, given=json.dumps(levels))
+                print(f"  gym-pcgrl: {1000 * theirs:,.0f} ms; ratio {theirs / median(rounds):.0f}")
+
+
+def measure_all(problem: str, levels: list) -> None:
+    for level in levels:
+        level_stats(problem, level)
+
+
+def teacher(arguments: argparse.Namespace) -> None:
+    """Trains on episodes of 20 steps, and times the teacher's wrapper less what lies inside it."""
+    cfg = load_config("+experiment=binary_control_alp_gmm", "wrappers.max_step.steps=20")
+    config = parse_config(OmegaConf.to_container(cfg))  # type: ignore[arg-type]
+    envs, seconds = make_vec_envs(cfg), [0.0, 0.0]
+    taught = next(wrapper for wrapper in wrappers_of(envs.stack) if isinstance(wrapper, AlpGmm))
+
+    def timed(method: Callable, depth: int, *args: object, **kwargs: object) -> object:
+        started = perf_counter()
+        result = method(*args, **kwargs)
+        seconds[depth] += perf_counter() - started
+        return result
+
+    for depth, layer in enumerate((taught, taught.env)):
+        for name in ("step", "reset"):
+            setattr(layer, name, partial(timed, getattr(layer, name), depth))
+    torch.distributions.Distribution.set_default_validate_args(False)
+    model, started = build_model(config, envs), perf_counter()
+    model.learn(TEACHER_STEPS, BatchedBootstrap())
+    elapsed = perf_counter() - started
+    share = (seconds[0] - seconds[1]) / elapsed
+    episodes = TEACHER_STEPS / 20 / elapsed
+    print(f"teacher: {share:.1%} of {elapsed:.0f} s of training, at {episodes:,.0f} episodes/s or more")
 
 
 def train_watched(*overrides: str) -> tuple[dict, float]:
@@ -141,11 +194,14 @@ def start_up(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (stepping, training, start_up)}
+    parts = {part.__name__: part for part in (stepping, solvers, teacher, training, start_up)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, help="run one part")
     parser.add_argument("--gym-pcgrl", metavar="DIR", help="a checkout of gym-pcgrl to time side by side")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that can run that checkout")
+    parser.add_argument(
+        "--reference-data", default=os.environ.get("REFERENCE_DATA", "../shared"), metavar="DIR"
+    )
     arguments = parser.parse_args()
     for name, part in parts.items():
         if arguments.only in (None, name):

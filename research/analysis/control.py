@@ -72,9 +72,7 @@ def grid_axes(rules: Rules, names: tuple[str, ...]) -> dict[str, Array]:
     for name in names:
         lowest, highest = rules.bounds[name]
         lowest = min(max(lowest, rules.problem.grid_starts.get(name, 1)), highest)
-        axes[name] = np.arange(
-            lowest, highest + 1 / len(names), max(1, (highest - lowest) / (BINS - 1)), float
-        )
+        axes[name] = np.arange(lowest, highest + 1 / len(names), max(1.0, (highest - lowest) / (BINS - 1)))
     return axes
 
 
@@ -98,7 +96,7 @@ def score_grid(
     before, after = targets.stats_of(episodes.start_scores), targets.stats_of(episodes.scores)
     evaluated = np.isin(targets.names, names)
     measures = {}
-    for measure, counted in zip(PROGRESSES, (True, evaluated, ~evaluated), strict=True):
+    for measure, counted in zip(PROGRESSES, (evaluated | ~evaluated, evaluated, ~evaluated), strict=True):
         start_loss = targets.loss(before, counted)
         measures[measure] = (start_loss - targets.loss(after, counted)) / np.maximum(
             start_loss, SMALLEST_LOSS
@@ -132,7 +130,7 @@ def grid_table(grid: Grid) -> Table:
 
 def _rows(grid: Grid) -> Iterator[tuple[str, list[float]]]:
     if len(grid.axes) == 1:
-        for cell, target in enumerate(*grid.axes.values()):
+        for cell, target in enumerate(grid.axes[grid.name]):
             yield f"{target:.3g}", [values[cell].mean() for values in grid.measures.values()]
     for part in ("mean", "deviation"):
         yield part, [summary[part] for summary in grid.summary().values()]

@@ -62,7 +62,8 @@ def save_curriculum(teacher: Teacher, names: Sequence[str], path: Path) -> None:
 
 
 def _draw_mixture(panel: Axes, mixture: Mixture, shown: list[int]) -> None:
-    panel.scatter(*mixture.points[:, shown].T, s=8, alpha=0.6, color=BLUE, linewidths=0)
+    tasks, progress = mixture.points[:, shown].T
+    panel.scatter(tasks, progress, s=8, alpha=0.6, color=BLUE, linewidths=0)
     angles = np.linspace(0, 2 * np.pi, 60)
     circle = 2 * np.stack([np.cos(angles), np.sin(angles)])
     for mean, covariance in zip(mixture.means, mixture.covariances, strict=True):

@@ -11,7 +11,7 @@ from scipy import stats
 from research.analysis.episodes import play_episodes, random_actor
 from research.analysis.scores import estimate
 from research.pcgrl import level_stats
-from tests.harness import TINY_ZELDA, USER_CONF, command, refusal, stack, train
+from tests.harness import TINY_ZELDA, USER_CONF, command, generated, refusal, stack, train
 
 
 @given(st.lists(st.booleans(), min_size=1))
@@ -55,11 +55,6 @@ def test_evaluate_takes_another_environment(zelda_run):
         zelda_run, "scores", "episodes=1e1", "env.change_percentage=0.05", "env.width=20", "vec=dummy"
     )
     assert result["random"]["changes"]["mean"] == 7
-
-
-def generated(run, out, *arguments):
-    command("generate", f"run={run.path}", f"out={out}", *arguments)
-    return [json.loads(line) for line in Path(out, "levels.jsonl").read_text().splitlines()]
 
 
 def test_generate_writes_every_episode_with_true_statistics(zelda_run):

@@ -35,6 +35,16 @@ def trajectory(*overrides):
         ("+experiment=zelda_narrow_paper",),
         ("+experiment=binary_wide_paper", "env.width=6", "env.height=5"),
         ("env.representation=turtle", "wrappers=[crop,max_step]", "wrappers.max_step.steps=17"),
+        (
+            "env.problem=sokoban_ctrl",
+            "wrappers=[crop,one_hot,conditional_reward,alp_gmm,elite_bootstrap]",
+            "wrappers.conditional_reward.controls=[crate]",
+            "wrappers.alp_gmm.refit_every=30",
+            "wrappers.alp_gmm.refit_steps=0",
+            "wrappers.elite_bootstrap.ordinary=4",
+            "wrappers.elite_bootstrap.elite=2",
+        ),
+        ("+experiment=zelda_control", "wrappers.max_step.steps=17"),
     ],
 )
 def test_one_seed_gives_the_same_trajectories_under_every_vec(overrides):

@@ -8,6 +8,7 @@ from research.config.folders import Folders
 from research.config.parse import parse_config
 from research.learning.algorithms import build_model
 from research.learning.bootstrap import BatchedBootstrap
+from research.pcgrl import problems, representations
 from tests.harness import TINY_ZELDA, USER_CONF, rows, train
 
 USER = f"--config-dir={USER_CONF}"
@@ -54,6 +55,25 @@ def test_every_experiment_trains(tmp_path, experiment):
     small = ("vec.n_envs=2", "train.steps=8", "eval.final_episodes=2", "eval.max_steps=10")
     rollout = () if experiment == "pendulum" else ("algo.n_steps=4",)
     assert 1 <= final(train(tmp_path / "run", f"+experiment={experiment}", *small, *rollout), "length") <= 10
+
+
+@pytest.mark.parametrize("representation", representations.NAMES)
+@pytest.mark.parametrize("problem", problems.NAMES)
+def test_every_pair_of_problem_and_representation_trains(problem, representation):
+    pair = (f"env.problem={problem}", f"env.representation={representation}", "env.width=6", "env.height=5")
+    wrappers = "[one_hot]" if representation in ("wide", "cellular") else "[crop,one_hot]"
+    ppo = model(
+        *pair,
+        f"wrappers={wrappers}",
+        "vec.n_envs=4",
+        "algo.n_steps=8",
+        "algo.batch_size=32",
+        "algo.n_epochs=1",
+    )
+    before = ppo.policy.parameters_to_vector()
+    after = ppo.learn(32).policy.parameters_to_vector()
+    assert np.isfinite(after).all()
+    assert not np.array_equal(before, after)
 
 
 @pytest.mark.parametrize("shape", ["[20,24,3]", "[3,20,24]"])

@@ -31,6 +31,20 @@ ZELDA = (
     "vec.n_envs=4",
 )
 PPO = ("algo.n_steps=8", "algo.batch_size=16", "algo.n_epochs=2", "algo.ent_coef={start:0.1,end:0}")
+CONTROL = (*ZELDA, "wrappers.conditional_reward.controls=[path-length,enemies]", "wrappers.max_step.steps=3")
+TAUGHT = (
+    *CONTROL,
+    "wrappers=[level_features,max_step,conditional_reward,alp_gmm,elite_bootstrap,interrupt]",
+    "wrappers.alp_gmm.refit_every=30",
+    "wrappers.alp_gmm.refit_steps=0",
+    "wrappers.elite_bootstrap.ordinary=6",
+    "wrappers.elite_bootstrap.elite=2",
+)
+UNIFORM = (
+    *CONTROL,
+    "wrappers=[level_features,max_step,conditional_reward,uniform_targets,interrupt]",
+    "wrappers.uniform_targets.redraw_chance=0.1",
+)
 OFF_POLICY = ("algo.learning_starts=40", "algo.buffer_size=120", "algo.batch_size=8")
 
 
@@ -40,6 +54,8 @@ OFF_POLICY = ("algo.learning_starts=40", "algo.buffer_size=120", "algo.batch_siz
         (37, (*ZELDA, *PPO)),
         (37, (*ZELDA, *PPO, "vec=dummy")),
         (37, (*ZELDA, *PPO, "algo=recurrent_ppo", "algo.lstm_size=8")),
+        (37, (*TAUGHT, *PPO)),
+        (37, (*UNIFORM, *PPO)),
         (37, (*ZELDA, "algo=a2c")),
         (5, (*ZELDA, *OFF_POLICY, "algo=dqn", "algo.target_update_interval=28")),
         (37, (*ZELDA, *OFF_POLICY, "algo=dqn", "wrappers=[crop,max_step,interrupt]", "wrappers.crop.size=3")),

@@ -22,6 +22,38 @@ def test_every_pair_passes_gymnasiums_checker(problem, representation):
     check_env(gymnasium.make(f"research.pcgrl:{problem}-{representation}-v0").unwrapped)
 
 
+def test_the_forks_problems_have_the_forks_defaults():
+    rules = make_rules("binary_ctrl", "turtle")
+    assert (rules.width, rules.max_changes, rules.representation.warp) == (16, 256, True)
+    assert not rules.representation.random_tile
+    assert make_rules("binary_ctrl", "turtle", change_percentage=-1).max_changes > 10**9
+
+
+def test_a_cellular_episode_ends_when_its_map_settles_or_is_cut_off():
+    env = engine(2, "binary_ctrl", "cellular", width=2, height=1)
+    env.reset(options={"map": np.zeros((2, 1, 2))})
+    ends = [np.stack(env.step(np.array([[step % 2, 0], [1, 0]]))[2:4], axis=1) for step in range(1, 52)]
+    assert ends[1].tolist() == [[False, False], [True, False]]
+    assert [end[0].tolist() for end in ends] == [[False, False]] * 50 + [[False, True]]
+
+
+def test_editing_a_pinned_cell_changes_and_costs_nothing():
+    env = engine(1, "binary", "narrowcast", width=3, height=1, change_percentage=1.0)
+    env.reset(options={"map": [[[0, 0, 0]]], "pins": [[[0, -1, -1]]], "cursor": [(1, 0)]})
+    observations, _, _, _, info = env.step(np.array([[2, 1]]))
+    assert (observations["map"].tolist(), info["metrics"]["changes"][0]) == ([[[0, 1, 1]]], 2)
+
+
+def test_solver_memory_is_allocated_once_for_a_thread(monkeypatch):
+    problem, calls = problems.find_problem("sokoban"), []
+    make = problem.workspace
+    monkeypatch.setattr(problem, "workspace", lambda *arguments: calls.append(1) or make(*arguments))
+    for env in (engine(16, "sokoban", parameters={"solver_power": 77}) for _ in range(2)):
+        env.reset()
+        env.step(np.full(16, 1))
+    assert len(calls) == 1
+
+
 def test_a_single_environment_starts_from_a_given_map_and_cursor():
     env = gymnasium.make(
         "research.pcgrl:zelda-narrow-v0", width=4, height=1, change_percentage=1.0, random_tile=False

@@ -73,7 +73,7 @@ def _is_new(table: Array, nodes: Array, node: int) -> bool:
     code = np.uint32(0)
     for column in range(X, nodes.shape[1]):
         code = np.uint32((code ^ (code >> 15) ^ nodes[node, column]) * 0x9E3779B1)
-    place = (np.int64(code) * len(table)) >> 32
+    place: Any = (np.int64(code) * len(table)) >> 32
     while table[place]:
         other, same = table[place] - 1, True
         for column in range(X, nodes.shape[1]):
