@@ -8,6 +8,9 @@ defaults:
 env:
   problem: binary_ctrl
   change_percentage: 1.0
+  # At the published weight of 1, half of the mazes are left with a sealed pocket.
+  weights:
+    regions: 3
 
 wrappers:
   max_step:

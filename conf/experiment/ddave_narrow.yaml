@@ -3,9 +3,17 @@
 defaults:
   - zelda_narrow
   - _self_
+  - override /wrappers: [level_features, max_step, normalize, render_monitor]
 
 env:
   problem: ddave
+
+wrappers:
+  max_step:
+    steps: 1000
+
+algo:
+  ent_coef: {start: 0.08, end: 0.005}
 
 eval:
   every: 2_000_000

@@ -1,28 +1,27 @@
 # @package _global_
-# Side-scroller levels, one cell at a time, from a crop and a small network.
+# Side-scroller levels, one cell at a time, from level features and a small network.
 defaults:
   - zelda_narrow
   - _self_
-  - override /wrappers: [crop, one_hot, max_step, conditional_reward, normalize, render_monitor]
+  - override /wrappers: [level_features, max_step, conditional_reward, normalize, render_monitor]
 
 env:
   problem: smb
-  random_tile: false
 
 # Nearly every random map can be crossed, which is all that smb's own success asks, so its episodes would
-# end at once. Under conditional_reward they go on until every goal is met, or for three passes.
+# end at once. Under conditional_reward they go on. They are kept short, since the reward is highest for a
+# blank map, which cannot be crossed.
 wrappers:
-  crop:
-    size: 5
   max_step:
-    steps: 4788
+    steps: 600
 
 vec:
-  n_envs: 256
+  n_envs: 128
 
 algo:
-  gamma: 0.7
+  gamma: 0.5
   n_steps: 32
+  batch_size: 512
 
 eval:
   every: 2_000_000

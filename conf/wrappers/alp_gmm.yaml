@@ -5,5 +5,5 @@ whole_numbers: false
 refit_every: 250
 refit_steps: 500_000
 fit_size: 250
-history: 10_000
+history: 2000
 uniform_share: 0.2

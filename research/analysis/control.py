@@ -116,7 +116,7 @@ def is_share(measure: str) -> bool:
 
 def grid_table(grid: Grid) -> Table:
     """A row for each target of a single statistic, and then the summary."""
-    table = Table(title=Text(f"Control of {grid.name}"))
+    table = Table(title=Text(f"\nControl of {grid.name}"), box=None)
     for heading in ("target", *grid.measures):
         table.add_column(Text(heading), justify="right")
     for label, values in _rows(grid):

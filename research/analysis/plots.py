@@ -51,7 +51,7 @@ def save_curriculum(teacher: Teacher, names: Sequence[str], path: Path) -> None:
         zip(names, figure.subplots(len(names), 2, squeeze=False), strict=True)
     ):
         history.scatter(teacher.log[:, 0], teacher.log[:, 1 + side], s=4, alpha=0.4, color=BLUE, linewidths=0)
-        history.set(title="Sampled tasks", xlabel="episode")
+        history.set(title="Sampled tasks", xlabel="episodes finished")
         history.set_ylabel(name, parse_math=False)
         latest.set(ylabel="absolute learning progress", title="No mixture has been fitted yet")
         latest.set_xlabel(name, parse_math=False)

@@ -1,33 +1,32 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from research.wrappers.teacher import MAX_LOGGED, Teacher
 
 
-def teacher(sides=1, fit_size=250, history=None, uniform_share=0.2):
+def teacher(sides=1, fit_size=250, history=None, uniform_share=0.2, seed=0):
     made = Teacher(np.zeros(sides), np.ones(sides), fit_size, history, uniform_share)
-    made.seed(0)
+    made.seed(seed)
     return made
 
 
-def shares_in_a_moving_region(pupil):
-    """Scores rise only in a fifth of the box, which moves twice."""
-    shares, skill = [], np.zeros(5)
-    for region in (0, 2, 4):
-        for _ in range(4):
-            fifths = np.minimum((tasks := pupil.draw(250))[:, 0] * 5, 4).astype(int)
-            gains = np.cumsum(fifths == region)
-            pupil.report(tasks, skill[fifths] + 0.01 * gains * (fifths == region))
-            skill[region] += 0.01 * gains[-1]
-            pupil.fit()
-        shares.append(np.mean(fifths == region))
-    return shares
+def shares_near_a_moving_frontier(pupil):
+    """A learner masters ever harder tasks, so scores change only near the frontier of what it can do."""
+    shares = []
+    for frontiers in np.linspace(0.1, 0.9, 18 * 250).reshape(18, 250):
+        tasks = pupil.draw(250)
+        pupil.report(tasks, 1 / (1 + np.exp((tasks[:, 0] - frontiers) / 0.03)))
+        pupil.fit()
+        shares.append(np.mean(abs(tasks[:, 0] - frontiers) < 0.15))
+    return np.reshape(shares, (3, -1)).mean(axis=1)
 
 
-def test_it_follows_a_moving_region_of_progress_and_uniform_sampling_does_not():
-    assert min(shares_in_a_moving_region(teacher())) > 0.5
-    assert max(shares_in_a_moving_region(teacher(uniform_share=1))) < 0.3
+@pytest.mark.parametrize("seed", range(2))
+def test_it_follows_a_moving_region_of_progress_and_uniform_sampling_does_not(seed):
+    assert min(shares_near_a_moving_frontier(teacher(history=500, seed=seed))) > 0.5
+    assert max(shares_near_a_moving_frontier(teacher(history=500, seed=seed, uniform_share=1))) < 0.35
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=8), st.integers(1, 3))

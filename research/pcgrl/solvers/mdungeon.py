@@ -56,7 +56,8 @@ def play(level: Array, notes: Array, node: Array, action: int) -> bool:
             node[TREASURES] += 1
         else:
             node[KILLS] += 1
-            node[HEALTH] -= 1 if tile == GOBLIN else 2
+            # Health stops at 0. That sets where a dead node waits in the heap, and so the ties of the others.
+            node[HEALTH] = max(node[HEALTH] - (1 if tile == GOBLIN else 2), 0)
     _judge(notes, node)
     return True
 
