@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 from research.contract import Batch
 from research.options import AnyCase, Count, NonNegative, Real, option
 from research.pcgrl.engine import Engine
-from research.pcgrl.rules import NO_BUDGET, make_rules
+from research.pcgrl.rules import NO_BUDGET, Rules, make_rules
 from research.pcgrl.single import PcgrlEnv
 
 
@@ -48,10 +48,13 @@ class Options:
     probabilities: dict[str, NonNegative] = option("Start probabilities, by tile")
 
     def __post_init__(self) -> None:
-        make_rules(**asdict(self))
+        self.rules()
+
+    def rules(self) -> Rules:
+        return make_rules(**asdict(self))
 
     def make_single(self) -> gymnasium.Env:
         return PcgrlEnv(render_mode="rgb_array", **asdict(self))
 
     def make_batch(self, n_envs: int, threads: int) -> Batch:
-        return Engine(make_rules(**asdict(self)), n_envs, threads)
+        return Engine(self.rules(), n_envs, threads)

@@ -21,11 +21,17 @@ from research.config.overrides import parse_override, quoted, single_value, tidy
 from research.config.parse import parse_config
 from research.errors import UserError, suggest
 
-# Hydra misses a `# @package` header behind the byte-order mark that Windows editors write.
 _read_header = ConfigSource._get_header_dict
-ConfigSource._get_header_dict = staticmethod(  # type: ignore[method-assign]
-    lambda config_text: _read_header(config_text.removeprefix("\ufeff"))
-)
+
+
+def _find_header(config_text: str) -> dict[str, str | None]:
+    """Hydra itself misses a `# @package` header behind a byte-order mark, another comment or `---`."""
+    return _read_header(
+        "\n".join(re.findall(r"^\ufeff?[ \t]*(#[ \t]*@package .*)", config_text, re.MULTILINE)[:1])
+    )
+
+
+ConfigSource._get_header_dict = staticmethod(_find_header)  # type: ignore[method-assign]
 
 
 def load_config(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> DictConfig:

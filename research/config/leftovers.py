@@ -28,7 +28,7 @@ def missing_header(file: object, package: str) -> UserError:
 
 
 def _require_headers(values: dict[str, Any], folders: Folders) -> None:
-    if values.pop("experiment", None):
+    if isinstance(values.get("experiment"), dict):
         name = HydraConfig.get().runtime.choices.get("experiment", "")
         raise missing_header(folders.choices("experiment").get(name, "The experiment"), "_global_")
     for group in LIST_GROUPS:

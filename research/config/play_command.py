@@ -1,9 +1,10 @@
 """The command line of the commands that play a trained policy."""
 
 import argparse
+from pathlib import Path
 from typing import Any, TypeVar
 
-from research.config.folders import built_in_values
+from research.config.folders import Folders, built_in_values
 from research.config.help import option_lines
 from research.config.overrides import parse_override, single_value, with_value
 from research.config.schemas.commands import Play
@@ -12,7 +13,7 @@ from research.options import validate
 Command = TypeVar("Command", bound=Play)
 
 # What may be played differently from how it was trained.
-RUN_SECTIONS = ("env", "vec", "wrappers", "eval", "import_paths")
+RUN_SECTIONS = ("env", "vec", "wrappers", "eval")
 
 
 def read_play_command(name: str, description: str, schema: type[Command]) -> tuple[Command, dict[str, Any]]:
@@ -27,8 +28,13 @@ def read_play_command(name: str, description: str, schema: type[Command]) -> tup
     parser.add_argument(
         "overrides", nargs="*", help="the options below, and env.KEY=VALUE to change the run's"
     )
-    changes: dict[str, Any] = {}
-    for override in map(parse_override, parser.parse_args().overrides):
+    parser.add_argument(
+        "-cd", "--config-dir", type=Path, metavar="DIR", help="where your modules are, if they moved"
+    )
+    arguments = parser.parse_intermixed_args()
+    folder = Folders(arguments.config_dir and arguments.config_dir.expanduser().resolve()).user
+    changes: dict[str, Any] = {"import_paths": [str(folder)]} if folder else {}
+    for override in map(parse_override, arguments.overrides):
         key = override.key_or_group
         if key.partition(".")[0] in RUN_SECTIONS:
             changes[key] = single_value(override)

@@ -7,8 +7,9 @@ from gymnasium.vector import VectorEnv
 
 from research.config.parse import Config
 from research.config.schemas import algo, logger, policy
+from research.config.target import Target
 from research.envs.stack import probe, space_bytes, space_parts
-from research.errors import UserError
+from research.errors import UserError, suggest
 from research.machine import require_memory
 
 KERNEL = 3
@@ -25,6 +26,7 @@ def check_config(config: Config) -> None:
         if isinstance(options, logger.Tensorboard):
             options.check_installed()
     stack = probe(config)
+    _check_metric(config, stack)
     _check_actions(config, stack.single_action_space)
     activations, weights = _network_size(config, stack)
     require_memory(weights * BYTES_PER_WEIGHT, config.choice("policy"), "Use smaller layers or observations.")
@@ -36,6 +38,18 @@ def shrunk(side: int, strides: list[int]) -> int:
     for stride in strides:
         side = (side - KERNEL) // stride + 1
     return side
+
+
+def _check_metric(config: Config, stack: VectorEnv) -> None:
+    """Other environments and a user's wrappers reveal their scores only once an episode has ended."""
+    rules = stack.metadata.get("pcgrl")
+    if rules is None or any(isinstance(options, Target) for options in config.wrappers.values()):
+        return
+    scores = ["return", "length", "success", "playable", "diversity", *rules.goals]
+    if config.eval.metric not in scores:
+        raise UserError(
+            f"eval.metric: there is no {config.eval.metric!r}. {suggest(config.eval.metric, scores)}"
+        )
 
 
 def _check_actions(config: Config, actions: spaces.Space) -> None:

@@ -31,6 +31,7 @@ from research.runs.recorder import Recorder
 from research.wrappers.alp_gmm import AlpGmm
 
 RESUMING = (*PLAYING, "backend", "learner", "marks")
+SPARE_SECONDS = 0.25
 _EPISODE_METRICS = {"r": "ep_rew_mean", "l": "ep_len_mean", "success": "success_rate"}
 
 
@@ -147,8 +148,8 @@ class Trainer(BaseCallback):
         return True
 
     def _stop_if_due(self) -> None:
-        # Stopping early by two updates' time keeps a run within its minutes when the last one is slow.
-        out_of_time = self.budget.seconds_left <= 2 * self._seconds_per_update
+        # A run stays within its minutes by not starting an update that might end after them.
+        out_of_time = self.budget.seconds_left <= 1.25 * self._seconds_per_update + SPARE_SECONDS
         spent = out_of_time or self.budget.steps_left(self.model.num_timesteps) <= 0
         if self._stop or (spent and self.budget.running):
             raise StopTraining

@@ -157,6 +157,14 @@ def _tiled_rows(path: Path, text: str) -> dict[str, list[str]]:
         ) from None
 
 
+def _spelling(cell: str) -> str:
+    """Spreadsheets and NumPy write the id 2 as 2.0 or 2.000e+00."""
+    try:
+        return repr(float(cell)).removesuffix(".0")
+    except ValueError:
+        return cell.lower()
+
+
 def _as_level(path: Path, rows: dict[str, list[str]], tiles: Sequence[str], allow_free: bool) -> Array:
     if not rows:
         raise UserError(f"{path} holds no level.")
@@ -165,7 +173,7 @@ def _as_level(path: Path, rows: dict[str, list[str]], tiles: Sequence[str], allo
         raise UserError(f"{path} is {len(first_row)}x{len(rows)}. Maps go up to {MAX_SIDE}x{MAX_SIDE}.")
     meanings = {FREE_SYMBOL: FREE} if allow_free else {}
     for tile, (name, sign) in enumerate(zip(tiles, signs, strict=True)):
-        meanings |= dict.fromkeys((sign, name.lower(), str(tile), f"{tile}.0"), tile)
+        meanings |= dict.fromkeys((sign, name.lower(), str(tile)), tile)
     level = []
     for place, row in rows.items():
         if len(row) != len(first_row):
@@ -174,11 +182,11 @@ def _as_level(path: Path, rows: dict[str, list[str]], tiles: Sequence[str], allo
                 "Make all rows the same length."
             )
         for column, cell in enumerate(row, start=1):
-            if cell.lower() not in meanings:
+            if _spelling(cell) not in meanings:
                 legend = ", ".join(f"{sign} {name}" for sign, name in zip(signs, tiles, strict=True))
                 raise UserError(
                     f"{path}, {place}, column {column}: {cell!r:.40} is not a tile.\n"
                     f"Use a sign, name or id: {legend}{f', {FREE_SYMBOL} not pinned' * allow_free}."
                 )
-        level.append([meanings[cell.lower()] for cell in row])
+        level.append([meanings[_spelling(cell)] for cell in row])
     return np.array(level, np.int8)

@@ -108,6 +108,10 @@ def make_rules(
             f"env.height={height} is too low for {problem}. It needs {game.min_height} rows or more."
         )
     share = game.change_percentage if change_percentage is None else change_percentage
+    try:
+        hash(game)
+    except TypeError:
+        raise UserError(f"env.problem={problem} must be a frozen dataclass, with tuples for lists.") from None
     return Rules(
         problem=game,
         representation=find_representation(representation)(

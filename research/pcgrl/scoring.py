@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from time import perf_counter
 
 import numpy as np
 
 from research.contract import Array
 from research.kernels import kernel, specialise
-from research.pcgrl.problem import Goal
+from research.pcgrl.problem import Goal, Problem
 from research.pcgrl.rules import Rules
 
 # Stands in for an open end of a goal. It is beyond every statistic, and differences to it are exact.
@@ -46,7 +47,10 @@ def goal_table(goals: Mapping[str, Goal]) -> Array:
     return np.clip([(goal.low, goal.high, goal.weight) for goal in goals.values()], -FAR, FAR)
 
 
-_this_thread = threading.local()
+@lru_cache(maxsize=128)
+def _workspace(thread: int, problem: Problem, width: int, height: int) -> Array:
+    """A thread shares one workspace among all engines with the same problem and size."""
+    return problem.workspace(width, height)
 
 
 class Scorer:
@@ -80,7 +84,5 @@ class Scorer:
         self._pool.shutdown()
 
     def _measure_share(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
-        # A thread keeps one workspace for all engines with the same problem and size.
-        if getattr(_this_thread, "purpose", None) != (purpose := (self._problem, self._size)):
-            _this_thread.work, _this_thread.purpose = self._problem.workspace(*self._size), purpose
-        self._measure_slots(levels, slots, stats, playable, _this_thread.work)
+        work = _workspace(threading.get_ident(), self._problem, *self._size)
+        self._measure_slots(levels, slots, stats, playable, work)

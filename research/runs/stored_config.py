@@ -16,4 +16,17 @@ def config_to_play(command: Play, changes: dict[str, Any]) -> Config:
     for key, value in {**changes, "device": command.device}.items():
         if key != "vec":
             values = with_value(values, key, value)
+    if {"env.width", "env.height"} & changes.keys():
+        _fit_task_boxes(values, changes)
     return parse_config(values)
+
+
+def _fit_task_boxes(values: dict[str, Any], changes: dict[str, Any]) -> None:
+    """On a smaller map, the targets that the run drew shrink to what its statistics can be."""
+    config = parse_config(values)
+    bounds = config.env.rules().bounds if hasattr(config.env, "rules") else {}
+    for label, options in config.wrappers.items():
+        for name, side in getattr(options, "box", {}).items():
+            if name in bounds and f"wrappers.{label}.box.{name}" not in changes:
+                lowest, highest = bounds[name]
+                values["wrappers"][label]["box"][name] = [min(max(end, lowest), highest) for end in side]

@@ -4,6 +4,7 @@ import numpy as np
 
 from research.contract import Array
 from research.kernels import kernel
+from research.machine import require_memory
 from research.pcgrl.queue_search import distances_from, survey
 
 # The planes kept for each slot. BREADTH counts the cells on shortest routes, by distance along them.
@@ -143,6 +144,8 @@ class PathFeatures:
     """A slot's planes are surveyed again only when its map differs from the one that they describe."""
 
     def __init__(self, n_slots: int, n_cells: int, passable: int) -> None:
+        needed = n_slots * n_cells * (1 + 4 * (WALL_GROUP + 1))
+        require_memory(needed, "wrappers.level_features.paths", "Lower vec.n_envs.")
         self._passable = passable
         self._memory = (
             np.full((n_slots, n_cells), 255, np.uint8),

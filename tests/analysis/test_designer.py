@@ -122,7 +122,6 @@ def test_generate_keeps_distinct_successes_within_its_attempts(control_run, caps
     arguments = (
         "env.width=3",
         "env.height=3",
-        "wrappers.alp_gmm.box.path-length=[1,5]",
         "+targets.path-length=4",
     )
     arguments += ("keep=successful", "distinct=true")

@@ -1,4 +1,7 @@
 import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ from scipy import stats
 from research.analysis.episodes import play_episodes, random_actor
 from research.analysis.scores import estimate
 from research.pcgrl import level_stats
-from tests.harness import TINY_ZELDA, USER_CONF, command, generated, refusal, stack, train
+from tests.harness import DEADLINE_SECONDS, TINY_ZELDA, USER_CONF, command, generated, refusal, stack, train
 
 
 @given(st.lists(st.booleans(), min_size=1))
@@ -95,3 +98,17 @@ def test_bad_input(zelda_run, capsys, name, arguments, expected):
 def test_generate_refuses_a_run_that_makes_no_levels(tmp_path, capsys):
     run = train(tmp_path / "run", "+experiment=counting", f"--config-dir={USER_CONF}")
     assert "makes no levels" in refusal(capsys, "generate", f"run={run.path}")
+
+
+def test_a_run_finds_its_own_modules_from_anywhere_and_after_they_move(tmp_path):
+    shutil.copytree(USER_CONF, "conf")
+    run = train(tmp_path / "run", "+experiment=counting", "--config-dir=conf")
+
+    def evaluate(*arguments):
+        line = [sys.executable, "-m", "research.evaluate", f"run={run.path}", "episodes=2", *arguments]
+        return subprocess.run(line, cwd=run.path, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
+
+    assert "95% interval" in evaluate().stdout
+    Path("conf").rename("moved")
+    assert "No module named 'toys'" in evaluate().stderr
+    assert "95% interval" in evaluate("--config-dir", tmp_path / "moved").stdout

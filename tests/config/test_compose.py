@@ -61,9 +61,14 @@ def test_replacing_an_experiments_choice_keeps_only_the_options_they_share():
 
 
 @pytest.mark.parametrize(
-    "encode", [lambda text: "\ufeff" + text, lambda text: "\n\n" + text.replace("\n", " \r\n")]
+    "encode",
+    [
+        lambda text: "\ufeff" + text,
+        lambda text: "# Über\n---\n" + text,
+        lambda text: "\n\n" + text.replace("\n", " \r\n"),
+    ],
 )
-def test_files_saved_on_windows_read_the_same(tmp_path, encode):
+def test_files_as_people_save_them_read_the_same(tmp_path, encode):
     shutil.copytree(USER_CONF, folder := tmp_path / "my conf (é)")
     for path in folder.rglob("*.yaml"):
         path.write_bytes(encode(path.read_text()).encode())

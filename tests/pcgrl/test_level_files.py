@@ -42,7 +42,7 @@ def test_the_most_tiles_still_get_signs_of_their_own():
         ("a.txt", "  203\r  174"),
         ("a.txt", "@;.;k\n#;x;d"),
         ("a.CSV", "\ufeffsep=;\r\n2;0;3;\r\n;;;\r\n1;7;4;\r\n"),
-        ("a.csv", '"Player", empty ,"key"\n1.0,7.0,4.0\n'),
+        ("a.csv", '"Player", empty ,"key"\n1.0,7.00,4.000e+00\n'),
         ("a.csv", "2\t0\t3\n1\t7\t4\n"),
     ],
 )
