@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
 from hydra.errors import HydraException
 
 from research.config.folders import LIST_GROUPS, Folders
@@ -75,6 +75,17 @@ def _tidy_choice(override: Override, folders: Folders) -> str:
     if len(names) != 1:
         raise UserError(f"{group} takes one choice. Choose from: {', '.join(choices)}.")
     return f"{prefix}{group}={names[0]}"
+
+
+def first_job(lines: Iterable[str]) -> list[str]:
+    """The overrides with each list of values cut to its first. Other kinds of sweep are left out."""
+    first = []
+    for override in map(parse_override, lines):
+        if not override.is_sweep_override():
+            first.append(str(override.input_line))
+        elif override.value_type == ValueType.SIMPLE_CHOICE_SWEEP:
+            first.append(f"{override.get_key_element()}={next(override.sweep_string_iterator())}")
+    return first
 
 
 def single_value(override: Override) -> Any:

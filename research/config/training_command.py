@@ -3,19 +3,20 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.errors import ConfigCompositionException
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from research.config.compose import composed, hydra_errors_explained, job_keys, job_values
 from research.config.folders import BUILT_IN, Folders
 from research.config.help import training_help
-from research.config.overrides import quoted, tidy_overrides
+from research.config.overrides import first_job, quoted, tidy_overrides
 from research.config.parse import parse_config
 
 # Takes the composed values, the keys typed on the command line, and the directory that Hydra chose.
@@ -83,7 +84,7 @@ def run_training_command(check: Job, train: Job) -> None:
             failures.append(error)  # Hydra would print the whole command line above the message.
 
     try:
-        with hydra_errors_explained(folders):
+        with hydra_errors_explained(folders), _unknown_keys_explained(arguments.overrides, folders):
             job()
         if failures:
             raise failures[0]
@@ -92,3 +93,14 @@ def run_training_command(check: Job, train: Job) -> None:
         for path in new_directories:
             with suppress(OSError):
                 path.rmdir()
+
+
+@contextmanager
+def _unknown_keys_explained(overrides: list[str], folders: Folders) -> Iterator[None]:
+    """When Hydra refuses a sweep, checking its first job names the key that was meant."""
+    try:
+        yield
+    except ConfigCompositionException:
+        with composed(first_job(overrides), folders) as cfg:
+            parse_config(job_values(cfg, folders))
+        raise
