@@ -40,10 +40,10 @@ def main() -> None:
     result: dict[str, Any] = {"steps": trained.steps, "episodes": command.episodes, "seed": command.seed}
     result |= {name: scores.as_json(by_name) for name, by_name in scored.items()}
 
-    for names in control.grid_statistics(metadata) if command.grid and not command.targets else ():
-        grid = control.score_grid(
-            metadata, names, command.seed, partial(trained.play, config=control.grid_config(config))
-        )
+    grids = control.grid_statistics(metadata) if command.grid and not command.targets else []
+    play_on_grid = partial(trained.play, config=control.grid_config(config) if grids else None)
+    for names in grids:
+        grid = control.score_grid(metadata, names, command.seed, play_on_grid)
         picture = RunDirectory(command.run).media_path(f"control {grid.name}", trained.steps, ".png")
         plots.save_heat_maps(grid, picture)
         show(control.grid_table(grid))

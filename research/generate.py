@@ -31,9 +31,8 @@ def main() -> None:
     if out.is_file() or any(path.exists() for path in (records, sheet, *map(out.joinpath, command.formats))):
         raise UserError(f"out={out} is a file or already holds levels. Name another folder.")
 
-    from research.learning.trained import (
-        Trained,
-    )  # Torch takes seconds to load, so bad input is refused first.
+    # Torch takes seconds to load, so bad input is refused first.
+    from research.learning.trained import Trained
 
     levels, attempts = collect_levels(command, rules, options, Trained(command, config).play)
     if levels:

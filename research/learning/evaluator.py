@@ -6,7 +6,7 @@ from contextlib import closing
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from research.analysis.episodes import Episodes
-from research.analysis.scores import score_episodes
+from research.analysis.scores import Score, score_episodes
 from research.config.parse import Config
 from research.contract import State
 from research.envs.adapter import Sb3Adapter
@@ -46,7 +46,7 @@ class Evaluator:
         comparable = best is not None and best["ranking"]["metric"] == config.eval.metric
         self._best_rank: list[float] | None = best["ranking"]["rank"] if best and comparable else None
 
-    def evaluate(self, count: int, *, film: bool = False) -> Episodes:
+    def evaluate(self, count: int, *, film: bool = False) -> tuple[Episodes, dict[str, Score]]:
         """Plays the present policy, logs its scores, and saves it if it is the best so far."""
         options = self._config.eval
         with closing(evaluation_stack(self._config, count, wrapper_states(self._envs.stack))) as stack:
@@ -59,7 +59,8 @@ class Evaluator:
                 film=film,
                 before_step=self._before_step,
             )
-        means = {name: score.mean for name, score in score_episodes(episodes).items()}
+        scores = score_episodes(episodes)
+        means = {name: score.mean for name, score in scores.items()}
         for name, mean in means.items():
             self._model.logger.record(f"eval/{_METRIC_NAMES.get(name, name)}", mean)
         if options.metric not in means:
@@ -69,7 +70,7 @@ class Evaluator:
         rank = [means[options.metric], means["return"]]
         if self._best_rank is None or rank > self._best_rank:
             self._save_best(rank)
-        return episodes
+        return episodes, scores
 
     def baseline(self, count: int) -> Episodes:
         with closing(evaluation_stack(self._config, count, {})) as stack:

@@ -13,7 +13,7 @@ from stable_baselines3.common.policies import BasePolicy
 from research.analysis.episodes import Episodes, play_episodes, random_actor
 from research.contract import Array, Observations
 
-# Training seeds are below this, so no evaluation meets the start states of any training run.
+# Training seeds are below this, so an evaluation never shares its seed with a training run.
 EVALUATION_SEEDS = 2**32
 
 

@@ -77,12 +77,10 @@ def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recor
     count, steps, scores = config.eval.final_episodes, trainer.model.num_timesteps, None
     if count:
         rules = metadata.get("pcgrl")
-        episodes = trainer.evaluator.evaluate(count, film=monitor_options(config).gif_seconds is not None)
-        by_player = {
-            "policy": score_episodes(episodes),
-            "random": score_episodes(trainer.evaluator.baseline(count)),
-        }
-        scores = as_json(by_player["policy"])
+        film = monitor_options(config).gif_seconds is not None
+        episodes, policy_scores = trainer.evaluator.evaluate(count, film=film)
+        by_player = {"policy": policy_scores, "random": score_episodes(trainer.evaluator.baseline(count))}
+        scores = as_json(policy_scores)
         Console().print(score_table(f"{count} episodes after {steps:,} steps", by_player))
         if rules is not None:
             levels = list(islice(levels_of(rules, episodes), SHEET_LEVELS))
