@@ -14,6 +14,7 @@ seed: 0
 device: auto
 resume: null
 init_from: null
+trust_zip: false
 import_paths: []
 
 train:
@@ -22,13 +23,21 @@ train:
   threads: null
   log_every: 1000
   checkpoint_seconds: 30
+  ignore_masks: false
+
+versus:
+  opponents: []
+  team_size: 1
+  pool_size: 8
+  pool_every: 100_000
 
 eval:
   every: 100_000
   episodes: 20
   final_episodes: 100
   deterministic: false
-  metric: return
+  opponent: null
+  metric: null
   max_steps: 100_000
   seed: 0
 

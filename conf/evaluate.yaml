@@ -1,8 +1,10 @@
+trust_zip: false
 checkpoint: latest
 seed: 1
 device: cpu
 deterministic: null
 episodes: 100
+opponents: []
 baseline: true
 out: null
 targets: {}

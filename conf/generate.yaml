@@ -1,3 +1,4 @@
+trust_zip: false
 checkpoint: latest
 seed: 1
 device: cpu

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from research.config.compose import load_config
-    from research.envs.factory import make_vec_envs
     from research.errors import UserError
+    from research.factory import make_vec_envs
 
 __all__ = ["UserError", "load_config", "make_vec_envs"]
 
@@ -14,7 +14,7 @@ __all__ = ["UserError", "load_config", "make_vec_envs"]
 _HOMES = {
     "UserError": "research.errors",
     "load_config": "research.config.compose",
-    "make_vec_envs": "research.envs.factory",
+    "make_vec_envs": "research.factory",
 }
 
 

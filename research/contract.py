@@ -3,10 +3,11 @@
 docs/architecture.md states the rules. This module holds what backends and wrappers need to follow them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
@@ -19,6 +20,10 @@ Info: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]  # Nested dicts and lists of arrays and JSON values.
 ResetResult: TypeAlias = tuple[Observations, Info]
 StepResult: TypeAlias = tuple[Observations, Array, Array, Array, Info]
+# Chooses actions for some slots, from their observations, their masks or None, their indices, and which of
+# them begin an episode.
+Actor: TypeAlias = Callable[[Observations, Array | None, Array, Array], Array]
+WHOLE = ""  # The key of an observation that is one array.
 
 
 def _batched_on_request(single: str) -> Any:
@@ -53,6 +58,10 @@ class Batch(VectorEnv):
         for name in self.slot_arrays:
             getattr(self, name)[...] = state[name]
 
+    def take_statistics(self) -> dict[str, float]:
+        """What the game has reported about itself, rather than about an episode, since the last call."""
+        return {}
+
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
         value = getattr(self, name)
         return list(value[list(slots)]) if name in self.slot_arrays else [value] * len(slots)
@@ -73,17 +82,17 @@ class Batch(VectorEnv):
 
 
 def set_shared(layer: VectorEnv, name: str, value: Any, slots: Sequence[int]) -> None:
-    _require_all_slots(layer, name, slots)
+    require_all_slots(layer, name, slots)
     setattr(layer, name, value)
 
 
 def call_shared(layer: VectorEnv, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
     method = getattr(layer, name)
-    _require_all_slots(layer, name, slots)
+    require_all_slots(layer, name, slots)
     return [method(*args, **kwargs)] * len(slots)
 
 
-def _require_all_slots(layer: VectorEnv, name: str, slots: Sequence[int]) -> None:
+def require_all_slots(layer: VectorEnv, name: str, slots: Sequence[int]) -> None:
     if len(set(slots)) < layer.num_envs:
         raise ValueError(f"{type(layer).__name__}.{name} is shared by all slots. Leave out the indices.")
 
@@ -116,7 +125,23 @@ def reset_slots(options: Info | None, n_slots: int) -> Array:
     return mask.nonzero()[0]
 
 
-def take_rows(observations: Observations, slots: Array | int) -> Observations:
+def active_slots(info: Info, slots: Array) -> Array:
+    """Those of `slots` that made a transition in this step, or began an episode in this reset."""
+    return slots[info["active"][slots]] if "active" in info else slots
+
+
+def parts_of(value: Any) -> dict[str, Any]:
+    """The arrays of an observation, or the parts of its space, by key."""
+    return dict(value) if isinstance(value, dict | spaces.Dict) else {WHOLE: value}
+
+
+def copy_rows(observations: Observations) -> Observations:
+    if isinstance(observations, dict):
+        return {key: rows.copy() for key, rows in observations.items()}
+    return observations.copy()
+
+
+def take_rows(observations: Observations, slots: Any) -> Observations:
     if isinstance(observations, dict):
         return {key: rows[slots] for key, rows in observations.items()}
     return observations[slots]
@@ -128,7 +153,7 @@ def split_rows(observations: Observations) -> list[Observations]:
     return list(observations)
 
 
-def put_rows(observations: Observations, slots: Array | slice, rows: Observations) -> None:
+def put_rows(observations: Observations, slots: Array | int | slice, rows: Observations) -> None:
     if isinstance(observations, dict):
         for key, part in observations.items():
             part[slots] = rows[key]

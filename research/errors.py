@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cache
 from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
@@ -41,7 +42,8 @@ def import_named(key: str, path: str) -> Any:
     try:
         return resolve_name(path)
     except ImportError as error:
-        folders = ", ".join(dict.fromkeys(folder for folder in sys.path[:2] if folder))
+        own = (folder for folder in sys.path if not folder.startswith((sys.prefix, sys.base_prefix)))
+        folders = ", ".join(dict.fromkeys(folder or "." for folder in own))
         raise UserError(
             f"{key}={path} cannot be imported: {error}.\n"
             f"Looked in {folders} and the installed packages. Put it in your --config-dir, or install it."
@@ -57,6 +59,10 @@ def require_extra(module: str, extra: str, needed_by: str) -> None:
 
 def warn(message: str) -> None:
     print(f"Warning: {message}", file=sys.stderr)
+
+
+# For what each evaluation of a run would find again.
+warn_once = cache(warn)
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from research.analysis.brief import collect_levels, level_options, size_changes,
 from research.analysis.levels import save_level_files, save_level_sheet, save_records
 from research.config.play_command import read_play_command
 from research.config.schemas.commands import Generate
-from research.envs.stack import probe
+from research.envs.stack import metadata_of
 from research.errors import RunError, UserError, reported_briefly
-from research.runs.stored_config import config_to_play
+from research.runs.stored_config import config_to_play, source_of
 
 __all__: list[str] = []
 
@@ -18,15 +18,17 @@ SHEET_LEVELS = 64
 
 def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", Generate)
-    if (rules := probe(config_to_play(command, changes)).metadata.get("pcgrl")) is None:
+    if (rules := metadata_of(config_to_play(command, changes)).get("pcgrl")) is None:
         raise UserError(
             f"run={command.run} plays a game and makes no levels. Score it with research.evaluate."
         )
     given = level_options(command, rules)
     config = config_to_play(command, changes | size_changes(given, changes))
-    metadata = probe(config).metadata
+    metadata = metadata_of(config)
     rules, options = metadata["pcgrl"], given | target_options(metadata, command.targets)
-    out = Path(command.out or f"{command.run}/levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").expanduser()
+    out = Path(
+        command.out or source_of(command).home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+    ).expanduser()
     records, sheet = out / "levels.jsonl", out / "levels.png"
     if out.is_file() or any(path.exists() for path in (records, sheet, *map(out.joinpath, command.formats))):
         raise UserError(f"out={out} is a file or already holds levels. Name another folder.")

@@ -5,18 +5,17 @@ import runpy
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import psutil
 import pytest
-from omegaconf import OmegaConf
 
-from research import load_config
+from research import load_config, make_vec_envs
+from research.config.compose import compose_config
 from research.config.overrides import quoted
-from research.config.parse import parse_config
 from research.envs.stack import training_stack
 from research.runs.directory import RunDirectory
 
@@ -91,11 +90,15 @@ def is_gone(process):
 
 
 def config(*overrides):
-    return parse_config(OmegaConf.to_container(load_config(*overrides, config_dir=USER_CONF)))
+    return compose_config(overrides, USER_CONF)
 
 
 def stack(*overrides):
     return training_stack(config(*overrides))
+
+
+def envs_of(*overrides):
+    return closing(make_vec_envs(load_config(*overrides, config_dir=USER_CONF)))
 
 
 def generated(run, out, *arguments):

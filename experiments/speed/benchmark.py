@@ -24,7 +24,6 @@ from research import load_config, make_vec_envs
 from research.config.parse import parse_config
 from research.contract import wrappers_of
 from research.learning.algorithms import build_model
-from research.learning.bootstrap import BatchedBootstrap
 from research.pcgrl import level_stats
 from research.wrappers.alp_gmm import AlpGmm
 
@@ -129,7 +128,7 @@ def teacher(arguments: argparse.Namespace) -> None:
             setattr(layer, name, partial(timed, getattr(layer, name), depth))
     torch.distributions.Distribution.set_default_validate_args(False)
     model, started = build_model(config, envs), perf_counter()
-    model.learn(TEACHER_STEPS, BatchedBootstrap())
+    model.learn(TEACHER_STEPS)
     elapsed = perf_counter() - started
     share = (seconds[0] - seconds[1]) / elapsed
     episodes = TEACHER_STEPS / 20 / elapsed

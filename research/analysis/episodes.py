@@ -1,17 +1,20 @@
 """Plays a fixed set of episodes."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
-from gymnasium.vector.utils import batch_space, create_empty_array
+from gymnasium.vector.utils import create_empty_array
 
 from research.contract import (
+    Actor,
     Array,
     Info,
-    Observations,
+    active_slots,
     batch_of,
     columns,
     put_rows,
@@ -21,10 +24,7 @@ from research.contract import (
 from research.machine import require_memory
 from research.media import Clip
 
-# From the observations of some slots, those slots, and which of them begin an episode, to their actions.
-Actor: TypeAlias = Callable[[Observations, Array, Array], Array]
-
-_SCORE_NAMES = {"r": "return", "l": "length"}
+SCORE_NAMES = {"r": "return", "l": "length"}
 
 
 @dataclass
@@ -50,9 +50,11 @@ class Episodes:
 
     def _note(self, scores: dict[str, Array], numbers: Array, slots: Array, table: Info) -> None:
         for key, values in table.items():
-            name = _SCORE_NAMES.get(key, key)
+            name = SCORE_NAMES.get(key, key)
             if name not in scores:
-                scores[name] = np.zeros(self.count, bool if values.dtype == bool else float)
+                scores[name] = (
+                    np.zeros(self.count, bool) if values.dtype == bool else np.full(self.count, np.nan)
+                )
             scores[name][numbers] = values[slots]
 
 
@@ -68,52 +70,97 @@ def play_episodes(
 ) -> Episodes:
     """Plays the first `count` episodes that are started, each to its end. With `film`, it records the first.
 
-    Slots start episodes in turn: slot `i` plays numbers `i`, `i + n`, and so on. Taking whichever finish
-    first would count short episodes too often. `options` are reset options with a row for each episode.
+    Taking whichever finish first would count short episodes too often. `options` are reset options with a row
+    for each episode.
     """
-    n_slots = stack.num_envs
-    episodes = _blank_episodes(stack, count)
-    numbers, beginning = np.arange(n_slots), np.ones(n_slots, bool)
+    n_slots, everyone = stack.num_envs, np.arange(stack.num_envs)
+    episodes, tickets = _blank_episodes(stack, count), _Tickets(stack, count)
     actions: Any = create_empty_array(stack.single_action_space, n_slots)
+    choosing, beginning = np.zeros((2, n_slots), bool)
 
-    def own_options() -> Info:
-        return {name: rows[np.minimum(numbers, count - 1)] for name, rows in (options or {}).items()}
+    def restart(mask: Array, **arguments: Any) -> tuple[Any, Info]:
+        rows = np.minimum(tickets.offer(mask), count - 1)
+        own = {name: values[rows] for name, values in (options or {}).items()}
+        first, info = stack.reset(
+            **arguments, options=own if arguments else {**own, "reset_mask": mask.copy()}
+        )
+        begun = active_slots(info, mask.nonzero()[0])
+        choosing[mask], choosing[begun], beginning[begun] = False, True, True
+        counted = tickets.issue(begun)
+        episodes.begin(tickets.numbers[counted], counted, info)
+        return first, info
 
-    observations, info = stack.reset(seed=seed, options=own_options())
-    playing = np.flatnonzero(numbers < count)
-    episodes.begin(playing, playing, info)
+    observations, info = restart(np.ones(n_slots, bool), seed=seed)
+    masks = info.get("action_mask")
     if film:
         episodes.clip = Clip(lambda: batch_of(stack).render_slot(0))
         episodes.clip.capture()
 
-    while len(playing):
+    while tickets.outstanding:
         before_step()
-        seen = take_rows(observations, playing)
-        require_finite(seen, "observation")
-        # Slots that have played their share repeat their last action, which spares the network their rows.
-        actions[playing] = actor(seen, playing, beginning[playing])
+        # Where no action can be illegal or affect another slot, those that are done repeat their last one.
+        acting = (choosing if tickets.shared or masks is not None else tickets.numbers < count).nonzero()[0]
+        if len(acting):
+            seen = take_rows(observations, acting)
+            require_finite(seen, "observation")
+            actions[acting] = actor(seen, None if masks is None else masks[acting], acting, beginning[acting])
         observations, rewards, terminated, truncated, info = stack.step(actions)
         require_finite(rewards, "reward")
-        beginning = terminated | truncated
-        if episodes.clip is not None and numbers[0] == 0:
-            episodes.clip.capture(last=beginning[0])
-        if not beginning.any():
+        masks, finished = info.get("action_mask"), terminated | truncated
+        choosing[:], beginning[:] = info.get("active", True), False
+        if episodes.clip is not None and tickets.numbers[0] == 0:
+            episodes.clip.capture(last=finished[0])
+        if not finished.any():
             continue
-        ended = playing[beginning[playing]]
-        episodes.end(numbers[ended], ended, info)
-        numbers[ended] += n_slots
-        first, info = stack.reset(options={**own_options(), "reset_mask": beginning.copy()})
-        playing = np.flatnonzero(numbers < count)
-        begun = playing[beginning[playing]]
-        episodes.begin(numbers[begun], begun, info)
-        put_rows(observations, begun, take_rows(first, begun))
+        ended = everyone[finished & (tickets.numbers < count)]
+        played = active_slots(info, ended)
+        episodes.end(tickets.numbers[played], played, info)
+        tickets.collect(ended, played)
+        first, info = restart(finished)
+        restarted = finished.nonzero()[0]
+        put_rows(observations, restarted, take_rows(first, restarted))
+        if "action_mask" in info:
+            masks = np.ones_like(info["action_mask"]) if masks is None else masks
+            masks[restarted] = info["action_mask"][restarted]
     return episodes
 
 
-def random_actor(stack: VectorEnv, seed: int) -> Actor:
-    space = batch_space(stack.single_action_space, stack.num_envs)
-    space.seed(seed)
-    return lambda observations, slots, beginning: space.sample()[slots]
+class _Tickets:
+    """Numbers episodes as they start. Those from `count` up are played but not scored.
+
+    Independent slots take turns, so that slot `i` plays `i`, `i + n` and so on, whatever the policy does.
+    Where slots share a game, some may never get an agent, so the next episode to start takes the next number.
+    """
+
+    def __init__(self, stack: VectorEnv, count: int) -> None:
+        self.shared = not stack.metadata.get("resets_one_slot", True)
+        self.numbers = np.full(stack.num_envs, count)
+        self.outstanding = self._count = count
+        self._next = np.arange(stack.num_envs)
+        self._unplayed = deque(range(count) if self.shared else ())
+
+    def offer(self, mask: Array) -> Array:
+        """The numbers that the masked slots get, if all of them begin an episode."""
+        if self.shared:
+            waiting = list(islice(self._unplayed, int(mask.sum())))
+            self._next[:] = self._count
+            self._next[mask.nonzero()[0][: len(waiting)]] = waiting
+        return self._next
+
+    def issue(self, slots: Array) -> Array:
+        """Returns those of the slots whose episode is scored."""
+        if self.shared:
+            self.numbers[slots] = [self._unplayed.popleft() if self._unplayed else self._count for _ in slots]
+        else:
+            self.numbers[slots] = self._next[slots]
+            self._next[slots] += len(self._next)
+        return slots[self.numbers[slots] < self._count]
+
+    def collect(self, ended: Array, played: Array) -> None:
+        """An episode that ended without being played out, since its game crashed, is played again."""
+        self.outstanding -= len(played)
+        self._unplayed.extend(self.numbers[np.setdiff1d(ended, played)].tolist())
+        self.numbers[ended] = self._count
 
 
 def _blank_episodes(stack: VectorEnv, count: int) -> Episodes:

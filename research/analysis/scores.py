@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from math import nan, sqrt
 
+import numpy as np
 from rich.table import Table
 from rich.text import Text
 from scipy.special import ndtri, stdtrit
 
 from research.analysis.episodes import Episodes
+from research.config.parse import Config
 from research.contract import Array
 
 UPPER_QUANTILE = 0.975
@@ -42,7 +44,9 @@ def estimate(values: Array) -> Score:
 
 
 def score_episodes(episodes: Episodes) -> dict[str, Score]:
-    scores = {name: estimate(values) for name, values in episodes.scores.items()}
+    # A game may report a number in only some of its episodes.
+    given = {name: values[~np.isnan(values)] for name, values in episodes.scores.items()}
+    scores = {name: estimate(values) for name, values in given.items() if len(values)}
     if episodes.maps is not None and episodes.count > 1:
         scores["diversity"] = Score(diversity(episodes.maps), nan, nan, is_rate=True)
     return scores
@@ -61,12 +65,17 @@ def as_json(scores: Mapping[str, Score]) -> dict[str, dict[str, float]]:
     }
 
 
+def title_of(config: Config, count: int, steps: int) -> str:
+    against = f" against {config.eval_opponent}" if config.eval_opponent else ""
+    return f"{count} episodes{against} after {steps:,} steps"
+
+
 def score_table(title: str, by_player: Mapping[str, Mapping[str, Score]]) -> Table:
     table = Table("", title=Text(title))
     for player in by_player:
-        table.add_column(player, justify="right")
+        table.add_column(Text(player), justify="right", overflow="fold")
         table.add_column("95% interval", justify="right", style="dim")
-    for name in next(iter(by_player.values())):
+    for name in dict.fromkeys(name for scores in by_player.values() for name in scores):
         cells = (scores[name].cells() if name in scores else ("", "") for scores in by_player.values())
         table.add_row(Text(name), *(cell for pair in cells for cell in pair))
     return table

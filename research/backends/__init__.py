@@ -1,4 +1,1 @@
-"""Sources of environments.
-
-Each built-in is a module whose `Options` have `make_single()`, `make_batch(n_envs, threads)`, or both.
-"""
+"""Sources of environments. Each built-in is a module or a package whose `Options` are a `Backend`."""

@@ -5,12 +5,13 @@ from typing import Any
 
 import gymnasium
 
+from research.backends.backend import SingleBackend
 from research.errors import UserError, suggest
 from research.options import option
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(SingleBackend):
     id: str = option("The registered id; MODULE:ID imports the module that registers it first")
     kwargs: dict[str, Any] = option("Arguments for gymnasium.make")
 

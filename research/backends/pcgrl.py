@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import gymnasium
 from pydantic import AfterValidator
 
+from research.backends.backend import Backend, Order
 from research.contract import Batch
 from research.options import AnyCase, Count, NonNegative, Real, option
 from research.pcgrl.engine import Engine
@@ -24,7 +25,7 @@ def _share(value: float) -> float:
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Backend):
     problem: Annotated[str, AfterValidator(_spelled)] = option(
         "The game whose levels are designed, or your MODULE.CLASS"
     )
@@ -56,5 +57,7 @@ class Options:
     def make_single(self) -> gymnasium.Env:
         return PcgrlEnv(render_mode="rgb_array", **asdict(self))
 
-    def make_batch(self, n_envs: int, threads: int) -> Batch:
-        return Engine(self.rules(), n_envs, threads)
+    def make(self, order: Order) -> Batch:
+        if order.vec == "batched":
+            return Engine(self.rules(), order.n_envs, order.threads)
+        return order.singles(self.make_single)

@@ -33,10 +33,12 @@ class Singles(Batch):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         seeds: Any = None if seed is None else slot_seeds(seed, self.num_envs)
         # Gymnasium pops the mask from the options that it is given.
-        return self._envs.reset(seed=seeds, options=dict(options or {}))
+        observations, info = self._envs.reset(seed=seeds, options=dict(options or {}))
+        return observations, _with_whole_masks(info)
 
     def step(self, actions: Array) -> StepResult:
-        return self._envs.step(actions)
+        observations, rewards, terminated, truncated, info = self._envs.step(actions)
+        return observations, rewards, terminated, truncated, _with_whole_masks(info)
 
     def render_slot(self, slot: int) -> Array | None:
         return self.call_slots("render", [slot])[0] if self.render_mode == "rgb_array" else None
@@ -44,7 +46,7 @@ class Singles(Batch):
     def get_state(self) -> State | None:
         slots = range(self.num_envs)
         if not all(
-            self._visit(
+            self.visit(
                 slots, lambda env, _: env.has_wrapper_attr("get_state") and env.has_wrapper_attr("set_state")
             )
         ):
@@ -53,29 +55,36 @@ class Singles(Batch):
 
     def set_state(self, state: State) -> None:
         rows = state["slots"]
-        self._visit(range(self.num_envs), lambda env, slot: env.get_wrapper_attr("set_state")(rows[slot]))
+        self.visit(range(self.num_envs), lambda env, slot: env.get_wrapper_attr("set_state")(rows[slot]))
 
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
-        return self._visit(slots, lambda env, _: env.get_wrapper_attr(name))
+        return self.visit(slots, lambda env, _: env.get_wrapper_attr(name))
 
     def set_slots(self, name: str, value: Any, slots: Sequence[int]) -> None:
-        self._visit(slots, lambda env, _: env.set_wrapper_attr(name, value))
+        self.visit(slots, lambda env, _: env.set_wrapper_attr(name, value))
 
     def call_slots(self, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
-        return self._visit(slots, lambda env, _: env.get_wrapper_attr(name)(*args, **kwargs))
+        return self.visit(slots, lambda env, _: env.get_wrapper_attr(name)(*args, **kwargs))
 
     def slots_wrapped(self, wrapper_class: type, slots: Sequence[int]) -> list[bool]:
-        return self._visit(slots, lambda env, _: _is_wrapped(env, wrapper_class))
+        return self.visit(slots, lambda env, _: _is_wrapped(env, wrapper_class))
 
     def close_extras(self, **kwargs: Any) -> None:
         self._envs.close()
 
-    def _visit(self, slots: Sequence[int], action: Callable[[gymnasium.Env, int], Any]) -> list[Any]:
+    def visit(self, slots: Sequence[int], action: Callable[[gymnasium.Env, int], Any]) -> list[Any]:
         outcomes = self._envs.call("visit", set(slots), CloudpickleWrapper(action))  # type: ignore[arg-type]
         for _, error in outcomes:
             if error is not None:
                 raise error
         return [outcomes[slot][0] for slot in slots]
+
+
+def _with_whole_masks(info: Info) -> Info:
+    """An environment that gave no mask allows every action."""
+    if "action_mask" in info:
+        info["action_mask"][~info.pop("_action_mask")] = True
+    return info
 
 
 def _is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:

@@ -18,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from research.config.folders import BUILT_IN, Folders
 from research.config.leftovers import drop_leftovers, missing_header
 from research.config.overrides import parse_override, quoted, single_value, tidy_overrides
-from research.config.parse import parse_config
+from research.config.parse import Config, parse_config
 from research.errors import UserError, suggest
 
 _read_header = ConfigSource._get_header_dict
@@ -36,12 +36,15 @@ ConfigSource._get_header_dict = staticmethod(_find_header)  # type: ignore[metho
 
 def load_config(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> DictConfig:
     """The checked config that `python -m research.train OVERRIDES --config-dir CONFIG_DIR` would use."""
-    folders = Folders(None if config_dir is None else Path(config_dir).resolve())
-    with composed(overrides, folders) as cfg:
-        config = parse_config(job_values(cfg, folders))
-    result = OmegaConf.create(config.values)
+    result = OmegaConf.create(compose_config(overrides, config_dir).values)
     OmegaConf.set_struct(result, True)
     return result
+
+
+def compose_config(overrides: Sequence[str], config_dir: str | os.PathLike[str] | None) -> Config:
+    folders = Folders(None if config_dir is None else Path(config_dir).expanduser().resolve())
+    with composed(overrides, folders) as cfg:
+        return parse_config(job_values(cfg, folders))
 
 
 @contextmanager

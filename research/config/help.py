@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders
-from research.config.parse import SECTIONS, schema_of
+from research.config.parse import SECTIONS, built_in_names, schema_of
 from research.config.schemas.run import Run
 
 
@@ -33,7 +33,7 @@ def training_help(folders: Folders, values: Mapping[str, Any]) -> str:
         (group, f"{group}.{label}", node) for group in LIST_GROUPS for label, node in values[group].items()
     ]
     for group, where, node in nodes:
-        if "_target_" not in node:
+        if node.get("name") in built_in_names(group):
             lines += option_lines(schema_of(group, node["name"]), node, f"{where}.")
     return "\n".join(lines)
 

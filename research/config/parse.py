@@ -8,13 +8,13 @@ from typing import Any
 
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_values
 from research.config.schemas import algo, logger, policy, vec
-from research.config.schemas.run import Eval, Run, Train
-from research.config.target import Target, parse_target
+from research.config.schemas.run import Eval, Run, Train, Versus
+from research.config.target import parse_target
 from research.errors import UserError, choose, suggest
 from research.machine import usable_cores
 from research.options import option_names, validate
 
-SECTIONS = {"train": Train, "eval": Eval}
+SECTIONS = {"train": Train, "versus": Versus, "eval": Eval}
 MAX_DEFAULT_THREADS = 4
 _SCHEMAS: dict[str, Mapping[str, type]] = {
     "vec": vec.SCHEMAS,
@@ -30,6 +30,7 @@ _PACKAGES = {"env": "research.backends", "wrappers": "research.wrappers"}
 class Config:
     run: Run
     train: Train
+    versus: Versus
     eval: Eval
     env: Any
     wrappers: dict[str, Any]
@@ -40,6 +41,15 @@ class Config:
     # The same in plain form, complete and with one spelling for each value: what `config.yaml` holds.
     values: dict[str, Any]
 
+    @property
+    def eval_opponent(self) -> str | None:
+        return self.eval.opponent or ("random" if self.versus.opponents else None)
+
+    @property
+    def best_metric(self) -> str:
+        contested = self.eval_opponent if self.env.has_second_instance() else self.versus.opponents
+        return self.eval.metric or ("win" if contested else "return")
+
     def choice(self, group: str) -> str:
         """How to name a group's choice in a message, such as `algo=ppo`."""
         node = self.values[group]
@@ -47,7 +57,9 @@ class Config:
 
 
 def built_in_names(group: str) -> list[str]:
-    return [name for name in Folders().choices(group) if built_in_values(group, name)]
+    """Without the files that choose nothing, or only set up another built-in."""
+    files = {name: built_in_values(group, name) for name in Folders().choices(group)}
+    return [name for name, values in files.items() if values.get(group, values).get("name") == name]
 
 
 def schema_of(group: str, name: str) -> type:
@@ -105,16 +117,31 @@ def _section(values: Mapping[str, Any], key: str, where: str = "") -> Mapping[st
 
 
 def _parse_choice(group: str, where: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    name = str(values.get("name", "")).lower()
     if "_target_" in values and group in _PACKAGES:
-        target: Target = parse_target(where, dict(values), n_positional=int(group == "wrappers"))
-        return target, dict(values)
+        if name in built_in_names(group) and "_target_" in option_names(schema_of(group, name)):
+            return _parse_built_in_with_target(group, where, name, values)
+        return parse_target(where, dict(values), n_positional=int(group == "wrappers")), dict(values)
     if "name" not in values:
         extra = ", or a _target_" if group in _PACKAGES else ""
         raise UserError(f"{where} needs a name ({', '.join(built_in_names(group))}){extra}.")
     name = choose(f"{where}.name", str(values["name"]), built_in_names(group))
-    defaults = built_in_values(group, name)
-    given = {
-        key: value for key, value in {**defaults.get(group, defaults), **values}.items() if key != "name"
-    }
-    options: Any = validate(schema_of(group, name), given, where)
+    options: Any = validate(schema_of(group, name), _with_defaults(group, name, values), where)
     return options, {"name": name, **asdict(options)}
+
+
+def _parse_built_in_with_target(
+    group: str, where: str, name: str, values: Mapping[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """The keys that the built-in does not know are the arguments of the user's class."""
+    schema: Any = schema_of(group, name)
+    given, known = _with_defaults(group, name, values), option_names(schema)
+    arguments = {key: value for key, value in given.items() if key not in known or key == "_target_"}
+    options = validate(schema, {key: value for key, value in given.items() if key in known}, where)
+    target = parse_target(where, arguments, schema.target_positionals, schema.target_offers, known)
+    return replace(options, _target_=target), {"name": name, **asdict(options), **arguments}
+
+
+def _with_defaults(group: str, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = built_in_values(group, name)
+    return {key: value for key, value in {**defaults.get(group, defaults), **values}.items() if key != "name"}

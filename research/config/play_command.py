@@ -13,7 +13,7 @@ from research.options import validate
 Command = TypeVar("Command", bound=Play)
 
 # What may be played differently from how it was trained.
-RUN_SECTIONS = ("env", "vec", "wrappers", "eval")
+RUN_SECTIONS = ("experiment", "env", "vec", "wrappers", "versus", "eval")
 
 
 def read_play_command(name: str, description: str, schema: type[Command]) -> tuple[Command, dict[str, Any]]:

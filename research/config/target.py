@@ -1,6 +1,7 @@
 """A user's own environment or wrapper, named by `_target_`."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -8,32 +9,44 @@ from typing import Any
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from research.backends.backend import SingleBackend
 from research.errors import UserError, import_named, suggest
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(SingleBackend):
     where: str
     path: str
     arguments: dict[str, Any]
 
     def make_single(self) -> Any:
-        return self._call()
+        return self()
 
     def wrap(self, env: Any) -> Any:
-        return self._call(env)
+        return self(env)
 
-    def _call(self, *positional: Any) -> Any:
+    def __call__(self, *positional: Any, **offered: Any) -> Any:
+        """Passes on those of `offered` that the target has a parameter for and the config does not set."""
         # Hydra only builds nested targets, so that an error in the user's own code keeps its traceback.
         try:
             arguments = instantiate(self.arguments, _convert_="all")
         except InstantiationException as error:
             raise UserError(f"{self.where}: {' '.join(str(error).splitlines()[:2])}") from error
-        return resolve_name(self.path)(*positional, **arguments)
+        target = resolve_name(self.path)
+        parameters = inspect.signature(target).parameters
+        return target(
+            *positional, **{name: offered[name] for name in offered if name in parameters} | arguments
+        )
 
 
-def parse_target(where: str, values: dict[str, Any], n_positional: int) -> Target:
-    """Checks that the target can be imported, and that it takes the given arguments."""
+def parse_target(
+    where: str,
+    values: dict[str, Any],
+    n_positional: int,
+    offered: Sequence[str] = (),
+    beside: Sequence[str] = (),
+) -> Target:
+    """Checks that the target can be imported and called. `beside` are the other options of its section."""
     arguments = dict(values)
     path = str(arguments.pop("_target_"))
     if not callable(target := import_named(f"{where}._target_", path)):
@@ -46,10 +59,14 @@ def parse_target(where: str, values: dict[str, Any], n_positional: int) -> Targe
     for name in arguments:
         if name not in known and not takes_any:
             raise UserError(
-                f"{where}.{name} is not an argument of {path}. {suggest(name, known, f'{where}.')}"
+                f"{where}.{name} is not an argument of {path}. "
+                f"{suggest(name, [*known, *beside], f'{where}.')}"
             )
     try:
-        signature.bind(*[None] * n_positional, **arguments)
+        signature.bind(
+            *[None] * n_positional, **{name: None for name in offered if name in known} | arguments
+        )
     except TypeError as error:
-        raise UserError(f"{where} does not suit {path}: {error}.") from None
+        first = " Its first argument is the number of slots." * (where == "env" and n_positional)
+        raise UserError(f"{where} does not suit {path}: {error}.{first}") from None
     return Target(where, path, arguments)

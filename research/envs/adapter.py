@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
@@ -25,13 +26,27 @@ from research.contract import (
     take_rows,
     wrappers_of,
 )
+from research.errors import UserError
+from research.masks import branch_sizes
 
 
 class Sb3Adapter(VecEnv):
-    """Restarts finished slots, and reports their last observations and timeouts as SB3 expects them."""
+    """Restarts finished slots, and reports their last observations and timeouts as SB3 expects them.
 
-    def __init__(self, stack: VectorEnv) -> None:
+    An idle slot repeats its last observation and mask.
+    """
+
+    def __init__(self, stack: VectorEnv, mask_refusal: str | None = None) -> None:
+        """With a `mask_refusal`, the first action mask raises that as an error."""
         self.stack = stack
+        # The actions that are legal now, or None if all are.
+        self.masks: Array | None = None
+        # The slots whose last step was a real transition, or None where no slot is ever idle.
+        self.active: Array | None = None
+        # The slots that are in an episode.
+        self.playing = np.ones(stack.num_envs, bool)
+        self._mask_refusal = mask_refusal
+        self._observations: Observations = None
         self._batch = batch_of(stack)
         self._next_seed: int | None = None
         self._blank_infos: list[Info] = []
@@ -49,6 +64,8 @@ class Sb3Adapter(VecEnv):
         self._next_seed = None
         self._reset_options()
         self.reset_infos = self._info_list(_by_slot(info))
+        self._observations, self.masks = observations, self._masks_in(info)
+        self.playing[:] = info.get("active", True)
         return observations
 
     def step_async(self, actions: Array) -> None:
@@ -59,7 +76,16 @@ class Sb3Adapter(VecEnv):
         require_finite(observations, "observation")
         rewards = rewards.astype(np.float32)
         require_finite(rewards, "reward")
-        own_infos = _by_slot(info)
+        own_infos, masks = _by_slot(info), self._masks_in(info)
+        self.active = info.get("active")
+        if self.active is not None and len(idle := (~self.active).nonzero()[0]):
+            put_rows(observations, idle, take_rows(self._observations, idle))
+            rewards[idle] = 0
+            if masks is not None and self.masks is not None:
+                masks[idle] = self.masks[idle]
+            for slot in idle.tolist():
+                own_infos[slot]["active"] = False
+        self._observations, self.masks = observations, masks
         dones = terminated | truncated
         if len(finished := dones.nonzero()[0]):
             last = split_rows(take_rows(observations, finished))
@@ -67,7 +93,7 @@ class Sb3Adapter(VecEnv):
             for slot, observation, timeout in zip(finished.tolist(), last, timed_out, strict=True):
                 own = own_infos[slot]
                 own["terminal_observation"], own["TimeLimit.truncated"] = observation, timeout
-                if "success" in own.get("episode", ()):
+                if own.get("episode", {}).get("success") in (0, 1):
                     own["is_success"] = own["episode"]["success"]
             put_rows(observations, finished, self._restart(dones, finished))
         return observations, rewards, dones, self._info_list(own_infos)
@@ -75,12 +101,23 @@ class Sb3Adapter(VecEnv):
     def close(self) -> None:
         self.stack.close()
 
+    def action_masks(self) -> Array:
+        """A row for each slot, in which True marks a legal action."""
+        if self.masks is None:
+            return np.ones((self.num_envs, sum(branch_sizes(self.action_space))), bool)
+        return self.masks
+
+    def has_attr(self, attr_name: str) -> bool:
+        if attr_name == "action_masks":
+            return not isinstance(self.action_space, spaces.Box)
+        return super().has_attr(attr_name)
+
     def get_images(self) -> Sequence[Array | None]:
         return [self._batch.render_slot(slot) for slot in range(self.num_envs)]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         slots = self._slots(indices)
-        if attr_name in ("observation_space", "action_space"):
+        if attr_name in ("observation_space", "action_space", "action_masks"):
             return [getattr(self, attr_name)] * len(slots)
         if (wrapper := self._wrapper_with(attr_name)) is not None:
             return [getattr(wrapper, attr_name)] * len(slots)
@@ -95,6 +132,9 @@ class Sb3Adapter(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
+        if method_name == "action_masks":
+            masks = self.action_masks()
+            return list(masks if indices is None else masks[self._slots(indices)])
         if (wrapper := self._wrapper_with(method_name)) is not None:
             return call_shared(wrapper, method_name, self._slots(indices), *args, **kwargs)
         return self._batch.call_slots(method_name, self._slots(indices), *args, **kwargs)
@@ -112,7 +152,17 @@ class Sb3Adapter(VecEnv):
         require_finite(first, "observation")
         for slot, own in _by_slot(info).items():
             self.reset_infos[slot] = own
+        if "active" in info:
+            self.playing[finished] = info["active"][finished]
+        if (masks := self._masks_in(info)) is not None:
+            self.masks = self.action_masks()
+            self.masks[finished] = masks[finished]
         return first
+
+    def _masks_in(self, info: Info) -> Array | None:
+        if (masks := info.get("action_mask")) is not None and self._mask_refusal:
+            raise UserError(self._mask_refusal)
+        return masks
 
     def _info_list(self, own_infos: dict[int, Info]) -> list[Info]:
         # Making an empty dict for every slot would take a tenth of a step, so they serve until written to.

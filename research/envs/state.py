@@ -12,6 +12,11 @@ def wrapper_states(stack: VectorEnv) -> State:
     return {key: wrapper.get_state() for key, wrapper in _keyed(stack) if hasattr(wrapper, "get_state")}
 
 
+def learned_states(stack: VectorEnv) -> State:
+    """The part of those that `adopt_learned` takes."""
+    return {key: wrapper.get_state() for key, wrapper in _keyed(stack) if hasattr(wrapper, "adopt")}
+
+
 def set_stack_state(stack: VectorEnv, backend: State | None, wrappers: State) -> None:
     if backend is not None:
         batch_of(stack).set_state(backend)

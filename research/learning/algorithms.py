@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import sb3_contrib
-import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -15,16 +14,18 @@ from research.config.parse import Config
 from research.config.schemas import algo, policy
 from research.config.schemas.schedule import Schedule
 from research.errors import UserError
+from research.learning import replay, rollouts
 from research.learning.cellular_policy import CellularPolicy
 from research.learning.networks import CnnFeatures, FullyConvPolicy
 
 MIN_EPISODE_WINDOW = 100
 _CLASSES: dict[type, type[BaseAlgorithm]] = {
-    algo.Ppo: sb3.PPO,
+    algo.Ppo: rollouts.Ppo,
+    algo.MaskablePpo: rollouts.MaskablePpo,
     algo.RecurrentPpo: sb3_contrib.RecurrentPPO,
-    algo.A2c: sb3.A2C,
-    algo.Dqn: sb3.DQN,
-    algo.Sac: sb3.SAC,
+    algo.A2c: rollouts.A2c,
+    algo.Dqn: replay.Dqn,
+    algo.Sac: replay.Sac,
 }
 _ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 

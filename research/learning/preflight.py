@@ -1,16 +1,20 @@
 """Refuses a config whose parts do not fit together or into memory. It needs no torch, so it is quick."""
 
+from contextlib import closing
 from itertools import pairwise
 
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
+from research.backends.seats import POOL, RANDOM, is_saved_policy, script_of, seat_random_players
 from research.config.parse import Config
 from research.config.schemas import algo, logger, policy
 from research.config.target import Target
-from research.envs.stack import probe, space_bytes, space_parts
+from research.contract import parts_of
+from research.envs.stack import evaluation_stack, small_stack, space_bytes
 from research.errors import UserError, suggest
 from research.machine import require_memory
+from research.runs.sources import find_policy
 
 KERNEL = 3
 BYTES_PER_TRANSITION = 64
@@ -25,12 +29,57 @@ def check_config(config: Config) -> None:
     for options in config.logger.values():
         if isinstance(options, logger.Tensorboard):
             options.check_installed()
-    stack = probe(config)
+    for key, players in (
+        ("versus.opponents", config.versus.opponents),
+        ("eval.opponent", [config.eval_opponent or RANDOM]),
+    ):
+        for player in filter(is_saved_policy, players):
+            find_policy(player, key, trust_zip=config.run.trust_zip)
+    if config.eval.opponent == POOL:
+        raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
+    if not config.env.can_be_probed:
+        return
+    with closing(small_stack(config)) as stack:
+        check_stack(config, stack, config.vec.n_envs)
+        # PCGRL has no masks, and a reset would have to wait for its kernels.
+        if (refusal := mask_refusal(config)) and "pcgrl" not in stack.metadata:
+            seat_random_players(stack)
+            if "action_mask" in stack.reset(seed=config.run.seed)[1]:
+                raise UserError(refusal)
+    if config.eval_opponent and not config.versus.opponents:
+        evaluation_stack(config, 1, {}).close()
+
+
+def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
     _check_metric(config, stack)
     _check_actions(config, stack.single_action_space)
+    if isinstance(config.algo, algo.RecurrentPpo) and "idle" in stack.metadata:
+        raise UserError(
+            f"algo=recurrent_ppo cannot leave out idle slots, and {stack.metadata['idle']}. Use algo=ppo."
+        )
+    if config.versus.opponents and config.eval_opponent:
+        script_of(config.eval_opponent, stack.single_action_space, stack.metadata.get("scripts", {}))
     activations, weights = _network_size(config, stack)
     require_memory(weights * BYTES_PER_WEIGHT, config.choice("policy"), "Use smaller layers or observations.")
-    _check_memory(config, stack.single_observation_space, activations)
+    _check_memory(config, stack.single_observation_space, activations, n_slots)
+
+
+def check_seats(stack: VectorEnv) -> None:
+    for seat in stack.metadata.get("seats", ()):
+        if not seat.n_slots:
+            raise UserError(
+                f"No game is left for the opponent {seat.player}. Run more games, or list fewer opponents."
+            )
+
+
+def mask_refusal(config: Config) -> str | None:
+    """The message for a game that has masks, or None if it may."""
+    if isinstance(config.algo, algo.MaskablePpo) or config.train.ignore_masks:
+        return None
+    return (
+        f"{config.choice('env')} marks its legal actions, and {config.choice('algo')} would ignore that. "
+        "Use algo=maskable_ppo, or set train.ignore_masks=true."
+    )
 
 
 def shrunk(side: int, strides: list[int]) -> int:
@@ -46,9 +95,9 @@ def _check_metric(config: Config, stack: VectorEnv) -> None:
     if rules is None or any(isinstance(options, Target) for options in config.wrappers.values()):
         return
     scores = ["return", "length", "success", "playable", "diversity", *rules.goals]
-    if config.eval.metric not in scores:
+    if config.best_metric not in scores:
         raise UserError(
-            f"eval.metric: there is no {config.eval.metric!r}. {suggest(config.eval.metric, scores)}"
+            f"eval.metric: there is no {config.best_metric!r}. {suggest(config.best_metric, scores)}"
         )
 
 
@@ -70,7 +119,7 @@ def _check_actions(config: Config, actions: spaces.Space) -> None:
 def _network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
     """Roughly how many values a forward pass holds for each sample, and how many weights there are."""
     space, network = stack.single_observation_space, config.policy
-    if not all(isinstance(part, _OBSERVATIONS) for part in space_parts(space)):
+    if not all(isinstance(part, _OBSERVATIONS) for part in parts_of(space).values()):
         raise UserError(f"{config.choice('env')} gives observations in {space}. Wrap it to give arrays.")
     inputs, outputs = spaces.flatdim(space), spaces.flatdim(stack.single_action_space)
     if isinstance(network, policy.Mlp):
@@ -86,7 +135,9 @@ def _network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
         ]
         return sum(layers) + outputs, (layers[-1] + outputs) * network.features
 
-    if not isinstance(config.algo, algo.OnPolicy) or isinstance(config.algo, algo.RecurrentPpo):
+    if not isinstance(config.algo, algo.OnPolicy) or isinstance(
+        config.algo, algo.RecurrentPpo | algo.MaskablePpo
+    ):
         raise UserError(
             f"{config.choice('policy')} does not work with {config.choice('algo')}. Use algo=ppo or a2c."
         )
@@ -125,8 +176,8 @@ def _require_large_enough(height: int, width: int, strides: list[int], key: str)
         )
 
 
-def _check_memory(config: Config, space: spaces.Space, activations: int) -> None:
-    options, n_envs = config.algo, config.vec.n_envs
+def _check_memory(config: Config, space: spaces.Space, activations: int, n_envs: int) -> None:
+    options = config.algo
     # Both kinds of buffer hold each observation twice: as a copy for shuffling, or as the next one.
     per_transition = 2 * space_bytes(space) + BYTES_PER_TRANSITION
     if isinstance(options, algo.OffPolicy):

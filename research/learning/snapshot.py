@@ -35,16 +35,16 @@ def _converted(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
     return convert(value) if isinstance(value, kind) else value
 
 
-def _to_arrays(value: Any) -> Any:
+def to_arrays(value: Any) -> Any:
     return _converted(value, torch.Tensor, lambda tensor: tensor.detach().cpu().numpy())
 
 
-def _to_tensors(value: Any, device: torch.device | str = "cpu") -> Any:
+def to_tensors(value: Any, device: torch.device | str = "cpu") -> Any:
     return _converted(value, np.ndarray, lambda array: torch.from_numpy(array).to(device))
 
 
 def get_weights(model: BaseAlgorithm) -> State:
-    return _to_arrays(model.policy.state_dict())
+    return to_arrays(model.policy.state_dict())
 
 
 def set_weights(model: BaseAlgorithm, weights: State, source: str, *, acting_only: bool = False) -> None:
@@ -64,7 +64,7 @@ def set_weights(model: BaseAlgorithm, weights: State, source: str, *, acting_onl
                 f"{source} has another network: its {name} is {given.get(name, 'absent')}, "
                 f"here {own.get(name, 'absent')}.\nKeep its algo, policy, wrappers, problem and map size."
             )
-    model.policy.load_state_dict(_to_tensors(weights))
+    model.policy.load_state_dict(to_tensors(weights))
 
 
 def get_learner(model: Any) -> State:
@@ -90,18 +90,18 @@ def get_learner(model: Any) -> State:
         arrays = {name: getattr(replay, name) for name in _REPLAY_ARRAYS}
         filled = _converted(arrays, np.ndarray, lambda array: array[: replay.size()])
         state["replay"] = {"pos": replay.pos, "full": replay.full, "arrays": filled}
-    return _to_arrays(state)
+    return to_arrays(state)
 
 
 def set_learner(model: Any, state: State) -> None:
     for name, value in state["attributes"].items():
         setattr(model, name, value)
     for name, optimiser in state["optimisers"].items():
-        attrgetter(name)(model).load_state_dict(_to_tensors(optimiser))
+        attrgetter(name)(model).load_state_dict(to_tensors(optimiser))
     for name, value in state["variables"].items():
-        getattr(model, name).data.copy_(_to_tensors(value))
+        getattr(model, name).data.copy_(to_tensors(value))
     if state["lstm"] is not None:
-        model._last_lstm_states = RNNStates(*_to_tensors(state["lstm"], model.device))
+        model._last_lstm_states = RNNStates(*to_tensors(state["lstm"], model.device))
     model.ep_info_buffer = deque(state["episodes"], maxlen=model._stats_window_size)
     model.ep_success_buffer = deque(maxlen=model._stats_window_size)
     for name, value in state["unlogged"].items():
@@ -113,9 +113,9 @@ def set_learner(model: Any, state: State) -> None:
             put_rows(getattr(replay, name), slice(replay.size()), rows)
 
     random = state["random"]
-    torch.set_rng_state(_to_tensors(random["torch"]))
+    torch.set_rng_state(to_tensors(random["torch"]))
     if random["device"] is not None and model.device.type != "cpu":
-        _device_random(model).set_rng_state(_to_tensors(random["device"]), model.device)
+        _device_random(model).set_rng_state(to_tensors(random["device"]), model.device)
     np.random.set_state(random["numpy"])
     model.action_space.np_random.bit_generator.state = random["actions"]
 

@@ -1,28 +1,29 @@
 """The training loop: SB3 learns, and between two updates this evaluates, logs, saves or stops."""
 
 import sys
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from functools import partial
-from math import isfinite
+from math import isfinite, isnan
 from statistics import fmean
 from time import monotonic
 
 import torch
-from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
+from research.analysis.episodes import SCORE_NAMES
 from research.config.parse import Config
 from research.contract import State, batch_of, wrappers_of
 from research.envs.adapter import Sb3Adapter
 from research.envs.state import set_stack_state
 from research.errors import RunError
 from research.learning.algorithms import follow_budget
-from research.learning.bootstrap import BatchedBootstrap
 from research.learning.budget import Budget
 from research.learning.evaluator import Evaluator, playing_parts
 from research.learning.progress import TrainingProgress
+from research.learning.self_play import SelfPlay
 from research.learning.signals import StopRequest
 from research.learning.snapshot import get_learner, set_learner, set_weights
 from research.runs.checkpoints import PLAYING
@@ -30,13 +31,18 @@ from research.runs.directory import RunDirectory
 from research.runs.recorder import Recorder
 from research.wrappers.alp_gmm import AlpGmm
 
-RESUMING = (*PLAYING, "backend", "learner", "marks")
+RESUMING = (*PLAYING, "backend", "masks", "learner", "opponents", "marks")
 SPARE_SECONDS = 0.25
 _EPISODE_METRICS = {"r": "ep_rew_mean", "l": "ep_len_mean", "success": "success_rate"}
 
 
 class StopTraining(Exception):  # noqa: N818
     """The budget is spent, or a signal asked for a stop."""
+
+
+def seed_after(config: Config, steps: int) -> int:
+    """The seed of environments that start afresh at this step."""
+    return config.run.seed + (steps << 64)
 
 
 @dataclass
@@ -63,7 +69,8 @@ class Trainer(BaseCallback):
         self.model = model
         self.marks = Marks()
         self.budget = Budget(config.train)
-        self.evaluator = Evaluator(config, model, envs, run.checkpoints, self._stop_if_due)
+        self.evaluator = Evaluator(config, model, envs, run, self._stop_if_due)
+        self._opponents = SelfPlay(config, model, envs)
         self._config, self._run, self._envs, self._recorder, self._stop = config, run, envs, recorder, stop
         self._progress = TrainingProgress(self.budget)
         self._next_save_time = 0.0
@@ -76,21 +83,23 @@ class Trainer(BaseCallback):
         self.marks = Marks(**checkpoint["marks"])
         self.budget.seconds_before = self.marks.seconds
         set_weights(self.model, checkpoint["policy"], str(self._run.path))
-        self._envs.reset()  # Gymnasium refuses a step before the first reset.
+        if checkpoint["backend"] is not None:
+            self._envs.reset()  # Gymnasium refuses a step before the first reset.
+            self._envs.masks = checkpoint["masks"]
         set_stack_state(self._envs.stack, checkpoint["backend"], checkpoint["wrappers"])
         set_learner(self.model, checkpoint["learner"])
+        self._opponents.set_state(checkpoint["opponents"])
         if checkpoint["backend"] is None:
             # The episodes in progress cannot be restored, so new ones begin.
-            self._envs.seed(self._config.run.seed + (checkpoint["steps"] << 64))
+            self._envs.seed(seed_after(self._config, checkpoint["steps"]))
             self.model._last_obs = None
 
     def learn(self) -> None:
         """Returns once the budget is spent or a stop is requested, with a checkpoint saved."""
-        callbacks = [self, BatchedBootstrap()] if isinstance(self.model, PPO | A2C) else [self]
         with self._progress:
             try:
                 # One call for the whole run. It never ends by itself: `_on_rollout_start` ends it.
-                self.model.learn(sys.maxsize, callbacks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+                self.model.learn(sys.maxsize, self, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
             except StopTraining:
                 self.budget.pause()
                 self.save()
@@ -102,10 +111,19 @@ class Trainer(BaseCallback):
         if steps > self.marks.logged_at:
             for name, value in (row := self._rollout_metrics()).items():
                 self.logger.record(name, value)
+            for name, value in batch_of(self._envs.stack).take_statistics().items():
+                self.logger.record(f"game/{name}", value)
             self.logger.dump(steps)
             self.marks.logged_at = steps
             if self.budget.running:
                 self._progress.show(steps, row)
+
+    def rank(self, count: int) -> None:
+        """Keeps the policy if it is the best so far, by training's episodes where there can be no others."""
+        if self.evaluator.possible:
+            self.evaluator.evaluate(count)
+        elif means := self._episode_means():
+            self.evaluator.keep_if_best({SCORE_NAMES.get(key, key): mean for key, mean in means.items()})
 
     def plot_curriculum(self) -> None:
         for wrapper in wrappers_of(self._envs.stack):
@@ -119,6 +137,7 @@ class Trainer(BaseCallback):
         self.marks.seconds, self.marks.metrics_bytes = self.budget.seconds, self._recorder.sync()
         parts = playing_parts(self.model, self._envs)
         parts |= {"backend": batch_of(self._envs.stack).get_state(), "learner": get_learner(self.model)}
+        parts |= {"masks": self._envs.masks, "opponents": self._opponents.get_state()}
         self._run.checkpoints.save_latest({**parts, "marks": asdict(self.marks)})
         self._run.update_summary(steps=parts["steps"], seconds=self.marks.seconds)
         self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
@@ -134,7 +153,7 @@ class Trainer(BaseCallback):
         self._require_finite()
         self._stop_if_due()
         if options.eval.every and steps // options.eval.every > self.marks.evaluated_at // options.eval.every:
-            self.evaluator.evaluate(options.eval.episodes)
+            self.rank(options.eval.episodes)
             self.marks.evaluated_at = steps
             self.plot_curriculum()
             self.log()
@@ -142,6 +161,7 @@ class Trainer(BaseCallback):
             self.log()
         if monotonic() >= self._next_save_time:
             self.save()
+        self._opponents.start_rollout()
         self._rollout_started = monotonic()
 
     def _on_step(self) -> bool:
@@ -165,10 +185,17 @@ class Trainer(BaseCallback):
                     "Lower algo.learning_rate, or add the normalize wrapper."
                 )
 
+    def _episode_means(self) -> dict[str, float]:
+        values = defaultdict(list)
+        for episode in self.model.ep_info_buffer or ():
+            for key, value in episode.items():
+                if not isnan(value):
+                    values[key].append(value)
+        return {key: fmean(given) for key, given in values.items()}
+
     def _rollout_metrics(self) -> dict[str, float]:
-        seconds, episodes = self.budget.seconds, self.model.ep_info_buffer or ()
+        seconds = self.budget.seconds
         row = {"time/time_elapsed": seconds, "time/fps": self.model.num_timesteps / max(seconds, 1e-9)}
-        for key in episodes[-1] if episodes else ():
-            values = [episode[key] for episode in episodes if key in episode]
-            row[f"rollout/{_EPISODE_METRICS.get(key, key)}"] = fmean(values)
-        return row
+        return row | {
+            f"rollout/{_EPISODE_METRICS.get(key, key)}": mean for key, mean in self._episode_means().items()
+        }

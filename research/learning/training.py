@@ -10,18 +10,22 @@ from rich.console import Console
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from research.analysis.levels import levels_of, save_level_sheet
-from research.analysis.scores import as_json, score_episodes, score_table
+from research.analysis.scores import as_json, score_episodes, score_table, title_of
 from research.config.parse import Config
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import monitor_options, training_stack
 from research.envs.state import adopt_learned
+from research.errors import UserError
 from research.learning.algorithms import build_model
+from research.learning.players import load_player
+from research.learning.preflight import check_seats, check_stack, mask_refusal
 from research.learning.signals import StopRequest
-from research.learning.snapshot import set_weights
-from research.learning.trainer import RESUMING, StopTraining, Trainer
-from research.runs.checkpoints import PLAYING
+from research.learning.snapshot import set_weights, to_arrays
+from research.learning.trainer import RESUMING, StopTraining, Trainer, seed_after
 from research.runs.directory import RunDirectory
 from research.runs.recorder import Recorder
+from research.runs.sources import find_policy
+from research.runs.spaces import GameSpaces
 
 SHEET_LEVELS = 16
 
@@ -34,27 +38,34 @@ def train(config: Config, run: RunDirectory, stop: StopRequest) -> None:
     torch.distributions.Distribution.set_default_validate_args(False)
 
     with ExitStack() as cleanup:
-        stack = training_stack(config)
-        envs = cleanup.enter_context(closing(Sb3Adapter(stack)))
-        model = build_model(config, envs)
         checkpoint = run.checkpoints.load_latest(RESUMING) if run.checkpoints.newest_first() else None
-        if checkpoint is None and config.run.init_from:
-            _start_from(config.run.init_from, model, envs)
-
-        # Nothing is written before this point, so a refused config leaves no run behind.
-        cleanup.enter_context(run.claimed(config.values))
-        recorder = cleanup.enter_context(closing(Recorder(run)))
-        cleanup.enter_context(run.failure_recorded())
         steps, kept_bytes = (
             (checkpoint["steps"], checkpoint["marks"]["metrics_bytes"]) if checkpoint else (0, 0)
         )
+        stack = training_stack(config, seed=seed_after(config, steps), logs=run.logs)
+        envs = cleanup.enter_context(closing(Sb3Adapter(stack, mask_refusal(config))))
+        check_stack(config, stack, stack.num_envs)
+        check_seats(stack)
+        run.require_same_spaces(spaces := GameSpaces.of(stack))
+        model = build_model(config, envs)
+        if checkpoint is None and config.run.init_from:
+            _start_from(config, config.run.init_from, model, envs)
+        trainer = Trainer(config, run, model, envs, recorder := Recorder(run), stop)
+
+        # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
+        cleanup.enter_context(run.claimed(config.values, spaces))
+        cleanup.enter_context(closing(recorder))
+        cleanup.enter_context(run.failure_recorded())
         recorder.start(config, steps, kept_bytes)
-        trainer = Trainer(config, run, model, envs, recorder, stop)
         if checkpoint:
             trainer.restore(checkpoint)
             checkpoint = None  # It may hold a copy of the replay buffer.
         stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", model.num_timesteps, clip.save)
         print(f"{f'Continuing from step {steps:,}' if steps else 'Training'} in {run.path}", flush=True)
+        if not trainer.evaluator.possible:
+            print(
+                "There is no second game to evaluate in, so the best checkpoint goes by training's episodes."
+            )
 
         trainer.learn()
         try:
@@ -67,21 +78,36 @@ def train(config: Config, run: RunDirectory, stop: StopRequest) -> None:
             print(f"  python -m research.train {shlex.quote(f'resume={run.path}')}")
 
 
-def _start_from(path: str, model: BaseAlgorithm, envs: Sb3Adapter) -> None:
-    checkpoint = RunDirectory.open(path, "init_from").checkpoints.load_latest(PLAYING)
-    set_weights(model, checkpoint["policy"], f"init_from={path}")
-    adopt_learned(envs.stack, checkpoint["wrappers"], frozen=False)
+def _start_from(config: Config, path: str, model: BaseAlgorithm, envs: Sb3Adapter) -> None:
+    source = find_policy(path, "init_from", trust_zip=config.run.trust_zip)
+    if source.run is not None:
+        checkpoint = source.load()
+        set_weights(model, checkpoint["policy"], source.label)
+        adopt_learned(envs.stack, checkpoint["wrappers"], frozen=False)
+        return
+    policy = load_player(source, config).policy
+    set_weights(model, to_arrays(policy.state_dict()), source.label)
+    # The weights do not show this.
+    if (theirs := getattr(policy, "activation_fn", None)) not in (
+        None,
+        getattr(model.policy, "activation_fn", None),
+    ):
+        raise UserError(
+            f"{source.label} has the activation {theirs.__name__}. Set policy.activation to match."
+        )
 
 
 def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recorder, metadata: dict) -> None:
     count, steps, scores = config.eval.final_episodes, trainer.model.num_timesteps, None
-    if count:
+    if not trainer.evaluator.possible:
+        trainer.rank(count)
+    elif count:
         rules = metadata.get("pcgrl")
         film = monitor_options(config).gif_seconds is not None
         episodes, policy_scores = trainer.evaluator.evaluate(count, film=film)
         by_player = {"policy": policy_scores, "random": score_episodes(trainer.evaluator.baseline(count))}
         scores = as_json(policy_scores)
-        Console().print(score_table(f"{count} episodes after {steps:,} steps", by_player))
+        Console().print(score_table(title_of(config, count, steps), by_player))
         if rules is not None:
             levels = list(islice(levels_of(rules, episodes), SHEET_LEVELS))
             sheet = recorder.add_media("levels", ".png", steps, partial(save_level_sheet, rules, levels))

@@ -32,13 +32,13 @@ class Checkpoints:
         write_archive(self.best, parts)
 
     def latest_is_whole(self) -> bool:
-        return any(_read_if_whole(path, PLAYING) for path in self.newest_first()[:1])
+        return any(read_if_whole(path, PLAYING) for path in self.newest_first()[:1])
 
     def load_latest(self, parts: Collection[str]) -> State:
         """The newest checkpoint that is whole."""
         paths = self.newest_first()
         for index, path in enumerate(paths):
-            if (loaded := _read_if_whole(path, parts)) is not None:
+            if (loaded := read_if_whole(path, parts)) is not None:
                 if index:
                     warn(f"{paths[0]} is damaged. Using the checkpoint before it, {path.name}.")
                 return loaded
@@ -50,12 +50,12 @@ class Checkpoints:
         """None if there is none yet, or if it is damaged."""
         if not self.best.exists():
             return None
-        if (loaded := _read_if_whole(self.best, parts)) is None:
+        if (loaded := read_if_whole(self.best, parts)) is None:
             warn(f"{self.best} is damaged.")
         return loaded
 
 
-def _read_if_whole(path: Path, parts: Collection[str]) -> State | None:
+def read_if_whole(path: Path, parts: Collection[str]) -> State | None:
     try:
         return read_archive(path, parts)
     except (MemoryError, PermissionError):

@@ -7,6 +7,7 @@ from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
 from research.errors import UserError
 from research.runs.directory import RunDirectory
+from research.runs.sources import find_policy
 
 # Budgets, logging, and what else leaves the learning itself as it was.
 MAY_CHANGE = (
@@ -21,6 +22,7 @@ MAY_CHANGE = (
     "vec.timeout",
     "import_paths",
     "resume",
+    "trust_zip",
 )
 MOST_SHOWN = 6
 
@@ -38,7 +40,7 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
     if run.exists():
         _require_same(parse_config(run.read_config()).values, config.values, run)
     elif config.run.init_from:
-        RunDirectory.open(config.run.init_from, "init_from")
+        find_policy(config.run.init_from, "init_from", trust_zip=config.run.trust_zip)
     return config
 
 

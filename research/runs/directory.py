@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from research.errors import UserError
 from research.runs.checkpoints import Checkpoints
 from research.runs.files import write_json, write_text
+from research.runs.spaces import GameSpaces
 
 FORMAT = 1
 PACKAGES = (
@@ -37,6 +38,8 @@ class RunDirectory:
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.metrics = self.path / "metrics.jsonl"
         self.media = self.path / "media"
+        self.logs = self.path / "logs"
+        self._spaces = self.path / "spaces.json"
         self._config = self.path / "config.yaml"
         self._summary = self.path / "summary.json"
         self._lock = self.path / ".lock"
@@ -82,6 +85,17 @@ class RunDirectory:
             return {}
         return summary if isinstance(summary, dict) else {}
 
+    def read_spaces(self) -> GameSpaces:
+        try:
+            return GameSpaces.from_json(json.loads(self._spaces.read_bytes()))
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            raise UserError(f"{self._spaces} is missing or damaged. Restore it from a copy.") from None
+
+    def require_same_spaces(self, spaces: GameSpaces) -> None:
+        """A game can change between two commands, and the policy would then drive the wrong controls."""
+        if self._spaces.exists() and (difference := self.read_spaces().difference(spaces)):
+            raise UserError(f"{self.path} was trained on a game {difference}")
+
     def require_available(self) -> None:
         """Refuses a directory that a live run uses, or in which a new run would overwrite files."""
         if self.path.exists() and not self.path.is_dir():
@@ -95,10 +109,11 @@ class RunDirectory:
             raise UserError(f"{self.path} holds results but no config.yaml. Choose another hydra.run.dir.")
 
     @contextmanager
-    def claimed(self, values: dict[str, Any]) -> Iterator[None]:
+    def claimed(self, values: dict[str, Any], spaces: GameSpaces) -> Iterator[None]:
         """Makes this the directory of a live run with the config `values`."""
         with self._locked():
             write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+            write_json(self._spaces, spaces.as_json())
             self.checkpoints.folder.mkdir(exist_ok=True)
             self._reserve.write_bytes(bytes(RESERVE_BYTES))
             self.update_summary(format=FORMAT, status="running", error=None, scores=None, **_provenance())

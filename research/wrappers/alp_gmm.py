@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import Array, Info, ResetResult, State, StepResult, Wrapper, reset_slots
+from research.contract import Array, Info, ResetResult, State, StepResult, Wrapper, active_slots, reset_slots
 from research.options import Count, Fraction, Whole, option
 from research.wrappers import uniform_targets
 from research.wrappers.task_box import TaskBox, TaskOptions
@@ -39,6 +39,7 @@ class AlpGmm(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self.box = TaskBox(env, options, "alp_gmm")
+        self.metadata = self.box.metadata
         self.teacher = Teacher(
             self.box.low, self.box.high, options.fit_size, options.history, options.uniform_share
         )
@@ -57,14 +58,19 @@ class AlpGmm(Wrapper):
             if name in options:  # What the caller asks for comes first.
                 self._tasks[slots, column] = np.asarray(options[name])[slots]
         self._returns[slots] = self._lengths[slots] = 0
-        return self.env.reset(seed=seed, options={**self.box.as_options(self._tasks), **options})
+        observations, info = self.env.reset(
+            seed=seed, options={**self.box.as_options(self._tasks), **options}
+        )
+        if "task" in info:  # Agents that share a game share one of their tasks.
+            self._tasks[slots] = np.column_stack([info["task"][name][slots] for name in self.box.names])
+        return observations, info
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         self._returns += info.get("raw_reward", rewards)
-        self._lengths += 1
-        self._steps_since_fit += self.num_envs
-        if len(slots := (terminated | truncated).nonzero()[0]):
+        self._lengths += info.get("active", 1)
+        self._steps_since_fit += int(info["active"].sum()) if "active" in info else self.num_envs
+        if len(slots := active_slots(info, (terminated | truncated).nonzero()[0])):
             self.teacher.report(self._tasks[slots], self._returns[slots] / self._lengths[slots])
             enough_episodes = self.teacher.reports_since_fit >= self._options.refit_every
             if enough_episodes and self._steps_since_fit >= self._options.refit_steps:

@@ -35,9 +35,9 @@ class FrameStack(Wrapper):
         low = np.concatenate([np.minimum(space.low, 0)] * options.frames, axis)
         high = np.concatenate([np.maximum(space.high, 0)] * options.frames, axis)
         self.single_observation_space = spaces.Box(low, high, dtype=low.dtype.type)
-        self._axis = axis + 1
+        self.axis = axis + 1
         self._stack = np.zeros((self.num_envs, *low.shape), low.dtype)
-        self._all_but_oldest = (*[slice(None)] * self._axis, slice(space.shape[axis], None))
+        self._all_but_oldest = (*[slice(None)] * self.axis, slice(space.shape[axis], None))
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         slots = reset_slots(options, self.num_envs)
@@ -47,7 +47,9 @@ class FrameStack(Wrapper):
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        self._stack = self._pushed(self._stack, observations)
+        before, self._stack = self._stack, self._pushed(self._stack, observations)
+        if "active" in info:
+            self._stack[~info["active"]] = before[~info["active"]]
         return self._stack.copy(), rewards, terminated, truncated, info
 
     def get_state(self) -> State:
@@ -57,4 +59,4 @@ class FrameStack(Wrapper):
         self._stack[:] = state["stack"]
 
     def _pushed(self, stack: Array, newest: Array) -> Array:
-        return np.concatenate([stack[self._all_but_oldest], newest], self._axis)
+        return np.concatenate([stack[self._all_but_oldest], newest], self.axis)

@@ -22,6 +22,9 @@ class MaxStep(Wrapper):
         super().__init__(env)
         self.max_step = options.steps
         self._terminates = env.metadata.get("timeouts_terminate", False)
+        if not env.metadata.get("resets_one_slot", True):
+            reason = "a slot that wrappers.max_step cuts off waits for the others in its game"
+            self.metadata = {"idle": reason, **env.metadata}
         self._elapsed = np.zeros(self.num_envs, np.int64)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
@@ -30,7 +33,7 @@ class MaxStep(Wrapper):
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        self._elapsed += 1
+        self._elapsed += info.get("active", 1)
         timed_out = self._elapsed >= self.max_step
         if self._terminates:
             terminated = terminated | timed_out

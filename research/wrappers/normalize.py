@@ -10,6 +10,7 @@ from gymnasium.vector.utils import create_empty_array
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from research.contract import (
+    WHOLE,
     Array,
     Info,
     Observations,
@@ -17,6 +18,7 @@ from research.contract import (
     State,
     StepResult,
     Wrapper,
+    parts_of,
     put_rows,
     reset_slots,
     take_rows,
@@ -25,7 +27,7 @@ from research.errors import UserError
 from research.options import Fraction, Positive, option
 
 EPSILON = 1e-8
-WHOLE = ""  # The key of an observation that is one array.
+ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,11 @@ class Options:
 class Normalize(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        self._options = options
+        self.options = options
         self._frozen = False
         self._returns = np.zeros(self.num_envs)
         self._return_moments = RunningMeanStd()
-        self._moments: dict[str, RunningMeanStd] = {}
+        self.moments: dict[str, RunningMeanStd] = {}
         if options.observations:
             self._declare_observations(env.single_observation_space)
 
@@ -55,9 +57,10 @@ class Normalize(Wrapper):
         slots = reset_slots(options, self.num_envs)
         observations, info = self.env.reset(seed=seed, options=options)
         self._returns[slots] = 0
-        if not self._moments:
+        if not self.moments:
             return observations, info
-        restarted = self._standardise(take_rows(observations, slots))
+        active = info["active"][slots] if "active" in info else ALL
+        restarted = self._standardise(take_rows(observations, slots), active)
         if len(slots) == self.num_envs:
             return restarted, info
         put_rows(self._reset_rows, slots, restarted)
@@ -65,15 +68,17 @@ class Normalize(Wrapper):
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        if self._moments:
-            observations = self._standardise(observations)
-        return observations, self._scale(rewards), terminated, truncated, {"raw_reward": rewards, **info}
+        active = info.get("active", ALL)
+        if self.moments:
+            observations = self._standardise(observations, active)
+        scaled = self._scale(rewards, active)
+        return observations, scaled, terminated, truncated, {"raw_reward": rewards, **info}
 
     def get_state(self) -> State:
         return {
             "returns": self._returns.copy(),
             "return_moments": dict(vars(self._return_moments)),
-            "moments": {key: dict(vars(moments)) for key, moments in self._moments.items()},
+            "moments": {key: dict(vars(moments)) for key, moments in self.moments.items()},
         }
 
     def set_state(self, state: State) -> None:
@@ -84,16 +89,16 @@ class Normalize(Wrapper):
     def adopt(self, state: State, frozen: bool) -> None:
         """Takes over the observation statistics that a policy was trained with."""
         self._frozen = frozen
-        for key in self._moments.keys() & state["moments"].keys():
-            vars(self._moments[key]).update(state["moments"][key])
+        for key in self.moments.keys() & state["moments"].keys():
+            vars(self.moments[key]).update(state["moments"][key])
 
     def _declare_observations(self, space: spaces.Space) -> None:
-        parts = dict(space.spaces) if isinstance(space, spaces.Dict) else {WHOLE: space}
+        parts = parts_of(space)
         for key, part in parts.items():
             if isinstance(part, spaces.Box):
-                self._moments[key] = RunningMeanStd(shape=part.shape)
-                parts[key] = spaces.Box(-self._options.clip, self._options.clip, part.shape, np.float32)
-        if not self._moments:
+                self.moments[key] = RunningMeanStd(shape=part.shape)
+                parts[key] = spaces.Box(-self.options.clip, self.options.clip, part.shape, np.float32)
+        if not self.moments:
             raise UserError(
                 f"wrappers.normalize cannot standardise observations in {space}. "
                 "Set wrappers.normalize.observations=false."
@@ -104,20 +109,22 @@ class Normalize(Wrapper):
     def _reset_rows(self) -> Observations:
         return create_empty_array(self.single_observation_space, self.num_envs)
 
-    def _standardise(self, observations: Observations, key: str = WHOLE) -> Observations:
+    def _standardise(
+        self, observations: Observations, active: Array | slice, key: str = WHOLE
+    ) -> Observations:
         if isinstance(observations, dict):
-            return {key: self._standardise(rows, key) for key, rows in observations.items()}
-        if (moments := self._moments.get(key)) is None:
+            return {key: self._standardise(rows, active, key) for key, rows in observations.items()}
+        if (moments := self.moments.get(key)) is None:
             return observations
-        self._learn(moments, observations)
+        self._learn(moments, observations[active])
         return self._divide(observations - moments.mean, moments).astype(np.float32)
 
-    def _scale(self, rewards: Array) -> Array:
-        if self._options.rewards:
-            self._returns = self._returns * self._options.gamma + rewards
-            self._learn(self._return_moments, self._returns)
+    def _scale(self, rewards: Array, active: Array | slice) -> Array:
+        if self.options.rewards:
+            self._returns[active] = self._returns[active] * self.options.gamma + rewards[active]
+            self._learn(self._return_moments, self._returns[active])
             rewards = self._divide(rewards, self._return_moments)
-        return rewards * self._options.reward_scale
+        return rewards * self.options.reward_scale
 
     def _learn(self, moments: RunningMeanStd, values: Array) -> None:
         if len(values) and not self._frozen:
@@ -126,4 +133,4 @@ class Normalize(Wrapper):
                 moments.update(values)
 
     def _divide(self, values: Array, moments: RunningMeanStd) -> Array:
-        return np.clip(values / np.sqrt(moments.var + EPSILON), -self._options.clip, self._options.clip)
+        return np.clip(values / np.sqrt(moments.var + EPSILON), -self.options.clip, self.options.clip)

@@ -63,11 +63,16 @@ class RenderMonitor(Wrapper):
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         self._returns += info.get("raw_reward", rewards)
-        self._lengths += 1
+        self._lengths += info.get("active", 1)
         finished = terminated | truncated
         if finished.any():
-            episode = {"r": self._returns.copy(), "l": self._lengths.copy(), **_metrics(info)}
-            info = {**info, "episode": episode, "_episode": finished}
+            episode = {"r": self._returns.copy(), "l": self._lengths.copy()}
+            # An idle slot is also told to restart when its next episode is ready.
+            info = {
+                **info,
+                "episode": episode | _metrics(info) | episode,
+                "_episode": finished & (self._lengths > 0),
+            }
         if self._clip is not None:
             self._continue_clip(self._clip, last=finished[0])
         if self._window is not None:

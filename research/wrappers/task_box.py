@@ -22,6 +22,16 @@ class TaskOptions:
 class TaskBox:
     def __init__(self, env: VectorEnv, options: TaskOptions, wrapper: str) -> None:
         where, metadata = f"wrappers.{wrapper}", env.metadata
+        if not metadata.get("takes_options", True):
+            raise UserError(
+                f"{where} sends tasks as reset options, which this engine cannot take. Remove it."
+            )
+        self.metadata = metadata
+        if not metadata.get("resets_one_slot", True):
+            self.metadata = {
+                "idle": f"a slot waits until its whole game can take a task from {where}",
+                **metadata,
+            }
         sides: dict[str, tuple[float, float]] = dict(metadata.get("task_box", {}))
         if "pcgrl" in metadata and not (sides or (options.box and "task_limits" in metadata)):
             raise UserError(

@@ -44,6 +44,7 @@ class UniformTargets(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self._box = TaskBox(env, options, "uniform_targets")
+        self.metadata = self._box.metadata
         self._redraw_chance = options.redraw_chance
         if options.redraw_chance and "retarget" not in env.metadata:
             raise UserError("wrappers.uniform_targets.redraw_chance needs conditional_reward. Set it to 0.")

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 
-from research.analysis.episodes import play_episodes, random_actor
+from research.analysis.episodes import play_episodes
 from research.analysis.scores import estimate
+from research.backends.seats import RandomPlayer
 from research.pcgrl import level_stats
 from tests.harness import DEADLINE_SECONDS, TINY_ZELDA, USER_CONF, command, generated, refusal, stack, train
 
@@ -34,7 +35,9 @@ def test_means_get_students_interval():
 def test_short_episodes_are_not_over_counted():
     env = stack("env=counter", "vec.n_envs=2")
     env.reset(options={"length": np.array([1, 20])})
-    assert play_episodes(env, random_actor(env, 0), 5, seed=0).scores["length"].tolist() == [1, 20, 1, 20, 1]
+    assert play_episodes(env, RandomPlayer(env.single_action_space, 0), 5, seed=0).scores[
+        "length"
+    ].tolist() == [1, 20, 1, 20, 1]
 
 
 def scores(run, name, *arguments):

@@ -7,7 +7,6 @@ from research import load_config, make_vec_envs
 from research.config.folders import Folders
 from research.config.parse import parse_config
 from research.learning.algorithms import build_model
-from research.learning.bootstrap import BatchedBootstrap
 from research.pcgrl import problems, representations
 from tests.harness import TINY_ZELDA, USER_CONF, rows, train
 
@@ -114,22 +113,6 @@ def test_a_fully_convolutional_logit_belongs_to_the_cell_that_its_action_edits()
     level = np.zeros((7, 11), int)
     level[4, 9] = 2
     assert policy.predict(np.eye(8, dtype=np.uint8)[level], deterministic=True)[0] == (4 * 11 + 9) * 8 + 5
-
-
-@pytest.mark.parametrize("wrappers", ["[level_features,max_step]", "[crop,max_step]"])
-def test_batched_bootstrapping_equals_sb3s(wrappers):
-    def rewards(callback, gamma=0.99):
-        ppo = model(
-            f"wrappers={wrappers}",
-            "wrappers.max_step.steps=3",
-            "vec.n_envs=32",
-            "algo.n_steps=8",
-            f"algo.gamma={gamma}",
-        )
-        return ppo.learn(1, callback).rollout_buffer.rewards
-
-    assert rewards(BatchedBootstrap()) == pytest.approx(rewards(None), abs=1e-5)
-    assert rewards(BatchedBootstrap()) != pytest.approx(rewards(None, gamma=0), abs=1e-3)
 
 
 def test_schedules_follow_the_steps_and_stop_at_their_end(tmp_path):

@@ -43,6 +43,11 @@ class Ppo(OnPolicy):
 
 
 @dataclass(frozen=True)
+class MaskablePpo(Ppo):
+    actions = ("Discrete", "MultiDiscrete", "MultiBinary")
+
+
+@dataclass(frozen=True)
 class RecurrentPpo(Ppo):
     lstm_size: Annotated[Count, Field(le=8192)] = option("Units in each LSTM layer")
     lstm_layers: Annotated[Count, Field(le=16)] = option("LSTM layers")
@@ -80,6 +85,7 @@ class Sac(OffPolicy):
 
 SCHEMAS: dict[str, type[Algo]] = {
     "ppo": Ppo,
+    "maskable_ppo": MaskablePpo,
     "recurrent_ppo": RecurrentPpo,
     "a2c": A2c,
     "dqn": Dqn,

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from research.config.schemas.run import Device, Episodes
+from research.config.schemas.run import Device, Episodes, Players
 from research.options import AnyCase, Count, OneOrMore, Real, Seed, Text, option
 
 
 @dataclass(frozen=True)
 class Play:
-    run: Text = option("The run directory")
+    run: Text = option("A run directory, one of its checkpoints, or an SB3 zip with +experiment=NAME")
+    trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold")
     checkpoint: Annotated[Literal["latest", "best"], AnyCase] = option("Which checkpoint: latest or best")
     seed: Seed = option("The seed of the start states and the sampled actions")
     device: Device = option("Where the network runs")
@@ -22,6 +23,9 @@ class Play:
 @dataclass(frozen=True)
 class Evaluate(Play):
     episodes: Episodes = option("How many episodes are scored")
+    opponents: Players = option(
+        "Runs, checkpoints, zips or scripted players who all meet the run and each other"
+    )
     baseline: bool = option("Also score random actions, from the same start states")
     grid: bool = option("Without targets, also score control on a grid of them, where the run has one")
     out: Text | None = option("A new JSON file for the scores")

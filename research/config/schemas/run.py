@@ -1,12 +1,13 @@
 """The options of a run that belong to no group."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from research.errors import UserError
-from research.options import AnyCase, Count, Positive, Seed, Text, Whole, option
+from research.options import AnyCase, Count, OneOrMore, Positive, Seed, Text, Whole, option
 
 MAX_EPISODES = 1_000_000
 
@@ -18,6 +19,13 @@ def _known_device(name: str) -> str:
     return name
 
 
+def _spelled(player: str) -> str:
+    """Names count in any letter case, and paths as they are."""
+    return player.lower() if player.isidentifier() and not Path(player).exists() else player
+
+
+Player = Annotated[Text, AfterValidator(_spelled)]
+Players = Annotated[list[Player], Field(max_length=64), OneOrMore]
 Device = Annotated[str, AfterValidator(_known_device), AnyCase]
 Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
 Threads = Annotated[Count, Field(le=1024)]
@@ -30,10 +38,21 @@ class Train:
     threads: Threads | None = option("Torch's threads, on which the weights depend; null takes up to 4 cores")
     log_every: Count = option("The fewest steps between two rows of metrics")
     checkpoint_seconds: Positive = option("Seconds between checkpoints")
+    ignore_masks: bool = option("Train on a game with action masks even if the algorithm ignores them")
 
     def __post_init__(self) -> None:
         if self.steps is None and self.minutes is None:
             raise UserError("train.steps and train.minutes are both null. Set at least one budget.")
+
+
+@dataclass(frozen=True)
+class Versus:
+    opponents: Players = option(
+        "Who plays the other side, in equal shares: current, pool, random, a scripted player or a run"
+    )
+    team_size: Count = option("How many agents in a row form one side, where the game does not say")
+    pool_size: Annotated[Count, Field(le=256)] = option("How many earlier policies the pool keeps")
+    pool_every: Count = option("Steps between two policies that enter the pool")
 
 
 @dataclass(frozen=True)
@@ -44,7 +63,11 @@ class Eval:
         "Episodes in the evaluation that ends a run; 0 skips it"
     )
     deterministic: bool = option("Take the most likely action instead of sampling one")
-    metric: str = option("The score whose highest mean makes a checkpoint the best; return breaks ties")
+    opponent: Player | None = option("Whom evaluation plays; null takes random if training has opponents")
+    metric: str | None = option(
+        "The score whose highest mean makes a checkpoint the best; null takes win against an opponent, "
+        "else return"
+    )
     max_steps: Count = option("Evaluation cuts off an episode that lasts this long")
     seed: Seed = option("The seed of evaluation, apart from training's so that runs meet the same episodes")
 
@@ -54,5 +77,6 @@ class Run:
     seed: Seed = option("The seed of the environments, the initial weights and the sampled actions")
     device: Device = option("Where the network runs: auto, cpu, cuda, cuda:N or mps")
     resume: Text | None = option("A run directory to continue")
-    init_from: Text | None = option("A run directory whose latest weights start this run")
+    init_from: Text | None = option("A run, a checkpoint or an SB3 zip whose weights start this run")
+    trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold")
     import_paths: list[Text] = option("Folders searched for _target_ modules; --config-dir adds itself")

@@ -1,0 +1,14 @@
+name: maskable_ppo
+learning_rate: 3.0e-4
+gamma: 0.99
+n_steps: 128
+gae_lambda: 0.95
+ent_coef: 0.0
+vf_coef: 0.5
+max_grad_norm: 0.5
+normalize_advantage: true
+batch_size: 256
+n_epochs: 10
+clip_range: 0.2
+clip_range_vf: null
+target_kl: null

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /vec: batched
+
+env:
+  name: duel
+  score_weight: 0.1
+  step_cost: 0.0
+  win_bonus: 1.0

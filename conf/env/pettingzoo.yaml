@@ -1,0 +1,4 @@
+# @package _global_
+env:
+  name: pettingzoo
+  _target_: ???

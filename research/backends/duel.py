@@ -1,0 +1,16 @@
+"""The built-in card game, on the simulator backend."""
+
+from dataclasses import dataclass
+
+from research.backends.backend import Backend, Order
+from research.backends.simulator.batch import simulated
+from research.backends.simulator.shaping import RewardOptions, Shaping
+from research.contract import Batch
+from research.games.duel import Duel, Solitaire
+from research.games.duel.rules import WINNING_SCORE
+
+
+@dataclass(frozen=True)
+class Options(RewardOptions, Backend):
+    def make(self, order: Order) -> Batch:
+        return simulated(Duel if order.opponents else Solitaire, Shaping(self, 0, WINNING_SCORE), order)

@@ -1,0 +1,165 @@
+"""The places in a game that others than the learner play, and the players that need no network."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from research.contract import Actor, Array, Observations, State, take_rows
+from research.errors import UserError, import_named, suggest
+from research.masks import branch_sizes, legal_choices
+
+# From some slots' observations and masks, or None for those, to their actions.
+Script: TypeAlias = Callable[[Observations, Array | None], Array]
+
+CURRENT, POOL, RANDOM, DEFAULT = "current", "pool", "random", "default"
+
+
+class RandomPlayer:
+    """Draws uniformly from the legal actions."""
+
+    def __init__(self, space: spaces.Space, seed: int | Sequence[int] | None = None) -> None:
+        self.generator = np.random.default_rng(seed)
+        self._space: Any = space
+
+    def __call__(
+        self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
+    ) -> Array:
+        space, shape = self._space, (len(slots), *self._space.shape)
+        if isinstance(space, spaces.Box):
+            return self.generator.uniform(space.low, space.high, shape).astype(space.dtype)
+        sizes = branch_sizes(space)
+        draws = self.generator.random((len(slots), len(sizes)))
+        if masks is None:
+            return (draws * sizes).astype(space.dtype).reshape(shape)
+        return legal_choices(masks, space, draws)
+
+
+def default_actions(space: Any, masks: Array | None, count: int) -> Array:
+    """Zeros, or the nearest that is allowed."""
+    if masks is not None:
+        return legal_choices(masks, space, np.zeros((count, len(branch_sizes(space)))))
+    zeros = np.zeros((count, *space.shape), space.dtype)
+    return zeros.clip(space.low, space.high) if isinstance(space, spaces.Box) else zeros
+
+
+def is_saved_policy(player: str) -> bool:
+    return player.lower() not in (CURRENT, POOL, RANDOM, DEFAULT) and Path(player).expanduser().exists()
+
+
+def script_of(player: str, space: spaces.Space, scripts: Mapping[str, Script]) -> Actor | None:
+    """The player that needs no network, or None for one that does. `scripts` are the game's own."""
+    named = {name.lower(): script for name, script in scripts.items()}
+    if player.lower() in named:
+        return partial(_follow, player, named[player.lower()], space)
+    if player.lower() == RANDOM:
+        return RandomPlayer(space)
+    if player.lower() == DEFAULT:
+        return lambda observations, masks, slots, beginning: default_actions(space, masks, len(slots))
+    if player.lower() in (CURRENT, POOL) or is_saved_policy(player):
+        return None
+    *module, function = player.split(".")
+    if module and function not in ("zip", "npz") and all(map(str.isidentifier, (*module, function))):
+        return partial(_follow, player, import_named("player", player), space)
+    raise UserError(
+        f"There is no player {player!r}, and no run, checkpoint or zip at that path. "
+        + suggest(player, [RANDOM, *scripts, CURRENT, POOL, DEFAULT])
+    )
+
+
+def _follow(
+    name: str,
+    script: Script,
+    space: Any,
+    observations: Observations,
+    masks: Array | None,
+    slots: Array,
+    _: Array,
+) -> Array:
+    actions, shape = np.asarray(script(observations, masks)), (len(slots), *space.shape)
+    if actions.shape != shape:
+        raise UserError(f"The player {name} must return actions of the shape {shape}, not {actions.shape}.")
+    return actions
+
+
+@dataclass
+class Seat:
+    """The slots that one player has. Its actor numbers them from 0."""
+
+    player: str
+    n_slots: int
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    # Backends know no networks, so a seat for one is empty until `learning` fills it.
+    actor: Actor | None
+
+
+class Rivals:
+    """Shares slots out between players, by game, and lets each choose for all of its slots at once."""
+
+    def __init__(
+        self,
+        players: Sequence[str],
+        games: Array,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        scripts: Mapping[str, Script],
+    ) -> None:
+        names = list(dict.fromkeys(players))
+        self._space: Any = action_space
+        self._seat_of = np.array([names.index(player) for player in players])[games % len(players)]
+        self._place = np.zeros(len(games), np.int64)
+        self.seats = []
+        for index, name in enumerate(names):
+            own = np.flatnonzero(self._seat_of == index)
+            self._place[own] = np.arange(len(own))
+            actor = script_of(name, action_space, scripts)
+            self.seats.append(Seat(name, len(own), observation_space, action_space, actor))
+
+    def seed(self, seed: int) -> None:
+        for index, player in enumerate(self._random_players()):
+            player.generator = np.random.default_rng([index, seed])
+
+    def __call__(
+        self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
+    ) -> Array:
+        actions = np.empty((len(slots), *self._space.shape), self._space.dtype)
+        for index, seat in enumerate(self.seats):
+            rows: Any = slice(None) if len(self.seats) == 1 else np.flatnonzero(self._seat_of[slots] == index)
+            if len(places := self._place[slots[rows]]):
+                assert seat.actor is not None, f"nobody took the seat of {seat.player}"
+                own_masks = None if masks is None else masks[rows]
+                actions[rows] = seat.actor(take_rows(observations, rows), own_masks, places, beginning[rows])
+        return actions
+
+    def get_state(self) -> list[State]:
+        return [dict(player.generator.bit_generator.state) for player in self._random_players()]
+
+    def set_state(self, states: list[State]) -> None:
+        for player, state in zip(self._random_players(), states, strict=True):
+            player.generator.bit_generator.state = state
+
+    def _random_players(self) -> list[RandomPlayer]:
+        return [seat.actor for seat in self.seats if isinstance(seat.actor, RandomPlayer)]
+
+
+def seat_random_players(stack: VectorEnv) -> list[str]:
+    """Fills the seats that wait for a network, where there is none to be had. Returns whose they were."""
+    empty = [seat for seat in stack.metadata.get("seats", ()) if seat.actor is None]
+    for seat in empty:
+        seat.actor = RandomPlayer(seat.action_space, 0)
+    return [seat.player for seat in empty]
+
+
+def alternate_sides(games: Array, n_players: int) -> Array:
+    """A side for each game, so that every one of the players that `Rivals` seats meets both."""
+    return (games // n_players + games % n_players) % 2
+
+
+def outcome_metrics(lead: Array) -> dict[str, Array]:
+    return {"win": lead > 0, "draw": lead == 0, "loss": lead < 0}

@@ -1,0 +1,65 @@
+"""Chooses the batch for a simulator, after a rehearsal that finds its faults."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from research.backends.backend import Order
+from research.backends.seats import RandomPlayer
+from research.backends.simulator.checked import Checked
+from research.backends.simulator.shaping import Shaping
+from research.backends.simulator.solo import Solo
+from research.backends.simulator.spread import Spread
+from research.backends.simulator.two_sided import TwoSided
+from research.contract import Batch
+from research.errors import UserError
+
+
+def simulated(make_simulator: Callable[[int], Any], shaping: Shaping, order: Order) -> Batch:
+    n_slots = order.n_envs if order.vec == "batched" else 1
+    traits = Checked(make_simulator, n_slots)
+    _check_options(traits, shaping, order)
+    # Some of the slots, so that a method that answers for all of them shows.
+    _rehearse(traits, n_slots, np.arange(n_slots)[-3:][n_slots > 1 :])
+    game: Checked | Spread = traits
+    if order.vec != "batched":
+        traits.close()
+        game = Spread(make_simulator, order)
+    return (
+        TwoSided(game, traits, shaping, order)
+        if traits.sides == 2
+        else Solo(game, traits, shaping, order.n_envs)
+    )
+
+
+def _check_options(game: Checked, shaping: Shaping, order: Order) -> None:
+    if game.sides == 2 and not order.opponents:
+        choices = ", ".join(["current", "pool", "random", *game.scripts])
+        raise UserError(f"{game.name} has two sides. Set versus.opponents to a run, or to any of: {choices}.")
+    if "score" not in game.methods and (shaping.options.score_weight or shaping.winning_score is not None):
+        raise UserError(
+            f"env.score_weight and env.winning_score need the method {game.name}.score(self, slots)."
+        )
+    if shaping.options.win_bonus and game.sides == 1 and shaping.winning_score is None:
+        raise UserError("env.win_bonus needs a way to win. Set env.winning_score.")
+
+
+def _rehearse(game: Checked, n_slots: int, slots: Any) -> None:
+    for some in (np.arange(n_slots), slots):
+        game.reset(some, some.astype(np.uint32), {})
+    player = RandomPlayer(game.action_space, 0)
+
+    def choose(*sides: Any) -> Any:
+        masks = game.legal_actions(slots, *sides) if "legal_actions" in game.methods else None
+        return player(game.observe(slots, *sides), masks, slots, slots)
+
+    if game.sides == 1:
+        actions = choose()
+    elif "to_move" in game.methods:
+        actions = choose(game.to_move(slots))
+    else:
+        actions = np.stack([choose(np.full(len(slots), side)) for side in (0, 1)], axis=1)
+    game.step(slots, actions)
+    if "score" in game.methods:
+        game.score(slots)

@@ -1,0 +1,149 @@
+"""Calls a user's simulator, and refuses what does not have the promised shape and type."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from research.backends.slot import is_nested
+from research.contract import Array, Info, Observations, State, parts_of
+from research.errors import UserError
+from research.masks import branch_sizes
+
+_REQUIRED = ("reset", "step", "observe")
+_ARGUMENTS = {
+    "reset": ("slots", "seeds"),
+    "step": ("slots", "actions"),
+    "observe": ("slots", "sides"),
+    "legal_actions": ("slots", "sides"),
+    "to_move": ("slots",),
+    "score": ("slots",),
+    "render": ("slot",),
+    "get_state": (),
+    "set_state": ("state",),
+    "close": (),
+}
+
+
+class Checked:
+    """Every array that it returns is a copy, so the simulator may reuse its own."""
+
+    def __init__(self, make_simulator: Callable[[int], Any], n_slots: int) -> None:
+        self._game = game = make_simulator(n_slots)
+        self.name = type(game).__name__
+        self.sides = getattr(game, "sides", 1)
+        if self.sides not in (1, 2):
+            raise UserError(f"{self.name}.sides must be 1 or 2, not {self.sides!r}.")
+        self.methods = {name for name in _ARGUMENTS if callable(getattr(game, name, None))}
+        self.scripts = getattr(game, "players", {})
+        self.observation_space, self.action_space = map(self._space, ("observation_space", "action_space"))
+        self._per_side = (2,) * (self.sides - 1)
+        self._check_methods()
+
+    def reset(self, slots: Array, seeds: Array, options: Info) -> None:
+        try:
+            if options:
+                inspect.signature(self._game.reset).bind(slots, seeds, **options)
+        except TypeError:
+            raise UserError(
+                f"{self.name}.reset must take the reset options {', '.join(options)}, as keyword arguments."
+            ) from None
+        self._game.reset(slots, seeds, **options)
+
+    def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
+        result, shape = self._game.step(slots, actions), (len(slots), *self._per_side)
+        if not isinstance(result, tuple) or len(result) != 3:
+            given = f"{len(result)} values" if isinstance(result, tuple) else f"a {type(result).__name__}"
+            raise UserError(f"{self.name}.step must return (rewards, terminated, truncated), not {given}.")
+        rewards, terminated, truncated = result
+        if rewards is None and "score" in self.methods:
+            rewards = np.zeros(shape)
+        return (
+            self._copy("step", "rewards", rewards, shape, float),
+            self._copy("step", "terminated", terminated, shape[:1], bool),
+            self._copy("step", "truncated", truncated, shape[:1], bool),
+        )
+
+    def observe(self, slots: Array, *sides: Array) -> Observations:
+        given, space = self._game.observe(slots, *sides), self.observation_space
+        if not isinstance(space, spaces.Dict):
+            return self._copy("observe", "observations", given, (len(slots), *space.shape), space.dtype)
+        if not isinstance(given, dict) or given.keys() != space.keys():
+            raise UserError(f"{self.name}.observe must return a dict with the keys {', '.join(space)}.")
+        return {
+            key: self._copy("observe", repr(key), given[key], (len(slots), *part.shape), part.dtype)
+            for key, part in parts_of(space).items()
+        }
+
+    def legal_actions(self, slots: Array, *sides: Array) -> Array:
+        shape = (len(slots), sum(branch_sizes(self.action_space)))
+        return self._copy("legal_actions", "masks", self._game.legal_actions(slots, *sides), shape, bool)
+
+    def to_move(self, slots: Array) -> Array:
+        sides = self._copy("to_move", "sides", self._game.to_move(slots), (len(slots),), int)
+        if (sides & ~1).any():
+            raise UserError(f"{self.name}.to_move must return 0 or 1 for each slot.")
+        return sides
+
+    def score(self, slots: Array) -> Array:
+        return self._copy("score", "scores", self._game.score(slots), (len(slots), *self._per_side), float)
+
+    def render(self, slot: int) -> Array:
+        picture = np.asarray(self._game.render(slot))
+        return self._copy("render", "a picture", picture, (*picture.shape[:2], 3), np.dtype(np.uint8))
+
+    def get_state(self) -> State:
+        return self._game.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._game.set_state(state)
+
+    def close(self) -> None:
+        if "close" in self.methods:
+            self._game.close()
+
+    def use(self, action: Callable[[Any], Any]) -> Any:
+        """Applies `action` to the user's own object."""
+        return action(self._game)
+
+    def _space(self, name: str) -> Any:
+        space = getattr(self._game, name, None)
+        if not isinstance(space, spaces.Space) or is_nested(space):
+            raise UserError(
+                f"{self.name}.{name} must be a Gymnasium space for one slot: arrays, choices counted from 0, "
+                f"or a flat Dict of those. It is {space!r}."
+            )
+        return space
+
+    def _check_methods(self) -> None:
+        for name, arguments in _ARGUMENTS.items():
+            arguments = tuple(argument for argument in arguments if argument != "sides" or self.sides == 2)
+            expected = f"{name}({', '.join(('self', *arguments))})"
+            paired = name.endswith("_state") and self.methods & {"get_state", "set_state"}
+            if name in self.methods:
+                signature = inspect.signature(getattr(self._game, name))
+                try:
+                    signature.bind(*arguments)
+                except TypeError:
+                    raise UserError(
+                        f"{self.name}.{name} must be {expected}, not {name}{signature}."
+                    ) from None
+            elif name in _REQUIRED or paired:
+                raise UserError(f"{self.name} lacks the method {expected}. docs/simulators.md describes it.")
+
+    def _copy(self, method: str, what: str, values: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+        """`float` and `int` accept any width. A NumPy dtype, like `bool`, accepts only itself."""
+        kinds = "fiub" if dtype is float else "iu" if dtype is int else ""
+        if not isinstance(values, np.ndarray):
+            given = f"a {type(values).__name__}"
+        elif values.shape == shape and (values.dtype.kind in kinds or values.dtype == dtype):
+            return values.astype(dtype, order="C")
+        else:
+            given = f"{values.dtype} of the shape {values.shape}"
+        wanted = "numbers" if dtype is float else "integers" if dtype is int else np.dtype(dtype)
+        raise UserError(
+            f"{self.name}.{method} must return {what} as an array of {wanted} with the shape {shape}"
+            f"{', a row for each of the slots it is given' * (method != 'render')}, not {given}."
+        )

@@ -1,0 +1,158 @@
+"""A simulator as a batch."""
+
+from collections.abc import Callable, Sequence
+from operator import attrgetter, methodcaller
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import create_empty_array
+
+from research.backends.simulator.checked import Checked
+from research.backends.simulator.shaping import Shaping
+from research.backends.simulator.spread import Spread
+from research.contract import (
+    Array,
+    Batch,
+    Info,
+    Observations,
+    ResetResult,
+    State,
+    StepResult,
+    columns,
+    put_rows,
+    require_all_slots,
+    reset_slots,
+    slot_seeds,
+    take_rows,
+)
+from research.masks import branch_sizes
+
+# Odd, so that a slot's episodes get different seeds until 2**32 of them have been played.
+_SEED_STRIDE = np.uint32(0x9E3779B9)
+
+
+class Solo(Batch):
+    slot_arrays: tuple[str, ...] = ("next_seeds", "leads")
+
+    def __init__(self, game: Any, traits: Checked, shaping: Shaping, n_slots: int) -> None:
+        """`game` is `traits` itself, or a `Spread` of its like."""
+        self.num_envs = n_slots
+        self.single_observation_space, self.single_action_space = (
+            traits.observation_space,
+            traits.action_space,
+        )
+        self.render_mode = "rgb_array" if "render" in traits.methods else None
+        self.metadata = {"autoreset_mode": AutoresetMode.DISABLED, "render_modes": ["rgb_array"]}
+        self.next_seeds = np.random.SeedSequence().generate_state(n_slots)
+        # The score, or against an opponent the lead, that rewards have accounted for.
+        self.leads = np.zeros(n_slots)
+        self._game, self._methods, self._shaping = game, traits.methods, shaping
+        self._all_slots = np.arange(n_slots)
+        self._first = create_empty_array(traits.observation_space, n_slots)
+        self._first_info: Info = {}
+        if "legal_actions" in traits.methods:
+            self._first_info["action_mask"] = np.ones((n_slots, sum(branch_sizes(traits.action_space))), bool)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots = reset_slots(options, self.num_envs)
+        if seed is not None:
+            self._seed(slots, seed)
+        if len(slots):
+            self._begin(
+                slots, {name: rows for name, rows in columns(options or {}).items() if name != "reset_mask"}
+            )
+            observations, info = self._look(slots)
+            if len(slots) == self.num_envs:
+                return observations, info
+            put_rows(self._first, slots, observations)
+            put_rows(self._first_info, slots, info)
+        return self._first, dict(self._first_info)
+
+    def step(self, actions: Array) -> StepResult:
+        rewards, terminated, truncated = self._game.step(self._all_slots, np.asarray(actions))
+        observations, info = self._look(self._all_slots)
+        gain = won = np.zeros(self.num_envs)
+        if "score" in self._methods:
+            scores = self._game.score(self._all_slots)
+            gain, self.leads = scores - self.leads, scores.copy()
+            info["metrics"] = {"score": scores}
+            if self._shaping.winning_score is not None:
+                won = info["metrics"]["success"] = scores >= self._shaping.winning_score
+                terminated |= won
+        return (
+            observations,
+            self._shaping.rewards(rewards, gain, won),
+            terminated,
+            truncated & ~terminated,
+            info,
+        )
+
+    def render_slot(self, slot: int) -> Array | None:
+        return self._game.render(slot) if self.render_mode else None
+
+    def get_state(self) -> State | None:
+        if "get_state" not in self._methods:
+            return None
+        return {"slots": super().get_state(), "game": self._game.get_state()}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state["slots"])
+        self._game.set_state(state["game"])
+
+    def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
+        if hasattr(Batch, name) or name in vars(self):
+            return super().get_slots(name, slots)
+        if isinstance(self._game, Spread):
+            return [self._row(value, 0, 1) for value in self._game.use(attrgetter(name), slots)]
+        return [self._row(self._game.use(attrgetter(name)), slot, self.num_envs) for slot in slots]
+
+    def set_slots(self, name: str, value: Any, slots: Sequence[int]) -> None:
+        spread = isinstance(self._game, Spread)
+        rows, n_rows = ([0], 1) if spread else (list(slots), self.num_envs)
+
+        def assign(game: Any) -> bool:
+            if per_slot := _has_rows(getattr(game, name, None), n_rows):
+                getattr(game, name)[rows] = value
+            return per_slot
+
+        if not all(self._game.use(assign, slots) if spread else [self._game.use(assign)]):
+            self._on_whole_games(name, slots, lambda game: setattr(game, name, value))
+
+    def call_slots(self, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
+        if name == "render":
+            return super().call_slots(name, slots)
+        return self._on_whole_games(name, slots, methodcaller(name, *args, **kwargs))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._game.close()
+
+    def _seed(self, slots: Array, seed: int) -> None:
+        self.next_seeds[slots] = np.array(slot_seeds(seed, self.num_envs))[slots]
+
+    def _deal(self, slots: Array, options: Info) -> None:
+        self._game.reset(slots, self.next_seeds[slots], take_rows(options, slots))
+        self.next_seeds[slots] += _SEED_STRIDE
+
+    def _begin(self, slots: Array, options: Info) -> None:
+        self._deal(slots, options)
+        if "score" in self._methods:
+            self.leads[slots] = self._game.score(slots)
+
+    def _look(self, slots: Array, *sides: Array) -> tuple[Observations, Info]:
+        info = {"action_mask": self._game.legal_actions(slots, *sides)} if self._first_info else {}
+        return self._game.observe(slots, *sides), info
+
+    def _on_whole_games(self, name: str, slots: Sequence[int], action: Callable[[Any], Any]) -> list[Any]:
+        if isinstance(self._game, Spread):
+            return self._game.use(action, slots)
+        require_all_slots(self, name, slots)
+        return [self._game.use(action)] * len(slots)
+
+    @staticmethod
+    def _row(value: Any, row: int, n_rows: int) -> Any:
+        return value[row].copy() if _has_rows(value, n_rows) else value
+
+
+def _has_rows(value: Any, n_rows: int) -> bool:
+    return isinstance(value, np.ndarray) and value.shape[:1] == (n_rows,)

@@ -1,0 +1,40 @@
+"""A user's own batch: an SB3 `VecEnv` or a Gymnasium `VectorEnv`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium.vector import VectorEnv
+
+from research.backends.backend import Backend, Order
+from research.backends.vecenv.gymnasium_kind import GymnasiumGame
+from research.backends.vecenv.sb3_kind import Sb3Game
+from research.backends.worlds.batch import Worlds
+from research.contract import Batch
+from research.errors import UserError
+from research.options import option
+
+
+@dataclass(frozen=True)
+class Options(Backend):
+    _target_: Any = option(
+        "What makes it. It gets env's other keys, and n_envs or num_envs and seed if it asks"
+    )
+    second_instance: bool = option("Evaluation may make another while training's is open")
+
+    vecs = ("batched",)
+    can_be_probed = False
+    target_offers = ("n_envs", "num_envs", "seed")
+
+    def make(self, order: Order) -> Batch:
+        envs = self._target_(n_envs=order.n_envs, num_envs=order.n_envs, seed=order.seed % 2**31)
+        if isinstance(envs, VectorEnv):
+            return Worlds(GymnasiumGame(envs, order.inspector), order)
+        if not hasattr(envs, "step_wait"):
+            raise UserError(
+                "env._target_ must make an SB3 VecEnv or a Gymnasium VectorEnv, "
+                f"but it made a {type(envs).__name__}."
+            )
+        return Worlds(Sb3Game(envs, order.inspector), order)
+
+    def has_second_instance(self) -> bool:
+        return self.second_instance

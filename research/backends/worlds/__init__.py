@@ -1,0 +1,1 @@
+"""Backends whose agents share a world, which cannot restart one of them alone."""

@@ -1,0 +1,43 @@
+"""python -m research.check [the overrides of research.train]"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from research.config.compose import compose_config
+from research.envs.conformance import CHECKS, examine
+from research.errors import reported_briefly
+
+__all__: list[str] = []
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m research.check", description="Plays an environment at random, and reports its faults."
+    )
+    parser.add_argument("overrides", nargs="*", help="as for research.train")
+    parser.add_argument(
+        "-cd", "--config-dir", type=Path, metavar="DIR", help="a folder with your own configs"
+    )
+    arguments = parser.parse_intermixed_args()
+    config = compose_config(arguments.overrides, arguments.config_dir)
+    found = examine(config)
+
+    print(
+        f"{config.choice('env')}: "
+        f"{found.transitions:,} steps and {found.episodes:,} episodes in {found.n_slots} slots"
+    )
+    for name in found.checks:
+        verdict = "FAULT" if name in found.faults else "skipped" if name in found.unchecked else "ok"
+        print(f"  {verdict:<8} {CHECKS[name]}")
+        if remark := found.faults.get(name) or found.unchecked.get(name):
+            print(f"{'':<13}{remark}")
+    print(f"Speed: {found.steps_per_second:,.0f} steps/s with {config.choice('vec')} and random actions")
+    print(f"Faults found: {len(found.faults)}" if found.faults else "No faults found.")
+    if found.faults:
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    with reported_briefly():
+        main()

@@ -1,0 +1,168 @@
+"""Plays an environment at random, twice, and says in plain words what is wrong with it."""
+
+import hashlib
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from types import SimpleNamespace
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from research.backends.inspection import Inspector
+from research.backends.seats import RandomPlayer, seat_random_players
+from research.config.parse import Config
+from research.config.schemas.vec import Dummy, Subproc
+from research.contract import Array, Info, Observations, active_slots, parts_of, take_rows, wrappers_of
+from research.envs.endings import Endings
+from research.envs.stack import metadata_of, training_stack
+from research.masks import have_choices
+
+CHECKS = {
+    "space": "Observations lie in their space",
+    "dtype": "Observations have their space's dtype",
+    "buffers": "Observations stay as they were returned",
+    "numbers": "Observations and rewards are finite",
+    "final": "Last observations come from before the reset",
+    "truncation": "Time limits truncate",
+    "masks": "Masks leave a legal action, and forbid some",
+    "seeds": "A seed repeats its episodes",
+    "totals": "The VecEnv's own episode totals are right",
+    "attributes": "The VecEnv's get_attr answers",
+}
+_EXTRA = ("totals", "attributes")
+MAX_STEPS = 5000
+MAX_SECONDS = 15.0
+# It stops sooner once it has made this many steps and seen this many episodes end.
+ENOUGH_STEPS, ENOUGH_ENDS = 200, 100
+
+
+@dataclass
+class Findings:
+    # By check. One that is in neither passed.
+    faults: dict[str, str]
+    unchecked: dict[str, str]
+    checks: list[str]
+    n_slots: int
+    transitions: int
+    episodes: int
+    steps_per_second: float
+
+
+@dataclass
+class _Round:
+    """One playing of a stack."""
+
+    stack: VectorEnv
+    inspector: Inspector
+    digests: list[bytes] = field(default_factory=list)
+    transitions: int = 0
+    episodes: int = 0
+    seconds: list[float] = field(default_factory=list)
+    masks_seen: bool = False
+    masks_forbid: bool = False
+    _masks: Array | None = None
+
+    def play(self, seed: int, steps: int | None = None) -> None:
+        stack, everyone = self.stack, np.arange(self.stack.num_envs)
+        seat_random_players(stack)
+        player = RandomPlayer(stack.single_action_space, seed)
+        observations, info = stack.reset(seed=seed)
+        self._take(observations, info, everyone, going_on=np.ones(stack.num_envs, bool))
+        deadline = perf_counter() + MAX_SECONDS
+        while len(self.seconds) < steps if steps else self._wants_more(deadline):
+            actions = player(None, self._masks, everyone, everyone)
+            started = perf_counter()
+            observations, rewards, terminated, truncated, info = stack.step(actions)
+            seconds, finished = perf_counter() - started, terminated | truncated
+            slots = self._take(observations, info, everyone, going_on=~finished)
+            self.inspector.watch("stack", observations)
+            if not np.isfinite(rewards[slots]).all():
+                self.inspector.note("numbers", "A reward is a NaN or an infinity.")
+            self.digests.append(rewards[slots].tobytes() + finished.tobytes())
+            self.transitions += len(slots)
+            self.episodes += int(finished[slots].sum())
+            if finished.any():
+                started = perf_counter()
+                observations, info = stack.reset(options={"reset_mask": finished.copy()})
+                seconds += perf_counter() - started
+                self._take(observations, info, finished.nonzero()[0], going_on=finished)
+            self.seconds.append(seconds)
+
+    def _wants_more(self, deadline: float) -> bool:
+        steps = len(self.seconds)
+        enough = steps >= ENOUGH_STEPS and self.episodes >= max(ENOUGH_ENDS, 2 * self.stack.num_envs)
+        return not steps or not (enough or steps >= MAX_STEPS or perf_counter() > deadline)
+
+    def _take(self, observations: Observations, info: Info, slots: Array, going_on: Array) -> Array:
+        slots = active_slots(info, slots)
+        rows = take_rows(observations, slots)
+        self.inspector.judge(rows, self.stack.single_observation_space, batched=True)
+        self.digests.append(
+            hashlib.sha1(b"".join(part.tobytes() for part in parts_of(rows).values())).digest()
+        )
+        if "action_mask" in info:
+            self._take_masks(info["action_mask"], slots[going_on[slots]])
+        return slots
+
+    def _take_masks(self, masks: Array, slots: Array) -> None:
+        self._masks = np.ones_like(masks) if self._masks is None else self._masks
+        self._masks[slots] = masks[slots]
+        self.masks_seen, self.masks_forbid = True, self.masks_forbid or not masks[slots].all()
+        if len(empty := slots[~have_choices(masks[slots], self.stack.single_action_space)]):
+            self.inspector.note(
+                "masks",
+                "A mask allows no action, though its episode goes on. Give the game a move that passes.",
+            )
+            self._masks[empty] = True
+
+
+def examine(config: Config) -> Findings:
+    metadata_of(config)
+    inspector = Inspector()
+    unchecked: dict[str, str] = {}
+    # The inspector cannot look into workers, so they only play the second round.
+    vec = Dummy(config.vec.n_envs) if isinstance(config.vec, Subproc) else config.vec
+    watched = replace(config, vec=vec, wrappers={"endings": SimpleNamespace(wrap=Endings), **config.wrappers})
+    with closing(training_stack(watched, inspector=inspector)) as stack:
+        timed = first = _Round(stack, inspector)
+        first.play(config.run.seed)
+    _judge_endings(first, inspector, unchecked)
+    if not first.masks_seen:
+        unchecked["masks"] = "The environment gives no masks."
+    elif not first.masks_forbid:
+        inspector.note("masks", "Every mask allowed every action. Compute them from the rules, or give none.")
+
+    if config.env.has_second_instance():
+        with closing(training_stack(config)) as stack:
+            timed = _Round(stack, Inspector())
+            timed.play(config.run.seed, len(first.seconds))
+        if timed.digests != first.digests:
+            inspector.note(
+                "seeds",
+                "Two runs with the same seed and actions differed. "
+                "Draw all randomness from the seed that is given.",
+            )
+    else:
+        unchecked["seeds"] = "There is no second instance to compare with."
+    # The first steps compile kernels.
+    speed = timed.transitions / len(timed.seconds) / float(np.mean(timed.seconds[len(timed.seconds) // 10 :]))
+    checks = [name for name in CHECKS if name in inspector.extra_checks or name not in _EXTRA]
+    unchecked = {name: reason for name, reason in unchecked.items() if name not in inspector.faults}
+    return Findings(
+        inspector.faults, unchecked, checks, stack.num_envs, first.transitions, first.episodes, speed
+    )
+
+
+def _judge_endings(played: _Round, inspector: Inspector, unchecked: dict[str, str]) -> None:
+    endings = next(wrapper for wrapper in wrappers_of(played.stack) if isinstance(wrapper, Endings))
+    if not played.episodes and len(played.seconds) >= MAX_STEPS:
+        inspector.note(
+            "truncation", f"No episode ended in {MAX_STEPS:,} steps. Add a time limit, such as max_step."
+        )
+    if not endings.enough:
+        unchecked["final"] = unchecked["truncation"] = "The game itself ended too few episodes to tell."
+        return
+    for check, finding in (("final", endings.early_reset()), ("truncation", endings.hidden_clock())):
+        if finding:
+            inspector.note(check, finding)

@@ -1,0 +1,84 @@
+"""A card game for two or for one, written as a user's simulator would be."""
+
+from typing import ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from research.contract import Array, State
+from research.errors import RunError
+from research.games.duel import rules
+from research.games.duel.drawing import draw_table
+
+# Most points first, then a raid before laying a card.
+_GREED = np.concatenate(
+    [
+        np.zeros(rules.CARDS),
+        2 * np.take_along_axis(rules.POINTS, rules.MATES, 1).ravel(),
+        np.ones(rules.MATES.size),
+    ]
+).astype(np.uint8) + np.uint8(1)
+
+
+def greedy(observations: Array, masks: Array) -> Array:
+    """Takes the most points on offer. With none, it raids if it can, or else lays its first card."""
+    return (masks * _GREED).argmax(axis=1)
+
+
+class _Game:
+    observation_space = spaces.Box(0, 3, (rules.OBSERVATION_SIZE,), np.uint8)
+    action_space = spaces.Discrete(rules.ACTIONS)
+    sides = 1
+
+    def __init__(self, n_slots: int) -> None:
+        self.tables = rules.empty_tables(n_slots)
+
+    def reset(self, slots: Array, seeds: Array) -> None:
+        rules.deal(self.tables, slots, seeds.astype(np.uint64))
+
+    def step(self, slots: Array, actions: Array) -> tuple[None, Array, Array]:
+        illegal = rules.play(self.tables, slots, self._movers(slots), actions.astype(np.int64))
+        if illegal != rules.NONE:
+            raise RunError(f"The duel got the illegal action {actions[illegal]}. Use algo=maskable_ppo.")
+        won = self.tables.scores[slots] >= rules.WINNING_SCORE
+        return None, won[:, 0] | won[:, 1], self.tables.moves[slots] >= rules.MAX_MOVES
+
+    def observe(self, slots: Array, sides: Array | None = None) -> Array:
+        out = np.zeros((len(slots), rules.OBSERVATION_SIZE), np.uint8)
+        rules.describe(self.tables, slots, self._movers(slots) if sides is None else sides, out)
+        return out
+
+    def legal_actions(self, slots: Array, sides: Array | None = None) -> Array:
+        out = np.zeros((len(slots), rules.ACTIONS), bool)
+        rules.mark_legal(self.tables, slots, self._movers(slots) if sides is None else sides, out)
+        return out
+
+    def render(self, slot: int) -> Array:
+        return draw_table(self.tables, slot, self.sides)
+
+    def get_state(self) -> State:
+        return {name: rows.copy() for name, rows in self.tables._asdict().items()}
+
+    def set_state(self, state: State) -> None:
+        self.tables = rules.Tables(**{name: rows.copy() for name, rows in state.items()})
+
+    def _movers(self, slots: Array) -> Array:
+        return self.tables.moves[slots].astype(np.int64) % self.sides
+
+
+class Solitaire(_Game):
+    """Alone, the aim is to reach the winning score in few turns."""
+
+    def score(self, slots: Array) -> Array:
+        return self.tables.scores[slots, 0]
+
+
+class Duel(_Game):
+    sides = 2
+    players: ClassVar = {"greedy": greedy}
+
+    def to_move(self, slots: Array) -> Array:
+        return self._movers(slots)
+
+    def score(self, slots: Array) -> Array:
+        return self.tables.scores[slots]

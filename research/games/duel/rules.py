@@ -1,0 +1,209 @@
+"""The duel's rules, as kernels. docs/duel.md explains the game.
+
+A card is `suit * RANKS + rank`. A game's state is one row of each array of `Tables`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from research.contract import Array
+from research.kernels import kernel
+from research.streams import below, restart
+
+SUITS, RANKS = 4, 10
+CARDS = SUITS * RANKS
+HAND, ROW = 5, 3
+WINNING_SCORE = 10
+MAX_MOVES = 200
+NONE = -1
+
+# The cards that share a suit or a rank with each card. A pair or a raid names its target by its place here.
+MATES = np.array(
+    [
+        [
+            other
+            for other in range(CARDS)
+            if (other // RANKS == card // RANKS) != (other % RANKS == card % RANKS)
+        ]
+        for card in range(CARDS)
+    ]
+)
+N_MATES = MATES.shape[1]
+FIRST_PAIR, FIRST_RAID = CARDS, CARDS + CARDS * N_MATES
+ACTIONS = FIRST_RAID + CARDS * N_MATES
+
+_cards = np.arange(CARDS)
+_same_suit = _cards[:, None] // RANKS == _cards // RANKS
+_rank_above = _cards[:, None] % RANKS - _cards % RANKS
+# By the card from the hand, and the card on the table.
+POINTS = np.where(_same_suit, np.where(abs(_rank_above) == 1, 2, 1), 3 * (_rank_above == 0)) * ~np.eye(
+    CARDS, dtype=bool
+)
+RAIDS = np.where(_same_suit, _rank_above > 0, _rank_above == 0)
+MATE_PLACE = np.zeros((CARDS, CARDS), np.int64)
+MATE_PLACE[_cards[:, None], MATES] = np.arange(N_MATES)
+
+# An observation has these planes, each with a value for each card, and then both scores in unary.
+IN_HAND, IN_OWN_ROW, IN_OTHER_ROW, DISCARDED, LEAVES_NEXT, POINTS_WITH_ROW, POINTS_WITH_HAND, SCORES = range(
+    0, 8 * CARDS, CARDS
+)
+OBSERVATION_SIZE = SCORES + 2 * WINNING_SCORE
+
+
+class Tables(NamedTuple):
+    hands: Array  # By game and side, the cards held.
+    rows: Array  # By game and side, the cards on the table, oldest first, and then NONE.
+    deck: Array  # The first `deck_sizes` cards are still to be drawn, in no order.
+    deck_sizes: Array
+    discarded: Array  # A flag for each card.
+    scores: Array
+    moves: Array
+    last_actions: Array
+    streams: Array
+
+
+def empty_tables(n_games: int) -> Tables:
+    shapes = [(2, HAND), (2, ROW), (CARDS,), (), (CARDS,), (2,), (), ()]
+    arrays = [np.zeros((n_games, *shape), np.int16) for shape in shapes]
+    return Tables._make([*arrays, np.zeros(n_games, np.uint64)])
+
+
+@kernel
+def _draw(deck: Array, sizes: Array, discarded: Array, streams: Array, game: int) -> int:
+    if sizes[game] == 0:
+        for card in range(CARDS):
+            if discarded[game, card]:
+                discarded[game, card], deck[game, sizes[game]] = 0, card
+                sizes[game] += 1
+    place = below(streams, game, sizes[game])
+    sizes[game] -= 1
+    card, deck[game, place] = deck[game, place], deck[game, sizes[game]]
+    return card
+
+
+@kernel
+def _lay(rows: Array, discarded: Array, game: int, side: int, card: int) -> None:
+    if rows[game, side, ROW - 1] != NONE:
+        discarded[game, rows[game, side, 0]] = 1
+        _take(rows, game, side, rows[game, side, 0])
+    place = 0
+    while rows[game, side, place] != NONE:
+        place += 1
+    rows[game, side, place] = card
+
+
+@kernel
+def _take(rows: Array, game: int, side: int, card: int) -> None:
+    for place in range(_place_of(rows, game, side, card), ROW - 1):
+        rows[game, side, place] = rows[game, side, place + 1]
+    rows[game, side, ROW - 1] = NONE
+
+
+@kernel
+def _place_of(cards: Array, game: int, side: int, card: int) -> int:
+    for place in range(cards.shape[2]):
+        if cards[game, side, place] == card:
+            return place
+    return NONE
+
+
+@kernel
+def read_action(action: int) -> tuple[int, int]:
+    """The card that an action plays from the hand, and the card on the table that it is played on."""
+    if action < FIRST_PAIR:
+        return action, NONE
+    card, place = divmod((action - FIRST_PAIR) % (CARDS * N_MATES), N_MATES)
+    return card, MATES[card, place]
+
+
+@kernel
+def deal(tables: Tables, games: Array, seeds: Array) -> None:
+    hands, rows, deck, sizes, discarded, scores, moves, last_actions, streams = tables
+    for index, game in enumerate(games):
+        restart(streams, game, seeds[index], 0)
+        for card in range(CARDS):
+            deck[game, card], discarded[game, card] = card, 0
+        sizes[game], moves[game], last_actions[game] = CARDS, 0, NONE
+        for side in range(2):
+            scores[game, side] = 0
+            for place in range(ROW):
+                rows[game, side, place] = NONE
+            for place in range(HAND):
+                hands[game, side, place] = _draw(deck, sizes, discarded, streams, game)
+
+
+@kernel
+def play(tables: Tables, games: Array, sides: Array, actions: Array) -> int:
+    """Makes one move in each game. It stops at an illegal action and returns its index, or else NONE."""
+    hands, rows, deck, sizes, discarded, scores, moves, last_actions, streams = tables
+    for index, game in enumerate(games):
+        side, action = sides[index], actions[index]
+        if not 0 <= action < ACTIONS:
+            return index
+        card, target = read_action(action)
+        held, raids = _place_of(hands, game, side, card), action >= FIRST_RAID
+        owner = 1 - side if raids else side
+        if held == NONE or (target != NONE and _place_of(rows, game, owner, target) == NONE):
+            return index
+        if raids and not RAIDS[card, target]:
+            return index
+
+        if target == NONE:
+            _lay(rows, discarded, game, side, card)
+        else:
+            _take(rows, game, owner, target)
+            discarded[game, card] = 1
+            if raids:
+                _lay(rows, discarded, game, side, target)
+            else:
+                discarded[game, target] = 1
+                scores[game, side] += POINTS[card, target]
+        hands[game, side, held] = _draw(deck, sizes, discarded, streams, game)
+        moves[game] += 1
+        last_actions[game] = action
+    return NONE
+
+
+@kernel
+def mark_legal(tables: Tables, games: Array, sides: Array, out: Array) -> None:
+    hands, rows = tables.hands, tables.rows
+    for index, game in enumerate(games):
+        side = sides[index]
+        for held in range(HAND):
+            card = hands[game, side, held]
+            out[index, card] = True
+            for place in range(ROW):
+                own, other = rows[game, side, place], rows[game, 1 - side, place]
+                if own != NONE and POINTS[card, own]:
+                    out[index, FIRST_PAIR + card * N_MATES + MATE_PLACE[card, own]] = True
+                if other != NONE and RAIDS[card, other]:
+                    out[index, FIRST_RAID + card * N_MATES + MATE_PLACE[card, other]] = True
+
+
+@kernel
+def describe(tables: Tables, games: Array, sides: Array, out: Array) -> None:
+    """What each side can see: nothing of the other's hand, or of the deck."""
+    hands, rows, discarded, scores = tables.hands, tables.rows, tables.discarded, tables.scores
+    for index, game in enumerate(games):
+        side = sides[index]
+        for card in range(CARDS):
+            out[index, DISCARDED + card] = discarded[game, card]
+        for held in range(HAND):
+            card, with_row, with_hand = hands[game, side, held], 0, 0
+            for place in range(ROW):
+                if rows[game, side, place] != NONE:
+                    with_row = max(with_row, POINTS[card, rows[game, side, place]])
+            for place in range(HAND):
+                with_hand = max(with_hand, POINTS[card, hands[game, side, place]])
+            out[index, IN_HAND + card] = 1
+            out[index, POINTS_WITH_ROW + card], out[index, POINTS_WITH_HAND + card] = with_row, with_hand
+        for other in range(2):
+            owner = side ^ other
+            for place in range(ROW):
+                if rows[game, owner, place] != NONE:
+                    out[index, (IN_OTHER_ROW if other else IN_OWN_ROW) + rows[game, owner, place]] = 1
+            if rows[game, owner, ROW - 1] != NONE:
+                out[index, LEAVES_NEXT + rows[game, owner, 0]] = 1
+            for point in range(min(scores[game, owner], WINNING_SCORE)):
+                out[index, SCORES + other * WINNING_SCORE + point] = 1

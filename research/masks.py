@@ -1,0 +1,65 @@
+"""Action masks. A mask lays the choices of all branches end to end, and True marks a legal one."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from research.contract import Array, Info
+from research.errors import RunError, UserError
+
+
+def branch_sizes(space: spaces.Space) -> list[int]:
+    """How many choices each part of an action has."""
+    if isinstance(space, spaces.Discrete):
+        return [int(space.n)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.nvec.ravel().tolist()
+    if isinstance(space, spaces.MultiBinary):
+        return [2] * int(np.prod(space.shape))
+    raise UserError(f"The environment gives action masks, but its actions in {space} are not choices.")
+
+
+def branches(masks: Array, space: spaces.Space) -> list[Array]:
+    return [masks[:, start:end] for start, end in pairwise(accumulate(branch_sizes(space), initial=0))]
+
+
+def find_mask(observation: Any, info: Info) -> Any:
+    """Gymnasium's environments put a mask into `info`, and PettingZoo's into the observation."""
+    return info.get("action_mask", observation.get("action_mask") if isinstance(observation, dict) else None)
+
+
+def as_mask(given: Any, space: spaces.Space) -> Array:
+    """One slot's mask, from flags of any number type, in one row or in one for each branch."""
+    mask, size = (
+        np.hstack(given) if isinstance(given, tuple | list) else np.ravel(given),
+        sum(branch_sizes(space)),
+    )
+    if len(mask) != size:
+        raise UserError(f"An action mask has {len(mask)} entries, but {space} needs {size}.")
+    return mask != 0
+
+
+def legal_choices(masks: Array, space: spaces.Space, draws: Array) -> Array:
+    """For each row and branch, the legal choice that a draw from [0, 1) falls on."""
+    choices = np.empty(draws.shape, space.dtype)
+    for column, branch in enumerate(branches(masks, space)):
+        legal, width = np.flatnonzero(branch), branch.shape[1]
+        starts = np.searchsorted(legal, np.arange(len(branch) + 1) * width)
+        counts = np.diff(starts)
+        if not counts.all():
+            raise no_legal_action()
+        choices[:, column] = legal[starts[:-1] + (draws[:, column] * counts).astype(int)] % width
+    return choices.reshape(len(masks), *space.shape or ())
+
+
+def have_choices(masks: Array, space: spaces.Space) -> Array:
+    """Which rows leave a legal choice in every branch."""
+    return np.logical_and.reduce([branch.any(axis=1) for branch in branches(masks, space)])
+
+
+def no_legal_action() -> RunError:
+    return RunError(
+        "An action mask allows nothing, though the episode goes on. Give the game a move that passes."
+    )

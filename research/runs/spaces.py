@@ -1,0 +1,101 @@
+"""A run's `spaces.json`: what the game showed and took, so that its policy can be used without the game."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from research.contract import batch_of
+
+
+@dataclass(frozen=True)
+class GameSpaces:
+    """The backend's own, before any wrapper."""
+
+    observation: spaces.Space
+    action: spaces.Space
+    # An engine's names for the parts of an action, in the order in which they are flattened.
+    action_parts: Mapping[str, spaces.Space] | None = None
+
+    @classmethod
+    def of(cls, stack: VectorEnv) -> "GameSpaces":
+        batch = batch_of(stack)
+        return cls(
+            batch.single_observation_space, batch.single_action_space, batch.metadata.get("action_parts")
+        )
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "GameSpaces":
+        parts = stored["action_parts"]
+        return cls(_read(stored["observation"]), _read(stored["action"]), parts and dict(_read(parts)))
+
+    def as_json(self) -> dict[str, Any]:
+        parts = self.action_parts and _written(self.action_parts)
+        return {
+            "observation": _written(self.observation),
+            "action": _written(self.action),
+            "action_parts": parts,
+        }
+
+    def difference(self, other: "GameSpaces") -> str | None:
+        """How this game differs from `other`, as the end of a sentence."""
+        own, others = list(self.action_parts or ()), list(other.action_parts or ())
+        if own != others and sorted(own) == sorted(others):
+            return f"whose actions were in another order. Set env.action_order=[{','.join(own)}]."
+        if own != others and own and others:
+            return f"with the actions {', '.join(own)}, but this one has {', '.join(others)}."
+        for what, mine, theirs in (
+            ("observations", self.observation, other.observation),
+            ("actions", self.action, other.action),
+        ):
+            if mine != theirs:
+                return f"with {what} in {_brief(mine)}, but this one's are in {_brief(theirs)}."
+        return None
+
+
+def _brief(space: spaces.Space) -> str:
+    if isinstance(space, spaces.Dict):
+        return f"{{{', '.join(f'{key}: {_brief(part)}' for key, part in space.items())}}}"
+    if isinstance(space, spaces.Box):
+        return f"Box({space.low.min():g}, {space.high.max():g}, {space.shape}, {space.dtype})"
+    return str(space)
+
+
+def _written(space: Any) -> dict[str, Any]:
+    if isinstance(space, Mapping):
+        return {"kind": "Dict", "parts": [[key, _written(part)] for key, part in space.items()]}
+    node = {"kind": type(space).__name__, "shape": list(space.shape), "dtype": str(space.dtype)}
+    if isinstance(space, spaces.Box):
+        return node | {"kind": "Box", "low": _bound(space.low), "high": _bound(space.high)}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return node | {"choices": (space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()}
+    return node
+
+
+def _bound(values: Any) -> list[str]:
+    """As text, since JSON has no infinity. One value stands for all if they are equal."""
+    flat = values.ravel()
+    return [
+        str(int(value) if flat.dtype == bool else value)
+        for value in (flat[:1] if (flat == flat[:1]).all() else flat)
+    ]
+
+
+def _read(node: dict[str, Any]) -> Any:
+    if node["kind"] == "Dict":
+        return spaces.Dict([(key, _read(part)) for key, part in node["parts"]])
+    shape, dtype = tuple(node["shape"]), np.dtype(node["dtype"]).type
+    if node["kind"] == "Box":
+        number = float if np.dtype(dtype).kind == "f" else int
+        low, high = (
+            np.resize(np.array(list(map(number, node[end])), dtype), shape) for end in ("low", "high")
+        )
+        return spaces.Box(low, high, shape, dtype)
+    if node["kind"] == "MultiBinary":
+        return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+    return {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete}[node["kind"]](
+        node["choices"], dtype=dtype
+    )
