@@ -53,7 +53,7 @@ def import_named(key: str, path: str) -> Any:
 
 
 def require_extra(module: str, extra: str, needed_by: str) -> None:
-    if find_spec(module) is None:
+    if find_spec(module.partition(".")[0]) is None or find_spec(module) is None:
         raise UserError(f'{needed_by} needs {module}. In the checkout, run: pip install ".[{extra}]"')
 
 

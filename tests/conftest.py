@@ -1,8 +1,10 @@
 import os
 
+import psutil
 import pytest
 from hypothesis import settings
 
+from research.errors import warn_once
 from tests.harness import TINY_ZELDA, train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -14,6 +16,19 @@ os.environ["SDL_VIDEODRIVER"] = "dummy"
 @pytest.fixture(autouse=True)
 def _own_working_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_warnings():
+    warn_once.cache_clear()
+
+
+@pytest.fixture
+def no_game_left():
+    """Fails the test if it leaves a process behind."""
+    before = set(psutil.Process().children(recursive=True))
+    yield
+    assert not [child.cmdline() for child in psutil.Process().children(recursive=True) if child not in before]
 
 
 @pytest.fixture(scope="session")

@@ -48,13 +48,18 @@ def train(directory, *overrides):
     return RunDirectory(directory)
 
 
-def refusal(capsys, name, *arguments):
-    """The message with which a command ends, checked to be brief."""
+def failure(capsys, name, *arguments):
+    """The message with which a command ends."""
     capsys.readouterr()
     with pytest.raises(SystemExit) as exit:
         command(name, *arguments)
-    message = capsys.readouterr().err
     assert exit.value.code
+    return capsys.readouterr().err
+
+
+def refusal(capsys, name, *arguments):
+    """The same, checked to be brief."""
+    message = failure(capsys, name, *arguments)
     assert 1 <= len(message.splitlines()) <= 2, message
     return message
 
@@ -99,6 +104,29 @@ def stack(*overrides):
 
 def envs_of(*overrides):
     return closing(make_vec_envs(load_config(*overrides, config_dir=USER_CONF)))
+
+
+def transitions(envs, steps):
+    """For each slot: the clock before and after each real transition, and how the episode ended."""
+    found, before = [[] for _ in range(envs.num_envs)], envs.reset()
+    for _ in range(steps):
+        after, _, dones, infos = envs.step(np.zeros((envs.num_envs, *envs.action_space.shape), int))
+        for slot, info in enumerate(infos):
+            if info.get("active", True):
+                end = ("truncated" if info["TimeLimit.truncated"] else "terminated") if dones[slot] else None
+                found[slot].append((before[slot, 0], info.get("terminal_observation", after[slot])[0], end))
+        before = after
+    return found
+
+
+def episode(length, end):
+    return [(step, step + 1, end if step + 1 == length else None) for step in range(length)]
+
+
+def evaluated(folder, *arguments):
+    out = folder / f"scores-{len(list(folder.iterdir()))}.json"
+    command("evaluate", *arguments, f"out={out}")
+    return json.loads(out.read_text())
 
 
 def generated(run, out, *arguments):

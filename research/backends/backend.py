@@ -53,6 +53,10 @@ class Backend(ABC):
         """Whether evaluation can have an environment of its own while training's is open."""
         return True
 
+    def can_be_reopened(self) -> bool:
+        """Whether another can be had, with nobody's help, once the first is closed."""
+        return self.has_second_instance()
+
 
 class SingleBackend(Backend):
     """A backend without a batch of its own."""

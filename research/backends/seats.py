@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
+from research.backends.engines.layout import Layout
 from research.contract import Actor, Array, Observations, State, take_rows
 from research.errors import UserError, import_named, suggest
 from research.masks import branch_sizes, legal_choices
@@ -95,6 +96,7 @@ class Seat:
     n_slots: int
     observation_space: spaces.Space
     action_space: spaces.Space
+    layout: Layout | None
     # Backends know no networks, so a seat for one is empty until `learning` fills it.
     actor: Actor | None
 
@@ -109,6 +111,7 @@ class Rivals:
         observation_space: spaces.Space,
         action_space: spaces.Space,
         scripts: Mapping[str, Script],
+        layout: Layout | None = None,
     ) -> None:
         names = list(dict.fromkeys(players))
         self._space: Any = action_space
@@ -119,7 +122,7 @@ class Rivals:
             own = np.flatnonzero(self._seat_of == index)
             self._place[own] = np.arange(len(own))
             actor = script_of(name, action_space, scripts)
-            self.seats.append(Seat(name, len(own), observation_space, action_space, actor))
+            self.seats.append(Seat(name, len(own), observation_space, action_space, layout, actor))
 
     def seed(self, seed: int) -> None:
         for index, player in enumerate(self._random_players()):

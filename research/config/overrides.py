@@ -12,7 +12,18 @@ from research.config.folders import LIST_GROUPS, Folders
 from research.errors import UserError, choose
 
 # A path is text even where it looks like a number, a list or a sweep.
-_PATH_KEYS = ("run", "out", "resume", "init_from", "start", "pins")
+_PATH_KEYS = (
+    "run",
+    "out",
+    "resume",
+    "init_from",
+    "start",
+    "pins",
+    "env.project",
+    "env.scene",
+    "env.executable",
+    "env.train",
+)
 
 
 def quoted(text: object) -> str:

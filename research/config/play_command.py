@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 from research.config.folders import Folders, built_in_values
 from research.config.help import option_lines
 from research.config.overrides import parse_override, single_value, with_value
-from research.config.schemas.commands import Play
 from research.options import validate
 
-Command = TypeVar("Command", bound=Play)
+Command = TypeVar("Command")
 
 # What may be played differently from how it was trained.
 RUN_SECTIONS = ("experiment", "env", "vec", "wrappers", "versus", "eval")

@@ -133,7 +133,7 @@ def examine(config: Config) -> Findings:
     elif not first.masks_forbid:
         inspector.note("masks", "Every mask allowed every action. Compute them from the rules, or give none.")
 
-    if config.env.has_second_instance():
+    if config.env.can_be_reopened():
         with closing(training_stack(config)) as stack:
             timed = _Round(stack, Inspector())
             timed.play(config.run.seed, len(first.seconds))

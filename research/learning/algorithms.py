@@ -8,15 +8,17 @@ import sb3_contrib
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from research.config.parse import Config
 from research.config.schemas import algo, policy
 from research.config.schemas.schedule import Schedule
+from research.contract import parts_of
 from research.errors import UserError
 from research.learning import replay, rollouts
 from research.learning.cellular_policy import CellularPolicy
-from research.learning.networks import CnnFeatures, FullyConvPolicy
+from research.learning.networks import CnnFeatures, FullyConvPolicy, PartFeatures
 
 MIN_EPISODE_WINDOW = 100
 _CLASSES: dict[type, type[BaseAlgorithm]] = {
@@ -33,7 +35,7 @@ _ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
     _require_device(config.run.device)
     options = config.algo
-    arguments = dict(vars(options))
+    arguments, is_dict = dict(vars(options)), isinstance(envs.observation_space, spaces.Dict)
     policy_class, policy_arguments = _policy(config.policy)
     if isinstance(options, algo.OnPolicy):
         policy_arguments["optimizer_kwargs"] = {"eps": 1e-5, "fused": True}  # SB3's eps.
@@ -43,12 +45,14 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
         policy_arguments["optimizer_kwargs"] = {"fused": True}
     if isinstance(options, algo.Sac):
         arguments["ent_coef"] = arguments.pop("temperature") or "auto"
+    if is_dict and any(map(is_image_space, parts_of(envs.observation_space).values())):
+        policy_arguments["features_extractor_class"] = PartFeatures
     suffix = "Policy"
     if isinstance(options, algo.RecurrentPpo):
         suffix = "LstmPolicy"
         policy_arguments["lstm_hidden_size"] = arguments.pop("lstm_size")
         policy_arguments["n_lstm_layers"] = arguments.pop("lstm_layers")
-    stock_policy = ("MultiInput" if isinstance(envs.observation_space, spaces.Dict) else "Mlp") + suffix
+    stock_policy = ("MultiInput" if is_dict else "Mlp") + suffix
     return _CLASSES[type(options)](
         policy_class or stock_policy,
         envs,

@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 from research.analysis.episodes import Episodes, play_episodes
 from research.backends.seats import RandomPlayer, Seat, script_of
 from research.config.parse import Config
-from research.contract import Actor, batch_of
+from research.contract import Actor
 from research.envs.stack import evaluation_stack
 from research.errors import UserError
 from research.learning.players import Player, Seated, fill_seats, load_opponent, zip_misfit
@@ -89,5 +89,5 @@ class Arena:
 
 
 def own_seat(stack: VectorEnv, name: str) -> Seat:
-    batch = batch_of(stack)
-    return Seat(name, batch.num_envs, batch.single_observation_space, batch.single_action_space, None)
+    game = GameSpaces.of(stack)
+    return Seat(name, stack.num_envs, game.observation, game.action, game.layout, None)

@@ -72,7 +72,8 @@ class Evaluator:
         means = {name: score.mean for name, score in scores.items()}
         for name, mean in means.items():
             self._model.logger.record(f"eval/{_METRIC_NAMES.get(name, name)}", mean)
-        self.keep_if_best(means)
+        if self.possible:
+            self.keep_if_best(means)
         return episodes, scores
 
     def baseline(self, count: int) -> Episodes:

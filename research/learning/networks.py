@@ -7,12 +7,15 @@ from typing import Any
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from research.config.schemas.policy import Cnn, FullyConv
+from research.contract import parts_of
 from research.learning.preflight import KERNEL, shrunk
+
+SMALLEST_IMAGE = 36
 
 
 def convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Sequential:
@@ -35,6 +38,19 @@ class CnnFeatures(BaseFeaturesExtractor):
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.dense(self.convolutions(observations.permute(self._order)))
+
+
+class PartFeatures(CombinedExtractor):
+    """SB3's features of a dict, except that a picture too small for its convolutions is flattened."""
+
+    def __init__(self, observation_space: spaces.Dict) -> None:
+        parts = {
+            key: spaces.Box(0, 1, part.shape)
+            if is_image_space(part) and min(part.shape[1:]) < SMALLEST_IMAGE
+            else part
+            for key, part in parts_of(observation_space).items()
+        }
+        super().__init__(spaces.Dict(parts))
 
 
 class _CellLogits(BaseFeaturesExtractor):

@@ -45,7 +45,7 @@ class Seated:
     """A player as the actor of a seat."""
 
     def __init__(self, player: Player, seat: Seat, deterministic: bool) -> None:
-        if misfit := player.misfit(GameSpaces(seat.observation_space, seat.action_space)):
+        if misfit := player.misfit(GameSpaces(seat.observation_space, seat.action_space, seat.layout)):
             raise UserError(f"{player.label} was trained on a game {misfit}")
         self.relay = Relay(player.config, seat.observation_space, seat.action_space, seat.n_slots)
         self.actor = PolicyActor(player.policy, seat.n_slots, deterministic)

@@ -14,6 +14,8 @@ REPEAT_SECONDS = 1.0
 @dataclass
 class StopRequest:
     made_at: float | None = None
+    # Until training has something to save, a wait for a game must not hold up a stop.
+    at_once: bool = False
 
     def __bool__(self) -> bool:
         return self.made_at is not None
@@ -25,6 +27,8 @@ def stop_requests() -> Iterator[StopRequest]:
     request = StopRequest()
 
     def handle(number: int, frame: FrameType | None) -> None:
+        if request.at_once:
+            raise KeyboardInterrupt
         if request.made_at is None:
             request.made_at = monotonic()
         elif number == signal.SIGINT and monotonic() - request.made_at > REPEAT_SECONDS:

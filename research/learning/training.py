@@ -6,6 +6,7 @@ from functools import partial
 from itertools import islice
 
 import torch
+from gymnasium.vector import VectorEnv
 from rich.console import Console
 from stable_baselines3.common.base_class import BaseAlgorithm
 
@@ -42,7 +43,9 @@ def train(config: Config, run: RunDirectory, stop: StopRequest) -> None:
         steps, kept_bytes = (
             (checkpoint["steps"], checkpoint["marks"]["metrics_bytes"]) if checkpoint else (0, 0)
         )
+        stop.at_once = not config.env.can_be_probed
         stack = training_stack(config, seed=seed_after(config, steps), logs=run.logs)
+        stop.at_once = False
         envs = cleanup.enter_context(closing(Sb3Adapter(stack, mask_refusal(config))))
         check_stack(config, stack, stack.num_envs)
         check_seats(stack)
@@ -71,7 +74,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest) -> None:
         try:
             if stop:
                 raise StopTraining
-            _finish(config, run, trainer, recorder, stack.metadata)
+            _finish(config, run, trainer, recorder, stack)
         except StopTraining:
             run.end("interrupted")
             print(f"Saved at step {model.num_timesteps:,}. To continue:")
@@ -87,7 +90,11 @@ def _start_from(config: Config, path: str, model: BaseAlgorithm, envs: Sb3Adapte
         return
     policy = load_player(source, config).policy
     set_weights(model, to_arrays(policy.state_dict()), source.label)
-    # The weights do not show this.
+    # The weights show neither of these.
+    if getattr(policy, "standardises", False):
+        raise UserError(
+            f"{source.label} standardises its observations. Start from the run that it was exported from."
+        )
     if (theirs := getattr(policy, "activation_fn", None)) not in (
         None,
         getattr(model.policy, "activation_fn", None),
@@ -97,12 +104,15 @@ def _start_from(config: Config, path: str, model: BaseAlgorithm, envs: Sb3Adapte
         )
 
 
-def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recorder, metadata: dict) -> None:
+def _finish(
+    config: Config, run: RunDirectory, trainer: Trainer, recorder: Recorder, stack: VectorEnv
+) -> None:
     count, steps, scores = config.eval.final_episodes, trainer.model.num_timesteps, None
     if not trainer.evaluator.possible:
         trainer.rank(count)
-    elif count:
-        rules = metadata.get("pcgrl")
+        stack.close()
+    if count and config.env.can_be_reopened():
+        rules = stack.metadata.get("pcgrl")
         film = monitor_options(config).gif_seconds is not None
         episodes, policy_scores = trainer.evaluator.evaluate(count, film=film)
         by_player = {"policy": policy_scores, "random": score_episodes(trainer.evaluator.baseline(count))}

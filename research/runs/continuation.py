@@ -18,6 +18,13 @@ MAY_CHANGE = (
     "eval",
     "logger",
     "wrappers.render_monitor",
+    "env.port",
+    "env.window",
+    "env.connect_timeout",
+    "env.timeout",
+    "env.relaunches",
+    "env.godot",
+    "env.action_order",  # The run's spaces.json holds the game to the order that was trained.
     "vec.threads",
     "vec.timeout",
     "import_paths",

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
+from research.backends.engines.layout import Layout
 from research.contract import batch_of
 
 
@@ -17,35 +18,35 @@ class GameSpaces:
 
     observation: spaces.Space
     action: spaces.Space
-    # An engine's names for the parts of an action, in the order in which they are flattened.
-    action_parts: Mapping[str, spaces.Space] | None = None
+    # An engine's names for their parts, and the order of its actions.
+    layout: Layout | None = None
 
     @classmethod
     def of(cls, stack: VectorEnv) -> "GameSpaces":
         batch = batch_of(stack)
-        return cls(
-            batch.single_observation_space, batch.single_action_space, batch.metadata.get("action_parts")
-        )
+        return cls(batch.single_observation_space, batch.single_action_space, batch.metadata.get("layout"))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "GameSpaces":
-        parts = stored["action_parts"]
-        return cls(_read(stored["observation"]), _read(stored["action"]), parts and dict(_read(parts)))
+        if layout := stored["layout"]:
+            observations, actions = (dict(_read(layout[name])) for name in ("observations", "actions"))
+            layout = Layout(layout["engine"], observations, actions, tuple(layout["order"]))
+        return cls(_read(stored["observation"]), _read(stored["action"]), layout)
 
     def as_json(self) -> dict[str, Any]:
-        parts = self.action_parts and _written(self.action_parts)
-        return {
-            "observation": _written(self.observation),
-            "action": _written(self.action),
-            "action_parts": parts,
+        layout = self.layout and {
+            "engine": self.layout.engine,
+            "observations": _written(self.layout.observations),
+            "actions": _written(self.layout.actions),
+            "order": self.layout.order,
         }
+        return {"observation": _written(self.observation), "action": _written(self.action), "layout": layout}
 
     def difference(self, other: "GameSpaces") -> str | None:
         """How this game differs from `other`, as the end of a sentence."""
-        own, others = list(self.action_parts or ()), list(other.action_parts or ())
-        if own != others and sorted(own) == sorted(others):
-            return f"whose actions were in another order. Set env.action_order=[{','.join(own)}]."
-        if own != others and own and others:
+        if self.layout and other.layout and (own := self.layout.order) != (others := other.layout.order):
+            if sorted(own) == sorted(others):
+                return f"whose actions were in another order. Set env.action_order=[{','.join(own)}]."
             return f"with the actions {', '.join(own)}, but this one has {', '.join(others)}."
         for what, mine, theirs in (
             ("observations", self.observation, other.observation),

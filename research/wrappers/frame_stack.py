@@ -25,7 +25,7 @@ class Options:
 class FrameStack(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        space = env.single_observation_space
+        self.options, space = options, env.single_observation_space
         if not isinstance(space, spaces.Box) or not space.shape:
             raise UserError(
                 f"wrappers.frame_stack needs array observations, but gets a {type(space).__name__}. "

@@ -25,6 +25,9 @@ from research.media import Clip
 from research.options import Positive, option
 from research.wrappers.live_window import LiveWindow
 
+# What the episode's own return and length are called.
+_TAKEN_NAMES = ("r", "l", "return", "length")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -70,7 +73,7 @@ class RenderMonitor(Wrapper):
             # An idle slot is also told to restart when its next episode is ready.
             info = {
                 **info,
-                "episode": episode | _metrics(info) | episode,
+                "episode": episode | _metrics(info),
                 "_episode": finished & (self._lengths > 0),
             }
         if self._clip is not None:
@@ -117,7 +120,8 @@ class RenderMonitor(Wrapper):
 
 
 def _metrics(info: Info) -> dict[str, Array]:
-    metrics = columns(info.get("metrics", {}))
+    given = columns(info.get("metrics", {}))
+    metrics = {f"game_{name}" if name in _TAKEN_NAMES else name: values for name, values in given.items()}
     if "is_success" in info:  # The name that Gymnasium environments use.
         metrics["success"] = info["is_success"].astype(bool)
     return metrics

@@ -6,8 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from research import UserError
-from research.errors import warn_once
-from tests.harness import USER_CONF, command, envs_of, refusal, rows, train
+from tests.harness import USER_CONF, command, envs_of, episode, refusal, rows, train, transitions
 
 OWN = ("--config-dir", USER_CONF)
 RELAY = ("env=pettingzoo", "env._target_=sims.Relay", "vec.n_envs=1")
@@ -19,23 +18,6 @@ BATCHES = {
         for mode in ("NextStep", "SameStep", "Disabled")
     },
 }
-
-
-def transitions(envs, steps):
-    """For each slot: the clock before and after each real transition, and how the episode ended."""
-    found, before = [[] for _ in range(envs.num_envs)], envs.reset()
-    for _ in range(steps):
-        after, _, dones, infos = envs.step(np.zeros(envs.num_envs, int))
-        for slot, info in enumerate(infos):
-            if info.get("active", True):
-                end = ("truncated" if info["TimeLimit.truncated"] else "terminated") if dones[slot] else None
-                found[slot].append((before[slot, 0], info.get("terminal_observation", after[slot])[0], end))
-        before = after
-    return found
-
-
-def episode(length, end):
-    return [(step, step + 1, end if step + 1 == length else None) for step in range(length)]
 
 
 @pytest.mark.parametrize("batch", BATCHES)
@@ -63,7 +45,6 @@ def test_an_sb3_batch_answers_for_its_attributes_and_masks():
 
 
 def test_an_end_without_its_last_observation_terminates_and_is_mentioned_once(capsys):
-    warn_once.cache_clear()
     with envs_of("env=vecenv", "env._target_=sims.HandWritten", "+env.fault=no_last", "vec.n_envs=1") as envs:
         assert transitions(envs, 6)[0] == [(0, 1, None), (1, 2, None), (2, 2, "terminated")] * 2
     assert capsys.readouterr().err.count("terminal_observation") == 1

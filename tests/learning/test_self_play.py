@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +11,9 @@ from research.learning.arena import own_seat
 from research.learning.players import Seated, load_opponent
 from tests.harness import (
     USER_CONF,
-    command,
     config,
     envs_of,
+    evaluated,
     refusal,
     rows,
     same_weights,
@@ -51,12 +50,6 @@ def duel_run(tmp_path_factory):
     return train(
         tmp_path_factory.mktemp("duel") / "run", *DUEL, *periodic, "wrappers=[normalize,frame_stack]"
     )
-
-
-def evaluated(tmp_path, *arguments):
-    out = tmp_path / f"scores-{len(list(tmp_path.iterdir()))}.json"
-    command("evaluate", *arguments, f"out={out}")
-    return json.loads(out.read_text())
 
 
 def test_self_play_finds_the_winning_strategy(tmp_path):

@@ -32,7 +32,7 @@ class ForeignGame(Game):
                 f"{type(envs).__name__} has nested observations, or choices that do not start at 0. "
                 "Wrap it to give arrays or a flat Dict."
             )
-        self.kind = Kind(self.size, observation_space, action_space, option_groups=np.arange(self.size))
+        self.kind = Kind(self.size, observation_space, action_space, option_groups=tuple(range(self.size)))
         self.kinds = {AGENTS: self.kind}
 
     def close(self) -> None:

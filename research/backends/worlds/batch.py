@@ -24,6 +24,7 @@ from research.contract import (
     ResetResult,
     StepResult,
     columns,
+    copy_rows,
     put_rows,
     reset_slots,
     slot_seeds,
@@ -52,11 +53,14 @@ class Worlds(Batch):
             "takes_options": game.takes_options,
             "seats": [seat for part in cast.parts for seat in part.rivals.seats],
             "has_opponents": bool(order.opponents),
-            "action_parts": kind.action_parts,
+            "layout": kind.layout,
         } | ({"idle": game.idle} if game.idle else {})
         self._world_of = cast.rows // kind.n_agents
         self._slot_of = dict(zip(cast.rows.tolist(), range(self.num_envs), strict=True))
-        self._playing, self._ready = np.zeros((2, self.num_envs), bool)
+        # A slot is spent once it has begun an episode since its world's restart.
+        self._playing, self._ready, self._spent = np.zeros((3, self.num_envs), bool)
+        # The reset options that each slot's world last restarted with.
+        self._tasks: Info = {}
         self._draining = np.ones(game.n_worlds, bool)
         self._stalled = np.ones(game.n_worlds, bool)
         self._idle_steps = 0
@@ -67,16 +71,18 @@ class Worlds(Batch):
         tasks = {
             name: np.asarray(rows) for name, rows in columns(options or {}).items() if name != "reset_mask"
         }
-        anew = tasks or seed is not None or "reset_mask" not in (options or {})
-        self._draining[self._world_of[mask if anew else mask & self._playing]] = True
+        anew = seed is not None or "reset_mask" not in (options or {}) or tasks.keys() != self._tasks.keys()
+        self._draining[self._world_of[mask if anew or tasks else mask & self._playing]] = True
+        self._spent |= mask & anew
         self._playing &= ~mask
-        self._ready &= ~self._draining[self._world_of]
+        self._ready &= ~self._barred()
         self._find_stalled()
-        info: Info = {"task": self._shared(tasks)} if tasks else {}
         if worlds := (self._stalled & ~self._by_world(~mask)).nonzero()[0].tolist():
-            self._restart(worlds, seed, info.get("task", {}))
+            self._restart(worlds, seed, self._shared(tasks))
+        info: Info = {"task": copy_rows(self._tasks)} if tasks and tasks.keys() == self._tasks.keys() else {}
         info["active"] = begun = mask & self._ready
         self._playing |= begun
+        self._spent |= begun
         self._ready &= ~begun
         return take_rows(cast.own.observations, cast.rows), self._with_masks(info)
 
@@ -87,7 +93,7 @@ class Worlds(Batch):
         ended = active & own.ended[rows]
         terminated = ended & ~own.timed_out[rows]
         self._playing &= ~ended
-        self._ready = own.beginning[rows] & ~self._draining[self._world_of]
+        self._ready = own.beginning[rows] & ~self._barred()
         self._find_stalled()
         truncated = (ended | self._ready | self._stalled[self._world_of]) & ~terminated
 
@@ -166,14 +172,17 @@ class Worlds(Batch):
             self._take(world, reports)
         restarted = np.isin(self._world_of, worlds)
         self._ready[restarted] = own.deciding[cast.rows][restarted]
-        self._draining[worlds] = self._stalled[worlds] = False
+        self._draining[worlds] = self._stalled[worlds] = self._spent[restarted] = False
+        self._tasks = {
+            name: np.where(restarted, rows, self._tasks.get(name, rows)) for name, rows in tasks.items()
+        }
 
     def _shared(self, tasks: Info) -> Info:
         """The options as the game can apply them, where several agents have to share one value."""
         kind = self._cast.own.kind
         groups = self._world_of * kind.n_agents
         if kind.option_groups is not None:
-            groups = groups + kind.option_groups[self._cast.rows % kind.n_agents]
+            groups = groups + np.array(kind.option_groups)[self._cast.rows % kind.n_agents]
         _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
         return take_rows(tasks, first[group_of])
 
@@ -187,6 +196,10 @@ class Worlds(Batch):
 
     def _by_world(self, flags: Array) -> Array:
         return np.logical_or.reduce(flags.reshape(self.game.n_worlds, -1), axis=1)
+
+    def _barred(self) -> Array:
+        """The slots that may begin no episode until their world has restarted."""
+        return self._draining[self._world_of] & self._spent
 
     def _find_stalled(self) -> None:
         needs_restart = self._draining | (not self.game.restarts_itself)

@@ -7,10 +7,10 @@ import numpy as np
 
 from research.backends.backend import Order
 from research.backends.seats import DEFAULT, Rivals, alternate_sides
-from research.backends.worlds.game import Game
+from research.backends.worlds.game import Game, kind_named
 from research.backends.worlds.roster import Roster
 from research.contract import Array, take_rows
-from research.errors import UserError, choose
+from research.errors import UserError
 
 
 @dataclass
@@ -34,13 +34,9 @@ class Cast:
     def __init__(self, game: Game, order: Order, trained: str | None, others: Mapping[str, str]) -> None:
         """`trained` names the learner's kind, and `others` names a player for any of the rest."""
         self.rosters = {name: Roster(kind, game.n_worlds) for name, kind in game.kinds.items()}
-        if trained is None and len(game.kinds) > 1:
-            raise UserError(
-                f"The game has several kinds of agent. Set env.train to one of: {', '.join(game.kinds)}."
-            )
-        name = next(iter(game.kinds)) if trained is None else choose("env.train", trained, game.kinds)
+        name = kind_named("env.train", trained, game.kinds)
         rest = [other for other in game.kinds if other != name]
-        players = {choose("env.others", other, rest): player for other, player in others.items()}
+        players = {kind_named("env.others", other, rest): player for other, player in others.items()}
         opposed = [other for other in rest if other not in players] if order.opponents else []
         if order.side == 1 and len(opposed) == 1:
             name, opposed[0] = opposed[0], name
@@ -74,5 +70,7 @@ class Cast:
         self.rows = self.rows[own]
 
     def _add(self, roster: Roster, rows: Array, players: Sequence[str], matches: Array) -> None:
-        rivals = Rivals(players, matches, roster.kind.observation_space, roster.kind.action_space, {})
+        rivals = Rivals(
+            players, matches, roster.kind.observation_space, roster.kind.action_space, {}, roster.kind.layout
+        )
         self.parts.append(Part(roster, rows, rivals))

@@ -1,13 +1,15 @@
 """What such a backend has to provide. `Worlds` makes a batch of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from gymnasium import spaces
 
+from research.backends.engines.layout import Layout
 from research.contract import Array, Info, Observations
+from research.errors import UserError, choose
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,18 @@ class Kind:
     observation_space: spaces.Space
     action_space: spaces.Space
     # A number below `n_agents` for each row. Equal ones share their reset options; with None, all rows do.
-    option_groups: Array | None = None
-    # The game's own names for the parts of an action, in the order in which they are flattened.
-    action_parts: Mapping[str, spaces.Space] | None = None
+    option_groups: tuple[int, ...] | None = None
+    layout: Layout | None = None
+
+
+def kind_named(key: str, name: str | None, kinds: Collection[str]) -> str:
+    """The kind that the option `key` names. Unity's `?team=N` may be left out where that leaves no doubt."""
+    if name is None:
+        if len(kinds) > 1:
+            raise UserError(f"The game has several kinds of agent. Set {key} to one of: {', '.join(kinds)}.")
+        return next(iter(kinds))
+    matches = [kind for kind in kinds if kind.partition("?")[0].lower() == name.lower()]
+    return matches[0] if len(matches) == 1 else choose(key, name, kinds)
 
 
 @dataclass

@@ -6,18 +6,31 @@ from typing import Annotated, Literal
 from research.config.schemas.run import Device, Episodes, Players
 from research.options import AnyCase, Count, OneOrMore, Real, Seed, Text, option
 
+Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
+
 
 @dataclass(frozen=True)
 class Play:
     run: Text = option("A run directory, one of its checkpoints, or an SB3 zip with +experiment=NAME")
     trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold")
-    checkpoint: Annotated[Literal["latest", "best"], AnyCase] = option("Which checkpoint: latest or best")
+    checkpoint: Checkpoint = option("Which checkpoint: latest or best")
     seed: Seed = option("The seed of the start states and the sampled actions")
     device: Device = option("Where the network runs")
     deterministic: bool | None = option(
         "Take the most likely action; null follows the run's eval.deterministic"
     )
     targets: dict[str, Real] = option("Targets for a controllable run, as in +targets.path-length=60")
+
+
+@dataclass(frozen=True)
+class Export:
+    run: Text = option("A run directory, or one of its checkpoints")
+    target: Annotated[
+        Literal["onnx", "sb3", "godot", "unity", "schola_1.1", "schola_2.0", "schola_2.1"], AnyCase
+    ] = option("The layout: onnx, sb3, godot, unity, schola_1.1 (up to 1.3), schola_2.0 or schola_2.1")
+    out: Text | None = option("The file to write; null puts policy-TARGET into the run directory")
+    overwrite: bool = option("Replace that file if it exists")
+    checkpoint: Checkpoint = option("Which checkpoint: latest or best")
 
 
 @dataclass(frozen=True)

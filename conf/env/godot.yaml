@@ -1,0 +1,26 @@
+# @package _global_
+defaults:
+  - override /vec: batched
+
+env:
+  name: godot
+  project: null
+  scene: null
+  godot: null
+  executable: null
+  instances: 1
+  port: null
+  window: false
+  speedup: null
+  action_repeat: null
+  arguments: {}
+  action_order: declared
+  train: null
+  others: {}
+  connect_timeout: null
+  timeout: 60
+  relaunches: 3
+
+eval:
+  # A game may never end an episode by itself.
+  max_steps: 2000

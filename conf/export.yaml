@@ -1,0 +1,4 @@
+target: onnx
+out: null
+overwrite: false
+checkpoint: latest

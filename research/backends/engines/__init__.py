@@ -1,0 +1,1 @@
+"""What the backends for Godot, Unity and Unreal share."""

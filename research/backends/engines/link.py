@@ -1,0 +1,126 @@
+"""One connection to one instance of a game: the part that each engine writes for itself."""
+
+import os
+import socket
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import ClassVar, TypeVar
+
+from research.backends.engines.process import GameProcess
+from research.backends.worlds.game import Actions, Kind, Reports
+from research.contract import Info
+from research.errors import UserError
+
+Result = TypeVar("Result")
+
+LOOPBACK = "127.0.0.1"
+MAX_MESSAGE_BYTES = 256 * 2**20
+MAX_AGENTS = 65_536
+POLL_SECONDS = 0.1
+
+
+class GameLost(Exception):  # noqa: N818
+    """The game died, hung up or fell silent. The message continues a sentence that begins with the game."""
+
+
+class BadMessage(Exception):  # noqa: N818
+    """The game sent what the protocol does not allow, so launching it again would not help."""
+
+
+class Link(ABC):
+    engine: ClassVar[str]
+    editor_port: ClassVar[int]
+    # The likely causes, for the errors of a game that never connects and of one that falls silent.
+    why_unconnected: ClassVar[str]
+    why_silent: ClassVar[str]
+    # Whether a reset can take a seed and options. Without, a new seed takes a new process.
+    reseeds: ClassVar[bool] = False
+    takes_options: ClassVar[bool] = True
+    # Why its agents may be idle, or None.
+    idle: ClassVar[str | None] = None
+
+    # Set by the constructor, which takes the port, or 0 for a free one, before any game is launched.
+    port: int
+    # Set by `connect`.
+    kinds: dict[str, Kind]
+    process: GameProcess | None = None
+
+    @abstractmethod
+    def command(self, log: Path) -> list[str]: ...
+
+    @abstractmethod
+    def connect(self, seconds: float) -> None:
+        """Meets the game, and learns what it shows and takes."""
+
+    @abstractmethod
+    def reset(self, seed: int | None, options: Info) -> Reports: ...
+
+    @abstractmethod
+    def send(self, actions: Actions) -> None:
+        """Starts a step, and does not wait for it."""
+
+    @abstractmethod
+    def receive(self) -> Reports: ...
+
+    @abstractmethod
+    def close(self) -> bool:
+        """Says goodbye if it can, and frees the port. Returns whether the game will now end by itself."""
+
+    def take_statistics(self) -> dict[str, float]:
+        return {}
+
+    def wait(self, poll: Callable[[float], Result | None], deadline: float, failure: str) -> Result:
+        """Calls `poll` with the seconds that it may block, until it has a result. It watches the process."""
+        while (result := poll(POLL_SECONDS)) is None:
+            if self.process is not None and self.process.exit_code() is not None:
+                raise GameLost("ended.")
+            if monotonic() > deadline:
+                raise GameLost(failure)
+        return result
+
+    def unconnected(self, seconds: float) -> str:
+        return f"did not connect within {seconds:g} s (env.connect_timeout). {self.why_unconnected}"
+
+    def silent(self, seconds: float) -> str:
+        return f"gave no answer for {seconds:g} s (env.timeout). {self.why_silent}"
+
+
+def listen(port: int) -> socket.socket:
+    """On a free port, if `port` is 0."""
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise UserError(
+            f"Port {port} cannot be had: {os.strerror(error.errno or 0)}. End the run that uses it, "
+            "or choose another env.port."
+        ) from None
+
+
+def free_port(port: int) -> int:
+    with listen(port) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def understood(what: str) -> Iterator[None]:
+    """Turns the errors of reading a message that has the wrong form into a `BadMessage`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except KeyError as error:
+        raise BadMessage(f"in {what}, {error} is missing.") from None
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+        struct.error,
+    ) as error:
+        raise BadMessage(f"in {what}, {str(error).rstrip('.')[:300]}.") from None

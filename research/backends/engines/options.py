@@ -1,0 +1,65 @@
+"""The options that all engines have."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from research.backends.backend import Backend
+from research.errors import UserError
+from research.options import Count, Positive, Text, Whole, option
+
+Port = Annotated[Count, Field(le=65535)]
+
+
+@dataclass(frozen=True)
+class EngineOptions(Backend):
+    executable: Text | None = option("The built game; null waits for the editor")
+    instances: Annotated[Count, Field(le=256)] = option("How many copies of the game run at once")
+    port: Port | None = option("The first instance's port; null takes free ones, or the editor's usual one")
+    window: bool = option("Show the game, and let its cameras draw")
+    train: Text | None = option("Which kind of agent is trained, if the game has several")
+    others: dict[str, Text] = option("A player for each other kind: current, random, default, or a run")
+    connect_timeout: Positive | None = option(
+        "Seconds to wait for the game; null takes 60, or 600 for the editor"
+    )
+    timeout: Positive = option("Seconds that the game may take to answer")
+    relaunches: Whole = option("How often an instance that crashes or hangs is started again")
+
+    vecs = ("batched",)
+    can_be_probed = False
+
+    def __post_init__(self) -> None:
+        if self.instances > 1 and not self.launches():
+            raise UserError(
+                f"env.instances={self.instances} needs a game to launch. The editor is one instance."
+            )
+        if self.port and self.port + self.instances > 65536:
+            raise UserError(
+                f"env.port={self.port} leaves no room for {self.instances} instances. Take a lower one."
+            )
+
+    def launches(self) -> bool:
+        return self.executable is not None
+
+    def has_second_instance(self) -> bool:
+        return self.launches()
+
+    def can_be_reopened(self) -> bool:
+        return self.launches()
+
+
+def find_executable(given: str, key: str = "env.executable") -> Path:
+    """A game's program. Its name may lack the system's suffix, or be that of a macOS bundle."""
+    path = Path(given).expanduser().absolute()
+    candidates = [path, *(path.with_name(path.name + suffix) for suffix in (".x86_64", ".exe", ".sh"))]
+    for bundle in (path, path.with_name(f"{path.name}.app")):
+        candidates += sorted(bundle.glob("Contents/MacOS/*"))
+    if (found := next((file for file in candidates if file.is_file()), None)) is None:
+        problem = "is a folder. Name the program in it" if path.is_dir() else "does not exist"
+        raise UserError(f"{key}={given} {problem}.")
+    if not os.access(found, os.X_OK):
+        raise UserError(f"{key}={given} may not be run. Make it executable, as with chmod +x.")
+    return found

@@ -1,0 +1,55 @@
+"""Godot 4 games that use the Godot RL Agents addon."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Literal
+
+from research.backends.backend import Order
+from research.backends.engines.options import EngineOptions
+from research.backends.engines.supervision import supervised
+from research.backends.godot.launching import game_command
+from research.backends.godot.link import GodotLink
+from research.contract import Batch
+from research.errors import UserError
+from research.options import AnyCase, Count, Positive, Text, option
+
+_OWN_ARGUMENTS = {
+    "port": "env.port",
+    "env_seed": "seed",
+    "action_repeat": "env.action_repeat",
+    "speedup": "env.speedup",
+}
+
+
+@dataclass(frozen=True)
+class Options(EngineOptions):
+    project: Text | None = option("The folder with project.godot, to run from source; example:arena is ours")
+    scene: Text | None = option("The project's scene to run; null takes its main scene")
+    godot: Text | None = option("The engine that runs a project; null looks in GODOT and then in PATH")
+    speedup: Positive | None = option("Game seconds for each real second; null runs as fast as it can")
+    action_repeat: Count | None = option("Physics ticks in each step; null takes the game's setting")
+    arguments: dict[str, bool | int | float | str] = option("The game's own settings, passed as --name=value")
+    action_order: Annotated[Literal["declared", "sorted"], AnyCase] | list[str] = option(
+        "How actions are flattened: declared, sorted (for older models), or a list of their names"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.project and self.executable:
+            raise UserError("env.project and env.executable are both set. Set one of them to null.")
+        if self.scene and not self.project:
+            raise UserError("env.scene needs env.project. An exported game runs only its main scene.")
+        for name, value in self.arguments.items():
+            if name in _OWN_ARGUMENTS:
+                raise UserError(
+                    f"env.arguments.{name} is the addon's own. Set {_OWN_ARGUMENTS[name]} instead."
+                )
+            if "=" in f"{name}{value}":
+                raise UserError(f"env.arguments.{name} holds a =, at which the addon would cut it.")
+
+    def launches(self) -> bool:
+        return bool(self.project or self.executable)
+
+    def make(self, order: Order) -> Batch:
+        command = game_command(self, order.logs) if self.launches() else []
+        return supervised(GodotLink, partial(GodotLink, command, self, order.inspector), self, order)

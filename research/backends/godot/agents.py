@@ -1,0 +1,153 @@
+"""The agents that share a policy name: their spaces, and their part of each message."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from research.backends.engines.layout import Layout, checked_shape
+from research.backends.engines.link import MAX_AGENTS
+from research.backends.worlds.game import Kind, Report
+from research.backends.worlds.roster import numbers_in
+from research.contract import Array, Info, Observations, take_rows
+from research.errors import UserError
+
+DEFAULT_POLICY = "shared_policy"
+
+
+class Policy:
+    def __init__(self, agents: list[int], layout: Layout) -> None:
+        self.agents, self._layout = agents, layout
+        self.kind = Kind(len(agents), layout.observation_space, layout.action_space, layout=layout)
+        # Whether the latest message had an end that may have been a timeout, without its last observation.
+        self.lost_an_ending = False
+        self._tells_timeouts = False
+        self._everyone = np.ones(len(agents), bool)
+
+    def encode(self, actions: Array) -> list[Info]:
+        parts = {name: rows.tolist() for name, rows in self._layout.split(actions).items()}
+        return [dict(zip(parts, values, strict=True)) for values in zip(*parts.values(), strict=True)]
+
+    def decode(self, *lists: list[Any]) -> Report:
+        """`lists` are the observations, rewards, ends and infos of all agents."""
+        if len(lists[0]) > len(self.agents):
+            lists = tuple([values[agent] for agent in self.agents] for values in lists)
+        observations, rewards, dones, infos = lists
+        size, ended = len(self.agents), np.array(dones, bool)
+        earned = np.array(rewards, float).reshape(size)
+        report = Report(
+            self._observations(observations), self._everyone, earned, ended.reshape(size), ended.copy()
+        )
+        report.metrics = numbers_in(((row, info) for row, info in enumerate(infos) if info), size)
+        self.lost_an_ending = False
+        for row in ended.nonzero()[0].tolist():
+            self._end(report, row, infos[row] or {})
+        return report
+
+    def _end(self, report: Report, row: int, info: Info) -> None:
+        report.timed_out[row] = timed_out = bool(info.get("truncated") or info.get("TimeLimit.truncated"))
+        last = info.get("terminal_observation") or (
+            info.get("terminal_obs") and {"obs": info["terminal_obs"]}
+        )
+        if last and last.keys() >= self._layout.observations.keys():
+            report.last[row] = take_rows(self._observations([last]), 0)
+        self._tells_timeouts |= bool(last) or "truncated" in info or "TimeLimit.truncated" in info
+        self.lost_an_ending |= row not in report.last and (timed_out or not self._tells_timeouts)
+
+    def _observations(self, by_agent: list[Info]) -> Observations:
+        parts = {}
+        for name, space in self._layout.observations.items():
+            given = [observation[name] for observation in by_agent]
+            try:
+                rows = (
+                    [np.frombuffer(bytes.fromhex(text), np.uint8) for text in given]
+                    if space.dtype == np.uint8
+                    else given
+                )
+                parts[name] = np.array(rows, space.dtype).reshape(len(given), *space.shape)
+            except (ValueError, TypeError):
+                raise ValueError(
+                    f"the observation {name!r} is not {'x'.join(map(str, space.shape)) or 1} plain numbers "
+                    "for each "
+                    f"agent, as its space says. It begins {given[0]!r:.60}"
+                ) from None
+        return self._layout.joined(parts)
+
+
+def policies_in(description: Info, first: list[Info], order: str | Sequence[str]) -> dict[str, Policy]:
+    """From the game's `env_info`, in either addon's form, and its first observations."""
+    if not 0 < (n_agents := int(description["n_agents"])) <= MAX_AGENTS:
+        raise ValueError(
+            f"it has {n_agents} agents. It needs from 1 to {MAX_AGENTS:,} AI controllers in training mode"
+        )
+    observations, actions = (
+        declared if isinstance(declared := description[key], list) else [declared] * n_agents
+        for key in ("observation_space", "action_space")
+    )
+    members = defaultdict(list)
+    for agent, name in enumerate(description.get("agent_policy_names") or [DEFAULT_POLICY] * n_agents):
+        members[str(name)].append(agent)
+    if sum(map(len, members.values())) != n_agents:
+        raise ValueError("the policy names and the agents differ in number")
+
+    policies = {}
+    for name, (leader, *rest) in members.items():
+        if odd := [
+            agent
+            for agent in rest
+            if (observations[agent], actions[agent]) != (observations[leader], actions[leader])
+        ]:
+            raise UserError(
+                f"The agents {leader} and {odd[0]} have the policy name {name}, but different spaces. "
+                "Give them different policy names, and choose one with env.train."
+            )
+        seen = {
+            key: _observation_space(key, part, first[leader][key])
+            for key, part in observations[leader].items()
+        }
+        taken = {key: _action_space(part) for key, part in actions[leader].items()}
+        policies[name] = Policy([leader, *rest], Layout("Godot", seen, taken, _ordered(list(taken), order)))
+    if not isinstance(order, str) and all(set(order) != set(actions[group[0]]) for group in members.values()):
+        raise UserError(
+            f"env.action_order must name each of the game's actions once: {', '.join(actions[0])}."
+        )
+    return policies
+
+
+def _ordered(declared: list[str], order: str | Sequence[str]) -> tuple[str, ...]:
+    if order == "sorted":
+        return tuple(sorted(declared))
+    return tuple(order if sorted(order) == sorted(declared) and order != "declared" else declared)
+
+
+def _observation_space(name: str, declared: Info, first: Any) -> spaces.Space:
+    shape = checked_shape(declared["size"] if isinstance(declared["size"], list) else [declared["size"]])
+    if declared["space"] == "discrete" and min(shape) > 0:
+        return spaces.Discrete(shape[0])
+    if declared["space"] != "box":
+        raise ValueError(
+            f"the observation {name!r} is a {declared['space']!r} of the size {declared['size']}"
+        )
+    if first is None:
+        raise UserError(
+            f"The observation {name!r} is null. A camera draws only with env.window=true; "
+            "use Xvfb if need be."
+        )
+    if isinstance(first, str) and len(shape) == 3:
+        # A camera declares its channels first and sends them last, and some renderers add one for opacity.
+        _, height, width = shape
+        return spaces.Box(0, 255, (height, width, max(1, len(first) // max(1, 2 * height * width))), np.uint8)
+    low, high = (
+        np.resize(np.float32(declared.get(end, sign * np.inf)), shape)
+        for end, sign in (("low", -1), ("high", 1))
+    )
+    return spaces.Box(low, high)
+
+
+def _action_space(declared: Info) -> spaces.Space:
+    (size,), kind = checked_shape([declared["size"]]), declared["action_type"]
+    if size < 1 or kind not in ("discrete", "continuous"):
+        raise ValueError(f"an action is {kind!r} of the size {size}")
+    return spaces.Discrete(size) if kind == "discrete" else spaces.Box(-1, 1, (size,))

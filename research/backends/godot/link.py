@@ -1,0 +1,185 @@
+"""The addon's protocol: JSON objects behind their length, over a TCP connection that the game opens."""
+
+import json
+import socket
+import struct
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from research.backends.engines.link import (
+    MAX_MESSAGE_BYTES,
+    POLL_SECONDS,
+    BadMessage,
+    GameLost,
+    Link,
+    listen,
+    understood,
+)
+from research.backends.godot.agents import Policy, policies_in
+from research.backends.inspection import Inspector
+from research.backends.worlds.game import Actions, Reports
+from research.contract import Info
+from research.errors import UserError, warn_once
+
+if TYPE_CHECKING:
+    from research.backends.godot import Options
+
+_LENGTH = struct.Struct("<I")
+_READ_BYTES = 2**18
+_NO_LAST_OBSERVATION = (
+    "The game ends episodes without sending their last observation, "
+    "so each such end counts as a termination. "
+    "If some are timeouts, put truncated and terminal_obs into get_info() (docs/godot.md)."
+)
+
+
+class GodotLink(Link):
+    engine = "Godot"
+    editor_port = 11008
+    why_unconnected = "Its scene needs the addon's Sync node in training mode, and its scripts have to parse."
+    why_silent = "A script may be stuck or have failed. If the game is just slow, raise that."
+    takes_options = False
+
+    def __init__(
+        self, command: list[str], options: "Options", inspector: Inspector | None, port: int, seed: int
+    ) -> None:
+        self._socket = listen(port)
+        self.port = self._socket.getsockname()[1]
+        self._command = [*command, f"--port={self.port}", f"--env_seed={seed}"]
+        self._options, self._inspector = options, inspector
+        self._received = bytearray()
+        self._policies: dict[str, Policy] = {}
+        self._opening: Reports | None = None
+
+    def command(self, log: Path) -> list[str]:
+        return self._command
+
+    def connect(self, seconds: float) -> None:
+        with self._socket as listener:
+            listener.settimeout(POLL_SECONDS)
+            self._socket, _ = self.wait(self._accept, monotonic() + seconds, self.unconnected(seconds))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._write({"type": "handshake", "major_version": "0", "minor_version": "7"})
+        self._write({"type": "env_info"})
+        description = self._read("env_info")
+        # Only an observation tells a camera from a vector, and how many channels it has.
+        first = self._reset()
+        with understood("env_info"):
+            self._policies = policies_in(description, first["obs"], self._options.action_order)
+            self._n_agents = int(description["n_agents"])
+        self.kinds = {name: policy.kind for name, policy in self._policies.items()}
+        self._opening = self._reports(first)
+
+    def reset(self, seed: int | None, options: Info) -> Reports:
+        if options:
+            raise UserError(f"A Godot game cannot take the reset options {', '.join(options)}.")
+        if (opening := self._opening) is not None:
+            self._opening = None
+            return opening
+        return self._reports(self._reset())
+
+    def send(self, actions: Actions) -> None:
+        by_agent: list[Any] = [None] * self._n_agents
+        for name, policy in self._policies.items():
+            for agent, action in zip(policy.agents, policy.encode(actions[name]), strict=True):
+                by_agent[agent] = action
+        self._write({"type": "action", "action": by_agent})
+
+    def receive(self) -> Reports:
+        return self._reports(self._read("step"))
+
+    def close(self) -> bool:
+        with suppress(OSError), self._socket:
+            self._socket.settimeout(POLL_SECONDS)
+            self._socket.sendall(_framed({"type": "close"}))
+        return bool(self._policies)
+
+    def _reset(self) -> Info:
+        self._write({"type": "reset"})
+        reply = self._read("reset")
+        # The addon would report the rewards and ends from before a reset in the step after it.
+        for method in ("zero_reward", "set_done_false"):
+            self._write({"type": "call", "method": method})
+            self._read("call")
+        return reply
+
+    def _reports(self, message: Info) -> Reports:
+        with understood(message["type"]):
+            if message["type"] == "reset":
+                message = {
+                    "obs": message["obs"],
+                    "reward": [0] * self._n_agents,
+                    "done": [False] * self._n_agents,
+                }
+            lists = [
+                message["obs"],
+                message["reward"],
+                message["done"],
+                message.get("info") or [{}] * self._n_agents,
+            ]
+            if any(len(values) != self._n_agents for values in lists):
+                raise ValueError(f"it does not have one entry for each of the {self._n_agents} agents")
+            reports = {name: policy.decode(*lists) for name, policy in self._policies.items()}
+        if any(policy.lost_an_ending for policy in self._policies.values()):
+            if self._inspector is None:
+                warn_once(_NO_LAST_OBSERVATION)
+            else:
+                self._inspector.note("final", _NO_LAST_OBSERVATION)
+        return reports
+
+    def _accept(self, seconds: float) -> Any:
+        with suppress(TimeoutError):
+            return self._socket.accept()
+        return None
+
+    def _write(self, message: Info) -> None:
+        try:
+            self._socket.settimeout(self._options.timeout)
+            self._socket.sendall(_framed(message))
+            self._socket.settimeout(POLL_SECONDS)
+        except TimeoutError:
+            raise GameLost(self.silent(self._options.timeout)) from None
+        except OSError:
+            raise GameLost("closed the connection. It crashed, or was stopped.") from None
+
+    def _read(self, expected: str) -> Info:
+        timeout = self._options.timeout
+        payload = self.wait(self._next_payload, monotonic() + timeout, self.silent(timeout))
+        with understood(expected):
+            try:
+                message = orjson.loads(payload)
+            except orjson.JSONDecodeError:
+                message = json.loads(payload)  # Godot writes infinity as 1e99999, which orjson refuses.
+            if message["type"] != expected:
+                raise ValueError(f"its type is {message['type']!r:.40}")
+        return message
+
+    def _next_payload(self, seconds: float) -> bytearray | None:
+        try:
+            chunk = self._socket.recv(_READ_BYTES)
+        except TimeoutError:
+            return None
+        except OSError:
+            chunk = b""
+        if not chunk:
+            raise GameLost("closed the connection. It crashed, or was stopped.")
+        self._received += chunk
+        if len(self._received) < _LENGTH.size:
+            return None
+        if (length := _LENGTH.unpack_from(self._received)[0]) > MAX_MESSAGE_BYTES:
+            raise BadMessage(f"it announces {length:,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}.")
+        if len(self._received) > _LENGTH.size + length:
+            raise BadMessage("it is followed by more that nobody asked for.")
+        if len(self._received) < _LENGTH.size + length:
+            return None
+        payload, self._received = self._received[_LENGTH.size :], bytearray()
+        return payload
+
+
+def _framed(message: Info) -> bytes:
+    payload = orjson.dumps(message)
+    return _LENGTH.pack(len(payload)) + payload

@@ -1,0 +1,67 @@
+"""Unity games that use ML-Agents."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from research.backends.backend import Order
+from research.backends.engines.link import MAX_AGENTS
+from research.backends.engines.options import EngineOptions, find_executable
+from research.backends.engines.supervision import Instances
+from research.backends.unity.channels import Channels, Parameter
+from research.backends.worlds.batch import Worlds
+from research.contract import Batch
+from research.errors import require_extra
+from research.options import Count, Real, Text, Whole, option
+
+if TYPE_CHECKING:
+    from research.backends.engines.link import Link
+
+
+@dataclass(frozen=True)
+class Options(EngineOptions):
+    arguments: list[Text] = option("Further words for the game's command line")
+    time_scale: Annotated[Real, Field(ge=1)] = option("Game seconds for each real second")
+    capture_frame_rate: Annotated[Whole, Field(le=10_000)] = option(
+        "Frames in a game second, however long they take; 0 follows the clock"
+    )
+    quality_level: Annotated[Whole, Field(le=100)] | None = option(
+        "The graphics preset; null keeps the game's"
+    )
+    resolution: tuple[Count, Count] | None = option("The window's [width, height]; null keeps the game's")
+    parameters: dict[str, Parameter] = option("Environment parameters: numbers, or samplers")
+    group_rewards: bool = option("Add a group's reward to each member's own")
+    survey_steps: Whole = option("Steps played at the start, to count the agents that do not decide at once")
+    max_agents: Annotated[Count, Field(le=MAX_AGENTS)] | None = option(
+        "Slots for each behaviour; null takes the most agents that the survey saw at a time"
+    )
+
+    def make(self, order: Order) -> Batch:
+        return Worlds(self.start(order), order, self.train, self.others)
+
+    def start(self, order: Order, channels: Channels | None = None) -> Instances:
+        """Each link has side channels of its own, unless they are given."""
+        for module in ("grpc", "google.protobuf"):
+            require_extra(module, "unity", "env=unity")
+        from research.backends.unity.link import UnityLink
+
+        command = [str(find_executable(self.executable))] if self.executable else []
+
+        def make_link(port: int, seed: int) -> "Link":
+            return UnityLink(command, self, channels or self.channels(), port, seed)
+
+        return Instances(UnityLink, make_link, self, order)
+
+    def channels(self) -> Channels:
+        channels = Channels()
+        channels.set_engine(
+            resolution=self.resolution,
+            quality_level=self.quality_level,
+            time_scale=self.time_scale,
+            target_frame_rate=-1,
+            capture_frame_rate=self.capture_frame_rate,
+        )
+        for name, value in self.parameters.items():
+            channels.set_parameter(name, value)
+        return channels

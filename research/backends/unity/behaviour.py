@@ -1,0 +1,154 @@
+"""The agents that share a behaviour. Their ids come and go, so each gets a row for one episode."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import create_empty_array
+
+from research.backends.engines.layout import Layout, checked_shape
+from research.backends.seats import default_actions
+from research.backends.unity.sensors import Sensor
+from research.backends.worlds.game import Kind, Report
+from research.contract import Array, Observations, put_rows, take_rows
+from research.errors import warn_once
+
+NO_ROW = -1
+
+
+def action_sizes(parameters: Any) -> tuple[int, list[int]]:
+    """The number of continuous actions, and the size of each discrete branch."""
+    spec, old = parameters.action_spec, list(parameters.vector_action_size_deprecated)
+    if spec.num_continuous_actions or spec.discrete_branch_sizes:
+        return spec.num_continuous_actions, list(spec.discrete_branch_sizes)
+    return (old[0], []) if parameters.vector_action_space_type_deprecated else (0, old)
+
+
+class Behaviour:
+    def __init__(self, parameters: Any, first: Any, package_version: str, group_rewards: bool) -> None:
+        self.name, self._group_rewards = parameters.brain_name, group_rewards
+        self._n_sensors = len(first.observations)
+        sensors = (Sensor(observation, package_version) for observation in first.observations)
+        self.sensors = {index: sensor for index, sensor in enumerate(sensors) if sensor.size}
+        n_continuous, branches = action_sizes(parameters)
+        (self._n_options,) = checked_shape([sum(branches)])
+        actions: dict[str, spaces.Space] = {}
+        if n_continuous:
+            actions["continuous"] = spaces.Box(-1, 1, checked_shape([n_continuous]))
+        if branches:
+            if min(branches) < 1:
+                raise ValueError(f"{self.name} has a discrete branch without options")
+            actions["discrete"] = spaces.MultiDiscrete(branches)
+        observations = {f"obs_{index}": sensor.space for index, sensor in self.sensors.items()}
+        self.layout = Layout("Unity", observations, actions, tuple(actions))
+        self.n_rows = self.most_agents = 0
+        self._masked = False
+        self.forget()
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(self.n_rows, self.layout.observation_space, self.layout.action_space, layout=self.layout)
+
+    def forget(self) -> None:
+        self._rows: dict[int, int] = {}
+        # By the id that had it last, so that an agent whose id lasts also keeps its row.
+        self._free: dict[object, int] = {object(): row for row in range(self.n_rows)}
+        self._asking = np.zeros(0, np.int64)
+        self._allowed: Array | None = None
+
+    def take(self, entries: Sequence[Any]) -> Report:
+        flags = np.zeros((3, self.n_rows), bool)
+        observations = create_empty_array(self.layout.observation_space, self.n_rows)
+        report = Report(observations, flags[0], np.zeros(self.n_rows), flags[1], flags[2])
+        decisions = []
+        for entry in entries:
+            if entry.done:
+                self._end(report, entry)
+            else:
+                decisions.append(entry)
+        self._asking = rows = np.array([self._row_of(entry.id) for entry in decisions], np.int64)
+        self.most_agents = max(self.most_agents, len(self._rows))
+        self._allowed = self.allowed(decisions)
+        self._masked |= self._allowed is not None and not self.layout.is_continuous
+        if len(seated := np.flatnonzero(rows != NO_ROW)):
+            entries, rows = [decisions[index] for index in seated.tolist()], rows[seated]
+            report.deciding[rows] = True
+            put_rows(report.observations, rows, self._observations(entries))
+            # The first decision of an episode has no action that its reward could belong to.
+            report.rewards[rows] += np.where(report.ended[rows], 0, self._rewards(entries))
+        if self._masked:
+            report.masks = np.ones((self.n_rows, self._n_options), bool)
+            report.masks[self._asking[seated]] = True if self._allowed is None else self._allowed[seated]
+        return report
+
+    def allowed(self, entries: Sequence[Any]) -> Array | None:
+        """None if nothing is forbidden. Unity's own masks mark what is."""
+        masks = [entry.action_mask[:] for entry in entries] if self._n_options else []
+        if not any(map(any, masks)):
+            return None
+        return ~np.array(
+            [mask if len(mask) == self._n_options else [False] * self._n_options for mask in masks]
+        )
+
+    def answer(self, actions: Array | None, agent_actions: Any) -> None:
+        """Fills in an action for each agent that asks, in their order. One with no row gets a default."""
+        if not len(self._asking):
+            return
+        hybrid, seated = self.layout.is_continuous, self._asking != NO_ROW
+        if actions is not None and seated.all():
+            chosen = actions[self._asking]
+        else:
+            chosen = default_actions(self.layout.action_space, None if hybrid else self._allowed, len(seated))
+            if actions is not None:
+                chosen[seated] = actions[self._asking[seated]]
+        parts = self.layout.split(chosen, self._allowed)
+        lists: list[Any] = [
+            parts[name].tolist() if name in parts else [[]] * len(chosen)
+            for name in ("continuous", "discrete")
+        ]
+        add = agent_actions[self.name].value.add
+        for numbers, choices in zip(*lists, strict=True):
+            add(
+                vector_actions_deprecated=numbers + choices,
+                continuous_actions=numbers,
+                discrete_actions=choices,
+            )
+
+    def _end(self, report: Report, entry: Any) -> None:
+        if (row := self._rows.pop(entry.id, NO_ROW)) != NO_ROW:
+            self._free[entry.id] = row
+            report.ended[row], report.timed_out[row] = True, entry.max_step_reached
+            report.rewards[row] = self._rewards([entry])[0]
+            report.last[row] = take_rows(self._observations([entry]), 0)
+
+    def _row_of(self, agent: int) -> int:
+        if agent not in self._rows:
+            self._rows[agent] = self._free.pop(
+                agent if agent in self._free else next(iter(self._free), None), NO_ROW
+            )
+            if self._rows[agent] == NO_ROW and self.n_rows:
+                warn_once(
+                    f"{self.name} has more than {self.n_rows} agents at times, "
+                    "and the rest get default actions. "
+                    "Raise env.max_agents."
+                )
+        return self._rows[agent]
+
+    def _rewards(self, entries: Sequence[Any]) -> list[float]:
+        if self._group_rewards:
+            return [entry.reward + entry.group_reward for entry in entries]
+        return [entry.reward for entry in entries]
+
+    def _observations(self, entries: Sequence[Any]) -> Observations:
+        given = [entry.observations for entry in entries]
+        if set(map(len, given)) != {self._n_sensors}:
+            raise ValueError(
+                f"the agents of {self.name} have different sensors. Give them different behaviour names"
+            )
+        return self.layout.joined(
+            {
+                f"obs_{index}": sensor.read([row[index] for row in given])
+                for index, sensor in self.sensors.items()
+            }
+        )

@@ -1,0 +1,171 @@
+"""A session with a Unity player. Its calls carry observations, and the answers to them carry actions."""
+
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from research.backends.engines.link import BadMessage, GameLost, Link, understood
+from research.backends.engines.protos import parsed
+from research.backends.unity.behaviour import Behaviour
+from research.backends.unity.channels import Channels
+from research.backends.unity.exchange import Exchange
+from research.backends.unity.schema import CARRY_ON, CLOSING, wire
+from research.backends.worlds.game import Actions, Reports
+from research.contract import Info
+from research.errors import UserError, warn_once
+
+if TYPE_CHECKING:
+    from research.backends.unity import Options
+
+PROTOCOL_VERSION, PACKAGE_VERSION = "1.5.0", "1.1.0"
+# How long the survey goes on while a behaviour that the config names has not shown itself.
+MAX_SURVEY_STEPS = 2000
+_CAPABILITIES = {
+    field.name: field.name != "trainingAnalytics" for field in wire.Capabilities.DESCRIPTOR.fields
+}
+
+
+class UnityLink(Link):
+    engine = "Unity"
+    editor_port = 5004
+    why_unconnected = "It has to be a build with the ML-Agents package, and with an agent in its first scene."
+    why_silent = (
+        "Unity calls only when an agent asks for a decision, so check for a Decision Requester, and that the "
+        "Behavior Type is Default."
+    )
+    idle = "Unity's agents need not decide at the same time"
+
+    def __init__(
+        self, command: list[str], options: "Options", channels: Channels, port: int, seed: int
+    ) -> None:
+        self._exchange = Exchange(port)
+        self.port = self._exchange.port
+        self._command, self._options, self._channels, self._seed = command, options, channels, seed
+        self._behaviours: dict[str, Behaviour] = {}
+        self._package_version: str | None = None
+        self._opening: Reports | None = None
+        channels.start_over()
+
+    def command(self, log: Path) -> list[str]:
+        graphics = [] if self._options.window else ["-batchmode", "-nographics"]
+        return [
+            *self._command,
+            *graphics,
+            "--mlagents-port",
+            str(self.port),
+            "-logFile",
+            str(log.absolute()),
+            *self._options.arguments,
+        ]
+
+    def connect(self, seconds: float) -> None:
+        hello = self._next_call(seconds, self.unconnected(seconds)).rl_initialization_output
+        self._package_version = hello.package_version
+        if hello.communication_version.partition(".")[0] != PROTOCOL_VERSION.partition(".")[0]:
+            raise UserError(
+                f"The game speaks version {hello.communication_version!r} of the protocol, and this trainer "
+                f"{PROTOCOL_VERSION}. Build it with ML-Agents 1.0 or later; the first numbers have to agree."
+            )
+        greeting = {
+            "seed": self._seed,
+            "communication_version": PROTOCOL_VERSION,
+            "package_version": PACKAGE_VERSION,
+        }
+        greeting |= {"capabilities": _CAPABILITIES, "num_areas": 1}
+        self._answer(wire.Message(unity_input={"rl_initialization_input": greeting}))
+        self._next_call(seconds, self.unconnected(seconds))
+        self._survey()
+
+    def reset(self, seed: int | None, options: Info) -> Reports:
+        opening, self._opening = self._opening, None
+        for name, rows in options.items():
+            self._channels.set_parameter(name, float(rows[0]))
+        if opening is not None and not options:
+            return opening
+        for behaviour in self._behaviours.values():
+            behaviour.forget()
+        self._answer(self._input("RESET"))
+        return self.receive()
+
+    def send(self, actions: Actions) -> None:
+        message = self._input("STEP")
+        for name, behaviour in self._behaviours.items():
+            behaviour.answer(actions.get(name), message.unity_input.rl_input.agent_actions)
+        self._answer(message)
+
+    def receive(self) -> Reports:
+        reports = self._take(self._next_output())
+        return {name: reports[name] for name in self.kinds}
+
+    def close(self) -> bool:
+        self._exchange.close(wire.Message(header={"status": CLOSING}).SerializeToString())
+        return self._package_version is not None
+
+    def take_statistics(self) -> dict[str, float]:
+        return self._channels.take_statistics()
+
+    def _survey(self) -> None:
+        """Unity never says how many agents it has. They show only when they ask for a decision."""
+        options, steps = self._options, 0
+        wanted = {name.lower() for name in (options.train, *options.others) if name}
+        self._answer(self._input("RESET"))
+        self._take(output := self._next_output())
+        while steps < options.survey_steps or (steps < MAX_SURVEY_STEPS and not self._has_met(wanted)):
+            self.send({})
+            self._take(self._next_output())
+            steps += 1
+        for behaviour in self._behaviours.values():
+            behaviour.n_rows = options.max_agents or max(1, behaviour.most_agents)
+            behaviour.forget()
+            if not options.window and any(
+                sensor.space.dtype == "uint8" for sensor in behaviour.sensors.values()
+            ):
+                warn_once(f"{behaviour.name} sees pictures, and a camera draws none without env.window=true.")
+        self.kinds = {name: self._behaviours[name].kind for name in sorted(self._behaviours)}
+        if not self.kinds:
+            raise BadMessage(f"none of its first {steps:,} has an agent.")
+        self._opening = None if steps else self._take(output)
+        self._channels.take_statistics()
+
+    def _has_met(self, wanted: set[str]) -> bool:
+        known = {spelling.lower() for name in self._behaviours for spelling in (name, name.partition("?")[0])}
+        return bool(known) and wanted <= known
+
+    def _take(self, output: Any) -> Reports:
+        entries = output.rl_output.agentInfos
+        with understood("a step"):
+            for parameters in output.rl_initialization_output.brain_parameters:
+                if (name := parameters.brain_name) not in self._behaviours:
+                    first = entries[name].value[0]
+                    self._behaviours[name] = Behaviour(
+                        parameters, first, str(self._package_version), self._options.group_rewards
+                    )
+                    if hasattr(self, "kinds"):
+                        warn_once(
+                            f"{name} came after the survey, and gets default actions. "
+                            "Name it in env.train or env.others."
+                        )
+            return {name: behaviour.take(entries[name].value) for name, behaviour in self._behaviours.items()}
+
+    def _input(self, command: str) -> Any:
+        return wire.Message(
+            unity_input={
+                "rl_input": {"command": command, "side_channel": self._channels.outgoing(self._seed)}
+            }
+        )
+
+    def _answer(self, message: Any) -> None:
+        message.header.status = CARRY_ON
+        self._exchange.answer(message.SerializeToString())
+
+    def _next_output(self) -> Any:
+        output = self._next_call(self._options.timeout, self.silent(self._options.timeout))
+        with understood("a side channel"):
+            self._channels.take_in(output.rl_output.side_channel)
+        return output
+
+    def _next_call(self, seconds: float, failure: str) -> Any:
+        message = parsed(wire.Message, self.wait(self._exchange.poll, monotonic() + seconds, failure))
+        if message.header.status != CARRY_ON:
+            raise GameLost("said that it is closing. Someone stopped it, or it quit by itself.")
+        return message.unity_output

@@ -1,0 +1,33 @@
+"""Unreal Engine games that use AMD's Schola plugin."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from research.backends.backend import Order
+from research.backends.engines.options import EngineOptions, find_executable
+from research.backends.engines.supervision import supervised
+from research.contract import Batch
+from research.errors import require_extra
+from research.options import Count, Text, option
+
+
+@dataclass(frozen=True)
+class Options(EngineOptions):
+    map: Text | None = option("The level to load; null takes the game's first")
+    fps: Count | None = option("Frames in a game second, run as fast as can be; null follows the clock")
+    arguments: list[Text] = option("Further words for the game's command line")
+    reset_options: dict[str, bool | int | float | str] = option(
+        "Options that each environment gets at a reset"
+    )
+
+    def make(self, order: Order) -> Batch:
+        for module in ("grpc", "google.protobuf"):
+            require_extra(module, "unreal", "env=unreal")
+        from research.backends.unreal.link import UnrealLink
+
+        command = [str(find_executable(self.executable))] if self.executable else []
+        return supervised(UnrealLink, partial(UnrealLink, command, self), self, order)
+
+    def has_second_instance(self) -> bool:
+        """Training's game would give up while it waited."""
+        return False

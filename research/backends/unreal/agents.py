@@ -1,0 +1,138 @@
+"""Agents with the same spaces, from all environments of one process."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import create_empty_array
+
+from research.backends.engines.layout import Layout
+from research.backends.unreal.generations import Definition, Generation, States
+from research.backends.unreal.points import Reader
+from research.backends.worlds.game import Kind, Report
+from research.backends.worlds.roster import numbers_in
+from research.contract import Array, Observations, put_rows, take_rows
+from research.errors import UserError
+
+ALL_AGENTS = "agents"
+
+
+class Group:
+    def __init__(
+        self, generation: Generation, members: list[tuple[int, Any]], definition: Definition
+    ) -> None:
+        """`members` are pairs of an environment and an agent's id."""
+        self._generation, self.members, self._definition = generation, members, definition
+        actions = {part.name: part.space for part in definition.actions}
+        observations = {part.name: part.observed_space() for part in definition.observations}
+        self._layout = layout = Layout("Unreal", observations, actions, tuple(actions))
+        self._readers = [Reader(part) for part in definition.observations]
+        first_rows: dict[int, int] = {}
+        groups = tuple(
+            first_rows.setdefault(environment, row) for row, (environment, _) in enumerate(members)
+        )
+        self.kind = Kind(len(members), layout.observation_space, layout.action_space, groups, layout)
+        # A finished agent stays in later replies with stale values, so only its first end counts.
+        self.finished = [False] * len(members)
+        self._playing = [False] * len(members)
+
+    def answer(self, actions: Array, place_of: Callable[[int, Any], Any]) -> None:
+        generation, split = self._generation, self._layout.split(actions)
+        rows = [
+            row for row, playing in enumerate(self._playing) if playing or generation.steps_finished_agents
+        ]
+        points = [place_of(*self.members[row]) for row in rows]
+        for part in self._definition.actions:
+            values = split[part.name].reshape(len(actions), -1)[rows]
+            values = values.astype(bool) if isinstance(part.space, spaces.MultiBinary) else values
+            for point, value in zip(points, values.tolist(), strict=True):
+                generation.write(point, part, value)
+
+    def take(self, states: Sequence[Any] | None, initial: States) -> Report:
+        """`states` is None after a reset."""
+        size = len(self.members)
+        flags = np.zeros((3, size), bool)
+        report = Report(
+            create_empty_array(self.kind.observation_space, size),
+            flags[0],
+            np.zeros(size),
+            flags[1],
+            flags[2],
+        )
+        deciding: dict[int, Any] = {}
+        ending: dict[int, Any] = {}
+        infos = []
+        by_environment = [environment.agent_states for environment in states or ()]
+        for row, (environment, agent) in enumerate(self.members):
+            state = None if states is None or self.finished[row] else by_environment[environment].get(agent)
+            done, timed_out = (self._playing[row], False) if state is None else self._generation.ending(state)
+            if state is not None:
+                report.rewards[row] = state.reward
+                (ending if done else deciding)[row] = state.observations
+                if state.info:
+                    infos.append((row, _numbers(state.info)))
+            if done:
+                report.ended[row], report.timed_out[row], self.finished[row] = True, timed_out, True
+            if environment in initial:
+                report.ended[row] |= self._playing[row]
+                self.finished[row] = False
+                deciding.pop(row, None)
+                if (fresh := initial[environment].agent_states.get(agent)) is not None:
+                    deciding[row] = fresh.observations
+            self._playing[row] = row in deciding
+
+        if deciding:
+            report.deciding[rows := np.fromiter(deciding, int)] = True
+            put_rows(report.observations, rows, self._observations(list(deciding.values())))
+        # A game may leave out the observation of an agent that it has destroyed.
+        if ending := {row: point for row, point in ending.items() if point.ByteSize()}:
+            last = self._observations(list(ending.values()))
+            report.last = {row: take_rows(last, index) for index, row in enumerate(ending)}
+        report.metrics = numbers_in(infos, size)
+        return report
+
+    def _observations(self, points: list[Any]) -> Observations:
+        leaf, parts = self._generation.leaf, self._definition.observations
+        return self._layout.joined(
+            {
+                part.name: read([leaf(point, part) for point in points])
+                for part, read in zip(parts, self._readers, strict=True)
+            }
+        )
+
+
+def groups_of(generation: Generation, by_label: bool) -> dict[str, Group]:
+    """All agents form one group if their spaces allow, unless `by_label` asks for the game's own groups."""
+    agents = {
+        (index, agent): definition
+        for index, environment in enumerate(generation.environments)
+        for agent, definition in environment.items()
+    }
+    by_label |= any(not _alike(definition, next(iter(agents.values()))) for definition in agents.values())
+    members = defaultdict(list)
+    for member, definition in agents.items():
+        members[(by_label and definition.group) or ALL_AGENTS].append(member)
+    for leader, *rest in members.values():
+        if odd := [member for member in rest if not _alike(agents[member], agents[leader])]:
+            raise UserError(
+                f"Agent {leader[1]} of environment {leader[0]} and agent {odd[0][1]} of environment "
+                f"{odd[0][0]} have "
+                "different spaces, so they cannot share a policy. Give them different agent types, "
+                "and set env.train."
+            )
+    return {name: Group(generation, own, agents[own[0]]) for name, own in members.items()}
+
+
+def _alike(one: Definition, other: Definition) -> bool:
+    return (one.observations, one.actions) == (other.observations, other.actions)
+
+
+def _numbers(info: Any) -> dict[str, float]:
+    numbers = {}
+    for name, text in info.items():
+        with suppress(ValueError):
+            numbers[name] = float({"true": 1, "false": 0}.get(text.lower(), text))
+    return numbers

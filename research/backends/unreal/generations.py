@@ -1,0 +1,227 @@
+"""What differs between Schola's two protocol generations."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from research.backends.engines.layout import SEPARATOR, checked_shape
+from research.backends.engines.protos import parsed
+from research.backends.unreal.points import Part
+from research.backends.unreal.schema import INITIAL, RUNNING, TRUNCATED, UPDATE, first, outline, second
+
+# Makes a call and waits for its reply.
+Call: TypeAlias = Callable[[str, bytes], bytes]
+# By environment, each agent's state by its id.
+States: TypeAlias = Mapping[int, Any]
+
+_NUMERIC_ID = b"\x08"
+MAX_EMPTY_REPLIES = 10_000
+
+
+@dataclass(frozen=True)
+class Definition:
+    # The game's label for agents that belong together.
+    group: str
+    observations: tuple[Part, ...]
+    actions: tuple[Part, ...]
+
+
+class Generation(ABC):
+    wire: ClassVar[Any]
+    closing: ClassVar[bytes]
+    # Whether an agent that has finished is still sent actions.
+    steps_finished_agents: ClassVar[bool]
+
+    def __init__(self, definition: bytes, call: Call) -> None:
+        self._call = call
+        environments = parsed(self.wire.TrainingDefinition, definition).environment_definitions
+        # The order of a map's entries is left to chance.
+        self.environments = [
+            {
+                agent: self._define(environment.agent_definitions[agent])
+                for agent in sorted(environment.agent_definitions)
+            }
+            for environment in environments
+        ]
+
+    @abstractmethod
+    def _define(self, agent: Any) -> Definition: ...
+
+    @abstractmethod
+    def reset(self, settings: Sequence[dict[str, Any]]) -> States:
+        """Takes each environment's seed and options, and returns the first states."""
+
+    @abstractmethod
+    def new_step(self) -> tuple[Any, Callable[[int, Any], Any]]:
+        """An empty request, and a function from an environment and an agent to the place of its action."""
+
+    @abstractmethod
+    def finish_step(self, request: bytes, reply: bytes) -> tuple[Sequence[Any], States]:
+        """The states of all environments, and the first states of those that have restarted."""
+
+    @abstractmethod
+    def ending(self, state: Any) -> tuple[bool, bool]:
+        """Whether the agent is done, and whether by a timeout."""
+
+    @abstractmethod
+    def leaf(self, point: Any, part: Part) -> Any: ...
+
+    @abstractmethod
+    def write(self, point: Any, part: Part, value: Any) -> None: ...
+
+
+class First(Generation):
+    wire, steps_finished_agents = first, True
+    closing = first.TrainingStateUpdate(status="CLOSED").SerializeToString()
+    _frames = 0
+
+    def _define(self, agent: Any) -> Definition:
+        observations = self._parts(agent.obs_space, agent.normalize_obs)
+        return Definition(
+            agent.name, tuple(observations), tuple(self._parts(agent.action_space, rescaled=False))
+        )
+
+    def _parts(self, space: Any, rescaled: bool) -> Iterator[Part]:
+        if len(set(space.labels)) != len(space.values):
+            raise ValueError("a space's parts do not each have a label of their own")
+        for position, (label, part) in enumerate(zip(space.labels, space.values, strict=True)):
+            field, leaf = _leaf_space(label, part)
+            yield Part(
+                label,
+                (position,),
+                field,
+                spaces.Box(0, 1, leaf.shape) if rescaled and field == "box_point" else leaf,
+            )
+
+    def reset(self, settings: Sequence[dict[str, Any]]) -> States:
+        request = first.TrainingStateUpdate(
+            updates={index: {"reset": own} for index, own in enumerate(settings)}
+        )
+        states = parsed(
+            first.TrainingState, self._call(UPDATE, request.SerializeToString())
+        ).environment_states
+        self._frames += 1
+        initial = self._initial()
+        if not self._has_finished(states):
+            return initial
+        # The engine then resets once more and queues that too, except on its very first frame.
+        return self.reset(settings) if self._frames == 1 else {**initial, **self._initial()}
+
+    def new_step(self) -> tuple[Any, Callable[[int, Any], Any]]:
+        request = first.TrainingStateUpdate()
+        steps = [request.updates[index].step.updates for index in range(len(self.environments))]
+        return request, lambda environment, agent: steps[environment][agent].actions
+
+    def finish_step(self, request: bytes, reply: bytes) -> tuple[Sequence[Any], States]:
+        for _ in range(MAX_EMPTY_REPLIES):
+            states = parsed(first.TrainingState, reply).environment_states
+            if any(state.agent_states for state in states):
+                # The engine queues one item however many finished. Taking one too many would hang.
+                return states, self._initial() if self._has_finished(states) else {}
+            reply = self._call(UPDATE, request)
+        raise ValueError(f"{MAX_EMPTY_REPLIES:,} replies in a row had no agents")
+
+    def ending(self, state: Any) -> tuple[bool, bool]:
+        return state.status != RUNNING, state.status == TRUNCATED
+
+    def leaf(self, point: Any, part: Part) -> Any:
+        return point.values[part.path[0]]
+
+    def write(self, point: Any, part: Part, value: Any) -> None:
+        getattr(point.values.add(), part.field).values.extend(value)
+
+    def _has_finished(self, states: Sequence[Any]) -> bool:
+        agents = [environment.agent_states.values() for environment in states]
+        return any(agents) and any(all(agent.status != RUNNING for agent in own) for own in agents)
+
+    def _initial(self) -> States:
+        return dict(parsed(first.InitialTrainingState, self._call(INITIAL, b"")).environment_states)
+
+
+class Second(Generation):
+    wire, steps_finished_agents = second, False
+    closing = second.StateUpdate(status="CLOSED").SerializeToString()
+
+    def _define(self, agent: Any) -> Definition:
+        observations, actions = self._parts(agent.obs_space, "obs"), self._parts(agent.action_space, "action")
+        return Definition(agent.agent_type, tuple(observations), tuple(actions))
+
+    def _parts(self, space: Any, lone_name: str, path: tuple[str, ...] = ()) -> Iterator[Part]:
+        if space.WhichOneof("kind") == "dict_space":
+            for key in sorted(space.dict_space.spaces):
+                yield from self._parts(space.dict_space.spaces[key], lone_name, (*path, key))
+        else:
+            name = SEPARATOR.join(path) or lone_name
+            yield Part(name, path, *_leaf_space(name, space))
+
+    def reset(self, settings: Sequence[dict[str, Any]]) -> States:
+        request = second.StateUpdate(reset={"environments": dict(enumerate(settings))})
+        return parsed(
+            second.State, self._call(UPDATE, request.SerializeToString())
+        ).initial_state.environment_states
+
+    def new_step(self) -> tuple[Any, Callable[[int, Any], Any]]:
+        request = second.StateUpdate()
+        steps = [request.step.environments.add().updates for _ in self.environments]
+        return request, lambda environment, agent: steps[environment][agent]
+
+    def finish_step(self, request: bytes, reply: bytes) -> tuple[Sequence[Any], States]:
+        state = parsed(second.State, reply)
+        return state.training_state.environment_states, state.initial_state.environment_states
+
+    def ending(self, state: Any) -> tuple[bool, bool]:
+        return state.terminated or state.truncated, not state.terminated
+
+    def leaf(self, point: Any, part: Part) -> Any:
+        for key in part.path:
+            point = point.dict_point.values[key]
+        return point
+
+    def write(self, point: Any, part: Part, value: Any) -> None:
+        leaf = getattr(self.leaf(point, part), part.field)
+        if part.field == "discrete_point":
+            leaf.value = value[0]  # Setting even 0 marks the point as present.
+        else:
+            leaf.values.extend(value)
+        if part.field == "box_point":
+            leaf.shape.extend(part.space.shape)
+
+
+def generation_of(definition: bytes, call: Call) -> Generation:
+    """No version is ever exchanged, but the type of an agent's id gives it away."""
+    agents = [
+        agent
+        for environment in parsed(outline.Definition, definition).environments
+        for agent in environment.agents
+    ]
+    if not agents:
+        raise ValueError("there is no agent. The level needs an environment with at least one")
+    return (First if agents[0].startswith(_NUMERIC_ID) else Second)(definition, call)
+
+
+def _leaf_space(name: str, space: Any) -> tuple[str, Any]:
+    """The field of its points, and the space."""
+    if (kind := space.WhichOneof("kind")) is None:
+        raise ValueError(f"{name!r} has a kind of space that this trainer does not know, such as text")
+    given, field = getattr(space, kind), kind.replace("_space", "_point")
+    if kind == "box_space":
+        shape = checked_shape(given.shape_dimensions or [len(given.dimensions)])
+        if prod(shape) != len(given.dimensions):
+            raise ValueError(f"{name!r} has the shape {shape}, but {len(given.dimensions)} bounds")
+        low, high = np.array([(bounds.low, bounds.high) for bounds in given.dimensions], np.float32).T
+        return field, spaces.Box(low.reshape(shape), high.reshape(shape))
+    binary = "binary" in kind
+    counts = np.atleast_1d(given.shape if binary else given.high).tolist()
+    if min(counts, default=0) < 1:
+        raise ValueError(f"{name!r} has no options")
+    checked_shape([sum(counts)])
+    if binary:
+        return field, spaces.MultiBinary(counts[0])
+    return field, spaces.Discrete(counts[0]) if kind == "discrete_space" and len(
+        counts
+    ) == 1 else spaces.MultiDiscrete(counts)

@@ -1,0 +1,179 @@
+"""A session with a Schola game, which is the gRPC server."""
+
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import grpc
+
+from research.backends.engines.link import (
+    LOOPBACK,
+    MAX_AGENTS,
+    MAX_MESSAGE_BYTES,
+    BadMessage,
+    GameLost,
+    Link,
+    free_port,
+    understood,
+)
+from research.backends.engines.protos import GRPC_OPTIONS
+from research.backends.engines.supervision import SEEDS
+from research.backends.unreal.agents import Group, groups_of
+from research.backends.unreal.generations import Generation, generation_of
+from research.backends.unreal.schema import DEFINITION, INITIAL, SERVICE, START, UPDATE
+from research.backends.worlds.game import Actions, Reports, kind_named
+from research.contract import Info, slot_seeds
+
+if TYPE_CHECKING:
+    from research.backends.unreal import Options
+
+CLOSE_SECONDS = 1
+# The game listens only once it has loaded, and gRPC would wait ever longer between its attempts.
+_RETRY_SOON = [(f"grpc.{kind}_reconnect_backoff_ms", 200) for kind in ("initial", "max")]
+
+
+class UnrealLink(Link):
+    engine = "Unreal"
+    editor_port = 8000
+    why_unconnected = "Its level needs a Schola gym connector, listening on that port."
+    why_silent = (
+        "The engine stops answering for good once it has waited longer than the Timeout in its gym "
+        "connector's "
+        "settings, 30 s by default. Raise that in the Unreal project, or make the updates shorter."
+    )
+    reseeds = True
+    idle = "an Unreal agent may finish before the others in its environment"
+
+    def __init__(self, command: list[str], options: "Options", port: int, seed: int) -> None:
+        self.port = free_port(port) if command else port
+        self._command, self._options = command, options
+        settings = [
+            *GRPC_OPTIONS,
+            *_RETRY_SOON,
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.use_local_subchannel_pool", 1),
+        ]
+        self._channel = grpc.insecure_channel(f"{LOOPBACK}:{self.port}", settings)
+        self._methods = {
+            name: self._channel.unary_unary(SERVICE + name) for name in (START, DEFINITION, UPDATE, INITIAL)
+        }
+        self._generation: Generation | None = None
+        self._groups: dict[str, Group] = {}
+        self._pending: Any = None
+
+    def command(self, log: Path) -> list[str]:
+        options = self._options
+        words = [
+            "-UNATTENDED",
+            "-WINDOWED" if options.window else "-nullRHI",
+            *([options.map] if options.map else []),
+        ]
+        words += ["-LOG", "-stdout", *(["-BENCHMARK", f"-FPS={options.fps}"] if options.fps else [])]
+        # The two generations spell the port differently, and each finds its own first in this order.
+        words += ["-ScholaDisableScript", "-ScholaPort", str(self.port), f"-ScholaPort={self.port}"]
+        return [*self._command, *words, *options.arguments]
+
+    def connect(self, seconds: float) -> None:
+        # An empty start request asks for resets in the same step.
+        self._pending = self._methods[START].future(b"", timeout=seconds, wait_for_ready=True)
+        self._reply(seconds, self.unconnected(seconds))
+        definition = self._call(DEFINITION, b"")
+        with understood("the training definition"):
+            self._generation = generation = generation_of(definition, self._call)
+            if sum(map(len, generation.environments)) > MAX_AGENTS:
+                raise ValueError(f"there are more than {MAX_AGENTS:,} agents")
+            self._groups = groups_of(generation, by_label=self._options.train is not None)
+        self.kinds = {name: group.kind for name, group in self._groups.items()}
+
+    def reset(self, seed: int | None, options: Info) -> Reports:
+        assert self._generation is not None
+        count, fixed = len(self._generation.environments), self._options.reset_options
+        settings: list[Info] = [
+            {"options": {name: _text(value) for name, value in fixed.items()}} for _ in range(count)
+        ]
+        if seed is not None:
+            for own, own_seed in zip(settings, slot_seeds(seed, count), strict=True):
+                own["seed"] = own_seed % SEEDS
+        for name, rows in options.items():
+            members = self._groups[kind_named("env.train", self._options.train, self.kinds)].members
+            for (environment, _), value in zip(members, rows.tolist(), strict=True):
+                settings[environment]["options"][name] = _text(value)
+        with understood("a reset"):
+            initial = self._generation.reset(settings)
+            if len(initial) < count:
+                raise ValueError(f"only {len(initial)} of the {count} environments have a state")
+            return {name: group.take(None, initial) for name, group in self._groups.items()}
+
+    def send(self, actions: Actions) -> None:
+        assert self._generation is not None
+        request, place_of = self._generation.new_step()
+        for name, group in self._groups.items():
+            group.answer(actions[name], place_of)
+        self._request = request.SerializeToString()
+        self._start(UPDATE, self._request)
+
+    def receive(self) -> Reports:
+        assert self._generation is not None
+        with understood("a step"):
+            states, initial = self._generation.finish_step(self._request, self._answer())
+            if len(states) != len(self._generation.environments):
+                raise ValueError(
+                    f"{len(states)} of the {len(self._generation.environments)} environments have a state"
+                )
+            reports = {name: group.take(states, initial) for name, group in self._groups.items()}
+            if any(report.ended.any() for report in reports.values()):
+                self._require_restarts()
+        return reports
+
+    def close(self) -> bool:
+        if self._generation is not None and self._pending.done():
+            with suppress(grpc.RpcError):
+                self._methods[UPDATE](self._generation.closing, timeout=CLOSE_SECONDS)
+        self._channel.close()
+        return False  # It waits for another trainer.
+
+    def _require_restarts(self) -> None:
+        agents = [
+            pair
+            for group in self._groups.values()
+            for pair in zip(group.members, group.finished, strict=True)
+        ]
+        going_on = {environment for (environment, _), finished in agents if not finished}
+        if stuck := {environment for (environment, _), _ in agents} - going_on:
+            raise ValueError(
+                f"all agents of environment {min(stuck)} have finished, but it does not restart. "
+                "The game has to keep a finished agent's flags set until the episode is over"
+            )
+
+    def _start(self, method: str, request: bytes) -> None:
+        self._pending = self._methods[method].future(request, timeout=self._options.timeout)
+
+    def _answer(self) -> bytes:
+        return self._reply(self._options.timeout, self.silent(self._options.timeout))
+
+    def _call(self, method: str, request: bytes) -> bytes:
+        self._start(method, request)
+        return self._answer()
+
+    def _reply(self, seconds: float, failure: str) -> bytes:
+        try:
+            return self.wait(self._poll, monotonic() + seconds, failure)
+        except grpc.RpcError as error:
+            match error.code():
+                case grpc.StatusCode.DEADLINE_EXCEEDED:
+                    raise GameLost(failure) from None
+                case grpc.StatusCode.RESOURCE_EXHAUSTED:
+                    raise BadMessage(f"it is over the limit of {MAX_MESSAGE_BYTES:,} bytes.") from None
+                case grpc.StatusCode.UNIMPLEMENTED:
+                    raise BadMessage("it lacks Schola's gym service. Is it Schola 1.0 to 2.1?") from None
+            raise GameLost("closed the connection. It crashed, or was stopped.") from None
+
+    def _poll(self, seconds: float) -> bytes | None:
+        with suppress(grpc.FutureTimeoutError):
+            return self._pending.result(seconds)
+        return None
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

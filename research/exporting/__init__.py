@@ -1,0 +1,1 @@
+"""Writes policies for use elsewhere, and checks what it wrote."""

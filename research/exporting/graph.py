@@ -1,0 +1,134 @@
+"""Traces a target's layout into an ONNX file, and holds the file to the policy."""
+
+import io
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from research.contract import WHOLE, Array, Observations
+from research.exporting.checking import STEPS, require_agreement
+from research.exporting.network import Network
+from research.exporting.pipeline import draw_masks
+from research.masks import branch_sizes
+
+# Engines ship old runtimes.
+IR_VERSION = 8
+ROWS = 64
+
+
+class Graph(nn.Module, ABC):
+    """One layout of inputs and outputs."""
+
+    opset: ClassVar[int] = 17
+    batched: ClassVar[bool] = True
+    memory_names: ClassVar[tuple[str, str]] = ("memory_in", "memory_out")
+    # The axes between the batch and the memory's values.
+    memory_axes: ClassVar[tuple[int, ...]] = ()
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        # The sizes of the choices that the layout takes a mask for.
+        self.mask_sizes = branch_sizes(network.pipeline.action_space) if network.masked else []
+
+    @abstractmethod
+    def feed(self, observations: Observations, masks: Array | None) -> dict[str, Array]:
+        """The inputs, as the program that runs the file would give them."""
+
+    @abstractmethod
+    def compute(
+        self, inputs: dict[str, Tensor], memory: Tensor | None
+    ) -> tuple[dict[str, Tensor], Tensor | None]:
+        """The outputs and the new memory."""
+
+    @abstractmethod
+    def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
+        """The action's parts, as that program would take them from the outputs."""
+
+    def expected(self, actions: Array, masks: Array | None) -> dict[str, Array]:
+        return {WHOLE: actions}
+
+    def constants(self) -> dict[str, Array]:
+        return {}
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs = dict(zip(self._input_names, tensors, strict=True))
+        memory = inputs.pop(self.memory_names[0]).flatten(1) if self.network.memory_size else None
+        outputs, memory = self.compute(inputs, memory)
+        if memory is not None:
+            outputs[self.memory_names[1]] = memory.reshape(-1, *self.memory_axes, self.network.memory_size)
+        self._output_shapes = {name: tuple(map(int, rows.shape[1:])) for name, rows in outputs.items()}
+        return tuple(outputs.values())
+
+    def export(self) -> tuple[bytes, int]:
+        """The file, and how many decisions it was checked on."""
+        model = self._traced()
+        for name, values in self.constants().items():
+            # Some loaders look for a constant among the initialisers, and others among the outputs.
+            model.graph.initializer.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
+            model.graph.output.append(
+                onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, values.shape)
+            )
+        model.ir_version = IR_VERSION
+        onnx.checker.check_model(model)
+        return (file := model.SerializeToString()), self._check(file)
+
+    def _draw(self, generator: np.random.Generator, count: int) -> tuple[Observations, Array | None]:
+        masks = draw_masks(generator, self.mask_sizes, count) if self.mask_sizes else None
+        return self.network.pipeline.draw_observations(generator, count), masks
+
+    def _blank_memory(self, count: int) -> dict[str, Array]:
+        size = self.network.memory_size
+        return {self.memory_names[0]: np.zeros((count, *self.memory_axes, size), np.float32)} if size else {}
+
+    def _traced(self) -> onnx.ModelProto:
+        example = self.feed(*self._draw(np.random.default_rng(0), 1)) | self._blank_memory(1)
+        self._input_names, tensors = list(example), tuple(map(torch.from_numpy, example.values()))
+        self.eval()(*tensors)
+        shapes, file = self._output_shapes, io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):
+            # Torch's newer exporter cannot write the operator sets that the engines read.
+            torch.onnx.export(
+                self,
+                tensors,
+                file,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=self.opset,
+                input_names=list(example),
+                output_names=list(shapes),
+                dynamic_axes={name: {0: "batch"} for name in (*example, *shapes) if self.batched},
+            )
+        model = onnx.load_from_string(file.getvalue())
+        # The engines read sizes from the declared shapes, which tracing leaves symbolic.
+        for output in model.graph.output:
+            shape = ("batch" if self.batched else 1, *shapes[output.name])
+            output.CopyFrom(
+                onnx.helper.make_tensor_value_info(output.name, output.type.tensor_type.elem_type, shape)
+            )
+        return model
+
+    def _check(self, file: bytes) -> int:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        onnxruntime.disable_telemetry_events()
+        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        names, generator = [output.name for output in session.get_outputs()], np.random.default_rng(1)
+        pairs: list[Any] = []
+        for count in [1, ROWS - 1] if self.batched else [1] * ROWS:
+            reference, memory = self.network.pipeline.reference(count), self._blank_memory(count)
+            for step in range(STEPS):
+                observations, masks = self._draw(generator, count)
+                outputs: dict[str, Any] = dict(
+                    zip(names, session.run(names, self.feed(observations, masks) | memory), strict=True)
+                )
+                memory = memory and {self.memory_names[0]: outputs[self.memory_names[1]]}
+                pairs.append(
+                    (self.read(outputs), self.expected(reference(observations, masks, step == 0), masks))
+                )
+        return require_agreement(pairs, "ONNX Runtime")

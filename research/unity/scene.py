@@ -1,0 +1,152 @@
+"""What the two views share: a running game whose agents have lasting names, and one episode each."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from research.backends.backend import Order
+from research.backends.seats import default_actions
+from research.backends.unity import Options
+from research.backends.worlds.batch import MAX_IDLE_STEPS
+from research.backends.worlds.game import Reports
+from research.backends.worlds.roster import Roster
+from research.config.folders import built_in_values
+from research.contract import Info, Observations, copy_rows, slot_seeds, take_rows
+from research.errors import RunError, UserError
+from research.masks import branches
+from research.options import option_names, validate
+
+_TRAINING_ONLY = ("instances", "relaunches", "others")
+
+
+class Scene:
+    def __init__(self, seed: int, options: Mapping[str, Any]) -> None:
+        if given := [name for name in _TRAINING_ONLY if name in options]:
+            raise UserError(f"{given[0]} is an option of research.train only. Leave it out.")
+        defaults = {name: built_in_values("env", "unity")["env"][name] for name in option_names(Options)}
+        executable = options.get("executable") and str(options["executable"])
+        checked = validate(Options, {**defaults, **options, "executable": executable, "relaunches": 0}, "")
+        self.channels = checked.channels()
+        self._game = checked.start(Order("batched", 1, 1, None, seed, (), 1), self.channels)
+        self._rosters = {name: Roster(kind, 1) for name, kind in self._game.kinds.items()}
+        self.places = {
+            f"{name}/{row}": (roster, row)
+            for name, roster in self._rosters.items()
+            for row in range(roster.size)
+        }
+        self.observation_spaces = {
+            agent: roster.kind.observation_space for agent, (roster, _) in self.places.items()
+        }
+        # Each agent has its own, so that each can be seeded.
+        self.action_spaces = {
+            agent: deepcopy(roster.kind.action_space) for agent, (roster, _) in self.places.items()
+        }
+        self._live: list[str] = []
+        # The agents whose episode has ended, with their last observation and whether it was a timeout.
+        self.finished: dict[str, tuple[Observations, bool]] = {}
+
+    @property
+    def live(self) -> list[str]:
+        return list(self._live)
+
+    def reset(self, seed: int | None, options: Info | None) -> None:
+        self._live, self.finished = [], {}
+        for roster in self._rosters.values():
+            roster.forget(0)
+        own_seed = None if seed is None else slot_seeds(seed, 1)[0]
+        parameters = {name: np.array([value]) for name, value in (options or {}).items()}
+        self._take(self._game.restart({0: own_seed}, {0: parameters})[0])
+        if not self._live:
+            self.step({})
+
+    def step(self, actions: Mapping[str, Any]) -> dict[str, float]:
+        """Runs until an agent needs an action or finishes. Returns the rewards of those that did."""
+        for _ in range(MAX_IDLE_STEPS):
+            for roster in self._rosters.values():
+                rows = np.arange(roster.size)
+                roster.actions[:] = default_actions(
+                    roster.kind.action_space, roster.masks_of(rows), roster.size
+                )
+                roster.start_step()
+            for agent, action in actions.items():
+                if action is not None and self.is_deciding(agent):
+                    self.places[agent][0].actions[self.places[agent][1]] = action
+            (reports,) = self._game.advance(
+                {0: {name: roster.actions for name, roster in self._rosters.items()}}
+            )
+            assert reports is not None
+            if rewards := self._take(reports):
+                return rewards
+            actions = {}
+        raise RunError(
+            f"No agent that is still playing has asked for a decision in {MAX_IDLE_STEPS:,} steps."
+        )
+
+    def is_deciding(self, agent: str) -> bool:
+        roster, row = self.places[agent]
+        return bool(roster.deciding[row]) and agent not in self.finished
+
+    def observe(self, agent: str) -> Observations:
+        roster, row = self.places[agent]
+        return copy_rows(
+            self.finished[agent][0] if agent in self.finished else take_rows(roster.observations, row)
+        )
+
+    def flags(self, agent: str) -> tuple[bool, bool]:
+        """Whether it is terminated, and whether it is truncated."""
+        over = agent in self.finished
+        return over and not self.finished[agent][1], over and self.finished[agent][1]
+
+    def info(self, agent: str) -> Info:
+        (roster, row), space = self.places[agent], self.action_spaces[agent]
+        info: Info = {"deciding": self.is_deciding(agent)}
+        if roster.masks is not None and agent not in self.finished:
+            masks = tuple(branch[row].astype(np.int8) for branch in branches(roster.masks, space))
+            info["action_mask"] = masks[0] if isinstance(space, spaces.Discrete) else masks
+        return info
+
+    def close(self) -> None:
+        self._game.close()
+
+    def _take(self, reports: Reports) -> dict[str, float]:
+        for name, report in reports.items():
+            self._rosters[name].take(0, report)
+        rewards = {}
+        for agent, (roster, row) in self.places.items():
+            if agent in self.finished or not (roster.ended[row] or roster.deciding[row]):
+                continue
+            rewards[agent] = float(roster.rewards[row])
+            if roster.ended[row]:
+                self.finished[agent] = roster.last[row], bool(roster.timed_out[row])
+                self._live.remove(agent)
+            elif agent not in self._live:
+                self._live.append(agent)
+        return rewards
+
+
+class View:
+    metadata: Any = {"name": "unity", "render_modes": []}  # noqa: RUF012
+    render_mode = None
+
+    def __init__(self, *, seed: int = 0, **options: Any) -> None:
+        """`options` are those of `env=unity`, such as `executable`."""
+        self._scene = scene = Scene(seed, options)
+        self.channels = scene.channels
+        self.possible_agents = list(scene.places)
+        self.observation_spaces, self.action_spaces = scene.observation_spaces, scene.action_spaces
+        self.agents: list[str] = []
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    def render(self) -> None:
+        """The game draws its own window, with `window=True`."""
+
+    def close(self) -> None:
+        self._scene.close()
