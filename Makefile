@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/python -m research.train +experiment=quickstart
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -25,4 +25,6 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[dev]"
+	@# Its own pins would bring back an old SB3 and Gymnasium, though it runs on the current ones.
+	$(BIN)/pip install --quiet --no-deps godot-rl==0.8.2
 	touch $@ .venv/installed

@@ -1,9 +1,8 @@
 """python -m research.check [the overrides of research.train]"""
 
-import argparse
 import sys
-from pathlib import Path
 
+from research.config.arguments import overrides_parser
 from research.config.compose import compose_config
 from research.envs.conformance import CHECKS, examine
 from research.errors import reported_briefly
@@ -12,14 +11,9 @@ __all__: list[str] = []
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        "python -m research.check", description="Plays an environment at random, and reports its faults."
-    )
-    parser.add_argument("overrides", nargs="*", help="as for research.train")
-    parser.add_argument(
-        "-cd", "--config-dir", type=Path, metavar="DIR", help="a folder with your own configs"
-    )
-    arguments = parser.parse_intermixed_args()
+    arguments = overrides_parser(
+        "check", "Plays an environment at random, and reports its faults."
+    ).parse_intermixed_args()
     config = compose_config(arguments.overrides, arguments.config_dir)
     found = examine(config)
 

@@ -8,6 +8,9 @@ from gymnasium import spaces
 
 from research.contract import Array, Info
 from research.errors import RunError, UserError
+from research.kernels import kernel
+
+_BLOCK = 64
 
 
 def branch_sizes(space: spaces.Space) -> list[int]:
@@ -43,15 +46,37 @@ def as_mask(given: Any, space: spaces.Space) -> Array:
 
 def legal_choices(masks: Array, space: spaces.Space, draws: Array) -> Array:
     """For each row and branch, the legal choice that a draw from [0, 1) falls on."""
-    choices = np.empty(draws.shape, space.dtype)
-    for column, branch in enumerate(branches(masks, space)):
-        legal, width = np.flatnonzero(branch), branch.shape[1]
-        starts = np.searchsorted(legal, np.arange(len(branch) + 1) * width)
-        counts = np.diff(starts)
-        if not counts.all():
-            raise no_legal_action()
-        choices[:, column] = legal[starts[:-1] + (draws[:, column] * counts).astype(int)] % width
-    return choices.reshape(len(masks), *space.shape or ())
+    choices, ends = np.empty(draws.shape, np.int64), np.cumsum(branch_sizes(space))
+    if not _choose(np.ascontiguousarray(masks).view(np.uint8), ends, draws, choices):
+        raise no_legal_action()
+    return choices.astype(space.dtype).reshape(len(masks), *space.shape or ())
+
+
+@kernel
+def _choose(masks: Array, ends: Array, draws: Array, choices: Array) -> bool:
+    for row in range(len(masks)):
+        start = 0
+        for column, end in enumerate(ends):
+            branch, start = masks[row, start:end], end
+            count = _count(branch)
+            if count == 0:
+                return False
+            rank, place = int(draws[row, column] * count), 0
+            # Counting is vectorised and searching is not, so whole blocks are skipped first.
+            while _count(branch[place : place + _BLOCK]) <= rank:
+                rank, place = rank - _count(branch[place : place + _BLOCK]), place + _BLOCK
+            while branch[place] <= rank:
+                rank, place = rank - branch[place], place + 1
+            choices[row, column] = place
+    return True
+
+
+@kernel
+def _count(flags: Array) -> int:
+    total = np.int32(0)
+    for index in range(len(flags)):
+        total = np.int32(total + flags[index])
+    return int(total)
 
 
 def have_choices(masks: Array, space: spaces.Space) -> Array:

@@ -17,7 +17,9 @@ LAST_FRAME_MS = 1500
 class Clip:
     """The frames of one episode. Repeats are dropped, and a long episode is thinned evenly."""
 
-    def __init__(self, draw: Callable[[], Array | None]) -> None:
+    def __init__(self, draw: Callable[[], Array | None], fps: float | None = None) -> None:
+        """`fps` is the game's own rate, which counts if it is slower than the usual one."""
+        self._frame_ms = max(FRAME_MS, round(1000 / fps) if fps else 0)
         self.frames: list[Array] = []
         self._draw = draw
         self._stride = 1
@@ -41,7 +43,7 @@ class Clip:
             Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
             for frame in self.frames
         )
-        durations = [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
+        durations = [self._frame_ms] * len(rest) + [self._frame_ms + LAST_FRAME_MS]
         first.save(path, save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
 
 

@@ -4,8 +4,10 @@ import psutil
 import pytest
 from hypothesis import settings
 
-from research.errors import warn_once
+from research.backends.godot.launching import find_godot
+from research.errors import UserError, warn_once
 from tests.harness import TINY_ZELDA, train
+from tests.reference import unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -21,6 +23,14 @@ def _own_working_directory(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _fresh_warnings():
     warn_once.cache_clear()
+
+
+@pytest.fixture
+def godot():
+    try:
+        return find_godot(None)
+    except UserError as error:
+        unavailable(str(error))
 
 
 @pytest.fixture

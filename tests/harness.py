@@ -64,9 +64,13 @@ def refusal(capsys, name, *arguments):
     return message
 
 
-@contextmanager
 def training_process(directory, *overrides, **options):
-    arguments = [sys.executable, "-m", "research.train", *training_arguments(directory, *overrides)]
+    return command_process("train", *training_arguments(directory, *overrides), **options)
+
+
+@contextmanager
+def command_process(name, *words, **options):
+    arguments = [sys.executable, "-m", f"research.{name}", *map(str, words)]
     with subprocess.Popen(
         arguments,
         stdout=subprocess.PIPE,
@@ -81,10 +85,11 @@ def training_process(directory, *overrides, **options):
             process.kill()
 
 
-def wait_until(condition):
+def wait_until(condition, process=None):
     deadline = time.monotonic() + DEADLINE_SECONDS
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
+        assert process is None or process.poll() is None, process.stdout.read()
         time.sleep(0.02)
 
 
@@ -132,6 +137,10 @@ def evaluated(folder, *arguments):
 def generated(run, out, *arguments):
     command("generate", f"run={run.path}", f"out={out}", *arguments)
     return [json.loads(line) for line in Path(out, "levels.jsonl").read_text().splitlines()]
+
+
+def steps_of(directory):
+    return RunDirectory(directory).read_summary().get("steps", 0)
 
 
 def rows(run):

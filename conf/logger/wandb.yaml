@@ -4,3 +4,4 @@ mode: offline
 project: game-rl-lab
 entity: null
 tags: []
+save_best: false

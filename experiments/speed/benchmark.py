@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from experiments.speed import engines, levels, runs, simulators
+from experiments.speed import engines, levels, runs, simulators, sweeps
 
 PARTS = (
     levels.stepping,
@@ -16,6 +16,9 @@ PARTS = (
     engines.godot,
     engines.unity,
     engines.unreal,
+    sweeps.parallel_jobs,
+    sweeps.logging,
+    sweeps.report,
 )
 
 

@@ -3,65 +3,91 @@
 import argparse
 import shlex
 import subprocess
+from collections.abc import Iterator
 from contextlib import closing, redirect_stdout
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
+from typing import Any
 
-import numpy as np
+from gymnasium.vector.utils import batch_space
 
 from experiments.speed.timing import DEADLINE_SECONDS, ROUND_SECONDS, ROUNDS, rate, spread
 from research import load_config, make_vec_envs
 from research.backends.engines.link import free_port
 from research.backends.godot.launching import EXAMPLES, find_godot
+from research.contract import Array
 from tests.stand_ins import executable
 
+DRAWN_STEPS = 97
+TURNS, STEPS_IN_A_TURN = 30, 50
 AGENTS = 64
 # With the stand-ins' own 4, that makes 32 values.
 PADDING = "--padding=28"
 
 
-def our_speed(*overrides: str, own_time: bool = False) -> float:
-    """With `own_time`, for each second of this process's CPU time."""
+def random_actions(envs: Any) -> Iterator[Array]:
+    """Drawn beforehand, since that is no part of either client."""
+    space = batch_space(envs.action_space, envs.num_envs)
+    return cycle([space.sample() for _ in range(DRAWN_STEPS)])
+
+
+def our_speed(*overrides: str) -> float:
+    """For each second of this process's CPU time."""
     with closing(make_vec_envs(load_config(*overrides))) as envs:
         envs.reset()
-        actions = np.array([envs.action_space.sample() for _ in range(envs.num_envs)])
-        return rate(lambda: envs.step(actions), envs.num_envs, process_time if own_time else perf_counter)
+        actions = random_actions(envs)
+        return rate(lambda: envs.step(next(actions)), envs.num_envs, process_time)
 
 
-def stock_godot_speed(game: Path, **flags: int) -> float:
-    from godot_rl.wrappers.stable_baselines_wrapper import StableBaselinesGodotEnv
-
-    with (
-        redirect_stdout(None),
-        closing(StableBaselinesGodotEnv(str(game), port=free_port(0), **flags)) as envs,
-    ):
-        envs.reset()
-        actions = np.array([envs.action_space.sample() for _ in range(envs.num_envs)])
-        return rate(lambda: envs.step(actions), envs.num_envs)
+def speeds_in_turns(clients: list[Any]) -> list[float]:
+    """The turns are short, so that all clients meet the same load on the machine."""
+    actions, seconds = [random_actions(envs) for envs in clients], [0.0] * len(clients)
+    for _ in range(TURNS):
+        for index, envs in enumerate(clients):
+            started = perf_counter()
+            for _ in range(STEPS_IN_A_TURN):
+                envs.step(next(actions[index]))
+            seconds[index] += perf_counter() - started
+    return [TURNS * STEPS_IN_A_TURN * envs.num_envs / own for envs, own in zip(clients, seconds, strict=True)]
 
 
 def godot(arguments: argparse.Namespace) -> None:
-    with TemporaryDirectory() as folder:
+    from godot_rl.wrappers.stable_baselines_wrapper import StableBaselinesGodotEnv
+
+    rounds, paced = [], []
+    with TemporaryDirectory() as folder, redirect_stdout(None):
         # The stock client can only launch an executable.
         game = Path(folder, "arena.x86_64")
         command = shlex.join([find_godot(None), "--no-header", "--path", str(EXAMPLES["example:arena"])])
         game.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         game.chmod(0o755)
-        clients = {
-            "our defaults": lambda: our_speed("env=godot", f"env.executable={game}"),
-            "stock, --fixed-fps 60": lambda: stock_godot_speed(game, framerate=60),
-            "stock, --speedup=8": lambda: stock_godot_speed(game, speedup=8),
-        }
-        # They take turns, so that all meet the same load on the machine.
-        rounds = [[client() for client in clients.values()] for _ in range(ROUNDS)]
-    speeds = [list(column) for column in zip(*rounds, strict=True)]
-    for name, own in zip(clients, speeds, strict=True):
-        print(
-            f"godot, {name}: {spread(own)} agent-steps/s; "
-            f"ours is {median(speeds[0]) / median(own):.2f} times that"
-        )
+        for _ in range(ROUNDS):
+            with (
+                closing(make_vec_envs(load_config("env=godot", f"env.executable={game}"))) as ours,
+                closing(
+                    StableBaselinesGodotEnv(str(game), port=free_port(0), framerate=60, speedup=1)
+                ) as stock,
+            ):
+                ours.reset()
+                stock.reset()
+                rounds.append(speeds_in_turns([ours, stock]))
+            with closing(StableBaselinesGodotEnv(str(game), port=free_port(0), speedup=8)) as stock:
+                stock.reset()
+                actions = random_actions(stock)
+                paced.append(
+                    rate(partial(lambda envs, own: envs.step(next(own)), stock, actions), stock.num_envs)
+                )
+    own = [speed for speed, _ in rounds]
+    print(f"godot, our defaults: {spread(own)} agent-steps/s")
+    ratios = spread([speed / theirs for speed, theirs in rounds], ".2f")
+    print(f"  godot-rl with the same flags: {spread([theirs for _, theirs in rounds])}; ratio {ratios}")
+    print(
+        f"  godot-rl at --speedup=8: {spread(paced)}; ratio of the medians {median(own) / median(paced):.1f}"
+    )
 
 
 def unity(arguments: argparse.Namespace) -> None:
@@ -77,7 +103,7 @@ def unity(arguments: argparse.Namespace) -> None:
             str(ROUND_SECONDS),
         ]
         for _ in range(ROUNDS):
-            ours.append(our_speed("env=unity", f"env.executable={game}", own_time=True))
+            ours.append(our_speed("env=unity", f"env.executable={game}"))
             if arguments.mlagents_python:
                 peer = subprocess.run(
                     script, capture_output=True, text=True, check=True, timeout=DEADLINE_SECONDS
@@ -97,7 +123,7 @@ def unreal(arguments: argparse.Namespace) -> None:
                 f"env.executable={executable(folder, 'unreal_engine', *settings)}",
                 "env.reset_options.length=100",
             )
-            speeds = [our_speed(*overrides, own_time=True) for _ in range(ROUNDS)]
+            speeds = [our_speed(*overrides) for _ in range(ROUNDS)]
         print(
             f"unreal, generation {generation}: {spread(speeds)} agent-steps for each second of our CPU time"
         )

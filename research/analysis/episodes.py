@@ -93,7 +93,7 @@ def play_episodes(
     observations, info = restart(np.ones(n_slots, bool), seed=seed)
     masks = info.get("action_mask")
     if film:
-        episodes.clip = Clip(lambda: batch_of(stack).render_slot(0))
+        episodes.clip = Clip(lambda: batch_of(stack).render_slot(0), stack.metadata.get("render_fps"))
         episodes.clip.capture()
 
     while tickets.outstanding:

@@ -13,4 +13,7 @@ from research.games.duel.rules import WINNING_SCORE
 @dataclass(frozen=True)
 class Options(RewardOptions, Backend):
     def make(self, order: Order) -> Batch:
-        return simulated(Duel if order.opponents else Solitaire, Shaping(self, 0, WINNING_SCORE), order)
+        if order.opponents:
+            return simulated(Duel, Shaping(self, 0, None), order)
+        # Alone there is no lead to decide who has won.
+        return simulated(Solitaire, Shaping(self, 0, WINNING_SCORE), order)

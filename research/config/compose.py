@@ -93,6 +93,13 @@ def job_keys() -> list[str]:
     return [parse_override(line).key_or_group for line in HydraConfig.get().overrides.task]
 
 
+def job_words(folders: Folders) -> list[str]:
+    """The arguments of `research.train` that ask for the job alone."""
+    # Without a +, each gets the one that it needs when it is read again.
+    lines = [line.removeprefix("++") for line in HydraConfig.get().overrides.task]
+    return [*([f"--config-dir={folders.user}"] if folders.user else []), *lines]
+
+
 @contextmanager
 def hydra_errors_explained(folders: Folders) -> Iterator[None]:
     try:

@@ -1,15 +1,16 @@
 """Reads command-line overrides as people type them."""
 
+import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from research.config.folders import LIST_GROUPS, Folders
-from research.errors import UserError, choose
+from research.errors import UserError, choose, require_extra
 
 # A path is text even where it looks like a number, a list or a sweep.
 _PATH_KEYS = (
@@ -35,7 +36,9 @@ def parse_override(line: str) -> Override:
     if not equals and not line.startswith("~"):
         raise UserError(f"{line!r} is not an override. Write KEY=VALUE, without spaces around the =.")
     as_text = f"{key}={quoted(value)}"
-    if key.lstrip("+") in _PATH_KEYS and value not in ("", "null") and value[0] not in "'\"":
+    is_folder = key in ("hydra.run.dir", "hydra.sweep.dir") and "${" not in value
+    is_path = key.lstrip("+") in _PATH_KEYS or is_folder or (key == "runs" and not value.startswith("["))
+    if is_path and value not in ("", "null") and value[0] not in "'\"":
         spellings = [as_text]
     else:
         # Hydra's grammar refuses brackets and non-ASCII letters in text that is not quoted.
@@ -56,6 +59,8 @@ def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> li
     groups, tidy = folders.groups(), []
     for override in map(parse_override, lines):
         key, line = override.key_or_group, str(override.input_line)
+        if key == "hydra/launcher":
+            _require_launcher(str(override.value()))
         if override.is_delete() or override.is_hydra_override() or override.package:
             tidy.append(line)
         elif key in groups:
@@ -67,10 +72,16 @@ def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> li
     return tidy
 
 
+def _require_launcher(name: str) -> None:
+    for word, plugin in (("joblib", "joblib"), ("slurm", "submitit"), ("submitit", "submitit")):
+        if word in name:
+            require_extra(f"hydra_plugins.hydra_{plugin}_launcher", "sweeps", f"hydra/launcher={name}")
+
+
 def _tidy_choice(override: Override, folders: Folders) -> str:
     group = override.key_or_group
     # Hydra wants a + on exactly the groups that have no default.
-    prefix = "" if group != "experiment" and group in Folders().groups() else "+"
+    prefix = "" if group not in ("experiment", "search") and group in Folders().groups() else "+"
     if override.is_sweep_override():
         return prefix + str(override.input_line).lstrip("+")
     value, choices = override.value(), folders.choices(group)
@@ -88,15 +99,22 @@ def _tidy_choice(override: Override, folders: Folders) -> str:
     return f"{prefix}{group}={names[0]}"
 
 
-def first_job(lines: Iterable[str]) -> list[str]:
-    """The overrides with each list of values cut to its first. Other kinds of sweep are left out."""
-    first = []
-    for override in map(parse_override, lines):
-        if not override.is_sweep_override():
-            first.append(str(override.input_line))
-        elif override.value_type == ValueType.SIMPLE_CHOICE_SWEEP:
-            first.append(f"{override.get_key_element()}={next(override.sweep_string_iterator())}")
-    return first
+def as_override(key: str, value: Any) -> str:
+    return f"{key}={_typed(value)}"
+
+
+def _typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{_typed(item)}' for key, item in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_typed, value))}]"
+    if isinstance(value, str):
+        return (
+            value
+            if value.isidentifier() and value.lower() not in ("null", "true", "false", "nan", "inf")
+            else quoted(value)
+        )
+    return json.dumps(value)
 
 
 def single_value(override: Override) -> Any:

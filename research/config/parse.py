@@ -73,6 +73,8 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     defaults = built_in_values("config")
     run_keys = option_names(Run)
     known = [*run_keys, *SECTIONS, *SINGLE_GROUPS, *LIST_GROUPS]
+    if "search" in values:
+        raise UserError("search is for python -m research.tune. Leave it out here.")
     for key in values:
         if key not in known:
             raise UserError(f"{key} is not an option. {suggest(key, _with_sections(known, values))}")

@@ -75,7 +75,7 @@ class Schola20Graph(EngineGraph):
         if is_picture(space):
             return from_planes(rows, space)
         if isinstance(space, _CHOICES) and not self.typed:
-            return best_options(rows, branch_sizes(space)).reshape(-1, *space.shape)
+            return best_options(rows, branch_sizes(space)).reshape(-1, *space.shape or ())
         return rows
 
     def _given(self, scores: Tensor, space: Any) -> Tensor:

@@ -1,9 +1,12 @@
 """Evaluation during a run, and the best checkpoint that follows from it."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from research.analysis.control import Grid, grid_config, grid_statistics, score_grid
 from research.analysis.episodes import Episodes
 from research.analysis.scores import Score, score_episodes
 from research.backends.seats import is_saved_policy
@@ -17,10 +20,8 @@ from research.learning.players import Player
 from research.learning.snapshot import get_weights
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
+from research.runs.metrics import metric_name
 from research.runs.spaces import GameSpaces
-
-# SB3's names for what its own evaluation logs.
-_METRIC_NAMES = {"return": "mean_reward", "length": "mean_ep_length", "success": "success_rate"}
 
 
 def playing_parts(model: BaseAlgorithm, envs: Sb3Adapter) -> State:
@@ -71,7 +72,7 @@ class Evaluator:
         scores = score_episodes(episodes)
         means = {name: score.mean for name, score in scores.items()}
         for name, mean in means.items():
-            self._model.logger.record(f"eval/{_METRIC_NAMES.get(name, name)}", mean)
+            self._model.logger.record(metric_name("eval", name), mean)
         if self.possible:
             self.keep_if_best(means)
         return episodes, scores
@@ -80,6 +81,16 @@ class Evaluator:
         return self._arena.play_randomly(
             self._player(), count, self._config.eval.seed, before_step=self._before_step
         )
+
+    def control_grid(self, metadata: Mapping[str, Any]) -> Grid:
+        seed, config = self._config.eval.seed, grid_config(self._config)
+        play = partial(
+            self._arena.play, self._player(), seed=seed, config=config, before_step=self._before_step
+        )
+        names = next(
+            names for names in grid_statistics(metadata) if set(names) <= metadata["task_box"].keys()
+        )
+        return score_grid(metadata, names, seed, play)
 
     def keep_if_best(self, means: Mapping[str, float]) -> None:
         if (metric := self._config.best_metric) not in means:

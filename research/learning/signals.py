@@ -1,7 +1,7 @@
 """Turns Ctrl-C and SIGTERM into a request that the training loop honours where it can save."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import monotonic
@@ -22,7 +22,7 @@ class StopRequest:
 
 
 @contextmanager
-def stop_requests() -> Iterator[StopRequest]:
+def stop_requests(on_request: Callable[[], object] = lambda: None) -> Iterator[StopRequest]:
     """A second Ctrl-C stops at once, and leaves the previous checkpoint as the latest."""
     request = StopRequest()
 
@@ -31,6 +31,7 @@ def stop_requests() -> Iterator[StopRequest]:
             raise KeyboardInterrupt
         if request.made_at is None:
             request.made_at = monotonic()
+            on_request()
         elif number == signal.SIGINT and monotonic() - request.made_at > REPEAT_SECONDS:
             raise KeyboardInterrupt
 

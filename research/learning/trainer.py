@@ -28,12 +28,12 @@ from research.learning.signals import StopRequest
 from research.learning.snapshot import get_learner, set_learner, set_weights
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
+from research.runs.metrics import metric_name
 from research.runs.recorder import Recorder
 from research.wrappers.alp_gmm import AlpGmm
 
 RESUMING = (*PLAYING, "backend", "masks", "learner", "opponents", "marks")
 SPARE_SECONDS = 0.25
-_EPISODE_METRICS = {"r": "ep_rew_mean", "l": "ep_len_mean", "success": "success_rate"}
 
 
 class StopTraining(Exception):  # noqa: N818
@@ -123,7 +123,7 @@ class Trainer(BaseCallback):
         if self.evaluator.possible:
             self.evaluator.evaluate(count)
         elif means := self._episode_means():
-            self.evaluator.keep_if_best({SCORE_NAMES.get(key, key): mean for key, mean in means.items()})
+            self.evaluator.keep_if_best(means)
 
     def plot_curriculum(self) -> None:
         for wrapper in wrappers_of(self._envs.stack):
@@ -190,12 +190,10 @@ class Trainer(BaseCallback):
         for episode in self.model.ep_info_buffer or ():
             for key, value in episode.items():
                 if not isnan(value):
-                    values[key].append(value)
+                    values[SCORE_NAMES.get(key, key)].append(value)
         return {key: fmean(given) for key, given in values.items()}
 
     def _rollout_metrics(self) -> dict[str, float]:
         seconds = self.budget.seconds
         row = {"time/time_elapsed": seconds, "time/fps": self.model.num_timesteps / max(seconds, 1e-9)}
-        return row | {
-            f"rollout/{_EPISODE_METRICS.get(key, key)}": mean for key, mean in self._episode_means().items()
-        }
+        return row | {metric_name("rollout", key): mean for key, mean in self._episode_means().items()}

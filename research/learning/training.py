@@ -31,7 +31,7 @@ from research.runs.spaces import GameSpaces
 SHEET_LEVELS = 16
 
 
-def train(config: Config, run: RunDirectory, stop: StopRequest) -> None:
+def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str]) -> None:
     """Starts the run, or continues it if its directory holds a checkpoint."""
     assert config.train.threads is not None
     torch.set_num_threads(config.train.threads)
@@ -56,7 +56,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest) -> None:
         trainer = Trainer(config, run, model, envs, recorder := Recorder(run), stop)
 
         # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
-        cleanup.enter_context(run.claimed(config.values, spaces))
+        cleanup.enter_context(run.claimed(config.values, spaces, arguments))
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
         recorder.start(config, steps, kept_bytes)
@@ -122,6 +122,7 @@ def _finish(
             levels = list(islice(levels_of(rules, episodes), SHEET_LEVELS))
             sheet = recorder.add_media("levels", ".png", steps, partial(save_level_sheet, rules, levels))
             print(f"Levels:  {sheet}")
+            _draw_control(trainer, recorder, stack.metadata)
         if episodes.clip is not None and episodes.clip.frames:
             print(f"Episode: {recorder.add_media('episode', '.gif', steps, episodes.clip.save)}")
     trainer.plot_curriculum()
@@ -130,3 +131,12 @@ def _finish(
     trainer.save()
     run.end("finished", scores=scores)
     print(f"Run:     {run.path}")
+
+
+def _draw_control(trainer: Trainer, recorder: Recorder, metadata: dict) -> None:
+    """The heat maps of a controllable run's first grid."""
+    if metadata.get("task_box"):
+        from research.analysis.plots import save_heat_maps  # Most runs never need Matplotlib.
+
+        draw = partial(save_heat_maps, trainer.evaluator.control_grid(metadata))
+        print(f"Control: {recorder.add_media('control', '.png', trainer.model.num_timesteps, draw)}")

@@ -1,36 +1,16 @@
 """Decides which config a training command runs with, and whether its directory may take it."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
 from research.errors import UserError
 from research.runs.directory import RunDirectory
+from research.runs.settings import INCIDENTAL, flat_keys
 from research.runs.sources import find_policy
 
-# Budgets, logging, and what else leaves the learning itself as it was.
-MAY_CHANGE = (
-    "train.steps",
-    "train.minutes",
-    "train.log_every",
-    "train.checkpoint_seconds",
-    "eval",
-    "logger",
-    "wrappers.render_monitor",
-    "env.port",
-    "env.window",
-    "env.connect_timeout",
-    "env.timeout",
-    "env.relaunches",
-    "env.godot",
-    "env.action_order",  # The run's spaces.json holds the game to the order that was trained.
-    "vec.threads",
-    "vec.timeout",
-    "import_paths",
-    "resume",
-    "trust_zip",
-)
+# The run's spaces.json holds a game to the order of actions that was trained.
+MAY_CHANGE = (*INCIDENTAL, "train.steps", "train.minutes", "eval", "env.action_order")
 MOST_SHOWN = 6
 
 
@@ -45,7 +25,11 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
     config = parse_config({**values, "resume": None})
     run.require_available()
     if run.exists():
-        _require_same(parse_config(run.read_config()).values, config.values, run)
+        if changed := differences(parse_config(run.read_config()).values, config.values):
+            raise UserError(
+                f"{run.path} holds a run in which {changed}.\n"
+                "Only budgets and logging may change. Start a new run; init_from= keeps the weights."
+            )
     elif config.run.init_from:
         find_policy(config.run.init_from, "init_from", trust_zip=config.run.trust_zip)
     return config
@@ -70,27 +54,13 @@ def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str
     return {**stored, "import_paths": list(dict.fromkeys(folders))}
 
 
-def _require_same(stored: dict[str, Any], wanted: dict[str, Any], run: RunDirectory) -> None:
-    before, after = _fixed_keys(stored), _fixed_keys(wanted)
-    differences = [
+def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
+    """Those that may not change, in words."""
+    before, after = flat_keys(stored, MAY_CHANGE), flat_keys(wanted, MAY_CHANGE)
+    found = [
         f"{key} is {before.get(key)}, not {after.get(key)}"
         for key in before | after
         if before.get(key) != after.get(key)
     ]
-    if differences:
-        more = f"; and {len(differences) - MOST_SHOWN} more" if len(differences) > MOST_SHOWN else ""
-        raise UserError(
-            f"{run.path} holds a run in which {'; '.join(differences[:MOST_SHOWN])}{more}.\n"
-            "Only budgets and logging may change. Start a new run; init_from= keeps the weights."
-        )
-
-
-def _fixed_keys(values: dict[str, Any]) -> dict[str, Any]:
-    order = [label for label in values["wrappers"] if f"wrappers.{label}" not in MAY_CHANGE]
-    return {"wrappers": order, **dict(_leaves(values))}
-
-
-def _leaves(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in node.items():
-        if (key := f"{prefix}{name}") not in MAY_CHANGE:
-            yield from _leaves(value, f"{key}.") if isinstance(value, Mapping) else [(key, value)]
+    more = [f"and {len(found) - MOST_SHOWN} more"] * (len(found) > MOST_SHOWN)
+    return "; ".join([*found[:MOST_SHOWN], *more])

@@ -5,7 +5,7 @@ import platform
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ PACKAGES = (
     "stable-baselines3",
     "torch",
 )
+# Another command may be holding the lock for a moment, to see whether the run is live.
+LOCK_SECONDS = 0.2
 RESERVE_BYTES = 64 * 1024
 
 
@@ -96,6 +98,16 @@ class RunDirectory:
         if self._spaces.exists() and (difference := self.read_spaces().difference(spaces)):
             raise UserError(f"{self.path} was trained on a game {difference}")
 
+    def is_live(self) -> bool:
+        """Whether a process is training in it."""
+        try:
+            with self._locked() if self._lock.exists() else nullcontext():
+                return False
+        except UserError:
+            return True
+        except OSError:  # Nothing trains where nothing can be written.
+            return False
+
     def require_available(self) -> None:
         """Refuses a directory that a live run uses, or in which a new run would overwrite files."""
         if self.path.exists() and not self.path.is_dir():
@@ -109,14 +121,16 @@ class RunDirectory:
             raise UserError(f"{self.path} holds results but no config.yaml. Choose another hydra.run.dir.")
 
     @contextmanager
-    def claimed(self, values: dict[str, Any], spaces: GameSpaces) -> Iterator[None]:
-        """Makes this the directory of a live run with the config `values`."""
+    def claimed(self, values: dict[str, Any], spaces: GameSpaces, arguments: list[str]) -> Iterator[None]:
+        """Makes this the directory of a live run with the config `values`, which `arguments` ask for."""
         with self._locked():
             write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
             write_json(self._spaces, spaces.as_json())
             self.checkpoints.folder.mkdir(exist_ok=True)
             self._reserve.write_bytes(bytes(RESERVE_BYTES))
-            self.update_summary(format=FORMAT, status="running", error=None, scores=None, **_provenance())
+            self.update_summary(
+                format=FORMAT, status="running", error=None, scores=None, arguments=arguments, **_provenance()
+            )
             yield
 
     @contextmanager
@@ -144,7 +158,7 @@ class RunDirectory:
     def _locked(self) -> Iterator[None]:
         lock = FileLock(self._lock)
         try:
-            lock.acquire(timeout=0)
+            lock.acquire(timeout=LOCK_SECONDS)
         except Timeout:
             raise UserError(
                 f"{self.path} is in use by a live run. Stop that one, or choose another hydra.run.dir."

@@ -108,7 +108,7 @@ class RenderMonitor(Wrapper):
     def _start_clip_if_due(self) -> None:
         self._clip = None
         if self.on_clip and self._gif_seconds and monotonic() - self._last_clip_time >= self._gif_seconds:
-            self._clip = Clip(self._draw)
+            self._clip = Clip(self._draw, self.metadata.get("render_fps"))
             self._clip.capture()
 
     def _continue_clip(self, clip: Clip, last: bool) -> None:

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from research import UserError
-from research.backends.godot.launching import EXAMPLES, find_godot
+from research.backends.godot.launching import EXAMPLES
 from research.envs.conformance import examine
 from tests.harness import (
     config,
@@ -36,14 +36,6 @@ SHORT = (
     "train.log_every=1",
 )
 pytestmark = pytest.mark.usefixtures("godot", "no_game_left")
-
-
-@pytest.fixture
-def godot():
-    try:
-        return find_godot(None)
-    except UserError as error:
-        unavailable(str(error))
 
 
 def games(parent):

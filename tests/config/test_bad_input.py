@@ -81,7 +81,7 @@ def test_overrides(arguments, expected, capsys, tmp_path):
 def test_a_misspelt_key_in_a_sweep_starts_no_job(capsys, tmp_path):
     message = refusal(capsys, "train", "-m", "seed=range(2)", "algo.gama=0.9,0.8", "hydra.sweep.dir=sweep")
     assert "Did you mean algo.gamma?" in message
-    assert [path.name for path in (tmp_path / "sweep").iterdir()] == ["multirun.yaml"]
+    assert not list(tmp_path.iterdir())
 
 
 HEADER = "# @package _global_\n"

@@ -50,7 +50,9 @@ def test_the_other_algorithms_learn_to_repeat_a_cue(tmp_path, overrides):
 
 @pytest.mark.parametrize("experiment", Folders().choices("experiment"))
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
-def test_every_experiment_trains(tmp_path, experiment):
+def test_every_experiment_trains(tmp_path, experiment, request):
+    if "godot" in experiment:
+        request.getfixturevalue("godot")
     small = ("vec.n_envs=2", "train.steps=8", "eval.final_episodes=2", "eval.max_steps=10")
     rollout = () if experiment == "pendulum" else ("algo.n_steps=4",)
     assert 1 <= final(train(tmp_path / "run", f"+experiment={experiment}", *small, *rollout), "length") <= 10

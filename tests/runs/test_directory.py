@@ -1,8 +1,4 @@
-import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -10,7 +6,6 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from research.runs.directory import RunDirectory
-from research.runs.wandb_mirror import WandbMirror
 from tests.harness import TINY_ZELDA, USER_CONF, command, refusal, rows, train, training_arguments
 
 COUNTING = ("+experiment=counting", f"--config-dir={USER_CONF}")
@@ -84,47 +79,6 @@ def test_someone_elses_config_is_not_overwritten(tmp_path, capsys):
     (tmp_path / "config.yaml").write_text("mine: 1")
     assert "is not a run's" in refusal(capsys, "train", "hydra.run.dir=.")
     assert (tmp_path / "config.yaml").read_text() == "mine: 1"
-
-
-def wandb_reads(run, *arguments):
-    """An offline run, through W&B's own reader."""
-    reader = [Path(sys.executable).with_name("wandb"), "leet", *arguments, run.path / "wandb"]
-    return json.loads(subprocess.run(reader, capture_output=True, timeout=60, check=True).stdout)
-
-
-def test_wandb_gets_config_metrics_and_media_offline(tmp_path):
-    run = train(tmp_path / "run", *TINY_ZELDA, "logger=wandb", "eval.final_episodes=2")
-    history = wandb_reads(run, "history", "--keys=train/loss")
-    assert history["axes"] == {"train/loss": "step"}
-    logged, stored = (
-        [(row["step"], row["train/loss"]) for row in table] for table in (history["rows"], rows(run))
-    )
-    assert logged == stored
-    assert {path.suffix for path in run.path.glob("wandb/offline-*/files/media/**/*.*")} == {".png", ".gif"}
-    summary = wandb_reads(run, "summary")
-    assert (summary["config"]["env"]["problem"], summary["state"]) == ("zelda", "finished")
-
-
-def test_wandb_marks_a_failed_run(tmp_path):
-    with pytest.raises(SystemExit):
-        train(tmp_path / "run", *COUNTING, "logger=wandb", "env.fault=nan_reward", "env.fault_at=40")
-    assert wandb_reads(RunDirectory(tmp_path / "run"), "summary")["state"] == "failed"
-
-
-def test_online_without_a_key_logs_offline_and_asks_nothing(tmp_path, monkeypatch, capsys):
-    monkeypatch.delenv("WANDB_API_KEY", raising=False)
-    monkeypatch.setenv("NETRC", str(tmp_path / "none"))
-    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
-    run = train(tmp_path / "run", *COUNTING, "logger=wandb", "logger.wandb.mode=online")
-    assert "Logging offline instead" in capsys.readouterr().err
-    assert list(run.path.glob("wandb/offline-run-*"))
-
-
-def test_a_failing_mirror_does_not_stop_training(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(WandbMirror, "write_row", lambda *_: 1 / 0)
-    run = train(tmp_path / "run", *COUNTING, "logger=wandb")
-    assert capsys.readouterr().err.count("logger.wandb failed") == 1
-    assert run.read_summary()["status"] == "finished"
 
 
 def test_tensorboard_mirrors_the_rows(tmp_path):

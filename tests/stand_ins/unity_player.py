@@ -37,6 +37,7 @@ options, _ = parser.parse_known_args()
 ENGINE = UUID("e951342c-4f7e-11ea-b238-784f4387d1f7").bytes_le
 PARAMETERS = UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
 STATISTICS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
+ANALYTICS = UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356").bytes_le
 N_CONTINUOUS = {"continuous": 3, "hybrid": 2}.get(options.actions, 0)
 BRANCHES = {"discrete": [3], "branches": [3, 2], "continuous": [], "hybrid": [3]}[options.actions]
 SIDE = 8
@@ -130,7 +131,7 @@ def read_side_channels(data):
             else:
                 _, seed, _, low, high = struct.unpack("<iiiff", values)
                 parameters[name] = lambda draw=random.Random(seed).uniform, ends=(low, high): draw(*ends)  # noqa: B008
-        elif channel != ENGINE:  # A channel of the game's own, which echoes.
+        elif channel not in (ENGINE, ANALYTICS):  # A channel of the game's own, which echoes.
             outgoing.extend(channel + struct.pack("<i", length) + payload)
 
 

@@ -13,7 +13,8 @@ from gymnasium.vector import VectorWrapper
 class Counter(gymnasium.Env):
     """Observes its step count and a random cue, pays for repeating the cue, and ends after `length` steps."""
 
-    def __init__(self, length=5, truncates=False, continuous=False, fault=None, fault_at=0):
+    def __init__(self, length=5, truncates=False, continuous=False, fault=None, fault_at=0, brake=None):
+        self.brake = brake
         self.observation_space = spaces.Box(0, np.inf, (2,), np.float32)
         self.action_space = spaces.Box(-1, 1, (1,), np.float32) if continuous else spaces.Discrete(2)
         self.length, self.truncates, self.fault, self.fault_at = length, truncates, fault, fault_at
@@ -26,6 +27,8 @@ class Counter(gymnasium.Env):
         return self._observe(), {"pid": os.getpid()}
 
     def step(self, action):
+        if self.brake and os.path.exists(self.brake):  # noqa: PTH110
+            time.sleep(0.02)
         reward = 1.0 - abs(float(np.sum(action)) - self.cue)
         self.steps += 1
         self.total += 1

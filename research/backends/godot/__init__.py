@@ -52,4 +52,4 @@ class Options(EngineOptions):
 
     def make(self, order: Order) -> Batch:
         command = game_command(self, order.logs) if self.launches() else []
-        return supervised(GodotLink, partial(GodotLink, command, self, order.inspector), self, order)
+        return supervised(GodotLink, partial(GodotLink, command, self, order), self, order)

@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import repeat
+from math import prod
 from typing import Any
 
 import numpy as np
+import orjson
 from gymnasium import spaces
 
 from research.backends.engines.layout import Layout, checked_shape
@@ -13,8 +16,10 @@ from research.backends.worlds.game import Kind, Report
 from research.backends.worlds.roster import numbers_in
 from research.contract import Array, Info, Observations, take_rows
 from research.errors import UserError
+from research.masks import branch_sizes
 
 DEFAULT_POLICY = "shared_policy"
+MOST_PREPARED = 4096
 
 
 class Policy:
@@ -25,10 +30,26 @@ class Policy:
         self.lost_an_ending = False
         self._tells_timeouts = False
         self._everyone = np.ones(len(agents), bool)
+        self._encoded = None
+        if not layout.is_continuous and prod(sizes := branch_sizes(layout.action_space)) <= MOST_PREPARED:
+            # Building each agent's object anew would take a quarter of the trainer's part of a step.
+            every = np.indices(sizes).reshape(len(sizes), -1).T
+            self._encoded = np.array(
+                [orjson.Fragment(orjson.dumps(action)) for action in self._by_name(every)]
+            )
+            self._sizes = sizes
 
-    def encode(self, actions: Array) -> list[Info]:
-        parts = {name: rows.tolist() for name, rows in self._layout.split(actions).items()}
-        return [dict(zip(parts, values, strict=True)) for values in zip(*parts.values(), strict=True)]
+    def encode(self, actions: Array) -> list[Any]:
+        if self._encoded is None:
+            return self._by_name(actions)
+        return self._encoded[
+            np.ravel_multi_index(tuple(actions.reshape(len(actions), -1).T), self._sizes)
+        ].tolist()
+
+    def _by_name(self, actions: Array) -> list[Info]:
+        parts = self._layout.split(actions)
+        rows = zip(*[values.tolist() for values in parts.values()], strict=True)
+        return list(map(dict, map(zip, repeat(tuple(parts)), rows)))
 
     def decode(self, *lists: list[Any]) -> Report:
         """`lists` are the observations, rewards, ends and infos of all agents."""
@@ -40,7 +61,8 @@ class Policy:
         report = Report(
             self._observations(observations), self._everyone, earned, ended.reshape(size), ended.copy()
         )
-        report.metrics = numbers_in(((row, info) for row, info in enumerate(infos) if info), size)
+        if any(infos):
+            report.metrics = numbers_in(((row, info) for row, info in enumerate(infos) if info), size)
         self.lost_an_ending = False
         for row in ended.nonzero()[0].tolist():
             self._end(report, row, infos[row] or {})

@@ -5,11 +5,13 @@ import socket
 import struct
 from contextlib import suppress
 from pathlib import Path
+from select import select
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from research.backends.backend import Order
 from research.backends.engines.link import (
     MAX_MESSAGE_BYTES,
     POLL_SECONDS,
@@ -20,7 +22,6 @@ from research.backends.engines.link import (
     understood,
 )
 from research.backends.godot.agents import Policy, policies_in
-from research.backends.inspection import Inspector
 from research.backends.worlds.game import Actions, Reports
 from research.contract import Info
 from research.errors import UserError, warn_once
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from research.backends.godot import Options
 
 _LENGTH = struct.Struct("<I")
+# How long the trainer stays awake for a reply, if it has a core that no game needs.
+SPIN_SECONDS = 0.002
 _READ_BYTES = 2**18
 _NO_LAST_OBSERVATION = (
     "The game ends episodes without sending their last observation, "
@@ -44,14 +47,14 @@ class GodotLink(Link):
     why_silent = "A script may be stuck or have failed. If the game is just slow, raise that."
     takes_options = False
 
-    def __init__(
-        self, command: list[str], options: "Options", inspector: Inspector | None, port: int, seed: int
-    ) -> None:
+    def __init__(self, command: list[str], options: "Options", order: Order, port: int, seed: int) -> None:
         self._socket = listen(port)
         self.port = self._socket.getsockname()[1]
         self._command = [*command, f"--port={self.port}", f"--env_seed={seed}"]
-        self._options, self._inspector = options, inspector
-        self._received = bytearray()
+        self._options, self._inspector = options, order.inspector
+        self._spin_seconds = SPIN_SECONDS if order.threads > options.instances else 0
+        self._received, self._chunk = bytearray(), memoryview(bytearray(_READ_BYTES))
+        self._silence = self.silent(options.timeout)
         self._policies: dict[str, Policy] = {}
         self._opening: Reports | None = None
 
@@ -62,6 +65,7 @@ class GodotLink(Link):
         with self._socket as listener:
             listener.settimeout(POLL_SECONDS)
             self._socket, _ = self.wait(self._accept, monotonic() + seconds, self.unconnected(seconds))
+        self._socket.settimeout(POLL_SECONDS)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._write({"type": "handshake", "major_version": "0", "minor_version": "7"})
         self._write({"type": "env_info"})
@@ -90,6 +94,10 @@ class GodotLink(Link):
         self._write({"type": "action", "action": by_agent})
 
     def receive(self) -> Reports:
+        # Waking from a sleep takes about a tenth of a fast game's step. Looking again and again does not.
+        patience = monotonic() + self._spin_seconds
+        while monotonic() < patience and not select([self._socket], [], [], 0)[0]:
+            pass
         return self._reports(self._read("step"))
 
     def close(self) -> bool:
@@ -137,18 +145,21 @@ class GodotLink(Link):
         return None
 
     def _write(self, message: Info) -> None:
+        unsent = memoryview(_framed(message))
+
+        def send_more(seconds: float) -> bool | None:
+            nonlocal unsent
+            with suppress(TimeoutError):
+                unsent = unsent[self._socket.send(unsent) :]
+            return None if unsent else True
+
         try:
-            self._socket.settimeout(self._options.timeout)
-            self._socket.sendall(_framed(message))
-            self._socket.settimeout(POLL_SECONDS)
-        except TimeoutError:
-            raise GameLost(self.silent(self._options.timeout)) from None
+            self.wait(send_more, monotonic() + self._options.timeout, self._silence)
         except OSError:
             raise GameLost("closed the connection. It crashed, or was stopped.") from None
 
     def _read(self, expected: str) -> Info:
-        timeout = self._options.timeout
-        payload = self.wait(self._next_payload, monotonic() + timeout, self.silent(timeout))
+        payload = self.wait(self._next_payload, monotonic() + self._options.timeout, self._silence)
         with understood(expected):
             try:
                 message = orjson.loads(payload)
@@ -160,14 +171,14 @@ class GodotLink(Link):
 
     def _next_payload(self, seconds: float) -> bytearray | None:
         try:
-            chunk = self._socket.recv(_READ_BYTES)
+            count = self._socket.recv_into(self._chunk)
         except TimeoutError:
             return None
         except OSError:
-            chunk = b""
-        if not chunk:
+            count = 0
+        if not count:
             raise GameLost("closed the connection. It crashed, or was stopped.")
-        self._received += chunk
+        self._received += self._chunk[:count]
         if len(self._received) < _LENGTH.size:
             return None
         if (length := _LENGTH.unpack_from(self._received)[0]) > MAX_MESSAGE_BYTES:

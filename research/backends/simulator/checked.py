@@ -37,7 +37,7 @@ class Checked:
         if self.sides not in (1, 2):
             raise UserError(f"{self.name}.sides must be 1 or 2, not {self.sides!r}.")
         self.methods = {name for name in _ARGUMENTS if callable(getattr(game, name, None))}
-        self.scripts = getattr(game, "players", {})
+        self.scripts, self.render_fps = getattr(game, "players", {}), getattr(game, "render_fps", None)
         self.observation_space, self.action_space = map(self._space, ("observation_space", "action_space"))
         self._per_side = (2,) * (self.sides - 1)
         self._check_methods()

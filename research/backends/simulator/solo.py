@@ -43,7 +43,11 @@ class Solo(Batch):
             traits.action_space,
         )
         self.render_mode = "rgb_array" if "render" in traits.methods else None
-        self.metadata = {"autoreset_mode": AutoresetMode.DISABLED, "render_modes": ["rgb_array"]}
+        self.metadata = {
+            "autoreset_mode": AutoresetMode.DISABLED,
+            "render_modes": ["rgb_array"],
+            "render_fps": traits.render_fps,
+        }
         self.next_seeds = np.random.SeedSequence().generate_state(n_slots)
         # The score, or against an opponent the lead, that rewards have accounted for.
         self.leads = np.zeros(n_slots)

@@ -97,10 +97,11 @@ class TwoSided(Solo):
     def _move(self, slots: Array, actions: Array) -> None:
         rewards, terminated, self._truncated[slots] = self._game.step(slots, actions)
         if self._shaping.winning_score is not None:
-            terminated |= self._game.score(slots).max(axis=1) >= self._shaping.winning_score
+            terminated |= np.maximum(*self._game.score(slots).T) >= self._shaping.winning_score
         self._terminated[slots] = terminated
-        self.returns[slots] += rewards
-        self.unpaid[slots] += np.where(self.sides[slots], rewards[:, 1], rewards[:, 0])
+        if np.count_nonzero(rewards):
+            self.returns[slots] += rewards
+            self.unpaid[slots] += np.where(self.sides[slots], rewards[:, 1], rewards[:, 0])
 
     def _let_rival_move(self, slots: Array) -> None:
         for _ in range(MAX_MOVES_IN_A_ROW):

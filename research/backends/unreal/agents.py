@@ -72,7 +72,7 @@ class Group:
             if state is not None:
                 report.rewards[row] = state.reward
                 (ending if done else deciding)[row] = state.observations
-                if state.info:
+                if done and state.info:
                     infos.append((row, _numbers(state.info)))
             if done:
                 report.ended[row], report.timed_out[row], self.finished[row] = True, timed_out, True

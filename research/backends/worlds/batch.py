@@ -88,7 +88,13 @@ class Worlds(Batch):
 
     def step(self, actions: Array) -> StepResult:
         own, rows = self._cast.own, self._cast.rows
-        self._advance(actions)
+        all_playing = np.count_nonzero(self._playing) == self.num_envs
+        self._advance(actions, all_playing)
+        if all_playing and own.all_steady:
+            self._idle_steps = 0
+            info = self._with_masks({"active": self._playing.copy(), "metrics": self._metrics()})
+            return take_rows(own.observations, rows), own.rewards[rows], ~self._playing, ~self._playing, info
+
         active = self._playing & (own.ended[rows] | own.deciding[rows])
         ended = active & own.ended[rows]
         terminated = ended & ~own.timed_out[rows]
@@ -133,11 +139,11 @@ class Worlds(Batch):
     def close_extras(self, **kwargs: Any) -> None:
         self.game.close()
 
-    def _advance(self, actions: Array) -> None:
+    def _advance(self, actions: Array, all_playing: bool) -> None:
         cast, own = self._cast, self._cast.own
         own.actions[cast.rows] = actions
         # The game still asks about an agent whose slot is idle, and the slot's action may not be legal.
-        if len(unplayed := cast.rows[own.deciding[cast.rows] & ~self._playing]):
+        if not all_playing and len(unplayed := cast.rows[own.deciding[cast.rows] & ~self._playing]):
             own.actions[unplayed] = default_actions(
                 self.single_action_space, own.masks_of(unplayed), len(unplayed)
             )

@@ -26,6 +26,13 @@ class Roster:
         self.last: dict[int, Observations] = {}
         # The latest value that each episode has given.
         self.metrics: dict[str, Array] = {}
+        # The worlds in which every agent simply went on in the last step. Most steps need no more than that.
+        self.steady: set[int] = set()
+        self._n_worlds = n_worlds
+
+    @property
+    def all_steady(self) -> bool:
+        return len(self.steady) == self._n_worlds
 
     def rows(self, world: int) -> slice:
         return slice(world * self.kind.n_agents, (world + 1) * self.kind.n_agents)
@@ -35,21 +42,32 @@ class Roster:
 
     def start_step(self) -> None:
         self.last = {}
-        if self.beginning.any():
+        if not self.all_steady and self.beginning.any():
             self.returns[self.beginning] = 0
             for values in self.metrics.values():
                 values[self.beginning] = np.nan
 
     def forget(self, world: int) -> None:
+        self.steady.discard(world)
         for flags in (self.in_episode, self.deciding, self.beginning, self.ended):
             flags[self.rows(world)] = False
 
     def take(self, world: int, report: Report) -> None:
-        rows, deciding = self.rows(world), report.deciding
+        rows, everyone = self.rows(world), np.count_nonzero(report.deciding) == self.kind.n_agents
+        routine = everyone and not np.count_nonzero(report.ended)
+        if routine and world in self.steady:
+            self.rewards[rows] = report.rewards
+        else:
+            (self.steady.add if routine and self.in_episode[rows].all() else self.steady.discard)(world)
+            self._follow_episodes(rows, report)
+        self.returns[rows] += self.rewards[rows]
+        self._keep(rows, slice(None) if everyone else report.deciding.nonzero()[0], report)
+
+    def _follow_episodes(self, rows: slice, report: Report) -> None:
+        deciding = report.deciding
         playing = self.in_episode[rows]
         self.ended[rows] = ended = report.ended & playing
         self.rewards[rows] = np.where(playing & (ended | deciding), report.rewards, 0)
-        self.returns[rows] += self.rewards[rows]
         for row in ended.nonzero()[0].tolist():
             # An end without its true last observation is a termination, in which the one before stands in.
             known, place = row in report.last, rows.start + row
@@ -59,7 +77,7 @@ class Roster:
         self.in_episode[rows] = deciding | (playing & ~ended)
         self.deciding[rows] = deciding
 
-        fresh: Any = slice(None) if deciding.all() else deciding.nonzero()[0]
+    def _keep(self, rows: slice, fresh: Any, report: Report) -> None:
         put_rows(take_rows(self.observations, rows), fresh, take_rows(report.observations, fresh))
         if report.masks is not None and self.masks is None:
             self.masks = np.ones((self.size, report.masks.shape[1]), bool)

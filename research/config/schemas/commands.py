@@ -1,7 +1,9 @@
-"""The options of the commands that play a trained policy."""
+"""The options of the commands that work from stored runs."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
+
+from pydantic import Field
 
 from research.config.schemas.run import Device, Episodes, Players
 from research.options import AnyCase, Count, OneOrMore, Real, Seed, Text, option
@@ -62,3 +64,22 @@ class Generate(Play):
         "Also write a file for each level, in any of text, csv and tiled"
     )
     solutions: bool = option("Draw the way through each playable level")
+
+
+@dataclass(frozen=True)
+class Report:
+    runs: Annotated[list[Text], Field(min_length=1), OneOrMore] = option(
+        "A folder with runs at any depth, or a list of such"
+    )
+    out: Text | None = option("The folder to write into; null takes report/ in the first of those")
+    metric: str | None = option(
+        "A score such as success, or any logged name; null takes the runs' eval.metric"
+    )
+    lower_is_better: bool = option("Rank the settings from the lowest score")
+
+
+@dataclass(frozen=True)
+class Dashboard:
+    entity: Text = option("The W&B team or user")
+    project: Text = option("The W&B project")
+    name: Text = option("The name of the saved view")

@@ -17,6 +17,7 @@ class Wandb:
     project: Annotated[Text, Field(pattern=r"^[^/\\#?%:]+$", max_length=128)] = option("The W&B project")
     entity: Text | None = option("The W&B team or user; null takes your default")
     tags: list[Annotated[Text, Field(min_length=1, max_length=64)]] = option("Tags for the run")
+    save_best: bool = option("Log the best checkpoint as an artifact when the run finishes")
 
 
 @dataclass(frozen=True)

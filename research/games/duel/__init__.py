@@ -10,25 +10,17 @@ from research.errors import RunError
 from research.games.duel import rules
 from research.games.duel.drawing import draw_table
 
-# Most points first, then a raid before laying a card.
-_GREED = np.concatenate(
-    [
-        np.zeros(rules.CARDS),
-        2 * np.take_along_axis(rules.POINTS, rules.MATES, 1).ravel(),
-        np.ones(rules.MATES.size),
-    ]
-).astype(np.uint8) + np.uint8(1)
-
 
 def greedy(observations: Array, masks: Array) -> Array:
     """Takes the most points on offer. With none, it raids if it can, or else lays its first card."""
-    return (masks * _GREED).argmax(axis=1)
+    return rules.greediest(np.ascontiguousarray(masks).view(np.uint8))
 
 
 class _Game:
     observation_space = spaces.Box(0, 3, (rules.OBSERVATION_SIZE,), np.uint8)
     action_space = spaces.Discrete(rules.ACTIONS)
     sides = 1
+    render_fps = 0.5
 
     def __init__(self, n_slots: int) -> None:
         self.tables = rules.empty_tables(n_slots)
@@ -40,7 +32,7 @@ class _Game:
         illegal = rules.play(self.tables, slots, self._movers(slots), actions.astype(np.int64))
         if illegal != rules.NONE:
             raise RunError(f"The duel got the illegal action {actions[illegal]}. Use algo=maskable_ppo.")
-        won = self.tables.scores[slots] >= rules.WINNING_SCORE
+        won = self.tables.scores.take(slots, axis=0) >= rules.WINNING_SCORE
         return None, won[:, 0] | won[:, 1], self.tables.moves[slots] >= rules.MAX_MOVES
 
     def observe(self, slots: Array, sides: Array | None = None) -> Array:
@@ -63,7 +55,7 @@ class _Game:
         self.tables = rules.Tables(**{name: rows.copy() for name, rows in state.items()})
 
     def _movers(self, slots: Array) -> Array:
-        return self.tables.moves[slots].astype(np.int64) % self.sides
+        return self.tables.moves[slots].astype(np.int64) & (self.sides - 1)
 
 
 class Solitaire(_Game):
@@ -81,4 +73,4 @@ class Duel(_Game):
         return self._movers(slots)
 
     def score(self, slots: Array) -> Array:
-        return self.tables.scores[slots]
+        return self.tables.scores.take(slots, axis=0)

@@ -43,6 +43,9 @@ POINTS = np.where(_same_suit, np.where(abs(_rank_above) == 1, 2, 1), 3 * (_rank_
 RAIDS = np.where(_same_suit, _rank_above > 0, _rank_above == 0)
 MATE_PLACE = np.zeros((CARDS, CARDS), np.int64)
 MATE_PLACE[_cards[:, None], MATES] = np.arange(N_MATES)
+# By action: most points first, then a raid before laying a card, and then the lower action.
+_worth = np.concatenate([[0] * CARDS, 2 * np.take_along_axis(POINTS, MATES, 1).ravel(), [1] * MATES.size])
+GREED = (_worth * ACTIONS + np.arange(ACTIONS)[::-1]).astype(np.int16)
 
 # An observation has these planes, each with a value for each card, and then both scores in unary.
 IN_HAND, IN_OWN_ROW, IN_OTHER_ROW, DISCARDED, LEAVES_NEXT, POINTS_WITH_ROW, POINTS_WITH_HAND, SCORES = range(
@@ -207,3 +210,15 @@ def describe(tables: Tables, games: Array, sides: Array, out: Array) -> None:
                 out[index, LEAVES_NEXT + rows[game, owner, 0]] = 1
             for point in range(min(scores[game, owner], WINNING_SCORE)):
                 out[index, SCORES + other * WINNING_SCORE + point] = 1
+
+
+@kernel
+def greediest(masks: Array) -> Array:
+
+    actions = np.zeros(len(masks), np.int64)
+    for game in range(len(masks)):
+        best = np.int16(0)
+        for action in range(ACTIONS):
+            best = max(best, np.int16(masks[game, action] * GREED[action]))
+        actions[game] = ACTIONS - 1 - best % ACTIONS
+    return actions

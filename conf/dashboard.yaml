@@ -1,0 +1,2 @@
+project: game-rl-lab
+name: Game RL Lab

@@ -1,0 +1,3 @@
+out: null
+metric: null
+lower_is_better: false

@@ -1,0 +1,44 @@
+"""python -m research.report runs=DIR out=DIR [metric=NAME]"""
+
+from pathlib import Path
+
+from research.config.play_command import read_command
+from research.config.schemas.commands import Report
+from research.errors import UserError, reported_briefly
+from research.reporting.found import find_runs
+
+__all__: list[str] = []
+
+_OWN_PAGE = b'<meta name="generator" content="Game RL Lab">'
+
+
+def main() -> None:
+    command = read_command("report", "Compares runs: a page, tables and figures.", Report)
+    folders = [Path(folder).expanduser() for folder in command.runs]
+    runs = find_runs(folders)
+    out = Path(command.out).expanduser() if command.out else folders[0] / "report"
+    page, taken = (
+        out / "index.html",
+        any((out / name).exists() for name in ("index.html", "results.csv", "runs.csv", "results.tex")),
+    )
+    if out.is_file() or (taken and not (page.exists() and _OWN_PAGE in page.read_bytes())):
+        raise UserError(
+            f"out={out} is a file, or holds files that are no earlier report's. Name another folder."
+        )
+
+    # These take seconds to load, so bad input is refused first.
+    from rich import print as show
+
+    from research.reporting.comparison import Comparison
+    from research.reporting.page import write_report
+    from research.reporting.tables import results_table
+
+    comparison = Comparison(runs, command.metric, lower_is_better=command.lower_is_better)
+    write_report(comparison, out, " and ".join(folder.resolve().name for folder in folders))
+    show(results_table(comparison))
+    print(f"Report: {page}")
+
+
+if __name__ == "__main__":
+    with reported_briefly():
+        main()

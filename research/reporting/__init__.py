@@ -1,0 +1,1 @@
+"""Compares runs: statistics over seeds, figures, tables and one page."""

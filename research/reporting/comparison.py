@@ -1,0 +1,176 @@
+"""Groups runs into settings, and scores each setting on one metric."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import permutations
+from math import inf, nan
+from typing import Any
+
+import numpy as np
+
+from research.contract import Array
+from research.errors import UserError
+from research.reporting.found import Run
+from research.reporting.statistics import ENOUGH_SEEDS, improvement, interquartile_mean, with_interval
+from research.runs.metrics import metric_name, score_name
+from research.runs.settings import setting_id, setting_of
+
+# The best settings, which the figures and the table of improvement show.
+MOST_SHOWN = 10
+MOST_KEYS_IN_A_LABEL = 4
+_ABSENT = "-"
+_CHOICES = ("env.name", "algo.name", "policy.name", "wrappers")
+_SHAPE_SCORES = ("env.", "eval.opponent", "eval.deterministic", "eval.max_steps", "wrappers.max_step")
+
+
+@dataclass
+class Setting:
+    runs: list[Run]
+    label: str = ""
+    # The values of the keys in which the settings differ.
+    keys: dict[str, str] = field(default_factory=dict)
+    # The finished runs that have a score, one for each seed.
+    counted: list[Run] = field(default_factory=list)
+    scores: Array = field(default_factory=lambda: np.zeros(0))
+    rank: int = 0
+
+    @cached_property
+    def estimate(self) -> tuple[float, float, float]:
+        return with_interval(interquartile_mean, self.scores) if len(self.scores) else (nan, nan, nan)
+
+    @property
+    def remarks(self) -> list[str]:
+        others = Counter(run.status for run in self.runs if run not in self.counted)
+        names = {"finished": "finished but not counted"}
+        remarks = [f"{count} {names.get(status, status)}" for status, count in others.items()]
+        return ["too few seeds"] * (len(self.scores) < ENOUGH_SEEDS) + remarks
+
+
+class Comparison:
+    def __init__(self, runs: list[Run], metric: str | None, *, lower_is_better: bool) -> None:
+        self.runs, self._sign = runs, -1 if lower_is_better else 1
+        by_id = defaultdict(list)
+        for run in runs:
+            if run.values:
+                by_id[setting_id(run.values)].append(run)
+        self.settings = [Setting(own) for own in by_id.values()]
+        self.keys = _label(self.settings)
+        self.metric = _chosen(metric, runs)
+        self._choose_sources()
+        for setting in self.settings:
+            self._score(setting)
+        self.settings.sort(key=lambda own: -self._sign * own.estimate[0] if len(own.scores) else inf)
+        for rank, setting in enumerate(self.settings, start=1):
+            setting.rank = rank
+        self.shown = self.settings[:MOST_SHOWN]
+
+    @property
+    def task_keys(self) -> list[str]:
+        """The differences that change what is scored, and not only how it was learned."""
+        return [key for key in self.keys if key.startswith(_SHAPE_SCORES)]
+
+    @cached_property
+    def improvements(self) -> dict[tuple[int, int], tuple[float, float, float]]:
+        """By pair of ranks."""
+        scored = [setting for setting in self.shown if len(setting.scores)]
+        return {
+            (one.rank, other.rank): with_interval(
+                improvement, self._sign * one.scores, self._sign * other.scores
+            )
+            for one, other in permutations(scored, 2)
+        }
+
+    def score_of(self, run: Run) -> float | None:
+        if self.final_evaluation:
+            return run.scores.get(self.metric)
+        return float(run.curves[self.curve][-1, 2]) if self.curve in run.curves else None
+
+    def _choose_sources(self) -> None:
+        """All runs are read in the same way, so that no evaluation is compared with a training episode."""
+        finished = [
+            run for run in self.runs if run.status == "finished" and self.metric in run.metric_names
+        ] or self.runs
+        self.final_evaluation = all(self.metric in run.scores for run in finished)
+        self.curve = self.metric
+        if not any(self.metric in run.curves for run in self.runs):
+            evaluated, trained = metric_name("eval", self.metric), metric_name("rollout", self.metric)
+            periodic = all(len(run.curves.get(evaluated, ())) > 2 for run in finished)
+            self.curve = (
+                evaluated if periodic or not any(trained in run.curves for run in self.runs) else trained
+            )
+
+    def _score(self, setting: Setting) -> None:
+        by_seed: dict[Any, Run] = {}
+        for run in setting.runs:
+            if run.status == "finished" and self.score_of(run) is None:
+                run.remarks.append(f"It has no {self.metric}.")
+            elif (
+                run.status == "finished"
+                and (first := by_seed.setdefault(run.values.get("seed"), run)) is not run
+            ):
+                run.remarks.append(f"It repeats the seed of {first.name}, so it is not counted.")
+        setting.counted = list(by_seed.values())
+        setting.scores = np.array([self.score_of(run) for run in setting.counted], float)
+
+
+def _chosen(metric: str | None, runs: list[Run]) -> str:
+    known = {name.lower(): name for name in sorted({name for run in runs for name in run.metric_names})}
+    if metric is None:
+        wanted = Counter(_own_metric(run) for run in runs if run.values)
+        return next(iter(wanted)) if len(wanted) == 1 and next(iter(wanted)).lower() in known else "return"
+    if metric.lower() not in known:
+        scores = [name for name in known.values() if "/" not in name]
+        others = [name for name in known.values() if "/" in name and score_name(name) is None]
+        raise UserError(
+            f"metric: the runs have no {metric!r}. They have: {', '.join(scores + others) or 'none yet'}."
+        )
+    return known[metric.lower()]
+
+
+def _own_metric(run: Run) -> str:
+    return (run.values.get("eval") or {}).get("metric") or ("win" if "win" in run.metric_names else "return")
+
+
+def _label(settings: list[Setting]) -> list[str]:
+    """Names each setting by the keys that differ, and returns all of those."""
+    tables = [
+        {
+            key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
+            for key, value in setting_of(own.runs[0].values).items()
+        }
+        for own in settings
+    ]
+    if len({table["wrappers"] for table in tables}) > 1:
+        _leave_out_shared_wrappers(tables)
+    every = dict.fromkeys(key for table in tables for key in table)
+    differing = [key for key in every if len({table.get(key, _ABSENT) for table in tables}) > 1]
+    # A key that only some have follows from another choice, so it is named only if nothing else will do.
+    differing.sort(key=lambda key: (key not in _CHOICES, not all(key in table for table in tables)))
+    named: list[str] = []
+    for key in differing:
+        common = all(key in table for table in tables)
+        if (common and len(named) < MOST_KEYS_IN_A_LABEL) or _count(tables, [*named, key]) > _count(
+            tables, named
+        ):
+            named.append(key)
+    for setting, table in zip(settings, tables, strict=True):
+        setting.keys = {key: table.get(key, _ABSENT) for key in differing}
+        words = [f"{key.removesuffix('.name')}={table[key]}" for key in named if key in table]
+        setting.label = " ".join(words) or ("the others" if differing else "all runs")
+    return differing
+
+
+def _leave_out_shared_wrappers(tables: list[dict[str, str]]) -> None:
+    lists = [json.loads(table["wrappers"]) for table in tables]
+    shared = set.intersection(*map(set, lists))
+    own = [[name for name in names if name not in shared] for names in lists]
+    # Where only the order differs, the whole list is needed.
+    short = len(set(map(tuple, own))) == len(set(map(tuple, lists))) and shared
+    for table, names, few in zip(tables, lists, own, strict=True):
+        table["wrappers"] = f"[{','.join(['…', *few] if short else names)}]"
+
+
+def _count(tables: list[dict[str, str]], keys: list[str]) -> int:
+    return len({tuple(table.get(key, _ABSENT) for key in keys) for table in tables})

@@ -1,0 +1,119 @@
+"""Finds the runs under a folder, and reads what a report needs of each."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from research.contract import Array
+from research.errors import UserError
+from research.runs.directory import RunDirectory
+from research.runs.metrics import read_rows, score_name
+
+MAX_RUNS = 20_000
+# Longer curves are thinned, so that memory follows the number of runs alone.
+MAX_POINTS = 1000
+
+
+@dataclass(eq=False)
+class Run:
+    name: str
+    directory: RunDirectory
+    values: dict[str, Any] = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+    status: str = "unreadable"
+    remarks: list[str] = field(default_factory=list)
+    # By metric, its rows of step, seconds and value.
+    curves: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The means of its final evaluation."""
+        scores = self.summary.get("scores") or {}
+        return {name: score["mean"] for name, score in scores.items() if score.get("mean") is not None}
+
+    @property
+    def metric_names(self) -> set[str]:
+        return {*self.scores, *self.curves, *filter(None, map(score_name, self.curves))}
+
+    @property
+    def command(self) -> str:
+        if (arguments := self.summary.get("arguments")) is None:
+            return ""
+        threads = f"train.threads={self.values['train']['threads']}"
+        return shlex.join(
+            ["python", "-m", "research.train", *arguments, *[threads] * (threads not in arguments)]
+        )
+
+
+def find_runs(folders: list[Path]) -> list[Run]:
+    paths: dict[Path, None] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"runs={folder} is not a folder.")
+        for path in _run_folders(folder.resolve()):
+            paths[path] = None
+            if len(paths) > MAX_RUNS:
+                raise UserError(f"runs={folder} holds more than {MAX_RUNS:,} runs. Name a folder inside it.")
+    if not paths:
+        raise UserError(
+            f"runs={', '.join(map(str, folders))} holds no runs. Give a sweep's folder, "
+            "or one above some runs."
+        )
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    return [_read(RunDirectory(path), path.relative_to(root).as_posix()) for path in paths]
+
+
+def _run_folders(folder: Path) -> Iterator[Path]:
+    for place, inner, files in os.walk(folder):
+        # Other programs have a config.yaml too. A job that failed at its start has only a log.
+        if (
+            {"config.yaml", "summary.json"} <= set(files)
+            or {"config.yaml", "metrics.jsonl"} <= set(files)
+            or Path(place, "logs", "job.json").exists()
+        ):
+            inner.clear()
+            yield Path(place)
+        inner[:] = sorted(
+            (name for name in inner if not name.startswith(".")), key=lambda name: (len(name), name)
+        )
+
+
+def _read(directory: RunDirectory, name: str) -> Run:
+    run = Run(name, directory, summary=directory.read_summary())
+    if not directory.exists():
+        run.status = "not started"
+        run.remarks.append("It is queued, or failed before it began. See its logs/job.log.")
+        return run
+    try:
+        run.values = directory.read_config()
+    except UserError as error:
+        run.remarks.append(str(error))
+        return run
+    run.status = "pruned" if run.summary.get("pruned") else str(run.summary.get("status", "unknown"))
+    if run.status == "running" and not directory.is_live():
+        run.status = "killed"
+    if error_text := run.summary.get("error"):
+        run.remarks.append(str(error_text).splitlines()[0])
+    rows, damaged = read_rows(directory.metrics)
+    if damaged:
+        run.remarks.append(f"{damaged} cut-off line(s) of metrics.jsonl left out.")
+    run.curves = _curves(rows)
+    return run
+
+
+def _curves(rows: list[dict[str, Any]]) -> dict[str, Array]:
+    points: dict[str, list[tuple]] = {}
+    for row in rows:
+        step, seconds = row.pop("step"), row.get("time/time_elapsed")
+        for name, value in row.items():
+            if isinstance(value, int | float):
+                points.setdefault(name, []).append((step, seconds, value))
+    return {
+        name: np.array(own, float)[np.unique(np.linspace(0, len(own) - 1, MAX_POINTS).round().astype(int))]
+        for name, own in points.items()
+    }

@@ -1,0 +1,133 @@
+"""A search of hyperparameters, from its command line to the experiment file that it ends with."""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from research.config.compose import composed, job_values, job_words
+from research.config.folders import Folders
+from research.config.overrides import as_override, parse_override
+from research.config.parse import parse_config
+from research.errors import RunError, UserError, require_extra, warn
+from research.learning.preflight import check_config
+from research.learning.request import Request
+from research.learning.signals import stop_requests
+from research.machine import usable_cores
+from research.options import validate
+from research.runs.continuation import differences
+from research.runs.directory import RunDirectory
+from research.runs.files import write_text
+from research.sweeps.experiment_file import experiment_text
+from research.sweeps.space import DEFAULTS, Search, Space, with_settings
+
+
+def run_search(lines: Sequence[str], folders: Folders) -> None:
+    require_extra("optuna", "tune", "research.tune")
+    typed = [parse_override(line).key_or_group for line in lines]
+    with composed(lines, folders) as cfg:
+        values, experiment = job_values(cfg, folders), cfg.hydra.runtime.choices.get("experiment", "custom")
+        words = [
+            word for word in job_words(folders) if not word.lstrip("+").startswith(("search=", "search."))
+        ]
+        named = cfg.hydra.run.dir if "hydra.run.dir" in typed else cfg.hydra.sweep.dir
+    if not isinstance(given := values.pop("search", None), dict):
+        raise UserError(f"Add +search=NAME, from: {', '.join(folders.choices('search'))}.")
+    search, base = (
+        validate(Search, DEFAULTS | given, "search"),
+        Request(values, [], words, Path(str(named)).expanduser().resolve()),
+    )
+    space = _checked_space(search, values)
+    parallel = min(search.parallel or usable_cores(), search.trials)
+
+    if RunDirectory(base.directory).exists():
+        raise UserError(f"{base.directory} holds a single run. Name another folder for the search.")
+    base.directory.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(base.directory / ".lock", timeout=0), stop_requests() as stop:
+            _hold_to_record(base, space)
+            from research.sweeps.trials import Trials  # Optuna is an extra.
+
+            print(f"Searching in {base.directory}, {parallel} trial(s) at a time", flush=True)
+            (trials := Trials(search, space, base, max(1, usable_cores() // parallel))).run(parallel, stop)
+    except Timeout:
+        raise UserError(f"{base.directory} is in use by a live search.") from None
+    _conclude(trials.study, base, f"{str(experiment).replace('/', '_')}_tuned")
+    if stop:
+        print(f"To continue, repeat the command with {shlex.quote(f'hydra.sweep.dir={base.directory}')}")
+    elif not any(trial.state.name == "COMPLETE" for trial in trials.study.trials):
+        raise RunError("No trial finished. Each one's output is in its logs/job.log.")
+
+
+def _checked_space(search: Search, values: dict[str, Any]) -> Space:
+    config = parse_config(values)
+    check_config(config)
+    if not (config.eval.final_episodes and config.env.can_be_reopened()):
+        raise UserError(
+            "A trial is scored by its final evaluation. Set eval.final_episodes, "
+            "on a game that can be launched."
+        )
+    if search.pruner != "none" and not (config.eval.every and config.env.has_second_instance()):
+        warn("There are no periodic evaluations, so no trial will be pruned.")
+    space = Space(search.space, config.values)
+    for settings in space.extremes():
+        try:
+            parse_config(with_settings(values, settings))
+        except UserError as error:
+            raise UserError(f"search.space: {error}") from None
+    return space
+
+
+def _hold_to_record(base: Request, space: Space) -> None:
+    """Records a new search. A continued one has to be the same, or its scores would not compare."""
+    values, path = parse_config(base.values).values, base.directory / "search.yaml"
+    sides = {key: side if isinstance(side, list) else asdict(side) for key, side in space.sides.items()}
+    # A single run may change these, so they go under other names.
+    wanted = values | {
+        "budget": [values["train"][unit] for unit in ("steps", "minutes")],
+        "evaluation": values["eval"],
+    }
+    wanted |= {
+        "search": {"space": sides},
+        "train": values["train"] | {"threads": base.values["train"]["threads"]},
+    }
+    text = yaml.safe_dump(wanted, sort_keys=False)
+    if not path.exists():
+        write_text(path, text)
+    elif changed := differences(yaml.safe_load(path.read_bytes()), yaml.safe_load(text)):
+        raise UserError(
+            f"{base.directory} holds a search in which {changed}.\nThe budget, "
+            "the config and the space may not change."
+        )
+
+
+def _conclude(study: Any, base: Request, name: str) -> None:
+    states = Counter(trial.state.name for trial in study.trials)
+    print(
+        f"{states['COMPLETE']} trials finished, {states['PRUNED']} were pruned and {states['FAIL']} failed."
+    )
+    if not states["COMPLETE"]:
+        return
+    best, folder = study.best_trial, base.directory / "conf"
+    settings = best.user_attrs["settings"]
+    tuned = with_settings(base.values, settings)
+    metric = parse_config(tuned).best_metric
+    (path := folder / "experiment" / f"{name}.yaml").parent.mkdir(parents=True, exist_ok=True)
+    write_text(
+        path,
+        experiment_text(
+            tuned, f"The best of {states.total()} trials, with a {metric} of {best.value:.4g} on one seed."
+        ),
+    )
+    print(f"The best is trial {best.number}, with a {metric} of {best.value:.4g}:")
+    print(*(f"  {as_override(key, value)}" for key, value in settings.items()), sep="\n")
+    print(f"Experiment: {path}\nTo confirm it on other seeds:")
+    print(
+        f"  python -m research.train -m --config-dir {shlex.quote(str(folder))} +experiment={name} "
+        "seed=1,2,3,4,5"
+    )

@@ -1,0 +1,60 @@
+"""What Hydra's launcher calls for each job, in this process, in a worker or on a Slurm node."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+
+from research.config import compose  # noqa: F401 (The launcher composes again, with its reading of headers.)
+from research.sweeps.job import Job, JobProcess
+
+POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Task:
+    # Its presence asks all jobs to stop, wherever they run.
+    stop_file: Path
+    # The process that started the sweep, or None if jobs are meant to outlast it.
+    owner: int | None
+
+    def __call__(self, cfg: Any) -> None:
+        if self.stop_file.exists():
+            return
+        if self.owner not in (None, os.getpid()):
+            _serve(os.getppid())
+        job = Job(Path(HydraConfig.get().runtime.output_dir))
+        warnings: list[tuple] = []
+        # This is how Slurm warns of the time limit. Submitit's handler requeues the job, so it has to wait.
+        requeue: Any = self.owner is None and signal.signal(
+            signal.SIGUSR2, lambda *given: warnings.append(given)
+        )
+        with closing(JobProcess(job)) as process:
+            while not (process.has_ended(POLL_SECONDS) or warnings or self.stop_file.exists()):
+                pass
+        if requeue and job.outcome()[0] not in ("finished", "failed"):
+            if warnings:
+                requeue(*warnings[0])
+            # It was pre-empted, and Slurm will run it again. A result would end the wait for it.
+            sys.exit(128 + signal.SIGTERM)
+
+
+@cache
+def _serve(parent: int) -> None:
+    """Makes a launcher's worker leave Ctrl-C to the sweep, and end with it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(POLL_SECONDS)
+        os._exit(1)
+
+    Thread(target=end_with_parent, daemon=True).start()

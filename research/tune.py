@@ -1,0 +1,28 @@
+"""python -m research.tune +experiment=NAME +search=NAME [overrides]"""
+
+from research.config.arguments import folders_of, overrides_parser
+from research.config.folders import Folders
+from research.config.help import option_lines
+from research.errors import reported_briefly
+from research.sweeps.search import run_search
+from research.sweeps.space import DEFAULTS, Search
+
+__all__: list[str] = []
+
+
+def main() -> None:
+    searches = f"searches (+search=NAME): {', '.join(Folders().choices('search'))}\n"
+    options = [
+        searches,
+        "options, beside those of research.train:",
+        *option_lines(Search, DEFAULTS, "search."),
+    ]
+    arguments = overrides_parser(
+        "tune", "Searches hyperparameters with Optuna.", options
+    ).parse_intermixed_args()
+    run_search(arguments.overrides, folders_of(arguments))
+
+
+if __name__ == "__main__":
+    with reported_briefly():
+        main()
