@@ -1,6 +1,6 @@
 """python -m research.dashboard entity=NAME [project=NAME]"""
 
-from research.config.play_command import read_command
+from research.config.commands import read_command
 from research.config.schemas.commands import Dashboard
 from research.errors import RunError, UserError, reported_briefly, require_extra
 from research.runs.wandb_dashboard import workspace

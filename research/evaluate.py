@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from research.analysis.brief import repeated, target_options
-from research.config.play_command import read_play_command
+from research.config.commands import read_play_command
 from research.config.schemas.commands import Evaluate
 from research.envs.stack import metadata_of
 from research.errors import UserError, reported_briefly

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from research.config.commands import read_play_command
 from research.config.parse import parse_config
-from research.config.play_command import read_play_command
 from research.config.schemas.commands import Export
 from research.errors import UserError, reported_briefly, require_extra
 from research.runs.files import replacing

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from research.analysis.brief import collect_levels, level_options, size_changes, target_options
 from research.analysis.levels import save_level_files, save_level_sheet, save_records
-from research.config.play_command import read_play_command
+from research.config.commands import read_play_command
 from research.config.schemas.commands import Generate
 from research.envs.stack import metadata_of
 from research.errors import RunError, UserError, reported_briefly

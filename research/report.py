@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from research.config.play_command import read_command
+from research.config.commands import read_command
 from research.config.schemas.commands import Report
 from research.errors import UserError, reported_briefly
 from research.reporting.found import find_runs
