@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
+INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
+
 
 class UserError(ValueError):
     """Bad input. The message names the key or file, and the fix."""
@@ -42,6 +44,8 @@ def import_named(key: str, path: str) -> Any:
     try:
         return resolve_name(path)
     except ImportError as error:
+        if error.name == "godot_rl":  # A plain install would bring back an old SB3.
+            raise UserError(f"{path} needs godot-rl. Run: pip install --no-deps godot-rl==0.8.2") from None
         own = (folder for folder in sys.path if not folder.startswith((sys.prefix, sys.base_prefix)))
         folders = ", ".join(dict.fromkeys(folder or "." for folder in own))
         raise UserError(
@@ -75,4 +79,4 @@ def reported_briefly() -> Iterator[None]:
         gc.freeze()  # Collecting at exit would add a tenth to the time that a config error takes.
         sys.exit(2 if isinstance(error, UserError) else 1)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)

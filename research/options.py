@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import field, fields
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from research.errors import UserError, suggest
 
@@ -36,6 +37,14 @@ Fraction = Annotated[Real, Field(ge=0, le=1)]
 Seed = Annotated[Whole, Field(lt=2**32)]
 # Hydra reads a folder called 2026 as a number.
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+def _spelled(player: str) -> str:
+    """Names count in any letter case, and paths as they are."""
+    return player.lower() if player.isidentifier() and not Path(player).exists() else player
+
+
+Player = Annotated[Text, AfterValidator(_spelled)]
 
 
 def option_names(schema: Any) -> list[str]:

@@ -1,13 +1,17 @@
 import os
+import sys
+from importlib.util import find_spec
 
 import psutil
 import pytest
 from hypothesis import settings
 
-from research.backends.godot.launching import find_godot
+from research.backends.engines.link import free_port
+from research.backends.godot.launching import EXAMPLES, find_godot
 from research.errors import UserError, warn_once
 from tests.harness import TINY_ZELDA, train
 from tests.reference import unavailable
+from tests.stand_ins import old_gym
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -31,6 +35,29 @@ def godot():
         return find_godot(None)
     except UserError as error:
         unavailable(str(error))
+
+
+@pytest.fixture
+def old_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gym", old_gym)
+    return ("env=gym_pcgrl", "env.package=gym", "env.problem=Maze", "vec.n_envs=2", "env.width=5")
+
+
+@pytest.fixture
+def arena_executable(tmp_path, godot):
+    """Launches the example game as if it were exported."""
+    script = tmp_path / "arena.x86_64"
+    script.write_text(f'#!/bin/sh\nexec "{godot}" --path "{EXAMPLES["example:arena"]}" "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+@pytest.fixture
+def stock_client(arena_executable):
+    if find_spec("godot_rl") is None:
+        unavailable("godot-rl is missing; run: pip install --no-deps godot-rl==0.8.2")
+    game = (f"env.env_path={arena_executable}", "+env.pitches=2", "+env.seconds=2")
+    return ("env=godot_rl", f"env.port={free_port(0)}", *game)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from research.options import validate
 Command = TypeVar("Command")
 
 # What may be played differently from how it was trained.
-RUN_SECTIONS = ("experiment", "env", "vec", "wrappers", "versus", "eval")
+RUN_SECTIONS = ("experiment", "env", "vec", "wrappers", "versus", "train", "eval")
 
 
 def read_command(name: str, description: str, schema: type[Command]) -> Command:

@@ -16,7 +16,7 @@ from research.contract import Actor
 from research.envs.stack import evaluation_stack
 from research.errors import UserError
 from research.learning.players import Player, Seated, fill_seats, load_opponent, zip_misfit
-from research.learning.playing import EVALUATION_SEEDS, PolicyActor, own_randomness
+from research.learning.playing import EVALUATION_SEEDS, own_randomness
 from research.runs.spaces import GameSpaces
 
 
@@ -42,7 +42,7 @@ class Arena:
             )
             if misfit:
                 raise UserError(f"{player.label} was trained on a game {misfit}")
-            return PolicyActor(player.policy, stack.num_envs, self._deterministic)
+            return player.actor(stack.num_envs, self._deterministic)
 
         return self._run(config or self.config, player, actor_for, count, seed, {}, options)
 

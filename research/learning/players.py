@@ -34,6 +34,12 @@ class Player:
     # None where only the policy's own spaces are known.
     spaces: GameSpaces | None
 
+    def actor(self, n_slots: int, deterministic: bool) -> PolicyActor:
+        refusal = f"{self.label} ignores action masks. To let it play, set train.ignore_masks=true."
+        return PolicyActor(
+            self.policy, n_slots, deterministic, None if self.config.train.ignore_masks else refusal
+        )
+
     def misfit(self, game: GameSpaces) -> str | None:
         """Why it cannot play in a game, as the end of a sentence."""
         if self.spaces is not None:
@@ -48,7 +54,7 @@ class Seated:
         if misfit := player.misfit(GameSpaces(seat.observation_space, seat.action_space, seat.layout)):
             raise UserError(f"{player.label} was trained on a game {misfit}")
         self.relay = Relay(player.config, seat.observation_space, seat.action_space, seat.n_slots)
-        self.actor = PolicyActor(player.policy, seat.n_slots, deterministic)
+        self.actor = player.actor(seat.n_slots, deterministic)
         adopt_learned(self.relay.stack, player.learned, frozen=True)
 
     def __call__(

@@ -10,6 +10,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import BasePolicy
 
 from research.contract import Array, Observations
+from research.errors import UserError
 from research.masks import have_choices, no_legal_action
 
 # Training seeds are below this, so an evaluation never shares its seed with a training run.
@@ -19,7 +20,11 @@ EVALUATION_SEEDS = 2**32
 class PolicyActor:
     """Keeps each slot's memory if the policy is recurrent."""
 
-    def __init__(self, policy: BasePolicy, n_slots: int, deterministic: bool) -> None:
+    def __init__(
+        self, policy: BasePolicy, n_slots: int, deterministic: bool, mask_refusal: str | None = None
+    ) -> None:
+        """With a `mask_refusal`, a mask that the policy cannot honour raises that as an error."""
+        self._mask_refusal = mask_refusal
         self.policy, self._n_slots, self._deterministic = policy, n_slots, deterministic
         self.memory: tuple[Array, ...] = ()
 
@@ -31,6 +36,8 @@ class PolicyActor:
             if not have_choices(masks, self.policy.action_space).all():
                 raise no_legal_action()
             given["action_masks"] = masks
+        elif masks is not None and self._mask_refusal:
+            raise UserError(self._mask_refusal)
         before = tuple(part[:, slots] for part in self.memory) or None
         actions, after = self.policy.predict(observations, before, beginning, self._deterministic, **given)
         if after is not None:

@@ -1,11 +1,9 @@
 """The training loop: SB3 learns, and between two updates this evaluates, logs, saves or stops."""
 
 import sys
-from collections import defaultdict
 from dataclasses import asdict, dataclass
 from functools import partial
-from math import isfinite, isnan
-from statistics import fmean
+from math import isfinite, isnan, nan
 from time import monotonic
 
 import torch
@@ -186,12 +184,15 @@ class Trainer(BaseCallback):
                 )
 
     def _episode_means(self) -> dict[str, float]:
-        values = defaultdict(list)
-        for episode in self.model.ep_info_buffer or ():
-            for key, value in episode.items():
-                if not isnan(value):
-                    values[SCORE_NAMES.get(key, key)].append(value)
-        return {key: fmean(given) for key, given in values.items()}
+        episodes, means = self.model.ep_info_buffer or (), {}
+        for key in episodes[-1] if episodes else ():
+            values = [episode.get(key, nan) for episode in episodes]
+            # A game may report a number in only some of its episodes.
+            if isnan(total := sum(values)):
+                total = sum(values := [value for value in values if not isnan(value)])
+            if values:
+                means[SCORE_NAMES.get(key, key)] = total / len(values)
+        return means
 
     def _rollout_metrics(self) -> dict[str, float]:
         seconds = self.budget.seconds

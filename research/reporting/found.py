@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -107,13 +108,24 @@ def _read(directory: RunDirectory, name: str) -> Run:
 
 
 def _curves(rows: list[dict[str, Any]]) -> dict[str, Array]:
-    points: dict[str, list[tuple]] = {}
+    # Rows with the same names become one table at once, which is several times faster than value by value.
+    by_names = defaultdict(list)
     for row in rows:
-        step, seconds = row.pop("step"), row.get("time/time_elapsed")
-        for name, value in row.items():
-            if isinstance(value, int | float):
-                points.setdefault(name, []).append((step, seconds, value))
+        by_names[tuple(row)].append(list(row.values()))
+    pieces = defaultdict(list)
+    for names, values in by_names.items():
+        table = dict(zip(names, np.array(values, float).T, strict=True))
+        steps = table.pop("step")
+        for name, column in table.items():
+            points = np.column_stack([steps, table.get("time/time_elapsed", steps * np.nan), column])
+            pieces[name].append(points[~np.isnan(column)])
+    curves = {name: np.concatenate(own) for name, own in pieces.items()}
     return {
-        name: np.array(own, float)[np.unique(np.linspace(0, len(own) - 1, MAX_POINTS).round().astype(int))]
-        for name, own in points.items()
+        name: _thinned(curve[curve[:, 0].argsort(kind="stable")])
+        for name, curve in curves.items()
+        if len(curve)
     }
+
+
+def _thinned(curve: Array) -> Array:
+    return curve[np.linspace(0, len(curve) - 1, min(len(curve), MAX_POINTS)).round().astype(int)]

@@ -10,6 +10,7 @@ _NAMES = {
     "eval": {"return": "mean_reward", "length": "mean_ep_length", "success": "success_rate"},
     "rollout": {"return": "ep_rew_mean", "length": "ep_len_mean", "success": "success_rate"},
 }
+_VALUES = {int, float, bool, type(None)}
 
 
 def metric_name(source: str, score: str) -> str:
@@ -33,7 +34,11 @@ def read_rows(path: Path) -> tuple[list[dict[str, Any]], int]:
             row = orjson.loads(line) if line.strip() else None
         except orjson.JSONDecodeError:
             row = line
-        if isinstance(row, dict) and isinstance(row.get("step"), int):
+        if (
+            isinstance(row, dict)
+            and isinstance(row.get("step"), int)
+            and set(map(type, row.values())) <= _VALUES
+        ):
             rows.append(row)
         else:
             damaged += row is not None

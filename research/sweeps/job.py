@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from research.config.parse import MAX_DEFAULT_THREADS
+from research.errors import INTERRUPTED
 from research.learning.request import Request
 from research.runs.directory import RunDirectory
 from research.runs.files import write_text
@@ -109,7 +110,9 @@ class JobProcess:
         # A job that is stopped before it has begun to train ends by the signal itself.
         if code < 0 and code != -signal.SIGTERM:
             self._record_death(f"It was killed by signal {-code}.")
-        elif code > 0 and f"\n{_ERROR}" not in (output := "\n" + self._job.log.read_text("utf-8", "replace")):
+        elif code not in (0, INTERRUPTED, -signal.SIGTERM) and f"\n{_ERROR}" not in (
+            output := "\n" + self._job.log.read_text("utf-8", "replace")
+        ):
             self._record_death(output.strip().rpartition("\n")[2] or f"It ended with exit code {code}.")
 
     def _record_death(self, error: str) -> None:

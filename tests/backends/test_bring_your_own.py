@@ -1,9 +1,5 @@
-import sys
-from types import ModuleType, SimpleNamespace
-
 import numpy as np
 import pytest
-from gymnasium import spaces
 
 from research import UserError
 from tests.harness import USER_CONF, command, envs_of, episode, refusal, rows, train, transitions
@@ -123,54 +119,6 @@ def test_the_agents_of_one_game_share_a_task():
 )
 def test_what_cannot_work_is_refused(capsys, overrides, words):
     assert words in refusal(capsys, "train", *OWN, "logger=none", *overrides)
-
-
-class OldLevel:
-    """A stand-in for gym-pcgrl's environment, on the old interface."""
-
-    action_space = SimpleNamespace(n=4)
-    get_num_tiles, get_border_tile, close = (lambda self: 3), (lambda self: 1), (lambda self: None)
-
-    def __init__(self, name):
-        self.unwrapped, self.width, self.wide = self, 4, "wide" in name
-
-    def adjust_param(self, change_percentage=None, **kwargs):
-        if change_percentage:
-            self.max_changes = int(change_percentage * self.width * 2)
-        self.width = kwargs.get("width", self.width)
-        parts = {"map": spaces.Box(0, 2, (2, self.width))} | (
-            {} if self.wide else {"pos": spaces.Discrete(9)}
-        )
-        self.observation_space = spaces.Dict(parts)
-
-    def seed(self, seed):
-        self.seeded = seed
-
-    def reset(self):
-        self.map, self.iterations, self.changes = np.zeros((2, self.width), np.uint8), 0, 0
-        return {"map": self.map, "pos": np.array([0, 1], np.uint8)}
-
-    def step(self, action):
-        x, y, tile = action if self.wide else (0, 1, action)
-        self.changes, self.iterations = self.changes + (self.map[y, x] != tile), self.iterations + 1
-        self.map[y, x] = tile
-        info = {name: getattr(self, name) for name in ("changes", "iterations", "max_changes")} | {
-            "max_iterations": 4
-        }
-        return (
-            {"map": self.map, "pos": [0, 1]},
-            1,
-            self.changes >= self.max_changes or self.iterations >= 4,
-            info,
-        )
-
-
-@pytest.fixture
-def old_package(monkeypatch):
-    gym = ModuleType("gym")
-    gym.make, gym.envs = OldLevel, SimpleNamespace(registry={"maze-narrow-v0": 0, "maze-wide-v0": 0})
-    monkeypatch.setitem(sys.modules, "gym", gym)
-    return ("env=gym_pcgrl", "env.package=gym", "env.problem=Maze", "vec.n_envs=2", "env.width=5")
 
 
 def test_the_old_interfaces_one_flag_is_told_apart(old_package):

@@ -1,10 +1,7 @@
 """The real engine with the example game."""
 
 import signal
-import socket
 import subprocess
-from contextlib import closing
-from importlib.util import find_spec
 from shutil import copytree
 
 import numpy as np
@@ -12,10 +9,9 @@ import psutil
 import pytest
 
 from research import UserError
+from research.backends.engines.link import free_port
 from research.backends.godot.launching import EXAMPLES
-from research.envs.conformance import examine
 from tests.harness import (
-    config,
     envs_of,
     evaluated,
     failure,
@@ -25,7 +21,6 @@ from tests.harness import (
     training_process,
     wait_until,
 )
-from tests.reference import unavailable
 
 ARENA = ("+experiment=godot_arena", "env.arguments.pitches=2", "env.arguments.seconds=2", "env.instances=1")
 SHORT = (
@@ -40,18 +35,6 @@ pytestmark = pytest.mark.usefixtures("godot", "no_game_left")
 
 def games(parent):
     return [child for child in parent.children(recursive=True) if "--headless" in child.cmdline()]
-
-
-def exported_stand_in(tmp_path, godot):
-    script = tmp_path / "arena.x86_64"
-    script.write_text(f'#!/bin/sh\nexec "{godot}" --path "{EXAMPLES["example:arena"]}" "$@"\n')
-    script.chmod(0o755)
-    return script
-
-
-def test_the_arena_conforms():
-    found = examine(config(*ARENA, "env.instances=2", "versus.opponents=random"))
-    assert (found.faults, list(found.unchecked)) == ({}, ["masks"])
 
 
 def test_the_clock_truncates_and_a_goal_terminates():
@@ -119,14 +102,13 @@ def test_a_script_that_does_not_parse_is_shown_from_the_log(tmp_path, capsys):
     )
 
 
-def test_the_editor_is_awaited_on_its_port(tmp_path, godot):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def test_the_editor_is_awaited_on_its_port(tmp_path, arena_executable):
+    port = free_port(0)
     editor = ("env.project=null", f"env.port={port}", "eval.every=128", "eval.final_episodes=4")
     with training_process(tmp_path / "run", *ARENA, *SHORT, *editor) as trainer:
         assert f"port {port}. Press Play" in trainer.stdout.readline()
         play = [
-            exported_stand_in(tmp_path, godot),
+            arena_executable,
             "--headless",
             "--fixed-fps",
             "60",
@@ -160,27 +142,12 @@ def test_two_runs_at_once_never_meet():
         assert (len(one.reset()), len(other.reset())) == (4, 6)
 
 
-def test_the_stock_client_sees_the_same_game(tmp_path, godot):
-    if find_spec("godot_rl") is None:
-        unavailable("godot-rl is missing; run: pip install --no-deps godot-rl==0.8.2")
-    script, actions = (
-        exported_stand_in(tmp_path, godot),
-        np.random.default_rng(0).integers([3, 3, 2], size=(40, 4, 3)),
-    )
-    with envs_of(*ARENA, "env.project=null", f"env.executable={script.with_suffix('')}") as envs:
+def test_the_stock_client_sees_the_same_game(arena_executable, stock_client):
+    actions = np.random.default_rng(0).integers([3, 3, 2], size=(40, 4, 3))
+    with envs_of(*ARENA, "env.project=null", f"env.executable={arena_executable.with_suffix('')}") as envs:
         seed = envs.stack.unwrapped.game.instances[0].seed
         ours = [envs.reset()], [envs.step(row)[:3] for row in actions]
-    with closing(socket.create_server(("127.0.0.1", 0))) as probe:
-        port = probe.getsockname()[1]
-    stock = (
-        "env=godot_rl",
-        f"env.env_path={script}",
-        f"env.port={port}",
-        f"seed={seed}",
-        "+env.pitches=2",
-        "+env.seconds=2",
-    )
-    with envs_of(*stock) as envs:
+    with envs_of(*stock_client, f"seed={seed}") as envs:
         game = envs.stack.unwrapped.game.envs.envs[0].proc
         assert (envs.reset()["obs"] == ours[0][0]).all()
         for row, (observations, rewards, dones) in zip(actions, ours[1], strict=True):

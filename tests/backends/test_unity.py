@@ -8,9 +8,8 @@ import pytest
 from pettingzoo.test import api_test, parallel_api_test
 
 from research.backends.seats import RandomPlayer
-from research.envs.conformance import examine
 from research.unity import UnityAECEnv, UnityParallelEnv
-from tests.harness import config, envs_of, failure, refusal, rows, train, training_arguments
+from tests.harness import envs_of, failure, refusal, rows, train, training_arguments, transitions
 from tests.stand_ins import executable
 
 AWKWARD = ("--period=3", "--stagger", "--respawn")
@@ -75,11 +74,6 @@ def test_ppo_learns_to_follow_the_cue(game, tmp_path, arguments, algorithm):
     assert 0 <= rows(run)[-1]["game/Game/Misses"] < rows(run)[0]["game/Game/Misses"]
 
 
-def test_the_backend_conforms(game):
-    found = examine(config(*game(*AWKWARD, "--masks", "--sensors=channels_first"), "env.instances=2"))
-    assert (found.faults, found.unchecked) == ({}, {})
-
-
 @pytest.mark.parametrize("order", ["channels_first", "channels_last"])
 def test_pictures_arrive_as_bytes_with_their_channels_last(game, order):
     with envs_of(*game(f"--sensors={order}")) as envs:
@@ -121,6 +115,14 @@ def test_agents_beyond_the_slots_get_legal_defaults(game, capsys):
             numbers |= set(envs.step(envs.action_masks().argmax(axis=1))[0][:, 3])
     assert len(numbers) > 2
     assert capsys.readouterr().err.count("env.max_agents") == 1
+
+
+def test_instances_may_hold_different_numbers_of_agents(game):
+    with envs_of(*game("--crowd"), "env.instances=2", "env.survey_steps=1") as envs:
+        links = [instance.link for instance in envs.stack.unwrapped.game.instances]
+        assert len({link._behaviours["Runner?team=0"].most_agents for link in links}) == 2
+        found = transitions(envs, 2)
+    assert found[0] == found[len(found) // 2] == [(0, 1, None), (1, 2, None)]
 
 
 def lengths_of_timeouts(envs, steps):

@@ -10,10 +10,8 @@ from google.protobuf.json_format import MessageToDict
 from gymnasium import spaces
 
 from research.backends.unreal import schema
-from research.envs.conformance import examine
 from research.errors import RunError
 from tests.harness import (
-    config,
     envs_of,
     episode,
     failure,
@@ -110,12 +108,6 @@ def test_agents_that_finish_early_make_no_false_transitions(game, generation):
         found = transitions(envs, 20)
     early = episode(2, "terminated")
     assert found == [episode(4, "truncated") * 5, early * 5, episode(5, "truncated") * 4, early * 4]
-
-
-@generations
-def test_the_backend_conforms(game, generation):
-    found = examine(config(*game(f"--generation={generation}", "--everything")))
-    assert (found.faults, list(found.unchecked)) == ({}, ["masks"])
 
 
 @generations

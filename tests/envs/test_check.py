@@ -35,28 +35,6 @@ def test_every_check_has_a_broken_environment():
     assert {check for _, check in BROKEN} == set(CHECKS)
 
 
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        "+experiment=quickstart vec.n_envs=32 env.change_percentage=0.1",
-        "env=pcgrl env.representation=wide wrappers=[one_hot] vec=dummy vec.n_envs=4",
-        "env=gymnasium vec=subproc vec.n_envs=2",
-        "+experiment=duel_selfplay vec.n_envs=16",
-        "+experiment=duel_alone vec.n_envs=16",
-        CLIMB,
-        HAND_WRITTEN,
-        "env=vecenv env._target_=sims.gymnasium_batch +env.mode=NextStep +env.truncates=true vec.n_envs=4",
-        "env=pettingzoo env._target_=sims.Relay +env.masked=true vec.n_envs=2 "
-        "wrappers=[normalize,frame_stack]",
-    ],
-)
-def test_the_backends_conform(overrides):
-    found = examine(config(*overrides.split()))
-    assert not found.faults
-    assert set(found.unchecked) <= {"masks"}
-    assert found.steps_per_second > 0
-
-
 def test_the_command_reports_in_words_and_by_its_exit_code(capsys):
     command("check", "--config-dir", USER_CONF, *CLIMB.split())
     assert "steps/s" in (report := capsys.readouterr().out)

@@ -181,6 +181,13 @@ def test_a_trusted_zip_is_evaluated_met_and_trained_from(tmp_path, foreign_zip, 
     assert match["win"] == match["loss"]
 
 
+def test_a_zip_that_would_ignore_the_masks_is_refused(tmp_path, duel_run, capsys):
+    with envs_of("env=duel") as envs:
+        DQN("MlpPolicy", envs, buffer_size=1).save(path := tmp_path / "dqn.zip")
+    for arguments in ((f"run={path}", "env=duel"), (f"run={duel_run.path}", f"opponents=[{path}]")):
+        assert "ignores action masks" in refusal(capsys, "evaluate", *arguments, "trust_zip=true")
+
+
 def test_a_zip_of_another_algorithm_plays_its_own_game_only(tmp_path, capsys):
     DQN("MlpPolicy", "CartPole-v1", buffer_size=1).save(path := tmp_path / "dqn.zip")
     assert (

@@ -18,6 +18,7 @@ parser = parser_with_faults()
 parser.add_argument("--mlagents-port", type=int)
 parser.add_argument("-logFile")
 parser.add_argument("--agents", type=int, default=4)
+parser.add_argument("--crowd", action="store_true", help="the seed decides how many more there are")
 parser.add_argument("--period", type=int, default=1, help="ticks between an agent's decisions")
 parser.add_argument("--stagger", action="store_true", help="give the agents different offsets")
 parser.add_argument(
@@ -214,7 +215,10 @@ def main():
     random.seed(greeting.seed)
     read_side_channels(first.rl_input.side_channel)
 
-    agents = [Agent(number, "Runner?team=0") for number in range(options.agents)]
+    agents = [
+        Agent(number, "Runner?team=0")
+        for number in range(options.agents + greeting.seed % 97 * options.crowd)
+    ]
     agents += [Agent(10 + n, "Rival?team=1", options.rivals) for n in range(2 * (options.rivals is not None))]
     announced, tick, calls = [], 0, 0
     while True:

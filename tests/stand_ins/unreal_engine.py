@@ -168,7 +168,7 @@ def first_generation_frame(update, is_first_frame):
         if own.HasField("reset"):
             environments[number].settle(own.reset)
             environments[number].finished = True
-        for name, agent_update in own.step.updates.items():
+        for name, agent_update in sorted(own.step.updates.items()):
             environments[number].agents[name].act(agent_update.actions)
     queue_restarts()
     reply = wire.TrainingState(environment_states=[own.state() for own in environments])
@@ -185,7 +185,7 @@ def second_generation_frame(update, is_first_frame):
             own.finished = True
         return wire.State(initial_state=restart_finished())
     for own, step in zip(environments, update.step.environments, strict=True):
-        for name, point in step.updates.items():
+        for name, point in sorted(step.updates.items()):
             own.agents[name].act(point)
     states = [own.state() for own in environments]
     return wire.State(training_state={"environment_states": states}, initial_state=restart_finished())

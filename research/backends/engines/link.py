@@ -4,10 +4,11 @@ import os
 import socket
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
+from types import MappingProxyType
 from typing import ClassVar, TypeVar
 
 from research.backends.engines.process import GameProcess
@@ -46,15 +47,15 @@ class Link(ABC):
     # Set by the constructor, which takes the port, or 0 for a free one, before any game is launched.
     port: int
     # Set by `connect`.
-    kinds: dict[str, Kind]
+    kinds: Mapping[str, Kind] = MappingProxyType({})
     process: GameProcess | None = None
 
     @abstractmethod
     def command(self, log: Path) -> list[str]: ...
 
     @abstractmethod
-    def connect(self, seconds: float) -> None:
-        """Meets the game, and learns what it shows and takes."""
+    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
+        """Meets the game, and learns what it shows and takes. `known` is what an earlier instance did."""
 
     @abstractmethod
     def reset(self, seed: int | None, options: Info) -> Reports: ...

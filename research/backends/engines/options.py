@@ -9,7 +9,7 @@ from pydantic import Field
 
 from research.backends.backend import Backend
 from research.errors import UserError
-from research.options import Count, Positive, Text, Whole, option
+from research.options import Count, Player, Positive, Text, Whole, option
 
 Port = Annotated[Count, Field(le=65535)]
 
@@ -21,7 +21,7 @@ class EngineOptions(Backend):
     port: Port | None = option("The first instance's port; null takes free ones, or the editor's usual one")
     window: bool = option("Show the game, and let its cameras draw")
     train: Text | None = option("Which kind of agent is trained, if the game has several")
-    others: dict[str, Text] = option("A player for each other kind: current, random, default, or a run")
+    others: dict[str, Player] = option("A player for each other kind: current, random, default, or a run")
     connect_timeout: Positive | None = option(
         "Seconds to wait for the game; null takes 60, or 600 for the editor"
     )

@@ -14,7 +14,7 @@ from research.backends.engines.link import BadMessage, GameLost, Link
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.process import GameProcess
 from research.backends.worlds.batch import Worlds
-from research.backends.worlds.game import Actions, Game, Reports
+from research.backends.worlds.game import Actions, Game, Kind, Reports
 from research.contract import Info, slot_seeds
 from research.errors import RunError, warn
 
@@ -57,9 +57,9 @@ class Instance:
                 file=sys.stderr,
             )
 
-    def connect(self) -> None:
+    def connect(self, known: Mapping[str, Kind]) -> None:
         usual = CONNECT_SECONDS if self._options.launches() else EDITOR_SECONDS
-        self.link.connect(self._options.connect_timeout or usual)
+        self.link.connect(self._options.connect_timeout or usual, known)
 
     def release(self) -> tuple[GameProcess | None, bool]:
         """Closes the link. Returns the process, and whether it is ending by itself."""
@@ -74,12 +74,8 @@ class Instance:
         except (GameLost, BadMessage) as failure:
             account = self._account_of(failure)
             stop_all([self], grace_seconds=0)
-            if not (
-                may_relaunch
-                and isinstance(failure, GameLost)
-                and self._options.launches()
-                and self._options.relaunches
-            ):
+            allowed = may_relaunch and self._options.launches() and self._options.relaunches
+            if isinstance(failure, BadMessage) or not allowed:
                 raise RunError(account) from None
             if self.relaunches == self._options.relaunches:
                 raise RunError(
@@ -102,8 +98,10 @@ class Instance:
         # A connection closes a moment before its process is seen to end.
         if isinstance(failure, GameLost) and (code := process.exit_code(0.5)) is not None:
             how = f"was killed by signal {-code}" if code < 0 else f"quit with exit code {code}"
-            cause = "It crashed, or quit by itself." if hasattr(link, "kinds") else link.why_unconnected
-            what = f"{how}{'' if hasattr(link, 'kinds') else ' before it connected'}. {cause}"
+            if link.kinds:
+                what = f"{how}. It crashed, or quit by itself."
+            else:
+                what = f"{how} before it connected. {link.why_unconnected}"
         return f"The {link.engine} game on port {link.port} {what}\n{process.log_tail()}"
 
 
@@ -112,6 +110,13 @@ def stop_all(instances: list[Instance], grace_seconds: float = EXIT_SECONDS) -> 
     for process, ending in released:
         if process is not None:
             process.stop(max(0, deadline - monotonic()) * ending)
+
+
+def _first_port(link_class: type[Link], options: EngineOptions, order: Order) -> int | None:
+    if not options.launches():
+        return options.port or link_class.editor_port
+    # Training's instances may be using the ports that the config names.
+    return None if order.for_evaluation else options.port
 
 
 class Instances(Game):
@@ -123,24 +128,19 @@ class Instances(Game):
         if options.relaunches and options.launches():
             self.idle = self.idle or "a game that crashes drops a transition, unless env.relaunches=0"
         self._options, self._reseeds = options, link_class.reseeds
-        with ExitStack() as self._cleanup:
-            logs = order.logs or Path(self._cleanup.enter_context(TemporaryDirectory()))
-            # Training's instances may be using the ports that the config names.
-            port = (
-                (0 if order.for_evaluation else options.port)
-                if options.launches()
-                else options.port or link_class.editor_port
-            )
+        with ExitStack() as cleanup:
+            logs = order.logs or Path(cleanup.enter_context(TemporaryDirectory()))
+            port = _first_port(link_class, options, order)
             self.instances = [
                 Instance(
                     make_link, options, port + index if port else 0, seed % SEEDS, logs / f"game-{index}.log"
                 )
                 for index, seed in enumerate(slot_seeds(order.seed, self.n_worlds))
             ]
-            self._cleanup.callback(stop_all, self.instances)
+            cleanup.callback(stop_all, self.instances)
             self.kinds = {}
             self._start(self.instances, may_relaunch=False)
-            self._cleanup = self._cleanup.pop_all()
+            self._cleanup = cleanup.pop_all()
 
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[Reports]:
         for world, seed in seeds.items():
@@ -188,7 +188,7 @@ class Instances(Game):
             instance.launch()
         for instance in instances:
             with instance.watched(may_relaunch=may_relaunch):
-                instance.connect()
-                self.kinds = self.kinds or instance.link.kinds
+                instance.connect(self.kinds)
+                self.kinds = self.kinds or dict(instance.link.kinds)
                 if instance.link.kinds != self.kinds:
                     raise BadMessage("its agents or their spaces differ from those of the first instance.")

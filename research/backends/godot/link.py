@@ -3,6 +3,7 @@
 import json
 import socket
 import struct
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from select import select
@@ -22,7 +23,7 @@ from research.backends.engines.link import (
     understood,
 )
 from research.backends.godot.agents import Policy, policies_in
-from research.backends.worlds.game import Actions, Reports
+from research.backends.worlds.game import Actions, Kind, Reports
 from research.contract import Info
 from research.errors import UserError, warn_once
 
@@ -61,7 +62,7 @@ class GodotLink(Link):
     def command(self, log: Path) -> list[str]:
         return self._command
 
-    def connect(self, seconds: float) -> None:
+    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
         with self._socket as listener:
             listener.settimeout(POLL_SECONDS)
             self._socket, _ = self.wait(self._accept, monotonic() + seconds, self.unconnected(seconds))
@@ -104,7 +105,7 @@ class GodotLink(Link):
         with suppress(OSError), self._socket:
             self._socket.settimeout(POLL_SECONDS)
             self._socket.sendall(_framed({"type": "close"}))
-        return bool(self._policies)
+        return bool(self.kinds)
 
     def _reset(self) -> Info:
         self._write({"type": "reset"})

@@ -1,5 +1,6 @@
 """A session with a Unity player. Its calls carry observations, and the answers to them carry actions."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from research.backends.unity.behaviour import Behaviour
 from research.backends.unity.channels import Channels
 from research.backends.unity.exchange import Exchange
 from research.backends.unity.schema import CARRY_ON, CLOSING, wire
-from research.backends.worlds.game import Actions, Reports
+from research.backends.worlds.game import Actions, Kind, Reports
 from research.contract import Info
 from research.errors import UserError, warn_once
 
@@ -58,7 +59,7 @@ class UnityLink(Link):
             *self._options.arguments,
         ]
 
-    def connect(self, seconds: float) -> None:
+    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
         hello = self._next_call(seconds, self.unconnected(seconds)).rl_initialization_output
         self._package_version = hello.package_version
         if hello.communication_version.partition(".")[0] != PROTOCOL_VERSION.partition(".")[0]:
@@ -74,7 +75,7 @@ class UnityLink(Link):
         greeting |= {"capabilities": _CAPABILITIES, "num_areas": 1}
         self._answer(wire.Message(unity_input={"rl_initialization_input": greeting}))
         self._next_call(seconds, self.unconnected(seconds))
-        self._survey()
+        self._survey(known)
 
     def reset(self, seed: int | None, options: Info) -> Reports:
         opening, self._opening = self._opening, None
@@ -104,32 +105,39 @@ class UnityLink(Link):
     def take_statistics(self) -> dict[str, float]:
         return self._channels.take_statistics()
 
-    def _survey(self) -> None:
+    def _survey(self, known: Mapping[str, Kind]) -> None:
         """Unity never says how many agents it has. They show only when they ask for a decision."""
         options, steps = self._options, 0
-        wanted = {name.lower() for name in (options.train, *options.others) if name}
+        wanted = {name.lower() for name in (options.train, *options.others, *known) if name}
         self._answer(self._input("RESET"))
         self._take(output := self._next_output())
         while steps < options.survey_steps or (steps < MAX_SURVEY_STEPS and not self._has_met(wanted)):
             self.send({})
             self._take(self._next_output())
             steps += 1
-        for behaviour in self._behaviours.values():
-            behaviour.n_rows = options.max_agents or max(1, behaviour.most_agents)
+        for name, behaviour in self._behaviours.items():
+            # With another seed, an instance may count other numbers than the first did.
+            behaviour.n_rows = (
+                known[name].n_agents if name in known else options.max_agents or max(1, behaviour.most_agents)
+            )
             behaviour.forget()
             if not options.window and any(
                 sensor.space.dtype == "uint8" for sensor in behaviour.sensors.values()
             ):
                 warn_once(f"{behaviour.name} sees pictures, and a camera draws none without env.window=true.")
-        self.kinds = {name: self._behaviours[name].kind for name in sorted(self._behaviours)}
+        self.kinds = {
+            name: self._behaviours[name].kind
+            for name in sorted(self._behaviours)
+            if name in known or not known
+        }
         if not self.kinds:
             raise BadMessage(f"none of its first {steps:,} has an agent.")
         self._opening = None if steps else self._take(output)
         self._channels.take_statistics()
 
     def _has_met(self, wanted: set[str]) -> bool:
-        known = {spelling.lower() for name in self._behaviours for spelling in (name, name.partition("?")[0])}
-        return bool(known) and wanted <= known
+        met = {spelling.lower() for name in self._behaviours for spelling in (name, name.partition("?")[0])}
+        return bool(met) and wanted <= met
 
     def _take(self, output: Any) -> Reports:
         entries = output.rl_output.agentInfos
@@ -140,7 +148,7 @@ class UnityLink(Link):
                     self._behaviours[name] = Behaviour(
                         parameters, first, str(self._package_version), self._options.group_rewards
                     )
-                    if hasattr(self, "kinds"):
+                    if self.kinds:
                         warn_once(
                             f"{name} came after the survey, and gets default actions. "
                             "Name it in env.train or env.others."

@@ -1,5 +1,6 @@
 """A session with a Schola game, which is the gRPC server."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -22,7 +23,7 @@ from research.backends.engines.supervision import SEEDS
 from research.backends.unreal.agents import Group, groups_of
 from research.backends.unreal.generations import Generation, generation_of
 from research.backends.unreal.schema import DEFINITION, INITIAL, SERVICE, START, UPDATE
-from research.backends.worlds.game import Actions, Reports, kind_named
+from research.backends.worlds.game import Actions, Kind, Reports, kind_named
 from research.contract import Info, slot_seeds
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class UnrealLink(Link):
         words += ["-ScholaDisableScript", "-ScholaPort", str(self.port), f"-ScholaPort={self.port}"]
         return [*self._command, *words, *options.arguments]
 
-    def connect(self, seconds: float) -> None:
+    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
         # An empty start request asks for resets in the same step.
         self._pending = self._methods[START].future(b"", timeout=seconds, wait_for_ready=True)
         self._reply(seconds, self.unconnected(seconds))

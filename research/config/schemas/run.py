@@ -1,13 +1,12 @@
 """The options of a run that belong to no group."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from research.errors import UserError
-from research.options import AnyCase, Count, OneOrMore, Positive, Seed, Text, Whole, option
+from research.options import AnyCase, Count, OneOrMore, Player, Positive, Seed, Text, Whole, option
 
 MAX_EPISODES = 1_000_000
 
@@ -19,12 +18,6 @@ def _known_device(name: str) -> str:
     return name
 
 
-def _spelled(player: str) -> str:
-    """Names count in any letter case, and paths as they are."""
-    return player.lower() if player.isidentifier() and not Path(player).exists() else player
-
-
-Player = Annotated[Text, AfterValidator(_spelled)]
 Players = Annotated[list[Player], Field(max_length=64), OneOrMore]
 Device = Annotated[str, AfterValidator(_known_device), AnyCase]
 Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
