@@ -74,7 +74,9 @@ def _curves(comparison: Comparison, axis: int, title: str) -> Figure:
 
 def _draw_setting(panel: Axes, setting: Setting, metric: str, axis: int) -> int:
     """Returns how many runs it drew that are not counted."""
-    curves = {run: run.curves[metric][:, [axis, _VALUE]].T for run in setting.runs if metric in run.curves}
+    curves = {
+        run: run.curve_to_draw(metric)[:, [axis, _VALUE]].T for run in setting.runs if metric in run.curves
+    }
     curves = {run: curve for run, curve in curves.items() if np.isfinite(curve[0]).all()}
     others = [curve for run, curve in curves.items() if run not in setting.counted][:MOST_UNFINISHED]
     for curve in others:

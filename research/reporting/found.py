@@ -41,6 +41,16 @@ class Run:
     def metric_names(self) -> set[str]:
         return {*self.scores, *self.curves, *filter(None, map(score_name, self.curves))}
 
+    def curve_to_draw(self, metric: str) -> Array:
+        """A final evaluation of more or fewer episodes meets other ones, and would bend the end."""
+        curve, options = self.curves[metric], self.values.get("eval") or {}
+        ends_apart = (
+            metric.startswith("eval/")
+            and self.scores
+            and options.get("episodes") != options.get("final_episodes")
+        )
+        return curve[:-1] if ends_apart and len(curve) > 1 else curve
+
     @property
     def command(self) -> str:
         if (arguments := self.summary.get("arguments")) is None:

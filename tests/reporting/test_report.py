@@ -108,6 +108,15 @@ def test_any_logged_metric_can_be_compared_from_the_lowest(runs):
     assert comparison.improvements[1, 2][0] == pytest.approx(0.65)
 
 
+@pytest.mark.parametrize(("final", "drawn"), [(20, [1, 2, 3]), (100, [1, 2])])
+def test_a_curve_holds_only_evaluations_of_the_same_episodes(tmp_path, final, drawn):
+    folder = made_up(tmp_path / "run", 1, "eval.episodes=20", f"eval.final_episodes={final}")
+    (folder / "metrics.jsonl").write_text(
+        "\n".join(json.dumps({"step": n, "eval/win": n}) for n in (1, 2, 3))
+    )
+    assert find_runs([folder])[0].curve_to_draw("eval/win")[:, 2].tolist() == drawn
+
+
 def test_labels_name_the_choice_and_not_what_follows_from_it(tmp_path):
     variants = [
         ("wrappers=[max_step,normalize]",),
