@@ -1,10 +1,10 @@
 defaults:
   - _self_
-  # These two come before env, which chooses its own defaults for them.
+  # These come before env, which chooses its own defaults for them.
   - vec: dummy
   - wrappers: []
-  - env: pcgrl
   - algo: ppo
+  - env: pcgrl
   - policy: mlp
   - logger: [wandb]
   - override hydra/job_logging: none

@@ -1,6 +1,7 @@
 # @package _global_
 defaults:
   - override /vec: batched
+  - override /algo: maskable_ppo
 
 env:
   name: duel

@@ -3,7 +3,6 @@
 defaults:
   - override /env: duel
   - override /wrappers: [render_monitor]
-  - override /algo: maskable_ppo
 
 device: cpu
 

@@ -107,9 +107,9 @@ def hydra_errors_explained(folders: Folders) -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         source = str(error).partition(":")[0]
-        raise UserError(
-            f"{source}: there is no {group}/{name}. {suggest(name, folders.choices(group))}"
-        ) from None
+        # Hydra knows its plugins' choices too.
+        choices = dict.fromkeys([*folders.choices(group), *(error.options or ())])
+        raise UserError(f"{source}: there is no {group}/{name}. {suggest(name, choices)}") from None
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key or 'config'}: {str(error).splitlines()[0]}") from None
     except HydraException as error:

@@ -19,6 +19,8 @@ from research.runs.files import write_text
 # For a job that was asked to stop: an update to finish, and a checkpoint to write.
 STOP_SECONDS = 300
 _ERROR = "Error: "
+# It begins each attempt's part of the log, since Slurm may run a job several times.
+_ATTEMPT = "--- The job starts.\n"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -56,10 +58,13 @@ class Job:
     def read_plan(self) -> dict[str, Any]:
         return json.loads(self.plan.read_bytes())
 
+    def latest_output(self) -> list[str]:
+        return self.log.read_text("utf-8", "replace").rpartition(_ATTEMPT)[2].strip().splitlines()
+
     def outcome(self) -> tuple[str, str]:
-        """Its status since it was prepared, and the reason if it failed."""
+        """How its latest attempt ended, and the reason if it failed."""
         status = RunDirectory(self.directory).read_summary().get("status")
-        lines = self.log.read_text("utf-8", "replace").splitlines()
+        lines = self.latest_output()
         if errors := [line.removeprefix(_ERROR) for line in lines if line.startswith(_ERROR)]:
             return "failed", errors[-1]
         if not lines:
@@ -75,6 +80,8 @@ class JobProcess:
         self._job, self._label, self._unshown = job, plan["label"], b""
         self._quiet = quiet
         with job.log.open("ab") as log:
+            log.write(_ATTEMPT.encode())
+            log.flush()
             self._output = job.log.open("rb")
             self._output.seek(0, os.SEEK_END)
             self._process = subprocess.Popen(
@@ -108,12 +115,13 @@ class JobProcess:
             code = self._process.wait(STOP_SECONDS)
             self._output.close()
         # A job that is stopped before it has begun to train ends by the signal itself.
-        if code < 0 and code != -signal.SIGTERM:
+        if code in (0, INTERRUPTED, -signal.SIGTERM):
+            return
+        lines = self._job.latest_output() or [f"It ended with exit code {code}."]
+        if code < 0:
             self._record_death(f"It was killed by signal {-code}.")
-        elif code not in (0, INTERRUPTED, -signal.SIGTERM) and f"\n{_ERROR}" not in (
-            output := "\n" + self._job.log.read_text("utf-8", "replace")
-        ):
-            self._record_death(output.strip().rpartition("\n")[2] or f"It ended with exit code {code}.")
+        elif not any(line.startswith(_ERROR) for line in lines):
+            self._record_death(lines[-1])
 
     def _record_death(self, error: str) -> None:
         with self._job.log.open("a", encoding="utf-8") as log:

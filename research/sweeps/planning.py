@@ -13,6 +13,7 @@ from omegaconf import DictConfig, read_write
 from research.config.compose import composed, job_keys, job_values, job_words
 from research.config.folders import Folders
 from research.config.overrides import parse_override
+from research.config.parse import parse_config
 from research.errors import UserError
 from research.learning.request import Request
 from research.runs.continuation import is_finished
@@ -57,7 +58,8 @@ def plan_jobs(choices: list[list[str]], folders: Folders, sweep_directory: Path,
         try:
             with composed(lines, folders) as cfg:
                 directory = sweep_directory / _subdirectory(cfg, number)
-                values = with_cores(job_values(cfg, folders), cores, RunDirectory(directory))
+                parse_config(values := job_values(cfg, folders))
+                values = with_cores(values, cores, RunDirectory(directory))
                 request = Request(values, job_keys(), job_words(folders), directory)
                 overrides = list(cfg.hydra.overrides.task)
             if numbers.setdefault(directory, number) != number:

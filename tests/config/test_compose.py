@@ -45,6 +45,10 @@ def test_a_wrapper_list_keeps_its_order_and_replaces_the_experiments():
 
 
 def test_an_env_brings_its_best_vec():
+    assert [load_config("env=duel", *more).algo.name for more in ((), ("algo=ppo",))] == [
+        "maskable_ppo",
+        "ppo",
+    ]
     assert load_config("env=pcgrl").vec.name == "batched"
     assert load_config("env=gymnasium").vec.name == load_config("+experiment=cartpole").vec.name == "dummy"
     assert load_config("env=counter", config_dir=USER_CONF).vec.name == "dummy"

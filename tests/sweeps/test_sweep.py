@@ -1,17 +1,21 @@
 import os
 import signal
+from contextlib import closing
 
 import psutil
 import pytest
 
 from research.config.folders import Folders
+from research.learning.request import Request
 from research.runs.directory import RunDirectory
+from research.sweeps.job import Job, JobProcess
 from research.sweeps.planning import expand
 from tests.harness import (
     QUIET,
     USER_CONF,
     command,
     command_process,
+    config,
     failure,
     is_gone,
     refusal,
@@ -89,6 +93,15 @@ def test_failed_jobs_stop_no_others_and_a_repeat_runs_only_what_is_left(tmp_path
     assert (tmp_path / "sweep" / "1" / "summary.json").stat().st_mtime_ns == finished
 
 
+def test_only_a_jobs_latest_attempt_counts(tmp_path):
+    job = Job(tmp_path / "job")
+    job.prepare(Request(config("+experiment=counting", *QUIET).values, [], [], job.directory), 1, "0")
+    job.log.write_text("Error: It was killed by signal 9.\n")
+    with closing(JobProcess(job)) as process:
+        wait_until(process.has_ended)
+    assert job.outcome() == ("finished", "")
+
+
 def test_engine_jobs_run_side_by_side_under_submitit(tmp_path):
     game = (
         "env=godot",
@@ -133,6 +146,8 @@ def test_a_sweep_that_is_stopped_saves_leaves_no_process_and_continues(tmp_path,
         ("algo.gamma=interval(0.5,1)", "research.tune"),
         ("seed=0,1 hydra.sweep.subdir=same", "same hydra.sweep.subdir"),
         ("seed=0,1 hydra/launcher=slurm", "no Slurm here"),
+        ("seed=0,1 train=3", "train is a section"),
+        ("seed=0,1 hydra/launcher=jobli", "Did you mean joblib?"),
         ("+search=ppo", "research.tune"),
     ],
 )
