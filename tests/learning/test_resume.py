@@ -82,11 +82,10 @@ def test_an_interrupted_run_ends_with_the_same_weights_and_rows(tmp_path, monkey
     )
     overrides += ("eval.every=100", "eval.episodes=2", "eval.max_steps=20")
     whole = train(tmp_path / "whole", *overrides)
-    with monkeypatch.context() as patched, pytest.raises(SystemExit) as exit:
+    with monkeypatch.context() as patched:
         patched.setenv("INTERRUPT_AT", str(at))
         train(tmp_path / "parts", *overrides)
     parts = RunDirectory(tmp_path / "parts")
-    assert not exit.value.code
     assert parts.read_summary()["status"] == "interrupted"
     assert 0 < parts.read_summary()["steps"] < 320
     assert not same_weights(whole, parts)

@@ -88,8 +88,7 @@ def test_a_resumed_run_keeps_its_pool_and_ends_the_same(tmp_path, duel_run, monk
     overrides = ("--config-dir", USER_CONF, *DUEL, *opponents)
     whole = train(tmp_path / "whole", *overrides)
     monkeypatch.setenv("INTERRUPT_AT", "45")
-    with pytest.raises(SystemExit):
-        train(tmp_path / "parts", *overrides)
+    assert train(tmp_path / "parts", *overrides).read_summary()["status"] == "interrupted"
     monkeypatch.delenv("INTERRUPT_AT")
     parts = train(tmp_path / "parts", *overrides)
     assert same_weights(whole, parts)
