@@ -9,6 +9,7 @@ from research.errors import RunError
 
 # Steps in a row, so that a memory is put to use.
 STEPS = 4
+ROWS = 64
 TOLERANCE = 1e-3
 # Rounding decides between options whose scores are all but equal, which a map's many cells make likely.
 TIED_SHARE = 1e-3

@@ -12,14 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from research.contract import WHOLE, Array, Observations
-from research.exporting.checking import STEPS, require_agreement
+from research.exporting.checking import ROWS, STEPS, require_agreement
 from research.exporting.network import Network
 from research.exporting.pipeline import draw_masks
 from research.masks import branch_sizes
 
 # Engines ship old runtimes.
 IR_VERSION = 8
-ROWS = 64
 
 
 class Graph(nn.Module, ABC):
@@ -35,7 +34,7 @@ class Graph(nn.Module, ABC):
         super().__init__()
         self.network = network
         # The sizes of the choices that the layout takes a mask for.
-        self.mask_sizes = branch_sizes(network.pipeline.action_space) if network.masked else []
+        self.mask_sizes = branch_sizes(network.pipeline.action_space) if network.pipeline.masked else []
 
     @abstractmethod
     def feed(self, observations: Observations, masks: Array | None) -> dict[str, Array]:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from gymnasium import spaces
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.dqn.policies import DQNPolicy
 from stable_baselines3.sac.policies import SACPolicy
@@ -33,7 +32,6 @@ class Network(nn.Module):
         super().__init__()
         self.pipeline = pipeline
         self.policy: Any = pipeline.player.policy
-        self.masked = isinstance(self.policy, MaskableActorCriticPolicy)
         stacks = [wrapper for wrapper in pipeline.wrappers if isinstance(wrapper, FrameStack)]
         self._memory_sizes = [prod(stack.single_observation_space.shape or ()) for stack in stacks]
         if lstm := getattr(self.policy, "lstm_actor", None):
@@ -89,7 +87,7 @@ class Network(nn.Module):
                 torch.min(torch.max(x, low), high) for x in (scores, _noisy(scores, policy.log_std))
             )
             return usual, sampled
-        if isinstance(space, spaces.MultiBinary) and not self.masked:
+        if isinstance(space, spaces.MultiBinary) and not self.pipeline.masked:
             scores = torch.stack([scores * 0, scores], dim=2).flatten(1)
         return scores, scores - (1e-20 - (torch.rand_like(scores) + 1e-20).log()).log()  # Gumbel noise.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
 from research.contract import WHOLE, Array, Observations, parts_of, wrappers_of
 from research.envs.relay import Relay
@@ -22,6 +23,7 @@ class Pipeline:
         """`stack` shows the policy its observations. `portable` are the wrappers that the export holds."""
         adopt_learned(stack, player.learned, frozen=True)
         self.player = player
+        self.masked = isinstance(player.policy, MaskableActorCriticPolicy)
         self.action_space: Any = stack.single_action_space
         # Innermost first.
         self.wrappers: list[Any] = []

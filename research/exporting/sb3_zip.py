@@ -16,15 +16,14 @@ from research.config.schemas.schedule import Schedule
 from research.contract import WHOLE, parts_of
 from research.envs.adapter import Sb3Adapter
 from research.envs.relay import Relay
-from research.exporting.checking import STEPS, require_agreement
-from research.exporting.network import Network, standardised, statistics_of
+from research.exporting.checking import ROWS, STEPS, require_agreement
+from research.exporting.network import standardised, statistics_of
 from research.exporting.pipeline import Pipeline, draw_masks
 from research.learning.algorithms import build_model
 from research.learning.playing import PolicyActor
 from research.learning.zips import policy_in_zip
 from research.masks import branch_sizes
 
-ROWS = 64
 # What this project's subclasses of the algorithms add.
 _OWN = ["rollout_buffer_class", "_choices", "_may_idle"]
 
@@ -95,11 +94,7 @@ def _check(pipeline: Pipeline, file: io.BytesIO) -> int:
     generator, pairs = np.random.default_rng(0), []
     for step in range(STEPS):
         observations = pipeline.draw_observations(generator, ROWS)
-        masks = (
-            draw_masks(generator, branch_sizes(pipeline.action_space), ROWS)
-            if Network(pipeline).masked
-            else None
-        )
+        masks = draw_masks(generator, branch_sizes(pipeline.action_space), ROWS) if pipeline.masked else None
         actions = loaded(observations, masks, np.arange(ROWS), np.full(ROWS, step == 0))
         pairs.append(({WHOLE: actions}, {WHOLE: reference(observations, masks, step == 0)}))
     return require_agreement(pairs, "SB3")

@@ -17,12 +17,9 @@ def exported(target: str, source: Source, config: Config) -> tuple[bytes, str]:
     assert source.run is not None
     # PCGRL's wrappers need its rules. No other game has to be at hand.
     game = source.run.read_spaces()
-    stack = (
-        probe(config)
-        if hasattr(config.env, "rules")
-        else Relay(config, game.observation, game.action, 1).stack
-    )
-    player = load_player(source, config, stack if hasattr(config.env, "rules") else None)
+    probed = probe(config) if hasattr(config.env, "rules") else None
+    stack = probed or Relay(config, game.observation, game.action, 1).stack
+    player = load_player(source, config, probed)
     pipeline = Pipeline(player, stack, (Normalize,) if target == "sb3" else (Normalize, FrameStack))
     file, decisions = (
         export_zip(pipeline) if target == "sb3" else _graph_class(target)(Network(pipeline)).export()

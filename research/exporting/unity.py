@@ -22,7 +22,7 @@ class UnityGraph(EngineGraph):
         choices = self.layout.actions.get("discrete")
         self.mask_sizes = [] if choices is None else branch_sizes(choices)
         # A policy that was trained to ignore masks has no masked action to compare with.
-        self._compares_masks = network.masked or self.layout.is_continuous
+        self._compares_masks = network.pipeline.masked or self.layout.is_continuous
 
     def feed(self, observations: Observations, masks: Array | None) -> dict[str, Array]:
         spaces = self.layout.observations

@@ -10,7 +10,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from research.analysis.episodes import Episodes, play_episodes
-from research.backends.seats import RandomPlayer, Seat, script_of
+from research.backends.seats import CURRENT, RANDOM, RandomPlayer, Seat, script_of
 from research.config.parse import Config
 from research.contract import Actor
 from research.envs.stack import evaluation_stack
@@ -58,11 +58,13 @@ class Arena:
         """Two players by name, `host` being `current`. Each sees the game through its own wrappers."""
 
         def actor_for(stack: VectorEnv) -> Actor:
-            if one == "random":
+            if one == RANDOM:
                 return RandomPlayer(stack.single_action_space, seed)
-            script = script_of(one, stack.single_action_space, stack.metadata.get("scripts", {}))
-            player = None if script else host if one == "current" else self.load(one)
-            return script or Seated(player, own_seat(stack, one), self._deterministic)  # type: ignore[arg-type]
+            if script := script_of(one, stack.single_action_space, stack.metadata.get("scripts", {})):
+                return script
+            return Seated(
+                host if one == CURRENT else self.load(one), own_seat(stack, one), self._deterministic
+            )
 
         order = {"opponents": (other,), "side": side}
         return self._run(replace(self.config, wrappers={}), host, actor_for, count, seed, order, {})

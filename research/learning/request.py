@@ -33,8 +33,7 @@ class Request:
         earlier = run.read_summary().get("arguments", []) if self.values.get("resume") else []
         words = [word for word in (*earlier, *self.words) if not word.lstrip("+").startswith("resume=")]
         with stop_requests() as stop:
-            from research.learning import (
-                training,
-            )  # Torch takes seconds to load, so bad input is refused first.
+            # Torch takes seconds to load, so bad input is refused first.
+            from research.learning import training
 
             training.train(config, run, stop, words)

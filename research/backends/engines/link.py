@@ -22,6 +22,7 @@ LOOPBACK = "127.0.0.1"
 MAX_MESSAGE_BYTES = 256 * 2**20
 MAX_AGENTS = 65_536
 POLL_SECONDS = 0.1
+HUNG_UP = "closed the connection. It crashed, or was stopped."
 
 
 class GameLost(Exception):  # noqa: N818

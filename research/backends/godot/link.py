@@ -14,6 +14,7 @@ import orjson
 
 from research.backends.backend import Order
 from research.backends.engines.link import (
+    HUNG_UP,
     MAX_MESSAGE_BYTES,
     POLL_SECONDS,
     BadMessage,
@@ -157,7 +158,7 @@ class GodotLink(Link):
         try:
             self.wait(send_more, monotonic() + self._options.timeout, self._silence)
         except OSError:
-            raise GameLost("closed the connection. It crashed, or was stopped.") from None
+            raise GameLost(HUNG_UP) from None
 
     def _read(self, expected: str) -> Info:
         payload = self.wait(self._next_payload, monotonic() + self._options.timeout, self._silence)
@@ -178,7 +179,7 @@ class GodotLink(Link):
         except OSError:
             count = 0
         if not count:
-            raise GameLost("closed the connection. It crashed, or was stopped.")
+            raise GameLost(HUNG_UP)
         self._received += self._chunk[:count]
         if len(self._received) < _LENGTH.size:
             return None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from research.backends.engines.link import (
+    HUNG_UP,
     LOOPBACK,
     MAX_AGENTS,
     MAX_MESSAGE_BYTES,
@@ -168,7 +169,7 @@ class UnrealLink(Link):
                     raise BadMessage(f"it is over the limit of {MAX_MESSAGE_BYTES:,} bytes.") from None
                 case grpc.StatusCode.UNIMPLEMENTED:
                     raise BadMessage("it lacks Schola's gym service. Is it Schola 1.0 to 2.1?") from None
-            raise GameLost("closed the connection. It crashed, or was stopped.") from None
+            raise GameLost(HUNG_UP) from None
 
     def _poll(self, seconds: float) -> bytes | None:
         with suppress(grpc.FutureTimeoutError):
