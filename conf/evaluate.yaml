@@ -6,6 +6,7 @@ deterministic: null
 episodes: 100
 opponents: []
 baseline: true
+greedy: null
 out: null
 targets: {}
 grid: true

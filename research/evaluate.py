@@ -5,8 +5,10 @@ from pathlib import Path
 from research.analysis.brief import repeated, target_options
 from research.config.commands import read_play_command
 from research.config.schemas.commands import Evaluate
+from research.contract import Info
 from research.envs.stack import metadata_of
 from research.errors import UserError, reported_briefly
+from research.pcgrl.greedy import can_climb, climbs_quickly
 from research.runs.files import write_json
 from research.runs.stored_config import config_to_play
 
@@ -18,6 +20,7 @@ def main() -> None:
     config = config_to_play(command, changes)
     metadata = metadata_of(config)
     options = repeated(target_options(metadata, command.targets), command.episodes)
+    greedy = _wants_greedy(command, metadata)
     out = Path(command.out).expanduser() if command.out else None
     if out and out.exists():
         raise UserError(f"out={out} exists. Name a new file.")
@@ -31,12 +34,21 @@ def main() -> None:
     if command.opponents:
         result |= scorecards.show_tournament(command, trained)
     else:
-        result |= scorecards.show_scores(command, trained, options) | scorecards.show_control(
-            command, trained, metadata
-        )
+        result |= scorecards.show_scores(command, trained, options, greedy)
+        result |= scorecards.show_control(command, trained, metadata)
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
         write_json(out, result)
+
+
+def _wants_greedy(command: Evaluate, metadata: Info) -> bool:
+    rules = metadata.get("pcgrl")
+    possible = rules is not None and can_climb(rules) and "static_targets" not in metadata
+    if command.greedy and not possible:
+        raise UserError("greedy=true needs env=pcgrl under narrow or wide, without conditional_reward.")
+    if command.greedy is None:
+        return command.baseline and possible and climbs_quickly(metadata["pcgrl"])
+    return command.greedy
 
 
 if __name__ == "__main__":

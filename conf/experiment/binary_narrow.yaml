@@ -3,14 +3,25 @@
 defaults:
   - zelda_narrow
   - _self_
+  - override /wrappers: [budget_mix, level_features, normalize, render_monitor]
 
 env:
   problem: binary
-  change_percentage: 0.4
 
-algo:
-  gamma: 0.7
+vec:
+  n_envs: 1024
 
 wrappers:
   level_features:
+    window: 3
     paths: true
+
+algo:
+  learning_rate: {start: 5.0e-3, end: 0.0}
+  gamma: 0.995
+  gae_lambda: 0.5
+  ent_coef: 0.1
+  batch_size: 2048
+
+policy:
+  net_arch: [64, 64]

@@ -8,35 +8,38 @@ device: cpu
 
 env:
   problem: zelda
-  change_percentage: 1.0
+  change_percentage: 0.2
 
 vec:
-  n_envs: 1024
+  n_envs: 2048
 
 wrappers:
+  level_features:
+    budget: true
   normalize:
     observations: false
     rewards: false
     reward_scale: 0.1
 
 algo:
-  learning_rate: {start: 2.0e-3, end: 0.0}
-  gamma: 0.95
+  learning_rate: {start: 5.0e-3, end: 0.0}
+  gamma: 0.995
   gae_lambda: 0.8
-  ent_coef: 0.01
+  ent_coef: 0.003
   n_steps: 16
-  batch_size: 2048
+  batch_size: 4096
   n_epochs: 1
 
 policy:
-  net_arch: [96, 96]
+  net_arch: [64, 32]
   activation: relu
 
 train:
   steps: null
   minutes: 5
+  log_every: 100_000
 
 eval:
-  every: 4_000_000
+  every: 20_000_000
   episodes: 100
   final_episodes: 500

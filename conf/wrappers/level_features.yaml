@@ -2,3 +2,4 @@
 name: level_features
 window: 5
 paths: false
+budget: false

@@ -19,6 +19,7 @@ from research.errors import UserError
 from research.learning import replay, rollouts
 from research.learning.cellular_policy import CellularPolicy
 from research.learning.networks import CnnFeatures, FullyConvPolicy, PartFeatures
+from research.learning.per_cell_policy import PerCellPolicy
 
 MIN_EPISODE_WINDOW = 100
 _CLASSES: dict[type, type[BaseAlgorithm]] = {
@@ -29,6 +30,7 @@ _CLASSES: dict[type, type[BaseAlgorithm]] = {
     algo.Dqn: replay.Dqn,
     algo.Sac: replay.Sac,
 }
+_POLICIES = {policy.FullyConv: FullyConvPolicy, policy.Nca: CellularPolicy, policy.PerCell: PerCellPolicy}
 _ACTIVATIONS = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}
 
 
@@ -94,7 +96,7 @@ def _policy(options: policy.Policy) -> tuple[Any, dict[str, Any]]:
             "features_extractor_kwargs": {"options": options},
         }
         return None, {"net_arch": [], **features}
-    return CellularPolicy if isinstance(options, policy.Nca) else FullyConvPolicy, {"options": options}
+    return _POLICIES[type(options)], {"options": options}
 
 
 def _require_device(name: str) -> None:

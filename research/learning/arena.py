@@ -14,10 +14,11 @@ from research.backends.seats import CURRENT, RANDOM, RandomPlayer, Seat, script_
 from research.config.parse import Config
 from research.contract import Actor
 from research.envs.stack import evaluation_stack
-from research.errors import UserError
-from research.learning.players import Player, Seated, fill_seats, load_opponent, zip_misfit
+from research.learning.players import Player, Seated, fill_seats, load_opponent
 from research.learning.playing import EVALUATION_SEEDS, own_randomness
+from research.pcgrl.greedy import HillClimber
 from research.runs.spaces import GameSpaces
+from research.wrappers import max_step
 
 
 class Arena:
@@ -35,13 +36,7 @@ class Arena:
         """`config` is another than the arena's own."""
 
         def actor_for(stack: VectorEnv) -> Actor:
-            misfit = (
-                player.spaces.difference(GameSpaces.of(stack))
-                if player.spaces
-                else zip_misfit(player.policy, stack)
-            )
-            if misfit:
-                raise UserError(f"{player.label} was trained on a game {misfit}")
+            player.require_fit(GameSpaces.of(stack), stack)
             return player.actor(stack.num_envs, self._deterministic)
 
         return self._run(config or self.config, player, actor_for, count, seed, {}, options)
@@ -53,6 +48,17 @@ class Arena:
             return RandomPlayer(stack.single_action_space, seed)
 
         return self._run(self.config, player, actor_for, count, seed, {}, options)
+
+    def play_greedily(self, player: Player, count: int, seed: int, **options: Any) -> Episodes:
+        """The same for PCGRL's hill-climber. It needs the map as it is, so only the time limit stays."""
+
+        def actor_for(stack: VectorEnv) -> Actor:
+            return HillClimber(stack.metadata["pcgrl"], stack.num_envs, seed)
+
+        limits = {
+            label: own for label, own in self.config.wrappers.items() if isinstance(own, max_step.Options)
+        }
+        return self._run(replace(self.config, wrappers=limits), player, actor_for, count, seed, {}, options)
 
     def meet(self, host: Player, one: str, other: str, side: int, count: int, seed: int) -> Episodes:
         """Two players by name, `host` being `current`. Each sees the game through its own wrappers."""

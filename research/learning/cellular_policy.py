@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.distributions import Categorical
 
 from research.config.schemas.policy import Nca
+from research.learning.network_size import KERNEL
 from research.learning.networks import convolutions
-from research.learning.preflight import KERNEL
 
 
 class _CellChoices(MultiCategoricalDistribution):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from research.config.schemas.policy import Cnn, FullyConv
 from research.contract import parts_of
-from research.learning.preflight import KERNEL, shrunk
+from research.learning.network_size import KERNEL, shrunk
 
 SMALLEST_IMAGE = 36
 

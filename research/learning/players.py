@@ -40,19 +40,22 @@ class Player:
             self.policy, n_slots, deterministic, None if self.config.train.ignore_masks else refusal
         )
 
-    def misfit(self, game: GameSpaces) -> str | None:
-        """Why it cannot play in a game, as the end of a sentence."""
+    def misfit(self, game: GameSpaces, shown: VectorEnv | None = None) -> str | None:
+        """Why it cannot play in a game, as the end of a sentence. `shown` is that game in its wrappers."""
         if self.spaces is not None:
             return self.spaces.difference(game)
-        return zip_misfit(self.policy, Relay(self.config, game.observation, game.action, 1).stack)
+        return _zip_misfit(self.policy, shown or Relay(self.config, game.observation, game.action, 1).stack)
+
+    def require_fit(self, game: GameSpaces, shown: VectorEnv | None = None) -> None:
+        if misfit := self.misfit(game, shown):
+            raise UserError(f"{self.label} was trained on a game {misfit}")
 
 
 class Seated:
     """A player as the actor of a seat."""
 
     def __init__(self, player: Player, seat: Seat, deterministic: bool) -> None:
-        if misfit := player.misfit(GameSpaces(seat.observation_space, seat.action_space, seat.layout)):
-            raise UserError(f"{player.label} was trained on a game {misfit}")
+        player.require_fit(GameSpaces(seat.observation_space, seat.action_space, seat.layout))
         self.relay = Relay(player.config, seat.observation_space, seat.action_space, seat.n_slots)
         self.actor = player.actor(seat.n_slots, deterministic)
         adopt_learned(self.relay.stack, player.learned, frozen=True)
@@ -95,7 +98,7 @@ def fill_seats(stack: VectorEnv, learner: Player, load: Callable[[str], Player],
             seat.actor = Seated(player, seat, deterministic)
 
 
-def zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:
+def _zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:
     own, given = policy.observation_space, shown.single_observation_space
     wanted: Any = {key: (type(part), part.shape) for key, part in parts_of(own).items()}
     fits = wanted.keys() == parts_of(given).keys() and all(

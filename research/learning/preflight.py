@@ -1,28 +1,25 @@
 """Refuses a config whose parts do not fit together or into memory. It needs no torch, so it is quick."""
 
 from contextlib import closing
-from itertools import pairwise
 
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from research.backends.seats import POOL, RANDOM, is_saved_policy, script_of, seat_random_players
 from research.config.parse import Config
-from research.config.schemas import algo, logger, policy
+from research.config.schemas import algo, logger
 from research.config.target import Target
-from research.contract import parts_of
 from research.envs.stack import evaluation_stack, small_stack, space_bytes
 from research.errors import UserError, suggest
+from research.learning.network_size import network_size
 from research.machine import require_memory
 from research.runs.sources import find_policy
 
-KERNEL = 3
 BYTES_PER_TRANSITION = 64
 # A value in a forward pass takes 4 bytes, and so do its activation and its gradient.
 BYTES_PER_ACTIVATION = 12
 # A weight takes 4 bytes, and so do its gradient and Adam's two moments.
 BYTES_PER_WEIGHT = 16
-_OBSERVATIONS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
 def check_config(config: Config) -> None:
@@ -59,7 +56,7 @@ def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
         )
     if config.versus.opponents and config.eval_opponent:
         script_of(config.eval_opponent, stack.single_action_space, stack.metadata.get("scripts", {}))
-    activations, weights = _network_size(config, stack)
+    activations, weights = network_size(config, stack)
     require_memory(weights * BYTES_PER_WEIGHT, config.choice("policy"), "Use smaller layers or observations.")
     _check_memory(config, stack.single_observation_space, activations, n_slots)
 
@@ -80,13 +77,6 @@ def mask_refusal(config: Config) -> str | None:
         f"{config.choice('env')} marks its legal actions, and {config.choice('algo')} would ignore that. "
         "Use algo=maskable_ppo, or set train.ignore_masks=true."
     )
-
-
-def shrunk(side: int, strides: list[int]) -> int:
-    """The side of an image after unpadded convolutions."""
-    for stride in strides:
-        side = (side - KERNEL) // stride + 1
-    return side
 
 
 def _check_metric(config: Config, stack: VectorEnv) -> None:
@@ -114,66 +104,6 @@ def _check_actions(config: Config, actions: spaces.Space) -> None:
         )
     if isinstance(actions, spaces.Box) and not actions.is_bounded():
         raise UserError(f"{config.choice('env')} has unbounded actions. Give its action space finite bounds.")
-
-
-def _network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
-    """Roughly how many values a forward pass holds for each sample, and how many weights there are."""
-    space, network = stack.single_observation_space, config.policy
-    if not all(isinstance(part, _OBSERVATIONS) for part in parts_of(space).values()):
-        raise UserError(f"{config.choice('env')} gives observations in {space}. Wrap it to give arrays.")
-    inputs, outputs = spaces.flatdim(space), spaces.flatdim(stack.single_action_space)
-    if isinstance(network, policy.Mlp):
-        widths = [inputs, *network.net_arch, outputs]
-        return inputs + 2 * sum(widths[1:]), 2 * sum(a * b for a, b in pairwise(widths))
-
-    height, width = _image_size(config, space)
-    if isinstance(network, policy.Cnn):
-        _require_large_enough(height, width, network.strides, "policy.strides")
-        layers = [inputs] + [
-            filters * shrunk(height, network.strides[:depth]) * shrunk(width, network.strides[:depth])
-            for depth, filters in enumerate(network.filters, start=1)
-        ]
-        return sum(layers) + outputs, (layers[-1] + outputs) * network.features
-
-    if not isinstance(config.algo, algo.OnPolicy) or isinstance(
-        config.algo, algo.RecurrentPpo | algo.MaskablePpo
-    ):
-        raise UserError(
-            f"{config.choice('policy')} does not work with {config.choice('algo')}. Use algo=ppo or a2c."
-        )
-    actions, widths = stack.single_action_space, list(network.filters)
-    if isinstance(network, policy.Nca):
-        if not isinstance(actions, spaces.MultiDiscrete) or len(actions.nvec) != height * width:
-            raise UserError(
-                "policy=nca rewrites every cell. Use env.representation=cellular, or another policy."
-            )
-        widths.append(network.features)
-    elif isinstance(actions, spaces.Discrete) and outputs % (height * width) == 0:
-        _require_large_enough(height, width, network.value_strides, "policy.value_strides")
-    else:
-        raise UserError(
-            "policy=fully_conv needs actions for each cell. Use env.representation=wide, or policy=cnn."
-        )
-    return inputs + outputs + height * width * sum(widths), KERNEL**2 * sum(size * size for size in widths)
-
-
-def _image_size(config: Config, space: spaces.Space) -> tuple[int, int]:
-    if not isinstance(space, spaces.Box) or len(space.shape) != 3:
-        given = f"have the shape {space.shape}" if space.shape else f"are a {type(space).__name__}"
-        raise UserError(
-            f"{config.choice('policy')} needs images, but the observations {given}. "
-            "Use policy=mlp or, for PCGRL, the one_hot wrapper."
-        )
-    # SB3 takes the shortest axis of a 0-255 image for its channels.
-    channels_first = space.dtype == "uint8" and space.high.min() == 255 and space.shape[0] == min(space.shape)
-    return (space.shape[1], space.shape[2]) if channels_first else (space.shape[0], space.shape[1])
-
-
-def _require_large_enough(height: int, width: int, strides: list[int], key: str) -> None:
-    if shrunk(min(height, width), strides) < 1:
-        raise UserError(
-            f"{key}={strides} shrinks a {width}x{height} image to nothing. Use fewer or smaller strides."
-        )
 
 
 def _check_memory(config: Config, space: spaces.Space, activations: int, n_envs: int) -> None:

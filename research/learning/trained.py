@@ -34,3 +34,6 @@ class Trained:
 
     def play_randomly(self, count: int, **options: Any) -> Episodes:
         return self.arena.play_randomly(self.player, count, self._seed, **options)
+
+    def play_greedily(self, count: int, **options: Any) -> Episodes:
+        return self.arena.play_greedily(self.player, count, self._seed, **options)

@@ -19,7 +19,7 @@ from research.contract import (
 )
 from research.errors import UserError
 from research.pcgrl.drawing import draw_level
-from research.pcgrl.rules import FREE, Rules
+from research.pcgrl.rules import ENDLESS, FREE, Rules
 from research.pcgrl.scoring import Scorer
 from research.pcgrl.starts import draw_cursors, draw_maps
 
@@ -35,6 +35,7 @@ class Engine(Batch):
         "stats",
         "start_stats",
         "playable",
+        "budgets",
         "changes",
         "iterations",
         "seeds",
@@ -64,12 +65,14 @@ class Engine(Batch):
         self.stats = np.zeros((n_envs, len(rules.goals)), np.int32)
         self.start_stats = np.zeros_like(self.stats)
         self.playable = np.zeros(n_envs, bool)
+        self.budgets = np.full(n_envs, rules.max_changes)
         self.changes = np.zeros(n_envs, np.int64)
         self.iterations = np.zeros(n_envs, np.int64)
         self.seeds = np.random.SeedSequence().generate_state(n_envs, np.uint64)
         self.episodes = np.zeros(n_envs, np.int64)
         self.streams = np.zeros(n_envs, np.uint64)
 
+        self._n_cells = rules.width * rules.height
         self._scorer = Scorer(rules, threads)
         self._thresholds = np.cumsum(rules.probabilities)[:-1]
         self._named_start_stats = self._by_name(self.start_stats)
@@ -78,15 +81,16 @@ class Engine(Batch):
         self._action_counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
-        """Takes the options `map`, `pins`, `cursor` and `ends_on_success`, each with a row for each slot.
+        """Takes the options `map`, `pins`, `cursor`, `max_changes` and `ends_on_success`.
 
-        With a mask `_map`, only its slots take their row of `map`.
+        Each has a row for each slot. With a mask `_map`, only its slots take their row of `map`.
         """
         rules, options = self.rules, options or {}
         slots = reset_slots(options, self.num_envs)
         levels = rules.as_levels(options["map"], self.num_envs) if "map" in options else None
         pins = rules.as_levels(options["pins"], self.num_envs, "pins") if "pins" in options else None
         cursors = self._as_cursors(options["cursor"]) if "cursor" in options else None
+        budgets = self._as_budgets(options["max_changes"]) if "max_changes" in options else None
         if seed is not None:
             seeds = seed if isinstance(seed, Sequence) else slot_seeds(seed, self.num_envs)
             self.seeds[slots] = np.array(seeds, np.uint64)[slots]
@@ -110,6 +114,7 @@ class Engine(Batch):
 
         self._scorer.measure(self.levels, slots, self.stats, self.playable)
         self.start_stats[slots] = self.stats[slots]
+        self.budgets[slots] = self.max_changes if budgets is None else budgets[slots]
         self.changes[slots] = self.iterations[slots] = 0
         self.episodes[slots] += 1
         return self._observe()
@@ -131,9 +136,8 @@ class Engine(Batch):
         observations, info = self._observe()
         success = self.rules.problem.success(info["metrics"], self._named_start_stats)
         info["metrics"] = {"success": success, **info["metrics"]}
-        over, timed_out = self.rules.representation.endings(
-            changed, self.iterations, self.changes >= self.max_changes, self.iterations >= self.max_iterations
-        )
+        spent, late = self.changes >= self.budgets, self.iterations >= self.budgets * self._n_cells
+        over, timed_out = self.rules.representation.endings(changed, self.iterations, spent, late)
         terminated = over | (success & self.ends_on_success)
         if self.rules.timeouts_terminate:
             terminated |= timed_out
@@ -156,7 +160,11 @@ class Engine(Batch):
         return overwritten.sum(axis=(1, 2))
 
     def _observe(self) -> tuple[Observations, Info]:
-        observations = {"map": self.levels.copy(), "stats": self.stats.copy()}
+        observations = {
+            "map": self.levels.copy(),
+            "stats": self.stats.copy(),
+            "changes_left": np.minimum(np.maximum(self.budgets - self.changes, 0), self._n_cells)[:, None],
+        }
         if self.rules.representation.has_cursor:
             observations["cursor"] = self.cursors.copy()
         metrics = {
@@ -177,6 +185,12 @@ class Engine(Batch):
                 return actions
         raise UserError(f"Each of the {self.num_envs} slots needs an action in {self.single_action_space}.")
 
+    def _as_budgets(self, counts: Any) -> Array:
+        budgets = np.asarray(counts)
+        if budgets.shape != self.budgets.shape or budgets.dtype.kind not in "iu" or budgets.min() < 1:
+            raise UserError("max_changes: expected a whole number from 1 up for each slot.")
+        return np.minimum(budgets, ENDLESS)
+
     def _as_cursors(self, positions: Any) -> Array:
         cursors, size = np.asarray(positions), (self.rules.width, self.rules.height)
         if cursors.shape != self.cursors.shape or not ((cursors >= 0) & (cursors < size)).all():
@@ -188,6 +202,7 @@ def _observation_space(rules: Rules) -> spaces.Dict:
     parts: dict[str, spaces.Space] = {
         "map": spaces.Box(0, len(rules.tiles) - 1, (rules.height, rules.width), np.uint8),
         "stats": spaces.Box(-STAT_LIMIT, STAT_LIMIT, (len(rules.goals),), np.int32),
+        "changes_left": spaces.Box(0, rules.width * rules.height, (1,), np.int64),
     }
     if rules.representation.has_cursor:
         parts["cursor"] = spaces.Box(0, np.array([rules.width - 1, rules.height - 1]), dtype=np.int32)

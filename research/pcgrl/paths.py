@@ -28,4 +28,4 @@ def shortest_path(level: Array, passable: int, start: int, goal: int) -> Path:
 
 def longest_path(level: Array, passable: int) -> Path:
     work = np.zeros(2 * level.size, np.int32)
-    return shortest_path(level, passable, *survey(level, passable, work[:0], work)[2:])
+    return shortest_path(level, passable, *survey(level, passable, work)[2:])

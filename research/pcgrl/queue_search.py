@@ -50,7 +50,7 @@ def count_regions(level: Array, passable: int, work: Array) -> int:
 
 
 @kernel
-def _first_farthest(distances: Array, queue: Array, size: int) -> int:
+def first_farthest(distances: Array, queue: Array, size: int) -> int:
     farthest = queue[size - 1]
     for cell in queue[:size]:
         if distances[cell] == distances[farthest]:
@@ -59,11 +59,8 @@ def _first_farthest(distances: Array, queue: Array, size: int) -> int:
 
 
 @kernel
-def survey(level: Array, passable: int, labels: Array, work: Array) -> tuple[int, int, int, int]:
-    """The number of regions, the longest path's length, and its end cells (-1 if there is no region).
-
-    Unless `labels` is empty, it gets each passable cell's region, numbered from 1.
-    """
+def survey(level: Array, passable: int, work: Array) -> tuple[int, int, int, int]:
+    """The number of regions, the longest path's length, and its end cells (-1 if there is no region)."""
     distances, queue = prepare(level, passable, work)
     regions, longest, start, end = 0, 0, -1, -1
     for first in range(level.size):
@@ -71,16 +68,14 @@ def survey(level: Array, passable: int, labels: Array, work: Array) -> tuple[int
             continue
         size = flood(first, level.shape[1], distances, queue)
         regions += 1
-        for cell in queue[: size if len(labels) else 0]:
-            labels[cell] = regions
-        one_end = _first_farthest(distances, queue, size)
+        one_end = first_farthest(distances, queue, size)
         # No two cells of a region are further apart than twice the depth of any search in it.
         if 2 * distances[one_end] <= longest and start >= 0:
             continue
         for cell in queue[:size]:
             distances[cell] = UNREACHED
         flood(one_end, level.shape[1], distances, queue)
-        other_end = _first_farthest(distances, queue, size)
+        other_end = first_farthest(distances, queue, size)
         if distances[other_end] > longest or start < 0:
             longest, start, end = distances[other_end], one_end, other_end
     return regions, longest, start, end
@@ -88,7 +83,7 @@ def survey(level: Array, passable: int, labels: Array, work: Array) -> tuple[int
 
 @kernel
 def regions_and_longest_path(level: Array, passable: int, work: Array) -> tuple[int, int]:
-    return survey(level, passable, work[:0], work)[:2]
+    return survey(level, passable, work)[:2]
 
 
 @kernel

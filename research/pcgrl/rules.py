@@ -127,10 +127,14 @@ def make_rules(
         goals=_weighted(game.goals(), weights or {}),
         targets=_weighted(game.targets(width, height), weights or {}),
         probabilities=_start_probabilities(game, probabilities or {}),
-        max_changes=ENDLESS if share == NO_BUDGET else max(1, int(min(share, 1.0) * width * height)),
+        max_changes=changes_allowed(share, width, height),
         random_start=random_start,
         timeouts_terminate=timeouts_terminate,
     )
+
+
+def changes_allowed(share: float, width: int, height: int) -> int:
+    return ENDLESS if share == NO_BUDGET else max(1, int(min(share, 1.0) * width * height))
 
 
 def _weighted(goals: dict[str, Goal], weights: Mapping[str, float]) -> dict[str, Goal]:

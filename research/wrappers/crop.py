@@ -9,10 +9,11 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field
 
 from research.contract import Array, Observations
+from research.errors import UserError
 from research.kernels import copy_bytes, fill_bytes, kernel
 from research.options import Count, option
 from research.pcgrl.rules import MAX_SIDE
-from research.wrappers.encoder import Encoder, level_parts_with_cursor
+from research.wrappers.encoder import Encoder, whole_map_parts
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,13 @@ def _crop(levels: Array, cursors: Array, border: int, slots: Array, out: Array) 
 
 class Crop(Encoder):
     def __init__(self, env: VectorEnv, options: Options) -> None:
-        rules, parts = level_parts_with_cursor(env, "crop")
+        rules, parts = whole_map_parts(env, "crop")
+        if "cursor" not in parts:
+            name = type(rules.representation).__name__.lower()
+            raise UserError(
+                f"wrappers.crop needs a cursor, but env.representation={name} has none. "
+                "Remove crop, or use narrow or turtle."
+            )
         size = options.size or rules.problem.crop_size
         window = spaces.Box(0, len(rules.tiles) - 1, (size, size), np.uint8)
         super().__init__(env, window)

@@ -63,14 +63,8 @@ def level_parts(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.S
     return rules, dict(space.spaces)
 
 
-def level_parts_with_cursor(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.Space]]:
+def whole_map_parts(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.Space]]:
     rules, parts = level_parts(env, wrapper)
-    if "cursor" not in parts:
-        name = type(rules.representation).__name__.lower()
-        raise UserError(
-            f"wrappers.{wrapper} needs a cursor, but env.representation={name} has none. "
-            f"Remove {wrapper}, or use narrow or turtle."
-        )
     if "map" not in parts:
         raise UserError(f"wrappers.{wrapper} needs the whole map, but crop comes before it. Remove crop.")
     return rules, parts

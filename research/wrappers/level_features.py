@@ -1,4 +1,4 @@
-"""Describes the present level in a short vector, from which a small network learns quickly.
+"""Describes the present level, as seen from the cursor or from every cell, for a small network.
 
 It never scores candidate actions. docs/wrappers.md lists the entries.
 """
@@ -15,17 +15,21 @@ from research.contract import Array, Observations
 from research.kernels import kernel
 from research.options import Count, option
 from research.wrappers import path_features
-from research.wrappers.encoder import Encoder, level_parts_with_cursor
+from research.wrappers.encoder import Encoder, whole_map_parts
 
 PER_STAT = 4
 PER_LANDMARK = 5
+BUDGET_ENTRIES = 2
 LIMIT = 8.0
+# The budget of changes is told apart up to this share of the cells, which is the published one.
+BUDGET_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Options:
-    window: Annotated[Count, Field(le=63)] = option("Side of the passability window around the cursor")
-    paths: bool = option("Add how the cursor's neighbours lie to the regions, the walls and the longest path")
+    window: Annotated[Count, Field(le=63)] = option("Side of the passability window around the cell")
+    paths: bool = option("Add how the cell lies to the regions, the walls and the longest path")
+    budget: bool = option("Add how many changes are left")
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return LevelFeatures(env, self)
@@ -37,85 +41,110 @@ def _centred(position: int, side: int) -> float:
 
 
 @kernel
-def _describe_window(level: Array, x: int, y: int, side: int, passable: int, border: int, out: Array) -> None:
+def _describe_stats(stats: Array, ranges: Array, scale: int, out: Array) -> int:
+    for stat in range(len(stats)):
+        value, low, high, at = stats[stat], ranges[stat, 0], ranges[stat, 1], PER_STAT * stat
+        out[at], out[at + 1], out[at + 2] = value < low, (low <= value) & (value <= high), value > high
+        out[at + 3] = min(max(value / scale, -LIMIT), LIMIT)
+    return PER_STAT * len(stats)
+
+
+@kernel
+def _describe_budget(left: int, n_cells: int, out: Array, at: int) -> int:
+    horizon = max(int(BUDGET_SHARE * n_cells), 1)
+    out[at], out[at + 1] = min(left, horizon) / horizon, 1 / min(max(left, 1), horizon)
+    return at + BUDGET_ENTRIES
+
+
+@kernel
+def _describe_window(
+    level: Array, x: int, y: int, side: int, passable: int, border: int, out: Array, at: int
+) -> None:
     height, width = level.shape
     for row in range(side):
         for column in range(side):
             at_x, at_y = x - side // 2 + column, y - side // 2 + row
             tile = level[at_y, at_x] if 0 <= at_x < width and 0 <= at_y < height else border
-            out[row * side + column] = (passable >> tile) & 1
+            out[at + row * side + column] = (passable >> tile) & 1
 
 
 @kernel
-def _describe_stats(stats: Array, ranges: Array, scale: int, out: Array) -> None:
-    for stat, value in enumerate(stats):
-        low, high = ranges[stat, 0], ranges[stat, 1]
-        out[PER_STAT * stat] = value < low
-        out[PER_STAT * stat + 1] = low <= value <= high
-        out[PER_STAT * stat + 2] = value > high
-        out[PER_STAT * stat + 3] = min(max(value / scale, -LIMIT), LIMIT)
+def _find(level: Array, tile: int) -> int:
+    """The first cell that holds `tile`, or -1."""
+    cells, first = level.flat, np.int32(level.size)
+    for cell in range(level.size):  # Without a way out, the loop is vectorised.
+        first = min(first, np.int32(cell if cells[cell] == tile else level.size))
+    return first if first < level.size else -1
 
 
 @kernel
-def _describe_landmark(level: Array, x: int, y: int, tile: int, out: Array) -> None:
+def _describe_landmark(level: Array, x: int, y: int, cell: int, out: Array, at: int) -> None:
     height, width = level.shape
-    cells = level.flat
-    for cell in range(level.size):
-        if cells[cell] == tile:
-            at_y, at_x = divmod(cell, width)
-            out[0], out[1] = _centred(at_x, width), _centred(at_y, height)
-            out[2], out[3] = (at_x - x) / width, (at_y - y) / height
-            out[4] = 2 * (abs(at_x - x) + abs(at_y - y)) / (width + height)
-            return
+    at_y, at_x = divmod(cell, width)
+    out[at], out[at + 1] = _centred(at_x, width), _centred(at_y, height)
+    out[at + 2], out[at + 3] = (at_x - x) / width, (at_y - y) / height
+    out[at + 4] = 2 * (abs(at_x - x) + abs(at_y - y)) / (width + height)
 
 
 @kernel
 def _describe(
-    levels: Array,
-    cursors: Array,
-    stats: Array,
-    layout: tuple[int, int, int, int],
+    observed: tuple[Array, Array, Array],
+    places: Array,
+    layout: tuple[int, int, int, int, bool],
     ranges: Array,
     landmarks: Array,
     slots: Array,
     out: Array,
 ) -> None:
-    side, n_tiles, passable, border = layout
+    levels, stats, changes_left = observed
+    side, n_tiles, passable, border, budget = layout
     _, height, width = levels.shape
+    found = np.empty_like(landmarks)
     for slot in slots:
-        level, x, y, row = levels[slot], cursors[slot, 0], cursors[slot, 1], out[slot]
-        row[:] = 0
-        _describe_window(level, x, y, side, passable, border, row)
-        at = side * side
-        row[at + level[y, x]] = 1
-        at += n_tiles
-        row[at], row[at + 1] = _centred(x, width), _centred(y, height)
-        at += 2
-        _describe_stats(stats[slot], ranges, width + height, row[at:])
-        at += PER_STAT * len(ranges)
-        for tile in landmarks:
-            _describe_landmark(level, x, y, tile, row[at:])
-            at += PER_LANDMARK
+        level, first = levels[slot], out[slot, 0]
+        out[slot] = 0
+        shared = _describe_stats(stats[slot], ranges, width + height, first)
+        if budget:
+            shared = _describe_budget(changes_left[slot, 0], level.size, first, shared)
+        for landmark in range(len(landmarks)):
+            found[landmark] = _find(level, landmarks[landmark])
+        for place in range(places.shape[1]):
+            x, y, row = places[slot, place, 0], places[slot, place, 1], out[slot, place]
+            for entry in range(shared if place else 0):
+                row[entry] = first[entry]
+            row[shared], row[shared + 1] = _centred(x, width), _centred(y, height)
+            _describe_window(level, x, y, side, passable, border, row, shared + 2)
+            for landmark in range(len(landmarks)):
+                if found[landmark] >= 0:
+                    at = shared + 2 + side * side + PER_LANDMARK * landmark
+                    _describe_landmark(level, x, y, found[landmark], row, at)
+            row[len(row) - n_tiles + level[y, x]] = 1
 
 
 class LevelFeatures(Encoder):
     def __init__(self, env: VectorEnv, options: Options) -> None:
-        rules, _ = level_parts_with_cursor(env, "level_features")
-        n_tiles, passable = len(rules.tiles), ~rules.tile_set(rules.problem.obstacles)
-        self._layout = (options.window, n_tiles, int(passable), rules.border)
+        rules, parts = whole_map_parts(env, "level_features")
+        n_tiles, n_stats = len(rules.tiles), len(rules.goals)
+        passable = int(~rules.tile_set(rules.problem.obstacles))
+        self._layout = (options.window, n_tiles, passable, rules.border, options.budget)
         self._ranges = np.array([(goal.low, goal.high) for goal in rules.goals.values()], np.float64)
         self._landmarks = np.array([rules.tiles.index(name) for name in rules.problem.landmarks], np.int64)
-        size = options.window**2 + n_tiles + 2
-        size += PER_STAT * len(self._ranges) + PER_LANDMARK * len(self._landmarks)
-        self._paths = None
+        size = PER_STAT * n_stats + BUDGET_ENTRIES * options.budget
+        size += 2 + options.window**2 + PER_LANDMARK * len(self._landmarks)
+        self._paths_at, self._paths = size, None
         if options.paths:
-            self._paths = path_features.PathFeatures(env.num_envs, rules.width * rules.height, passable)
-            size += path_features.SIZE
-        super().__init__(env, spaces.Box(-LIMIT, LIMIT, (size,), np.float32))
+            self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, passable)
+            size += len(path_features.NAMES)
+        cells = () if "cursor" in parts else (rules.height, rules.width)
+        super().__init__(env, spaces.Box(-LIMIT, LIMIT, (*cells, size + n_tiles), np.float32))
+        every_cell = np.argwhere(np.ones(cells))[:, ::-1].astype(np.int32)
+        self._every_cell = np.broadcast_to(every_cell, (self.num_envs, *every_cell.shape))
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
-        levels, cursors, stats = observations["map"], observations["cursor"], observations["stats"]
-        _describe(levels, cursors, stats, self._layout, self._ranges, self._landmarks, slots, out)
+        places = observations["cursor"][:, None] if "cursor" in observations else self._every_cell
+        rows = out.reshape(self.num_envs, -1, out.shape[-1])
+        observed = tuple(observations[key] for key in ("map", "stats", "changes_left"))
+        _describe(observed, places, self._layout, self._ranges, self._landmarks, slots, rows)
         if self._paths is not None:
-            self._paths.describe(levels, cursors, slots, out)
+            self._paths.describe(observations["map"], places, slots, rows, self._paths_at)
         return out

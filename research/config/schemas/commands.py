@@ -42,6 +42,9 @@ class Evaluate(Play):
         "Runs, checkpoints, zips or scripted players who all meet the run and each other"
     )
     baseline: bool = option("Also score random actions, from the same start states")
+    greedy: bool | None = option(
+        "Also score PCGRL's hill-climber; null does with baseline, where that is quick"
+    )
     grid: bool = option("Without targets, also score control on a grid of them, where the run has one")
     out: Text | None = option("A new JSON file for the scores")
 

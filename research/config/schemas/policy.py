@@ -46,5 +46,11 @@ class Nca:
     )
 
 
-Policy: TypeAlias = Mlp | Cnn | FullyConv | Nca
-SCHEMAS = {"mlp": Mlp, "cnn": Cnn, "fully_conv": FullyConv, "nca": Nca}
+@dataclass(frozen=True)
+class PerCell:
+    net_arch: Layers = option("Units in each hidden layer of the MLP that all cells share")
+    value_units: Width = option("Units in the critic's layer, which reads the mean over the cells")
+
+
+Policy: TypeAlias = Mlp | Cnn | FullyConv | Nca | PerCell
+SCHEMAS = {"mlp": Mlp, "cnn": Cnn, "fully_conv": FullyConv, "nca": Nca, "per_cell": PerCell}

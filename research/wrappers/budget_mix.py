@@ -1,0 +1,37 @@
+"""Trains on several budgets of changes at once. Evaluation keeps to `env.change_percentage`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+from pydantic import Field
+
+from research.contract import Info, ResetResult, Wrapper
+from research.options import Fraction, OneOrMore, option
+from research.pcgrl.rules import changes_allowed
+from research.wrappers.encoder import pcgrl_rules
+
+
+@dataclass(frozen=True)
+class Options:
+    change_percentages: Annotated[list[Fraction], Field(min_length=1), OneOrMore] = option(
+        "The budgets, as fractions of the cells. They are dealt to the slots in turn"
+    )
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return BudgetMix(env, self)
+
+    def for_evaluation(self) -> None:
+        return None
+
+
+class BudgetMix(Wrapper):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        rules = pcgrl_rules(env, "budget_mix")
+        budgets = [changes_allowed(share, rules.width, rules.height) for share in options.change_percentages]
+        self._budgets = np.resize(budgets, self.num_envs)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        return self.env.reset(seed=seed, options={"max_changes": self._budgets, **(options or {})})
