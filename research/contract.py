@@ -125,6 +125,11 @@ def reset_slots(options: Info | None, n_slots: int) -> Array:
     return mask.nonzero()[0]
 
 
+def task_options(options: Info | None) -> Info:
+    """The reset options that are meant for the game."""
+    return {name: np.asarray(rows) for name, rows in columns(options or {}).items() if name != "reset_mask"}
+
+
 def active_slots(info: Info, slots: Array) -> Array:
     """Those of `slots` that made a transition in this step, or began an episode in this reset."""
     return slots[info["active"][slots]] if "active" in info else slots

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 
 from omegaconf import DictConfig, OmegaConf
 
-from research.backends.seats import is_saved_policy, seat_random_players
+from research.backends.scripted import is_saved_policy
+from research.backends.seats import seat_random_players
 from research.config.parse import parse_config
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import metadata_of, training_stack

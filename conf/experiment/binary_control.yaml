@@ -13,6 +13,8 @@ env:
     regions: 3
 
 wrappers:
+  level_features:
+    window: 5
   max_step:
     steps: 1500
   conditional_reward:
@@ -25,6 +27,11 @@ wrappers:
     whole_numbers: true
 
 algo:
+  learning_rate: {start: 2.0e-3, end: 0.0}
   gamma: 0.9
+  gae_lambda: 0.8
   # Shortening an open map's path takes rare edits at its corners, which a confident policy never tries.
   ent_coef: {start: 0.08, end: 0.005}
+
+policy:
+  net_arch: [96, 96]

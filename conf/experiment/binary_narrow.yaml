@@ -22,6 +22,3 @@ algo:
   gae_lambda: 0.5
   ent_coef: 0.1
   batch_size: 2048
-
-policy:
-  net_arch: [64, 64]

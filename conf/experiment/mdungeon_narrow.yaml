@@ -1,7 +1,7 @@
 # @package _global_
 # MiniDungeons levels, one cell at a time, from level features and a small network.
 defaults:
-  - zelda_narrow
+  - sokoban_narrow
   - _self_
   - override /wrappers: [level_features, max_step, normalize, render_monitor]
 
@@ -13,7 +13,5 @@ wrappers:
     steps: 1000
 
 algo:
+  gamma: 0.95
   ent_coef: {start: 0.08, end: 0.005}
-
-eval:
-  every: 2_000_000

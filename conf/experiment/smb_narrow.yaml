@@ -1,7 +1,7 @@
 # @package _global_
 # Side-scroller levels, one cell at a time, from level features and a small network.
 defaults:
-  - zelda_narrow
+  - sokoban_narrow
   - _self_
   - override /wrappers: [level_features, max_step, conditional_reward, normalize, render_monitor]
 
@@ -20,6 +20,7 @@ vec:
 
 algo:
   gamma: 0.5
+  ent_coef: 0.01
   n_steps: 32
   batch_size: 512
 

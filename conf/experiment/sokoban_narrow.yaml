@@ -6,6 +6,20 @@ defaults:
 
 env:
   problem: sokoban
+  change_percentage: 1.0
+
+vec:
+  n_envs: 1024
+
+algo:
+  learning_rate: {start: 5.0e-3, end: 0.0}
+  gamma: 0.99
+  gae_lambda: 0.8
+  ent_coef: 0.02
+  batch_size: 2048
+
+policy:
+  net_arch: [96, 96]
 
 eval:
-  every: 2_000_000
+  every: 5_000_000

@@ -7,6 +7,7 @@ defaults:
 
 env:
   problem: zelda_ctrl
+  change_percentage: 1.0
 
 wrappers:
   max_step:
@@ -20,3 +21,11 @@ wrappers:
       nearest-enemy: [1, 25]
       path-length: [3, 60]
     whole_numbers: true
+
+vec:
+  n_envs: 1024
+
+algo:
+  batch_size: 2048
+  gamma: 0.95
+  ent_coef: 0.01

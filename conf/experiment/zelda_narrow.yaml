@@ -11,7 +11,7 @@ env:
   change_percentage: 0.2
 
 vec:
-  n_envs: 2048
+  n_envs: 4096
 
 wrappers:
   level_features:
@@ -27,11 +27,11 @@ algo:
   gae_lambda: 0.8
   ent_coef: 0.003
   n_steps: 16
-  batch_size: 4096
+  batch_size: 8192
   n_epochs: 1
 
 policy:
-  net_arch: [64, 32]
+  net_arch: [64, 64]
   activation: relu
 
 train:

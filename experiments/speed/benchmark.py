@@ -4,20 +4,22 @@ import argparse
 import os
 import sys
 
-from experiments.speed import engines, levels, runs, simulators, sweeps
+from experiments.speed import engines, growth, levels, runs, shares, simulators, sweeps
 
 PARTS = (
     levels.stepping,
     levels.solvers,
-    runs.teacher,
     runs.training,
+    runs.quickstart,
+    shares.profile,
+    shares.teacher,
+    growth.growth,
     runs.start_up,
     simulators.simulators,
     engines.godot,
     engines.unity,
     engines.unreal,
     sweeps.parallel_jobs,
-    sweeps.logging,
     sweeps.report,
 )
 
@@ -25,7 +27,7 @@ PARTS = (
 def main() -> None:
     parts = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, help="run one part")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
     parser.add_argument("--gym-pcgrl", metavar="DIR", help="a checkout of gym-pcgrl to time side by side")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that can run that checkout")
     parser.add_argument("--mlagents-python", metavar="PYTHON", help="an interpreter with mlagents-envs")
@@ -34,7 +36,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     for name, part in parts.items():
-        if arguments.only in (None, name):
+        if name in arguments.only:
             part(arguments)
 
 

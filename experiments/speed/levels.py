@@ -17,15 +17,18 @@ from research import load_config, make_vec_envs
 from research.pcgrl import level_stats
 
 CROP_SIZES = {"binary": 28, "zelda": 22}
+# A step of fewer environments is too short to be shared among cores.
+SHARED_ENVS = 8192
 
 
-def our_speed(problem: str) -> float:
-    with closing(
-        make_vec_envs(load_config(f"+experiment={problem}_narrow_paper", f"vec.n_envs={N_ENVS}"))
-    ) as envs:
+def our_speed(problem: str, n_envs: int, *overrides: str) -> float:
+    config = load_config(
+        f"+experiment={problem}_narrow_paper", f"vec.n_envs={n_envs}", "algo.n_steps=2", *overrides
+    )
+    with closing(make_vec_envs(config)) as envs:
         envs.reset()
         random, n_actions = np.random.default_rng(), envs.action_space.n  # type: ignore[attr-defined]
-        return rate(lambda: envs.step(random.integers(n_actions, size=N_ENVS)), N_ENVS)
+        return rate(lambda: envs.step(random.integers(n_actions, size=n_envs)), n_envs)
 
 
 def ask_peer(arguments: argparse.Namespace, *question: object, given: str = "") -> float:
@@ -38,20 +41,20 @@ def ask_peer(arguments: argparse.Namespace, *question: object, given: str = "") 
 
 
 def stepping(arguments: argparse.Namespace) -> None:
-    for problem in CROP_SIZES:
-        ours, theirs = [], []
-        with one_core():
-            # The two take turns, so that both meet the same load on the machine.
-            for _ in range(ROUNDS):
-                ours.append(our_speed(problem))
+    for problem, crop_size in CROP_SIZES.items():
+        on_one, on_all, theirs = [], [], []
+        # They take turns, so that all meet the same load on the machine.
+        for _ in range(ROUNDS):
+            on_all.append(our_speed(problem, SHARED_ENVS))
+            with one_core():
+                on_one.append(our_speed(problem, N_ENVS))
                 if arguments.gym_pcgrl:
-                    theirs.append(
-                        ask_peer(arguments, "stepping", problem, CROP_SIZES[problem], ROUND_SECONDS)
-                    )
-        print(f"{problem} narrow: {spread(ours)} steps/s")
+                    theirs.append(ask_peer(arguments, "stepping", problem, crop_size, ROUND_SECONDS))
         if theirs:
-            ratio = median(ours) / median(theirs)
-            print(f"  gym-pcgrl: {spread(theirs)} steps/s; ratio of the medians {ratio:.0f}")
+            print(f"{problem} narrow, gym-pcgrl: {spread(theirs)} steps/s")
+        for cores, ours in (("one core", on_one), ("all cores", on_all)):
+            ratio = f"; ratio of the medians {median(ours) / median(theirs):.0f}" if theirs else ""
+            print(f"{problem} narrow, {cores}: {spread(ours)} steps/s{ratio}")
 
 
 def solvers(arguments: argparse.Namespace) -> None:

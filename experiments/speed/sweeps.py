@@ -5,21 +5,15 @@ import json
 import resource
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any
 
 import numpy as np
-import psutil
 import yaml
 
 from experiments.speed.timing import DEADLINE_SECONDS, spread
 from research.config.compose import compose_config
-from research.learning import trainer
-from research.learning.request import Request
-from research.runs.recorder import Recorder
 
 ROUNDS = 3
 RUNS, ROWS, METRICS = 200, 1000, 30
@@ -54,41 +48,6 @@ def parallel_jobs(arguments: argparse.Namespace) -> None:
         ratios.append(parallel / serial)
         print(f"two jobs: {serial:.1f} s one after the other, {parallel:.1f} s under joblib")
     print(f"ratio: {spread(ratios, '.2f')}")
-
-
-def logging(arguments: argparse.Namespace) -> None:
-    """The time that the trainer spends on rows and media, and all the CPU time of W&B's own process."""
-    spent = {"trainer": 0.0, "wandb": 0.0}
-
-    def timed(method: Callable) -> Callable:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            started = perf_counter()
-            result = method(*args, **kwargs)
-            spent["trainer"] += perf_counter() - started
-            return result
-
-        return call
-
-    def note_wandb(method: Callable) -> Callable:
-        def call(*args: Any) -> None:
-            method(*args)
-            spent["wandb"] = sum(
-                sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True)
-            )
-            spent["until the end of training"] = spent["trainer"]
-
-        return call
-
-    trainer.Trainer.log = timed(trainer.Trainer.log)  # type: ignore[method-assign]
-    Recorder.add_media = timed(Recorder.add_media)  # type: ignore[method-assign]
-    trainer.Trainer.learn = note_wandb(trainer.Trainer.learn)  # type: ignore[method-assign]
-    with TemporaryDirectory() as folder:
-        Request(compose_config(["+experiment=quickstart"], None).values, [], [], Path(folder)).train()
-        seconds = json.loads(Path(folder, "summary.json").read_text())["seconds"]
-    print(
-        f"logging: {spent['until the end of training'] / seconds:.2%} of {seconds:.0f} s in the trainer, "
-        f"and {spent['wandb'] / seconds:.2%} in W&B"
-    )
 
 
 def report(arguments: argparse.Namespace) -> None:

@@ -30,7 +30,7 @@ def target_options(metadata: Mapping[str, Any], targets: Mapping[str, float]) ->
         )
     options = {}
     for name, target in targets.items():
-        name = checked_target(metadata["pcgrl"], "targets", name, target)
+        name = checked_target(metadata["pcgrl"].bounds, "targets", name, target)
         if name not in controls:
             raise UserError(
                 f"targets.{name}: this run does not follow it. Choose from: {', '.join(controls)}."

@@ -7,21 +7,18 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import create_empty_array
 
 from research.backends.backend import Backend, Order
 from research.backends.hosts import Hosts
 from research.backends.inspection import Inspector
 from research.backends.slot import is_nested
 from research.backends.worlds.batch import Worlds
-from research.backends.worlds.game import Actions, Game, Kind, Report, Reports
+from research.backends.worlds.game import AGENTS, Actions, Game, Kind, Report, Reports
 from research.backends.worlds.roster import numbers_in
 from research.contract import Array, Batch, Info, copy_rows, put_rows, take_rows
 from research.errors import UserError
 from research.masks import as_mask, branch_sizes, find_mask
 from research.options import option
-
-AGENTS = "agents"
 
 
 @dataclass(frozen=True)
@@ -113,8 +110,7 @@ class _World:
         self, observations: Info, rewards: Info, terminated: Info, truncated: Info, infos: Info
     ) -> Reports:
         size, live = len(self._rows), set(self._env.agents)
-        flags = np.zeros((3, size), bool)
-        report = Report(create_empty_array(self._space, size), flags[0], np.zeros(size), flags[1], flags[2])
+        report = Report.blank(self._space, size)
         for agent, row in self._rows.items():
             over = terminated.get(agent, False) or truncated.get(agent, False)
             report.deciding[row] = agent in live and agent in observations and not over

@@ -1,8 +1,6 @@
 """The one place where the environment contract meets SB3's `VecEnv`."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,6 @@ from research.contract import (
     Observations,
     batch_of,
     call_shared,
-    columns,
     put_rows,
     require_finite,
     set_shared,
@@ -26,6 +23,7 @@ from research.contract import (
     take_rows,
     wrappers_of,
 )
+from research.envs.infos import by_slot
 from research.errors import UserError
 from research.masks import branch_sizes
 
@@ -63,7 +61,7 @@ class Sb3Adapter(VecEnv):
         require_finite(observations, "observation")
         self._next_seed = None
         self._reset_options()
-        self.reset_infos = self._info_list(_by_slot(info))
+        self.reset_infos = self._info_list(by_slot(info))
         self._observations, self.masks = observations, self._masks_in(info)
         self.playing[:] = info.get("active", True)
         return observations
@@ -76,7 +74,7 @@ class Sb3Adapter(VecEnv):
         require_finite(observations, "observation")
         rewards = rewards.astype(np.float32)
         require_finite(rewards, "reward")
-        own_infos, masks = _by_slot(info), self._masks_in(info)
+        own_infos, masks = by_slot(info), self._masks_in(info)
         self.active = info.get("active")
         if self.active is not None and len(idle := (~self.active).nonzero()[0]):
             put_rows(observations, idle, take_rows(self._observations, idle))
@@ -150,7 +148,7 @@ class Sb3Adapter(VecEnv):
         observations, info = self.stack.reset(options={"reset_mask": dones.copy()})
         first = take_rows(observations, finished)
         require_finite(first, "observation")
-        for slot, own in _by_slot(info).items():
+        for slot, own in by_slot(info).items():
             self.reset_infos[slot] = own
         if "active" in info:
             self.playing[finished] = info["active"][finished]
@@ -181,24 +179,3 @@ class Sb3Adapter(VecEnv):
         if hasattr(VectorWrapper, name) or name in ("get_state", "set_state"):
             return None
         return next((wrapper for wrapper in wrappers_of(self.stack) if hasattr(wrapper, name)), None)
-
-
-def _by_slot(info: Info) -> dict[int, Info]:
-    """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind."""
-    infos: dict[int, Info] = defaultdict(dict)
-    for name, values in info.items():
-        if (mask := info.get(f"_{name}")) is not None:
-            slots = mask.nonzero()[0]
-            for slot, value in zip(slots.tolist(), _rows(values, slots), strict=True):
-                infos[slot][name] = value
-    return infos
-
-
-def _rows(values: Any, slots: Array) -> list[Any]:
-    if not isinstance(values, dict):
-        return values[slots].tolist() if values.ndim == 1 else list(values[slots])
-    if not values or len(columns(values)) < len(values):
-        nested = _by_slot(values)
-        return [nested[slot] for slot in slots.tolist()]
-    table = zip(*[_rows(column, slots) for column in values.values()], strict=True)
-    return list(map(dict, map(zip, repeat(tuple(values)), table)))

@@ -10,7 +10,8 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from research.backends.inspection import Inspector
-from research.backends.seats import RandomPlayer, seat_random_players
+from research.backends.scripted import RandomPlayer
+from research.backends.seats import seat_random_players
 from research.config.parse import Config
 from research.config.schemas.vec import Dummy, Subproc
 from research.contract import Array, Info, Observations, active_slots, parts_of, take_rows, wrappers_of

@@ -10,7 +10,8 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from research.analysis.episodes import Episodes, play_episodes
-from research.backends.seats import CURRENT, RANDOM, RandomPlayer, Seat, script_of
+from research.backends.scripted import CURRENT, RANDOM, RandomPlayer, script_of
+from research.backends.seats import Seat
 from research.config.parse import Config
 from research.contract import Actor
 from research.envs.stack import evaluation_stack

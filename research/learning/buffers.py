@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, MaskableRolloutBuffer
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
+from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
 from research.contract import Array, Observations
 
@@ -55,7 +56,15 @@ def _transitions(column: Observations, active: Array) -> Observations:
     return column.reshape(-1, *column.shape[2:]) if active.all() else column[active]
 
 
-class Buffer(_SkipsIdle, RolloutBuffer): ...  # type: ignore[misc]
+class Buffer(_SkipsIdle, RolloutBuffer):  # type: ignore[misc]
+    def _get_samples(self, batch_inds: Array, env: Any = None) -> RolloutBufferSamples:
+        """Torch picks rows on all of its threads, and NumPy on one."""
+        rows = torch.from_numpy(batch_inds)
+        observations, actions, *numbers = (
+            torch.from_numpy(getattr(self, name)).index_select(0, rows).to(self.device)
+            for name in _COLUMNS[:-1]
+        )
+        return RolloutBufferSamples(observations, actions.float(), *(column.ravel() for column in numbers))
 
 
 class DictBuffer(_SkipsIdle, DictRolloutBuffer): ...  # type: ignore[misc]

@@ -9,7 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from research.analysis.control import Grid, grid_config, grid_statistics, score_grid
 from research.analysis.episodes import Episodes
 from research.analysis.scores import Score, score_episodes
-from research.backends.seats import is_saved_policy
+from research.backends.scripted import is_saved_policy
 from research.config.parse import Config
 from research.contract import State
 from research.envs.adapter import Sb3Adapter

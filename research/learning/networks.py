@@ -1,11 +1,9 @@
 """The published PCGRL networks."""
 
 from itertools import pairwise
-from math import sqrt
 from typing import Any
 
 from gymnasium import spaces
-from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor
 from stable_baselines3.common.type_aliases import Schedule
@@ -13,6 +11,7 @@ from torch import Tensor, nn
 
 from research.config.schemas.policy import Cnn, FullyConv
 from research.contract import parts_of
+from research.learning.image_policy import ImagePolicy
 from research.learning.network_size import KERNEL, shrunk
 
 SMALLEST_IMAGE = 36
@@ -91,7 +90,7 @@ class _Heads(nn.Module):
         return self.critic(planes)
 
 
-class FullyConvPolicy(ActorCriticPolicy):
+class FullyConvPolicy(ImagePolicy):
     def __init__(
         self,
         observation_space: spaces.Box,
@@ -100,23 +99,17 @@ class FullyConvPolicy(ActorCriticPolicy):
         options: FullyConv,
         **kwargs: Any,
     ) -> None:
-        self._options = options
         super().__init__(
             observation_space,
             action_space,
             lr_schedule,
+            options,
             features_extractor_class=_CellLogits,
             features_extractor_kwargs={"options": options, "n_actions": int(action_space.n)},
             **kwargs,
         )
 
-    def _build(self, lr_schedule: Schedule) -> None:
-        height, width, _ = self.observation_space.shape or ()
-        strides = self._options.value_strides
-        self.mlp_extractor = _Heads(self._options, self.features_dim // (height * width))  # type: ignore[assignment]
-        self.action_net = nn.Identity()
-        self.value_net = nn.Linear(
-            self._options.value_filters * shrunk(height, strides) * shrunk(width, strides), 1
-        )
-        self.apply(lambda layer: self.init_weights(layer, gain=1 if layer is self.value_net else sqrt(2)))
-        self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
+    def _network(self) -> tuple[nn.Module, int]:
+        (height, width, _), strides = self._image, self._options.value_strides
+        n_features = self._options.value_filters * shrunk(height, strides) * shrunk(width, strides)
+        return _Heads(self._options, self.features_dim // (height * width)), n_features

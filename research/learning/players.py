@@ -8,7 +8,8 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import get_device
 
-from research.backends.seats import CURRENT, POOL, Seat
+from research.backends.scripted import CURRENT, POOL
+from research.backends.seats import Seat
 from research.config.parse import Config, parse_config
 from research.contract import Array, Observations, State, parts_of
 from research.envs.adapter import Sb3Adapter

@@ -5,7 +5,8 @@ from contextlib import closing
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.backends.seats import POOL, RANDOM, is_saved_policy, script_of, seat_random_players
+from research.backends.scripted import POOL, RANDOM, is_saved_policy, script_of
+from research.backends.seats import seat_random_players
 from research.config.parse import Config
 from research.config.schemas import algo, logger
 from research.config.target import Target

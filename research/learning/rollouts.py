@@ -29,6 +29,9 @@ class _WholeBatches:
         super()._setup_model()  # type: ignore[misc]
         if type(self.policy.action_dist) is CategoricalDistribution:
             self.policy.action_dist = QuickCategorical(self.policy.action_dist.action_dim)
+        for layer in self.policy.modules():
+            if isinstance(layer, torch.nn.ReLU):
+                layer.inplace = True
 
     def collect_rollouts(
         self: Any, env: Any, callback: Any, buffer: Any, n_rollout_steps: int, *_: Any

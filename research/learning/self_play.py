@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from research.backends.seats import CURRENT, POOL
+from research.backends.scripted import CURRENT, POOL
 from research.config.parse import Config
 from research.contract import State
 from research.envs.adapter import Sb3Adapter

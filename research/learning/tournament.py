@@ -8,7 +8,7 @@ import numpy as np
 
 from research.analysis.ratings import Standings
 from research.analysis.scores import Score, score_episodes
-from research.backends.seats import CURRENT, POOL, is_saved_policy
+from research.backends.scripted import CURRENT, POOL, is_saved_policy
 from research.config.schemas.commands import Evaluate
 from research.errors import UserError
 from research.learning.arena import Arena
@@ -57,10 +57,8 @@ class Tournament:
                     f"{name} has other spaces than the run, and a zip has no config to be played in."
                 )
             config = replace(player.config, run=replace(player.config.run, trust_zip=command.trust_zip))
-            deterministic = (
-                config.eval.deterministic if command.deterministic is None else command.deterministic
-            )
-            episodes = Arena(config, deterministic).play(player, command.episodes, command.seed)
+            arena = Arena(config, command.is_deterministic(config.eval))
+            episodes = arena.play(player, command.episodes, command.seed)
             against = f"against {config.eval_opponent}" if config.eval_opponent else "without an opponent"
             scores[f"{name}, {against}"] = score_episodes(episodes)
         return scores

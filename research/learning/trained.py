@@ -24,8 +24,7 @@ class Trained:
         self.player = load_player(
             source_of(command), config, probe(config) if config.env.can_be_probed else None
         )
-        deterministic = config.eval.deterministic if command.deterministic is None else command.deterministic
-        self.arena = Arena(config, deterministic, best=command.checkpoint == "best")
+        self.arena = Arena(config, command.is_deterministic(config.eval), best=command.checkpoint == "best")
         self._seed = command.seed
 
     def play(self, count: int, *, round_number: int = 0, **options: Any) -> Episodes:

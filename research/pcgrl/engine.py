@@ -30,6 +30,7 @@ class Engine(Batch):
     slot_arrays = (
         "levels",
         "pins",
+        "pinned",
         "ends_on_success",
         "cursors",
         "stats",
@@ -54,12 +55,14 @@ class Engine(Batch):
             "render_fps": 12,
             "timeouts_terminate": rules.timeouts_terminate,
             "pcgrl": rules,
+            "threads": threads,
         }
         self.single_action_space = rules.representation.action_space()
         self.single_observation_space = _observation_space(rules)
 
         self.levels = np.zeros((n_envs, rules.height, rules.width), np.uint8)
         self.pins = np.full(self.levels.shape, FREE, np.int8)
+        self.pinned = np.zeros(n_envs, bool)
         self.ends_on_success = np.ones(n_envs, bool)
         self.cursors = np.zeros((n_envs, 2), np.int32)
         self.stats = np.zeros((n_envs, len(rules.goals)), np.int32)
@@ -72,6 +75,7 @@ class Engine(Batch):
         self.episodes = np.zeros(n_envs, np.int64)
         self.streams = np.zeros(n_envs, np.uint64)
 
+        self._first_maps = np.zeros_like(self.levels)
         self._n_cells = rules.width * rules.height
         self._scorer = Scorer(rules, threads)
         self._thresholds = np.cumsum(rules.probabilities)[:-1]
@@ -103,6 +107,7 @@ class Engine(Batch):
             given = slots[options["_map"][slots]] if "_map" in options else slots
             self.levels[given] = levels[given]
         self.pins[slots] = FREE if pins is None else pins[slots]
+        self.pinned[slots] = pins is not None
         if pins is not None:
             self._restore_pins()
         self.ends_on_success[slots] = (
@@ -117,14 +122,15 @@ class Engine(Batch):
         self.budgets[slots] = self.max_changes if budgets is None else budgets[slots]
         self.changes[slots] = self.iterations[slots] = 0
         self.episodes[slots] += 1
-        return self._observe()
+        self._first_maps[slots] = self.levels[slots]
+        return self._observe(self.levels.copy() if len(slots) == self.num_envs else self._first_maps)
 
     def step(self, actions: Array) -> StepResult:
         changed = np.zeros(self.num_envs, np.int64)
         self.rules.representation.apply(
             self._as_actions(actions), self.levels, self.cursors, self.streams, changed
         )
-        if self.pins.max() != FREE:
+        if self.pinned.any():
             changed -= self._restore_pins()
         self.changes += changed
         self.iterations += 1
@@ -133,7 +139,7 @@ class Engine(Batch):
         self._scorer.measure(self.levels, edited, self.stats, self.playable)
         rewards = self._scorer.rewards(before, self.stats, edited)
 
-        observations, info = self._observe()
+        observations, info = self._observe(self.levels.copy())
         success = self.rules.problem.success(info["metrics"], self._named_start_stats)
         info["metrics"] = {"success": success, **info["metrics"]}
         spent, late = self.changes >= self.budgets, self.iterations >= self.budgets * self._n_cells
@@ -150,18 +156,15 @@ class Engine(Batch):
     def render(self) -> tuple[Any, ...]:
         return tuple(map(self.render_slot, range(self.num_envs)))
 
-    def close_extras(self, **kwargs: Any) -> None:
-        self._scorer.close()
-
     def _restore_pins(self) -> Array:
         """Puts the pinned tiles in place, and returns how many cells of each level that changed."""
         overwritten = (self.pins != FREE) & (self.pins != self.levels)
         self.levels[overwritten] = self.pins[overwritten]
         return overwritten.sum(axis=(1, 2))
 
-    def _observe(self) -> tuple[Observations, Info]:
+    def _observe(self, maps: Array) -> tuple[Observations, Info]:
         observations = {
-            "map": self.levels.copy(),
+            "map": maps,
             "stats": self.stats.copy(),
             "changes_left": np.minimum(np.maximum(self.budgets - self.changes, 0), self._n_cells)[:, None],
         }

@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from time import perf_counter
 
 import numpy as np
 
@@ -12,11 +10,10 @@ from research.contract import Array
 from research.kernels import kernel, specialise
 from research.pcgrl.problem import Goal, Problem
 from research.pcgrl.rules import Rules
+from research.sharing import Sharing
 
 # Stands in for an open end of a goal. It is beyond every statistic, and differences to it are exact.
 FAR = 2.0**40
-# Handing work to other threads costs about a tenth of this.
-WORTH_SHARING_SECONDS = 1e-3
 
 measure: Callable[..., bool]  # Bound to each problem's kernel by `specialise`.
 
@@ -58,31 +55,18 @@ class Scorer:
         self._measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
         self._goals = goal_table(rules.goals)
         self._problem, self._size = rules.problem, (rules.width, rules.height)
-        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
-        self._seconds_per_level = 0.0
+        self._share = Sharing(threads)
 
     def measure(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
-        """Rewrites the rows `slots` of `stats` and `playable`, on several threads if that pays."""
-        if not len(slots):
-            return
-        worth_sharing = len(slots) * self._seconds_per_level > WORTH_SHARING_SECONDS
-        shares = min(self._threads, len(slots)) if worth_sharing else 1
-        own, *others = (slots[share::shares].copy() for share in range(shares))
-        jobs = [self._pool.submit(self._measure_share, levels, share, stats, playable) for share in others]
-        started = perf_counter()
-        self._measure_share(levels, own, stats, playable)
-        self._seconds_per_level = (perf_counter() - started) / len(own)
-        for job in jobs:
-            job.result()
+        """Rewrites the rows `slots` of `stats` and `playable`."""
+
+        def measure_some(some: Array) -> None:
+            work = _workspace(threading.get_ident(), self._problem, *self._size)
+            self._measure_slots(levels, some, stats, playable, work)
+
+        self._share(measure_some, slots)
 
     def rewards(self, before: Array, after: Array, slots: Array) -> Array:
         rewards = np.zeros(len(after))
         _add_rewards(before, after, slots, self._goals, rewards)
         return rewards
-
-    def close(self) -> None:
-        self._pool.shutdown()
-
-    def _measure_share(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
-        work = _workspace(threading.get_ident(), self._problem, *self._size)
-        self._measure_slots(levels, slots, stats, playable, work)

@@ -37,12 +37,14 @@ def _reached(
     return reached
 
 
-def checked_target(rules: Rules, where: str, name: str, target: Any) -> str:
+def checked_target(bounds: Mapping[str, tuple[float, float]], where: str, name: str, target: Any) -> str:
     """The statistic that `name` means, once `target`, a number or a range, is known to be in its bounds."""
-    name = choose(where, name, rules.goals)
-    (lowest, highest), ends = rules.bounds[name], np.atleast_1d(target)
-    if not lowest <= ends[0] <= ends[-1] <= highest:
-        shown = list(target) if len(ends) > 1 else f"{target:g}"
+    name = choose(where, name, bounds)
+    (lowest, highest), ends = bounds[name], np.atleast_1d(target)
+    shown = list(target) if len(ends) > 1 else f"{target:g}"
+    if ends[0] > ends[-1]:
+        raise UserError(f"{where}.{name}={shown} falls. Put the lower end first.")
+    if ends[0] < lowest or ends[-1] > highest:
         raise UserError(
             f"{where}.{name}={shown} is out of bounds. Targets go from {lowest:g} up to {highest:g}."
         )
@@ -57,7 +59,10 @@ class Targets:
         low, high, self.weights = goal_table(rules.targets).T.copy()
         is_range = np.array([goal.is_range for goal in rules.targets.values()])
         for name, target in static.items():
-            stat, ends = self.names.index(checked_target(rules, where, name, target)), np.atleast_1d(target)
+            stat, ends = (
+                self.names.index(checked_target(rules.bounds, where, name, target)),
+                np.atleast_1d(target),
+            )
             low[stat], high[stat], is_range[stat] = ends[0], ends[-1], len(ends) > 1
         self._aimed = (low > -FAR) | (high < FAR)
         self.low, self.high, self.is_range = (np.tile(row, (n_slots, 1)) for row in (low, high, is_range))

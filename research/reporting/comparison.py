@@ -1,6 +1,5 @@
 """Groups runs into settings, and scores each setting on one metric."""
 
-import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,24 +12,22 @@ import numpy as np
 from research.contract import Array
 from research.errors import UserError
 from research.reporting.found import Run
+from research.reporting.labels import labels_of
 from research.reporting.statistics import ENOUGH_SEEDS, improvement, interquartile_mean, with_interval
 from research.runs.metrics import metric_name, score_name
-from research.runs.settings import setting_id, setting_of
+from research.runs.settings import setting_id
 
 # The best settings, which the figures and the table of improvement show.
 MOST_SHOWN = 10
-MOST_KEYS_IN_A_LABEL = 4
-_ABSENT = "-"
-_CHOICES = ("env.name", "algo.name", "policy.name", "wrappers")
 _SHAPE_SCORES = ("env.", "eval.opponent", "eval.deterministic", "eval.max_steps", "wrappers.max_step")
 
 
 @dataclass
 class Setting:
     runs: list[Run]
-    label: str = ""
+    label: str
     # The values of the keys in which the settings differ.
-    keys: dict[str, str] = field(default_factory=dict)
+    keys: dict[str, str]
     # The finished runs that have a score, one for each seed.
     counted: list[Run] = field(default_factory=list)
     scores: Array = field(default_factory=lambda: np.zeros(0))
@@ -55,8 +52,9 @@ class Comparison:
         for run in runs:
             if run.values:
                 by_id[setting_id(run.values)].append(run)
-        self.settings = [Setting(own) for own in by_id.values()]
-        self.keys = _label(self.settings)
+        labels = labels_of([own[0].values for own in by_id.values()])
+        self.settings = [Setting(own, *named) for own, named in zip(by_id.values(), labels, strict=True)]
+        self.keys = list(self.settings[0].keys) if self.settings else []
         self.metric = _chosen(metric, runs)
         self._choose_sources()
         for setting in self.settings:
@@ -131,46 +129,3 @@ def _chosen(metric: str | None, runs: list[Run]) -> str:
 
 def _own_metric(run: Run) -> str:
     return (run.values.get("eval") or {}).get("metric") or ("win" if "win" in run.metric_names else "return")
-
-
-def _label(settings: list[Setting]) -> list[str]:
-    """Names each setting by the keys that differ, and returns all of those."""
-    tables = [
-        {
-            key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
-            for key, value in setting_of(own.runs[0].values).items()
-        }
-        for own in settings
-    ]
-    if len({table["wrappers"] for table in tables}) > 1:
-        _leave_out_shared_wrappers(tables)
-    every = dict.fromkeys(key for table in tables for key in table)
-    differing = [key for key in every if len({table.get(key, _ABSENT) for table in tables}) > 1]
-    # A key that only some have follows from another choice, so it is named only if nothing else will do.
-    differing.sort(key=lambda key: (key not in _CHOICES, not all(key in table for table in tables)))
-    named: list[str] = []
-    for key in differing:
-        common = all(key in table for table in tables)
-        if (common and len(named) < MOST_KEYS_IN_A_LABEL) or _count(tables, [*named, key]) > _count(
-            tables, named
-        ):
-            named.append(key)
-    for setting, table in zip(settings, tables, strict=True):
-        setting.keys = {key: table.get(key, _ABSENT) for key in differing}
-        words = [f"{key.removesuffix('.name')}={table[key]}" for key in named if key in table]
-        setting.label = " ".join(words) or ("the others" if differing else "all runs")
-    return differing
-
-
-def _leave_out_shared_wrappers(tables: list[dict[str, str]]) -> None:
-    lists = [json.loads(table["wrappers"]) for table in tables]
-    shared = set.intersection(*map(set, lists))
-    own = [[name for name in names if name not in shared] for names in lists]
-    # Where only the order differs, the whole list is needed.
-    short = len(set(map(tuple, own))) == len(set(map(tuple, lists))) and shared
-    for table, names, few in zip(tables, lists, own, strict=True):
-        table["wrappers"] = f"[{','.join(['…', *few] if short else names)}]"
-
-
-def _count(tables: list[dict[str, str]], keys: list[str]) -> int:
-    return len({tuple(table.get(key, _ABSENT) for key in keys) for table in tables})

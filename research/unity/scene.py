@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from research.backends.backend import Order
-from research.backends.seats import default_actions
+from research.backends.scripted import default_actions
 from research.backends.unity import Options
 from research.backends.worlds.batch import MAX_IDLE_STEPS
 from research.backends.worlds.game import Reports

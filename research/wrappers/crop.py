@@ -1,6 +1,7 @@
 """Replaces `map` with `window`, a square centred on the cursor and padded with the border tile."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -27,7 +28,7 @@ class Options:
 
 
 @kernel
-def _crop(levels: Array, cursors: Array, border: int, slots: Array, out: Array) -> None:
+def _crop(levels: Array, cursors: Array, border: int, out: Array, slots: Array) -> None:
     _, height, width = levels.shape
     size = out.shape[1]
     cells, window = levels.ravel(), out.ravel()
@@ -61,5 +62,5 @@ class Crop(Encoder):
         self._border = rules.border
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
-        _crop(observations["map"], observations["cursor"], self._border, slots, out)
+        self._share(partial(_crop, observations["map"], observations["cursor"], self._border, out), slots)
         return {key: rows for key, rows in observations.items() if key != "map"} | {"window": out}

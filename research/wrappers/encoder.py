@@ -10,6 +10,7 @@ from gymnasium.vector import VectorEnv
 from research.contract import Array, Info, Observations, ResetResult, StepResult, Wrapper, reset_slots
 from research.errors import UserError
 from research.pcgrl.rules import Rules
+from research.sharing import Sharing
 
 
 class Encoder(Wrapper, ABC):
@@ -19,6 +20,7 @@ class Encoder(Wrapper, ABC):
         super().__init__(env)
         self.single_observation_space = self._encoded = encoded
         self._all_slots = np.arange(self.num_envs)
+        self._share = Sharing(env.metadata.get("threads", 1))
 
     @abstractmethod
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:

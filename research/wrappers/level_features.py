@@ -74,7 +74,7 @@ def _find(level: Array, tile: int) -> int:
     cells, first = level.flat, np.int32(level.size)
     for cell in range(level.size):  # Without a way out, the loop is vectorised.
         first = min(first, np.int32(cell if cells[cell] == tile else level.size))
-    return first if first < level.size else -1
+    return int(first) if first < level.size else -1
 
 
 @kernel
@@ -144,7 +144,11 @@ class LevelFeatures(Encoder):
         places = observations["cursor"][:, None] if "cursor" in observations else self._every_cell
         rows = out.reshape(self.num_envs, -1, out.shape[-1])
         observed = tuple(observations[key] for key in ("map", "stats", "changes_left"))
-        _describe(observed, places, self._layout, self._ranges, self._landmarks, slots, rows)
-        if self._paths is not None:
-            self._paths.describe(observations["map"], places, slots, rows, self._paths_at)
+
+        def describe(some: Array) -> None:
+            _describe(observed, places, self._layout, self._ranges, self._landmarks, some, rows)
+            if self._paths is not None:
+                self._paths.describe(observations["map"], places, some, rows, self._paths_at)
+
+        self._share(describe, slots)
         return out

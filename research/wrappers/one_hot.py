@@ -1,6 +1,7 @@
 """Turns the map, or the window cropped from it, into an image with one channel for each tile."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from gymnasium import spaces
@@ -24,7 +25,7 @@ class Options:
 
 
 @kernel
-def _copy_codes(cells: Array, codes: Array, slots: Array, out: Array) -> None:
+def _copy_codes(cells: Array, codes: Array, out: Array, slots: Array) -> None:
     """Writes the row of `codes` for each cell's tile."""
     words = codes.shape[1]
     for slot in slots:
@@ -34,7 +35,7 @@ def _copy_codes(cells: Array, codes: Array, slots: Array, out: Array) -> None:
 
 
 @kernel
-def _set_bytes(cells: Array, slots: Array, out: Array) -> None:
+def _set_bytes(cells: Array, out: Array, slots: Array) -> None:
     """The same for codes that fill one little-endian word, which vector instructions make by shifting."""
     for slot in slots:
         for cell in range(cells.shape[1]):
@@ -57,7 +58,7 @@ class OneHot(Encoder):
             return tiles[..., None]
         cells, rows = tiles.reshape(self.num_envs, -1), out.reshape(self.num_envs, -1)
         if self._channels in (2, 4, 8):
-            _set_bytes(cells, slots, rows.view(f"<u{self._channels}"))
+            self._share(partial(_set_bytes, cells, rows.view(f"<u{self._channels}")), slots)
         else:
-            _copy_codes(cells, self._codes, slots, rows)
+            self._share(partial(_copy_codes, cells, self._codes, rows), slots)
         return out

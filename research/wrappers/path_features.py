@@ -112,7 +112,7 @@ def _describe_main(planes: Array, totals: Array, sides: tuple, out: Array, at: i
 
 
 @kernel
-def describe_cell(planes: Array, totals: Array, level: Array, x: int, y: int, out: Array, at: int) -> None:
+def _describe_cell(planes: Array, totals: Array, level: Array, x: int, y: int, out: Array, at: int) -> None:
     """Writes `NAMES` into `out` from `at` on, where it must hold zeros."""
     stride = level.shape[1] + 2
     cell = (y + 1) * stride + x + 1
@@ -131,8 +131,8 @@ def describe_cell(planes: Array, totals: Array, level: Array, x: int, y: int, ou
 def _describe_slots(
     levels: Array, places: Array, passable: int, memory: tuple, slots: Array, out: Array, at: int
 ) -> None:
-    surveyed, all_planes, all_totals, work = memory
-    cells = levels.reshape(surveyed.shape)
+    surveyed, all_planes, all_totals = memory
+    cells, work = levels.reshape(surveyed.shape), np.empty((2, all_planes.shape[1]), np.int32)
     for slot in slots:
         level, planes, totals, differences = levels[slot], all_planes[slot], all_totals[slot], np.uint8(0)
         for cell in range(level.size):
@@ -143,7 +143,7 @@ def _describe_slots(
             layout.survey_planes(level, passable, planes, totals, work)
         for place in range(places.shape[1]):
             x, y = places[slot, place, 0], places[slot, place, 1]
-            describe_cell(planes, totals, level, x, y, out[slot, place], at)
+            _describe_cell(planes, totals, level, x, y, out[slot, place], at)
 
 
 class PathFeatures:
@@ -158,7 +158,6 @@ class PathFeatures:
             np.full((n_slots, width * height), 255, np.uint8),
             np.zeros((n_slots, framed, layout.COLUMNS), np.int32),
             np.zeros((n_slots, layout.TOTALS), np.int32),
-            np.zeros((2, framed), np.int32),
         )
 
     def describe(self, levels: Array, places: Array, slots: Array, out: Array, at: int) -> None:

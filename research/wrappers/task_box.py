@@ -1,14 +1,14 @@
 """The box from which a teacher draws tasks. A task reaches the environment as reset options."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from research.contract import Array, Info
-from research.errors import UserError, choose
+from research.errors import UserError
 from research.options import Real, option
+from research.pcgrl.targets import checked_target
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class TaskBox:
                 f"and choose wrappers.conditional_reward.controls from: {', '.join(metadata['pcgrl'].goals)}."
             )
         for name, side in options.box.items():
-            sides[_checked(f"{where}.box", name, side, metadata.get("task_limits"))] = side
+            limits = metadata.get("task_limits", {name: (-np.inf, np.inf)})
+            sides[checked_target(limits, f"{where}.box", name, side)] = side
         if not sides:
             raise UserError(f"{where} has no controls. Name reset options, as in {where}.box.NAME=[0,1].")
         self.names = list(sides)
@@ -55,17 +56,3 @@ class TaskBox:
     def as_options(self, tasks: Array) -> Info:
         columns = tasks.T.astype(int if self._whole_numbers else float)
         return dict(zip(self.names, columns, strict=True))
-
-
-def _checked(
-    where: str, name: str, side: tuple[float, float], limits: Mapping[str, tuple[float, float]] | None
-) -> str:
-    lowest, highest = -np.inf, np.inf
-    if limits is not None:
-        name = choose(where, name, limits)
-        lowest, highest = limits[name]
-    if not lowest <= side[0] <= side[1] <= highest:
-        raise UserError(
-            f"{where}.{name}={list(side)} is out of bounds. It must rise, from {lowest:g} up to {highest:g}."
-        )
-    return name

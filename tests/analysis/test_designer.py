@@ -135,8 +135,8 @@ def test_generate_keeps_distinct_successes_within_its_attempts(control_run, caps
     assert 12 < len(Path("few/levels.jsonl").read_text().splitlines()) < 300
 
 
-@pytest.mark.parametrize("experiment", ["binary_wide_paper", "binary_cellular"])
-def test_convolutional_policies_generate_other_sizes(tmp_path, experiment):
+@pytest.mark.parametrize("experiment", ["binary_wide", "binary_wide_paper", "binary_cellular"])
+def test_policies_shared_by_cells_generate_other_sizes(tmp_path, experiment):
     run = train(tmp_path / "run", f"+experiment={experiment}", *TINY)
     levels = generated(run, "out", "count=1", "env.width=21", "env.height=9", "eval.max_steps=5")
     assert np.shape(levels[0]["map"]) == (9, 21)

@@ -13,7 +13,7 @@ from scipy import stats
 
 from research.analysis.episodes import play_episodes
 from research.analysis.scores import estimate
-from research.backends.seats import RandomPlayer
+from research.backends.scripted import RandomPlayer
 from research.pcgrl import level_stats
 from tests.harness import DEADLINE_SECONDS, TINY_ZELDA, USER_CONF, command, generated, refusal, stack, train
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from research.backends.engines.layout import Layout
-from research.backends.seats import RandomPlayer
+from research.backends.scripted import RandomPlayer
 from research.masks import branch_sizes
 from research.runs.spaces import GameSpaces
 

@@ -5,6 +5,7 @@ import json
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from uuid import UUID
 
 import grpc
 import numpy as np
@@ -89,6 +90,16 @@ def test_the_side_channels_frames_are_the_official_ones():
         channels.set_parameter(name, value)
     assert channels.outgoing(0) == b64decode(line["json"]["unity_input"]["rl_input"]["side_channel"])
     assert channels.outgoing(0) == b""
+
+
+def test_a_float_property_is_a_key_and_a_value_in_both_directions():
+    sender, receiver = Channels(), Channels()
+    sender.set_property("g", 1.5)
+    channel = UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7").bytes_le
+    frame = sender.outgoing(0)
+    assert frame == channel + bytes.fromhex("09000000 01000000 67 0000c03f")
+    receiver.take_in(frame)
+    assert receiver.properties == sender.properties == {"g": 1.5}
 
 
 def test_the_golden_session_through_the_backend():

@@ -36,6 +36,7 @@ RUNS = {
     "picture": (*OWN, "env=screen", "policy=cnn", "policy.filters=[4]", "policy.strides=[2]", *ON_POLICY),
     "features": ("+experiment=binary_control", *ON_POLICY),
     "wide": ("+experiment=binary_wide_paper", "policy.filters=[4]", *ON_POLICY),
+    "per_cell": ("+experiment=binary_wide", *ON_POLICY),
     "cellular": ("+experiment=binary_cellular", *ON_POLICY),
 }
 

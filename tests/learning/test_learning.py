@@ -117,6 +117,12 @@ def test_a_fully_convolutional_logit_belongs_to_the_cell_that_its_action_edits()
     assert policy.predict(np.eye(8, dtype=np.uint8)[level], deterministic=True)[0] == (4 * 11 + 9) * 8 + 5
 
 
+def test_binary_wide_learns_and_every_step_of_it_changes_the_map(tmp_path):
+    run = train(tmp_path / "run", "+experiment=binary_wide", "train.steps=2e4", "eval.final_episodes=50")
+    assert final(run, "success") >= 0.5
+    assert final(run, "changes") == final(run, "length")
+
+
 def test_schedules_follow_the_steps_and_stop_at_their_end(tmp_path):
     schedules = [f"algo.{name}={{start:0.4,end:0}}" for name in ("clip_range", "ent_coef")]
     run = train(tmp_path / "run", *TINY_ZELDA, "train.steps=320", *schedules)

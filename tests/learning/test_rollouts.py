@@ -7,6 +7,7 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.distributions import CategoricalDistribution
 
 from research.contract import Batch
 from research.envs.adapter import Sb3Adapter
@@ -30,7 +31,14 @@ COUNTER = ("env=counter", "+env.truncates=true", "vec.n_envs=3")
         ),
     ],
 )
-def test_it_learns_the_weights_that_sb3_does(ours, stock, overrides):
+def test_it_learns_the_weights_that_sb3_does(ours, stock, overrides, monkeypatch):
+    def sample(self):
+        """By torch's chances, but from one random number for each row, as ours are drawn."""
+        ends = self.distribution.probs.cumsum(dim=1)
+        return torch.searchsorted(ends, torch.rand(len(ends), 1), right=True)[:, 0]
+
+    monkeypatch.setattr(CategoricalDistribution, "sample", sample)
+
     def learned(algorithm):
         with envs_of(*overrides) as envs:
             policy = "MultiInputPolicy" if isinstance(envs.observation_space, spaces.Dict) else "MlpPolicy"
@@ -74,7 +82,7 @@ def test_a_waiting_slot_is_trained_on_the_action_that_the_game_read():
     for total in (7 + 3 + 2, 14 + 7 + 4):
         buffer = model.learn(1, reset_num_timesteps=False).rollout_buffer
         assert model.num_timesteps == total
-        slots, steps = buffer.active.T.nonzero()
+        steps, slots = buffer.active.nonzero()
         rewards, actions = buffer.rewards[steps, slots], torch.as_tensor(buffer.actions.ravel())
         assert rewards.tolist() == actions.tolist()
         _, log_probs, _ = model.policy.evaluate_actions(torch.as_tensor(buffer.observations), actions)

@@ -1,32 +1,70 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from research.wrappers.path_features import PER_CELL, SIZE, PathFeatures
+from research.pcgrl import level_stats, planes
+from research.wrappers.path_features import MOVES, NAMES, PathFeatures
+
+LEVELS = st.builds(
+    lambda seed, width, height, walls: np.uint8(np.random.default_rng(seed).random((height, width)) < walls),
+    st.integers(0, 10_000),
+    st.integers(1, 19),
+    st.integers(1, 8),
+    st.sampled_from([0, 0.2, 0.4, 0.6, 1]),
+)
 
 
-def describe(level, cursor, features=None):
-    out = np.zeros((1, SIZE), np.float32)
-    features = features or PathFeatures(1, level.size, 1)
-    features.describe(level[None], np.array([cursor], np.int32), np.arange(1), out)
-    cells, counts = out[0, : 5 * PER_CELL].reshape(5, -1), out[0, 5 * PER_CELL : -3].reshape(3, -1)
-    return cells, counts.argmax(axis=1).tolist()
+def describe(level, features=None):
+    """A plane for each name."""
+    level = np.array(level, np.uint8)
+    features = features or PathFeatures(1, *level.shape[::-1], passable=1)
+    places = np.int32([[(x, y) for y, x in np.ndindex(level.shape)]])
+    out = np.zeros((1, level.size, len(NAMES)), np.float32)
+    features.describe(level[None], places, np.arange(1), out, 0)
+    return dict(zip(NAMES, out[0].T.reshape(-1, *level.shape), strict=True))
 
 
-def test_a_corridor_on_the_longest_path():
-    level = np.array([[0, 0, 0], [1, 1, 0], [0, 0, 0]], np.uint8)
-    cells, (regions, wall_groups, openings) = describe(level, (2, 1))
-    assert cells[:, :3].tolist() == [[1, 1, 1], [0, 0, 0], [0, 0, 0], [1, 1, 1], [1, 1, 1]]
-    assert (regions, wall_groups, openings) == (1, 1, 2)
-    assert describe(level, (0, 2))[0][0, 3] == 1
+def test_a_corridor_a_room_and_a_pocket():
+    seen = describe([[0, 0, 0, 0, 1, 0], [1, 1, 0, 0, 1, 0], [0, 1, 1, 0, 1, 1]])
+    assert seen["narrowness"][:, :4].tolist() == [[1, 1, 1, 0.5], [0, 0, 0.5, 1], [0, 0, 0, 1]]
+    assert seen["in-main"].sum() == seen["on-route"].sum() == 7
+    assert np.argwhere(seen["beside-end"]).tolist() == [[1, 0], [2, 4]]
+    assert seen["shortfall"][0, 4] == pytest.approx(2 / MOVES)
+    assert seen["other-reach"][0, 4] == pytest.approx(2 / MOVES)
+    assert (seen["two-openings"][0, 1], seen["two-openings"][0, 3]) == (1, 0)
+    assert seen["open-share"][0, 0] == pytest.approx(10 / 18)
 
 
-@given(st.integers(0, 10_000), st.integers(0, 5), st.integers(0, 4))
-def test_neighbouring_regions_and_walls_are_scipys_and_follow_the_map(seed, x, y):
-    features = PathFeatures(1, 30, 1)
-    for level in np.random.default_rng(seed).integers(2, size=(2, 5, 6), dtype=np.uint8):
-        framed = np.pad(level, 1, constant_values=1)
-        regions = ndimage.label(framed == 0)[0][y : y + 3, x : x + 3].ravel()[1::2]
-        walls = np.delete(ndimage.label(framed, np.ones((3, 3)))[0][y : y + 3, x : x + 3], 4)
-        assert describe(level, (x, y), features)[1][:2] == [len(set(regions) - {0}), len(set(walls) - {0})]
+def test_a_thin_wall_between_distant_parts_of_the_path():
+    assert np.argwhere(describe([[0, 0, 0], [1, 1, 0], [0, 0, 0]])["far-apart"]).tolist() == [[1, 0], [1, 1]]
+
+
+@given(LEVELS)
+def test_neighbouring_regions_and_walls_are_scipys_and_follow_the_map(level):
+    features = PathFeatures(1, *level.shape[::-1], passable=1)
+    describe(1 - level, features)
+    seen, framed = describe(level, features), np.pad(level, 1, constant_values=1)
+    regions, walls = ndimage.label(framed == 0)[0], ndimage.label(framed, np.ones((3, 3)))[0]
+    for y, x in np.ndindex(level.shape):
+        n_regions = len(set(regions[y : y + 3, x : x + 3].ravel()[1::2]) - {0})
+        groups = set(np.delete(walls[y : y + 3, x : x + 3], 4)) - {0}
+        expected = {
+            "no-region": n_regions == 0,
+            "two-regions": n_regions >= 2,
+            "three-regions": n_regions >= 3,
+        }
+        expected |= {"no-wall": not groups, "two-walls": len(groups) >= 2, "outer-wall": 1 in groups}
+        assert {name: seen[name][y, x] for name in expected} == expected
+
+
+@given(LEVELS)
+def test_the_planes_hold_the_path_that_the_statistics_measure(level):
+    framed = np.pad(level, 1).size
+    cells, totals = np.zeros((framed, planes.COLUMNS), np.int32), np.zeros(planes.TOTALS, np.int32)
+    planes.survey_planes(level, 1, cells, totals, np.zeros((2, framed), np.int32))
+    found = {"regions": max(cells[:, planes.GROUP].max(), 0), "path-length": totals[planes.LENGTH]}
+    assert found == level_stats("binary", level)
+    breadths = cells[cells[:, planes.BREADTH] > 0, planes.BREADTH]
+    assert (1 / breadths).sum() == pytest.approx(found["path-length"] + (found["regions"] > 0))

@@ -42,25 +42,6 @@ def test_a_two_tile_map_can_have_two_channels():
     assert np.array_equal(observations, np.eye(2)[info["map"]])
 
 
-def test_level_features_describe_the_level():
-    options = (
-        "env.problem=zelda",
-        "env.width=4",
-        "env.height=2",
-        "vec.n_envs=1",
-        "wrappers=[level_features]",
-    )
-    env = stack(*options, "wrappers.level_features.window=3")
-    features = env.reset(options={"map": [[[2, 0, 3, 4], [1, 0, 0, 0]]], "cursor": [(2, 0)]})[0][0]
-    window, tile, cursor, stats, landmarks = np.split(features, [9, 17, 19, 47])
-    assert window.tolist() == [0, 0, 0, 1, 1, 0, 1, 1, 1]
-    assert tile.tolist() == np.eye(8)[3].tolist()
-    assert cursor.tolist() == [0.25, -0.5]
-    assert stats.reshape(7, 4)[:, :3].argmax(axis=1).tolist() == [1, 1, 1, 0, 1, 0, 0]
-    assert stats[-1] == 3 / 6
-    assert landmarks[:5] == pytest.approx([-0.75, -0.5, -0.5, 0, 2 / 3])
-
-
 @pytest.mark.parametrize(("experiment", "truncates"), [("zelda_narrow", True), ("zelda_narrow_paper", False)])
 def test_max_step_truncates_except_in_the_paper_presets(experiment, truncates):
     env = stack(

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from research.backends.backend import Backend
-from research.errors import UserError
+from research.errors import UserError, require_extra
 from research.options import Count, Player, Positive, Text, Whole, option
 
 Port = Annotated[Count, Field(le=65535)]
@@ -49,6 +49,16 @@ class EngineOptions(Backend):
 
     def can_be_reopened(self) -> bool:
         return self.launches()
+
+
+def require_grpc(engine: str) -> None:
+    for module in ("grpc", "google.protobuf"):
+        require_extra(module, engine, f"env={engine}")
+
+
+def as_setting(value: object) -> str:
+    """A value as the engines spell it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def find_executable(given: str, key: str = "env.executable") -> Path:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from research import games
-from research.backends.engines.options import find_executable
+from research.backends.engines.options import as_setting, find_executable
 from research.backends.engines.process import GameProcess
 from research.errors import RunError, UserError, suggest
 
@@ -41,9 +41,7 @@ def game_command(options: "Options", logs: Path | None) -> list[str]:
     command += ["--fixed-fps", str(TICKS_PER_SECOND)] if options.speedup is None else []
     settings = {"speedup": options.speedup or 1, "action_repeat": options.action_repeat, **options.arguments}
     return command + [
-        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
-        for name, value in settings.items()
-        if value is not None
+        f"--{name}={as_setting(value)}" for name, value in settings.items() if value is not None
     ]
 
 

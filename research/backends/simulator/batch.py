@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from research.backends.backend import Order
-from research.backends.seats import RandomPlayer
+from research.backends.scripted import RandomPlayer
 from research.backends.simulator.checked import Checked
 from research.backends.simulator.shaping import Shaping
 from research.backends.simulator.solo import Solo

@@ -19,12 +19,12 @@ from research.contract import (
     ResetResult,
     State,
     StepResult,
-    columns,
     put_rows,
     require_all_slots,
     reset_slots,
     slot_seeds,
     take_rows,
+    task_options,
 )
 from research.masks import branch_sizes
 
@@ -63,9 +63,7 @@ class Solo(Batch):
         if seed is not None:
             self._seed(slots, seed)
         if len(slots):
-            self._begin(
-                slots, {name: rows for name, rows in columns(options or {}).items() if name != "reset_mask"}
-            )
+            self._begin(slots, task_options(options))
             observations, info = self._look(slots)
             if len(slots) == self.num_envs:
                 return observations, info

@@ -7,12 +7,11 @@ from pydantic import Field
 
 from research.backends.backend import Order
 from research.backends.engines.link import MAX_AGENTS
-from research.backends.engines.options import EngineOptions, find_executable
+from research.backends.engines.options import EngineOptions, find_executable, require_grpc
 from research.backends.engines.supervision import Instances
 from research.backends.unity.channels import Channels, Parameter
 from research.backends.worlds.batch import Worlds
 from research.contract import Batch
-from research.errors import require_extra
 from research.options import Count, Real, Text, Whole, option
 
 if TYPE_CHECKING:
@@ -42,8 +41,7 @@ class Options(EngineOptions):
 
     def start(self, order: Order, channels: Channels | None = None) -> Instances:
         """Each link has side channels of its own, unless they are given."""
-        for module in ("grpc", "google.protobuf"):
-            require_extra(module, "unity", "env=unity")
+        require_grpc("unity")
         from research.backends.unity.link import UnityLink
 
         command = [str(find_executable(self.executable))] if self.executable else []

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import create_empty_array
 
 from research.backends.engines.layout import Layout, checked_shape
-from research.backends.seats import default_actions
+from research.backends.scripted import default_actions
 from research.backends.unity.sensors import Sensor
 from research.backends.worlds.game import Kind, Report
 from research.contract import Array, Observations, put_rows, take_rows
@@ -58,9 +57,7 @@ class Behaviour:
         self._allowed: Array | None = None
 
     def take(self, entries: Sequence[Any]) -> Report:
-        flags = np.zeros((3, self.n_rows), bool)
-        observations = create_empty_array(self.layout.observation_space, self.n_rows)
-        report = Report(observations, flags[0], np.zeros(self.n_rows), flags[1], flags[2])
+        report = Report.blank(self.layout.observation_space, self.n_rows)
         decisions = []
         for entry in entries:
             if entry.done:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from research.backends.backend import Order
-from research.backends.engines.options import EngineOptions, find_executable
+from research.backends.engines.options import EngineOptions, find_executable, require_grpc
 from research.backends.engines.supervision import supervised
 from research.contract import Batch
-from research.errors import require_extra
 from research.options import Count, Text, option
 
 
@@ -21,8 +20,7 @@ class Options(EngineOptions):
     )
 
     def make(self, order: Order) -> Batch:
-        for module in ("grpc", "google.protobuf"):
-            require_extra(module, "unreal", "env=unreal")
+        require_grpc("unreal")
         from research.backends.unreal.link import UnrealLink
 
         command = [str(find_executable(self.executable))] if self.executable else []

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import create_empty_array
 
 from research.backends.engines.layout import Layout
 from research.backends.unreal.generations import Definition, Generation, States
 from research.backends.unreal.points import Reader
-from research.backends.worlds.game import Kind, Report
+from research.backends.worlds.game import AGENTS, Kind, Report
 from research.backends.worlds.roster import numbers_in
 from research.contract import Array, Observations, put_rows, take_rows
 from research.errors import UserError
-
-ALL_AGENTS = "agents"
 
 
 class Group:
@@ -54,14 +51,7 @@ class Group:
     def take(self, states: Sequence[Any] | None, initial: States) -> Report:
         """`states` is None after a reset."""
         size = len(self.members)
-        flags = np.zeros((3, size), bool)
-        report = Report(
-            create_empty_array(self.kind.observation_space, size),
-            flags[0],
-            np.zeros(size),
-            flags[1],
-            flags[2],
-        )
+        report = Report.blank(self.kind.observation_space, size)
         deciding: dict[int, Any] = {}
         ending: dict[int, Any] = {}
         infos = []
@@ -114,7 +104,7 @@ def groups_of(generation: Generation, by_label: bool) -> dict[str, Group]:
     by_label |= any(not _alike(definition, next(iter(agents.values()))) for definition in agents.values())
     members = defaultdict(list)
     for member, definition in agents.items():
-        members[(by_label and definition.group) or ALL_AGENTS].append(member)
+        members[(by_label and definition.group) or AGENTS].append(member)
     for leader, *rest in members.values():
         if odd := [member for member in rest if not _alike(agents[member], agents[leader])]:
             raise UserError(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
+from research.backends.engines.instance import SEEDS
 from research.backends.engines.link import (
     HUNG_UP,
     LOOPBACK,
@@ -19,8 +20,8 @@ from research.backends.engines.link import (
     free_port,
     understood,
 )
+from research.backends.engines.options import as_setting
 from research.backends.engines.protos import GRPC_OPTIONS
-from research.backends.engines.supervision import SEEDS
 from research.backends.unreal.agents import Group, groups_of
 from research.backends.unreal.generations import Generation, generation_of
 from research.backends.unreal.schema import DEFINITION, INITIAL, SERVICE, START, UPDATE
@@ -92,7 +93,7 @@ class UnrealLink(Link):
         assert self._generation is not None
         count, fixed = len(self._generation.environments), self._options.reset_options
         settings: list[Info] = [
-            {"options": {name: _text(value) for name, value in fixed.items()}} for _ in range(count)
+            {"options": {name: as_setting(value) for name, value in fixed.items()}} for _ in range(count)
         ]
         if seed is not None:
             for own, own_seed in zip(settings, slot_seeds(seed, count), strict=True):
@@ -100,7 +101,7 @@ class UnrealLink(Link):
         for name, rows in options.items():
             members = self._groups[kind_named("env.train", self._options.train, self.kinds)].members
             for (environment, _), value in zip(members, rows.tolist(), strict=True):
-                settings[environment]["options"][name] = _text(value)
+                settings[environment]["options"][name] = as_setting(value)
         with understood("a reset"):
             initial = self._generation.reset(settings)
             if len(initial) < count:
@@ -175,7 +176,3 @@ class UnrealLink(Link):
         with suppress(grpc.FutureTimeoutError):
             return self._pending.result(seconds)
         return None
-
-
-def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

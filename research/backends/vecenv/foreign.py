@@ -7,12 +7,10 @@ from gymnasium import spaces
 
 from research.backends.inspection import Inspector
 from research.backends.slot import is_nested
-from research.backends.worlds.game import Game, Kind
+from research.backends.worlds.game import AGENTS, Game, Kind, Report, Reports
 from research.contract import Array, Observations, parts_of
 from research.errors import UserError
 from research.masks import as_mask, branch_sizes
-
-AGENTS = "agents"
 
 
 class ForeignGame(Game):
@@ -40,6 +38,10 @@ class ForeignGame(Game):
 
     def inner(self) -> Any:
         return self.envs
+
+    def opening(self, observations: Observations, masks: Array | None) -> list[Reports]:
+        nothing = np.zeros(self.size, bool)
+        return [{AGENTS: Report(observations, ~nothing, np.zeros(self.size), nothing, nothing, masks=masks)}]
 
     def checked(self, observations: Observations) -> Observations:
         space = self.kind.observation_space

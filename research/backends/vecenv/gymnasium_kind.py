@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from research.backends.inspection import Inspector
-from research.backends.vecenv.foreign import AGENTS, ForeignGame
-from research.backends.worlds.game import Actions, Report, Reports
+from research.backends.vecenv.foreign import ForeignGame
+from research.backends.worlds.game import AGENTS, Actions, Report, Reports
 from research.contract import Array, Info, Observations, columns, copy_rows, put_rows, take_rows
 from research.errors import UserError
 from research.masks import find_mask
@@ -26,11 +26,7 @@ class GymnasiumGame(ForeignGame):
 
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[Reports]:
         observations, info = self.envs.reset(seed=seeds[0])
-        nothing, masks = np.zeros(self.size, bool), self._masks(observations, info)
-        report = Report(
-            self.checked(observations), ~nothing, np.zeros(self.size), nothing, nothing, masks=masks
-        )
-        return [{AGENTS: report}]
+        return self.opening(self.checked(observations), self._masks(observations, info))
 
     def advance(self, actions: Mapping[int, Actions]) -> list[Reports | None]:
         observations, rewards, terminated, truncated, info = self.envs.step(actions[0][AGENTS].copy())

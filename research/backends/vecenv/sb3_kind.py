@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from research.backends.inspection import Inspector
-from research.backends.vecenv.foreign import AGENTS, ForeignGame
-from research.backends.worlds.game import Actions, Report, Reports
+from research.backends.vecenv.foreign import ForeignGame
+from research.backends.worlds.game import AGENTS, Actions, Report, Reports
 from research.backends.worlds.roster import numbers_in
 from research.contract import Array, Info, Observations, parts_of, split_rows
 from research.errors import warn_once
@@ -31,10 +31,9 @@ class Sb3Game(ForeignGame):
                 self.envs.seed(seeds[0] % 2**31)
         if options[0]:
             self.envs.set_options(split_rows(options[0]))
-        observations, nothing = self.checked(self.envs.reset()), np.zeros(self.size, bool)
+        observations = self.checked(self.envs.reset())
         self._totals[:] = 0
-        masks = self._masks(observations, [], ~nothing)
-        return [{AGENTS: Report(observations, ~nothing, np.zeros(self.size), nothing, nothing, masks=masks)}]
+        return self.opening(observations, self._masks(observations, [], np.ones(self.size, bool)))
 
     def advance(self, actions: Mapping[int, Actions]) -> list[Reports | None]:
         observations, rewards, dones, infos = self.envs.step(actions[0][AGENTS].copy())

@@ -14,7 +14,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from research.backends.backend import Order
-from research.backends.seats import default_actions, outcome_metrics
+from research.backends.scripted import default_actions
+from research.backends.seats import outcome_metrics
 from research.backends.worlds.casting import Cast
 from research.backends.worlds.game import Game, Reports
 from research.contract import (
@@ -23,12 +24,12 @@ from research.contract import (
     Info,
     ResetResult,
     StepResult,
-    columns,
     copy_rows,
     put_rows,
     reset_slots,
     slot_seeds,
     take_rows,
+    task_options,
 )
 from research.errors import RunError
 
@@ -68,9 +69,7 @@ class Worlds(Batch):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         cast, mask = self._cast, np.zeros(self.num_envs, bool)
         mask[reset_slots(options, self.num_envs)] = True
-        tasks = {
-            name: np.asarray(rows) for name, rows in columns(options or {}).items() if name != "reset_mask"
-        }
+        tasks = task_options(options)
         anew = seed is not None or "reset_mask" not in (options or {}) or tasks.keys() != self._tasks.keys()
         self._draining[self._world_of[mask if anew or tasks else mask & self._playing]] = True
         self._spent |= mask & anew

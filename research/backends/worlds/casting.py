@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from research.backends.backend import Order
-from research.backends.seats import DEFAULT, Rivals, alternate_sides
+from research.backends.scripted import DEFAULT
+from research.backends.seats import Rivals, alternate_sides
 from research.backends.worlds.game import Game, kind_named
 from research.backends.worlds.roster import Roster
 from research.contract import Array, take_rows

@@ -5,11 +5,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import create_empty_array
 
 from research.backends.engines.layout import Layout
 from research.contract import Array, Info, Observations
 from research.errors import UserError, choose
+
+# The name of the only kind, in a game that has none for it.
+AGENTS = "agents"
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,12 @@ class Report:
     masks: Array | None = None
     # NaN stands for no value.
     metrics: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, observation_space: spaces.Space, size: int) -> "Report":
+        """One in which nothing has happened, to be filled in."""
+        deciding, ended, timed_out = np.zeros((3, size), bool)
+        return cls(create_empty_array(observation_space, size), deciding, np.zeros(size), ended, timed_out)
 
 
 Reports: TypeAlias = dict[str, Report]

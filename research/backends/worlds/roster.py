@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import create_empty_array
 
-from research.backends.seats import default_actions
+from research.backends.scripted import default_actions
 from research.backends.worlds.game import Kind, Report
 from research.contract import Array, Observations, copy_rows, put_rows, take_rows
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from research.config.schemas.run import Device, Episodes, Players
+from research.config.schemas.run import Device, Episodes, Eval, Players
 from research.options import AnyCase, Count, OneOrMore, Real, Seed, Text, option
 
 Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
@@ -22,6 +22,9 @@ class Play:
         "Take the most likely action; null follows the run's eval.deterministic"
     )
     targets: dict[str, Real] = option("Targets for a controllable run, as in +targets.path-length=60")
+
+    def is_deterministic(self, stored: Eval) -> bool:
+        return stored.deterministic if self.deterministic is None else self.deterministic
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,104 @@
+"""One copy of a game: launching it, and what happens when it fails."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import TypeAlias
+
+from research.backends.engines.link import BadMessage, GameLost, Link
+from research.backends.engines.options import EngineOptions
+from research.backends.engines.process import GameProcess
+from research.backends.worlds.game import Kind
+from research.contract import slot_seeds
+from research.errors import RunError, warn
+
+# From a port and a seed to a link that is ready for its game.
+MakeLink: TypeAlias = Callable[[int, int], Link]
+
+CONNECT_SECONDS, EDITOR_SECONDS = 60, 600
+EXIT_SECONDS = 3
+# Engines take signed 32-bit seeds.
+SEEDS = 2**31
+
+
+class Instance:
+    def __init__(self, make_link: MakeLink, options: EngineOptions, port: int, seed: int, log: Path) -> None:
+        self.seed, self.relaunches = seed, 0
+        self.played = False
+        self._make_link, self._options, self._port, self._log = make_link, options, port, log
+        self._link: Link | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._link is not None
+
+    @property
+    def link(self) -> Link:
+        assert self._link is not None
+        return self._link
+
+    def launch(self) -> None:
+        self._link, self.played = self._make_link(self._port, self.seed), False
+        if self._options.launches():
+            self.link.process = GameProcess(self.link.command(self._log), self._log)
+        else:
+            print(
+                f"Waiting for {self.link.engine} on port {self.link.port}. Press Play in the editor.",
+                file=sys.stderr,
+            )
+
+    def connect(self, known: Mapping[str, Kind]) -> None:
+        usual = CONNECT_SECONDS if self._options.launches() else EDITOR_SECONDS
+        self.link.connect(self._options.connect_timeout or usual, known)
+
+    def release(self) -> tuple[GameProcess | None, bool]:
+        """Closes the link. Returns the process, and whether it is ending by itself."""
+        link, self._link = self._link, None
+        return (None, False) if link is None else (link.process, link.close())
+
+    @contextmanager
+    def watched(self, *, may_relaunch: bool) -> Iterator[None]:
+        """Turns a failure into an error, or into a warning after which the instance is no longer running."""
+        try:
+            yield
+        except (GameLost, BadMessage) as failure:
+            account = self._account_of(failure)
+            stop_all([self], grace_seconds=0)
+            allowed = may_relaunch and self._options.launches() and self._options.relaunches
+            if isinstance(failure, BadMessage) or not allowed:
+                raise RunError(account) from None
+            if self.relaunches == self._options.relaunches:
+                raise RunError(
+                    f"{account}\nIt was relaunched {self.relaunches} times (env.relaunches)."
+                ) from None
+            self.relaunches += 1
+            # With its first seed, it would meet the same episodes and the same crash again.
+            self.seed = slot_seeds(self.seed, 1)[0] % SEEDS
+            warn(f"{account}\nLaunching it again ({self.relaunches} of {self._options.relaunches}).")
+
+    def _account_of(self, failure: Exception) -> str:
+        link, process = self.link, self.link.process
+        what = (
+            f"sent a message that cannot be used: {failure}"
+            if isinstance(failure, BadMessage)
+            else str(failure)
+        )
+        if process is None:
+            return f"The {link.engine} game on port {link.port} {what}"
+        # A connection closes a moment before its process is seen to end.
+        if isinstance(failure, GameLost) and (code := process.exit_code(0.5)) is not None:
+            how = f"was killed by signal {-code}" if code < 0 else f"quit with exit code {code}"
+            if link.kinds:
+                what = f"{how}. It crashed, or quit by itself."
+            else:
+                what = f"{how} before it connected. {link.why_unconnected}"
+        return f"The {link.engine} game on port {link.port} {what}\n{process.log_tail()}"
+
+
+def stop_all(instances: list[Instance], grace_seconds: float = EXIT_SECONDS) -> None:
+    released, deadline = [instance.release() for instance in instances], monotonic() + grace_seconds
+    for process, ending in released:
+        if process is not None:
+            process.stop(max(0, deadline - monotonic()) * ending)

@@ -1,0 +1,32 @@
+"""Turns a batched `info` into one for each slot that has something to say."""
+
+from collections import defaultdict
+from itertools import repeat
+from typing import Any
+
+from research.contract import (
+    Array,
+    Info,
+    columns,
+)
+
+
+def by_slot(info: Info) -> dict[int, Info]:
+    """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind."""
+    infos: dict[int, Info] = defaultdict(dict)
+    for name, values in info.items():
+        if (mask := info.get(f"_{name}")) is not None:
+            slots = mask.nonzero()[0]
+            for slot, value in zip(slots.tolist(), _rows(values, slots), strict=True):
+                infos[slot][name] = value
+    return infos
+
+
+def _rows(values: Any, slots: Array) -> list[Any]:
+    if not isinstance(values, dict):
+        return values[slots].tolist() if values.ndim == 1 else list(values[slots])
+    if not values or len(columns(values)) < len(values):
+        nested = by_slot(values)
+        return [nested[slot] for slot in slots.tolist()]
+    table = zip(*[_rows(column, slots) for column in values.values()], strict=True)
+    return list(map(dict, map(zip, repeat(tuple(values)), table)))

@@ -1,0 +1,34 @@
+"""Shares a kernel's slots out among threads, when that pays."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from time import perf_counter
+
+from research.contract import Array
+
+# Handing work to other threads costs about a fifth of this.
+WORTH_SHARING_SECONDS = 4e-4
+
+_pool = cache(ThreadPoolExecutor)
+
+
+class Sharing:
+    """It goes by how long a slot took in the last call, so each kernel needs its own."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._seconds_per_slot = threads, 0.0
+
+    def __call__(self, work: Callable[[Array], object], slots: Array) -> None:
+        """`work` gets some of the slots, and must release the GIL and touch only their rows."""
+        if not len(slots):
+            return
+        worth_sharing = len(slots) * self._seconds_per_slot > WORTH_SHARING_SECONDS
+        size = -(-len(slots) // self._threads) if worth_sharing else len(slots)
+        others = range(size, len(slots), size)
+        jobs = [_pool(self._threads - 1).submit(work, slots[start : start + size]) for start in others]
+        started = perf_counter()
+        work(slots[:size])
+        self._seconds_per_slot = (perf_counter() - started) / size
+        for job in jobs:
+            job.result()
