@@ -23,13 +23,12 @@ ROOT = Path(__file__).parents[1]
 USER_CONF = ROOT / "tests" / "user_conf"
 QUIET = ("logger=none", "train.threads=1", "eval.final_episodes=0", "eval.every=0")
 TINY_ZELDA = (
-    "+experiment=quickstart",
+    "+experiment=zelda_narrow",
     "vec.n_envs=8",
     "algo.n_steps=16",
     "algo.batch_size=64",
     "train.steps=1024",
     "train.log_every=1",
-    "env.change_percentage=0.2",
 )
 DEADLINE_SECONDS = 180
 

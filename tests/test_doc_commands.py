@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from research.analysis import control
 from research.backends.godot.launching import EXAMPLES
 from tests.harness import ROOT, command, config, train
 from tests.test_docs import PAGES
@@ -14,7 +15,7 @@ from tests.test_docs import PAGES
 PLAYING = ("eval.max_steps=5",)
 TRAINING = ("train.minutes=null", "logger=none", "eval.every=0", "eval.final_episodes=2", *PLAYING)
 TINY = {
-    "train": (*TRAINING, "train.steps=8", "vec.n_envs=2", "algo.n_steps=4", "algo.batch_size=8"),
+    "train": (*TRAINING, "train.steps=8", "vec.n_envs=4", "algo.n_steps=4", "algo.batch_size=8"),
     "tune": (*TRAINING, "train.steps=8", "search.trials=1", "search.pruner=none"),
     "evaluate": (*PLAYING, "episodes=2"),
     "generate": (*PLAYING, "count=2", "keep=all"),
@@ -46,7 +47,7 @@ def shrunk(name, words):
         return words
     if any(word.startswith("resume=") for word in words):
         tiny = ("train.steps=1100",) if len(words) > 1 else ()
-    elif "+experiment=pendulum" in words:
+    elif {"+experiment=pendulum", "algo=dqn"} & set(words):
         tiny = tuple(word for word in tiny if "n_steps" not in word)
     replaced = {word.partition("=")[0] for word in tiny}
     kept = [word for word in words if word.partition("=")[0] not in replaced]
@@ -67,7 +68,7 @@ def prepare(page, request):
         shutil.copytree(request.getfixturevalue("zelda_run").path, "RUN_DIR")
     if page.name == "reports.md":
         shutil.copytree(request.getfixturevalue("zelda_run").path, "runs/gamma/0")
-    if page.name == "godot.md":
+    if "env.project=path/to/game" in text:
         request.getfixturevalue("godot")
         shutil.copytree(EXAMPLES["example:arena"], "path/to/game")
     if page.name in ("playing.md", "self-play.md"):
@@ -86,8 +87,10 @@ def check_only(name, words):
         config(*(word for word in shrunk(name, words) if word != "-m"))
 
 
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
-def test_the_commands_of_a_page_run(page, request, capsys):
+def test_the_commands_of_a_page_run(page, request, capsys, monkeypatch):
+    monkeypatch.setattr(control, "MAX_STEP", 5)
     prepare(page, request)
     for name, *words in commands(page):
         if OUTSIDE.search(" ".join(words)):

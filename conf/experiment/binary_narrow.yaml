@@ -17,8 +17,8 @@ wrappers:
     paths: true
 
 algo:
-  learning_rate: {start: 5.0e-3, end: 0.0}
-  gamma: 0.995
-  gae_lambda: 0.5
-  ent_coef: 0.1
+  learning_rate: {start: 3.3e-3, end: 0.0}
+  gamma: 0.99
+  gae_lambda: 0.36
+  ent_coef: 0.069
   batch_size: 2048

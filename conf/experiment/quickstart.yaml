@@ -3,6 +3,15 @@
 defaults:
   - zelda_narrow
   - _self_
+  - override /wrappers: [budget_mix, level_features, normalize, render_monitor]
+
+# It learns to be sparing on a small budget of changes, and then generates with a full one.
+env:
+  change_percentage: 1.0
+
+wrappers:
+  budget_mix:
+    change_percentages: [0.2]
 
 # A short run needs more updates from its steps.
 vec:

@@ -12,10 +12,10 @@ vec:
   n_envs: 1024
 
 algo:
-  learning_rate: {start: 5.0e-3, end: 0.0}
-  gamma: 0.99
-  gae_lambda: 0.8
-  ent_coef: 0.02
+  learning_rate: {start: 1.7e-3, end: 0.0}
+  gamma: 0.998
+  gae_lambda: 0.78
+  ent_coef: 0.013
   batch_size: 2048
 
 policy:

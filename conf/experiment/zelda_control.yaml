@@ -26,6 +26,7 @@ vec:
   n_envs: 1024
 
 algo:
+  learning_rate: {start: 2.0e-3, end: 0.0}
   batch_size: 2048
   gamma: 0.95
   ent_coef: 0.01

@@ -22,10 +22,10 @@ wrappers:
     reward_scale: 0.1
 
 algo:
-  learning_rate: {start: 5.0e-3, end: 0.0}
-  gamma: 0.995
-  gae_lambda: 0.8
-  ent_coef: 0.003
+  learning_rate: {start: 6.4e-3, end: 0.0}
+  gamma: 0.998
+  gae_lambda: 0.65
+  ent_coef: 0.0056
   n_steps: 16
   batch_size: 8192
   n_epochs: 1

@@ -12,7 +12,8 @@ from statistics import median
 from research.config.overrides import quoted
 from research.runs.directory import RunDirectory
 
-TUNED = ("zelda_narrow", "binary_narrow", "binary_wide", "sokoban_narrow")
+COMPARED = ("zelda_narrow", "binary_narrow", "binary_wide")
+TUNED = (*COMPARED, "sokoban_narrow")
 PUBLISHED = ("zelda_narrow_paper", "binary_narrow_paper", "binary_wide_paper")
 # Tuning trained on seed 100, and was scored on the episodes of seeds 0 and 5.
 SEEDS = (11, 12, 13)
@@ -35,7 +36,7 @@ def rows_of(experiment: str, seed: int, options: argparse.Namespace) -> Iterator
         scores = run / f"scores-{share}.json"
         playing = (f"run={quoted(run)}", f"seed={seed}", f"env.change_percentage={share}")
         if not scores.exists():
-            greedy = f"greedy={experiment in TUNED[:3] and seed == SEEDS[0]}"
+            greedy = f"greedy={experiment in COMPARED and seed == SEEDS[0]}"
             call(
                 "evaluate",
                 *playing,
@@ -78,7 +79,7 @@ def main() -> None:
     options = parser.parse_args()
     rows = []
     for experiment in options.only:
-        for seed in SEEDS if experiment in TUNED else SEEDS[:1]:
+        for seed in SEEDS if experiment in COMPARED else SEEDS[:1]:
             for row in rows_of(experiment, seed, options):
                 print(", ".join(f"{name} {value}" for name, value in row.items()), flush=True)
                 rows.append(row)

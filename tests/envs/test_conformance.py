@@ -9,7 +9,7 @@ from tests.stand_ins import executable
 
 # A word with @ is a stand-in and its arguments. One with % is a fixture, which may give overrides.
 CASES = [
-    ("pcgrl", "+experiment=quickstart vec.n_envs=32 env.change_percentage=0.1"),
+    ("pcgrl", "+experiment=zelda_narrow vec.n_envs=32 env.change_percentage=0.1"),
     ("pcgrl", "env.representation=wide wrappers=[one_hot] vec=dummy vec.n_envs=4"),
     ("gymnasium", "vec=subproc vec.n_envs=2"),
     ("duel", "+experiment=duel_selfplay vec.n_envs=16"),

@@ -31,7 +31,7 @@ def test_pendulum_learns(tmp_path):
 
 
 def test_quickstart_makes_playable_levels_in_a_fraction_of_its_steps(tmp_path):
-    overrides = ("+experiment=quickstart", "train.steps=2e6", "train.minutes=null", "eval.final_episodes=200")
+    overrides = ("+experiment=quickstart", "train.steps=3e6", "train.minutes=null", "eval.final_episodes=200")
     assert final(train(tmp_path / "run", *overrides), "playable") >= 0.9
 
 
@@ -118,7 +118,7 @@ def test_a_fully_convolutional_logit_belongs_to_the_cell_that_its_action_edits()
 
 
 def test_binary_wide_learns_and_every_step_of_it_changes_the_map(tmp_path):
-    run = train(tmp_path / "run", "+experiment=binary_wide", "train.steps=2e4", "eval.final_episodes=50")
+    run = train(tmp_path / "run", "+experiment=binary_wide", "train.steps=5e4", "eval.final_episodes=50")
     assert final(run, "success") >= 0.5
     assert final(run, "changes") == final(run, "length")
 

@@ -165,7 +165,7 @@ def test_minutes_count_across_resumes(tmp_path):
     assert run.read_summary()["steps"] == first["steps"]
     rates = [row["train/learning_rate"] for row in rows(run)]
     assert rates == sorted(rates, reverse=True)
-    assert rates[0] < 2e-3
+    assert rates[0] < run.read_config()["algo"]["learning_rate"]["start"]
 
 
 def test_init_from_starts_a_new_run_from_those_weights(tmp_path, capsys, zelda_run):

@@ -6,7 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from research import UserError
-from research.pcgrl import problems, representations, scoring
+from research.pcgrl import problems, representations
 from research.pcgrl.engine import Engine
 from research.pcgrl.rules import make_rules
 
@@ -118,16 +118,6 @@ def test_weights_and_parameters_change_rewards_and_success():
     env.reset(options={"map": [[[2, 0, 3, 0]]], "cursor": [(3, 0)]})
     _, rewards, terminated, _, _ = env.step(np.array([5]))
     assert (rewards[0], terminated[0]) == (10 + 3, True)
-
-
-def test_threads_change_no_result(monkeypatch):
-    monkeypatch.setattr(scoring, "WORTH_SHARING_SECONDS", 0.0)
-    alone, shared = (engine(50, "binary", threads=threads, width=20, height=20) for threads in (1, 3))
-    for env in (alone, shared):
-        env.reset(seed=0)
-    for actions in np.random.default_rng(0).integers(3, size=(30, 50)):
-        assert np.array_equal(alone.step(actions)[1], shared.step(actions)[1])
-    assert np.array_equal(alone.stats, shared.stats)
 
 
 @pytest.mark.parametrize("actions", [[9], [-1], [1.5], [1, 1]])

@@ -97,7 +97,7 @@ def test_an_interrupted_search_continues_its_trial_and_prunes_a_hopeless_one(tmp
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
-        ("", "+search=NAME, from: ppo"),
+        ("", "+search=NAME, from: narrow, ppo"),
         ("+search=rates +search.space.algo.gama=[0.5,0.9]", "Did you mean algo.gamma?"),
         ("+search=rates +search.space.wrappers.crop.size=[3,5]", "no key wrappers.crop.size"),
         ("+search=rates +search.space.algo.gamma={low:0.5,high:2}", "algo.gamma=2"),

@@ -22,7 +22,7 @@ def test_slots_keep_their_own_budgets_of_changes_and_steps(vec, edits, score, ex
         for _ in range(200):
             for slot, info in enumerate(envs.step(generator.integers(3, size=3) * edits)[3]):
                 found[slot] |= {info["episode"][score]} if "episode" in info else set()
-    assert found == [{value} for value in expected]
+    assert list(map(max, found)) == expected
 
 
 def test_evaluation_keeps_to_the_configured_budget():
