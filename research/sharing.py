@@ -1,5 +1,6 @@
 """Shares a kernel's slots out among threads, when that pays."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,7 +11,11 @@ from research.contract import Array
 # Handing work to other threads costs about a fifth of this.
 WORTH_SHARING_SECONDS = 4e-4
 
-_pool = cache(ThreadPoolExecutor)
+
+@cache
+def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so it needs a pool of its own."""
+    return ThreadPoolExecutor(helpers)
 
 
 class Sharing:
@@ -25,8 +30,8 @@ class Sharing:
             return
         worth_sharing = len(slots) * self._seconds_per_slot > WORTH_SHARING_SECONDS
         size = -(-len(slots) // self._threads) if worth_sharing else len(slots)
-        others = range(size, len(slots), size)
-        jobs = [_pool(self._threads - 1).submit(work, slots[start : start + size]) for start in others]
+        others = (slots[start : start + size] for start in range(size, len(slots), size))
+        jobs = [_pool(os.getpid(), self._threads - 1).submit(work, some) for some in others]
         started = perf_counter()
         work(slots[:size])
         self._seconds_per_slot = (perf_counter() - started) / size

@@ -1,10 +1,11 @@
+import multiprocessing
 import threading
 
 import numpy as np
 import pytest
 
 from research import sharing
-from tests.harness import envs_of
+from tests.harness import DEADLINE_SECONDS, envs_of
 
 
 @pytest.fixture(autouse=True)
@@ -29,3 +30,12 @@ def test_threads_change_no_result(experiment):
         np.testing.assert_equal(alone.reset(), shared.reset())
         for actions in np.random.default_rng(0).integers(alone.action_space.n, size=(80, 20)):
             np.testing.assert_equal(alone.step(actions)[:3], shared.step(actions)[:3])
+
+
+def test_a_forked_process_can_share_too():
+    share = sharing.Sharing(2)
+    share(len, np.arange(4))
+    child = multiprocessing.get_context("fork").Process(target=share, args=(len, np.arange(4)), daemon=True)
+    child.start()
+    child.join(DEADLINE_SECONDS)
+    assert child.exitcode == 0

@@ -12,6 +12,9 @@ vec:
   n_envs: 1024
 
 wrappers:
+  # On the small budget alone, it grows too sparing to get out of a dead end.
+  budget_mix:
+    change_percentages: [0.2, 1.0]
   level_features:
     window: 3
     paths: true

@@ -23,6 +23,7 @@ wrappers:
 
 algo:
   learning_rate: {start: 6.4e-3, end: 0.0}
+  # Waiting for a better cell has to cost next to nothing.
   gamma: 0.998
   gae_lambda: 0.65
   ent_coef: 0.0056

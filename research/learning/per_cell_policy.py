@@ -28,7 +28,8 @@ class _SharedMlp(CellNetwork):
     def forward(self, flat: Tensor) -> tuple[Tensor, Tensor]:
         cells = flat.reshape(-1, self._channels)
         thoughts = self.think(cells)
-        logits = self.choose(thoughts) - RULED_OUT * cells[:, -self._n_tiles :]
+        held = cells[:, -self._n_tiles :] > 0  # That is so for standardised channels too.
+        logits = self.choose(thoughts) - RULED_OUT * held.float()
         n_cells = flat.shape[1] // self._channels
         means = [part.reshape(-1, n_cells, part.shape[1]).mean(dim=1) for part in (thoughts, cells)]
         return logits.reshape(-1, n_cells * self._n_tiles), self.judge(torch.cat(means, dim=1))

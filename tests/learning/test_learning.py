@@ -123,6 +123,13 @@ def test_binary_wide_learns_and_every_step_of_it_changes_the_map(tmp_path):
     assert final(run, "changes") == final(run, "length")
 
 
+def test_per_cell_changes_the_map_on_standardised_observations_too(tmp_path):
+    tiny = ("train.steps=1", "wrappers.normalize.observations=true", "eval.final_episodes=20")
+    run = train(tmp_path / "run", "+experiment=binary_wide", *tiny)
+    assert final(run, "changes") == final(run, "length")
+    assert rows(run)[0]["train/entropy_loss"] == pytest.approx(-np.log(14 * 14), abs=0.2)
+
+
 def test_schedules_follow_the_steps_and_stop_at_their_end(tmp_path):
     schedules = [f"algo.{name}={{start:0.4,end:0}}" for name in ("clip_range", "ent_coef")]
     run = train(tmp_path / "run", *TINY_ZELDA, "train.steps=320", *schedules)
