@@ -27,11 +27,8 @@ wrappers:
     whole_numbers: true
 
 algo:
-  learning_rate: {start: 2.0e-3, end: 0.0}
+  learning_rate: {start: 4.0e-3, end: 0.0}
   gamma: 0.9
   gae_lambda: 0.8
   # Shortening an open map's path takes rare edits at its corners, which a confident policy never tries.
-  ent_coef: {start: 0.08, end: 0.005}
-
-policy:
-  net_arch: [96, 96]
+  ent_coef: {start: 0.15, end: 0.02}

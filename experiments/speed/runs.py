@@ -12,6 +12,7 @@ from time import perf_counter, sleep
 import psutil
 
 from experiments.speed.timing import DEADLINE_SECONDS, ROUNDS, spread
+from research import load_config
 from research.config.overrides import quoted
 
 TRAIN = ("-m", "research.train")
@@ -35,9 +36,14 @@ def train_watched(*overrides: str, python: str = sys.executable) -> tuple[dict, 
 
 
 def quickstart(arguments: argparse.Namespace) -> None:
-    summary, peak = train_watched("+experiment=quickstart")
-    rates = ", ".join(f"{name} {summary['scores'][name]['mean']:.1%}" for name in ("playable", "success"))
-    print(f"quickstart, {summary['steps']:,} steps: {summary['seconds']:.0f} s, peak {peak:.2f} GB, {rates}")
+    """As shipped, and with a tenth of the steps to show whether memory grows with them."""
+    steps = load_config("+experiment=quickstart").train.steps
+    for budget in (steps, steps // 10):
+        summary, peak = train_watched("+experiment=quickstart", f"train.steps={budget}")
+        rates = ", ".join(f"{name} {summary['scores'][name]['mean']:.1%}" for name in ("playable", "success"))
+        print(
+            f"quickstart, {summary['steps']:,} steps: {summary['seconds']:.0f} s, peak {peak:.2f} GB, {rates}"
+        )
 
 
 def training(arguments: argparse.Namespace) -> None:
