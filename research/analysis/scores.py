@@ -1,6 +1,6 @@
 """Means with 95% intervals, and their table."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass
 from math import nan, sqrt
 
@@ -70,12 +70,19 @@ def title_of(config: Config, count: int, steps: int) -> str:
     return f"{count} episodes{against} after {steps:,} steps"
 
 
-def score_table(title: str, by_player: Mapping[str, Mapping[str, Score]]) -> Table:
+def score_table(
+    title: str, by_player: Mapping[str, Mapping[str, Score]], brief: Container[str] = ()
+) -> Table:
+    """The players in `brief` get no intervals, which keeps three of them within 80 columns."""
     table = Table("", title=Text(title))
     for player in by_player:
         table.add_column(Text(player), justify="right", overflow="fold")
-        table.add_column("95% interval", justify="right", style="dim")
+        if player not in brief:
+            table.add_column("95% interval", justify="right", style="dim")
     for name in dict.fromkeys(name for scores in by_player.values() for name in scores):
-        cells = (scores[name].cells() if name in scores else ("", "") for scores in by_player.values())
-        table.add_row(Text(name), *(cell for pair in cells for cell in pair))
+        row: list[str] = []
+        for player, scores in by_player.items():
+            cells = scores[name].cells() if name in scores else ("", "")
+            row += cells[:1] if player in brief else cells
+        table.add_row(Text(name), *row)
     return table

@@ -20,7 +20,8 @@ def show_scores(command: Evaluate, trained: Trained, options: Info, greedy: bool
     players = {"policy": trained.play} | ({"random": trained.play_randomly} if command.baseline else {})
     players |= {"greedy": trained.play_greedily} if greedy else {}
     scored = {name: score_episodes(play(command.episodes, options=options)) for name, play in players.items()}
-    show(score_table(title_of(trained.arena.config, command.episodes, trained.player.steps), scored))
+    title = title_of(trained.arena.config, command.episodes, trained.player.steps)
+    show(score_table(title, scored, brief=("random", "greedy") if greedy else ()))
     if greedy:
         print("greedy is a hill-climber. It tries each edit before it chooses, which the policy cannot.")
     return {name: as_json(by_name) for name, by_name in scored.items()}
