@@ -146,7 +146,8 @@ def test_the_best_checkpoint_is_the_best_evaluated_one_with_its_own_statistics(t
     )
     run = train(tmp_path / "run", *TINY_ZELDA, *overrides)
     top = max(
-        (row for row in rows(run) if "eval/mean_reward" in row), key=lambda row: row["eval/mean_ep_length"]
+        (row for row in rows(run) if "eval/mean_reward" in row),
+        key=lambda row: (row["eval/mean_ep_length"], row["eval/mean_reward"]),
     )
     best, latest = run.checkpoints.load_best(["steps", "wrappers"]), run.checkpoints.load_latest(["wrappers"])
     assert best["steps"] == top["step"] < 1024
