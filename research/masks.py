@@ -35,10 +35,8 @@ def find_mask(observation: Any, info: Info) -> Any:
 
 def as_mask(given: Any, space: spaces.Space) -> Array:
     """One slot's mask, from flags of any number type, in one row or in one for each branch."""
-    mask, size = (
-        np.hstack(given) if isinstance(given, tuple | list) else np.ravel(given),
-        sum(branch_sizes(space)),
-    )
+    mask = np.hstack(given) if isinstance(given, tuple | list) else np.ravel(given)
+    size = sum(branch_sizes(space))
     if len(mask) != size:
         raise UserError(f"An action mask has {len(mask)} entries, but {space} needs {size}.")
     return mask != 0

@@ -17,10 +17,8 @@ def main() -> None:
     folders = [Path(folder).expanduser() for folder in command.runs]
     runs = find_runs(folders)
     out = Path(command.out).expanduser() if command.out else folders[0] / "report"
-    page, taken = (
-        out / "index.html",
-        any((out / name).exists() for name in ("index.html", "results.csv", "runs.csv", "results.tex")),
-    )
+    page = out / "index.html"
+    taken = any((out / name).exists() for name in ("index.html", "results.csv", "runs.csv", "results.tex"))
     if out.is_file() or (taken and not (page.exists() and _OWN_PAGE in page.read_bytes())):
         raise UserError(
             f"out={out} is a file, or holds files that are no earlier report's. Name another folder."

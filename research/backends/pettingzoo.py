@@ -68,10 +68,8 @@ class _World:
         first, *rest = self._rows
         self._given_space, self._action_space = env.observation_space(first), env.action_space(first)
         for agent in rest:
-            if (env.observation_space(agent), env.action_space(agent)) != (
-                self._given_space,
-                self._action_space,
-            ):
+            own = env.observation_space(agent), env.action_space(agent)
+            if own != (self._given_space, self._action_space):
                 raise UserError(
                     f"The agents {first} and {agent} have different spaces, so they cannot share a policy. "
                     "Pad them to the same, as SuperSuit's pad_observations_v0 and pad_action_space_v0 do."
@@ -114,10 +112,8 @@ class _World:
         for agent, row in self._rows.items():
             over = terminated.get(agent, False) or truncated.get(agent, False)
             report.deciding[row] = agent in live and agent in observations and not over
-            report.ended[row], report.timed_out[row] = (
-                over or agent not in live,
-                over and not terminated.get(agent),
-            )
+            report.ended[row] = over or agent not in live
+            report.timed_out[row] = over and not terminated.get(agent)
             report.rewards[row] = rewards.get(agent, 0)
             if agent in observations:
                 self._observe(report, row, observations[agent], infos.get(agent, {}))

@@ -127,9 +127,7 @@ def _stacked(wrapper: Any, newest: Tensor, memory: Tensor) -> Tensor:
 
 
 def _bounds(space: spaces.Box) -> tuple[Tensor, Tensor]:
-    return torch.tensor(space.low.ravel(), dtype=torch.float32), torch.tensor(
-        space.high.ravel(), dtype=torch.float32
-    )
+    return torch.tensor(space.low.ravel()).float(), torch.tensor(space.high.ravel()).float()
 
 
 def _noisy(mean: Tensor, log_std: Tensor) -> Tensor:

@@ -72,18 +72,16 @@ class Pipeline:
         for key, part in parts_of(self.observation_space).items():
             shape = (count, *part.shape)
             if not isinstance(part, spaces.Box):
-                values = (generator.random((count, len(branch_sizes(part)))) * branch_sizes(part)).reshape(
-                    shape
-                )
+                sizes = branch_sizes(part)
+                values = (generator.random((count, len(sizes))) * sizes).reshape(shape)
             elif key in moments:
                 values = moments[key].mean + np.sqrt(moments[key].var) * generator.standard_t(2, shape)
             else:
                 low, high = part.low.clip(-3, None).astype(float), part.high.astype(float)
                 width = (high - low).clip(0, 6 if part.dtype.kind == "f" else 255)
                 values = low + (width + (part.dtype.kind != "f")) * generator.random(shape)
-            rows[key] = (values.clip(part.low, part.high) if isinstance(part, spaces.Box) else values).astype(
-                part.dtype
-            )
+            bounded = values.clip(part.low, part.high) if isinstance(part, spaces.Box) else values
+            rows[key] = bounded.astype(part.dtype)
         return rows.get(WHOLE, rows)
 
 

@@ -87,10 +87,8 @@ def _standardising(policy_class: Any, statistics: list[dict]) -> Any:
 
 def _check(pipeline: Pipeline, file: io.BytesIO) -> int:
     file.seek(0)
-    loaded, reference = (
-        PolicyActor(policy_in_zip(file, "cpu")[0], ROWS, deterministic=True),
-        pipeline.reference(ROWS),
-    )
+    loaded = PolicyActor(policy_in_zip(file, "cpu")[0], ROWS, deterministic=True)
+    reference = pipeline.reference(ROWS)
     generator, pairs = np.random.default_rng(0), []
     for step in range(STEPS):
         observations = pipeline.draw_observations(generator, ROWS)

@@ -50,9 +50,8 @@ class Schola20Graph(EngineGraph):
         }
         decision = self.decide(observations, memory)
         parts = self.by_part(decision.scores)
-        return {
-            name: self._given(scores, self.layout.actions[name]) for name, scores in parts.items()
-        }, decision.memory
+        outputs = {name: self._given(scores, self.layout.actions[name]) for name, scores in parts.items()}
+        return outputs, decision.memory
 
     def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
         return {

@@ -40,9 +40,7 @@ def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
         ]
         return sum(layers) + outputs, (layers[-1] + outputs) * network.features
 
-    if not isinstance(config.algo, algo.OnPolicy) or isinstance(
-        config.algo, algo.RecurrentPpo | algo.MaskablePpo
-    ):
+    if type(config.algo) not in (algo.Ppo, algo.A2c):
         raise UserError(
             f"{config.choice('policy')} does not work with {config.choice('algo')}. Use algo=ppo or a2c."
         )

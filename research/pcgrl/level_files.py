@@ -54,10 +54,8 @@ def as_csv(level: Array, tiles: Sequence[str]) -> str:
 def as_tiled(level: Array, tiles: Sequence[str]) -> str:
     """A map whose tileset is the picture `TILESET_IMAGE` beside it."""
     height, width = level.shape
-    size, tile_size = (
-        {"width": width, "height": height},
-        {"tilewidth": TILE_PIXELS, "tileheight": TILE_PIXELS},
-    )
+    size = {"width": width, "height": height}
+    tile_size = {"tilewidth": TILE_PIXELS, "tileheight": TILE_PIXELS}
     layer = {"type": "tilelayer", "id": 1, "name": "level", "x": 0, "y": 0, "opacity": 1, "visible": True}
     tileset = {
         "firstgid": 1,

@@ -69,12 +69,7 @@ class Rules:
                 f"but the shape is {levels.shape}."
             )
         lowest = FREE if option == "pins" else 0
-        if (
-            levels.dtype.kind not in "biuf"
-            or not (
-                (levels >= lowest) & (levels < len(self.tiles)) & (levels == levels.astype(np.int8))
-            ).all()
-        ):
+        if levels.dtype.kind not in "biuf" or not _all_in_range(levels, lowest, len(self.tiles)):
             legend = ", ".join(f"{tile} {name}" for tile, name in enumerate(self.tiles))
             raise UserError(f"{option}: every cell must hold a tile id ({legend}).")
         return np.ascontiguousarray(levels, dtype=np.int8 if option == "pins" else np.uint8)
@@ -135,6 +130,10 @@ def make_rules(
 
 def changes_allowed(share: float, width: int, height: int) -> int:
     return ENDLESS if share == NO_BUDGET else max(1, int(min(share, 1.0) * width * height))
+
+
+def _all_in_range(values: Array, start: int, stop: int) -> bool:
+    return bool(((values >= start) & (values < stop) & (values == values.astype(np.int8))).all())
 
 
 def _weighted(goals: dict[str, Goal], weights: Mapping[str, float]) -> dict[str, Goal]:

@@ -59,10 +59,8 @@ class Targets:
         low, high, self.weights = goal_table(rules.targets).T.copy()
         is_range = np.array([goal.is_range for goal in rules.targets.values()])
         for name, target in static.items():
-            stat, ends = (
-                self.names.index(checked_target(rules.bounds, where, name, target)),
-                np.atleast_1d(target),
-            )
+            stat = self.names.index(checked_target(rules.bounds, where, name, target))
+            ends = np.atleast_1d(target)
             low[stat], high[stat], is_range[stat] = ends[0], ends[-1], len(ends) > 1
         self._aimed = (low > -FAR) | (high < FAR)
         self.low, self.high, self.is_range = (np.tile(row, (n_slots, 1)) for row in (low, high, is_range))

@@ -101,13 +101,10 @@ class Comparison:
 
     def _score(self, setting: Setting) -> None:
         by_seed: dict[Any, Run] = {}
-        for run in setting.runs:
-            if run.status == "finished" and self.score_of(run) is None:
+        for run in [run for run in setting.runs if run.status == "finished"]:
+            if self.score_of(run) is None:
                 run.remarks.append(f"It has no {self.metric}.")
-            elif (
-                run.status == "finished"
-                and (first := by_seed.setdefault(run.values.get("seed"), run)) is not run
-            ):
+            elif (first := by_seed.setdefault(run.values.get("seed"), run)) is not run:
                 run.remarks.append(f"It repeats the seed of {first.name}, so it is not counted.")
         setting.counted = list(by_seed.values())
         setting.scores = np.array([self.score_of(run) for run in setting.counted], float)

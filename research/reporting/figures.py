@@ -31,10 +31,9 @@ def _colour(setting: Setting) -> tuple:
 
 
 def _name(setting: Setting, width: int) -> str:
+    name = shorten(f"{setting.rank}. {setting.label}", 3 * width, placeholder=" …")
     # Matplotlib would read text between dollar signs as a formula.
-    return fill(shorten(f"{setting.rank}. {setting.label}", 3 * width, placeholder=" …"), width).replace(
-        "$", r"\$"
-    )
+    return fill(name, width).replace("$", r"\$")
 
 
 def _scores(comparison: Comparison) -> Figure:

@@ -28,9 +28,8 @@ def labels_of(configs: list[dict[str, Any]]) -> list[tuple[str, dict[str, str]]]
     named: list[str] = []
     for key in differing:
         common = all(key in table for table in tables)
-        if (common and len(named) < MOST_KEYS_IN_A_LABEL) or _count(tables, [*named, key]) > _count(
-            tables, named
-        ):
+        tells_more_apart = _count(tables, [*named, key]) > _count(tables, named)
+        if (common and len(named) < MOST_KEYS_IN_A_LABEL) or tells_more_apart:
             named.append(key)
     labels = []
     for table in tables:

@@ -97,6 +97,5 @@ def _read(node: dict[str, Any]) -> Any:
         return spaces.Box(low, high, shape, dtype)
     if node["kind"] == "MultiBinary":
         return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-    return {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete}[node["kind"]](
-        node["choices"], dtype=dtype
-    )
+    kind = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete}[node["kind"]]
+    return kind(node["choices"], dtype=dtype)

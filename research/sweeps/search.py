@@ -38,10 +38,8 @@ def run_search(lines: Sequence[str], folders: Folders) -> None:
         named = cfg.hydra.run.dir if "hydra.run.dir" in typed else cfg.hydra.sweep.dir
     if not isinstance(given := values.pop("search", None), dict):
         raise UserError(f"Add +search=NAME, from: {', '.join(folders.choices('search'))}.")
-    search, base = (
-        validate(Search, DEFAULTS | given, "search"),
-        Request(values, [], words, Path(str(named)).expanduser().resolve()),
-    )
+    search = validate(Search, DEFAULTS | given, "search")
+    base = Request(values, [], words, Path(str(named)).expanduser().resolve())
     space = _checked_space(search, values)
     parallel = min(search.parallel or usable_cores(), search.trials)
 
@@ -101,8 +99,8 @@ def _hold_to_record(base: Request, space: Space) -> None:
         write_text(path, text)
     elif changed := differences(yaml.safe_load(path.read_bytes()), yaml.safe_load(text)):
         raise UserError(
-            f"{base.directory} holds a search in which {changed}.\nThe budget, "
-            "the config and the space may not change."
+            f"{base.directory} holds a search in which {changed}.\n"
+            "The budget, the config and the space may not change."
         )
 
 

@@ -122,10 +122,8 @@ class Trials:
         size = run.metrics.stat().st_size if run.metrics.exists() else 0
         if size == own.read_bytes or not own.config.eval.every:
             return
-        own.read_bytes, known = (
-            size,
-            self.study.get_trials(deepcopy=False)[own.trial.number].intermediate_values,
-        )
+        own.read_bytes = size
+        known = self.study.get_trials(deepcopy=False)[own.trial.number].intermediate_values
         # By their number, since trials with other rollouts are evaluated at other steps.
         scores = {
             row["step"] // own.config.eval.every: row[name]
@@ -142,8 +140,7 @@ class Trials:
         if reason:
             trial.set_user_attr("reason", reason)
         self.study.tell(trial, score, state)
-        result = {TrialState.COMPLETE: f"scored {score or 0:.4g}", TrialState.PRUNED: "was pruned"}.get(
-            state, "failed"
-        )
+        results = {TrialState.COMPLETE: f"scored {score or 0:.4g}", TrialState.PRUNED: "was pruned"}
+        result = results.get(state, "failed")
         settings = " ".join(as_override(*pair) for pair in trial.user_attrs["settings"].items())
         print(f"Trial {trial.number} {result} with {settings}" + f": {reason}" * bool(reason), flush=True)

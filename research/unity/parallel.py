@@ -16,9 +16,8 @@ class UnityParallelEnv(View, ParallelEnv):
         scene = self._scene
         scene.reset(seed, options)
         self.agents = scene.live
-        return {agent: scene.observe(agent) for agent in self.agents}, {
-            agent: scene.info(agent) for agent in self.agents
-        }
+        observations = {agent: scene.observe(agent) for agent in self.agents}
+        return observations, {agent: scene.info(agent) for agent in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[Info, Info, Info, Info, Info]:
         scene = self._scene

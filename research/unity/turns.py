@@ -20,13 +20,8 @@ class UnityAECEnv(View, AECEnv):
     def reset(self, seed: int | None = None, options: Info | None = None) -> None:
         self._scene.reset(seed, options)
         self.agents = []
-        self.rewards, self._cumulative_rewards, self.terminations, self.truncations, self.infos = (
-            {},
-            {},
-            {},
-            {},
-            {},
-        )
+        self.rewards, self._cumulative_rewards = {}, {}
+        self.terminations, self.truncations, self.infos = {}, {}, {}
         self._take({})
 
     def observe(self, agent: str) -> Observations:

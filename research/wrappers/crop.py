@@ -38,10 +38,8 @@ def _crop(levels: Array, cursors: Array, border: int, out: Array, slots: Array) 
         length = min(left + size, width) - first_x
         fill_bytes(window, slot * size * size, border, size * size)
         for y in range(max(top, 0), min(top + size, height)):
-            source, target = (
-                (slot * height + y) * width + first_x,
-                (slot * size + y - top) * size + first_x - left,
-            )
+            source = (slot * height + y) * width + first_x
+            target = (slot * size + y - top) * size + first_x - left
             copy_bytes(cells, source, window, target, length)
 
 

@@ -62,10 +62,8 @@ class EliteBootstrap(Wrapper):
                 takers = slots[choices == source]
                 places = self._random.integers(len(pool), size=len(takers))
                 episodes["source"][takers], episodes["place"][takers], given[takers] = source, places, True
-                episodes["map"][takers], episodes["ticket"][takers] = (
-                    pool["map"][places],
-                    pool["ticket"][places],
-                )
+                episodes["map"][takers] = pool["map"][places]
+                episodes["ticket"][takers] = pool["ticket"][places]
 
         starts = {} if "map" in options else {"map": episodes["map"].copy(), "_map": given}
         observations, info = self.env.reset(seed=seed, options={**options, **starts})

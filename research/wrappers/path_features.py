@@ -43,11 +43,8 @@ def _logarithm(count: int) -> float:
 @kernel
 def _describe_own(planes: Array, totals: Array, cell: int, out: Array, at: int) -> None:
     if planes[cell, GROUP] == totals[MAIN_REGION]:
-        breadth, from_start, from_end = (
-            planes[cell, BREADTH],
-            planes[cell, FROM_START],
-            planes[cell, FROM_END],
-        )
+        breadth = planes[cell, BREADTH]
+        from_start, from_end = planes[cell, FROM_START], planes[cell, FROM_END]
         out[at], out[at + 1], out[at + 2] = 1, breadth > 0, breadth == 1
         out[at + 3] = 1 / breadth if breadth else 0
         out[at + 4] = _logarithm(from_start + from_end - totals[LENGTH])

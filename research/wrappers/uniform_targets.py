@@ -77,11 +77,9 @@ class UniformTargets(Wrapper):
         }
 
     def set_state(self, state: State) -> None:
-        self._seeds[:], self._episodes[:], self._streams[:] = (
-            state["seeds"],
-            state["episodes"],
-            state["streams"],
-        )
+        self._seeds[:] = state["seeds"]
+        self._episodes[:] = state["episodes"]
+        self._streams[:] = state["streams"]
 
     def _tasks(self, slots: Array) -> Array:
         box = self._box

@@ -92,8 +92,7 @@ class Policy:
             except (ValueError, TypeError):
                 raise ValueError(
                     f"the observation {name!r} is not {'x'.join(map(str, space.shape)) or 1} plain numbers "
-                    "for each "
-                    f"agent, as its space says. It begins {given[0]!r:.60}"
+                    f"for each agent, as its space says. It begins {given[0]!r:.60}"
                 ) from None
         return self._layout.joined(parts)
 

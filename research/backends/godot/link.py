@@ -36,9 +36,8 @@ _LENGTH = struct.Struct("<I")
 SPIN_SECONDS = 0.002
 _READ_BYTES = 2**18
 _NO_LAST_OBSERVATION = (
-    "The game ends episodes without sending their last observation, "
-    "so each such end counts as a termination. "
-    "If some are timeouts, put truncated and terminal_obs into get_info() (docs/godot.md)."
+    "The game ends episodes without sending their last observation, so each such end counts as a "
+    "termination. If some are timeouts, put truncated and terminal_obs into get_info() (docs/godot.md)."
 )
 
 

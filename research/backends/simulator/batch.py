@@ -21,7 +21,7 @@ def simulated(make_simulator: Callable[[int], Any], shaping: Shaping, order: Ord
     traits = Checked(make_simulator, n_slots)
     _check_options(traits, shaping, order)
     # Some of the slots, so that a method that answers for all of them shows.
-    _rehearse(traits, n_slots, np.arange(n_slots)[-3:][n_slots > 1 :])
+    _rehearse(traits, n_slots, np.arange(n_slots)[1:][-2:] if n_slots > 1 else np.arange(1))
     game: Checked | Spread = traits
     if order.vec != "batched":
         traits.close()

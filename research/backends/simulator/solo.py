@@ -38,10 +38,8 @@ class Solo(Batch):
     def __init__(self, game: Any, traits: Checked, shaping: Shaping, n_slots: int) -> None:
         """`game` is `traits` itself, or a `Spread` of its like."""
         self.num_envs = n_slots
-        self.single_observation_space, self.single_action_space = (
-            traits.observation_space,
-            traits.action_space,
-        )
+        self.single_observation_space = traits.observation_space
+        self.single_action_space = traits.action_space
         self.render_mode = "rgb_array" if "render" in traits.methods else None
         self.metadata = {
             "autoreset_mode": AutoresetMode.DISABLED,

@@ -76,9 +76,8 @@ class TwoSided(Solo):
         self.sides[slots] ^= self._alternates
         for _ in range(MAX_DEALS):
             self._deal(slots, options)
-            self.returns[slots] = self.unpaid[slots] = self._terminated[slots] = self._truncated[slots] = (
-                False
-            )
+            self.returns[slots] = self.unpaid[slots] = 0
+            self._terminated[slots] = self._truncated[slots] = False
             self.rival_begins[slots] = True
             self.leads[slots] = self._lead(slots, self._game.score(slots)) if "score" in self._methods else 0
             if "to_move" in self._methods:

@@ -126,9 +126,8 @@ class Behaviour:
             )
             if self._rows[agent] == NO_ROW and self.n_rows:
                 warn_once(
-                    f"{self.name} has more than {self.n_rows} agents at times, "
-                    "and the rest get default actions. "
-                    "Raise env.max_agents."
+                    f"{self.name} has more than {self.n_rows} agents at times, and the rest get default "
+                    "actions. Raise env.max_agents."
                 )
         return self._rows[agent]
 

@@ -67,9 +67,8 @@ class Sensor:
             return float_bytes(floats, self.size)
         if observation.compression_type != PNG or len(self.shape) != 3:
             raise ValueError(
-                f"the sensor {self.name!r} gives {len(floats.data)} values, "
-                f"but its first had the shape {self.shape}. "
-                "All agents of a behaviour need the same sensors"
+                f"the sensor {self.name!r} gives {len(floats.data)} values, but its first had the shape "
+                f"{self.shape}. All agents of a behaviour need the same sensors"
             )
         image = self._decoded(observation.compressed_data, list(observation.compressed_channel_mapping))
         return (image.transpose(2, 0, 1) if self.channels_first else image).tobytes()

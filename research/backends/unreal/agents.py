@@ -109,9 +109,8 @@ def groups_of(generation: Generation, by_label: bool) -> dict[str, Group]:
         if odd := [member for member in rest if not _alike(agents[member], agents[leader])]:
             raise UserError(
                 f"Agent {leader[1]} of environment {leader[0]} and agent {odd[0][1]} of environment "
-                f"{odd[0][0]} have "
-                "different spaces, so they cannot share a policy. Give them different agent types, "
-                "and set env.train."
+                f"{odd[0][0]} have different spaces, so they cannot share a policy. Give them different "
+                "agent types, and set env.train."
             )
     return {name: Group(generation, own, agents[own[0]]) for name, own in members.items()}
 

@@ -222,6 +222,6 @@ def _leaf_space(name: str, space: Any) -> tuple[str, Any]:
     checked_shape([sum(counts)])
     if binary:
         return field, spaces.MultiBinary(counts[0])
-    return field, spaces.Discrete(counts[0]) if kind == "discrete_space" and len(
-        counts
-    ) == 1 else spaces.MultiDiscrete(counts)
+    if kind == "discrete_space" and len(counts) == 1:
+        return field, spaces.Discrete(counts[0])
+    return field, spaces.MultiDiscrete(counts)

@@ -42,8 +42,8 @@ class UnrealLink(Link):
     why_unconnected = "Its level needs a Schola gym connector, listening on that port."
     why_silent = (
         "The engine stops answering for good once it has waited longer than the Timeout in its gym "
-        "connector's "
-        "settings, 30 s by default. Raise that in the Unreal project, or make the updates shorter."
+        "connector's settings, 30 s by default. Raise that in the Unreal project, or make the updates "
+        "shorter."
     )
     reseeds = True
     idle = "an Unreal agent may finish before the others in its environment"

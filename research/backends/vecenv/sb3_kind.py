@@ -88,9 +88,8 @@ class Sb3Game(ForeignGame):
 
     def _miss_last_observation(self) -> None:
         finding = (
-            "Episodes end without info['terminal_observation'], "
-            "so a timeout cannot be told from a termination, "
-            "and each end counts as one."
+            "Episodes end without info['terminal_observation'], so a timeout cannot be told from a "
+            "termination, and each end counts as one."
         )
         if self.inspector is None:
             warn_once(f"{type(self.envs).__name__}: {finding}")

@@ -61,9 +61,8 @@ class Cast:
         n_agents, team = self.own.kind.n_agents, order.team_size
         if n_agents % (2 * team):
             raise UserError(
-                "versus.opponents needs two sides, "
-                f"but the game's {n_agents} agents do not form pairs of teams "
-                f"of {team}. Change versus.team_size, or set versus.opponents=[]."
+                f"versus.opponents needs two sides, but the game's {n_agents} agents do not form pairs of "
+                f"teams of {team}. Change versus.team_size, or set versus.opponents=[]."
             )
         matches, sides = np.divmod(self.rows // team, 2)
         own = sides == (alternate_sides(matches, len(order.opponents)) if order.side is None else order.side)

@@ -25,11 +25,8 @@ def measure(level: Array, stats: Array, work: Array) -> bool:
     kills, potions, treasures, to_win, length = 0, 0, 0, level.size, 0
     if players == exits == regions == 1:
         result = mdungeon.solve(level, work)
-        kills, potions, treasures = (
-            result[mdungeon.KILLS],
-            result[mdungeon.POTIONS],
-            result[mdungeon.TREASURES],
-        )
+        kills = result[mdungeon.KILLS]
+        potions, treasures = result[mdungeon.POTIONS], result[mdungeon.TREASURES]
         to_win, length = distance_to_win(result), solution_length(result)
     counts = (players, exits, count(level, POTION), count(level, TREASURE), count(level, ENEMIES))
     store(stats, (*counts, regions, kills, potions, treasures, to_win, length))
