@@ -6,7 +6,7 @@ from research.analysis.brief import repeated, target_options
 from research.config.commands import read_play_command
 from research.config.schemas.commands import Evaluate
 from research.contract import Info
-from research.envs.stack import metadata_of
+from research.envs.stack import probe
 from research.errors import UserError, reported_briefly
 from research.pcgrl.greedy import can_climb, climbs_quickly
 from research.runs.files import write_json
@@ -18,7 +18,8 @@ __all__: list[str] = []
 def main() -> None:
     command, changes = read_play_command("evaluate", "Scores a run's policy, with intervals.", Evaluate)
     config = config_to_play(command, changes)
-    metadata = metadata_of(config)
+    probed = probe(config)
+    metadata = probed.metadata if probed else {}
     options = repeated(target_options(metadata, command.targets), command.episodes)
     greedy = _wants_greedy(command, metadata)
     out = Path(command.out).expanduser() if command.out else None
@@ -29,7 +30,7 @@ def main() -> None:
     from research.learning import scorecards
     from research.learning.trained import Trained
 
-    trained = Trained(command, config)
+    trained = Trained(command, config, probed)
     result = {"steps": trained.player.steps, "episodes": command.episodes, "seed": command.seed}
     if command.opponents:
         result |= scorecards.show_tournament(command, trained)

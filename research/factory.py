@@ -8,7 +8,7 @@ from research.backends.scripted import is_saved_policy
 from research.backends.seats import seat_random_players
 from research.config.parse import parse_config
 from research.envs.adapter import Sb3Adapter
-from research.envs.stack import metadata_of, training_stack
+from research.envs.stack import probe, training_stack
 from research.errors import warn
 from research.learning.players import Seated, load_opponent
 
@@ -18,7 +18,7 @@ def make_vec_envs(cfg: DictConfig) -> Sb3Adapter:
     values = OmegaConf.to_container(cfg, resolve=True)
     assert isinstance(values, dict)
     config = parse_config({str(key): value for key, value in values.items()})
-    metadata_of(config)
+    probe(config)
     envs = Sb3Adapter(training_stack(config))
     with ExitStack() as on_error:
         on_error.callback(envs.close)

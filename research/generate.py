@@ -7,7 +7,7 @@ from research.analysis.brief import collect_levels, level_options, size_changes,
 from research.analysis.levels import save_level_files, save_level_sheet, save_records
 from research.config.commands import read_play_command
 from research.config.schemas.commands import Generate
-from research.envs.stack import metadata_of
+from research.envs.stack import probe
 from research.errors import RunError, UserError, reported_briefly
 from research.runs.stored_config import config_to_play, source_of
 
@@ -18,14 +18,16 @@ SHEET_LEVELS = 64
 
 def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", Generate)
-    if (rules := metadata_of(config_to_play(command, changes)).get("pcgrl")) is None:
+    probed = probe(config := config_to_play(command, changes))
+    if probed is None or "pcgrl" not in probed.metadata:
         raise UserError(
             f"run={command.run} plays a game and makes no levels. Score it with research.evaluate."
         )
-    given = level_options(command, rules)
-    config = config_to_play(command, changes | size_changes(given, changes))
-    metadata = metadata_of(config)
-    rules, options = metadata["pcgrl"], given | target_options(metadata, command.targets)
+    given = level_options(command, probed.metadata["pcgrl"])
+    if given:
+        probed = probe(config := config_to_play(command, changes | size_changes(given, changes)))
+        assert probed is not None
+    rules, options = probed.metadata["pcgrl"], given | target_options(probed.metadata, command.targets)
     out = Path(
         command.out or source_of(command).home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     ).expanduser()
@@ -36,7 +38,7 @@ def main() -> None:
     # Torch takes seconds to load, so bad input is refused first.
     from research.learning.trained import Trained
 
-    levels, attempts = collect_levels(command, rules, options, Trained(command, config).play)
+    levels, attempts = collect_levels(command, rules, options, Trained(command, config, probed).play)
     if levels:
         out.mkdir(parents=True, exist_ok=True)
         save_records(levels, records)

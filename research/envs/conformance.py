@@ -16,7 +16,7 @@ from research.config.parse import Config
 from research.config.schemas.vec import Dummy, Subproc
 from research.contract import Array, Info, Observations, active_slots, parts_of, take_rows, wrappers_of
 from research.envs.endings import Endings
-from research.envs.stack import metadata_of, training_stack
+from research.envs.stack import probe, training_stack
 from research.masks import have_choices
 
 CHECKS = {
@@ -119,7 +119,7 @@ class _Round:
 
 
 def examine(config: Config) -> Findings:
-    metadata_of(config)
+    probe(config)
     inspector = Inspector()
     unchecked: dict[str, str] = {}
     # The inspector cannot look into workers, so they only play the second round.

@@ -68,15 +68,15 @@ def playing_wrappers(config: Config) -> dict[str, Any]:
     return {label: options for label, options in stand_ins.items() if options is not None}
 
 
-def probe(config: Config) -> render_monitor.RenderMonitor:
-    """A small closed stack, for its spaces. Refuses a full batch that would not fit in memory."""
+def probe(config: Config) -> VectorEnv | None:
+    """A small closed stack, for its spaces and metadata, or None where that would start a game.
+
+    It refuses a full batch that would not fit in memory.
+    """
+    if not config.env.can_be_probed:
+        return None
     with closing(small_stack(config)) as stack:
         return stack
-
-
-def metadata_of(config: Config) -> dict[str, Any]:
-    """What can be known of the stack without starting a game."""
-    return probe(config).metadata if config.env.can_be_probed else {}
 
 
 def small_stack(config: Config) -> render_monitor.RenderMonitor:

@@ -3,11 +3,11 @@
 from typing import Any
 
 import torch
+from gymnasium.vector import VectorEnv
 
 from research.analysis.episodes import Episodes
 from research.config.parse import Config
 from research.config.schemas.commands import Play
-from research.envs.stack import probe
 from research.learning.arena import Arena
 from research.learning.players import load_player
 from research.machine import usable_cores
@@ -18,12 +18,10 @@ ROUND_SEEDS = 2**33
 
 
 class Trained:
-    def __init__(self, command: Play, config: Config) -> None:
+    def __init__(self, command: Play, config: Config, probed: VectorEnv | None) -> None:
         assert config.train.threads is not None
         torch.set_num_threads(min(config.train.threads, usable_cores()))
-        self.player = load_player(
-            source_of(command), config, probe(config) if config.env.can_be_probed else None
-        )
+        self.player = load_player(source_of(command), config, probed)
         self.arena = Arena(config, command.is_deterministic(config.eval), best=command.checkpoint == "best")
         self._seed = command.seed
 
