@@ -21,7 +21,15 @@ os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 @pytest.fixture(autouse=True)
 def _own_working_directory(tmp_path, monkeypatch):
+    """The modules that a test writes there are forgotten with it, since another's may have their names."""
     monkeypatch.chdir(tmp_path)
+    known = set(sys.modules)
+    yield
+    own = f"{tmp_path}{os.sep}"
+    sys.path[:] = [folder for folder in sys.path if not f"{folder}{os.sep}".startswith(own)]
+    for name in set(sys.modules) - known:
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(own):
+            del sys.modules[name]
 
 
 @pytest.fixture(autouse=True)
