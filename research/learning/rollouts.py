@@ -10,6 +10,7 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
+from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistribution
 from stable_baselines3.common.distributions import CategoricalDistribution
 from stable_baselines3.common.utils import obs_as_tensor
 
@@ -27,7 +28,7 @@ class _WholeBatches:
         self.rollout_buffer_class = self.buffers[isinstance(self.observation_space, spaces.Dict)]
         self._choices = HeldChoices(self.n_envs)
         super()._setup_model()  # type: ignore[misc]
-        if type(self.policy.action_dist) is CategoricalDistribution:
+        if type(self.policy.action_dist) in (CategoricalDistribution, MaskableCategoricalDistribution):
             self.policy.action_dist = QuickCategorical(self.policy.action_dist.action_dim)
         for layer in self.policy.modules():
             if isinstance(layer, torch.nn.ReLU):

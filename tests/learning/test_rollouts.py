@@ -7,6 +7,7 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
+from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistribution
 from stable_baselines3.common.distributions import CategoricalDistribution
 
 from research.contract import Batch
@@ -37,7 +38,8 @@ def test_it_learns_the_weights_that_sb3_does(ours, stock, overrides, monkeypatch
         ends = self.distribution.probs.cumsum(dim=1)
         return torch.searchsorted(ends, torch.rand(len(ends), 1), right=True)[:, 0]
 
-    monkeypatch.setattr(CategoricalDistribution, "sample", sample)
+    for distribution in (CategoricalDistribution, MaskableCategoricalDistribution):
+        monkeypatch.setattr(distribution, "sample", sample)
 
     def learned(algorithm):
         with envs_of(*overrides) as envs:
