@@ -3,7 +3,6 @@
 defaults:
   - zelda_narrow
   - _self_
-  - override /wrappers: [budget_mix, level_features, normalize, render_monitor]
 
 env:
   problem: binary
@@ -12,9 +11,8 @@ vec:
   n_envs: 1024
 
 wrappers:
-  # On the small budget alone, it grows too sparing to get out of a dead end.
   budget_mix:
-    change_percentages: [0.2, 1.0]
+    change_percentages: [null, 1.0]
   level_features:
     window: 3
     paths: true

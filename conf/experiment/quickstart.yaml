@@ -3,7 +3,6 @@
 defaults:
   - zelda_narrow
   - _self_
-  - override /wrappers: [budget_mix, level_features, normalize, render_monitor]
 
 # It learns to be sparing on a small budget of changes, and then generates with a full one.
 env:
@@ -18,6 +17,7 @@ vec:
   n_envs: 2048
 
 algo:
+  ent_coef: 0.0056
   batch_size: 4096
 
 train:

@@ -3,6 +3,7 @@
 defaults:
   - zelda_narrow
   - _self_
+  - override /wrappers: [level_features, normalize, render_monitor]
 
 env:
   problem: sokoban

@@ -2,7 +2,7 @@
 # Zelda levels, one cell at a time, from level features and a small network.
 defaults:
   - override /env: pcgrl
-  - override /wrappers: [level_features, normalize, render_monitor]
+  - override /wrappers: [budget_mix, level_features, normalize, render_monitor]
 
 device: cpu
 
@@ -14,6 +14,9 @@ vec:
   n_envs: 4096
 
 wrappers:
+  # On the small budget alone, it grows too sparing to get out of a dead end.
+  budget_mix:
+    change_percentages: [null, null, null, 1.0]
   level_features:
     budget: true
   normalize:
@@ -26,7 +29,7 @@ algo:
   # Waiting for a better cell has to cost next to nothing.
   gamma: 0.998
   gae_lambda: 0.65
-  ent_coef: 0.0056
+  ent_coef: 0.03
   n_steps: 16
   batch_size: 8192
   n_epochs: 1

@@ -1,3 +1,3 @@
 # @package wrappers.budget_mix
 name: budget_mix
-change_percentages: [0.2, 1.0]
+change_percentages: [null, 1.0]

@@ -79,7 +79,7 @@ def main() -> None:
     options = parser.parse_args()
     rows = []
     for experiment in options.only:
-        for seed in SEEDS if experiment in COMPARED else SEEDS[:1]:
+        for seed in SEEDS if experiment in TUNED else SEEDS[:1]:
             for row in rows_of(experiment, seed, options):
                 print(", ".join(f"{name} {value}" for name, value in row.items()), flush=True)
                 rows.append(row)

@@ -15,8 +15,8 @@ from research.wrappers.encoder import pcgrl_rules
 
 @dataclass(frozen=True)
 class Options:
-    change_percentages: Annotated[list[Fraction], Field(min_length=1), OneOrMore] = option(
-        "The budgets, as fractions of the cells. They are dealt to the slots in turn"
+    change_percentages: Annotated[list[Fraction | None], Field(min_length=1), OneOrMore] = option(
+        "The budgets, as fractions of the cells, dealt to the slots in turn. null is env.change_percentage"
     )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
@@ -30,7 +30,10 @@ class BudgetMix(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         rules = pcgrl_rules(env, "budget_mix")
-        budgets = [changes_allowed(share, rules.width, rules.height) for share in options.change_percentages]
+        budgets = [
+            rules.max_changes if share is None else changes_allowed(share, rules.width, rules.height)
+            for share in options.change_percentages
+        ]
         self._budgets = np.resize(budgets, self.num_envs)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:

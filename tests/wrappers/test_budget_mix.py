@@ -7,13 +7,13 @@ from tests.harness import config, envs_of, stack
 
 MIXED = (
     *("env.width=5", "env.height=2", "env.change_percentage=0.4", "vec.n_envs=3"),
-    *("wrappers=[budget_mix]", "wrappers.budget_mix.change_percentages=[0.2,1]"),
+    *("wrappers=[budget_mix]", "wrappers.budget_mix.change_percentages=[0.2,1,null]"),
 )
 
 
 @pytest.mark.parametrize("vec", ["batched", "dummy"])
 @pytest.mark.parametrize(
-    ("edits", "score", "expected"), [(True, "changes", [2, 10, 2]), (False, "l", [20, 100, 20])]
+    ("edits", "score", "expected"), [(True, "changes", [2, 10, 4]), (False, "l", [20, 100, 40])]
 )
 def test_slots_keep_their_own_budgets_of_changes_and_steps(vec, edits, score, expected):
     found, generator = [set(), set(), set()], np.random.default_rng(0)
