@@ -26,7 +26,7 @@ def _as_number(value: Any) -> Any:
 
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(
-    lambda value: [] if value is None else [value] if isinstance(value, str) else value
+    lambda value: [] if value is None else [value] if isinstance(value, str | int | float) else value
 )
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_as_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_as_number)]

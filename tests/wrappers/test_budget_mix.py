@@ -34,3 +34,8 @@ def test_evaluation_keeps_to_the_configured_budget():
 def test_a_budget_is_a_count_for_each_slot(budgets):
     with pytest.raises(UserError, match="max_changes"):
         stack(*MIXED).reset(options={"max_changes": budgets})
+
+
+def test_one_budget_needs_no_brackets():
+    observations, _ = stack(*MIXED[:-1], "wrappers.budget_mix.change_percentages=0.5").reset(seed=0)
+    assert observations["changes_left"].ravel().tolist() == [5, 5, 5]
