@@ -57,6 +57,8 @@ def test_self_play_finds_the_winning_strategy(tmp_path):
         "algo.n_steps=16",
         "algo.learning_rate=0.01",
         "algo.n_epochs=4",
+        # Without it, one seed in ten settles early on a losing move.
+        "algo.ent_coef=0.05",
         "train.steps=15000",
         "wrappers=[normalize]",
     )
