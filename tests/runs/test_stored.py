@@ -1,32 +1,49 @@
-"""`stored/` has a run of each released format. These files never change."""
+"""`stored/` has runs of each released format, and what its release made of them. These never change."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-from research.runs.directory import FORMAT, RunDirectory
-from tests.harness import command, evaluated, rows
+from research.runs.directory import RunDirectory
+from tests.harness import USER_CONF, command, rows
+from tests.runs.record_stored import STORED, exported_actions, resumed, scores
 
-STORED = Path(__file__).with_name("stored")
-
-
-@pytest.fixture(params=range(1, FORMAT + 1))
-def run(request, tmp_path):
-    return RunDirectory(shutil.copytree(STORED / f"format-{request.param}", tmp_path / "runs" / "old"))
-
-
-@pytest.mark.parametrize("checkpoint", ["latest", "best"])
-def test_it_plays_as_it_did(run, tmp_path, checkpoint):
-    now = evaluated(tmp_path, f"run={run.path}", "episodes=8", "seed=0", f"checkpoint={checkpoint}")["policy"]
-    for name, score in run.read_summary()["scores"].items():
-        assert now[name]["mean"] == pytest.approx(score["mean"])
+pytestmark = pytest.mark.parametrize(
+    "stored",
+    sorted(path.parent for path in STORED.glob("*/*/config.yaml")),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
 
 
-def test_it_continues_and_is_reported(run):
+@pytest.fixture
+def run(stored, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(STORED / "modules")
+    monkeypatch.syspath_prepend(USER_CONF)
+    return RunDirectory(shutil.copytree(stored, tmp_path / "runs" / "old"))
+
+
+@pytest.fixture
+def expected(stored):
+    return json.loads((stored.parent / "expected.json").read_text())[stored.name]
+
+
+def test_it_plays_as_it_did(run, expected):
+    for checkpoint in ("latest", "best"):
+        assert scores(run, checkpoint) == pytest.approx(expected[checkpoint], rel=1e-4)
+
+
+def test_it_exports_as_it_did(run, expected):
+    assert exported_actions(run) == pytest.approx(expected["export"], abs=1e-4)
+
+
+def test_it_resumes_as_it_did_and_is_reported(run, expected):
     before = rows(run)
-    command("train", f"resume={run.path}", "train.steps=320")
+    now = resumed(run)
     assert rows(run)[: len(before)] == before
-    assert [row["step"] for row in rows(run)] == [64, 128, 192, 256, 320]
+    # Another CPU rounds differently.
+    assert now["weights"] == pytest.approx(expected["weights"], rel=1e-3, abs=1e-5)
+    assert now["last_row"] == pytest.approx(expected["last_row"], rel=1e-2, abs=1e-3)
     command("report", f"runs={run.path.parent}", "out=report")
     assert "finished" in Path("report/runs.csv").read_text()

@@ -1,0 +1,114 @@
+"""Records runs for `stored/`, and what the present code makes of them: python -m tests.runs.record_stored
+
+Run it once for each format, at the commit that is released.
+"""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnxruntime
+
+from research.runs.directory import FORMAT, RunDirectory
+from tests.harness import command, evaluated, rows, train, weights
+
+STORED = Path(__file__).with_name("stored")
+STEPS, RESUMED_STEPS = 128, 256
+
+COMMON = ("device=cpu", "vec.n_envs=4", f"train.steps={STEPS}", "train.log_every=1", "eval.max_steps=12")
+COMMON += ("eval.final_episodes=4", "eval.deterministic=true", "algo.learning_rate=0.01")
+PPO = ("algo.n_steps=8", "algo.batch_size=16", "algo.n_epochs=1")
+REPLAY = ("algo.learning_starts=32", "algo.buffer_size=96", "algo.batch_size=8", "policy.net_arch=[4]")
+MAZE = ("env.width=5", "env.height=5", "env.change_percentage=1.0")
+CONTROL = ("wrappers.conditional_reward.controls=[path-length]", "wrappers.max_step.steps=3", *MAZE)
+RUNS = {
+    "cnn": (
+        *(*MAZE, *PPO, "wrappers=[crop,one_hot,frame_stack]", "wrappers.crop.size=5", "policy=cnn"),
+        *("policy.filters=[2]", "policy.strides=[1]", "policy.features=4"),
+    ),
+    "fully_conv": (
+        *(*MAZE, "env.representation=wide", "wrappers=[one_hot]", "algo=a2c", "algo.n_steps=8"),
+        *("policy=fully_conv", "policy.filters=[2]", "policy.value_strides=[1]", "policy.value_filters=2"),
+    ),
+    "per_cell": ("+experiment=binary_wide", *MAZE, *PPO, "policy.net_arch=[4]", "policy.value_units=4"),
+    "nca": (
+        *("+experiment=binary_cellular", *MAZE, *PPO),
+        *("policy.filters=[2]", "policy.features=4", "policy.inertia=0.1"),
+    ),
+    "taught": (
+        *(*CONTROL, *PPO, "policy.net_arch=[4]"),
+        "wrappers=[level_features,max_step,conditional_reward,alp_gmm,elite_bootstrap,normalize]",
+        *("wrappers.alp_gmm.refit_every=30", "wrappers.alp_gmm.refit_steps=0"),
+        *("wrappers.elite_bootstrap.ordinary=6", "wrappers.elite_bootstrap.elite=2"),
+    ),
+    "recurrent": (
+        *(*CONTROL, *PPO, "policy.net_arch=[4]", "algo=recurrent_ppo", "algo.lstm_size=2", "vec=dummy"),
+        "wrappers=[level_features,max_step,conditional_reward,uniform_targets]",
+    ),
+    "dqn": (*MAZE, *REPLAY, "algo=dqn", "wrappers=[crop,one_hot,budget_mix]", "wrappers.crop.size=3"),
+    "sac": (
+        *("env=gymnasium", "env.id=Pendulum-v1", *REPLAY, "algo=sac", "wrappers=[normalize,max_step]"),
+        "wrappers.max_step.steps=10",
+    ),
+    "own_parts": (
+        *("env=gymnasium", "~env.name", "~env.id", "~env.kwargs", "+env._target_=stored_parts.Dial"),
+        *(*PPO, "policy.net_arch=[4]", "wrappers=[normalize]"),
+        "+wrappers.by_class._target_=stored_parts.GrowingBonus",
+        "+wrappers.by_function._target_=stored_parts.growing_bonus",
+    ),
+    "self_play": (
+        *("env=simulator", "env._target_=sims.Nim", "algo=maskable_ppo", *PPO, "policy.net_arch=[4]"),
+        *("versus.opponents=[current,pool,random]", "versus.pool_every=64"),
+        "wrappers=[normalize,frame_stack]",
+    ),
+}
+
+
+def scores(run, checkpoint):
+    options = (f"checkpoint={checkpoint}", "episodes=6", "baseline=false", "grid=false")
+    result = evaluated(Path(), f"run={run.path}", *options)
+    return {name: score["mean"] for name, score in result["policy"].items()}
+
+
+def exported_actions(run):
+    """What the ONNX export does on fixed inputs."""
+    command("export", f"run={run.path}", "out=policy.onnx", "overwrite=true")
+    session, generator = onnxruntime.InferenceSession("policy.onnx"), np.random.default_rng(0)
+    dtypes = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8, "tensor(bool)": bool}
+    inputs = {
+        entry.name: (generator.random((8, *entry.shape[1:])) < 0.6).astype(dtypes[entry.type])
+        for entry in session.get_inputs()
+    }
+    return session.run(["action"], inputs)[0].ravel().tolist()
+
+
+def resumed(run):
+    """The size of each layer's weights after further training, and the last row of metrics."""
+    command("train", f"resume={run.path}", f"train.steps={RESUMED_STEPS}")
+    sizes = [float(np.abs(layer).sum()) for layer in weights(run).values()]
+    last_row = {name: value for name, value in rows(run)[-1].items() if not name.startswith("time/")}
+    return {"weights": sizes, "last_row": last_row}
+
+
+def record(name, home):
+    run = train(Path(name), *COMMON, *RUNS[name]) if name in RUNS else None
+    if run is not None:
+        run.checkpoints.newest_first()[-1].unlink()  # That of step 0.
+        shutil.copytree(run.path, home / name, ignore=shutil.ignore_patterns(".*", "media"))
+    copy = RunDirectory(shutil.copytree(home / name, f"copy-of-{name}"))
+    played = {checkpoint: scores(copy, checkpoint) for checkpoint in ("latest", "best")}
+    return {**played, "export": exported_actions(copy), **resumed(copy)}
+
+
+if __name__ == "__main__":
+    sys.path += [str(STORED / "modules"), str(STORED.parents[1] / "user_conf")]
+    home = STORED / f"format-{FORMAT}"
+    with TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        names = sorted({*RUNS, *(path.parent.name for path in home.glob("*/config.yaml"))})
+        lines = [f"{json.dumps(name)}: {json.dumps(record(name, home))}" for name in names]
+    (home / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
