@@ -6,6 +6,7 @@ defaults:
   - algo: ppo
   - env: pcgrl
   - policy: mlp
+  - callbacks: []
   - logger: [wandb]
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -15,6 +16,7 @@ device: auto
 resume: null
 init_from: null
 trust_zip: false
+incidental: []
 import_paths: []
 
 train:

@@ -6,14 +6,20 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_values
-from research.config.parse import SECTIONS, built_in_names, schema_of
+from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_names, built_in_values
+from research.config.parse import SECTIONS, schema_of
 from research.config.schemas import commands
-from research.config.schemas.run import Run
+from research.config.schemas.run import RunOptions
 from research.sweeps.space import DEFAULTS, Search
 
 PAGE = Path(__file__).with_name("reference.md")
-_COMMANDS = (commands.Evaluate, commands.Generate, commands.Export, commands.Report, commands.Dashboard)
+_COMMANDS = (
+    commands.EvaluateOptions,
+    commands.GenerateOptions,
+    commands.ExportOptions,
+    commands.ReportOptions,
+    commands.DashboardOptions,
+)
 
 
 def reference() -> str:
@@ -23,7 +29,7 @@ def reference() -> str:
         "",
         "Every key with its default. `python -m docs.write_reference` writes this page.",
     ]
-    lines += _table("Every run", Run, defaults, "")
+    lines += _table("Every run", RunOptions, defaults, "")
     for name, schema in SECTIONS.items():
         lines += _table(f"`{name}`", schema, defaults[name], f"{name}.")
     for group in (*SINGLE_GROUPS, *LIST_GROUPS):
@@ -35,7 +41,7 @@ def reference() -> str:
             lines += _table(f"`{group}={name}`", schema_of(group, name), values.get(group, values), prefix)
     lines += _table("`research.tune`", Search, DEFAULTS, "search.")
     for command in _COMMANDS:
-        name = command.__name__.lower()
+        name = command.__name__.removesuffix("Options").lower()
         lines += _table(f"`research.{name}`", command, built_in_values(name), "")
     return "\n".join(lines) + "\n"
 

@@ -4,17 +4,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from research.config.compose import load_config
-    from research.errors import UserError
+    from research.configuring import load_config
+    from research.contract import Wrapper, keep_raw_rewards
+    from research.errors import RunError, UserError
+    from research.evaluation.levels.level import Level
+    from research.experiment import run_experiment
     from research.factory import make_vec_envs
+    from research.run import Run, load_run
 
-__all__ = ["UserError", "load_config", "make_vec_envs"]
+__all__ = [
+    "Level",
+    "Run",
+    "RunError",
+    "UserError",
+    "Wrapper",
+    "keep_raw_rewards",
+    "load_config",
+    "load_run",
+    "make_vec_envs",
+    "run_experiment",
+]
 
 # Imported on first use, so that --help and config errors do not wait for torch.
 _HOMES = {
+    "Level": "research.evaluation.levels.level",
+    "Run": "research.run",
+    "RunError": "research.errors",
     "UserError": "research.errors",
-    "load_config": "research.config.compose",
+    "Wrapper": "research.contract",
+    "keep_raw_rewards": "research.contract",
+    "load_config": "research.configuring",
+    "load_run": "research.run",
     "make_vec_envs": "research.factory",
+    "run_experiment": "research.experiment",
 }
 
 

@@ -3,39 +3,92 @@
 docs/architecture.md states the rules. This module holds what backends and wrappers need to follow them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
+import gymnasium
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
-from numpy.typing import NDArray
 
-from research.errors import RunError
+from research.rows import Array, Info, Observations
+from research.traits import Traits
 
-Array: TypeAlias = NDArray[Any]
-Observations: TypeAlias = Any  # An array with one row for each slot, or a dict of such arrays.
-Info: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]  # Nested dicts and lists of arrays and JSON values.
 ResetResult: TypeAlias = tuple[Observations, Info]
 StepResult: TypeAlias = tuple[Observations, Array, Array, Array, Info]
 # Chooses actions for some slots, from their observations, their masks or None, their indices, and which of
 # them begin an episode.
 Actor: TypeAlias = Callable[[Observations, Array | None, Array, Array], Array]
-WHOLE = ""  # The key of an observation that is one array.
+Drawing: TypeAlias = Callable[[Path], object]  # Saves a picture as the file that it is given.
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """Anything whose state goes into a checkpoint."""
+
+    def get_state(self) -> State | None: ...
+
+    def set_state(self, state: State) -> None: ...
 
 
 def _batched_on_request(single: str) -> Any:
     # A batched space's bounds take several times the memory of an observation, and few callers want them.
-    return property(lambda env: batch_space(getattr(env, single), env.num_envs))
+    # Wrappers in Gymnasium's style assign both spaces. The batched one follows from the single one.
+    return property(lambda env: batch_space(getattr(env, single), env.num_envs), lambda env, space: None)
 
 
 class Wrapper(VectorWrapper):
-    """The base of the built-in wrappers."""
+    """The base of wrappers over a whole batch. Beside `reset` and `step`, a subclass overrides these."""
 
     observation_space = _batched_on_request("single_observation_space")
     action_space = _batched_on_request("single_action_space")
+    # Whether the policy relies on its state, which must then follow the policy wherever that plays.
+    learns = True
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        self.traits = traits_of(env)
+        # False in evaluation, for an opponent and in an export, where nothing more may be learned.
+        self.training = True
+
+    def get_state(self) -> State | None:
+        """Arrays and JSON values for the checkpoint, or None if there is nothing to save."""
+        return None
+
+    def set_state(self, state: State) -> None:
+        """Continues from what `get_state` gave."""
+
+    def load_learned(self, state: State) -> None:
+        """Takes what the policy relies on from the state of the wrapper that it was trained with."""
+        self.set_state(state)
+
+    def for_evaluation(self) -> VectorEnv:
+        """What takes its place outside training: itself, a stand-in, or `self.env` to be left out."""
+        return self
+
+    def pictures(self) -> dict[str, Drawing]:
+        """What it adds to the run's media at each evaluation, by name."""
+        return {}
+
+    def tensor_function(self) -> Callable[[Any], Any] | None:
+        """What it does to observations, as a function of torch tensors that an export can hold."""
+        return None
+
+
+class WrapperOptions(ABC):
+    """A member of the config's `wrappers`."""
+
+    @abstractmethod
+    def wrap(self, env: VectorEnv) -> VectorEnv: ...
+
+
+class DescribedEnv(gymnasium.Env):
+    """A single environment whose traits become those of a batch of it."""
+
+    traits: Traits
 
 
 class Batch(VectorEnv):
@@ -45,6 +98,9 @@ class Batch(VectorEnv):
     action_space = _batched_on_request("single_action_space")
     # The attributes that hold one row for each slot. Together they are the batch's whole state.
     slot_arrays: tuple[str, ...] = ()
+    # The names that checkpoints have for some of them.
+    stored_names: ClassVar[Mapping[str, str]] = {}
+    traits = Traits()
 
     def render_slot(self, slot: int) -> Array | None:
         """An RGB picture of one slot, or None if the game cannot be drawn."""
@@ -52,11 +108,13 @@ class Batch(VectorEnv):
 
     def get_state(self) -> State | None:
         """Everything needed to continue the episodes in progress, or None if that cannot be had."""
-        return {name: getattr(self, name).copy() for name in self.slot_arrays} or None
+        return {
+            self.stored_names.get(name, name): getattr(self, name).copy() for name in self.slot_arrays
+        } or None
 
     def set_state(self, state: State) -> None:
         for name in self.slot_arrays:
-            getattr(self, name)[...] = state[name]
+            getattr(self, name)[...] = state[self.stored_names.get(name, name)]
 
     def take_statistics(self) -> dict[str, float]:
         """What the game has reported about itself, rather than about an episode, since the last call."""
@@ -97,6 +155,18 @@ def require_all_slots(layer: VectorEnv, name: str, slots: Sequence[int]) -> None
         raise ValueError(f"{type(layer).__name__}.{name} is shared by all slots. Leave out the indices.")
 
 
+def traits_of(env: VectorEnv) -> Traits:
+    """A plain Gymnasium wrapper has no traits, and leaves those of its inner environment as they are."""
+    while isinstance(env, VectorWrapper) and not isinstance(env, Wrapper):
+        env = env.env
+    return env.traits if isinstance(env, Wrapper | Batch) else Traits()
+
+
+def keep_raw_rewards(info: Info, rewards: Array) -> Info:
+    """The `info` for a wrapper that changes `rewards` for the learner alone. Reported returns stay raw."""
+    return {"raw_reward": rewards, **info}
+
+
 def batch_of(env: VectorEnv) -> Batch:
     batch = env.unwrapped
     assert isinstance(batch, Batch)
@@ -115,63 +185,6 @@ def slot_seeds(seed: int | None, n_slots: int) -> list[int]:
     return [int(child.generate_state(1)[0]) for child in np.random.SeedSequence(seed).spawn(n_slots)]
 
 
-def reset_slots(options: Info | None, n_slots: int) -> Array:
-    """The indices of the slots that a reset with these options restarts."""
-    if options is None or "reset_mask" not in options:
-        return np.arange(n_slots)
-    mask = np.asarray(options["reset_mask"])
-    if mask.shape != (n_slots,) or mask.dtype != bool:
-        raise ValueError(f"reset_mask must hold {n_slots} booleans, not {mask.dtype} of shape {mask.shape}.")
-    return mask.nonzero()[0]
-
-
-def task_options(options: Info | None) -> Info:
-    """The reset options that are meant for the game."""
-    return {name: np.asarray(rows) for name, rows in columns(options or {}).items() if name != "reset_mask"}
-
-
 def active_slots(info: Info, slots: Array) -> Array:
     """Those of `slots` that made a transition in this step, or began an episode in this reset."""
     return slots[info["active"][slots]] if "active" in info else slots
-
-
-def parts_of(value: Any) -> dict[str, Any]:
-    """The arrays of an observation, or the parts of its space, by key."""
-    return dict(value) if isinstance(value, dict | spaces.Dict) else {WHOLE: value}
-
-
-def copy_rows(observations: Observations) -> Observations:
-    if isinstance(observations, dict):
-        return {key: rows.copy() for key, rows in observations.items()}
-    return observations.copy()
-
-
-def take_rows(observations: Observations, slots: Any) -> Observations:
-    if isinstance(observations, dict):
-        return {key: rows[slots] for key, rows in observations.items()}
-    return observations[slots]
-
-
-def split_rows(observations: Observations) -> list[Observations]:
-    if isinstance(observations, dict):
-        return [dict(zip(observations, row, strict=True)) for row in zip(*observations.values(), strict=True)]
-    return list(observations)
-
-
-def put_rows(observations: Observations, slots: Array | int | slice, rows: Observations) -> None:
-    if isinstance(observations, dict):
-        for key, part in observations.items():
-            part[slots] = rows[key]
-    else:
-        observations[slots] = rows
-
-
-def require_finite(values: Observations, what: str) -> None:
-    for rows in values.values() if isinstance(values, dict) else [values]:
-        if rows.dtype.kind == "f" and not np.isfinite(rows).all():
-            raise RunError(f"The environment gave a NaN or an infinite {what}.")
-
-
-def columns(table: Info) -> dict[str, Array]:
-    """The arrays of a batched info dict, without the `_name` masks that Gymnasium adds."""
-    return {name: values for name, values in table.items() if not name.startswith("_")}

@@ -1,7 +1,7 @@
 """python -m research.dashboard entity=NAME [project=NAME]"""
 
 from research.config.commands import read_command
-from research.config.schemas.commands import Dashboard
+from research.config.schemas.commands import DashboardOptions
 from research.errors import RunError, UserError, reported_briefly, require_extra
 from research.runs.wandb_dashboard import workspace
 
@@ -10,7 +10,7 @@ __all__: list[str] = []
 
 def main() -> None:
     command = read_command(
-        "dashboard", "Creates the dashboard in a W&B project. This needs W&B's server.", Dashboard
+        "dashboard", "Creates the dashboard in a W&B project. This needs W&B's server.", DashboardOptions
     )
     require_extra("wandb_workspaces", "dashboard", "research.dashboard")
     import wandb

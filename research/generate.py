@@ -3,57 +3,51 @@
 from datetime import datetime
 from pathlib import Path
 
-from research.analysis.brief import collect_levels, level_options, size_changes, target_options
-from research.analysis.levels import save_level_files, save_level_sheet, save_records
 from research.config.commands import read_play_command
-from research.config.schemas.commands import Generate
-from research.envs.stack import probe
+from research.config.schemas.commands import GenerateOptions
 from research.errors import RunError, UserError, reported_briefly
-from research.runs.stored_config import config_to_play, source_of
+from research.evaluation.levels.generation import generate_levels
+from research.evaluation.levels.level import Levels, save_level_files, save_level_sheet, save_records
+from research.evaluation.saved_policy import open_policy
 
 __all__: list[str] = []
 
+RECORDS, SHEET = "levels.jsonl", "levels.png"
 SHEET_LEVELS = 64
 
 
 def main() -> None:
-    command, changes = read_play_command("generate", "Writes levels made by a run's policy.", Generate)
-    probed = probe(config := config_to_play(command, changes))
-    if probed is None or "pcgrl" not in probed.metadata:
-        raise UserError(
-            f"run={command.run} plays a game and makes no levels. Score it with research.evaluate."
-        )
-    given = level_options(command, probed.metadata["pcgrl"])
-    if given:
-        probed = probe(config := config_to_play(command, changes | size_changes(given, changes)))
-        assert probed is not None
-    rules, options = probed.metadata["pcgrl"], given | target_options(probed.metadata, command.targets)
-    out = Path(
-        command.out or source_of(command).home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-    ).expanduser()
-    records, sheet = out / "levels.jsonl", out / "levels.png"
-    if out.is_file() or any(path.exists() for path in (records, sheet, *map(out.joinpath, command.formats))):
+    command, changes = read_play_command("generate", "Writes levels made by a run's policy.", GenerateOptions)
+    policy = open_policy(command, changes)
+    usual = policy.source.home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+    out = Path(command.out or usual).expanduser()
+    if out.is_file() or any((out / name).exists() for name in (RECORDS, SHEET, *command.formats)):
         raise UserError(f"out={out} is a file or already holds levels. Name another folder.")
 
-    # Torch takes seconds to load, so bad input is refused first.
-    from research.learning.trained import Trained
-
-    levels, attempts = collect_levels(command, rules, options, Trained(command, config, probed).play)
+    levels = generate_levels(policy, command)
     if levels:
-        out.mkdir(parents=True, exist_ok=True)
-        save_records(levels, records)
-        for name in dict.fromkeys(command.formats):
-            save_level_files(rules, levels, name, out / name)
-        shown = save_level_sheet(rules, levels[:SHEET_LEVELS], sheet, solutions=command.solutions)
-        playable, successful = sum(level.playable for level in levels), sum(level.success for level in levels)
-        print(
-            f"{len(levels)} levels from {attempts} attempts, {playable} playable and {successful} successful"
-        )
-        print(f"Levels: {records}\nThe first {shown} as a picture: {sheet}")
+        _write(levels, command, out)
     if len(levels) < command.count:
         raise RunError(
-            f"{attempts} attempts gave {len(levels)} of {command.count} levels. Raise attempts, or keep more."
+            f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels. "
+            "Raise attempts, or keep more."
         )
+
+
+def _write(levels: Levels, command: GenerateOptions, out: Path) -> None:
+    rules = levels[0].rules
+    out.mkdir(parents=True, exist_ok=True)
+    save_records(levels, out / RECORDS)
+    for name in dict.fromkeys(command.formats):
+        save_level_files(rules, levels, name, out / name)
+    shown = save_level_sheet(rules, levels[:SHEET_LEVELS], out / SHEET, solutions=command.solutions)
+    playable = sum(level.playable for level in levels)
+    successful = sum(level.success for level in levels)
+    print(
+        f"{len(levels)} levels from {levels.attempts} attempts, "
+        f"{playable} playable and {successful} successful"
+    )
+    print(f"Levels: {out / RECORDS}\nThe first {shown} as a picture: {out / SHEET}")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _is_ours(function: Callable[..., Any]) -> bool:
+def is_ours(function: Callable[..., Any]) -> bool:
+    """Whether a function or a class is this package's, and not a user's."""
     return function.__module__.startswith(f"{__package__}.")
 
 
@@ -36,7 +37,7 @@ def _compile(function: Function, cached: bool) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compiles `function` with Numba on first use. It runs without the GIL."""
-    return _compile(function, cached=_is_ours(function))
+    return _compile(function, cached=is_ours(function))
 
 
 @cache
@@ -47,7 +48,7 @@ def specialise(template: Function, name: str, callee: Callable[..., Any]) -> Fun
     """
     copy: Any = FunctionType(template.__code__, {**template.__globals__, name: callee})
     copy.__qualname__ += f"_{callee.__module__}.{callee.__name__}"
-    return _compile(copy, cached=_is_ours(callee))
+    return _compile(copy, cached=is_ours(callee))
 
 
 # For runs of a few bytes, C's two routines are three times as fast as Numba's loops and slice assignments.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.contract import Array, Info
 from research.errors import RunError, UserError
 from research.kernels import kernel
+from research.rows import Array, Info
 
 _BLOCK = 64
 

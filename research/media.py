@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from research.contract import Array
+from research.rows import Array
 
 MAX_FRAMES = 160
 FRAME_MS = 80

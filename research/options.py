@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field, fields
+from enum import Enum, auto
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -13,8 +14,20 @@ from research.errors import UserError, suggest
 Schema = TypeVar("Schema")
 
 
-def option(description: str) -> Any:
-    return field(metadata={"description": description})
+class Role(Enum):
+    """What an option means to a run."""
+
+    # It sets runs apart, and may not change when a run is continued.
+    SETTING = auto()
+    # It sets runs apart, but may change.
+    CHANGEABLE = auto()
+    # It leaves the learning as it was, as logging and ports do.
+    INCIDENTAL = auto()
+
+
+def option(description: str, role: Role = Role.SETTING, *, verbatim: bool = False) -> Any:
+    """A `verbatim` option, such as a path, is text even where it looks like a number, a list or a sweep."""
+    return field(metadata={"description": description, "role": role, "verbatim": verbatim})
 
 
 def _as_number(value: Any) -> Any:
@@ -24,12 +37,19 @@ def _as_number(value: Any) -> Any:
     return float(value) if isinstance(value, str) and "e" in value.lower() and value[0].isdigit() else value
 
 
+def _count_or_minus_one(value: int) -> int:
+    if value < 1 and value != -1:
+        raise ValueError("It should be 1 or more, or -1")
+    return value
+
+
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 OneOrMore = BeforeValidator(
     lambda value: [] if value is None else [value] if isinstance(value, str | int | float) else value
 )
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_as_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_as_number)]
+CountOrMinusOne = Annotated[int, AfterValidator(_count_or_minus_one), BeforeValidator(_as_number)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_as_number)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Positive = Annotated[Real, Field(gt=0)]
@@ -44,7 +64,15 @@ def _spelled(player: str) -> str:
     return player.lower() if player.isidentifier() and not Path(player).exists() else player
 
 
-Player = Annotated[Text, AfterValidator(_spelled)]
+PlayerName = Annotated[Text, AfterValidator(_spelled)]
+
+
+def _class_or_name(name: str) -> str:
+    """A built-in's name counts in any letter case, and a `MODULE.CLASS` as it is."""
+    return name if "." in name else name.lower()
+
+
+ClassOrName = Annotated[str, AfterValidator(_class_or_name)]
 
 
 def option_names(schema: Any) -> list[str]:

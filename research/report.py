@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from research.config.commands import read_command
-from research.config.schemas.commands import Report
+from research.config.schemas.commands import ReportOptions
 from research.errors import UserError, reported_briefly
-from research.reporting.found import find_runs
+from research.reporting.discovery import find_runs
 
 __all__: list[str] = []
 
@@ -13,7 +13,7 @@ _OWN_PAGE = b'<meta name="generator" content="Game RL Lab">'
 
 
 def main() -> None:
-    command = read_command("report", "Compares runs: a page, tables and figures.", Report)
+    command = read_command("report", "Compares runs: a page, tables and figures.", ReportOptions)
     folders = [Path(folder).expanduser() for folder in command.runs]
     runs = find_runs(folders)
     out = Path(command.out).expanduser() if command.out else folders[0] / "report"

@@ -2,8 +2,8 @@
 
 from research.config.training_command import run_training_command
 from research.errors import reported_briefly
-from research.learning.request import Request
 from research.sweeps.sweep import run_sweep
+from research.training.request import Request
 
 __all__: list[str] = []
 

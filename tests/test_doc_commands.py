@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from research.analysis import control
 from research.backends.godot.launching import EXAMPLES
+from research.evaluation.levels import control
 from tests.harness import ROOT, command, config, train
 from tests.test_docs import PAGES
 

@@ -7,3 +7,5 @@ ent_coef: 0.0
 vf_coef: 0.5
 max_grad_norm: 0.5
 normalize_advantage: false
+use_sde: false
+sde_sample_freq: -1

@@ -14,3 +14,5 @@ clip_range_vf: null
 target_kl: null
 lstm_size: 128
 lstm_layers: 1
+use_sde: false
+sde_sample_freq: -1

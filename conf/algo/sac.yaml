@@ -8,3 +8,5 @@ tau: 0.005
 train_freq: 1
 gradient_steps: 1
 temperature: null
+use_sde: false
+sde_sample_freq: -1

@@ -4,6 +4,8 @@ defaults:
   - vecenv
   - _self_
 
+incidental: [env.port]
+
 env:
   _target_: godot_rl.wrappers.stable_baselines_wrapper.StableBaselinesGodotEnv
   # Its ports are fixed, so a second one would meet the first one's games.

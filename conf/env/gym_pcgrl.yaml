@@ -9,3 +9,4 @@ env:
   change_percentage: 0.2
   parameters: {}
   crop_size: null
+  wrappers: []

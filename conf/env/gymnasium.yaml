@@ -3,6 +3,7 @@ env:
   name: gymnasium
   id: CartPole-v1
   kwargs: {}
+  wrappers: []
 
 eval:
   deterministic: true

@@ -18,6 +18,7 @@ env:
   parameters: {}
   weights: {}
   probabilities: {}
+  wrappers: []
 
 eval:
   metric: success

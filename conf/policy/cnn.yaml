@@ -2,3 +2,7 @@ name: cnn
 filters: [32, 64, 64]
 strides: [2, 2, 1]
 features: 512
+optimizer: null
+optimizer_kwargs: {}
+ortho_init: null
+log_std_init: null

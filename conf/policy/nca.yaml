@@ -2,3 +2,8 @@ name: nca
 filters: [32]
 features: 32
 inertia: 4.0
+tile_channels: declared
+optimizer: null
+optimizer_kwargs: {}
+ortho_init: null
+log_std_init: null

@@ -3,5 +3,5 @@ name: normalize
 observations: true
 rewards: true
 reward_scale: 1.0
-gamma: ${algo.gamma}
+gamma: ${oc.select:algo.gamma,0.99}
 clip: 10.0

@@ -19,7 +19,7 @@ from experiments.speed.timing import DEADLINE_SECONDS, ROUND_SECONDS, ROUNDS, ra
 from research import load_config, make_vec_envs
 from research.backends.engines.link import free_port
 from research.backends.godot.launching import EXAMPLES, find_godot
-from research.contract import Array
+from research.rows import Array
 from tests.stand_ins import executable
 
 DRAWN_STEPS = 97

@@ -11,18 +11,18 @@ import psutil
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from experiments.speed.timing import Stopwatch
+from research.algorithms.buffers import Buffer
+from research.algorithms.rollouts import Ppo
 from research.config.compose import compose_config
 from research.envs.adapter import Sb3Adapter
-from research.learning.buffers import Buffer
-from research.learning.request import Request
-from research.learning.rollouts import Ppo
-from research.learning.trainer import Trainer
-from research.pcgrl.engine import Engine
+from research.pcgrl.batch import LevelBatch
 from research.runs.directory import RunDirectory
 from research.runs.recorder import Recorder
 from research.runs.wandb_mirror import WandbMirror
-from research.wrappers.alp_gmm import AlpGmm
-from research.wrappers.conditional_reward import ConditionalReward
+from research.training.request import Request
+from research.training.trainer import Trainer
+from research.wrappers.curriculum.alp_gmm import AlpGmm
+from research.wrappers.pcgrl.conditional_reward import ConditionalReward
 from research.wrappers.render_monitor import RenderMonitor
 
 
@@ -45,7 +45,7 @@ def profile(arguments: argparse.Namespace) -> None:
     train_here("+experiment=quickstart", "train.steps=1", "logger=none")  # Loads the kernels.
     with Stopwatch() as watch:
         watch.enter_context(patch.object(WandbMirror, "finish", note_children))
-        watch.watch("engine", Engine, "step", "reset")
+        watch.watch("engine", LevelBatch, "step", "reset")
         watch.watch("wrappers", RenderMonitor, "step", "reset")
         watch.watch("adapter", Sb3Adapter, "step_wait")
         watch.watch("forward pass and sampling", ActorCriticPolicy, "forward", "predict_values")

@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from experiments.speed.timing import N_ENVS, ROUNDS, one_core, rate, spread
 from research import load_config, make_vec_envs
-from research.backends.scripted import RandomPlayer
-from research.contract import Array
+from research.backends.opponents.scripted import RandomPlayer
+from research.rows import Array
 
 
 class Nothing:

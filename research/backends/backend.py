@@ -1,21 +1,28 @@
 """What a stack asks of its backend, and what a backend says about itself before anything is built."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import gymnasium
 
-from research.backends.inspection import Inspected, Inspector
-from research.backends.singles import Singles
-from research.contract import Batch
+from research.backends.vector.inspection import Inspected, Inspector
+from research.backends.vector.single_envs import SingleEnvs
+from research.contract import Batch, slot_seeds
+from research.errors import UserError
+from research.traits import Range
+
+EnvWrapper: TypeAlias = Callable[[gymnasium.Env], gymnasium.Env]
+ENV_WRAPPERS = "Gymnasium wrappers around each environment, innermost first: MODULE.CLASS or {_target_: ...}"
 
 
 @dataclass(frozen=True)
-class Order:
+class EnvironmentSpec:
+    """Which batch a backend is to make."""
+
     vec: str
     n_envs: int
     threads: int
@@ -31,11 +38,32 @@ class Order:
     # The folder for an engine's logs. None keeps them only while it runs.
     logs: Path | None = None
     inspector: Inspector | None = None
+    env_wrappers: Sequence[EnvWrapper] = ()
 
-    def singles(self, make_single: Callable[[], gymnasium.Env]) -> Singles:
+    def single_envs(self, make_single: Callable[[], gymnasium.Env]) -> SingleEnvs:
+        make_single = partial(_wrapped, make_single, self.env_wrappers)
         if self.inspector is not None:
             make_single = partial(Inspected, make_single, self.inspector)
-        return Singles(make_single, self.n_envs, self.worker_timeout)
+        return SingleEnvs(make_single, self.n_envs, self.worker_timeout, can_save=not self.env_wrappers)
+
+    @property
+    def small_seed(self) -> int:
+        """The seed in 31 bits. Those of evaluation and of a resumed run differ only in higher ones."""
+        if self.seed < 2**31:
+            return self.seed
+        return slot_seeds(self.seed, 1)[0] % 2**31
+
+
+def _wrapped(make_single: Callable[[], gymnasium.Env], wrappers: Sequence[EnvWrapper]) -> gymnasium.Env:
+    env = make_single()
+    if not isinstance(env, gymnasium.Env):
+        raise UserError(
+            f"env._target_ must make a gymnasium.Env, but it made a {type(env).__name__}. "
+            "For other kinds, use env=simulator, env=vecenv or env=pettingzoo."
+        )
+    for wrap in wrappers:
+        env = wrap(env)
+    return env
 
 
 class Backend(ABC):
@@ -47,7 +75,7 @@ class Backend(ABC):
     target_offers: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
-    def make(self, order: Order) -> Batch: ...
+    def make(self, spec: EnvironmentSpec) -> Batch: ...
 
     def has_second_instance(self) -> bool:
         """Whether evaluation can have an environment of its own while training's is open."""
@@ -56,6 +84,10 @@ class Backend(ABC):
     def can_be_reopened(self) -> bool:
         """Whether another can be had, with nobody's help, once the first is closed."""
         return self.has_second_instance()
+
+    def task_limits(self) -> Mapping[str, Range]:
+        """The values that a teacher's tasks can take, as far as the options alone tell."""
+        return {}
 
 
 class SingleBackend(Backend):
@@ -66,5 +98,5 @@ class SingleBackend(Backend):
     @abstractmethod
     def make_single(self) -> gymnasium.Env: ...
 
-    def make(self, order: Order) -> Batch:
-        return order.singles(self.make_single)
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        return spec.single_envs(self.make_single)

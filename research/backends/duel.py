@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from research.backends.backend import Backend, Order
+from research.backends.backend import Backend, EnvironmentSpec
 from research.backends.simulator.batch import simulated
 from research.backends.simulator.shaping import RewardOptions, Shaping
 from research.contract import Batch
@@ -12,8 +12,8 @@ from research.games.duel.rules import WINNING_SCORE
 
 @dataclass(frozen=True)
 class Options(RewardOptions, Backend):
-    def make(self, order: Order) -> Batch:
-        if order.opponents:
-            return simulated(Duel, Shaping(self, 0, None), order)
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        if spec.opponents:
+            return simulated(Duel, Shaping(self, 0, None), spec)
         # Alone there is no lead to decide who has won.
-        return simulated(Solitaire, Shaping(self, 0, WINNING_SCORE), order)
+        return simulated(Solitaire, Shaping(self, 0, WINNING_SCORE), spec)

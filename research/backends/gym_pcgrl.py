@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.backend import SingleBackend
-from research.contract import Info, ResetResult
+from research.backends.backend import ENV_WRAPPERS, SingleBackend
+from research.contract import ResetResult
 from research.errors import UserError, import_named, suggest
-from research.options import Count, Fraction, option
+from research.options import Count, Fraction, OneOrMore, option
+from research.rows import Info
 
 NEEDS = "It needs gym==0.23.1 and numpy==2.2.6, and its checkout in import_paths=[...]."
 
@@ -28,6 +29,7 @@ class Options(SingleBackend):
     crop_size: Count | None = option(
         "Side of the window around the cursor; null takes twice the map's longer side"
     )
+    wrappers: Annotated[list[Any], OneOrMore] = option(ENV_WRAPPERS)
 
     def make_single(self) -> gymnasium.Env:
         try:

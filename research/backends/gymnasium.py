@@ -1,19 +1,20 @@
 """Any environment registered with Gymnasium."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium
 
-from research.backends.backend import SingleBackend
+from research.backends.backend import ENV_WRAPPERS, SingleBackend
 from research.errors import UserError, suggest
-from research.options import option
+from research.options import OneOrMore, option
 
 
 @dataclass(frozen=True)
 class Options(SingleBackend):
     id: str = option("The registered id; MODULE:ID imports the module that registers it first")
     kwargs: dict[str, Any] = option("Arguments for gymnasium.make")
+    wrappers: Annotated[list[Any], OneOrMore] = option(ENV_WRAPPERS)
 
     def make_single(self) -> gymnasium.Env:
         try:

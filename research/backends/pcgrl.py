@@ -1,21 +1,19 @@
 """Level design on the built-in Numba engine."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import gymnasium
 from pydantic import AfterValidator
 
-from research.backends.backend import Backend, Order
+from research.backends.backend import ENV_WRAPPERS, Backend, EnvironmentSpec
 from research.contract import Batch
-from research.options import AnyCase, Count, NonNegative, Real, option
-from research.pcgrl.engine import Engine
+from research.options import ClassOrName, Count, NonNegative, OneOrMore, Real, option
+from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import NO_BUDGET, Rules, make_rules
 from research.pcgrl.single import PcgrlEnv
-
-
-def _spelled(problem: str) -> str:
-    return problem if "." in problem else problem.lower()
+from research.traits import Range
 
 
 def _share(value: float) -> float:
@@ -26,10 +24,8 @@ def _share(value: float) -> float:
 
 @dataclass(frozen=True)
 class Options(Backend):
-    problem: Annotated[str, AfterValidator(_spelled)] = option(
-        "The game whose levels are designed, or your MODULE.CLASS"
-    )
-    representation: Annotated[str, AnyCase] = option("How the agent edits a level")
+    problem: ClassOrName = option("The game whose levels are designed, or your MODULE.CLASS")
+    representation: ClassOrName = option("How the agent edits a level, or your MODULE.CLASS")
     width: Count | None = option("Columns of the map, up to 256; null takes the problem's own")
     height: Count | None = option("Rows of the map, up to 256; null takes the problem's own")
     change_percentage: Annotated[Real, AfterValidator(_share)] = option(
@@ -47,17 +43,24 @@ class Options(Backend):
     parameters: dict[str, Any] = option("The problem's thresholds, such as target_path")
     weights: dict[str, Real] = option("Reward weights, by statistic")
     probabilities: dict[str, NonNegative] = option("Start probabilities, by tile")
+    wrappers: Annotated[list[Any], OneOrMore] = option(ENV_WRAPPERS)
 
     def __post_init__(self) -> None:
         self.rules()
 
     def rules(self) -> Rules:
-        return make_rules(**asdict(self))
+        return make_rules(**self._rule_options())
 
     def make_single(self) -> gymnasium.Env:
-        return PcgrlEnv(render_mode="rgb_array", **asdict(self))
+        return PcgrlEnv(render_mode="rgb_array", **self._rule_options())
 
-    def make(self, order: Order) -> Batch:
-        if order.vec == "batched":
-            return Engine(self.rules(), order.n_envs, order.threads)
-        return order.singles(self.make_single)
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        if spec.vec == "batched":
+            return LevelBatch(self.rules(), spec.n_envs, spec.threads)
+        return spec.single_envs(self.make_single)
+
+    def task_limits(self) -> Mapping[str, Range]:
+        return self.rules().bounds
+
+    def _rule_options(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "wrappers"}

@@ -26,4 +26,4 @@ def overrides_parser(
 
 
 def folders_of(arguments: argparse.Namespace) -> Folders:
-    return Folders(arguments.config_dir and arguments.config_dir.expanduser().resolve())
+    return Folders.at(arguments.config_dir)

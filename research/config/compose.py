@@ -4,45 +4,25 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from research.config.cleanup import clean_up, missing_header
 from research.config.folders import BUILT_IN, Folders
-from research.config.leftovers import drop_leftovers, missing_header
 from research.config.overrides import parse_override, quoted, single_value, tidy_overrides
-from research.config.parse import Config, parse_config
+from research.config.parse import Config, make_importable, parse_config
+from research.config.source import search_path_of
 from research.errors import UserError, suggest
-
-_read_header = ConfigSource._get_header_dict
-
-
-def _find_header(config_text: str) -> dict[str, str | None]:
-    """Hydra itself misses a `# @package` header behind a byte-order mark, another comment or `---`."""
-    return _read_header(
-        "\n".join(re.findall(r"^\ufeff?[ \t]*(#[ \t]*@package .*)", config_text, re.MULTILINE)[:1])
-    )
-
-
-ConfigSource._get_header_dict = staticmethod(_find_header)  # type: ignore[method-assign]
-
-
-def load_config(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> DictConfig:
-    """The checked config that `python -m research.train OVERRIDES --config-dir CONFIG_DIR` would use."""
-    result = OmegaConf.create(compose_config(overrides, config_dir).values)
-    OmegaConf.set_struct(result, True)
-    return result
 
 
 def compose_config(overrides: Sequence[str], config_dir: str | os.PathLike[str] | None) -> Config:
-    folders = Folders(None if config_dir is None else Path(config_dir).expanduser().resolve())
+    folders = Folders.at(config_dir)
     with composed(overrides, folders) as cfg:
         return parse_config(job_values(cfg, folders))
 
@@ -69,9 +49,11 @@ def _compose(overrides: Sequence[str], folders: Folders, *, force: bool) -> Dict
     lines = tidy_overrides(overrides, folders, force=force)
     for line in lines:
         single_value(parse_override(line))
-    if folders.user:
-        lines.append(f"hydra.searchpath=[{quoted(f'file://{folders.user}')}]")
-    return compose("config", lines, return_hydra_config=True)
+    return compose("config", [*lines, *search_path_overrides(folders)], return_hydra_config=True)
+
+
+def search_path_overrides(folders: Folders) -> list[str]:
+    return [f"hydra.searchpath=[{quoted(search_path_of(folders.user))}]"] if folders.user else []
 
 
 def job_values(cfg: DictConfig, folders: Folders) -> dict:
@@ -80,11 +62,13 @@ def job_values(cfg: DictConfig, folders: Folders) -> dict:
     with hydra_errors_explained(folders):
         values = OmegaConf.to_container(OmegaConf.masked_copy(cfg, keys), resolve=True, throw_on_missing=True)
     assert isinstance(values, dict)
-    drop_leftovers(values, job_keys(), folders)
     if folders.user and isinstance(values.get("import_paths"), list):
         # The working directory is where `python -m` finds modules, and later commands may run elsewhere.
         own = [str(folders.user), HydraConfig.get().runtime.cwd]
         values["import_paths"] = list(dict.fromkeys([*values["import_paths"], *own]))
+    if isinstance(values.get("import_paths"), list):
+        make_importable([str(folder) for folder in values["import_paths"]])
+    clean_up(values, job_keys(), folders)
     return values
 
 

@@ -6,9 +6,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders
-from research.config.parse import SECTIONS, built_in_names, schema_of
-from research.config.schemas.run import Run
+from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names
+from research.config.parse import SECTIONS, schema_of
+from research.config.schemas.run import RunOptions
 
 
 def option_lines(schema: Any, values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -21,11 +21,14 @@ def option_lines(schema: Any, values: Mapping[str, Any], prefix: str = "") -> It
 def training_help(folders: Folders, values: Mapping[str, Any]) -> str:
     lines = ["experiments (+experiment=NAME):"]
     lines += [f"  {name:<24}  {_summary(path)}" for name, path in folders.choices("experiment").items()]
-    lines += ["", "groups (GROUP=NAME; wrappers and logger take a list, as in wrappers=[crop,one_hot]):"]
+    lines += [
+        "",
+        "groups (GROUP=NAME; wrappers, callbacks and logger take a list, as in wrappers=[crop,one_hot]):",
+    ]
     lines += [
         f"  {group:<10}  {', '.join(folders.choices(group))}" for group in (*SINGLE_GROUPS, *LIST_GROUPS)
     ]
-    lines += ["", "options of this config (KEY=VALUE):", *option_lines(Run, values)]
+    lines += ["", "options of this config (KEY=VALUE):", *option_lines(RunOptions, values)]
     for name, schema in SECTIONS.items():
         lines += option_lines(schema, values[name], f"{name}.")
     nodes = [(group, group, values[group]) for group in SINGLE_GROUPS]

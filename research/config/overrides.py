@@ -3,28 +3,21 @@
 import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from dataclasses import fields
+from functools import cache
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from research.config.folders import LIST_GROUPS, Folders
+from research.config.folders import LIST_GROUPS, Folders, built_in_names, with_built_in_defaults
+from research.config.parse import schema_of
+from research.config.source import as_mergeable
 from research.errors import UserError, choose, require_extra
 
 # A path is text even where it looks like a number, a list or a sweep.
-_PATH_KEYS = (
-    "run",
-    "out",
-    "resume",
-    "init_from",
-    "start",
-    "pins",
-    "env.project",
-    "env.scene",
-    "env.executable",
-    "env.train",
-)
+_PATH_KEYS = ("run", "out", "resume", "init_from", "start", "pins")
 
 
 def quoted(text: object) -> str:
@@ -37,7 +30,7 @@ def parse_override(line: str) -> Override:
         raise UserError(f"{line!r} is not an override. Write KEY=VALUE, without spaces around the =.")
     as_text = f"{key}={quoted(value)}"
     is_folder = key in ("hydra.run.dir", "hydra.sweep.dir") and "${" not in value
-    is_path = key.lstrip("+") in _PATH_KEYS or is_folder or (key == "runs" and not value.startswith("["))
+    is_path = _is_verbatim(key.lstrip("+")) or is_folder or (key == "runs" and not value.startswith("["))
     if is_path and value not in ("", "null") and value[0] not in "'\"":
         spellings = [as_text]
     else:
@@ -49,6 +42,19 @@ def parse_override(line: str) -> Override:
         except HydraException as error:
             reason = str(error).splitlines()[0]
     raise UserError(f"{line} cannot be read: {reason}.")
+
+
+@cache
+def _is_verbatim(key: str) -> bool:
+    """The backend is not known yet, so any that has such an option counts. Only those are imported."""
+    group, _, name = key.partition(".")
+    if group != "env":
+        return key in _PATH_KEYS
+    backends = [
+        backend for backend in built_in_names("env") if name in with_built_in_defaults("env", backend, {})
+    ]
+    options = (entry for backend in backends for entry in fields(schema_of("env", backend)))
+    return any(entry.name == name and entry.metadata["verbatim"] for entry in options)
 
 
 def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> list[str]:
@@ -65,6 +71,14 @@ def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> li
             tidy.append(line)
         elif key in groups:
             tidy.append(_tidy_choice(override, folders))
+        elif (
+            key == "policy.net_arch"
+            and not override.is_sweep_override()
+            and isinstance(override.value(), dict)
+        ):
+            tidy.append(f"++{as_override(key, as_mergeable(override.value()))}")
+        elif key in ("policy.net_arch.pi", "policy.net_arch.vf", "policy.net_arch.qf"):
+            raise UserError(f"{key} cannot be set alone. Write policy.net_arch={{pi:[...],vf:[...]}}.")
         else:
             # Keys three deep include those of open tables, such as env.weights.regions.
             may_be_new = force or line.startswith("+") or key.count(".") > 1

@@ -1,15 +1,35 @@
 """Turns plain config values into checked, typed options."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_values
+from research.backends.backend import Backend, EnvWrapper
+from research.config.env_wrappers import parse_env_wrappers
+from research.config.folders import (
+    LIST_GROUPS,
+    SINGLE_GROUPS,
+    built_in_names,
+    built_in_values,
+    with_built_in_defaults,
+)
+from research.config.own_parts import OwnAlgorithm, parse_algorithm, parse_callback, parse_policy
 from research.config.schemas import algo, logger, policy, vec
-from research.config.schemas.run import Eval, Run, Train, Versus
-from research.config.target import parse_target
+from research.config.schemas.run import Eval, RunOptions, Train, Versus
+from research.config.target import (
+    OwnEnv,
+    OwnWrapper,
+    Target,
+    import_target,
+    parameter_names,
+    parse_target,
+    require_callable,
+)
+from research.contract import WrapperOptions
 from research.errors import UserError, choose, suggest
 from research.machine import usable_cores
 from research.options import option_names, validate
@@ -22,22 +42,26 @@ _SCHEMAS: dict[str, Mapping[str, type]] = {
     "policy": policy.SCHEMAS,
     "logger": logger.SCHEMAS,
 }
-# These groups have a module for each built-in, and take a user's `_target_`.
+# These groups have a module for each built-in.
 _PACKAGES = {"env": "research.backends", "wrappers": "research.wrappers"}
 
 
 @dataclass(frozen=True)
 class Config:
-    run: Run
+    run: RunOptions
     train: Train
     versus: Versus
     eval: Eval
-    env: Any
-    wrappers: dict[str, Any]
+    env: Backend
+    env_wrappers: tuple[EnvWrapper, ...]
+    wrappers: dict[str, WrapperOptions]
     vec: vec.Vec
+    # For a user's own algorithm, the options of the family that it belongs to.
     algo: algo.Algo
+    own_algo: OwnAlgorithm | None
     policy: policy.Policy
-    logger: dict[str, Any]
+    callbacks: dict[str, Target]
+    logger: dict[str, logger.Wandb | logger.Tensorboard]
     # The same in plain form, complete and with one spelling for each value: what `config.yaml` holds.
     values: dict[str, Any]
 
@@ -56,22 +80,25 @@ class Config:
         return f"{group}={node.get('name') or node['_target_']}"
 
 
-def built_in_names(group: str) -> list[str]:
-    """Without the files that choose nothing, or only set up another built-in."""
-    files = {name: built_in_values(group, name) for name in Folders().choices(group)}
-    return [name for name, values in files.items() if values.get(group, values).get("name") == name]
-
-
 def schema_of(group: str, name: str) -> type:
     if group in _PACKAGES:
-        return import_module(f"{_PACKAGES[group]}.{name}").Options
+        return import_module(_module_of(_PACKAGES[group], name)).Options
     return _SCHEMAS[group][name]
+
+
+@cache
+def _module_of(package: str, name: str) -> str:
+    """A built-in lies in its group's package, or in a folder directly below that."""
+    folder = Path(import_module(package).__path__[0])
+    if not (folder / f"{name}.py").exists() and not (folder / name).is_dir():
+        package += f".{next(folder.glob(f'*/{name}.py')).parent.name}"
+    return f"{package}.{name}"
 
 
 def parse_config(values: Mapping[str, Any]) -> Config:
     """Options that `values` lacks take their built-in defaults, so older runs stay readable."""
     defaults = built_in_values("config")
-    run_keys = option_names(Run)
+    run_keys = option_names(RunOptions)
     known = [*run_keys, *SECTIONS, *SINGLE_GROUPS, *LIST_GROUPS]
     if "search" in values:
         raise UserError("search is for python -m research.tune. Leave it out here.")
@@ -79,8 +106,8 @@ def parse_config(values: Mapping[str, Any]) -> Config:
         if key not in known:
             raise UserError(f"{key} is not an option. {suggest(key, _with_sections(known, values))}")
 
-    run = validate(Run, {key: values.get(key, defaults[key]) for key in run_keys}, "")
-    sys.path[:0] = [folder for folder in run.import_paths if folder not in sys.path]
+    run = validate(RunOptions, {key: values.get(key, defaults[key]) for key in run_keys}, "")
+    make_importable(run.import_paths)
     parts: dict[str, Any] = {
         name: validate(schema, {**defaults[name], **_section(values, name)}, name)
         for name, schema in SECTIONS.items()
@@ -89,17 +116,24 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     parts["train"] = replace(parts["train"], threads=threads)
     plain = {**asdict(run), **{name: asdict(part) for name, part in parts.items()}}
 
+    parts["algo"], parts["own_algo"], plain["algo"] = _parse_algo(_section(values, "algo"))
+    parts["policy"], plain["policy"] = _parse_policy(_section(values, "policy"))
+    parts["vec"], plain["vec"] = _parse_built_in("vec", "vec", _section(values, "vec"))
     # Backends and wrappers come last, since their schemas take longest to import.
-    for group in ("algo", "policy", "vec", "env"):
-        parts[group], plain[group] = _parse_choice(group, group, _section(values, group))
-    for group in ("logger", "wrappers"):
+    parts["env"], parts["env_wrappers"], plain["env"] = _parse_env(_section(values, "env"))
+    for group in ("logger", "callbacks", "wrappers"):
         parts[group], plain[group] = {}, {}
-        for label in (members := _section(values, group)):
+        members = _section(values, group)
+        for label in members:
             where = f"{group}.{label}"
-            parts[group][label], plain[group][label] = _parse_choice(
+            parts[group][label], plain[group][label] = _parse_member(
                 group, where, _section(members, label, where)
             )
     return Config(run=run, values=plain, **parts)
+
+
+def make_importable(folders: Sequence[str]) -> None:
+    sys.path[:0] = [folder for folder in folders if folder not in sys.path]
 
 
 def _with_sections(known: list[str], values: Mapping[str, Any]) -> list[str]:
@@ -118,32 +152,54 @@ def _section(values: Mapping[str, Any], key: str, where: str = "") -> Mapping[st
     return section
 
 
-def _parse_choice(group: str, where: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _parse_algo(values: Mapping[str, Any]) -> tuple[algo.Algo, OwnAlgorithm | None, dict[str, Any]]:
+    if "_target_" in values:
+        return parse_algorithm(values)
+    options, plain = _parse_built_in("algo", "algo", values)
+    return options, None, plain
+
+
+def _parse_policy(values: Mapping[str, Any]) -> tuple[policy.Policy, dict[str, Any]]:
+    return parse_policy(values) if "_target_" in values else _parse_built_in("policy", "policy", values)
+
+
+def _parse_env(values: Mapping[str, Any]) -> tuple[Backend, tuple[EnvWrapper, ...], dict[str, Any]]:
+    if "_target_" not in values:
+        options, plain = _parse_built_in("env", "env", values)
+        return options, parse_env_wrappers(plain.get("wrappers", [])), plain
     name = str(values.get("name", "")).lower()
-    if "_target_" in values and group in _PACKAGES:
-        if name in built_in_names(group) and "_target_" in option_names(schema_of(group, name)):
-            return _parse_built_in_with_target(group, where, name, values)
-        return parse_target(where, dict(values), n_positional=int(group == "wrappers")), dict(values)
+    if name in built_in_names("env") and "_target_" in option_names(schema_of("env", name)):
+        options, plain = _parse_backend_with_target(name, values)
+        return options, (), plain
+    target = import_target("env", values)
+    # An environment that has an argument of that name keeps it.
+    listed = [] if "wrappers" in parameter_names(target.named) else target.arguments.pop("wrappers", [])
+    require_callable(target, n_positional=0)
+    return OwnEnv(target), parse_env_wrappers(listed), dict(values)
+
+
+def _parse_member(group: str, where: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if group == "callbacks":
+        return parse_callback(where, values), dict(values)
+    if group == "wrappers" and "_target_" in values:
+        return OwnWrapper(parse_target(where, values, n_positional=1)), dict(values)
+    return _parse_built_in(group, where, values)
+
+
+def _parse_built_in(group: str, where: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     if "name" not in values:
-        extra = ", or a _target_" if group in _PACKAGES else ""
+        extra = "" if group in ("vec", "logger") else ", or a _target_"
         raise UserError(f"{where} needs a name ({', '.join(built_in_names(group))}){extra}.")
     name = choose(f"{where}.name", str(values["name"]), built_in_names(group))
-    options: Any = validate(schema_of(group, name), _with_defaults(group, name, values), where)
+    options: Any = validate(schema_of(group, name), with_built_in_defaults(group, name, values), where)
     return options, {"name": name, **asdict(options)}
 
 
-def _parse_built_in_with_target(
-    group: str, where: str, name: str, values: Mapping[str, Any]
-) -> tuple[Any, dict[str, Any]]:
+def _parse_backend_with_target(name: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The keys that the built-in does not know are the arguments of the user's class."""
-    schema: Any = schema_of(group, name)
-    given, known = _with_defaults(group, name, values), option_names(schema)
+    schema: Any = schema_of("env", name)
+    given, known = with_built_in_defaults("env", name, values), option_names(schema)
     arguments = {key: value for key, value in given.items() if key not in known or key == "_target_"}
-    options = validate(schema, {key: value for key, value in given.items() if key in known}, where)
-    target = parse_target(where, arguments, schema.target_positionals, schema.target_offers, known)
+    options = validate(schema, {key: value for key, value in given.items() if key in known}, "env")
+    target = parse_target("env", arguments, schema.target_positionals, schema.target_offers, known)
     return replace(options, _target_=target), {"name": name, **asdict(options), **arguments}
-
-
-def _with_defaults(group: str, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = built_in_values(group, name)
-    return {key: value for key, value in {**defaults.get(group, defaults), **values}.items() if key != "name"}

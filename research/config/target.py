@@ -1,72 +1,151 @@
-"""A user's own environment or wrapper, named by `_target_`."""
+"""A user's own class or function, named by `_target_`, with the config's other keys as its arguments."""
 
 import inspect
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
+import gymnasium
+from gymnasium.vector import VectorEnv
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from research.backends.backend import SingleBackend
+from research.contract import WrapperOptions
 from research.errors import UserError, import_named, suggest
+
+_UNEXPECTED = re.compile(r"unexpected keyword argument '(\w+)'")
 
 
 @dataclass(frozen=True)
-class Target(SingleBackend):
+class Target:
     where: str
     path: str
     arguments: dict[str, Any]
 
-    def make_single(self) -> Any:
-        return self()
+    @property
+    def named(self) -> Any:
+        return resolve_name(self.path)
 
-    def wrap(self, env: Any) -> Any:
-        return self(env)
+    @property
+    def label(self) -> str:
+        return f"{self.where}._target_={self.path}"
 
     def __call__(self, *positional: Any, **offered: Any) -> Any:
         """Passes on those of `offered` that the target has a parameter for and the config does not set."""
+        parameters = inspect.signature(self.named).parameters
+        wanted = {name: value for name, value in offered.items() if name in parameters}
+        with self.arguments_explained():
+            return self.named(*positional, **wanted | self.built_arguments())
+
+    def built_arguments(self) -> dict[str, Any]:
         # Hydra only builds nested targets, so that an error in the user's own code keeps its traceback.
         try:
-            arguments = instantiate(self.arguments, _convert_="all")
+            return instantiate(self.arguments, _convert_="all")
         except InstantiationException as error:
             raise UserError(f"{self.where}: {' '.join(str(error).splitlines()[:2])}") from error
-        target = resolve_name(self.path)
-        parameters = inspect.signature(target).parameters
-        return target(
-            *positional, **{name: offered[name] for name in offered if name in parameters} | arguments
-        )
+
+    @contextmanager
+    def arguments_explained(self) -> Iterator[None]:
+        """Only a call shows which arguments a target with `**kwargs` takes."""
+        try:
+            yield
+        except TypeError as error:
+            match = _UNEXPECTED.search(str(error))
+            if match is None or match[1] not in self.arguments:
+                raise
+            raise self.not_an_argument(match[1]) from None
+
+    def not_an_argument(self, name: str, beside: Sequence[str] = ()) -> UserError:
+        known = [*(known for known in parameter_names(self.named) if not known.startswith("_")), *beside]
+        hint = suggest(name, known, f"{self.where}.")
+        return UserError(f"{self.where}.{name} is not an argument of {self.path}. {hint}")
+
+
+@dataclass(frozen=True)
+class OwnEnv(SingleBackend):
+    target: Target
+
+    def make_single(self) -> gymnasium.Env:
+        return self.target()
+
+
+@dataclass(frozen=True)
+class OwnWrapper(WrapperOptions):
+    target: Target
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return self.target(env)
+
+
+def parameter_names(target: Any) -> list[str]:
+    """Those of a class include its bases', as far as it hands them `**kwargs`."""
+    if not isinstance(target, type):
+        return _named_parameters(target)
+    names: list[str] = []
+    for base in target.__mro__[:-1]:
+        if constructor := vars(base).get("__init__"):
+            names += _named_parameters(constructor)[1:]
+            if not takes_any(constructor):
+                break
+    return list(dict.fromkeys(names))
+
+
+def takes_any(target: Any) -> bool:
+    return any(entry.kind is entry.VAR_KEYWORD for entry in inspect.signature(target).parameters.values())
+
+
+def _named_parameters(function: Any) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [entry.name for entry in parameters if entry.kind not in (entry.VAR_POSITIONAL, entry.VAR_KEYWORD)]
+
+
+def import_target(where: str, values: Mapping[str, Any]) -> Target:
+    arguments = dict(values)
+    path = str(arguments.pop("_target_"))
+    named = import_named(f"{where}._target_", path)
+    if not callable(named):
+        raise UserError(f"{where}._target_={path} names no class or function.")
+    if "name" not in inspect.signature(named).parameters:
+        arguments.pop("name", None)
+    return Target(where, path, arguments)
+
+
+def require_callable(
+    target: Target, n_positional: int, offered: Sequence[str] = (), beside: Sequence[str] = ()
+) -> None:
+    """`offered` are passed by name if the target asks for them. `beside` are its section's other options."""
+    signature = inspect.signature(target.named)
+    known = list(signature.parameters)[n_positional:]
+    for name in target.arguments:
+        if name not in known and not takes_any(target.named):
+            hint = suggest(name, [*known, *beside], f"{target.where}.")
+            raise UserError(f"{target.where}.{name} is not an argument of {target.path}. {hint}")
+    keywords = {name: None for name in offered if name in known} | target.arguments
+    try:
+        signature.bind(*[None] * n_positional, **keywords)
+    except TypeError as error:
+        is_simulator = target.where == "env" and n_positional
+        hint = " Its first argument is the number of slots." if is_simulator else ""
+        raise UserError(f"{target.where} does not suit {target.path}: {error}.{hint}") from None
 
 
 def parse_target(
     where: str,
-    values: dict[str, Any],
+    values: Mapping[str, Any],
     n_positional: int,
     offered: Sequence[str] = (),
     beside: Sequence[str] = (),
 ) -> Target:
-    """Checks that the target can be imported and called. `beside` are the other options of its section."""
-    arguments = dict(values)
-    path = str(arguments.pop("_target_"))
-    if not callable(target := import_named(f"{where}._target_", path)):
-        raise UserError(f"{where}._target_={path} names no class or function.")
-    signature = inspect.signature(target)
-    if "name" not in signature.parameters:
-        arguments.pop("name", None)
-    known = list(signature.parameters)[n_positional:]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
-    for name in arguments:
-        if name not in known and not takes_any:
-            raise UserError(
-                f"{where}.{name} is not an argument of {path}. "
-                f"{suggest(name, [*known, *beside], f'{where}.')}"
-            )
-    try:
-        signature.bind(
-            *[None] * n_positional, **{name: None for name in offered if name in known} | arguments
-        )
-    except TypeError as error:
-        first = " Its first argument is the number of slots." * (where == "env" and n_positional)
-        raise UserError(f"{where} does not suit {path}: {error}.{first}") from None
-    return Target(where, path, arguments)
+    """Checks that the target can be imported and called."""
+    target = import_target(where, values)
+    require_callable(target, n_positional, offered, beside)
+    return target
+
+
+def require_subclass(target: Target, bases: Any, expected: str) -> None:
+    if not (isinstance(target.named, type) and issubclass(target.named, bases)):
+        raise UserError(f"{target.label} must be {expected}.")

@@ -13,7 +13,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from research.config.arguments import folders_of, overrides_parser
-from research.config.compose import composed, hydra_errors_explained, job_keys, job_values, job_words
+from research.config.compose import (
+    composed,
+    hydra_errors_explained,
+    job_keys,
+    job_values,
+    job_words,
+    search_path_overrides,
+)
 from research.config.folders import BUILT_IN, Folders
 from research.config.help import training_help
 from research.config.overrides import quoted, tidy_overrides
@@ -39,7 +46,9 @@ def run_training_command(
                 sep="\n",
             )
     elif arguments.cfg:
-        flags = [f"--cfg={arguments.cfg}", *["--resolve"] * arguments.resolve]
+        flags = [f"--cfg={arguments.cfg}"]
+        if arguments.resolve:
+            flags.append("--resolve")
         _run_by_hydra([*flags, *tidy_overrides(lines, folders, force=False)], folders, lambda cfg: None)
     elif arguments.multirun or "hydra.mode=MULTIRUN" in lines or not _run_alone(lines, folders, make_request):
         sweep(lines, folders)
@@ -77,7 +86,7 @@ def _run_alone(lines: Sequence[str], folders: Folders, make_request: Callable[..
 
 
 def _run_by_hydra(words: list[str], folders: Folders, task: Callable[[DictConfig], None]) -> None:
-    sys.argv[1:] = [*([f"--config-dir={folders.user}"] if folders.user else []), *words]
+    sys.argv[1:] = [*words, *search_path_overrides(folders)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors instead of printing them.
     failures: list[Exception] = []
 

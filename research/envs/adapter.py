@@ -5,48 +5,31 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from research.contract import (
-    Array,
-    Info,
-    Observations,
-    batch_of,
-    call_shared,
-    put_rows,
-    require_finite,
-    set_shared,
-    slot_seeds,
-    split_rows,
-    take_rows,
-    wrappers_of,
-)
+from research.contract import Wrapper, batch_of, call_shared, set_shared, slot_seeds, traits_of, wrappers_of
 from research.envs.infos import by_slot
+from research.envs.stepper import Stepper
 from research.errors import UserError
 from research.masks import branch_sizes
+from research.reset_options import batched_options
+from research.rows import Array, Info, Observations, require_finite, split_rows, take_rows
 
 
 class Sb3Adapter(VecEnv):
-    """Restarts finished slots, and reports their last observations and timeouts as SB3 expects them.
-
-    An idle slot repeats its last observation and mask.
-    """
+    """Restarts finished slots, and reports their last observations and timeouts as SB3 expects them."""
 
     def __init__(self, stack: VectorEnv, mask_refusal: str | None = None) -> None:
         """With a `mask_refusal`, the first action mask raises that as an error."""
         self.stack = stack
-        # The actions that are legal now, or None if all are.
-        self.masks: Array | None = None
-        # The slots whose last step was a real transition, or None where no slot is ever idle.
-        self.active: Array | None = None
-        # The slots that are in an episode.
-        self.playing = np.ones(stack.num_envs, bool)
+        self.stepper = Stepper(stack)
+        self.traits = traits_of(stack)
         self._mask_refusal = mask_refusal
-        self._observations: Observations = None
         self._batch = batch_of(stack)
         self._next_seed: int | None = None
+        self._next_options: Info = {}
         self._blank_infos: list[Info] = []
         super().__init__(stack.num_envs, stack.single_observation_space, stack.single_action_space)
 
@@ -55,45 +38,39 @@ class Sb3Adapter(VecEnv):
         self._next_seed = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
         return slot_seeds(self._next_seed, self.num_envs)
 
+    def set_options(self, options: list[Info] | Info | None = None) -> None:
+        """One dict for all slots, or one for each. They go to the next `reset`."""
+        each = options if isinstance(options, list) else [options or {}] * self.num_envs
+        if len(each) != self.num_envs:
+            raise UserError(f"set_options got {len(each)} dicts for {self.num_envs} environments.")
+        self._next_options = batched_options(each)
+
     def reset(self) -> Observations:
-        options = {name: np.array([own[name] for own in self._options]) for name in self._options[0]}
-        observations, info = self.stack.reset(seed=self._next_seed, options=options or None)
+        observations, info = self.stepper.reset(self._next_seed, self._next_options)
         require_finite(observations, "observation")
-        self._next_seed = None
-        self._reset_options()
+        self._refuse_masks()
+        self._next_seed, self._next_options = None, {}
         self.reset_infos = self._info_list(by_slot(info))
-        self._observations, self.masks = observations, self._masks_in(info)
-        self.playing[:] = info.get("active", True)
         return observations
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, terminated, truncated, info = self.stack.step(self._actions)
+        observations, rewards, terminated, truncated, info = self.stepper.step(self._actions)
         require_finite(observations, "observation")
         rewards = rewards.astype(np.float32)
         require_finite(rewards, "reward")
-        own_infos, masks = by_slot(info), self._masks_in(info)
-        self.active = info.get("active")
-        if self.active is not None and len(idle := (~self.active).nonzero()[0]):
-            put_rows(observations, idle, take_rows(self._observations, idle))
-            rewards[idle] = 0
-            if masks is not None and self.masks is not None:
-                masks[idle] = self.masks[idle]
-            for slot in idle.tolist():
+        own_infos = by_slot(info)
+        if self.stepper.active is not None:
+            for slot in np.flatnonzero(~self.stepper.active).tolist():
                 own_infos[slot]["active"] = False
-        self._observations, self.masks = observations, masks
         dones = terminated | truncated
-        if len(finished := dones.nonzero()[0]):
-            last = split_rows(take_rows(observations, finished))
-            timed_out = (~terminated[finished]).tolist()
-            for slot, observation, timeout in zip(finished.tolist(), last, timed_out, strict=True):
-                own = own_infos[slot]
-                own["terminal_observation"], own["TimeLimit.truncated"] = observation, timeout
-                if own.get("episode", {}).get("success") in (0, 1):
-                    own["is_success"] = own["episode"]["success"]
-            put_rows(observations, finished, self._restart(dones, finished))
+        finished = dones.nonzero()[0]
+        if len(finished):
+            self._describe_endings(own_infos, finished, terminated, info)
+            self._restart(dones)
+        self._refuse_masks()
         return observations, rewards, dones, self._info_list(own_infos)
 
     def close(self) -> None:
@@ -101,9 +78,9 @@ class Sb3Adapter(VecEnv):
 
     def action_masks(self) -> Array:
         """A row for each slot, in which True marks a legal action."""
-        if self.masks is None:
+        if self.stepper.masks is None:
             return np.ones((self.num_envs, sum(branch_sizes(self.action_space))), bool)
-        return self.masks
+        return self.stepper.masks
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name == "action_masks":
@@ -144,23 +121,31 @@ class Sb3Adapter(VecEnv):
             return [True] * len(slots)
         return self._batch.slots_wrapped(wrapper_class, slots)
 
-    def _restart(self, dones: Array, finished: Array) -> Observations:
-        observations, info = self.stack.reset(options={"reset_mask": dones.copy()})
-        first = take_rows(observations, finished)
+    def _describe_endings(
+        self, own_infos: dict[int, Info], finished: Array, terminated: Array, info: Info
+    ) -> None:
+        slots = finished.tolist()
+        last = split_rows(take_rows(self.stepper.observations, finished))
+        timed_out = (~terminated[finished]).tolist()
+        for slot, observation, timeout in zip(slots, last, timed_out, strict=True):
+            own = own_infos[slot]
+            own["terminal_observation"], own["TimeLimit.truncated"] = observation, timeout
+            if own.get("episode", {}).get("success") in (0, 1):
+                own["is_success"] = own["episode"]["success"]
+        for name in self.traits.kept_info:
+            if name in info:
+                for slot, value in zip(slots, info[name][finished], strict=True):
+                    own_infos[slot][name] = value
+
+    def _restart(self, dones: Array) -> None:
+        first, info = self.stepper.restart(dones)
         require_finite(first, "observation")
         for slot, own in by_slot(info).items():
             self.reset_infos[slot] = own
-        if "active" in info:
-            self.playing[finished] = info["active"][finished]
-        if (masks := self._masks_in(info)) is not None:
-            self.masks = self.action_masks()
-            self.masks[finished] = masks[finished]
-        return first
 
-    def _masks_in(self, info: Info) -> Array | None:
-        if (masks := info.get("action_mask")) is not None and self._mask_refusal:
+    def _refuse_masks(self) -> None:
+        if self._mask_refusal and self.stepper.masks is not None:
             raise UserError(self._mask_refusal)
-        return masks
 
     def _info_list(self, own_infos: dict[int, Info]) -> list[Info]:
         # Making an empty dict for every slot would take a tenth of a step, so they serve until written to.
@@ -172,10 +157,19 @@ class Sb3Adapter(VecEnv):
         return infos
 
     def _slots(self, indices: VecEnvIndices) -> list[int]:
-        return [range(self.num_envs)[index] for index in self._get_indices(indices)]
+        every = range(self.num_envs)
+        if indices is None:
+            return list(every)
+        return [every[index] for index in ([indices] if isinstance(indices, int) else indices)]
 
     def _wrapper_with(self, name: str) -> VectorEnv | None:
-        """The outermost wrapper that adds `name` to what every vector wrapper has."""
-        if hasattr(VectorWrapper, name) or name in ("get_state", "set_state"):
+        """The outermost wrapper that adds `name` to what every wrapper has."""
+        if hasattr(Wrapper, name) or name in ("training", "traits"):
             return None
         return next((wrapper for wrapper in wrappers_of(self.stack) if hasattr(wrapper, name)), None)
+
+
+def adapter_of(envs: VecEnv | None) -> Sb3Adapter:
+    """SB3 puts wrappers of its own around an algorithm's environments."""
+    assert envs is not None and isinstance(envs.unwrapped, Sb3Adapter)
+    return envs.unwrapped

@@ -4,20 +4,21 @@ import hashlib
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from types import SimpleNamespace
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.backends.inspection import Inspector
-from research.backends.scripted import RandomPlayer
-from research.backends.seats import seat_random_players
+from research.backends.opponents.mapping import fill_opponents, random_stand_in
+from research.backends.opponents.scripted import RandomPlayer
+from research.backends.vector.inspection import Inspector
 from research.config.parse import Config
 from research.config.schemas.vec import Dummy, Subproc
-from research.contract import Array, Info, Observations, active_slots, parts_of, take_rows, wrappers_of
-from research.envs.endings import Endings
+from research.contract import active_slots, wrappers_of
+from research.envs.endings import Endings, WatchEndings
 from research.envs.stack import probe, training_stack
+from research.envs.stepper import Stepper
 from research.masks import have_choices
+from research.rows import Array, Observations, parts_of, take_rows
 
 CHECKS = {
     "space": "Observations lie in their space",
@@ -62,60 +63,61 @@ class _Round:
     seconds: list[float] = field(default_factory=list)
     masks_seen: bool = False
     masks_forbid: bool = False
-    _masks: Array | None = None
 
     def play(self, seed: int, steps: int | None = None) -> None:
-        stack, everyone = self.stack, np.arange(self.stack.num_envs)
-        seat_random_players(stack)
-        player = RandomPlayer(stack.single_action_space, seed)
-        observations, info = stack.reset(seed=seed)
-        self._take(observations, info, everyone, going_on=np.ones(stack.num_envs, bool))
+        stepper, everyone = Stepper(self.stack), np.arange(self.stack.num_envs)
+        fill_opponents(self.stack, random_stand_in)
+        player = RandomPlayer(self.stack.single_action_space, seed)
+        observations, info = stepper.reset(seed)
+        slots = active_slots(info, everyone)
+        self._take(stepper, take_rows(observations, slots), going_on=slots)
         deadline = perf_counter() + MAX_SECONDS
         while len(self.seconds) < steps if steps else self._wants_more(deadline):
-            actions = player(None, self._masks, everyone, everyone)
+            self._step(stepper, player(None, stepper.masks, everyone, everyone))
+
+    def _step(self, stepper: Stepper, actions: Array) -> None:
+        started = perf_counter()
+        observations, rewards, terminated, truncated, info = stepper.step(actions)
+        seconds, finished = perf_counter() - started, terminated | truncated
+        slots = active_slots(info, np.arange(self.stack.num_envs))
+        self._take(stepper, take_rows(observations, slots), going_on=slots[~finished[slots]])
+        if not np.isfinite(rewards[slots]).all():
+            self.inspector.note("numbers", "A reward is a NaN or an infinity.")
+        self.digests.append(rewards[slots].tobytes() + finished.tobytes())
+        self.transitions += len(slots)
+        self.episodes += int(finished[slots].sum())
+        if finished.any():
             started = perf_counter()
-            observations, rewards, terminated, truncated, info = stack.step(actions)
-            seconds, finished = perf_counter() - started, terminated | truncated
-            slots = self._take(observations, info, everyone, going_on=~finished)
-            self.inspector.watch("stack", observations)
-            if not np.isfinite(rewards[slots]).all():
-                self.inspector.note("numbers", "A reward is a NaN or an infinity.")
-            self.digests.append(rewards[slots].tobytes() + finished.tobytes())
-            self.transitions += len(slots)
-            self.episodes += int(finished[slots].sum())
-            if finished.any():
-                started = perf_counter()
-                observations, info = stack.reset(options={"reset_mask": finished.copy()})
-                seconds += perf_counter() - started
-                self._take(observations, info, finished.nonzero()[0], going_on=finished)
-            self.seconds.append(seconds)
+            first, info = stepper.restart(finished)
+            seconds += perf_counter() - started
+            begun = stepper.playing[finished]
+            self._take(stepper, take_rows(first, begun), going_on=finished.nonzero()[0][begun])
+        self.inspector.watch("stack", observations)
+        self.seconds.append(seconds)
 
     def _wants_more(self, deadline: float) -> bool:
         steps = len(self.seconds)
         enough = steps >= ENOUGH_STEPS and self.episodes >= max(ENOUGH_ENDS, 2 * self.stack.num_envs)
         return not steps or not (enough or steps >= MAX_STEPS or perf_counter() > deadline)
 
-    def _take(self, observations: Observations, info: Info, slots: Array, going_on: Array) -> Array:
-        slots = active_slots(info, slots)
-        rows = take_rows(observations, slots)
+    def _take(self, stepper: Stepper, rows: Observations, going_on: Array) -> None:
+        """`rows` are new observations, and `going_on` the slots that have to act on theirs."""
         self.inspector.judge(rows, self.stack.single_observation_space, batched=True)
-        self.digests.append(
-            hashlib.sha1(b"".join(part.tobytes() for part in parts_of(rows).values())).digest()
-        )
-        if "action_mask" in info:
-            self._take_masks(info["action_mask"], slots[going_on[slots]])
-        return slots
+        content = b"".join(part.tobytes() for part in parts_of(rows).values())
+        self.digests.append(hashlib.sha1(content).digest())
+        if stepper.masks is not None:
+            self._take_masks(stepper.masks, going_on)
 
     def _take_masks(self, masks: Array, slots: Array) -> None:
-        self._masks = np.ones_like(masks) if self._masks is None else self._masks
-        self._masks[slots] = masks[slots]
-        self.masks_seen, self.masks_forbid = True, self.masks_forbid or not masks[slots].all()
-        if len(empty := slots[~have_choices(masks[slots], self.stack.single_action_space)]):
+        self.masks_seen = True
+        self.masks_forbid |= not masks[slots].all()
+        has_choices = have_choices(masks, self.stack.single_action_space)
+        if not has_choices[slots].all():
             self.inspector.note(
                 "masks",
                 "A mask allows no action, though its episode goes on. Give the game a move that passes.",
             )
-            self._masks[empty] = True
+        masks[~has_choices] = True  # So that the playing can go on.
 
 
 def examine(config: Config) -> Findings:
@@ -124,7 +126,7 @@ def examine(config: Config) -> Findings:
     unchecked: dict[str, str] = {}
     # The inspector cannot look into workers, so they only play the second round.
     vec = Dummy(config.vec.n_envs) if isinstance(config.vec, Subproc) else config.vec
-    watched = replace(config, vec=vec, wrappers={"endings": SimpleNamespace(wrap=Endings), **config.wrappers})
+    watched = replace(config, vec=vec, wrappers={"endings": WatchEndings(), **config.wrappers})
     with closing(training_stack(watched, inspector=inspector)) as stack:
         timed = first = _Round(stack, inspector)
         first.play(config.run.seed)

@@ -6,25 +6,19 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import (
-    Array,
-    Info,
-    Observations,
-    ResetResult,
-    StepResult,
-    Wrapper,
-    active_slots,
-    copy_rows,
-    parts_of,
-    put_rows,
-    reset_slots,
-    take_rows,
-)
+from research.contract import ResetResult, StepResult, Wrapper, WrapperOptions, active_slots
+from research.reset_options import reset_slots
+from research.rows import Array, Info, Observations, copy_rows, parts_of, put_rows, take_rows
 
 FEWEST_ENDS = 8
 MOST_SAMPLES = 200
 # How much more often than the length below it the longest length must occur to look like a clock.
 SPIKE = 4
+
+
+class WatchEndings(WrapperOptions):
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return Endings(env)
 
 
 class Endings(Wrapper):
@@ -81,7 +75,7 @@ class Endings(Wrapper):
         longest, total = max(self.terminated_at, default=0), self.terminated_at.total()
         count = self.terminated_at[longest]
         spike = count >= max(FEWEST_ENDS, total / 10, SPIKE * self.terminated_at[longest - 1])
-        if self.truncations or longest < 2 or not spike or self.metadata.get("timeouts_terminate"):
+        if self.truncations or longest < 2 or not spike or self.traits.timeouts_terminate:
             return None
         return (
             f"{count} of {total} episodes terminated on step {longest}, and none was longer or truncated. "

@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import repeat
 from typing import Any
 
-from research.contract import Array, Info, columns
+from research.rows import Array, Info, columns
 
 
 def by_slot(info: Info) -> dict[int, Info]:

@@ -9,13 +9,16 @@ from typing import Any
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.backends.backend import Order
+from research.backends.backend import EnvironmentSpec
+from research.backends.opponents.mapping import lineup_of
 from research.config.parse import Config
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
-from research.contract import Batch, State, parts_of
-from research.envs.state import adopt_learned
+from research.contract import Batch, State, Wrapper, WrapperOptions, wrappers_of
+from research.envs.state import label_layers, load_learned
 from research.errors import UserError
 from research.machine import require_memory, usable_cores
+from research.rows import parts_of
+from research.state_labels import MONITOR_LABEL
 from research.wrappers import max_step, render_monitor
 
 # A simulator's faults of shape need more than one slot to show.
@@ -32,44 +35,42 @@ def monitor_options(config: Config) -> render_monitor.Options:
     return next(listed, _PLAIN_MONITOR)
 
 
-def training_stack(config: Config, **order: Any) -> render_monitor.RenderMonitor:
-    """`order` are further fields of the backend's `Order`."""
-    order = {"seed": config.run.seed, "opponents": tuple(config.versus.opponents), **order}
-    return _monitored(_backend(config, config.vec, order), config.wrappers, monitor_options(config))
+class OneSidedError(UserError):
+    """An opponent was asked for in a game that has no place for one."""
+
+
+def training_stack(config: Config, **spec: Any) -> render_monitor.RenderMonitor:
+    """`spec` are further fields of the backend's `EnvironmentSpec`."""
+    spec = {"seed": config.run.seed, "opponents": tuple(config.versus.opponents), **spec}
+    batch = _backend(config, config.vec, spec)
+    return _monitored(batch, config.wrappers, monitor_options(config), training=True)
 
 
 def evaluation_stack(
-    config: Config, episodes: int, learned: State, **order: Any
+    config: Config, episodes: int, learned: State | None, **spec: Any
 ) -> render_monitor.RenderMonitor:
     """Separate environments that show nothing, and whose episodes always end.
 
-    `learned` holds the states of the wrappers that the policy was trained with.
+    `learned` holds the states of the wrappers that the policy was trained with, if it comes with any.
     """
     # The same number of episodes meets the same start states, whatever the run's vec.n_envs.
     native = isinstance(config.vec, Batched) and config.env.can_be_probed
     n_envs = min(episodes, MAX_EVALUATION_SLOTS if native else config.vec.n_envs)
     vec = replace(config.vec, n_envs=n_envs) if config.env.can_be_probed else config.vec
     opponents = (config.eval_opponent,) if config.eval_opponent else ()
-    batch = _backend(
-        config, vec, {"seed": config.eval.seed, "for_evaluation": True, "opponents": opponents, **order}
-    )
-    wrappers = playing_wrappers(config) | {"eval.max_steps": max_step.Options(config.eval.max_steps)}
-    stack = _monitored(batch, wrappers, _PLAIN_MONITOR)
-    adopt_learned(stack, learned, frozen=True)
+    spec = {"seed": config.eval.seed, "for_evaluation": True, "opponents": opponents, **spec}
+    wrappers = config.wrappers | {"eval.max_steps": max_step.Options(config.eval.max_steps)}
+    with ExitStack() as on_error:
+        stack = _monitored(_backend(config, vec, spec), wrappers, _PLAIN_MONITOR, training=False)
+        on_error.callback(stack.close)
+        if learned is not None:
+            load_learned(stack, learned)
+        on_error.pop_all()
     return stack
 
 
-def playing_wrappers(config: Config) -> dict[str, Any]:
-    """A wrapper that only serves training offers a stand-in, or None."""
-    stand_ins = {
-        label: options.for_evaluation() if hasattr(options, "for_evaluation") else options
-        for label, options in config.wrappers.items()
-    }
-    return {label: options for label, options in stand_ins.items() if options is not None}
-
-
 def probe(config: Config) -> VectorEnv | None:
-    """A small closed stack, for its spaces and metadata, or None where that would start a game.
+    """A small closed stack, for its spaces and traits, or None where that would start a game.
 
     It refuses a full batch that would not fit in memory.
     """
@@ -87,7 +88,8 @@ def small_stack(config: Config) -> render_monitor.RenderMonitor:
         stack = on_error.enter_context(closing(training_stack(replace(config, vec=vec))))
         per_slot = sum(space_bytes(env.single_observation_space) for env in (stack, stack.unwrapped))
         per_env = OBSERVATION_COPIES * per_slot * stack.num_envs // vec.n_envs
-        per_env += WORKER_BYTES * isinstance(config.vec, Subproc)
+        if isinstance(config.vec, Subproc):
+            per_env += WORKER_BYTES
         what = f"vec.n_envs={config.vec.n_envs} with {config.choice('vec')}"
         require_memory(per_env * config.vec.n_envs, what, "Lower vec.n_envs.")
         on_error.pop_all()
@@ -100,24 +102,38 @@ def space_bytes(space: spaces.Space) -> int:
     )
 
 
-def wrapped(batch: Batch, wrappers: Mapping[str, Any]) -> VectorEnv:
+def wrapped(batch: Batch, wrappers: Mapping[str, WrapperOptions], *, training: bool) -> VectorEnv:
     """Without the monitor."""
     env: VectorEnv = batch
     for label, options in wrappers.items():
-        if not isinstance(options, render_monitor.Options):
-            env = options.wrap(env)
-            if not isinstance(env, VectorEnv):
-                raise UserError(f"wrappers.{label}._target_ must make a gymnasium.vector.VectorWrapper.")
+        if isinstance(options, render_monitor.Options):
+            continue
+        inner, env = env, options.wrap(env)
+        if not isinstance(env, VectorEnv):
+            raise UserError(f"wrappers.{label}._target_ must make a gymnasium.vector.VectorWrapper.")
+        if not training:
+            env = _for_evaluation(env, inner)
+        label_layers(label, env, inner)
     return env
 
 
+def _for_evaluation(outer: VectorEnv, inner: VectorEnv) -> VectorEnv:
+    if isinstance(outer, Wrapper) and outer is not inner:
+        outer = outer.for_evaluation()
+    for layer in wrappers_of(outer):
+        if isinstance(layer, Wrapper):
+            layer.training = False
+    return outer
+
+
 def _monitored(
-    batch: Batch, wrappers: Mapping[str, Any], monitor: render_monitor.Options
+    batch: Batch, wrappers: Mapping[str, WrapperOptions], monitor: render_monitor.Options, *, training: bool
 ) -> render_monitor.RenderMonitor:
     with ExitStack() as on_error:
         on_error.callback(batch.close)
         # Wherever it is listed, the monitor goes last, so that it sees every way in which an episode can end.
-        stack = monitor.wrap(wrapped(batch, wrappers))
+        stack = monitor.wrap(wrapped(batch, wrappers, training=training))
+        label_layers(MONITOR_LABEL, stack, stack.env)
         on_error.pop_all()
     return stack
 
@@ -128,19 +144,26 @@ def _require_vec(config: Config) -> None:
         raise UserError(f"{config.choice('env')} has {lacks}. Use vec={' or vec='.join(config.env.vecs)}.")
 
 
-def _backend(config: Config, vec: Vec, order: dict[str, Any]) -> Batch:
+def _backend(config: Config, vec: Vec, spec: dict[str, Any]) -> Batch:
     _require_vec(config)
+    if config.env_wrappers and isinstance(vec, Batched):
+        raise UserError(
+            "env.wrappers go around single environments, and vec=batched has none. Use vec=dummy."
+        )
     batch = config.env.make(
-        Order(
+        EnvironmentSpec(
             vec=type(vec).__name__.lower(),
             n_envs=vec.n_envs,
-            threads=getattr(vec, "threads", None) or usable_cores(),
-            worker_timeout=getattr(vec, "timeout", None),
+            threads=vec.threads if isinstance(vec, Batched) and vec.threads else usable_cores(),
+            worker_timeout=vec.timeout if isinstance(vec, Subproc) else None,
             team_size=config.versus.team_size,
-            **order,
+            env_wrappers=config.env_wrappers,
+            **spec,
         )
     )
-    if order["opponents"] and not batch.metadata.get("has_opponents"):
+    if spec["opponents"] and not lineup_of(batch).has_two_sides:
         batch.close()
-        raise UserError(f"{config.choice('env')} has only one side, so there is no place for an opponent.")
+        raise OneSidedError(
+            f"{config.choice('env')} has only one side, so there is no place for an opponent."
+        )
     return batch

@@ -1,41 +1,133 @@
-"""Saves and restores a stack. A wrapper takes part by having `get_state` and `set_state`."""
+"""Saves and restores the wrappers of a stack, and hands on what they have learned.
+
+A state goes by its wrapper's label in the config, so that classes may be renamed.
+"""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import takewhile
 from typing import Any
 
-from gymnasium.vector import VectorEnv
+import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
 
-from research.contract import State, batch_of, wrappers_of
+from research.contract import State, Stateful, Wrapper, wrappers_of
+from research.errors import UserError
+from research.state_labels import UNLABELLED
+
+
+def label_layers(label: str, outer: VectorEnv, inner: VectorEnv) -> None:
+    """Names the wrappers that one member of the config has put around `inner`. Most put one."""
+    for depth, wrapper in enumerate(takewhile(lambda layer: layer is not inner, wrappers_of(outer))):
+        vars(wrapper)["state_label"] = f"{label}/{depth}" if depth else label
+
+
+def label_of(wrapper: VectorWrapper) -> str:
+    return vars(wrapper)["state_label"]
 
 
 def wrapper_states(stack: VectorEnv) -> State:
-    return {key: wrapper.get_state() for key, wrapper in _keyed(stack) if hasattr(wrapper, "get_state")}
+    states = {label: wrapper.get_state() for label, wrapper in _stateful(stack)}
+    return {label: state for label, state in states.items() if state is not None}
 
 
 def learned_states(stack: VectorEnv) -> State:
-    """The part of those that `adopt_learned` takes."""
-    return {key: wrapper.get_state() for key, wrapper in _keyed(stack) if hasattr(wrapper, "adopt")}
+    """The part of those that a policy relies on."""
+    states = {label: wrapper.get_state() for label, wrapper in _learning(stack)}
+    return {label: state for label, state in states.items() if state is not None}
 
 
-def set_stack_state(stack: VectorEnv, backend: State | None, wrappers: State) -> None:
-    if backend is not None:
-        batch_of(stack).set_state(backend)
-    for key, wrapper in _keyed(stack):
-        if key in wrappers:
-            wrapper.set_state(wrappers[key])
+def set_wrapper_states(stack: VectorEnv, states: State) -> None:
+    wanting = [(label, wrapper) for label, wrapper in _stateful(stack) if wrapper.get_state() is not None]
+    for label, wrapper, state in _matched(wanting, states):
+        with _required(label, state):
+            wrapper.set_state(state)
 
 
-def adopt_learned(stack: VectorEnv, states: State, *, frozen: bool) -> None:
-    """Gives another stack's wrappers what a policy relies on, such as a normaliser's statistics."""
-    for key, wrapper in _keyed(stack):
-        if hasattr(wrapper, "adopt") and key in states:
-            wrapper.adopt(states[key], frozen)
+def load_learned(stack: VectorEnv, states: State, *, in_play: bool = False) -> None:
+    """Gives another stack's wrappers what a policy relies on, such as a normaliser's statistics.
+
+    A stack that is `in_play` keeps what it holds for each of its slots.
+    """
+    for label, wrapper, state in _matched(_learning(stack), states):
+        _load(label, wrapper, state, stack.num_envs, in_play)
 
 
-def _keyed(stack: VectorEnv) -> Iterator[tuple[str, Any]]:
-    """Names each wrapper by its class and its rank among those of that class, from the inside."""
-    seen: list[str] = []
-    for wrapper in reversed(list(wrappers_of(stack))):
-        name = type(wrapper).__name__
-        yield f"{name}.{seen.count(name)}", wrapper
-        seen.append(name)
+def load_learned_where_saved(stack: VectorEnv, states: State) -> list[str]:
+    """The same from another run, which may have had other wrappers. Returns the labels that got nothing."""
+    unserved = []
+    for label, wrapper, state in _matched(_learning(stack), states):
+        try:
+            _load(label, wrapper, state, stack.num_envs, in_play=False)
+        except MissingStateError:
+            unserved.append(label)
+    return unserved
+
+
+class MissingStateError(UserError):
+    def __init__(self, label: str) -> None:
+        super().__init__(
+            f"The checkpoint lacks the state of wrappers.{label}, which the policy was not trained with as "
+            "it is now. Put the wrapper back as it was, or train a new run."
+        )
+
+
+def _stateful(stack: VectorEnv) -> list[tuple[str, Stateful]]:
+    """Innermost first."""
+    layers = reversed(list(wrappers_of(stack)))
+    return [(label_of(layer), layer) for layer in layers if _has_state(layer)]
+
+
+def _has_state(layer: VectorEnv) -> bool:
+    if isinstance(layer, Wrapper):
+        return type(layer).get_state is not Wrapper.get_state
+    return isinstance(layer, Stateful)
+
+
+def _learning(stack: VectorEnv) -> list[tuple[str, Stateful]]:
+    return [
+        (label, layer) for label, layer in _stateful(stack) if not isinstance(layer, Wrapper) or layer.learns
+    ]
+
+
+def _load(label: str, wrapper: Stateful, saved: Any, n_slots: int, in_play: bool) -> None:
+    # A copy, so that a wrapper which goes on learning cannot reach the one that it follows.
+    state = _fitted(deepcopy(saved), wrapper.get_state(), n_slots, in_play)
+    with _required(label, state):
+        if isinstance(wrapper, Wrapper):
+            wrapper.load_learned(state)
+        else:
+            wrapper.set_state(state)
+
+
+def _matched(wanting: list[tuple[str, Stateful]], states: State) -> Iterator[tuple[str, Stateful, Any]]:
+    """Each with its state, or with None."""
+    unlabelled = iter(states.get(UNLABELLED, ()))
+    for label, wrapper in wanting:
+        yield label, wrapper, states[label] if label in states else next(unlabelled, None)
+
+
+@contextmanager
+def _required(label: str, state: Any) -> Iterator[None]:
+    """Refuses a state that is absent, or that lacks a key which its wrapper asks for."""
+    if state is None:
+        raise MissingStateError(label)
+    try:
+        yield
+    except KeyError as error:
+        raise MissingStateError(label) from error
+
+
+def _fitted(saved: Any, own: Any, n_slots: int, keep_own_rows: bool) -> Any:
+    """A state from another number of slots. An array with a row for each is cut or repeated to fit."""
+
+    def fit(theirs: Any, ours: Any) -> Any:
+        both_are_rows = all(isinstance(rows, np.ndarray) and rows.ndim for rows in (theirs, ours))
+        if not both_are_rows or len(ours) != n_slots or theirs.shape[1:] != ours.shape[1:] or not len(theirs):
+            return theirs
+        return ours if keep_own_rows else theirs[np.arange(n_slots) % len(theirs)]
+
+    if isinstance(saved, dict) and isinstance(own, dict):
+        return {key: fit(value, own.get(key)) for key, value in saved.items()}
+    return fit(saved, own)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from research.contract import Array
 from research.errors import RunError
+from research.rows import Array
 
 # Steps in a row, so that a memory is put to use.
 STEPS = 4
@@ -20,7 +20,8 @@ def require_agreement(pairs: Sequence[tuple[dict[str, Array], dict[str, Array]]]
     for name in pairs[0][1]:
         given, wanted = (np.concatenate([pair[side][name] for pair in pairs]) for side in (0, 1))
         differing = ~np.isclose(given.reshape(wanted.shape), wanted, TOLERANCE, TOLERANCE)
-        if differing.mean() > TIED_SHARE * (wanted.dtype.kind != "f"):
+        allowed_share = 0 if wanted.dtype.kind == "f" else TIED_SHARE
+        if differing.mean() > allowed_share:
             raise RunError(
                 f"In {runner}, the export's {name or 'action'} differs from the policy's in "
                 f"{differing.sum()} of {differing.size} values. Nothing was written."

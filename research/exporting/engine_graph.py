@@ -6,11 +6,11 @@ import numpy as np
 from gymnasium import spaces
 from torch import Tensor
 
-from research.backends.engines.layout import Layout
-from research.contract import WHOLE, Array, Observations
+from research.backends.worlds.layout import Layout
 from research.errors import UserError
 from research.exporting.graph import Graph
 from research.exporting.network import Decision, Network
+from research.rows import WHOLE, Array, Observations
 
 
 class EngineGraph(Graph):

@@ -5,11 +5,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from research.backends.engines.layout import n_scores
-from research.contract import Array, Observations
+from research.backends.worlds.layout import n_scores
 from research.errors import UserError
 from research.exporting.engine_graph import EngineGraph, is_picture
 from research.exporting.network import Network
+from research.rows import Array, Observations
 
 
 class GodotGraph(EngineGraph):
@@ -47,7 +47,7 @@ class GodotGraph(EngineGraph):
         for name, part in self.layout.actions.items():
             values = outputs["output"][:, start : start + n_scores(part)]
             parts[name] = values.clip(-1, 1) if isinstance(part, spaces.Box) else values.argmax(axis=1)
-            start += n_scores(part) * (1 + self._is_padded(name))
+            start += 2 * n_scores(part) if self._is_padded(name) else n_scores(part)
         return parts
 
     def _is_padded(self, name: str) -> bool:

@@ -11,11 +11,11 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from research.contract import WHOLE, Array, Observations
 from research.exporting.checking import ROWS, STEPS, require_agreement
 from research.exporting.network import Network
 from research.exporting.pipeline import draw_masks
 from research.masks import branch_sizes
+from research.rows import WHOLE, Array, Observations
 
 # Engines ship old runtimes.
 IR_VERSION = 8

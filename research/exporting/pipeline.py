@@ -1,66 +1,78 @@
 """The last wrappers before the policy, which an export has to take along, and the policy as a reference."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import VectorEnv, VectorWrapper
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
-from research.contract import WHOLE, Array, Observations, parts_of, wrappers_of
-from research.envs.relay import Relay
-from research.envs.state import adopt_learned
+from research.contract import Wrapper, traits_of, wrappers_of
+from research.envs.preprocessor import Preprocessor
+from research.envs.state import label_of, load_learned
 from research.errors import UserError, warn
-from research.learning.players import Player
-from research.learning.playing import PolicyActor
+from research.evaluation.actors import PolicyActor
+from research.evaluation.players import Player
+from research.kernels import is_ours
 from research.masks import branch_sizes
+from research.rows import WHOLE, Array, Observations, parts_of
+from research.traits import Traits
+from research.wrappers.frame_stack import FrameStack
 from research.wrappers.normalize import Normalize
 
 
 class Pipeline:
-    def __init__(self, player: Player, stack: VectorEnv, portable: tuple[type, ...]) -> None:
-        """`stack` shows the policy its observations. `portable` are the wrappers that the export holds."""
-        adopt_learned(stack, player.learned, frozen=True)
+    def __init__(self, player: Player, stack: VectorEnv, *, holds_memory: bool) -> None:
+        """`stack` shows the policy its observations. Stacked frames need an export that `holds_memory`."""
         self.player = player
         self.masked = isinstance(player.policy, MaskableActorCriticPolicy)
         self.action_space: Any = stack.single_action_space
-        # Innermost first.
-        self.wrappers: list[Any] = []
+        # Those that the export holds, innermost first.
+        self.wrappers: list[Wrapper] = []
         # The wrapper whose observations the export takes, or None for the game's own.
         self.source: str | None = None
         self.observation_space: Any = stack.single_observation_space
+        self.traits = Traits(tile_channels=traits_of(stack).tile_channels)
+        self._load_learned(stack)
         for wrapper in wrappers_of(stack):
-            name = type(wrapper).__name__
-            if not type(wrapper).__module__.startswith("research."):
-                warn(f"The wrapper {name} is your own, so whatever it does is not part of the export.")
-            if wrapper.single_observation_space is wrapper.env.single_observation_space:
-                continue
-            if self.source is None and isinstance(wrapper, portable):
-                self.wrappers.insert(0, wrapper)
-                self.observation_space = wrapper.env.single_observation_space
-            elif isinstance(wrapper, Normalize):
-                raise UserError(
-                    f"This export cannot hold {self.source}, and so not the normalize before it either. "
-                    "Train with normalize as the last wrapper."
-                )
-            else:
-                self.source = self.source or name
+            self._take(wrapper, holds_memory)
 
-    def reference(self, n_slots: int) -> Any:
+    def _take(self, wrapper: VectorWrapper, holds_memory: bool) -> None:
+        name = type(wrapper).__name__
+        is_function = isinstance(wrapper, Wrapper) and wrapper.tensor_function() is not None
+        if not is_function and not is_ours(type(wrapper)):
+            warn(f"The wrapper {name} is your own, so whatever it does is not part of the export.")
+        if not is_function and wrapper.single_observation_space is wrapper.env.single_observation_space:
+            return
+        is_portable = is_function or (holds_memory and isinstance(wrapper, FrameStack))
+        if self.source is None and is_portable:
+            assert isinstance(wrapper, Wrapper)
+            self.wrappers.insert(0, wrapper)
+            self.observation_space = wrapper.env.single_observation_space
+        elif is_function:
+            label = label_of(wrapper)
+            raise UserError(
+                f"This export cannot hold {self.source}, and so not the {label} before it either. "
+                f"Train with {label} as the last wrapper."
+            )
+        else:
+            self.source = self.source or name
+
+    def _load_learned(self, stack: VectorEnv) -> None:
+        assert self.player.learned is not None
+        load_learned(stack, self.player.learned)
+
+    def reference(self, n_slots: int) -> Callable[[Observations, Array | None, bool], Array]:
         """The policy's deterministic actor, behind fresh copies of the real wrappers."""
-        options = {str(index): wrapper.options for index, wrapper in enumerate(self.wrappers)}
-        relay = Relay(
-            replace(self.player.config, wrappers=options), self.observation_space, self.action_space, n_slots
-        )
-        for fresh, trained in zip(wrappers_of(relay.stack), reversed(self.wrappers), strict=True):
-            if isinstance(fresh, Normalize):
-                fresh.adopt(trained.get_state(), frozen=True)
+        options = {label: self.player.config.wrappers[label] for label in map(label_of, self.wrappers)}
+        preprocessor = Preprocessor(options, self.observation_space, self.action_space, n_slots)
+        self._load_learned(preprocessor.stack)
         actor, slots = PolicyActor(self.player.policy, n_slots, deterministic=True), np.arange(n_slots)
 
         def act(observations: Observations, masks: Array | None, first: bool) -> Array:
             beginning = np.full(n_slots, first)
-            return actor(relay(observations, slots, beginning), masks, slots, beginning)
+            return actor(preprocessor(observations, slots, beginning), masks, slots, beginning)
 
         return act
 
@@ -78,8 +90,8 @@ class Pipeline:
                 values = moments[key].mean + np.sqrt(moments[key].var) * generator.standard_t(2, shape)
             else:
                 low, high = part.low.clip(-3, None).astype(float), part.high.astype(float)
-                width = (high - low).clip(0, 6 if part.dtype.kind == "f" else 255)
-                values = low + (width + (part.dtype.kind != "f")) * generator.random(shape)
+                width = (high - low).clip(0, 6) if part.dtype.kind == "f" else (high - low).clip(0, 255) + 1
+                values = low + width * generator.random(shape)
             bounded = values.clip(part.low, part.high) if isinstance(part, spaces.Box) else values
             rows[key] = bounded.astype(part.dtype)
         return rows.get(WHOLE, rows)

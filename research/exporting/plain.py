@@ -3,10 +3,10 @@
 from gymnasium import spaces
 from torch import Tensor
 
-from research.contract import WHOLE, Array, Observations, parts_of
 from research.exporting.graph import Graph
 from research.exporting.network import best_options
 from research.masks import branch_sizes
+from research.rows import WHOLE, Array, Observations, parts_of
 
 
 def _input_name(key: str) -> str:

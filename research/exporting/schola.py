@@ -7,12 +7,12 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from research.backends.engines.layout import SEPARATOR
-from research.contract import Array, Observations
+from research.backends.worlds.layout import SEPARATOR
 from research.errors import UserError
 from research.exporting.engine_graph import EngineGraph, from_planes, is_picture, planes_of
 from research.exporting.network import Network, best_options
 from research.masks import branch_sizes, branches
+from research.rows import Array, Observations
 
 _CHOICES = spaces.Discrete | spaces.MultiDiscrete
 

@@ -3,10 +3,10 @@
 import numpy as np
 from torch import Tensor
 
-from research.contract import Array, Observations
 from research.exporting.engine_graph import EngineGraph, from_planes, planes_of
 from research.exporting.network import Network, best_options
 from research.masks import branch_sizes
+from research.rows import Array, Observations
 
 LAYOUT_VERSION = 3
 

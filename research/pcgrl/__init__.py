@@ -27,10 +27,14 @@ from research.pcgrl.problem import (
     minimise,
     unrewarded,
 )
+from research.pcgrl.representation import Representation, advance, paint, walk
+from research.pcgrl.rules import rules_of
 
 __all__ = [
     "Goal",
     "Problem",
+    "Representation",
+    "advance",
     "at_least",
     "at_most",
     "between",
@@ -43,10 +47,13 @@ __all__ = [
     "level_stats",
     "maximise",
     "minimise",
+    "paint",
     "regions_and_longest_path",
+    "rules_of",
     "store",
     "tile_set",
     "unrewarded",
+    "walk",
 ]
 
 for _problem, _representation in product(problems.NAMES, representations.NAMES):

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel
+from research.rows import Array
 
 Board: TypeAlias = tuple[Any, Any, Any, Any]
 

@@ -7,9 +7,9 @@ from math import isqrt
 import numpy as np
 from PIL import Image, ImageDraw
 
-from research.contract import Array
 from research.pcgrl.rules import Rules
 from research.pcgrl.sprites import draw_tile
+from research.rows import Array
 
 TILE_PIXELS = 32
 MAX_PICTURE_PIXELS = 1280**2

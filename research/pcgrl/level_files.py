@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from research.contract import Array
 from research.errors import UserError
 from research.pcgrl.drawing import TILE_PIXELS
 from research.pcgrl.rules import FREE, MAX_SIDE
+from research.rows import Array
 
 FREE_SYMBOL = "?"
 SEPARATORS = ",;\t"

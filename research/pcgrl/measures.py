@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numba import literal_unroll
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl import bitboard, queue_search
+from research.rows import Array
 
 
 def tile_set(*tiles: int) -> Any:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from research.contract import Array
 from research.pcgrl.queue_search import distances_from, survey
+from research.rows import Array
 
 Path = list[tuple[int, int]]
 

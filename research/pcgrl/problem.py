@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from research.contract import Array
+from research.rows import Array
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class Problem(ABC):
     # For `level_features`: the tiles that cannot be walked through, and those whose position matters.
     obstacles: ClassVar[tuple[str, ...]] = ("solid",)
     landmarks: ClassVar[tuple[str, ...]] = ()
+    # The problem's own entries in `level_features`. The kernel `describe(level, stats, x, y, out, work)`
+    # writes one into `out` for each name, as seen from the cell (x, y).
+    feature_names: ClassVar[tuple[str, ...]] = ()
+    describe: ClassVar[Callable[..., None]]
     # Statistics that count toward the reward but are left out of reports.
     unreported: ClassVar[tuple[str, ...]] = ()
     # What the environment's options default to.

@@ -6,15 +6,17 @@ from typing import ClassVar
 
 from gymnasium import Space
 
-from research.contract import Array
 from research.kernels import kernel
-from research.streams import below
+from research.random_generators import below
+from research.rows import Array
 
 MOVES = 4
 
 
 @dataclass(frozen=True)
 class Representation(ABC):
+    """Its fields are filled from the problem and from the options of `env=pcgrl`."""
+
     n_tiles: int
     width: int
     height: int
@@ -29,7 +31,7 @@ class Representation(ABC):
         """The actions of one slot."""
 
     @abstractmethod
-    def apply(self, actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array) -> None:
+    def apply(self, actions: Array, levels: Array, cursors: Array, generators: Array, changed: Array) -> None:
         """Edits the levels, moves the cursors, and adds the number of cells that changed to `changed`."""
 
     def endings(self, changed: Array, iterations: Array, spent: Array, late: Array) -> tuple[Array, Array]:
@@ -57,10 +59,10 @@ def paint(levels: Array, cursors: Array, slot: int, tile: int, radius: int) -> i
 
 
 @kernel
-def advance(cursors: Array, slot: int, width: int, height: int, at_random: bool, streams: Array) -> None:
+def advance(cursors: Array, slot: int, width: int, height: int, at_random: bool, generators: Array) -> None:
     """Moves a cursor to a random cell, or to the next one in scan order."""
     if at_random:
-        cursors[slot, 0], cursors[slot, 1] = below(streams, slot, width), below(streams, slot, height)
+        cursors[slot, 0], cursors[slot, 1] = below(generators, slot, width), below(generators, slot, height)
     else:
         cell = (cursors[slot, 1] * width + cursors[slot, 0] + 1) % (width * height)
         cursors[slot, 0], cursors[slot, 1] = cell % width, cell // width

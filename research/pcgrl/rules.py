@@ -6,15 +6,17 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 
-from research.contract import Array
+from research.contract import traits_of
 from research.errors import UserError, choose
 from research.options import validate
 from research.pcgrl.measures import tile_set
 from research.pcgrl.problem import Goal, Problem
 from research.pcgrl.problems import find_problem
 from research.pcgrl.representation import Representation
-from research.pcgrl.representations import find_representation
+from research.pcgrl.representations import make_representation
+from research.rows import Array
 
 MAX_SIDE = 256
 FREE = -1  # In a map of pins, a cell that the agent may change.
@@ -24,7 +26,7 @@ ENDLESS = 2**40
 
 @dataclass(frozen=True)
 class Rules:
-    """Wrappers find these in `env.metadata["pcgrl"]`."""
+    """Wrappers get these from `rules_of`."""
 
     problem: Problem
     representation: Representation
@@ -109,7 +111,8 @@ def make_rules(
         raise UserError(f"env.problem={problem} must be a frozen dataclass, with tuples for lists.") from None
     return Rules(
         problem=game,
-        representation=find_representation(representation)(
+        representation=make_representation(
+            representation,
             len(game.tiles),
             width,
             height,
@@ -126,6 +129,14 @@ def make_rules(
         random_start=random_start,
         timeouts_terminate=timeouts_terminate,
     )
+
+
+def rules_of(env: VectorEnv, needed_by: str = "This wrapper") -> Rules:
+    """The rules of the PCGRL game that lies under a wrapper."""
+    rules = traits_of(env).find(Rules)
+    if rules is None:
+        raise UserError(f"{needed_by} needs a tile map, which only env=pcgrl has. Remove it.")
+    return rules
 
 
 def changes_allowed(share: float, width: int, height: int) -> int:

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel, specialise
 from research.pcgrl.problem import Goal, Problem
 from research.pcgrl.rules import Rules
-from research.sharing import Sharing
+from research.rows import Array
+from research.thread_pool import ThreadPool
 
 # Stands in for an open end of a goal. It is beyond every statistic, and differences to it are exact.
 FAR = 2.0**40
@@ -44,9 +44,13 @@ def goal_table(goals: Mapping[str, Goal]) -> Array:
     return np.clip([(goal.low, goal.high, goal.weight) for goal in goals.values()], -FAR, FAR)
 
 
+def workspace_of(rules: Rules) -> Array:
+    """A thread shares one workspace among all batches with the same problem and size."""
+    return _workspace(threading.get_ident(), rules.problem, rules.width, rules.height)
+
+
 @lru_cache(maxsize=128)
 def _workspace(thread: int, problem: Problem, width: int, height: int) -> Array:
-    """A thread shares one workspace among all engines with the same problem and size."""
     return problem.workspace(width, height)
 
 
@@ -54,15 +58,14 @@ class Scorer:
     def __init__(self, rules: Rules, threads: int = 1) -> None:
         self._measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
         self._goals = goal_table(rules.goals)
-        self._problem, self._size = rules.problem, (rules.width, rules.height)
-        self._share = Sharing(threads)
+        self._rules = rules
+        self._share = ThreadPool(threads)
 
     def measure(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
         """Rewrites the rows `slots` of `stats` and `playable`."""
 
         def measure_some(some: Array) -> None:
-            work = _workspace(threading.get_ident(), self._problem, *self._size)
-            self._measure_slots(levels, some, stats, playable, work)
+            self._measure_slots(levels, some, stats, playable, workspace_of(self._rules))
 
         self._share(measure_some, slots)
 

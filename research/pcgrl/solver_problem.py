@@ -6,10 +6,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from research.contract import Array
 from research.options import Count
 from research.pcgrl.problem import Problem
 from research.pcgrl.solvers.search import Trace, read_trace
+from research.rows import Array
 
 SolverPower = Annotated[Count, Field(le=1_000_000)]
 

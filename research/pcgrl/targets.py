@@ -1,15 +1,17 @@
 """A target for each statistic in each slot, and how far levels are from them."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from research.contract import Array, State
-from research.errors import UserError, choose
+from research.contract import State
 from research.kernels import kernel
 from research.pcgrl.rules import Rules
 from research.pcgrl.scoring import FAR, goal_table
+from research.rows import Array
+from research.traits import checked_target
 
 
 @kernel
@@ -35,20 +37,6 @@ def _reached(
             elif aimed[stat]:
                 reached[slot] &= (low[slot, stat] <= value <= high[slot, stat]) != outside_ranges
     return reached
-
-
-def checked_target(bounds: Mapping[str, tuple[float, float]], where: str, name: str, target: Any) -> str:
-    """The statistic that `name` means, once `target`, a number or a range, is known to be in its bounds."""
-    name = choose(where, name, bounds)
-    (lowest, highest), ends = bounds[name], np.atleast_1d(target)
-    shown = list(target) if len(ends) > 1 else f"{target:g}"
-    if ends[0] > ends[-1]:
-        raise UserError(f"{where}.{name}={shown} falls. Put the lower end first.")
-    if ends[0] < lowest or ends[-1] > highest:
-        raise UserError(
-            f"{where}.{name}={shown} is out of bounds. Targets go from {lowest:g} up to {highest:g}."
-        )
-    return name
 
 
 class Targets:
@@ -96,3 +84,10 @@ class Targets:
 
     def set_state(self, state: State) -> None:
         self.low[:], self.high[:], self.is_range[:] = state["low"], state["high"], state["is_range"]
+
+
+@dataclass(frozen=True)
+class StaticTargets:
+    """A detail of the traits of a stack whose reward follows targets: those that its config sets."""
+
+    by_statistic: Mapping[str, Any]

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from research.contract import Array
 from research.errors import UserError
-from research.reporting.found import Run
+from research.reporting.discovery import ReportedRun
 from research.reporting.labels import labels_of
 from research.reporting.statistics import ENOUGH_SEEDS, improvement, interquartile_mean, with_interval
+from research.rows import Array
 from research.runs.metrics import metric_name, score_name
 from research.runs.settings import setting_id
 
@@ -24,12 +24,12 @@ _SHAPE_SCORES = ("env.", "eval.opponent", "eval.deterministic", "eval.max_steps"
 
 @dataclass
 class Setting:
-    runs: list[Run]
+    runs: list[ReportedRun]
     label: str
     # The values of the keys in which the settings differ.
     keys: dict[str, str]
     # The finished runs that have a score, one for each seed.
-    counted: list[Run] = field(default_factory=list)
+    counted: list[ReportedRun] = field(default_factory=list)
     scores: Array = field(default_factory=lambda: np.zeros(0))
     rank: int = 0
 
@@ -46,7 +46,7 @@ class Setting:
 
 
 class Comparison:
-    def __init__(self, runs: list[Run], metric: str | None, *, lower_is_better: bool) -> None:
+    def __init__(self, runs: list[ReportedRun], metric: str | None, *, lower_is_better: bool) -> None:
         self.runs, self._sign = runs, -1 if lower_is_better else 1
         by_id = defaultdict(list)
         for run in runs:
@@ -80,7 +80,7 @@ class Comparison:
             for one, other in permutations(scored, 2)
         }
 
-    def score_of(self, run: Run) -> float | None:
+    def score_of(self, run: ReportedRun) -> float | None:
         if self.final_evaluation:
             return run.scores.get(self.metric)
         return float(run.curves[self.curve][-1, 2]) if self.curve in run.curves else None
@@ -100,7 +100,7 @@ class Comparison:
             )
 
     def _score(self, setting: Setting) -> None:
-        by_seed: dict[Any, Run] = {}
+        by_seed: dict[Any, ReportedRun] = {}
         for run in [run for run in setting.runs if run.status == "finished"]:
             if self.score_of(run) is None:
                 run.remarks.append(f"It has no {self.metric}.")
@@ -110,7 +110,7 @@ class Comparison:
         setting.scores = np.array([self.score_of(run) for run in setting.counted], float)
 
 
-def _chosen(metric: str | None, runs: list[Run]) -> str:
+def _chosen(metric: str | None, runs: list[ReportedRun]) -> str:
     known = {name.lower(): name for name in sorted({name for run in runs for name in run.metric_names})}
     if metric is None:
         wanted = Counter(_own_metric(run) for run in runs if run.values)
@@ -124,5 +124,5 @@ def _chosen(metric: str | None, runs: list[Run]) -> str:
     return known[metric.lower()]
 
 
-def _own_metric(run: Run) -> str:
+def _own_metric(run: ReportedRun) -> str:
     return (run.values.get("eval") or {}).get("metric") or ("win" if "win" in run.metric_names else "return")

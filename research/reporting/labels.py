@@ -7,7 +7,7 @@ from research.runs.settings import setting_of
 
 MOST_KEYS_IN_A_LABEL = 4
 _ABSENT = "-"
-_CHOICES = ("env.name", "algo.name", "policy.name", "wrappers")
+_CHOICES = ("env.name", "algo.name", "policy.name", "algo._target_", "policy._target_", "wrappers")
 
 
 def labels_of(configs: list[dict[str, Any]]) -> list[tuple[str, dict[str, str]]]:

@@ -61,3 +61,8 @@ def read_archive(path: Path, parts: Iterable[str]) -> State:
 
     with ZipFile(path) as archive:
         return {part: json.loads(archive.read(f"{part}.json"), object_hook=decode) for part in parts}
+
+
+def parts_in(path: Path) -> list[str]:
+    with ZipFile(path) as archive:
+        return [name.removesuffix(".json") for name in archive.namelist() if name.endswith(".json")]

@@ -1,19 +1,25 @@
 """A run's `checkpoints/`: the two latest, named by their step, and the best."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from research.contract import State
 from research.errors import UserError, warn
-from research.runs.archive import read_archive, write_archive
+from research.runs.archive import parts_in, read_archive, write_archive
+from research.runs.migration import FORMAT, parts_stored_in, upgraded_checkpoint
 
 # The parts that playing a policy needs. The latest checkpoints also hold what training needs.
 PLAYING = ("steps", "policy", "wrappers")
+RANKED = (*PLAYING, "ranking")
+RESUMING = (*PLAYING, "backend", "masks", "learner", "opponents", "callbacks", "marks")
 KEPT = 2
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, read_config: Callable[[], Mapping[str, Any]]) -> None:
+        """Only a checkpoint of an earlier format needs its run's config."""
+        self._read_config = read_config
         self.folder = folder
         self.best = folder / "best.npz"
 
@@ -22,23 +28,33 @@ class Checkpoints:
 
     def save_latest(self, parts: State) -> None:
         path = self.folder / f"step-{parts['steps']:013d}.npz"
-        write_archive(path, parts)
+        write_archive(path, {"format": FORMAT, **parts})
         # A file beyond this step is a damaged one that the run fell back from.
         kept = [other for other in self.newest_first() if other <= path][:KEPT]
         for other in set(self.newest_first()) - set(kept):
             other.unlink()
 
     def save_best(self, parts: State) -> None:
-        write_archive(self.best, parts)
+        write_archive(self.best, {"format": FORMAT, **parts})
+
+    def set_best_aside(self, steps: int) -> Path:
+        """Keeps the best checkpoint under another name, when it is about to lose its place."""
+        return self.best.replace(self.folder / f"earlier-best-{steps:013d}.npz")
+
+    def upgrade_best(self) -> None:
+        """Its ranking may depend on the config, so this comes before a resumed run rewrites that."""
+        best = self.read_if_whole(self.best, RANKED) if self.best.exists() else None
+        if best is not None and "format" not in parts_in(self.best):
+            self.save_best(best)
 
     def latest_is_whole(self) -> bool:
-        return any(read_if_whole(path, PLAYING) for path in self.newest_first()[:1])
+        return any(self.read_if_whole(path, PLAYING) for path in self.newest_first()[:1])
 
     def load_latest(self, parts: Collection[str]) -> State:
         """The newest checkpoint that is whole."""
         paths = self.newest_first()
         for index, path in enumerate(paths):
-            if (loaded := read_if_whole(path, parts)) is not None:
+            if (loaded := self.read_if_whole(path, parts)) is not None:
                 if index:
                     warn(f"{paths[0]} is damaged. Using the checkpoint before it, {path.name}.")
                 return loaded
@@ -50,15 +66,23 @@ class Checkpoints:
         """None if there is none yet, or if it is damaged."""
         if not self.best.exists():
             return None
-        if (loaded := read_if_whole(self.best, parts)) is None:
+        if (loaded := self.read_if_whole(self.best, parts)) is None:
             warn(f"{self.best} is damaged.")
         return loaded
 
-
-def read_if_whole(path: Path, parts: Collection[str]) -> State | None:
-    try:
-        return read_archive(path, parts)
-    except (MemoryError, PermissionError):
-        raise
-    except Exception:  # Damage raises nearly anything, depending on the byte that it hit.
-        return None
+    def read_if_whole(self, path: Path, parts: Collection[str]) -> State | None:
+        try:
+            has_format = "format" in parts_in(path)
+            stored_format = read_archive(path, ["format"])["format"] if has_format else 1
+            loaded = read_archive(path, parts_stored_in(stored_format, parts))
+        except (MemoryError, PermissionError):
+            raise
+        except Exception:  # Damage raises nearly anything, depending on the byte that it hit.
+            return None
+        if stored_format > FORMAT:
+            raise UserError(
+                f"{path} has format {stored_format}, from a newer Game RL Lab. Upgrade to open it."
+            )
+        if stored_format < FORMAT:
+            loaded = upgraded_checkpoint(loaded, self._read_config())
+        return {part: loaded[part] for part in parts}

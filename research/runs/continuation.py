@@ -5,23 +5,20 @@ from typing import Any
 from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
 from research.errors import UserError
+from research.options import Role
 from research.runs.directory import RunDirectory
-from research.runs.settings import INCIDENTAL, flat_keys
+from research.runs.settings import flat_keys, keys_with_role
 from research.runs.sources import find_policy
 
-# The run's spaces.json holds a game to the order of actions that was trained.
-MAY_CHANGE = (*INCIDENTAL, "train.steps", "train.minutes", "eval", "env.action_order")
 MOST_SHOWN = 6
 
 
 def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> Config:
     """`values` were composed from a command line that set the keys `typed`."""
     if resume := values.get("resume"):
-        stored = RunDirectory.open(resume, "resume").read_config()
+        values = resumed_values(values, typed)
         if RunDirectory(resume).path.resolve() != run.path.resolve():
             raise UserError("resume continues one run in its own directory, so it cannot be part of a sweep.")
-        if "experiment" not in typed:
-            values = _laid_over(stored, values, typed)
     config = parse_config({**values, "resume": None})
     run.require_available()
     if run.exists():
@@ -33,6 +30,12 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
     elif config.run.init_from:
         find_policy(config.run.init_from, "init_from", trust_zip=config.run.trust_zip)
     return config
+
+
+def resumed_values(values: dict[str, Any], typed: list[str]) -> dict[str, Any]:
+    """The stored config of the run that `resume` names, with what was typed laid over it."""
+    stored = RunDirectory.open(values["resume"], "resume").read_config()
+    return values if "experiment" in typed else _laid_over(stored, values, typed)
 
 
 def is_finished(run: RunDirectory, config: Config) -> bool:
@@ -56,11 +59,16 @@ def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     """Those that may not change, in words."""
-    before, after = flat_keys(stored, MAY_CHANGE), flat_keys(wanted, MAY_CHANGE)
+    roles = (Role.INCIDENTAL, Role.CHANGEABLE)
+    may_change = {
+        key for values in (stored, wanted) for role in roles for key in keys_with_role(values, role)
+    }
+    before, after = flat_keys(stored, may_change), flat_keys(wanted, may_change)
     found = [
         f"{key} is {before.get(key)}, not {after.get(key)}"
         for key in before | after
         if before.get(key) != after.get(key)
     ]
-    more = [f"and {len(found) - MOST_SHOWN} more"] * (len(found) > MOST_SHOWN)
-    return "; ".join([*found[:MOST_SHOWN], *more])
+    if len(found) > MOST_SHOWN:
+        found[MOST_SHOWN:] = [f"and {len(found) - MOST_SHOWN} more"]
+    return "; ".join(found)

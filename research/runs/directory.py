@@ -16,9 +16,9 @@ from filelock import FileLock, Timeout
 from research.errors import UserError
 from research.runs.checkpoints import Checkpoints
 from research.runs.files import write_json, write_text
+from research.runs.migration import FORMAT, upgraded_config
 from research.runs.spaces import GameSpaces
 
-FORMAT = 1
 PACKAGES = (
     "game-rl-lab",
     "gymnasium",
@@ -37,10 +37,11 @@ RESERVE_BYTES = 64 * 1024
 class RunDirectory:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser()
-        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self.checkpoints = Checkpoints(self.path / "checkpoints", self.read_config)
         self.metrics = self.path / "metrics.jsonl"
         self.media = self.path / "media"
         self.logs = self.path / "logs"
+        self.code = self.path / "code"
         self._spaces = self.path / "spaces.json"
         self._config = self.path / "config.yaml"
         self._summary = self.path / "summary.json"
@@ -67,7 +68,8 @@ class RunDirectory:
         return self.media / f"{'-'.join(re.findall(r'[A-Za-z0-9]+', name))}-{steps:013d}{suffix}"
 
     def read_config(self) -> dict[str, Any]:
-        if (stored := self.read_summary().get("format", FORMAT)) != FORMAT:
+        stored = self.read_summary().get("format", FORMAT)
+        if stored not in range(1, FORMAT + 1):
             raise UserError(f"{self.path} has format {stored}, from a newer Game RL Lab. Upgrade to open it.")
         try:
             values = yaml.safe_load(self._config.read_bytes())
@@ -77,7 +79,7 @@ class RunDirectory:
             raise UserError(
                 f"{self._config} is damaged, or is not a run's. Restore it, or use another directory."
             )
-        return values
+        return upgraded_config(values, stored)
 
     def read_summary(self) -> dict[str, Any]:
         """Empty if the file is missing or damaged, since training writes it anew."""
@@ -121,9 +123,12 @@ class RunDirectory:
             raise UserError(f"{self.path} holds results but no config.yaml. Choose another hydra.run.dir.")
 
     @contextmanager
-    def claimed(self, values: dict[str, Any], spaces: GameSpaces, arguments: list[str]) -> Iterator[None]:
+    def claimed(
+        self, values: dict[str, Any], spaces: GameSpaces, arguments: list[str] | None
+    ) -> Iterator[None]:
         """Makes this the directory of a live run with the config `values`, which `arguments` ask for."""
         with self._locked():
+            self.checkpoints.upgrade_best()
             write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
             write_json(self._spaces, spaces.as_json())
             self.checkpoints.folder.mkdir(exist_ok=True)

@@ -2,15 +2,18 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from math import prod
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 from stable_baselines3.common.logger import KVWriter
+from torch import Tensor
 
 from research.config.parse import Config
 from research.config.schemas.logger import Wandb
-from research.errors import warn
+from research.errors import warn, warn_once
 from research.runs.directory import RunDirectory
 from research.runs.files import without_nans
 
@@ -40,7 +43,7 @@ class Recorder(KVWriter):
                 warn(f"logger.{label} could not start, so training goes on without it: {error}")
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
-        row = {name: value if isinstance(value, int) else float(value) for name, value in key_values.items()}
+        row = numbers_among(key_values)
         with self._run.metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"step": step, **without_nans(row)}) + "\n")
         self._to_mirrors(lambda mirror: mirror.write_row(row, step))
@@ -67,6 +70,21 @@ class Recorder(KVWriter):
             except Exception as error:
                 del self._mirrors[label]
                 warn(f"logger.{label} failed, so training goes on without it: {error}")
+
+
+def numbers_among(logged: Mapping[str, Any]) -> dict[str, float]:
+    """What SB3's logger holds, as plain numbers. A user's part may have put anything there."""
+    numbers: dict[str, float] = {}
+    for name, value in logged.items():
+        if isinstance(value, np.generic | np.ndarray | Tensor) and prod(value.shape) == 1:
+            value = value.item()
+        if isinstance(value, int | float) and name != "step":
+            numbers[name] = value
+        else:
+            warn_once(
+                f"The metric {name!r} is left out. A metric is one number, under another name than 'step'."
+            )
+    return numbers
 
 
 def _open_mirror(options: Any, run: RunDirectory, config: Config, step: int) -> Mirror:

@@ -2,27 +2,35 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import fields
 from hashlib import sha256
 from typing import Any
 
-# Logging, and what else leaves the learning itself as it was.
-INCIDENTAL = (
-    "train.log_every",
-    "train.checkpoint_seconds",
-    "logger",
-    "wrappers.render_monitor",
-    "env.port",
-    "env.window",
-    "env.connect_timeout",
-    "env.timeout",
-    "env.relaunches",
-    "env.godot",
-    "vec.threads",
-    "vec.timeout",
-    "import_paths",
-    "resume",
-    "trust_zip",
-)
+from research.config.folders import SINGLE_GROUPS, built_in_names
+from research.config.parse import SECTIONS, schema_of
+from research.config.schemas.run import RunOptions
+from research.options import Role
+
+# The sections in which every option has that role.
+_WHOLE_SECTIONS = {Role.INCIDENTAL: ("logger", "wrappers.render_monitor"), Role.CHANGEABLE: ("eval",)}
+
+
+def keys_with_role(values: Mapping[str, Any], role: Role) -> list[str]:
+    """The dotted keys of a config that their schemas give that role."""
+    schemas: dict[str, type] = {"": RunOptions} | {f"{name}.": schema for name, schema in SECTIONS.items()}
+    for group in SINGLE_GROUPS:
+        name = (values.get(group) or {}).get("name")
+        if name in built_in_names(group):
+            schemas[f"{group}."] = schema_of(group, name)
+    keys = [
+        prefix + entry.name
+        for prefix, schema in schemas.items()
+        for entry in fields(schema)
+        if entry.metadata["role"] is role
+    ]
+    if role is Role.INCIDENTAL:
+        keys += values.get("incidental") or []
+    return [*keys, *_WHOLE_SECTIONS[role]]
 
 
 def flat_keys(values: Mapping[str, Any], left_out: Collection[str]) -> dict[str, Any]:
@@ -33,7 +41,7 @@ def flat_keys(values: Mapping[str, Any], left_out: Collection[str]) -> dict[str,
 
 def setting_of(values: Mapping[str, Any]) -> dict[str, Any]:
     # The number of threads changes the rounding, as a seed changes the draws.
-    return flat_keys(values, (*INCIDENTAL, "seed", "train.threads"))
+    return flat_keys(values, (*keys_with_role(values, Role.INCIDENTAL), "seed", "train.threads"))
 
 
 def setting_id(values: Mapping[str, Any]) -> str:

@@ -1,12 +1,15 @@
 """Where a saved policy comes from: a run, one of its checkpoints, or an SB3 zip."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from research.contract import State
 from research.errors import UserError
-from research.runs.checkpoints import PLAYING, read_if_whole
+from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
+from research.runs.spaces import GameSpaces
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,25 @@ class Source:
         """Where a command writes what it makes of this policy."""
         return Path() if self.run is None else self.run.path
 
-    def load(self) -> State:
+    # A run's files are each read once, so that a loaded policy stays as it is while its run goes on.
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        assert self.run is not None
+        return self.run.read_config()
+
+    @cached_property
+    def spaces(self) -> GameSpaces:
+        assert self.run is not None
+        return self.run.read_spaces()
+
+    @cached_property
+    def checkpoint(self) -> State:
         assert self.run is not None
         if self.file is None:
             return self.run.checkpoints.load_latest(PLAYING)
-        if (checkpoint := read_if_whole(self.file, PLAYING)) is None:
+        checkpoint = self.run.checkpoints.read_if_whole(self.file, PLAYING)
+        if checkpoint is None:
             raise UserError(
                 f"{self.label}: {self.file} is missing or damaged. Use the run's latest checkpoint."
             )

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.backends.engines.layout import Layout
+from research.backends.worlds.layout import Layout
 from research.contract import batch_of
 
 
@@ -24,7 +24,7 @@ class GameSpaces:
     @classmethod
     def of(cls, stack: VectorEnv) -> "GameSpaces":
         batch = batch_of(stack)
-        return cls(batch.single_observation_space, batch.single_action_space, batch.metadata.get("layout"))
+        return cls(batch.single_observation_space, batch.single_action_space, batch.traits.find(Layout))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "GameSpaces":

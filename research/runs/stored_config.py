@@ -1,5 +1,6 @@
 """The config with which a stored run is played."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,35 +8,31 @@ from research.config.compose import composed, job_values
 from research.config.folders import Folders
 from research.config.overrides import quoted, with_value
 from research.config.parse import Config, parse_config
-from research.config.schemas.commands import Play
 from research.errors import UserError
-from research.runs.sources import Source, find_policy
+from research.runs.sources import Source
+from research.wrappers.curriculum.task_box import TaskOptions
 
 
-def source_of(command: Play) -> Source:
-    return find_policy(command.run, "run", trust_zip=command.trust_zip, best=command.checkpoint == "best")
-
-
-def config_to_play(command: Play, changes: dict[str, Any]) -> Config:
+def config_to_play(source: Source, changes: Mapping[str, Any]) -> Config:
     """`changes` are values by dotted key, as typed on the command line."""
-    run, changes = source_of(command).run, dict(changes)
+    changes = dict(changes)
     choices: dict[str, Any] = {
         group: changes.pop(group) for group in ("experiment", "env") if group in changes
     }
-    if run is None:
+    if source.run is None:
         values = _config_for_zip(choices, changes)
     elif choices:
         raise UserError(
             f"{next(iter(choices))}= chooses the game for an SB3 zip. A run has its own; change env.KEY."
         )
     else:
-        values = run.read_config()
+        values = dict(source.values)
     if "vec" in changes:
         values["vec"] = {"name": changes["vec"]}
-    for key, value in {**changes, "device": command.device, "trust_zip": command.trust_zip}.items():
+    for key, value in changes.items():
         if key != "vec":
             values = with_value(values, key, value)
-    if {"env.width", "env.height"} & changes.keys():
+    if any(key.startswith("env.") for key in changes):
         _fit_task_boxes(values, changes)
     return parse_config(values)
 
@@ -44,12 +41,10 @@ def _config_for_zip(choices: dict[str, Any], changes: dict[str, Any]) -> dict[st
     if not choices:
         raise UserError("An SB3 zip does not say what it plays. Add +experiment=NAME or env=NAME.")
     lines = [f"{group}={quoted(name)}" for group, name in choices.items()]
-    lines += (
-        [f"wrappers=[{','.join(changes.pop('wrappers'))}]"]
-        if isinstance(changes.get("wrappers"), list)
-        else []
-    )
-    lines += [f"env._target_={quoted(changes['env._target_'])}"] if "env._target_" in changes else []
+    if isinstance(changes.get("wrappers"), list):
+        lines.append(f"wrappers=[{','.join(changes.pop('wrappers'))}]")
+    if "env._target_" in changes:
+        lines.append(f"env._target_={quoted(changes['env._target_'])}")
     folders = Folders(Path(changes["import_paths"][0]) if "import_paths" in changes else None)
     with composed(lines, folders) as cfg:
         values = job_values(cfg, folders)
@@ -61,11 +56,11 @@ def _config_for_zip(choices: dict[str, Any], changes: dict[str, Any]) -> dict[st
 
 
 def _fit_task_boxes(values: dict[str, Any], changes: dict[str, Any]) -> None:
-    """On a smaller map, the targets that the run drew shrink to what its statistics can be."""
+    """In a changed game, such as a smaller map, the tasks that the run drew shrink to what they can be."""
     config = parse_config(values)
-    bounds = config.env.rules().bounds if hasattr(config.env, "rules") else {}
+    bounds = config.env.task_limits()
     for label, options in config.wrappers.items():
-        for name, side in getattr(options, "box", {}).items():
+        for name, side in options.box.items() if isinstance(options, TaskOptions) else ():
             if name in bounds and f"wrappers.{label}.box.{name}" not in changes:
                 lowest, highest = bounds[name]
                 values["wrappers"][label]["box"][name] = [min(max(end, lowest), highest) for end in side]

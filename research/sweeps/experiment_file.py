@@ -5,8 +5,7 @@ from typing import Any
 
 import yaml
 
-from research.config.folders import LIST_GROUPS, SINGLE_GROUPS
-from research.config.parse import built_in_names
+from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_names
 
 
 def experiment_text(values: dict[str, Any], summary: str) -> str:

@@ -12,9 +12,9 @@ from typing import Any
 
 from research.config.parse import MAX_DEFAULT_THREADS
 from research.errors import INTERRUPTED
-from research.learning.request import Request
 from research.runs.directory import RunDirectory
 from research.runs.files import write_text
+from research.training.request import Request
 
 # For a job that was asked to stop: an update to finish, and a checkpoint to write.
 STOP_SECONDS = 300

@@ -15,10 +15,10 @@ from research.config.folders import Folders
 from research.config.overrides import parse_override
 from research.config.parse import parse_config
 from research.errors import UserError
-from research.learning.request import Request
 from research.runs.continuation import is_finished
 from research.runs.directory import RunDirectory
 from research.sweeps.job import with_cores
+from research.training.request import Request
 
 MAX_JOBS = 10_000
 

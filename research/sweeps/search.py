@@ -15,16 +15,17 @@ from research.config.folders import Folders
 from research.config.overrides import as_override, parse_override
 from research.config.parse import parse_config
 from research.errors import RunError, UserError, require_extra, warn
-from research.learning.preflight import check_config
-from research.learning.request import Request
-from research.learning.signals import stop_requests
 from research.machine import usable_cores
 from research.options import validate
 from research.runs.continuation import differences
 from research.runs.directory import RunDirectory
 from research.runs.files import write_text
+from research.runs.migration import FORMAT, upgraded_config
 from research.sweeps.experiment_file import experiment_text
 from research.sweeps.space import DEFAULTS, Search, Space, with_settings
+from research.training.preflight import check_config
+from research.training.request import Request
+from research.training.signals import stop_requests
 
 
 def run_search(lines: Sequence[str], folders: Folders) -> None:
@@ -97,11 +98,16 @@ def _hold_to_record(base: Request, space: Space) -> None:
     text = yaml.safe_dump(wanted, sort_keys=False)
     if not path.exists():
         write_text(path, text)
-    elif changed := differences(yaml.safe_load(path.read_bytes()), yaml.safe_load(text)):
+    elif changed := differences(_recorded(path), yaml.safe_load(text)):
         raise UserError(
             f"{base.directory} holds a search in which {changed}.\n"
             "The budget, the config and the space may not change."
         )
+
+
+def _recorded(path: Path) -> dict[str, Any]:
+    values = yaml.safe_load(path.read_bytes())
+    return upgraded_config(values, stored_format=FORMAT if "callbacks" in values else 1)
 
 
 def _conclude(study: Any, base: Request, name: str) -> None:

@@ -11,7 +11,7 @@ from threading import Thread
 from time import monotonic, sleep
 
 from research.errors import UserError
-from research.learning.signals import StopRequest
+from research.training.signals import StopRequest
 
 COMMAND_SECONDS = 120
 SUBMIT_SECONDS = 300

@@ -40,9 +40,10 @@ class Space:
         self.sides: dict[str, Range | list[Any]] = {}
         known = dict(_keys(values))
         for key, side in _sides(given):
-            # An open table, such as env.weights, takes keys that it does not hold yet.
+            # An open table, such as env.weights, and a user's class take keys that the config lacks.
             parent = key.rpartition(".")[0]
-            if key not in known and not (key.count(".") > 1 and isinstance(known.get(parent), dict)):
+            is_open = key.count(".") > 1 and isinstance(known.get(parent), dict)
+            if key not in known and not is_open and f"{parent}._target_" not in known:
                 raise UserError(f"search.space: the config has no key {key}. {suggest(key, known)}")
             self.sides[key] = side if isinstance(side, list) and side else _range(key, side)
         if not self.sides:

@@ -8,7 +8,6 @@ from math import prod
 from pathlib import Path
 from time import monotonic, sleep
 
-from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
@@ -19,15 +18,16 @@ from rich.text import Text
 
 from research.config.compose import composed
 from research.config.folders import Folders
+from research.config.hydra_private import Callbacks
 from research.config.overrides import quoted
 from research.errors import RunError, UserError, warn
-from research.learning.signals import stop_requests
 from research.machine import usable_cores
 from research.runs.directory import RunDirectory
 from research.sweeps.job import STOP_SECONDS, Job
 from research.sweeps.planning import Planned, expand, plan_jobs
 from research.sweeps.slurm import Queue
 from research.sweeps.task import POLL_SECONDS, Task
+from research.training.signals import stop_requests
 
 
 def run_sweep(lines: Sequence[str], folders: Folders) -> None:
@@ -49,8 +49,10 @@ def run_sweep(lines: Sequence[str], folders: Folders) -> None:
         Job(job.request.directory).prepare(job.request, cores, str(job.number))
     print(f"{len(pending)} of {len(jobs)} jobs to run in {directory}, with {cores} core(s) each", flush=True)
     settings = [f"hydra.sweep.dir={quoted(directory)}", "hydra.mode=MULTIRUN"]
-    settings += [f"hydra.launcher.n_jobs={min(at_once, len(pending))}"] * (launcher == "JoblibLauncher")
-    settings += [f"hydra.launcher.name={quoted(queue.name)}"] if queue else []
+    if launcher == "JoblibLauncher":
+        settings.append(f"hydra.launcher.n_jobs={min(at_once, len(pending))}")
+    if queue:
+        settings.append(f"hydra.launcher.name={quoted(queue.name)}")
     stop_file.unlink(missing_ok=True)
     with stop_requests(stop_file.touch) as stop, composed([*first, *settings], folders) as cfg:
         launch = partial(_launch, cfg, Task(stop_file, None if queue else os.getpid()), pending)

@@ -13,7 +13,6 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
-from research.config import compose  # noqa: F401 (The launcher composes again, with its reading of headers.)
 from research.sweeps.job import Job, JobProcess
 
 POLL_SECONDS = 0.2

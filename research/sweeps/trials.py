@@ -12,12 +12,12 @@ from optuna.trial import TrialState
 from research.config.overrides import as_override
 from research.config.parse import Config
 from research.errors import UserError
-from research.learning.request import Request
-from research.learning.signals import StopRequest
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name, read_rows
 from research.sweeps.job import Job, JobProcess, with_cores
 from research.sweeps.space import Search, Space, with_settings
+from research.training.request import Request
+from research.training.signals import StopRequest
 
 POLL_SECONDS = 0.25
 STUDY = "search"
@@ -70,8 +70,11 @@ class Trials:
         try:
             while not stop and (running or waiting or to_ask > 0):
                 if len(running) < parallel and (waiting or to_ask > 0):
-                    to_ask -= not waiting
-                    running += self._start(waiting.pop(0) if waiting else self.study.ask())
+                    if waiting:
+                        running += self._start(waiting.pop(0))
+                    else:
+                        running += self._start(self.study.ask())
+                        to_ask -= 1
                 else:
                     sleep(POLL_SECONDS)
                     running = [own for own in running if self._goes_on(own)]
@@ -88,7 +91,7 @@ class Trials:
         request = replace(
             base,
             values=with_cores(with_settings(base.values, settings), self._cores, RunDirectory(directory)),
-            words=[*base.words, *(as_override(key, value) for key, value in settings.items())],
+            words=[*(base.words or ()), *(as_override(key, value) for key, value in settings.items())],
             directory=directory,
         )
         try:
@@ -143,4 +146,5 @@ class Trials:
         results = {TrialState.COMPLETE: f"scored {score or 0:.4g}", TrialState.PRUNED: "was pruned"}
         result = results.get(state, "failed")
         settings = " ".join(as_override(*pair) for pair in trial.user_attrs["settings"].items())
-        print(f"Trial {trial.number} {result} with {settings}" + f": {reason}" * bool(reason), flush=True)
+        line = f"Trial {trial.number} {result} with {settings}"
+        print(f"{line}: {reason}" if reason else line, flush=True)

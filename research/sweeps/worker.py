@@ -8,8 +8,8 @@ from pathlib import Path
 from threading import Thread
 
 from research.errors import reported_briefly
-from research.learning.request import Request
 from research.sweeps.job import STOP_SECONDS, Job
+from research.training.request import Request
 
 
 def _stop_when_input_ends() -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pettingzoo import ParallelEnv
 
-from research.contract import Info
+from research.rows import Info
 from research.unity.scene import View
 
 

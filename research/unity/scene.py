@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.backend import Order
-from research.backends.scripted import default_actions
+from research.backends.backend import EnvironmentSpec
+from research.backends.opponents.scripted import default_actions
 from research.backends.unity import Options
 from research.backends.worlds.batch import MAX_IDLE_STEPS
-from research.backends.worlds.game import Reports
-from research.backends.worlds.roster import Roster
+from research.backends.worlds.game import GroupResults
+from research.backends.worlds.group_state import GroupState
 from research.config.folders import built_in_values
-from research.contract import Info, Observations, copy_rows, slot_seeds, take_rows
+from research.contract import slot_seeds
 from research.errors import RunError, UserError
 from research.masks import branches
 from research.options import option_names, validate
+from research.rows import Info, Observations, copy_rows, take_rows
 
 _TRAINING_ONLY = ("instances", "relaunches", "others")
 
@@ -30,19 +31,19 @@ class Scene:
         executable = options.get("executable") and str(options["executable"])
         checked = validate(Options, {**defaults, **options, "executable": executable, "relaunches": 0}, "")
         self.channels = checked.channels()
-        self._game = checked.start(Order("batched", 1, 1, None, seed, (), 1), self.channels)
-        self._rosters = {name: Roster(kind, 1) for name, kind in self._game.kinds.items()}
+        self._game = checked.start(EnvironmentSpec("batched", 1, 1, None, seed, (), 1), self.channels)
+        self._states = {
+            name: GroupState(agent_group, 1) for name, agent_group in self._game.agent_groups.items()
+        }
         self.places = {
-            f"{name}/{row}": (roster, row)
-            for name, roster in self._rosters.items()
-            for row in range(roster.size)
+            f"{name}/{row}": (state, row) for name, state in self._states.items() for row in range(state.size)
         }
         self.observation_spaces = {
-            agent: roster.kind.observation_space for agent, (roster, _) in self.places.items()
+            agent: state.agent_group.observation_space for agent, (state, _) in self.places.items()
         }
         # Each agent has its own, so that each can be seeded.
         self.action_spaces = {
-            agent: deepcopy(roster.kind.action_space) for agent, (roster, _) in self.places.items()
+            agent: deepcopy(state.agent_group.action_space) for agent, (state, _) in self.places.items()
         }
         self._live: list[str] = []
         # The agents whose episode has ended, with their last observation and whether it was a timeout.
@@ -54,8 +55,8 @@ class Scene:
 
     def reset(self, seed: int | None, options: Info | None) -> None:
         self._live, self.finished = [], {}
-        for roster in self._rosters.values():
-            roster.forget(0)
+        for state in self._states.values():
+            state.forget(0)
         own_seed = None if seed is None else slot_seeds(seed, 1)[0]
         parameters = {name: np.array([value]) for name, value in (options or {}).items()}
         self._take(self._game.restart({0: own_seed}, {0: parameters})[0])
@@ -65,20 +66,20 @@ class Scene:
     def step(self, actions: Mapping[str, Any]) -> dict[str, float]:
         """Runs until an agent needs an action or finishes. Returns the rewards of those that did."""
         for _ in range(MAX_IDLE_STEPS):
-            for roster in self._rosters.values():
-                rows = np.arange(roster.size)
-                roster.actions[:] = default_actions(
-                    roster.kind.action_space, roster.masks_of(rows), roster.size
+            for state in self._states.values():
+                rows = np.arange(state.size)
+                state.actions[:] = default_actions(
+                    state.agent_group.action_space, state.masks_of(rows), state.size
                 )
-                roster.start_step()
+                state.start_step()
             for agent, action in actions.items():
                 if action is not None and self.is_deciding(agent):
                     self.places[agent][0].actions[self.places[agent][1]] = action
-            (reports,) = self._game.advance(
-                {0: {name: roster.actions for name, roster in self._rosters.items()}}
+            (results,) = self._game.advance(
+                {0: {name: state.actions for name, state in self._states.items()}}
             )
-            assert reports is not None
-            if rewards := self._take(reports):
+            assert results is not None
+            if rewards := self._take(results):
                 return rewards
             actions = {}
         raise RunError(
@@ -86,13 +87,13 @@ class Scene:
         )
 
     def is_deciding(self, agent: str) -> bool:
-        roster, row = self.places[agent]
-        return bool(roster.deciding[row]) and agent not in self.finished
+        state, row = self.places[agent]
+        return bool(state.deciding[row]) and agent not in self.finished
 
     def observe(self, agent: str) -> Observations:
-        roster, row = self.places[agent]
+        state, row = self.places[agent]
         return copy_rows(
-            self.finished[agent][0] if agent in self.finished else take_rows(roster.observations, row)
+            self.finished[agent][0] if agent in self.finished else take_rows(state.observations, row)
         )
 
     def flags(self, agent: str) -> tuple[bool, bool]:
@@ -101,26 +102,26 @@ class Scene:
         return over and not self.finished[agent][1], over and self.finished[agent][1]
 
     def info(self, agent: str) -> Info:
-        (roster, row), space = self.places[agent], self.action_spaces[agent]
+        (state, row), space = self.places[agent], self.action_spaces[agent]
         info: Info = {"deciding": self.is_deciding(agent)}
-        if roster.masks is not None and agent not in self.finished:
-            masks = tuple(branch[row].astype(np.int8) for branch in branches(roster.masks, space))
+        if state.masks is not None and agent not in self.finished:
+            masks = tuple(branch[row].astype(np.int8) for branch in branches(state.masks, space))
             info["action_mask"] = masks[0] if isinstance(space, spaces.Discrete) else masks
         return info
 
     def close(self) -> None:
         self._game.close()
 
-    def _take(self, reports: Reports) -> dict[str, float]:
-        for name, report in reports.items():
-            self._rosters[name].take(0, report)
+    def _take(self, results: GroupResults) -> dict[str, float]:
+        for name, result in results.items():
+            self._states[name].take(0, result)
         rewards = {}
-        for agent, (roster, row) in self.places.items():
-            if agent in self.finished or not (roster.ended[row] or roster.deciding[row]):
+        for agent, (state, row) in self.places.items():
+            if agent in self.finished or not (state.ended[row] or state.deciding[row]):
                 continue
-            rewards[agent] = float(roster.rewards[row])
-            if roster.ended[row]:
-                self.finished[agent] = roster.last[row], bool(roster.timed_out[row])
+            rewards[agent] = float(state.rewards[row])
+            if state.ended[row]:
+                self.finished[agent] = state.last[row], bool(state.timed_out[row])
                 self._live.remove(agent)
             elif agent not in self._live:
                 self._live.append(agent)

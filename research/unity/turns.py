@@ -4,7 +4,7 @@ from typing import Any
 
 from pettingzoo import AECEnv
 
-from research.contract import Info, Observations
+from research.rows import Info, Observations
 from research.unity.scene import View
 
 

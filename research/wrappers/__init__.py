@@ -1,1 +1,1 @@
-"""Wrappers over whole batches. Each built-in is a module whose `Options` can `wrap` an environment."""
+"""Wrappers over whole batches. Each built-in is a module whose `Options` are `WrapperOptions`."""

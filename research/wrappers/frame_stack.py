@@ -1,6 +1,6 @@
 """Joins an episode's latest observations, oldest first. Those from before its start are zeros."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -8,13 +8,16 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import Array, Info, ResetResult, State, StepResult, Wrapper, reset_slots
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
 from research.errors import UserError
 from research.options import AnyCase, Count, option
+from research.reset_options import reset_slots
+from research.rows import Array, Info
+from research.traits import TileChannels
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(WrapperOptions):
     frames: Annotated[Count, Field(le=256)] = option("How many observations are joined")
     axis: Annotated[Literal["first", "last"], AnyCase] = option("Which axis grows: that of the channels")
 
@@ -23,6 +26,8 @@ class Options:
 
 
 class FrameStack(Wrapper):
+    learns = False
+
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self.options, space = options, env.single_observation_space
@@ -36,6 +41,11 @@ class FrameStack(Wrapper):
         high = np.concatenate([np.maximum(space.high, 0)] * options.frames, axis)
         self.single_observation_space = spaces.Box(low, high, dtype=low.dtype.type)
         self.axis = axis + 1
+        tiles = self.traits.tile_channels
+        if tiles is not None and tiles.shape == space.shape and options.axis == "last":
+            newest_frame = low.shape[-1] - space.shape[-1]
+            tiles = TileChannels(low.shape, newest_frame + tiles.start, tiles.count)
+            self.traits = replace(self.traits, tile_channels=tiles)
         self._stack = np.zeros((self.num_envs, *low.shape), low.dtype)
         self._all_but_oldest = (*[slice(None)] * self.axis, slice(space.shape[axis], None))
 

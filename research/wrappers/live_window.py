@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from time import monotonic
 
-from research.contract import Array
 from research.errors import warn
+from research.rows import Array
 
 SECONDS_PER_FRAME = 1 / 20
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import Array, Info, ResetResult, State, StepResult, Wrapper, reset_slots
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
 from research.options import Count, option
+from research.reset_options import reset_slots
+from research.rows import Array, Info
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(WrapperOptions):
     steps: Count = option("The step on which an episode is cut off")
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
@@ -18,13 +20,15 @@ class Options:
 
 
 class MaxStep(Wrapper):
+    learns = False
+
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self.max_step = options.steps
-        self._terminates = env.metadata.get("timeouts_terminate", False)
-        if not env.metadata.get("resets_one_slot", True):
+        self._terminates = self.traits.timeouts_terminate
+        if not self.traits.resets_one_slot:
             reason = "a slot that wrappers.max_step cuts off waits for the others in its game"
-            self.metadata = {"idle": reason, **env.metadata}
+            self.traits = self.traits.idling(reason)
         self._elapsed = np.zeros(self.num_envs, np.int64)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:

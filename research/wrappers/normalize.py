@@ -1,7 +1,9 @@
 """Scales observations and rewards. The unscaled rewards stay available as `info["raw_reward"]`."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,29 +11,18 @@ from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import create_empty_array
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from research.contract import (
-    WHOLE,
-    Array,
-    Info,
-    Observations,
-    ResetResult,
-    State,
-    StepResult,
-    Wrapper,
-    parts_of,
-    put_rows,
-    reset_slots,
-    take_rows,
-)
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
 from research.errors import UserError
 from research.options import Fraction, Positive, option
+from research.reset_options import reset_slots
+from research.rows import WHOLE, Array, Info, Observations, parts_of, put_rows, take_rows
 
 EPSILON = 1e-8
 ALL = slice(None)
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(WrapperOptions):
     observations: bool = option("Standardise observations by their running mean and variance")
     rewards: bool = option("Divide rewards by the running deviation of the discounted return")
     reward_scale: Positive = option("A constant factor on rewards, applied last")
@@ -46,12 +37,12 @@ class Normalize(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self.options = options
-        self._frozen = False
         self._returns = np.zeros(self.num_envs)
         self._return_moments = RunningMeanStd()
         self.moments: dict[str, RunningMeanStd] = {}
         if options.observations:
             self._declare_observations(env.single_observation_space)
+        self.learns = options.observations
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         slots = reset_slots(options, self.num_envs)
@@ -72,9 +63,11 @@ class Normalize(Wrapper):
         if self.moments:
             observations = self._standardise(observations, active)
         scaled = self._scale(rewards, active)
-        return observations, scaled, terminated, truncated, {"raw_reward": rewards, **info}
+        return observations, scaled, terminated, truncated, keep_raw_rewards(info, rewards)
 
-    def get_state(self) -> State:
+    def get_state(self) -> State | None:
+        if not self.training:
+            return None  # Nothing changes what it has loaded.
         return {
             "returns": self._returns.copy(),
             "return_moments": dict(vars(self._return_moments)),
@@ -84,13 +77,20 @@ class Normalize(Wrapper):
     def set_state(self, state: State) -> None:
         self._returns[:] = state["returns"]
         vars(self._return_moments).update(state["return_moments"])
-        self.adopt(state, frozen=False)
+        self.load_learned(state)
 
-    def adopt(self, state: State, frozen: bool) -> None:
-        """Takes over the observation statistics that a policy was trained with."""
-        self._frozen = frozen
-        for key in self.moments.keys() & state["moments"].keys():
-            vars(self.moments[key]).update(state["moments"][key])
+    def load_learned(self, state: State) -> None:
+        for key, moments in self.moments.items():
+            vars(moments).update(state["moments"][key])
+
+    def tensor_function(self) -> Callable[[Any], Any] | None:
+        if not self.moments:
+            return None
+        statistics = {
+            key: (np.float32(moments.mean), np.float32(np.sqrt(moments.var + EPSILON)))
+            for key, moments in self.moments.items()
+        }
+        return partial(_standardised_tensors, statistics, self.options.clip)
 
     def _declare_observations(self, space: spaces.Space) -> None:
         parts = parts_of(space)
@@ -127,10 +127,19 @@ class Normalize(Wrapper):
         return rewards * self.options.reward_scale
 
     def _learn(self, moments: RunningMeanStd, values: Array) -> None:
-        if len(values) and not self._frozen:
+        if len(values) and self.training:
             # An infinite value turns into a NaN, which the adapter reports.
             with np.errstate(invalid="ignore"):
                 moments.update(values)
 
     def _divide(self, values: Array, moments: RunningMeanStd) -> Array:
         return np.clip(values / np.sqrt(moments.var + EPSILON), -self.options.clip, self.options.clip)
+
+
+def _standardised_tensors(statistics: Mapping[str, tuple[Any, Any]], clip: float, observations: Any) -> Any:
+    """`statistics` hold the mean and the deviation of each part."""
+    parts = parts_of(observations)
+    for key, (mean, deviation) in statistics.items():
+        rows = parts[key].float()
+        parts[key] = ((rows - rows.new_tensor(mean)) / rows.new_tensor(deviation)).clamp(-clip, clip)
+    return parts.get(WHOLE, parts)

@@ -9,20 +9,12 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import VectorEnv
 
-from research.contract import (
-    Array,
-    Info,
-    ResetResult,
-    State,
-    StepResult,
-    Wrapper,
-    batch_of,
-    columns,
-    reset_slots,
-)
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, batch_of
 from research.errors import require_extra, warn
 from research.media import Clip
 from research.options import Positive, option
+from research.reset_options import reset_slots
+from research.rows import Array, Info, columns
 from research.wrappers.live_window import LiveWindow
 
 # What the episode's own return and length are called.
@@ -30,7 +22,7 @@ _TAKEN_NAMES = ("r", "l", "return", "length")
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(WrapperOptions):
     gif_seconds: Positive | None = option("Seconds from one recorded episode to the next; null records none")
     window: bool = option("Show slot 0 in a window while training")
 
@@ -40,6 +32,8 @@ class Options:
 
 class RenderMonitor(Wrapper):
     """It changes no observation, reward or episode end."""
+
+    learns = False
 
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)

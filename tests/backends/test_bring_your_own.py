@@ -75,7 +75,7 @@ def test_idle_slots_enter_no_step_count_or_normaliser(tmp_path):
     run = train(tmp_path / "run", *OWN, *RELAY, *SHORT, "train.steps=28", "wrappers=[normalize]")
     assert [row["step"] for row in rows(run)] == [14, 28]
     assert rows(run)[-1]["rollout/ep_len_mean"] == 3.5
-    state = run.checkpoints.load_latest(["wrappers"])["wrappers"]["Normalize.0"]
+    state = run.checkpoints.load_latest(["wrappers"])["wrappers"]["normalize"]
     first_observations = 2 * 5
     assert state["moments"][""]["count"] == pytest.approx(28 + first_observations, abs=1e-3)
     assert state["return_moments"]["count"] == pytest.approx(28, abs=1e-3)

@@ -5,8 +5,8 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from research.backends.engines.layout import Layout
-from research.backends.scripted import RandomPlayer
+from research.backends.opponents.scripted import RandomPlayer
+from research.backends.worlds.layout import Layout
 from research.masks import branch_sizes
 from research.runs.spaces import GameSpaces
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pettingzoo.test import api_test, parallel_api_test
 
-from research.backends.scripted import RandomPlayer
+from research.backends.opponents.scripted import RandomPlayer
 from research.unity import UnityAECEnv, UnityParallelEnv
 from tests.harness import envs_of, failure, refusal, rows, train, training_arguments, transitions
 from tests.stand_ins import executable

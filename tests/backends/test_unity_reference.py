@@ -69,8 +69,8 @@ def test_the_players_messages_decode_as_the_official_library_does():
         assert channels.take_statistics() == {
             name: values[0][0] for name, values in line["decoded"]["stats"].items()
         }
-        for name, kinds in line["decoded"]["behaviors"].items():
-            for kind, expected in kinds.items():
+        for name, agent_groups in line["decoded"]["behaviors"].items():
+            for kind, expected in agent_groups.items():
                 own = [entry for entry in entries[name].value if entry.done == (kind == "terminal")]
                 assert [entry.id for entry in own] == expected["ids"]
                 for index, sensor in behaviours[name].sensors.items() if own else ():

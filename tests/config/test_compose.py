@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from research import load_config
-from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_values
+from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names, built_in_values
 from research.config.overrides import parse_override
-from research.config.parse import built_in_names, schema_of
+from research.config.parse import schema_of
 from research.config.schemas.schedule import Schedule
 from tests.harness import USER_CONF, command
 

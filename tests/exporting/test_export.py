@@ -7,8 +7,8 @@ import onnxruntime
 import pytest
 
 from research.envs.stack import evaluation_stack
+from research.evaluation.players import load_opponent
 from research.exporting import network
-from research.learning.players import load_opponent
 from tests.harness import USER_CONF, command, config, refusal, train
 from tests.stand_ins import executable
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from research.pcgrl import greedy
-from research.pcgrl.engine import Engine
+from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
 from tests.harness import evaluated, refusal
 
@@ -15,12 +15,12 @@ ONE, BEGINNING = np.arange(1), np.ones(1, bool)
 @given(st.sampled_from(["binary", "zelda"]), st.sampled_from(["narrow", "wide"]), st.integers(0, 1000))
 def test_it_takes_the_edit_for_which_the_engine_pays_most(problem, representation, seed):
     rules = make_rules(problem, representation, width=4, height=3)
-    seen, _ = Engine(rules, 1).reset(seed=seed)
+    seen, _ = LevelBatch(rules, 1).reset(seed=seed)
     with patch.object(greedy, "BATCH_CELLS", 50):
         (action,) = greedy.HillClimber(rules, 1, seed)(seen, None, ONE, BEGINNING)
 
     n_actions = rules.representation.action_space().n
-    trials = Engine(rules, n_actions)
+    trials = LevelBatch(rules, n_actions)
     trials.reset(
         options={key: seen[key].repeat(n_actions, axis=0) for key in {"map", "cursor"} & seen.keys()}
     )
@@ -34,7 +34,7 @@ def test_it_takes_the_edit_for_which_the_engine_pays_most(problem, representatio
 
 def test_on_a_plateau_narrow_waits_a_step_for_each_cell():
     rules = make_rules("binary", "narrow", width=3, height=3)
-    seen, _ = Engine(rules, 1).reset(options={"map": np.zeros((1, 3, 3)), "cursor": [(1, 1)]})
+    seen, _ = LevelBatch(rules, 1).reset(options={"map": np.zeros((1, 3, 3)), "cursor": [(1, 1)]})
     climber = greedy.HillClimber(rules, 1, 0)
     actions = [climber(seen, None, ONE, np.array([step in (0, 15)]))[0] for step in range(25)]
     assert np.flatnonzero(actions).tolist() == [9, 24]

@@ -5,9 +5,10 @@ import pytest
 from gymnasium.vector import VectorWrapper
 
 from research.pcgrl import level_stats, problems
-from research.pcgrl.engine import Engine
+from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
-from research.wrappers import conditional_reward, crop, max_step, one_hot
+from research.wrappers import max_step
+from research.wrappers.pcgrl import conditional_reward, crop, one_hot
 from tests.reference import records
 
 
@@ -18,7 +19,7 @@ def test_statistics(problem):
     for record in levels:
         assert level_stats(problem, record["map"]) == record["stats"]
         height, width = np.shape(record["map"])
-        engine = Engine(make_rules(problem, "narrow", width=width, height=height), 1)
+        engine = LevelBatch(make_rules(problem, "narrow", width=width, height=height), 1)
         engine.reset(options={"map": [record["map"]]})
         metrics = engine.step(np.array([0]))[4]["metrics"]
         assert metrics["playable"][0] == record["playable"]
@@ -64,7 +65,7 @@ def as_recorded(record):
     limit, two_planes = config.pop("max_step", None), config.pop("ca_action", False)
     rules = make_rules(record["problem"], record["representation"], inverted_settling=True, **config)
     assert (rules.max_changes, rules.max_iterations) == (record["max_changes"], record["max_iterations"])
-    env = forced = RecordedCursor(Engine(rules, 1))
+    env = forced = RecordedCursor(LevelBatch(rules, 1))
     if record["crop_size"]:
         env = crop.Options(record["crop_size"]).wrap(env)
     env = one_hot.Options(split_binary=record["representation"] == "cellular").wrap(env)

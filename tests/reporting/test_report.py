@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
 from research.reporting.comparison import Comparison
-from research.reporting.found import find_runs
+from research.reporting.discovery import find_runs
 from research.reporting.statistics import improvement, interquartile_mean, with_interval
 from tests.harness import command, config, refusal, same_weights, train
 

@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnxruntime
 
-from research.runs.directory import FORMAT, RunDirectory
+from research.runs.directory import RunDirectory
+from research.runs.migration import FORMAT
 from tests.harness import command, evaluated, rows, train, weights
 
 STORED = Path(__file__).with_name("stored")

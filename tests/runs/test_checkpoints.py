@@ -54,7 +54,7 @@ def test_a_pickle_in_an_archive_is_not_loaded(tmp_path):
 
 
 def saved(folder, *steps):
-    checkpoints = Checkpoints(folder)
+    checkpoints = Checkpoints(folder, read_config=dict)
     for step in steps:
         checkpoints.save_latest({"steps": step, "policy": np.arange(2000) + step})
     return checkpoints

@@ -6,10 +6,10 @@ import psutil
 import pytest
 
 from research.config.folders import Folders
-from research.learning.request import Request
 from research.runs.directory import RunDirectory
 from research.sweeps.job import Job, JobProcess
 from research.sweeps.planning import expand
+from research.training.request import Request
 from tests.harness import (
     QUIET,
     USER_CONF,

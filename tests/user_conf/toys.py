@@ -64,20 +64,29 @@ class Counter(gymnasium.Env):
 
 
 class Screen(gymnasium.Env):
-    """Shows a camera image."""
+    """Shows a camera image. If `cued`, one half of it is dark, and naming the other pays."""
 
-    def __init__(self, shape=(20, 24, 3)):
+    def __init__(self, shape=(20, 24, 3), cued=False):
+        self.cued = cued
         self.observation_space = spaces.Box(0, 255, tuple(shape), np.uint8)
         self.action_space = spaces.Discrete(2, start=5)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.observation_space.seed(int(self.np_random.integers(2**31)))
-        return self.observation_space.sample(), {}
+        return self._observe(), {}
 
     def step(self, action):
         assert action in (5, 6)
-        return self.observation_space.sample(), 1.0, False, self.np_random.random() < 0.2, {}
+        reward = float(not self.cued or action == 5 + self.cue)
+        return self._observe(), reward, False, self.np_random.random() < 0.2, {}
+
+    def _observe(self):
+        image = self.observation_space.sample()
+        if self.cued:
+            self.cue = int(self.np_random.integers(2))
+            np.array_split(image, 2, axis=1)[self.cue][...] = 0
+        return image
 
 
 class Bonus(VectorWrapper):

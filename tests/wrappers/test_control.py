@@ -3,7 +3,7 @@ import pytest
 
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import evaluation_stack
-from research.wrappers.elite_bootstrap import ELITE, ORDINARY
+from research.wrappers.pcgrl.elite_bootstrap import ELITE, ORDINARY
 from tests.harness import config, stack
 
 CONTROLS = "wrappers.conditional_reward.controls=[path-length]"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from research.pcgrl import level_stats, planes
-from research.wrappers.path_features import MOVES, NAMES, PathFeatures
+from research.wrappers.pcgrl.path_features import MOVES, NAMES, PathFeatures
 
 LEVELS = st.builds(
     lambda seed, width, height, walls: np.uint8(np.random.default_rng(seed).random((height, width)) < walls),

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from research.wrappers.teacher import MAX_LOGGED, Teacher
+from research.wrappers.curriculum.teacher import MAX_LOGGED, Teacher
 
 
 def teacher(sides=1, fit_size=250, history=None, uniform_share=0.2, seed=0):

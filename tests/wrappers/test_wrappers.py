@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from research.envs.adapter import Sb3Adapter
-from research.envs.state import adopt_learned, wrapper_states
+from research.envs.stack import evaluation_stack
+from research.envs.state import wrapper_states
 from research.media import MAX_FRAMES, Clip
-from research.pcgrl.engine import Engine
+from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
-from research.wrappers import crop, one_hot
-from tests.harness import stack
+from research.wrappers.pcgrl import crop, one_hot
+from tests.harness import config, stack
 
 COUNTER = ("env=counter", "vec.n_envs=2")
 ZEROS = np.zeros(2, int)
@@ -19,7 +20,7 @@ ZEROS = np.zeros(2, int)
 
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 45), st.integers(0, 1000))
 def test_crop_and_one_hot_equal_numpy(width, height, size, seed):
-    engine = Engine(make_rules("zelda", "narrow", width=width, height=height), 3)
+    engine = LevelBatch(make_rules("zelda", "narrow", width=width, height=height), 3)
     env = one_hot.Options(split_binary=False).wrap(crop.Options(size).wrap(engine))
     env.reset(seed=seed)
     restarted, _ = env.reset(options={"reset_mask": np.array([False, True, False])})
@@ -112,12 +113,12 @@ def test_normalize_divides_rewards_by_the_deviation_of_the_return():
 
 
 def test_a_frozen_normalizer_keeps_the_statistics_it_was_given():
-    training, evaluation = (stack("wrappers=[normalize]", "vec.n_envs=2") for _ in range(2))
+    training = stack("wrappers=[normalize]", "vec.n_envs=2")
     training.reset(seed=0)
-    adopt_learned(evaluation, wrapper_states(training), frozen=True)
+    evaluation = evaluation_stack(config("wrappers=[normalize]"), 2, wrapper_states(training))
     evaluation.reset(seed=1)
     evaluation.step(ZEROS)
-    given, kept = (wrapper_states(env)["Normalize.0"]["moments"]["map"] for env in (training, evaluation))
+    given, kept = (vars(env.moments["map"]) for env in (training.env, evaluation.env.env))
     assert given["mean"].any()
     assert np.array_equal(given["mean"], kept["mean"])
 

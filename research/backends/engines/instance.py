@@ -10,7 +10,7 @@ from typing import TypeAlias
 from research.backends.engines.link import BadMessage, GameLost, Link
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.process import GameProcess
-from research.backends.worlds.game import Kind
+from research.backends.worlds.game import AgentGroup
 from research.contract import slot_seeds
 from research.errors import RunError, warn
 
@@ -49,7 +49,7 @@ class Instance:
                 file=sys.stderr,
             )
 
-    def connect(self, known: Mapping[str, Kind]) -> None:
+    def connect(self, known: Mapping[str, AgentGroup]) -> None:
         usual = CONNECT_SECONDS if self._options.launches() else EDITOR_SECONDS
         self.link.connect(self._options.connect_timeout or usual, known)
 
@@ -90,7 +90,7 @@ class Instance:
         # A connection closes a moment before its process is seen to end.
         if isinstance(failure, GameLost) and (code := process.exit_code(0.5)) is not None:
             how = f"was killed by signal {-code}" if code < 0 else f"quit with exit code {code}"
-            if link.kinds:
+            if link.agent_groups:
                 what = f"{how}. It crashed, or quit by itself."
             else:
                 what = f"{how} before it connected. {link.why_unconnected}"

@@ -12,9 +12,9 @@ from types import MappingProxyType
 from typing import ClassVar, TypeVar
 
 from research.backends.engines.process import GameProcess
-from research.backends.worlds.game import Actions, Kind, Reports
-from research.contract import Info
+from research.backends.worlds.game import Actions, AgentGroup, GroupResults
 from research.errors import UserError
+from research.rows import Info
 
 Result = TypeVar("Result")
 
@@ -42,31 +42,31 @@ class Link(ABC):
     # Whether a reset can take a seed and options. Without, a new seed takes a new process.
     reseeds: ClassVar[bool] = False
     takes_options: ClassVar[bool] = True
-    # Why its agents may be idle, or None.
-    idle: ClassVar[str | None] = None
+    may_idle: ClassVar[bool] = False
+    idle_reason: ClassVar[str] = ""
 
     # Set by the constructor, which takes the port, or 0 for a free one, before any game is launched.
     port: int
     # Set by `connect`.
-    kinds: Mapping[str, Kind] = MappingProxyType({})
+    agent_groups: Mapping[str, AgentGroup] = MappingProxyType({})
     process: GameProcess | None = None
 
     @abstractmethod
     def command(self, log: Path) -> list[str]: ...
 
     @abstractmethod
-    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
+    def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:
         """Meets the game, and learns what it shows and takes. `known` is what an earlier instance did."""
 
     @abstractmethod
-    def reset(self, seed: int | None, options: Info) -> Reports: ...
+    def reset(self, seed: int | None, options: Info) -> GroupResults: ...
 
     @abstractmethod
     def send(self, actions: Actions) -> None:
         """Starts a step, and does not wait for it."""
 
     @abstractmethod
-    def receive(self) -> Reports: ...
+    def receive(self) -> GroupResults: ...
 
     @abstractmethod
     def close(self) -> bool:

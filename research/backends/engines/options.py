@@ -9,24 +9,28 @@ from pydantic import Field
 
 from research.backends.backend import Backend
 from research.errors import UserError, require_extra
-from research.options import Count, Player, Positive, Text, Whole, option
+from research.options import Count, PlayerName, Positive, Role, Text, Whole, option
 
 Port = Annotated[Count, Field(le=65535)]
 
 
 @dataclass(frozen=True)
 class EngineOptions(Backend):
-    executable: Text | None = option("The built game; null waits for the editor")
+    executable: Text | None = option("The built game; null waits for the editor", verbatim=True)
     instances: Annotated[Count, Field(le=256)] = option("How many copies of the game run at once")
-    port: Port | None = option("The first instance's port; null takes free ones, or the editor's usual one")
-    window: bool = option("Show the game, and let its cameras draw")
-    train: Text | None = option("Which kind of agent is trained, if the game has several")
-    others: dict[str, Player] = option("A player for each other kind: current, random, default, or a run")
-    connect_timeout: Positive | None = option(
-        "Seconds to wait for the game; null takes 60, or 600 for the editor"
+    port: Port | None = option(
+        "The first instance's port; null takes free ones, or the editor's usual one", Role.INCIDENTAL
     )
-    timeout: Positive = option("Seconds that the game may take to answer")
-    relaunches: Whole = option("How often an instance that crashes or hangs is started again")
+    window: bool = option("Show the game, and let its cameras draw", Role.INCIDENTAL)
+    train: Text | None = option("Which kind of agent is trained, if the game has several", verbatim=True)
+    others: dict[str, PlayerName] = option("A player for each other kind: current, random, default, or a run")
+    connect_timeout: Positive | None = option(
+        "Seconds to wait for the game; null takes 60, or 600 for the editor", Role.INCIDENTAL
+    )
+    timeout: Positive = option("Seconds that the game may take to answer", Role.INCIDENTAL)
+    relaunches: Whole = option(
+        "How often an instance that crashes or hangs is started again", Role.INCIDENTAL
+    )
 
     vecs = ("batched",)
     can_be_probed = False

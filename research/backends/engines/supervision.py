@@ -6,58 +6,63 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from research.backends.backend import Order
+from research.backends.backend import EnvironmentSpec
 from research.backends.engines.instance import SEEDS, Instance, MakeLink, stop_all
 from research.backends.engines.link import BadMessage, Link
 from research.backends.engines.options import EngineOptions
 from research.backends.worlds.batch import Worlds
-from research.backends.worlds.game import Actions, Game, Reports
-from research.contract import Info, slot_seeds
+from research.backends.worlds.game import Actions, Game, GroupResults
+from research.contract import slot_seeds
+from research.rows import Info
 
 
-def supervised(link_class: type[Link], make_link: MakeLink, options: EngineOptions, order: Order) -> Worlds:
-    return Worlds(Instances(link_class, make_link, options, order), order, options.train, options.others)
+def supervised(
+    link_class: type[Link], make_link: MakeLink, options: EngineOptions, spec: EnvironmentSpec
+) -> Worlds:
+    return Worlds(Instances(link_class, make_link, options, spec), spec, options.train, options.others)
 
 
-def _first_port(link_class: type[Link], options: EngineOptions, order: Order) -> int | None:
+def _first_port(link_class: type[Link], options: EngineOptions, spec: EnvironmentSpec) -> int | None:
     if not options.launches():
         return options.port or link_class.editor_port
     # Training's instances may be using the ports that the config names.
-    return None if order.for_evaluation else options.port
+    return None if spec.for_evaluation else options.port
 
 
 class Instances(Game):
     def __init__(
-        self, link_class: type[Link], make_link: MakeLink, options: EngineOptions, order: Order
+        self, link_class: type[Link], make_link: MakeLink, options: EngineOptions, spec: EnvironmentSpec
     ) -> None:
-        self.n_worlds = 1 if order.for_evaluation else options.instances
-        self.takes_options, self.idle = link_class.takes_options, link_class.idle
-        if options.relaunches and options.launches():
-            self.idle = self.idle or "a game that crashes drops a transition, unless env.relaunches=0"
+        self.n_worlds = 1 if spec.for_evaluation else options.instances
+        self.takes_options = link_class.takes_options
+        self.may_idle, self.idle_reason = link_class.may_idle, link_class.idle_reason
+        if options.relaunches and options.launches() and not self.may_idle:
+            self.may_idle = True
+            self.idle_reason = "a game that crashes drops a transition, unless env.relaunches=0"
         self._options, self._reseeds = options, link_class.reseeds
         with ExitStack() as cleanup:
-            logs = order.logs or Path(cleanup.enter_context(TemporaryDirectory()))
-            port = _first_port(link_class, options, order)
+            logs = spec.logs or Path(cleanup.enter_context(TemporaryDirectory()))
+            port = _first_port(link_class, options, spec)
             self.instances = [
                 Instance(
                     make_link, options, port + index if port else 0, seed % SEEDS, logs / f"game-{index}.log"
                 )
-                for index, seed in enumerate(slot_seeds(order.seed, self.n_worlds))
+                for index, seed in enumerate(slot_seeds(spec.seed, self.n_worlds))
             ]
             cleanup.callback(stop_all, self.instances)
-            self.kinds = {}
+            self.agent_groups = {}
             self._start(self.instances, may_relaunch=False)
             self._cleanup = cleanup.pop_all()
 
-    def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[Reports]:
+    def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
         for world, seed in seeds.items():
             instance = self.instances[world]
             if seed is not None and (instance.played or instance.seed != seed % SEEDS):
                 instance.seed = seed % SEEDS
                 if self._options.launches() and not self._reseeds:
                     stop_all([instance])
-        reports: dict[int, Reports] = {}
-        while waiting := [world for world in seeds if world not in reports]:
+        results: dict[int, GroupResults] = {}
+        while waiting := [world for world in seeds if world not in results]:
             self._start(
                 [self.instances[w] for w in waiting if not self.instances[w].running], may_relaunch=True
             )
@@ -65,22 +70,22 @@ class Instances(Game):
                 if (instance := self.instances[world]).running:
                     with instance.watched(may_relaunch=True):
                         seeded = seeds[world] is not None or not instance.played
-                        reports[world] = instance.link.reset(
+                        results[world] = instance.link.reset(
                             instance.seed if seeded else None, options[world]
                         )
                         instance.played = True
-        return [reports[world] for world in seeds]
+        return [results[world] for world in seeds]
 
-    def advance(self, actions: Mapping[int, Actions]) -> list[Reports | None]:
-        reports: dict[int, Reports | None] = dict.fromkeys(actions)
+    def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
+        results: dict[int, GroupResults | None] = dict.fromkeys(actions)
         for world in actions:
             with self.instances[world].watched(may_relaunch=True):
                 self.instances[world].link.send(actions[world])
         for world in actions:
             if (instance := self.instances[world]).running:
                 with instance.watched(may_relaunch=True):
-                    reports[world] = instance.link.receive()
-        return list(reports.values())
+                    results[world] = instance.link.receive()
+        return list(results.values())
 
     def take_statistics(self) -> dict[str, float]:
         tables = [instance.link.take_statistics() for instance in self.instances if instance.running]
@@ -95,7 +100,7 @@ class Instances(Game):
             instance.launch()
         for instance in instances:
             with instance.watched(may_relaunch=may_relaunch):
-                instance.connect(self.kinds)
-                self.kinds = self.kinds or dict(instance.link.kinds)
-                if instance.link.kinds != self.kinds:
+                instance.connect(self.agent_groups)
+                self.agent_groups = self.agent_groups or dict(instance.link.agent_groups)
+                if instance.link.agent_groups != self.agent_groups:
                     raise BadMessage("its agents or their spaces differ from those of the first instance.")

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
 
-from research.backends.backend import Order
+from research.backends.backend import EnvironmentSpec
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.supervision import supervised
 from research.backends.godot.launching import game_command
 from research.backends.godot.link import GodotLink
 from research.contract import Batch
 from research.errors import UserError
-from research.options import AnyCase, Count, Positive, Text, option
+from research.options import AnyCase, Count, Positive, Role, Text, option
 
 _OWN_ARGUMENTS = {
     "port": "env.port",
@@ -23,14 +23,20 @@ _OWN_ARGUMENTS = {
 
 @dataclass(frozen=True)
 class Options(EngineOptions):
-    project: Text | None = option("The folder with project.godot, to run from source; example:arena is ours")
-    scene: Text | None = option("The project's scene to run; null takes its main scene")
-    godot: Text | None = option("The engine that runs a project; null looks in GODOT and then in PATH")
+    project: Text | None = option(
+        "The folder with project.godot, to run from source; example:arena is ours", verbatim=True
+    )
+    scene: Text | None = option("The project's scene to run; null takes its main scene", verbatim=True)
+    godot: Text | None = option(
+        "The engine that runs a project; null looks in GODOT and then in PATH", Role.INCIDENTAL
+    )
     speedup: Positive | None = option("Game seconds for each real second; null runs as fast as it can")
     action_repeat: Count | None = option("Physics ticks in each step; null takes the game's setting")
     arguments: dict[str, bool | int | float | str] = option("The game's own settings, passed as --name=value")
+    # A run's spaces.json holds the game to the order that was trained.
     action_order: Annotated[Literal["declared", "sorted"], AnyCase] | list[str] = option(
-        "How actions are flattened: declared, sorted (for older models), or a list of their names"
+        "How actions are flattened: declared, sorted (for older models), or a list of their names",
+        Role.CHANGEABLE,
     )
 
     def __post_init__(self) -> None:
@@ -50,6 +56,6 @@ class Options(EngineOptions):
     def launches(self) -> bool:
         return bool(self.project or self.executable)
 
-    def make(self, order: Order) -> Batch:
-        command = game_command(self, order.logs) if self.launches() else []
-        return supervised(GodotLink, partial(GodotLink, command, self, order), self, order)
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        command = game_command(self, spec.logs) if self.launches() else []
+        return supervised(GodotLink, partial(GodotLink, command, self, spec), self, spec)

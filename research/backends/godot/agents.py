@@ -10,13 +10,13 @@ import numpy as np
 import orjson
 from gymnasium import spaces
 
-from research.backends.engines.layout import Layout, checked_shape
 from research.backends.engines.link import MAX_AGENTS
-from research.backends.worlds.game import Kind, Report
-from research.backends.worlds.roster import numbers_in
-from research.contract import Array, Info, Observations, take_rows
+from research.backends.worlds.game import AgentGroup, GroupResult
+from research.backends.worlds.group_state import numbers_in
+from research.backends.worlds.layout import Layout, checked_shape
 from research.errors import UserError
 from research.masks import branch_sizes
+from research.rows import Array, Info, Observations, take_rows
 
 DEFAULT_POLICY = "shared_policy"
 MOST_PREPARED = 4096
@@ -25,7 +25,9 @@ MOST_PREPARED = 4096
 class Policy:
     def __init__(self, agents: list[int], layout: Layout) -> None:
         self.agents, self._layout = agents, layout
-        self.kind = Kind(len(agents), layout.observation_space, layout.action_space, layout=layout)
+        self.agent_group = AgentGroup(
+            len(agents), layout.observation_space, layout.action_space, layout=layout
+        )
         # Whether the latest message had an end that may have been a timeout, without its last observation.
         self.lost_an_ending = False
         self._tells_timeouts = False
@@ -51,32 +53,32 @@ class Policy:
         rows = zip(*[values.tolist() for values in parts.values()], strict=True)
         return list(map(dict, map(zip, repeat(tuple(parts)), rows)))
 
-    def decode(self, *lists: list[Any]) -> Report:
+    def decode(self, *lists: list[Any]) -> GroupResult:
         """`lists` are the observations, rewards, ends and infos of all agents."""
         if len(lists[0]) > len(self.agents):
             lists = tuple([values[agent] for agent in self.agents] for values in lists)
         observations, rewards, dones, infos = lists
         size, ended = len(self.agents), np.array(dones, bool)
         earned = np.array(rewards, float).reshape(size)
-        report = Report(
+        result = GroupResult(
             self._observations(observations), self._everyone, earned, ended.reshape(size), ended.copy()
         )
         if any(infos):
-            report.metrics = numbers_in(((row, info) for row, info in enumerate(infos) if info), size)
+            result.metrics = numbers_in(((row, info) for row, info in enumerate(infos) if info), size)
         self.lost_an_ending = False
         for row in ended.nonzero()[0].tolist():
-            self._end(report, row, infos[row] or {})
-        return report
+            self._end(result, row, infos[row] or {})
+        return result
 
-    def _end(self, report: Report, row: int, info: Info) -> None:
-        report.timed_out[row] = timed_out = bool(info.get("truncated") or info.get("TimeLimit.truncated"))
+    def _end(self, result: GroupResult, row: int, info: Info) -> None:
+        result.timed_out[row] = timed_out = bool(info.get("truncated") or info.get("TimeLimit.truncated"))
         last = info.get("terminal_observation") or (
             info.get("terminal_obs") and {"obs": info["terminal_obs"]}
         )
         if last and last.keys() >= self._layout.observations.keys():
-            report.last[row] = take_rows(self._observations([last]), 0)
+            result.last[row] = take_rows(self._observations([last]), 0)
         self._tells_timeouts |= bool(last) or "truncated" in info or "TimeLimit.truncated" in info
-        self.lost_an_ending |= row not in report.last and (timed_out or not self._tells_timeouts)
+        self.lost_an_ending |= row not in result.last and (timed_out or not self._tells_timeouts)
 
     def _observations(self, by_agent: list[Info]) -> Observations:
         parts = {}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from research.backends.backend import Order
+from research.backends.backend import EnvironmentSpec
 from research.backends.engines.link import (
     HUNG_UP,
     MAX_MESSAGE_BYTES,
@@ -24,9 +24,9 @@ from research.backends.engines.link import (
     understood,
 )
 from research.backends.godot.agents import Policy, policies_in
-from research.backends.worlds.game import Actions, Kind, Reports
-from research.contract import Info
+from research.backends.worlds.game import Actions, AgentGroup, GroupResults
 from research.errors import UserError, warn_once
+from research.rows import Info
 
 if TYPE_CHECKING:
     from research.backends.godot import Options
@@ -48,21 +48,23 @@ class GodotLink(Link):
     why_silent = "A script may be stuck or have failed. If the game is just slow, raise that."
     takes_options = False
 
-    def __init__(self, command: list[str], options: "Options", order: Order, port: int, seed: int) -> None:
+    def __init__(
+        self, command: list[str], options: "Options", spec: EnvironmentSpec, port: int, seed: int
+    ) -> None:
         self._socket = listen(port)
         self.port = self._socket.getsockname()[1]
         self._command = [*command, f"--port={self.port}", f"--env_seed={seed}"]
-        self._options, self._inspector = options, order.inspector
-        self._spin_seconds = SPIN_SECONDS if order.threads > options.instances else 0
+        self._options, self._inspector = options, spec.inspector
+        self._spin_seconds = SPIN_SECONDS if spec.threads > options.instances else 0
         self._received, self._chunk = bytearray(), memoryview(bytearray(_READ_BYTES))
         self._silence = self.silent(options.timeout)
         self._policies: dict[str, Policy] = {}
-        self._opening: Reports | None = None
+        self._opening: GroupResults | None = None
 
     def command(self, log: Path) -> list[str]:
         return self._command
 
-    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
+    def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:
         with self._socket as listener:
             listener.settimeout(POLL_SECONDS)
             self._socket, _ = self.wait(self._accept, monotonic() + seconds, self.unconnected(seconds))
@@ -76,10 +78,10 @@ class GodotLink(Link):
         with understood("env_info"):
             self._policies = policies_in(description, first["obs"], self._options.action_order)
             self._n_agents = int(description["n_agents"])
-        self.kinds = {name: policy.kind for name, policy in self._policies.items()}
+        self.agent_groups = {name: policy.agent_group for name, policy in self._policies.items()}
         self._opening = self._reports(first)
 
-    def reset(self, seed: int | None, options: Info) -> Reports:
+    def reset(self, seed: int | None, options: Info) -> GroupResults:
         if options:
             raise UserError(f"A Godot game cannot take the reset options {', '.join(options)}.")
         if (opening := self._opening) is not None:
@@ -94,7 +96,7 @@ class GodotLink(Link):
                 by_agent[agent] = action
         self._write({"type": "action", "action": by_agent})
 
-    def receive(self) -> Reports:
+    def receive(self) -> GroupResults:
         # Waking from a sleep takes about a tenth of a fast game's step. Looking again and again does not.
         patience = monotonic() + self._spin_seconds
         while monotonic() < patience and not select([self._socket], [], [], 0)[0]:
@@ -105,7 +107,7 @@ class GodotLink(Link):
         with suppress(OSError), self._socket:
             self._socket.settimeout(POLL_SECONDS)
             self._socket.sendall(_framed({"type": "close"}))
-        return bool(self.kinds)
+        return bool(self.agent_groups)
 
     def _reset(self) -> Info:
         self._write({"type": "reset"})
@@ -116,7 +118,7 @@ class GodotLink(Link):
             self._read("call")
         return reply
 
-    def _reports(self, message: Info) -> Reports:
+    def _reports(self, message: Info) -> GroupResults:
         with understood(message["type"]):
             if message["type"] == "reset":
                 message = {
@@ -132,13 +134,13 @@ class GodotLink(Link):
             ]
             if any(len(values) != self._n_agents for values in lists):
                 raise ValueError(f"it does not have one entry for each of the {self._n_agents} agents")
-            reports = {name: policy.decode(*lists) for name, policy in self._policies.items()}
+            results = {name: policy.decode(*lists) for name, policy in self._policies.items()}
         if any(policy.lost_an_ending for policy in self._policies.values()):
             if self._inspector is None:
                 warn_once(_NO_LAST_OBSERVATION)
             else:
                 self._inspector.note("final", _NO_LAST_OBSERVATION)
-        return reports
+        return results
 
     def _accept(self, seconds: float) -> Any:
         with suppress(TimeoutError):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from research.backends.backend import Backend, Order
+from research.backends.backend import Backend, EnvironmentSpec
 from research.backends.simulator.batch import simulated
 from research.backends.simulator.shaping import RewardOptions, Shaping
 from research.contract import Batch
@@ -18,5 +18,5 @@ class Options(RewardOptions, Backend):
 
     target_positionals = 1
 
-    def make(self, order: Order) -> Batch:
-        return simulated(self._target_, Shaping(self, self.reward_weight, self.winning_score), order)
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        return simulated(self._target_, Shaping(self, self.reward_weight, self.winning_score), spec)

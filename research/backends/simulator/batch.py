@@ -5,36 +5,36 @@ from typing import Any
 
 import numpy as np
 
-from research.backends.backend import Order
-from research.backends.scripted import RandomPlayer
+from research.backends.backend import EnvironmentSpec
+from research.backends.opponents.scripted import RandomPlayer
 from research.backends.simulator.checked import Checked
+from research.backends.simulator.pooled import PooledSimulator
 from research.backends.simulator.shaping import Shaping
 from research.backends.simulator.solo import Solo
-from research.backends.simulator.spread import Spread
 from research.backends.simulator.two_sided import TwoSided
 from research.contract import Batch
 from research.errors import UserError
 
 
-def simulated(make_simulator: Callable[[int], Any], shaping: Shaping, order: Order) -> Batch:
-    n_slots = order.n_envs if order.vec == "batched" else 1
-    traits = Checked(make_simulator, n_slots)
-    _check_options(traits, shaping, order)
+def simulated(make_simulator: Callable[[int], Any], shaping: Shaping, spec: EnvironmentSpec) -> Batch:
+    n_slots = spec.n_envs if spec.vec == "batched" else 1
+    description = Checked(make_simulator, n_slots)
+    _check_options(description, shaping, spec)
     # Some of the slots, so that a method that answers for all of them shows.
-    _rehearse(traits, n_slots, np.arange(n_slots)[1:][-2:] if n_slots > 1 else np.arange(1))
-    game: Checked | Spread = traits
-    if order.vec != "batched":
-        traits.close()
-        game = Spread(make_simulator, order)
+    _rehearse(description, n_slots, np.arange(n_slots)[1:][-2:] if n_slots > 1 else np.arange(1))
+    game: Checked | PooledSimulator = description
+    if spec.vec != "batched":
+        description.close()
+        game = PooledSimulator(make_simulator, spec)
     return (
-        TwoSided(game, traits, shaping, order)
-        if traits.sides == 2
-        else Solo(game, traits, shaping, order.n_envs)
+        TwoSided(game, description, shaping, spec)
+        if description.sides == 2
+        else Solo(game, description, shaping, spec.n_envs)
     )
 
 
-def _check_options(game: Checked, shaping: Shaping, order: Order) -> None:
-    if game.sides == 2 and not order.opponents:
+def _check_options(game: Checked, shaping: Shaping, spec: EnvironmentSpec) -> None:
+    if game.sides == 2 and not spec.opponents:
         choices = ", ".join(["current", "pool", "random", *game.scripts])
         raise UserError(f"{game.name} has two sides. Set versus.opponents to a run, or to any of: {choices}.")
     if "score" not in game.methods and (shaping.options.score_weight or shaping.winning_score is not None):

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.slot import is_nested
-from research.contract import Array, Info, Observations, State, parts_of
+from research.backends.vector.slot import is_nested
+from research.contract import State
 from research.errors import UserError
 from research.masks import branch_sizes
+from research.rows import Array, Info, Observations, parts_of
 
 _REQUIRED = ("reset", "step", "observe")
 _ARGUMENTS = {
@@ -143,7 +144,8 @@ class Checked:
         else:
             given = f"{values.dtype} of the shape {values.shape}"
         wanted = "numbers" if dtype is float else "integers" if dtype is int else np.dtype(dtype)
+        rows = "" if method == "render" else ", a row for each of the slots it is given"
         raise UserError(
             f"{self.name}.{method} must return {what} as an array of {wanted} with the shape {shape}"
-            f"{', a row for each of the slots it is given' * (method != 'render')}, not {given}."
+            f"{rows}, not {given}."
         )

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from research.contract import Array
 from research.options import Real, option
+from research.rows import Array
 
 
 @dataclass(frozen=True)

@@ -9,24 +9,12 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import create_empty_array
 
 from research.backends.simulator.checked import Checked
+from research.backends.simulator.pooled import PooledSimulator
 from research.backends.simulator.shaping import Shaping
-from research.backends.simulator.spread import Spread
-from research.contract import (
-    Array,
-    Batch,
-    Info,
-    Observations,
-    ResetResult,
-    State,
-    StepResult,
-    put_rows,
-    require_all_slots,
-    reset_slots,
-    slot_seeds,
-    take_rows,
-    task_options,
-)
+from research.contract import Batch, ResetResult, State, StepResult, require_all_slots, slot_seeds
 from research.masks import branch_sizes
+from research.reset_options import game_options, reset_slots, slots_given
+from research.rows import Array, Info, Observations, columns, put_rows
 
 # Odd, so that a slot's episodes get different seeds until 2**32 of them have been played.
 _SEED_STRIDE = np.uint32(0x9E3779B9)
@@ -35,33 +23,35 @@ _SEED_STRIDE = np.uint32(0x9E3779B9)
 class Solo(Batch):
     slot_arrays: tuple[str, ...] = ("next_seeds", "leads")
 
-    def __init__(self, game: Any, traits: Checked, shaping: Shaping, n_slots: int) -> None:
-        """`game` is `traits` itself, or a `Spread` of its like."""
+    def __init__(self, game: Any, description: Checked, shaping: Shaping, n_slots: int) -> None:
+        """`game` is `description` itself, or a `PooledSimulator` of its like."""
         self.num_envs = n_slots
-        self.single_observation_space = traits.observation_space
-        self.single_action_space = traits.action_space
-        self.render_mode = "rgb_array" if "render" in traits.methods else None
+        self.single_observation_space = description.observation_space
+        self.single_action_space = description.action_space
+        self.render_mode = "rgb_array" if "render" in description.methods else None
         self.metadata = {
             "autoreset_mode": AutoresetMode.DISABLED,
             "render_modes": ["rgb_array"],
-            "render_fps": traits.render_fps,
+            "render_fps": description.render_fps,
         }
         self.next_seeds = np.random.SeedSequence().generate_state(n_slots)
         # The score, or against an opponent the lead, that rewards have accounted for.
         self.leads = np.zeros(n_slots)
-        self._game, self._methods, self._shaping = game, traits.methods, shaping
+        self._game, self._methods, self._shaping = game, description.methods, shaping
         self._all_slots = np.arange(n_slots)
-        self._first = create_empty_array(traits.observation_space, n_slots)
+        self._first = create_empty_array(description.observation_space, n_slots)
         self._first_info: Info = {}
-        if "legal_actions" in traits.methods:
-            self._first_info["action_mask"] = np.ones((n_slots, sum(branch_sizes(traits.action_space))), bool)
+        if "legal_actions" in description.methods:
+            self._first_info["action_mask"] = np.ones(
+                (n_slots, sum(branch_sizes(description.action_space))), bool
+            )
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         slots = reset_slots(options, self.num_envs)
         if seed is not None:
             self._seed(slots, seed)
         if len(slots):
-            self._begin(slots, task_options(options))
+            self._begin(slots, game_options(options))
             observations, info = self._look(slots)
             if len(slots) == self.num_envs:
                 return observations, info
@@ -103,20 +93,20 @@ class Solo(Batch):
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
         if hasattr(Batch, name) or name in vars(self):
             return super().get_slots(name, slots)
-        if isinstance(self._game, Spread):
+        if isinstance(self._game, PooledSimulator):
             return [self._row(value, 0, 1) for value in self._game.use(attrgetter(name), slots)]
         return [self._row(self._game.use(attrgetter(name)), slot, self.num_envs) for slot in slots]
 
     def set_slots(self, name: str, value: Any, slots: Sequence[int]) -> None:
-        spread = isinstance(self._game, Spread)
-        rows, n_rows = ([0], 1) if spread else (list(slots), self.num_envs)
+        pooled = isinstance(self._game, PooledSimulator)
+        rows, n_rows = ([0], 1) if pooled else (list(slots), self.num_envs)
 
         def assign(game: Any) -> bool:
             if per_slot := _has_rows(getattr(game, name, None), n_rows):
                 getattr(game, name)[rows] = value
             return per_slot
 
-        if not all(self._game.use(assign, slots) if spread else [self._game.use(assign)]):
+        if not all(self._game.use(assign, slots) if pooled else [self._game.use(assign)]):
             self._on_whole_games(name, slots, lambda game: setattr(game, name, value))
 
     def call_slots(self, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
@@ -131,7 +121,8 @@ class Solo(Batch):
         self.next_seeds[slots] = np.array(slot_seeds(seed, self.num_envs))[slots]
 
     def _deal(self, slots: Array, options: Info) -> None:
-        self._game.reset(slots, self.next_seeds[slots], take_rows(options, slots))
+        for some, names in _by_options(options, slots):
+            self._game.reset(some, self.next_seeds[some], {name: options[name][some] for name in names})
         self.next_seeds[slots] += _SEED_STRIDE
 
     def _begin(self, slots: Array, options: Info) -> None:
@@ -144,7 +135,7 @@ class Solo(Batch):
         return self._game.observe(slots, *sides), info
 
     def _on_whole_games(self, name: str, slots: Sequence[int], action: Callable[[Any], Any]) -> list[Any]:
-        if isinstance(self._game, Spread):
+        if isinstance(self._game, PooledSimulator):
             return self._game.use(action, slots)
         require_all_slots(self, name, slots)
         return [self._game.use(action)] * len(slots)
@@ -152,6 +143,20 @@ class Solo(Batch):
     @staticmethod
     def _row(value: Any, row: int, n_rows: int) -> Any:
         return value[row].copy() if _has_rows(value, n_rows) else value
+
+
+def _by_options(options: Info, slots: Array) -> list[tuple[Array, list[str]]]:
+    """Groups slots by the options that they get, since a simulator's `reset` takes no masks."""
+    groups: list[tuple[Array, list[str]]] = [(slots, [])]
+    for name in columns(options):
+        split = []
+        for members, names in groups:
+            given = slots_given(options, name, members)
+            split.append((given, [*names, name]))
+            if len(given) < len(members):
+                split.append((np.setdiff1d(members, given), names))
+        groups = [(members, names) for members, names in split if len(members)]
+    return groups
 
 
 def _has_rows(value: Any, n_rows: int) -> bool:

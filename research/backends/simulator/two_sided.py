@@ -1,89 +1,103 @@
 """A two-sided simulator as a batch. Each slot plays one side, and the other side moves inside `step`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from research.backends.backend import Order
-from research.backends.seats import Rivals, alternate_sides, outcome_metrics
+from research.backends.backend import EnvironmentSpec
+from research.backends.opponents.mapping import Lineup, OpponentMapping, alternate_sides
+from research.backends.opponents.outcomes import decide_outcomes, outcome_metrics
 from research.backends.simulator.checked import Checked
 from research.backends.simulator.shaping import Shaping
 from research.backends.simulator.solo import Solo
-from research.contract import Array, Info, Observations, State, StepResult
+from research.contract import State, StepResult
 from research.errors import RunError
+from research.rows import Array, Info, Observations
+from research.traits import Traits
 
 MAX_MOVES_IN_A_ROW = 10_000
 MAX_DEALS = 100
 
 
 class TwoSided(Solo):
-    slot_arrays = (*Solo.slot_arrays, "sides", "returns", "unpaid", "rival_begins")
+    slot_arrays = (*Solo.slot_arrays, "sides", "returns", "unpaid", "opponent_begins")
+    stored_names: ClassVar = {"opponent_begins": "rival_begins"}
 
-    def __init__(self, game: Any, traits: Checked, shaping: Shaping, order: Order) -> None:
-        super().__init__(game, traits, shaping, order.n_envs)
-        self._rivals = Rivals(
-            order.opponents, self._all_slots, traits.observation_space, traits.action_space, traits.scripts
+    def __init__(self, game: Any, description: Checked, shaping: Shaping, spec: EnvironmentSpec) -> None:
+        super().__init__(game, description, shaping, spec.n_envs)
+        self._opponents = OpponentMapping(
+            spec.opponents,
+            self._all_slots,
+            description.observation_space,
+            description.action_space,
+            description.scripts,
         )
-        self.metadata |= {"seats": self._rivals.seats, "scripts": traits.scripts, "has_opponents": True}
-        self._alternates = order.side is None
+        lineup = Lineup(self._opponents.opponents, description.scripts, has_two_sides=True)
+        self.traits = Traits(details=(lineup,))
+        self._alternates = spec.side is None
         self._sides_before_first = (
-            1 - alternate_sides(self._all_slots, len(order.opponents))
-            if order.side is None
-            else np.full(self.num_envs, order.side)
+            1 - alternate_sides(self._all_slots, len(spec.opponents))
+            if spec.side is None
+            else np.full(self.num_envs, spec.side)
         )
         self.sides = self._sides_before_first.copy()
         # What the game has paid each side in this episode, and what of that the slot has not yet been given.
         self.returns = np.zeros((self.num_envs, 2))
         self.unpaid = np.zeros(self.num_envs)
-        self.rival_begins = np.ones(self.num_envs, bool)
+        self.opponent_begins = np.ones(self.num_envs, bool)
         self._terminated, self._truncated = np.zeros((2, self.num_envs), bool)
 
     def step(self, actions: Array) -> StepResult:
         slots, actions = self._all_slots, np.asarray(actions)
         if "to_move" in self._methods:
             self._move(slots, actions)
-            self._let_rival_move(slots)
+            self._let_opponent_move(slots)
         else:
             joint = np.empty((self.num_envs, 2, *actions.shape[1:]), actions.dtype)
-            joint[slots, self.sides], joint[slots, 1 - self.sides] = actions, self._rival_actions(slots)
+            joint[slots, self.sides], joint[slots, 1 - self.sides] = actions, self._opponent_actions(slots)
             self._move(slots, joint)
 
         terminated, truncated = self._terminated.copy(), self._truncated & ~self._terminated
         scored = "score" in self._methods
         scores = self._game.score(slots) if scored else self.returns
         leads = self._lead(slots, scores)
-        rewards = self._shaping.rewards(self.unpaid, leads - self.leads, np.sign(leads) * terminated)
+        outcomes = decide_outcomes(leads)
+        rewards = self._shaping.rewards(self.unpaid, leads - self.leads, np.where(terminated, outcomes, 0))
         self.leads[:], self.unpaid[:] = leads, 0
         observations, info = self._look(slots)
-        info["metrics"] = outcome_metrics(leads) | ({"score": scores[slots, self.sides]} if scored else {})
+        info["metrics"] = outcome_metrics(outcomes)
+        if scored:
+            info["metrics"]["score"] = scores[slots, self.sides]
         return observations, rewards, terminated, truncated, info
 
     def get_state(self) -> State | None:
         state = super().get_state()
-        return state and {**state, "rivals": self._rivals.get_state()}
+        return state and {**state, "rivals": self._opponents.get_state()}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
-        self._rivals.set_state(state["rivals"])
+        self._opponents.set_state(state["rivals"])
         self._terminated[:] = self._truncated[:] = False
 
     def _seed(self, slots: Array, seed: int) -> None:
         super()._seed(slots, seed)
         self.sides[slots] = self._sides_before_first[slots]
-        self._rivals.seed(seed)
+        self._opponents.seed(seed)
 
     def _begin(self, slots: Array, options: Info) -> None:
-        self.sides[slots] ^= self._alternates
+        if self._alternates:
+            self.sides[slots] = 1 - self.sides[slots]
         for _ in range(MAX_DEALS):
             self._deal(slots, options)
             self.returns[slots] = self.unpaid[slots] = 0
             self._terminated[slots] = self._truncated[slots] = False
-            self.rival_begins[slots] = True
+            self.opponent_begins[slots] = True
             self.leads[slots] = self._lead(slots, self._game.score(slots)) if "score" in self._methods else 0
             if "to_move" in self._methods:
-                self._let_rival_move(slots)
+                self._let_opponent_move(slots)
             # An episode needs a step, so a game that is over before the slot's first move is dealt again.
-            if not len(slots := slots[self._terminated[slots] | self._truncated[slots]]):
+            slots = slots[self._terminated[slots] | self._truncated[slots]]
+            if not len(slots):
                 return
         raise RunError(f"{MAX_DEALS} games in a row ended before the learner's first move.")
 
@@ -102,17 +116,17 @@ class TwoSided(Solo):
             self.returns[slots] += rewards
             self.unpaid[slots] += np.where(self.sides[slots], rewards[:, 1], rewards[:, 0])
 
-    def _let_rival_move(self, slots: Array) -> None:
+    def _let_opponent_move(self, slots: Array) -> None:
         for _ in range(MAX_MOVES_IN_A_ROW):
             slots = slots[~(self._terminated[slots] | self._truncated[slots])]
             if len(slots):
                 slots = slots[self._game.to_move(slots) != self.sides[slots]]
             if not len(slots):
                 return
-            self._move(slots, self._rival_actions(slots))
+            self._move(slots, self._opponent_actions(slots))
         raise RunError(f"One side moved {MAX_MOVES_IN_A_ROW:,} times in a row. Does to_move ever change?")
 
-    def _rival_actions(self, slots: Array) -> Array:
+    def _opponent_actions(self, slots: Array) -> Array:
         observations, info = self._look(slots, 1 - self.sides[slots])
-        beginning, self.rival_begins[slots] = self.rival_begins[slots], False
-        return self._rivals(observations, info.get("action_mask"), slots, beginning)
+        beginning, self.opponent_begins[slots] = self.opponent_begins[slots], False
+        return self._opponents(observations, info.get("action_mask"), slots, beginning)

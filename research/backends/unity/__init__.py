@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from research.backends.backend import Order
+from research.backends.backend import EnvironmentSpec
 from research.backends.engines.link import MAX_AGENTS
 from research.backends.engines.options import EngineOptions, find_executable, require_grpc
 from research.backends.engines.supervision import Instances
@@ -36,10 +36,10 @@ class Options(EngineOptions):
         "Slots for each behaviour; null takes the most agents that the survey saw at a time"
     )
 
-    def make(self, order: Order) -> Batch:
-        return Worlds(self.start(order), order, self.train, self.others)
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        return Worlds(self.start(spec), spec, self.train, self.others)
 
-    def start(self, order: Order, channels: Channels | None = None) -> Instances:
+    def start(self, spec: EnvironmentSpec, channels: Channels | None = None) -> Instances:
         """Each link has side channels of its own, unless they are given."""
         require_grpc("unity")
         from research.backends.unity.link import UnityLink
@@ -49,7 +49,7 @@ class Options(EngineOptions):
         def make_link(port: int, seed: int) -> "Link":
             return UnityLink(command, self, channels or self.channels(), port, seed)
 
-        return Instances(UnityLink, make_link, self, order)
+        return Instances(UnityLink, make_link, self, spec)
 
     def channels(self) -> Channels:
         channels = Channels()

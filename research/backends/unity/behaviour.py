@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.engines.layout import Layout, checked_shape
-from research.backends.scripted import default_actions
+from research.backends.opponents.scripted import default_actions
 from research.backends.unity.sensors import Sensor
-from research.backends.worlds.game import Kind, Report
-from research.contract import Array, Observations, put_rows, take_rows
+from research.backends.worlds.game import AgentGroup, GroupResult
+from research.backends.worlds.layout import Layout, checked_shape
 from research.errors import warn_once
+from research.rows import Array, Observations, put_rows, take_rows
 
 NO_ROW = -1
 
@@ -46,8 +46,10 @@ class Behaviour:
         self.forget()
 
     @property
-    def kind(self) -> Kind:
-        return Kind(self.n_rows, self.layout.observation_space, self.layout.action_space, layout=self.layout)
+    def agent_group(self) -> AgentGroup:
+        return AgentGroup(
+            self.n_rows, self.layout.observation_space, self.layout.action_space, layout=self.layout
+        )
 
     def forget(self) -> None:
         self._rows: dict[int, int] = {}
@@ -56,12 +58,12 @@ class Behaviour:
         self._asking = np.zeros(0, np.int64)
         self._allowed: Array | None = None
 
-    def take(self, entries: Sequence[Any]) -> Report:
-        report = Report.blank(self.layout.observation_space, self.n_rows)
+    def take(self, entries: Sequence[Any]) -> GroupResult:
+        result = GroupResult.blank(self.layout.observation_space, self.n_rows)
         decisions = []
         for entry in entries:
             if entry.done:
-                self._end(report, entry)
+                self._end(result, entry)
             else:
                 decisions.append(entry)
         self._asking = rows = np.array([self._row_of(entry.id) for entry in decisions], np.int64)
@@ -70,14 +72,14 @@ class Behaviour:
         self._masked |= self._allowed is not None and not self.layout.is_continuous
         if len(seated := np.flatnonzero(rows != NO_ROW)):
             entries, rows = [decisions[index] for index in seated.tolist()], rows[seated]
-            report.deciding[rows] = True
-            put_rows(report.observations, rows, self._observations(entries))
+            result.deciding[rows] = True
+            put_rows(result.observations, rows, self._observations(entries))
             # The first decision of an episode has no action that its reward could belong to.
-            report.rewards[rows] += np.where(report.ended[rows], 0, self._rewards(entries))
+            result.rewards[rows] += np.where(result.ended[rows], 0, self._rewards(entries))
         if self._masked:
-            report.masks = np.ones((self.n_rows, self._n_options), bool)
-            report.masks[self._asking[seated]] = True if self._allowed is None else self._allowed[seated]
-        return report
+            result.masks = np.ones((self.n_rows, self._n_options), bool)
+            result.masks[self._asking[seated]] = True if self._allowed is None else self._allowed[seated]
+        return result
 
     def allowed(self, entries: Sequence[Any]) -> Array | None:
         """None if nothing is forbidden. Unity's own masks mark what is."""
@@ -112,12 +114,12 @@ class Behaviour:
                 discrete_actions=choices,
             )
 
-    def _end(self, report: Report, entry: Any) -> None:
+    def _end(self, result: GroupResult, entry: Any) -> None:
         if (row := self._rows.pop(entry.id, NO_ROW)) != NO_ROW:
             self._free[entry.id] = row
-            report.ended[row], report.timed_out[row] = True, entry.max_step_reached
-            report.rewards[row] = self._rewards([entry])[0]
-            report.last[row] = take_rows(self._observations([entry]), 0)
+            result.ended[row], result.timed_out[row] = True, entry.max_step_reached
+            result.rewards[row] = self._rewards([entry])[0]
+            result.last[row] = take_rows(self._observations([entry]), 0)
 
     def _row_of(self, agent: int) -> int:
         if agent not in self._rows:

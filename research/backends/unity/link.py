@@ -11,9 +11,10 @@ from research.backends.unity.behaviour import Behaviour
 from research.backends.unity.channels import Channels
 from research.backends.unity.exchange import Exchange
 from research.backends.unity.schema import CARRY_ON, CLOSING, wire
-from research.backends.worlds.game import Actions, Kind, Reports
-from research.contract import Info
+from research.backends.worlds.game import Actions, AgentGroup, GroupResults
 from research.errors import UserError, warn_once
+from research.reset_options import options_of_slot
+from research.rows import Info
 
 if TYPE_CHECKING:
     from research.backends.unity import Options
@@ -34,7 +35,8 @@ class UnityLink(Link):
         "Unity calls only when an agent asks for a decision, so check for a Decision Requester, and that the "
         "Behavior Type is Default."
     )
-    idle = "Unity's agents need not decide at the same time"
+    may_idle = True
+    idle_reason = "Unity's agents need not decide at the same time"
 
     def __init__(
         self, command: list[str], options: "Options", channels: Channels, port: int, seed: int
@@ -44,7 +46,7 @@ class UnityLink(Link):
         self._command, self._options, self._channels, self._seed = command, options, channels, seed
         self._behaviours: dict[str, Behaviour] = {}
         self._package_version: str | None = None
-        self._opening: Reports | None = None
+        self._opening: GroupResults | None = None
         channels.start_over()
 
     def command(self, log: Path) -> list[str]:
@@ -59,7 +61,7 @@ class UnityLink(Link):
             *self._options.arguments,
         ]
 
-    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
+    def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:
         hello = self._next_call(seconds, self.unconnected(seconds)).rl_initialization_output
         self._package_version = hello.package_version
         if hello.communication_version.partition(".")[0] != PROTOCOL_VERSION.partition(".")[0]:
@@ -77,10 +79,10 @@ class UnityLink(Link):
         self._next_call(seconds, self.unconnected(seconds))
         self._survey(known)
 
-    def reset(self, seed: int | None, options: Info) -> Reports:
+    def reset(self, seed: int | None, options: Info) -> GroupResults:
         opening, self._opening = self._opening, None
-        for name, rows in options.items():
-            self._channels.set_parameter(name, float(rows[0]))
+        for name, value in options_of_slot(options, 0).items():
+            self._channels.set_parameter(name, float(value))
         if opening is not None and not options:
             return opening
         for behaviour in self._behaviours.values():
@@ -94,9 +96,9 @@ class UnityLink(Link):
             behaviour.answer(actions.get(name), message.unity_input.rl_input.agent_actions)
         self._answer(message)
 
-    def receive(self) -> Reports:
-        reports = self._take(self._next_output())
-        return {name: reports[name] for name in self.kinds}
+    def receive(self) -> GroupResults:
+        results = self._take(self._next_output())
+        return {name: results[name] for name in self.agent_groups}
 
     def close(self) -> bool:
         self._exchange.close(wire.Message(header={"status": CLOSING}).SerializeToString())
@@ -105,7 +107,7 @@ class UnityLink(Link):
     def take_statistics(self) -> dict[str, float]:
         return self._channels.take_statistics()
 
-    def _survey(self, known: Mapping[str, Kind]) -> None:
+    def _survey(self, known: Mapping[str, AgentGroup]) -> None:
         """Unity never says how many agents it has. They show only when they ask for a decision."""
         options, steps = self._options, 0
         wanted = {name.lower() for name in (options.train, *options.others, *known) if name}
@@ -125,12 +127,12 @@ class UnityLink(Link):
                 sensor.space.dtype == "uint8" for sensor in behaviour.sensors.values()
             ):
                 warn_once(f"{behaviour.name} sees pictures, and a camera draws none without env.window=true.")
-        self.kinds = {
-            name: self._behaviours[name].kind
+        self.agent_groups = {
+            name: self._behaviours[name].agent_group
             for name in sorted(self._behaviours)
             if name in known or not known
         }
-        if not self.kinds:
+        if not self.agent_groups:
             raise BadMessage(f"none of its first {steps:,} has an agent.")
         self._opening = None if steps else self._take(output)
         self._channels.take_statistics()
@@ -139,7 +141,7 @@ class UnityLink(Link):
         met = {spelling.lower() for name in self._behaviours for spelling in (name, name.partition("?")[0])}
         return bool(met) and wanted <= met
 
-    def _take(self, output: Any) -> Reports:
+    def _take(self, output: Any) -> GroupResults:
         entries = output.rl_output.agentInfos
         with understood("a step"):
             for parameters in output.rl_initialization_output.brain_parameters:
@@ -148,7 +150,7 @@ class UnityLink(Link):
                     self._behaviours[name] = Behaviour(
                         parameters, first, str(self._package_version), self._options.group_rewards
                     )
-                    if self.kinds:
+                    if self.agent_groups:
                         warn_once(
                             f"{name} came after the survey, and gets default actions. "
                             "Name it in env.train or env.others."

@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from research.backends.engines.layout import MAX_VALUES, checked_shape
 from research.backends.engines.protos import float_bytes
 from research.backends.unity.schema import PNG
-from research.contract import Array
+from research.backends.worlds.layout import MAX_VALUES, checked_shape
+from research.rows import Array
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PLAIN, _SPATIAL = 1, 2

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from research.backends.backend import Order
+from research.backends.backend import EnvironmentSpec
 from research.backends.engines.options import EngineOptions, find_executable, require_grpc
 from research.backends.engines.supervision import supervised
 from research.contract import Batch
@@ -19,12 +19,12 @@ class Options(EngineOptions):
         "Options that each environment gets at a reset"
     )
 
-    def make(self, order: Order) -> Batch:
+    def make(self, spec: EnvironmentSpec) -> Batch:
         require_grpc("unreal")
         from research.backends.unreal.link import UnrealLink
 
         command = [str(find_executable(self.executable))] if self.executable else []
-        return supervised(UnrealLink, partial(UnrealLink, command, self), self, order)
+        return supervised(UnrealLink, partial(UnrealLink, command, self), self, spec)
 
     def has_second_instance(self) -> bool:
         """Training's game would give up while it waited."""

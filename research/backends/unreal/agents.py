@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.engines.layout import Layout
 from research.backends.unreal.generations import Definition, Generation, States
 from research.backends.unreal.points import Reader
-from research.backends.worlds.game import AGENTS, Kind, Report
-from research.backends.worlds.roster import numbers_in
-from research.contract import Array, Observations, put_rows, take_rows
+from research.backends.worlds.game import AGENTS, AgentGroup, GroupResult
+from research.backends.worlds.group_state import numbers_in
+from research.backends.worlds.layout import Layout
 from research.errors import UserError
+from research.rows import Array, Observations, put_rows, take_rows
 
 
 class Group:
@@ -31,7 +31,9 @@ class Group:
         groups = tuple(
             first_rows.setdefault(environment, row) for row, (environment, _) in enumerate(members)
         )
-        self.kind = Kind(len(members), layout.observation_space, layout.action_space, groups, layout)
+        self.agent_group = AgentGroup(
+            len(members), layout.observation_space, layout.action_space, groups, layout
+        )
         # A finished agent stays in later replies with stale values, so only its first end counts.
         self.finished = [False] * len(members)
         self._playing = [False] * len(members)
@@ -48,10 +50,10 @@ class Group:
             for point, value in zip(points, values.tolist(), strict=True):
                 generation.write(point, part, value)
 
-    def take(self, states: Sequence[Any] | None, initial: States) -> Report:
+    def take(self, states: Sequence[Any] | None, initial: States) -> GroupResult:
         """`states` is None after a reset."""
         size = len(self.members)
-        report = Report.blank(self.kind.observation_space, size)
+        result = GroupResult.blank(self.agent_group.observation_space, size)
         deciding: dict[int, Any] = {}
         ending: dict[int, Any] = {}
         infos = []
@@ -60,14 +62,14 @@ class Group:
             state = None if states is None or self.finished[row] else by_environment[environment].get(agent)
             done, timed_out = (self._playing[row], False) if state is None else self._generation.ending(state)
             if state is not None:
-                report.rewards[row] = state.reward
+                result.rewards[row] = state.reward
                 (ending if done else deciding)[row] = state.observations
                 if done and state.info:
                     infos.append((row, _numbers(state.info)))
             if done:
-                report.ended[row], report.timed_out[row], self.finished[row] = True, timed_out, True
+                result.ended[row], result.timed_out[row], self.finished[row] = True, timed_out, True
             if environment in initial:
-                report.ended[row] |= self._playing[row]
+                result.ended[row] |= self._playing[row]
                 self.finished[row] = False
                 deciding.pop(row, None)
                 if (fresh := initial[environment].agent_states.get(agent)) is not None:
@@ -75,14 +77,14 @@ class Group:
             self._playing[row] = row in deciding
 
         if deciding:
-            report.deciding[rows := np.fromiter(deciding, int)] = True
-            put_rows(report.observations, rows, self._observations(list(deciding.values())))
+            result.deciding[rows := np.fromiter(deciding, int)] = True
+            put_rows(result.observations, rows, self._observations(list(deciding.values())))
         # A game may leave out the observation of an agent that it has destroyed.
         if ending := {row: point for row, point in ending.items() if point.ByteSize()}:
             last = self._observations(list(ending.values()))
-            report.last = {row: take_rows(last, index) for index, row in enumerate(ending)}
-        report.metrics = numbers_in(infos, size)
-        return report
+            result.last = {row: take_rows(last, index) for index, row in enumerate(ending)}
+        result.metrics = numbers_in(infos, size)
+        return result
 
     def _observations(self, points: list[Any]) -> Observations:
         leaf, parts = self._generation.leaf, self._definition.observations

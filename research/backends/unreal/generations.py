@@ -9,10 +9,10 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.engines.layout import SEPARATOR, checked_shape
 from research.backends.engines.protos import parsed
 from research.backends.unreal.points import Part
 from research.backends.unreal.schema import INITIAL, RUNNING, TRUNCATED, UPDATE, first, outline, second
+from research.backends.worlds.layout import SEPARATOR, checked_shape
 
 # Makes a call and waits for its reply.
 Call: TypeAlias = Callable[[str, bytes], bytes]

@@ -25,8 +25,10 @@ from research.backends.engines.protos import GRPC_OPTIONS
 from research.backends.unreal.agents import Group, groups_of
 from research.backends.unreal.generations import Generation, generation_of
 from research.backends.unreal.schema import DEFINITION, INITIAL, SERVICE, START, UPDATE
-from research.backends.worlds.game import Actions, Kind, Reports, kind_named
-from research.contract import Info, slot_seeds
+from research.backends.worlds.game import Actions, AgentGroup, GroupResults, group_named
+from research.contract import slot_seeds
+from research.reset_options import options_of_slot
+from research.rows import Info
 
 if TYPE_CHECKING:
     from research.backends.unreal import Options
@@ -46,7 +48,8 @@ class UnrealLink(Link):
         "shorter."
     )
     reseeds = True
-    idle = "an Unreal agent may finish before the others in its environment"
+    may_idle = True
+    idle_reason = "an Unreal agent may finish before the others in its environment"
 
     def __init__(self, command: list[str], options: "Options", port: int, seed: int) -> None:
         self.port = free_port(port) if command else port
@@ -77,7 +80,7 @@ class UnrealLink(Link):
         words += ["-ScholaDisableScript", "-ScholaPort", str(self.port), f"-ScholaPort={self.port}"]
         return [*self._command, *words, *options.arguments]
 
-    def connect(self, seconds: float, known: Mapping[str, Kind]) -> None:
+    def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:
         # An empty start request asks for resets in the same step.
         self._pending = self._methods[START].future(b"", timeout=seconds, wait_for_ready=True)
         self._reply(seconds, self.unconnected(seconds))
@@ -87,9 +90,9 @@ class UnrealLink(Link):
             if sum(map(len, generation.environments)) > MAX_AGENTS:
                 raise ValueError(f"there are more than {MAX_AGENTS:,} agents")
             self._groups = groups_of(generation, by_label=self._options.train is not None)
-        self.kinds = {name: group.kind for name, group in self._groups.items()}
+        self.agent_groups = {name: group.agent_group for name, group in self._groups.items()}
 
-    def reset(self, seed: int | None, options: Info) -> Reports:
+    def reset(self, seed: int | None, options: Info) -> GroupResults:
         assert self._generation is not None
         count, fixed = len(self._generation.environments), self._options.reset_options
         settings: list[Info] = [
@@ -98,10 +101,11 @@ class UnrealLink(Link):
         if seed is not None:
             for own, own_seed in zip(settings, slot_seeds(seed, count), strict=True):
                 own["seed"] = own_seed % SEEDS
-        for name, rows in options.items():
-            members = self._groups[kind_named("env.train", self._options.train, self.kinds)].members
-            for (environment, _), value in zip(members, rows.tolist(), strict=True):
-                settings[environment]["options"][name] = as_setting(value)
+        if options:
+            members = self._groups[group_named("env.train", self._options.train, self.agent_groups)].members
+            for row, (environment, _) in enumerate(members):
+                for name, value in options_of_slot(options, row).items():
+                    settings[environment]["options"][name] = as_setting(value)
         with understood("a reset"):
             initial = self._generation.reset(settings)
             if len(initial) < count:
@@ -116,7 +120,7 @@ class UnrealLink(Link):
         self._request = request.SerializeToString()
         self._start(UPDATE, self._request)
 
-    def receive(self) -> Reports:
+    def receive(self) -> GroupResults:
         assert self._generation is not None
         with understood("a step"):
             states, initial = self._generation.finish_step(self._request, self._answer())
@@ -124,10 +128,10 @@ class UnrealLink(Link):
                 raise ValueError(
                     f"{len(states)} of the {len(self._generation.environments)} environments have a state"
                 )
-            reports = {name: group.take(states, initial) for name, group in self._groups.items()}
-            if any(report.ended.any() for report in reports.values()):
+            results = {name: group.take(states, initial) for name, group in self._groups.items()}
+            if any(result.ended.any() for result in results.values()):
                 self._require_restarts()
-        return reports
+        return results
 
     def close(self) -> bool:
         if self._generation is not None and self._pending.done():

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from research.backends.engines.protos import float_bytes
-from research.contract import Array
+from research.rows import Array
 
 MOST_CHANNELS, SMALLEST_CAMERA = 4, 8
 

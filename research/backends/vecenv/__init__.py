@@ -5,9 +5,9 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from research.backends.backend import Backend, Order
-from research.backends.vecenv.gymnasium_kind import GymnasiumGame
-from research.backends.vecenv.sb3_kind import Sb3Game
+from research.backends.backend import Backend, EnvironmentSpec
+from research.backends.vecenv.gymnasium_game import GymnasiumGame
+from research.backends.vecenv.sb3_game import Sb3Game
 from research.backends.worlds.batch import Worlds
 from research.contract import Batch
 from research.errors import UserError
@@ -25,16 +25,16 @@ class Options(Backend):
     can_be_probed = False
     target_offers = ("n_envs", "num_envs", "seed")
 
-    def make(self, order: Order) -> Batch:
-        envs = self._target_(n_envs=order.n_envs, num_envs=order.n_envs, seed=order.seed % 2**31)
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        envs = self._target_(n_envs=spec.n_envs, num_envs=spec.n_envs, seed=spec.small_seed)
         if isinstance(envs, VectorEnv):
-            return Worlds(GymnasiumGame(envs, order.inspector), order)
+            return Worlds(GymnasiumGame(envs, spec.inspector), spec)
         if not hasattr(envs, "step_wait"):
             raise UserError(
                 "env._target_ must make an SB3 VecEnv or a Gymnasium VectorEnv, "
                 f"but it made a {type(envs).__name__}."
             )
-        return Worlds(Sb3Game(envs, order.inspector), order)
+        return Worlds(Sb3Game(envs, spec.inspector), spec)
 
     def has_second_instance(self) -> bool:
         return self.second_instance

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.inspection import Inspector
-from research.backends.slot import is_nested
-from research.backends.worlds.game import AGENTS, Game, Kind, Report, Reports
-from research.contract import Array, Observations, parts_of
+from research.backends.vector.inspection import Inspector
+from research.backends.vector.slot import is_nested
+from research.backends.worlds.game import AGENTS, AgentGroup, Game, GroupResult, GroupResults
 from research.errors import UserError
 from research.masks import as_mask, branch_sizes
+from research.rows import Array, Observations, parts_of
 
 
 class ForeignGame(Game):
@@ -30,21 +30,22 @@ class ForeignGame(Game):
                 f"{type(envs).__name__} has nested observations, or choices that do not start at 0. "
                 "Wrap it to give arrays or a flat Dict."
             )
-        self.kind = Kind(self.size, observation_space, action_space, option_groups=tuple(range(self.size)))
-        self.kinds = {AGENTS: self.kind}
+        self.agent_group = AgentGroup(
+            self.size, observation_space, action_space, option_groups=tuple(range(self.size))
+        )
+        self.agent_groups = {AGENTS: self.agent_group}
 
     def close(self) -> None:
         self.envs.close()
 
-    def inner(self) -> Any:
-        return self.envs
-
-    def opening(self, observations: Observations, masks: Array | None) -> list[Reports]:
+    def opening(self, observations: Observations, masks: Array | None) -> list[GroupResults]:
         nothing = np.zeros(self.size, bool)
-        return [{AGENTS: Report(observations, ~nothing, np.zeros(self.size), nothing, nothing, masks=masks)}]
+        return [
+            {AGENTS: GroupResult(observations, ~nothing, np.zeros(self.size), nothing, nothing, masks=masks)}
+        ]
 
     def checked(self, observations: Observations) -> Observations:
-        space = self.kind.observation_space
+        space = self.agent_group.observation_space
         if self.inspector is not None:
             self.inspector.see(self, observations, space, batched=True)
         given = {key: np.shape(rows) for key, rows in parts_of(observations).items()}
@@ -66,7 +67,7 @@ class ForeignGame(Game):
         return values
 
     def as_masks(self, rows: Any) -> Array:
-        space = self.kind.action_space
+        space = self.agent_group.action_space
         if isinstance(rows, np.ndarray) and rows.shape == (self.size, sum(branch_sizes(space))):
             return rows != 0
         if len(rows) != self.size:

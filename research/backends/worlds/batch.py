@@ -2,8 +2,16 @@
 
 A slot is idle while its agent waits for its turn or for its next episode. When that episode is ready, the
 slot reports an end without a transition, so that a masked reset can hand it the first observation.
-A world in which a slot was cut off, or which is to get reset options, drains: its other slots finish their
-episodes, and then all restart together.
+
+    A slot that is    on                                      becomes
+    playing           its episode's end, or a masked reset    waiting
+    waiting           its agent's next first observation      ready, unless its world drains and it is spent
+    ready             a masked reset                          playing, and spent
+
+    A world that is   on                                      becomes
+    running           a slot cut off, or new reset options    draining: its spent slots begin no episode
+    draining          no slot left playing or ready           stalled: it is not stepped, and all slots end
+    stalled           a reset of all its slots                running, with no slot spent
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,51 +21,52 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from research.backends.backend import Order
-from research.backends.scripted import default_actions
-from research.backends.seats import outcome_metrics
-from research.backends.worlds.casting import Cast
-from research.backends.worlds.game import Game, Reports
-from research.contract import (
-    Array,
-    Batch,
-    Info,
-    ResetResult,
-    StepResult,
-    copy_rows,
-    put_rows,
-    reset_slots,
-    slot_seeds,
-    take_rows,
-    task_options,
-)
+from research.backends.backend import EnvironmentSpec
+from research.backends.opponents.mapping import Lineup
+from research.backends.opponents.outcomes import decide_outcomes, outcome_metrics
+from research.backends.opponents.scripted import default_actions
+from research.backends.worlds.game import Game, GroupResults
+from research.backends.worlds.policy_mapping import PolicyMapping
+from research.contract import Batch, ResetResult, StepResult, slot_seeds
 from research.errors import RunError
+from research.reset_options import game_options, reset_slots
+from research.rows import Array, Info, copy_rows, put_rows, take_rows
+from research.traits import Traits
 
 MAX_IDLE_STEPS = 100_000
 
 
 class Worlds(Batch):
     def __init__(
-        self, game: Game, order: Order, trained: str | None = None, others: Mapping[str, str] | None = None
+        self,
+        game: Game,
+        spec: EnvironmentSpec,
+        trained: str | None = None,
+        others: Mapping[str, str] | None = None,
     ) -> None:
         self.game = game
         with ExitStack() as on_error:
             on_error.callback(game.close)
-            self._cast = cast = Cast(game, order, trained, others or {})
+            self._mapping = mapping = PolicyMapping(game, spec, trained, others or {})
             on_error.pop_all()
-        kind = cast.own.kind
-        self.num_envs = len(cast.rows)
-        self.single_observation_space, self.single_action_space = kind.observation_space, kind.action_space
-        self.metadata = {
-            "autoreset_mode": AutoresetMode.DISABLED,
-            "resets_one_slot": False,
-            "takes_options": game.takes_options,
-            "seats": [seat for part in cast.parts for seat in part.rivals.seats],
-            "has_opponents": bool(order.opponents),
-            "layout": kind.layout,
-        } | ({"idle": game.idle} if game.idle else {})
-        self._world_of = cast.rows // kind.n_agents
-        self._slot_of = dict(zip(cast.rows.tolist(), range(self.num_envs), strict=True))
+        agent_group = mapping.own.agent_group
+        self.num_envs = len(mapping.rows)
+        self.single_observation_space, self.single_action_space = (
+            agent_group.observation_space,
+            agent_group.action_space,
+        )
+        self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
+        self._has_two_sides = bool(spec.opponents)
+        opponents = [opponent for part in mapping.parts for opponent in part.opponents.opponents]
+        self.traits = Traits(
+            may_idle=game.may_idle,
+            idle_reason=game.idle_reason,
+            resets_one_slot=False,
+            takes_options=game.takes_options,
+            details=(Lineup(opponents, has_two_sides=self._has_two_sides), agent_group.layout),
+        )
+        self._world_of = mapping.rows // agent_group.n_agents
+        self._slot_of = dict(zip(mapping.rows.tolist(), range(self.num_envs), strict=True))
         # A slot is spent once it has begun an episode since its world's restart.
         self._playing, self._ready, self._spent = np.zeros((3, self.num_envs), bool)
         # The reset options that each slot's world last restarted with.
@@ -67,26 +76,39 @@ class Worlds(Batch):
         self._idle_steps = 0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        cast, mask = self._cast, np.zeros(self.num_envs, bool)
+        mask = np.zeros(self.num_envs, bool)
         mask[reset_slots(options, self.num_envs)] = True
-        tasks = task_options(options)
-        anew = seed is not None or "reset_mask" not in (options or {}) or tasks.keys() != self._tasks.keys()
-        self._draining[self._world_of[mask if anew or tasks else mask & self._playing]] = True
-        self._spent |= mask & anew
+        tasks = game_options(options)
+        is_whole = seed is not None or "reset_mask" not in (options or {})
+        if is_whole or tasks.keys() != self._tasks.keys():
+            # What these slots' worlds are playing now is of no use to them.
+            self._spent |= mask
+            needing_restart = mask
+        elif tasks:
+            needing_restart = mask
+        else:
+            needing_restart = mask & self._playing  # They were cut off.
+        self._draining[self._world_of[needing_restart]] = True
         self._playing &= ~mask
         self._ready &= ~self._barred()
         self._find_stalled()
-        if worlds := (self._stalled & ~self._by_world(~mask)).nonzero()[0].tolist():
+
+        wholly_masked = ~self._by_world(~mask)
+        worlds = np.flatnonzero(self._stalled & wholly_masked).tolist()
+        if worlds:
             self._restart(worlds, seed, self._shared(tasks))
-        info: Info = {"task": copy_rows(self._tasks)} if tasks and tasks.keys() == self._tasks.keys() else {}
-        info["active"] = begun = mask & self._ready
+
+        begun = mask & self._ready
         self._playing |= begun
         self._spent |= begun
         self._ready &= ~begun
-        return take_rows(cast.own.observations, cast.rows), self._with_masks(info)
+        info: Info = {"active": begun}
+        if tasks and tasks.keys() == self._tasks.keys():
+            info["task"] = copy_rows(self._tasks)
+        return take_rows(self._mapping.own.observations, self._mapping.rows), self._with_masks(info)
 
     def step(self, actions: Array) -> StepResult:
-        own, rows = self._cast.own, self._cast.rows
+        own, rows = self._mapping.own, self._mapping.rows
         all_playing = np.count_nonzero(self._playing) == self.num_envs
         self._advance(actions, all_playing)
         if all_playing and own.all_steady:
@@ -112,7 +134,7 @@ class Worlds(Batch):
                 f"None of the trained agents has acted for {MAX_IDLE_STEPS:,} steps. Are they gone?"
             )
         info = self._with_masks({"active": active, "metrics": self._metrics()})
-        return observations, own.rewards[rows] * active, terminated, truncated, info
+        return observations, np.where(active, own.rewards[rows], 0), terminated, truncated, info
 
     def render_slot(self, slot: int) -> Array | None:
         return self.game.render() if self._world_of[slot] == 0 else None
@@ -121,62 +143,71 @@ class Worlds(Batch):
         return self.game.take_statistics()
 
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
-        if hasattr(self, name) or not hasattr(inner := self.game.inner(), "env_method"):
-            return super().get_slots(name, slots)
-        return inner.get_attr(name, self._cast.rows[list(slots)].tolist())
+        if (envs := self._vec_env_for(name)) is not None:
+            return envs.get_attr(name, self._rows_of(slots))
+        return super().get_slots(name, slots)
 
     def set_slots(self, name: str, value: Any, slots: Sequence[int]) -> None:
-        if hasattr(self, name) or not hasattr(inner := self.game.inner(), "env_method"):
-            return super().set_slots(name, value, slots)
-        return inner.set_attr(name, value, self._cast.rows[list(slots)].tolist())
+        if (envs := self._vec_env_for(name)) is not None:
+            return envs.set_attr(name, value, self._rows_of(slots))
+        return super().set_slots(name, value, slots)
 
     def call_slots(self, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
-        if hasattr(self, name) or not hasattr(inner := self.game.inner(), "env_method"):
-            return super().call_slots(name, slots, *args, **kwargs)
-        return inner.env_method(name, *args, indices=self._cast.rows[list(slots)].tolist(), **kwargs)
+        if (envs := self._vec_env_for(name)) is not None:
+            return envs.env_method(name, *args, indices=self._rows_of(slots), **kwargs)
+        return super().call_slots(name, slots, *args, **kwargs)
 
     def close_extras(self, **kwargs: Any) -> None:
         self.game.close()
 
+    def _vec_env_for(self, name: str) -> Any:
+        """The user's own `VecEnv`, for an attribute that this batch lacks."""
+        return None if hasattr(self, name) else self.game.vec_env()
+
+    def _rows_of(self, slots: Sequence[int]) -> list[int]:
+        return self._mapping.rows[list(slots)].tolist()
+
     def _advance(self, actions: Array, all_playing: bool) -> None:
-        cast, own = self._cast, self._cast.own
-        own.actions[cast.rows] = actions
+        mapping, own = self._mapping, self._mapping.own
+        own.actions[mapping.rows] = actions
         # The game still asks about an agent whose slot is idle, and the slot's action may not be legal.
-        if not all_playing and len(unplayed := cast.rows[own.deciding[cast.rows] & ~self._playing]):
+        if not all_playing and len(unplayed := mapping.rows[own.deciding[mapping.rows] & ~self._playing]):
             own.actions[unplayed] = default_actions(
                 self.single_action_space, own.masks_of(unplayed), len(unplayed)
             )
-        for part in cast.parts:
+        for part in mapping.parts:
             part.act()
-        for roster in cast.rosters.values():
-            roster.start_step()
+        for state in mapping.states.values():
+            state.start_step()
         asked = {
-            world: {name: roster.actions[roster.rows(world)] for name, roster in cast.rosters.items()}
+            world: {name: state.actions[state.rows(world)] for name, state in mapping.states.items()}
             for world in (~self._stalled).nonzero()[0].tolist()
         }
-        for world, reports in zip(asked, self.game.advance(asked) if asked else [], strict=True):
-            if reports is None:
+        for world, results in zip(asked, self.game.advance(asked) if asked else [], strict=True):
+            if results is None:
                 self._forget(world)
                 self._playing[self._world_of == world], self._draining[world] = False, True
             else:
-                self._take(world, reports)
+                self._take(world, results)
 
     def _restart(self, worlds: list[int], seed: int | None, tasks: Info) -> None:
-        cast, own = self._cast, self._cast.own
-        seeds = [None] * self.game.n_worlds if seed is None else slot_seeds(seed, self.game.n_worlds)
-        for index, part in enumerate(cast.parts if seed is not None else ()):
-            part.rivals.seed(seeds[0] + index)  # type: ignore[operator]
+        mapping, own = self._mapping, self._mapping.own
+        seeds: Sequence[int | None] = [None] * self.game.n_worlds
+        if seed is not None:
+            seeds = world_seeds = slot_seeds(seed, self.game.n_worlds)
+            for index, part in enumerate(mapping.parts):
+                part.opponents.seed(world_seeds[0] + index)
         # An agent that another plays takes the task of the slot before it.
-        nearest = np.maximum(np.searchsorted(cast.rows, np.arange(own.size), "right") - 1, 0)
-        nearest += self._world_of[nearest] < np.arange(own.size) // own.kind.n_agents
+        nearest = np.maximum(np.searchsorted(mapping.rows, np.arange(own.size), "right") - 1, 0)
+        nearest += self._world_of[nearest] < np.arange(own.size) // own.agent_group.n_agents
         options = {world: take_rows(tasks, nearest[own.rows(world)]) for world in worlds}
-        for world, reports in zip(
+        for world, results in zip(
             worlds, self.game.restart({w: seeds[w] for w in worlds}, options), strict=True
         ):
             self._forget(world)
-            self._take(world, reports)
+            self._take(world, results)
         restarted = np.isin(self._world_of, worlds)
-        self._ready[restarted] = own.deciding[cast.rows][restarted]
+        self._ready[restarted] = own.deciding[mapping.rows][restarted]
         self._draining[worlds] = self._stalled[worlds] = self._spent[restarted] = False
         self._tasks = {
             name: np.where(restarted, rows, self._tasks.get(name, rows)) for name, rows in tasks.items()
@@ -184,20 +215,20 @@ class Worlds(Batch):
 
     def _shared(self, tasks: Info) -> Info:
         """The options as the game can apply them, where several agents have to share one value."""
-        kind = self._cast.own.kind
-        groups = self._world_of * kind.n_agents
-        if kind.option_groups is not None:
-            groups = groups + np.array(kind.option_groups)[self._cast.rows % kind.n_agents]
+        agent_group = self._mapping.own.agent_group
+        groups = self._world_of * agent_group.n_agents
+        if agent_group.option_groups is not None:
+            groups = groups + np.array(agent_group.option_groups)[self._mapping.rows % agent_group.n_agents]
         _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
         return take_rows(tasks, first[group_of])
 
-    def _take(self, world: int, reports: Reports) -> None:
-        for name, report in reports.items():
-            self._cast.rosters[name].take(world, report)
+    def _take(self, world: int, results: GroupResults) -> None:
+        for name, result in results.items():
+            self._mapping.states[name].take(world, result)
 
     def _forget(self, world: int) -> None:
-        for roster in self._cast.rosters.values():
-            roster.forget(world)
+        for state in self._mapping.states.values():
+            state.forget(world)
 
     def _by_world(self, flags: Array) -> Array:
         return np.logical_or.reduce(flags.reshape(self.game.n_worlds, -1), axis=1)
@@ -211,17 +242,15 @@ class Worlds(Batch):
         self._stalled = needs_restart & ~self._by_world(self._playing | self._ready)
 
     def _with_masks(self, info: Info) -> Info:
-        masks = self._cast.own.masks_of(self._cast.rows)
+        masks = self._mapping.own.masks_of(self._mapping.rows)
         return info if masks is None else {**info, "action_mask": masks}
 
     def _metrics(self) -> Info:
-        cast = self._cast
-        metrics = take_rows(cast.own.metrics, cast.rows)
-        if not self.metadata["has_opponents"]:
+        mapping = self._mapping
+        metrics = take_rows(mapping.own.metrics, mapping.rows)
+        if not self._has_two_sides:
             return metrics
-        lead = cast.own.returns[cast.rows]
-        if cast.opposite is not None:
-            lead -= cast.opposite.roster.returns[cast.opposite.rows]
-        if "outcome" in metrics:
-            lead = np.where(np.isnan(metrics["outcome"]), lead, metrics["outcome"])
-        return metrics | outcome_metrics(lead)
+        lead = mapping.own.returns[mapping.rows]
+        if mapping.opposite is not None:
+            lead -= mapping.opposite.state.returns[mapping.opposite.rows]
+        return metrics | outcome_metrics(decide_outcomes(lead, metrics.get("outcome")))

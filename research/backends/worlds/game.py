@@ -9,16 +9,16 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import create_empty_array
 
-from research.backends.engines.layout import Layout
-from research.contract import Array, Info, Observations
+from research.backends.worlds.layout import Layout
 from research.errors import UserError, choose
+from research.rows import Array, Info, Observations
 
 # The name of the only kind, in a game that has none for it.
 AGENTS = "agents"
 
 
 @dataclass(frozen=True)
-class Kind:
+class AgentGroup:
     """The agents of one world that share their spaces. Each has a row in every array."""
 
     n_agents: int
@@ -29,18 +29,22 @@ class Kind:
     layout: Layout | None = None
 
 
-def kind_named(key: str, name: str | None, kinds: Collection[str]) -> str:
+def group_named(key: str, name: str | None, agent_groups: Collection[str]) -> str:
     """The kind that the option `key` names. Unity's `?team=N` may be left out where that leaves no doubt."""
     if name is None:
-        if len(kinds) > 1:
-            raise UserError(f"The game has several kinds of agent. Set {key} to one of: {', '.join(kinds)}.")
-        return next(iter(kinds))
-    matches = [kind for kind in kinds if kind.partition("?")[0].lower() == name.lower()]
-    return matches[0] if len(matches) == 1 else choose(key, name, kinds)
+        if len(agent_groups) > 1:
+            raise UserError(
+                f"The game has several kinds of agent. Set {key} to one of: {', '.join(agent_groups)}."
+            )
+        return next(iter(agent_groups))
+    matches = [
+        agent_group for agent_group in agent_groups if agent_group.partition("?")[0].lower() == name.lower()
+    ]
+    return matches[0] if len(matches) == 1 else choose(key, name, agent_groups)
 
 
 @dataclass
-class Report:
+class GroupResult:
     """What happened to one kind of agent since it last reported.
 
     An agent that has `ended` and is `deciding` has begun its next episode.
@@ -58,31 +62,31 @@ class Report:
     metrics: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def blank(cls, observation_space: spaces.Space, size: int) -> "Report":
+    def blank(cls, observation_space: spaces.Space, size: int) -> "GroupResult":
         """One in which nothing has happened, to be filled in."""
         deciding, ended, timed_out = np.zeros((3, size), bool)
         return cls(create_empty_array(observation_space, size), deciding, np.zeros(size), ended, timed_out)
 
 
-Reports: TypeAlias = dict[str, Report]
+GroupResults: TypeAlias = dict[str, GroupResult]
 Actions: TypeAlias = dict[str, Array]  # By kind. The rows of agents that are not deciding mean nothing.
 
 
 class Game(ABC):
     n_worlds: int
-    kinds: dict[str, Kind]
+    agent_groups: dict[str, AgentGroup]
     # Whether new episodes begin without `restart`.
     restarts_itself = True
     takes_options = True
-    # Why a slot may be idle, or None if none ever is.
-    idle: str | None = None
+    may_idle = False
+    idle_reason = ""
 
     @abstractmethod
-    def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[Reports]:
+    def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
         """Begins anew in some worlds. Both arguments go by world, and options have a row for each agent."""
 
     @abstractmethod
-    def advance(self, actions: Mapping[int, Actions]) -> list[Reports | None]:
+    def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
         """Steps some worlds. None stands for one that was lost, and needs a `restart`."""
 
     @abstractmethod
@@ -95,6 +99,6 @@ class Game(ABC):
     def take_statistics(self) -> dict[str, float]:
         return {}
 
-    def inner(self) -> Any:
-        """The user's own vector environment, if there is one."""
+    def vec_env(self) -> Any:
+        """The user's own SB3 `VecEnv`, if there is one."""
         return None

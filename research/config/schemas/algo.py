@@ -1,12 +1,16 @@
 """The algorithms' options. They keep SB3's names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from research.config.schemas.schedule import Scheduled
-from research.options import Count, Fraction, NonNegative, Positive, Whole, option
+from research.errors import UserError
+from research.options import Count, CountOrMinusOne, Fraction, NonNegative, Positive, Whole, option
+
+Quantiles = Annotated[Count, Field(le=10_000)]
 
 
 @dataclass(frozen=True)
@@ -14,8 +18,14 @@ class Algo:
     learning_rate: Scheduled = option("The optimiser's step size: a number or a schedule")
     gamma: Fraction = option("The discount")
 
+    # The SB3 class that these are the options of.
+    sb3_class: ClassVar[str] = "stable_baselines3.common.base_class.BaseAlgorithm"
     # The names of the action spaces that the algorithm takes.
     actions: ClassVar[tuple[str, ...]] = ("Discrete", "MultiDiscrete", "MultiBinary", "Box")
+    # The options that SB3 takes as arguments of the policy, with their names there.
+    for_policy: ClassVar[Mapping[str, str]] = {}
+    # The options that SB3 has another name for.
+    renamed: ClassVar[Mapping[str, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -27,14 +37,26 @@ class OnPolicy(Algo):
     max_grad_norm: Positive = option("Gradients are scaled down to this norm")
     normalize_advantage: bool = option("Standardise the advantages in each minibatch")
 
-
-@dataclass(frozen=True)
-class A2c(OnPolicy):
-    pass
+    sb3_class = "stable_baselines3.common.on_policy_algorithm.OnPolicyAlgorithm"
 
 
 @dataclass(frozen=True)
-class Ppo(OnPolicy):
+class Sde:
+    use_sde: bool = option("Explore by state-dependent noise (gSDE); it needs Box actions")
+    sde_sample_freq: CountOrMinusOne = option(
+        "With use_sde, the steps between two draws of the noise; -1 draws once for each rollout"
+    )
+
+
+@dataclass(frozen=True)
+class A2c(Sde, OnPolicy):
+    sb3_class = "stable_baselines3.A2C"
+
+
+@dataclass(frozen=True)
+class Clipped(OnPolicy):
+    """What the kinds of PPO share."""
+
     batch_size: Annotated[Count, Field(ge=2)] = option("Transitions in a minibatch")
     n_epochs: Count = option("Passes over each rollout")
     clip_range: Scheduled = option("How far an action's probability ratio may move: a number or a schedule")
@@ -43,14 +65,23 @@ class Ppo(OnPolicy):
 
 
 @dataclass(frozen=True)
-class MaskablePpo(Ppo):
+class Ppo(Sde, Clipped):
+    sb3_class = "stable_baselines3.PPO"
+
+
+@dataclass(frozen=True)
+class MaskablePpo(Clipped):
+    sb3_class = "sb3_contrib.MaskablePPO"
     actions = ("Discrete", "MultiDiscrete", "MultiBinary")
 
 
 @dataclass(frozen=True)
-class RecurrentPpo(Ppo):
+class RecurrentPpo(Sde, Clipped):
     lstm_size: Annotated[Count, Field(le=8192)] = option("Units in each LSTM layer")
     lstm_layers: Annotated[Count, Field(le=16)] = option("LSTM layers")
+
+    sb3_class = "sb3_contrib.RecurrentPPO"
+    for_policy: ClassVar = {"lstm_size": "lstm_hidden_size", "lstm_layers": "n_lstm_layers"}
 
 
 @dataclass(frozen=True)
@@ -60,26 +91,74 @@ class OffPolicy(Algo):
     batch_size: Count = option("Transitions in a minibatch")
     tau: Fraction = option("How far the target network moves to the trained one at each of its updates")
     train_freq: Count = option("Steps of each environment between updates")
-    gradient_steps: Count = option("Minibatches in an update")
+    gradient_steps: CountOrMinusOne = option("Minibatches in an update; -1 takes one for each new transition")
+
+    sb3_class = "stable_baselines3.common.off_policy_algorithm.OffPolicyAlgorithm"
 
 
 @dataclass(frozen=True)
-class Dqn(OffPolicy):
+class EpsilonGreedy(OffPolicy):
+    """What DQN and QR-DQN share."""
+
     target_update_interval: Count = option("Environment steps between updates of the target network")
     exploration_fraction: Annotated[Fraction, Field(gt=0)] = option(
         "The share of the budget over which exploration falls"
     )
     exploration_initial_eps: Fraction = option("The chance of a random action at the start")
     exploration_final_eps: Fraction = option("The chance of a random action after it has fallen")
-    max_grad_norm: Positive = option("Gradients are scaled down to this norm")
 
     actions = ("Discrete",)
 
 
 @dataclass(frozen=True)
-class Sac(OffPolicy):
+class Dqn(EpsilonGreedy):
+    max_grad_norm: Positive = option("Gradients are scaled down to this norm")
+
+    sb3_class = "stable_baselines3.DQN"
+
+
+@dataclass(frozen=True)
+class QrDqn(EpsilonGreedy):
+    max_grad_norm: Positive | None = option("Gradients are scaled down to this norm; null sets no bound")
+    n_quantiles: Quantiles = option("Quantiles of each action's return")
+
+    sb3_class = "sb3_contrib.QRDQN"
+    for_policy: ClassVar = {"n_quantiles": "n_quantiles"}
+
+
+@dataclass(frozen=True)
+class Sac(Sde, OffPolicy):
     temperature: Positive | None = option("The weight of the entropy (SB3's ent_coef); null learns it")
 
+    sb3_class = "stable_baselines3.SAC"
+    actions = ("Box",)
+    renamed: ClassVar = {"temperature": "ent_coef"}
+
+
+@dataclass(frozen=True)
+class Tqc(Sac):
+    n_quantiles: Quantiles = option("Quantiles that each critic predicts")
+    n_critics: Annotated[Count, Field(le=100)] = option("Critics")
+    top_quantiles_to_drop_per_net: Whole = option(
+        "The highest quantiles of each critic that targets leave out"
+    )
+
+    sb3_class = "sb3_contrib.TQC"
+    for_policy: ClassVar = {"n_quantiles": "n_quantiles", "n_critics": "n_critics"}
+
+    def __post_init__(self) -> None:
+        if self.top_quantiles_to_drop_per_net >= self.n_quantiles:
+            raise UserError("algo.top_quantiles_to_drop_per_net leaves none. Set it below algo.n_quantiles.")
+
+
+@dataclass(frozen=True)
+class Td3(OffPolicy):
+    action_noise: NonNegative = option("The deviation of the noise on actions, which count from -1 to 1")
+    policy_delay: Count = option("Updates of the critics for each of the actor")
+    target_policy_noise: NonNegative = option("The deviation of the noise on the target's actions")
+    target_noise_clip: NonNegative = option("The bound on that noise")
+
+    sb3_class = "stable_baselines3.TD3"
     actions = ("Box",)
 
 
@@ -89,5 +168,8 @@ SCHEMAS: dict[str, type[Algo]] = {
     "recurrent_ppo": RecurrentPpo,
     "a2c": A2c,
     "dqn": Dqn,
+    "qrdqn": QrDqn,
     "sac": Sac,
+    "tqc": Tqc,
+    "td3": Td3,
 }

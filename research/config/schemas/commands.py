@@ -1,47 +1,41 @@
-"""The options of the commands that work from stored runs."""
+"""The options of the commands that work from stored runs, and of the Python functions behind them."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from research.config.schemas.run import Device, Episodes, Eval, Players
+from research.config.schemas.run import Device, EpisodeCount, PlayerNames
 from research.options import AnyCase, Count, OneOrMore, Real, Seed, Text, option
 
 Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
 
 
 @dataclass(frozen=True)
-class Play:
+class LoadOptions:
     run: Text = option("A run directory, one of its checkpoints, or an SB3 zip with +experiment=NAME")
     trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold")
     checkpoint: Checkpoint = option("Which checkpoint: latest or best")
-    seed: Seed = option("The seed of the start states and the sampled actions")
     device: Device = option("Where the network runs")
+
+
+@dataclass(frozen=True)
+class PlayRequest:
+    seed: Seed = option("The seed of the start states and the sampled actions")
     deterministic: bool | None = option(
         "Take the most likely action; null follows the run's eval.deterministic"
     )
     targets: dict[str, Real] = option("Targets for a controllable run, as in +targets.path-length=60")
 
-    def is_deterministic(self, stored: Eval) -> bool:
-        return stored.deterministic if self.deterministic is None else self.deterministic
+
+@dataclass(frozen=True)
+class EvaluationRequest(PlayRequest):
+    episodes: EpisodeCount = option("How many episodes are scored")
 
 
 @dataclass(frozen=True)
-class Export:
-    run: Text = option("A run directory, or one of its checkpoints")
-    target: Annotated[
-        Literal["onnx", "sb3", "godot", "unity", "schola_1.1", "schola_2.0", "schola_2.1"], AnyCase
-    ] = option("The layout: onnx, sb3, godot, unity, schola_1.1 (up to 1.3), schola_2.0 or schola_2.1")
-    out: Text | None = option("The file to write; null puts policy-TARGET into the run directory")
-    overwrite: bool = option("Replace that file if it exists")
-    checkpoint: Checkpoint = option("Which checkpoint: latest or best")
-
-
-@dataclass(frozen=True)
-class Evaluate(Play):
-    episodes: Episodes = option("How many episodes are scored")
-    opponents: Players = option(
+class EvaluateOptions(EvaluationRequest, LoadOptions):
+    opponents: PlayerNames = option(
         "Runs, checkpoints, zips or scripted players who all meet the run and each other"
     )
     baseline: bool = option("Also score random actions, from the same start states")
@@ -53,11 +47,11 @@ class Evaluate(Play):
 
 
 @dataclass(frozen=True)
-class Generate(Play):
-    count: Episodes = option("How many levels are written")
-    out: Text | None = option("The folder to write into; null makes a new one under the run's levels/")
-    start: Text | None = option("A level file to start every episode from; it sets the map's size")
-    pins: Text | None = option("A level file of tiles that may not change, with ? in the other cells")
+class GenerationRequest(PlayRequest):
+    count: EpisodeCount = option("How many levels are written")
+    # From Python, these two also take rows of tile ids.
+    start: Any = option("A level file to start every episode from; it sets the map's size")
+    pins: Any = option("A level file of tiles that may not change, with ? in the other cells")
     pin_tiles: Annotated[list[str], OneOrMore] = option(
         "Tiles of the start level that may not change, by name"
     )
@@ -66,6 +60,11 @@ class Generate(Play):
     )
     distinct: bool = option("Count no level twice")
     attempts: Count | None = option("The most episodes that are played; null allows 20 for each level")
+
+
+@dataclass(frozen=True)
+class GenerateOptions(GenerationRequest, LoadOptions):
+    out: Text | None = option("The folder to write into; null makes a new one under the run's levels/")
     formats: Annotated[list[Annotated[Literal["text", "csv", "tiled"], AnyCase]], OneOrMore] = option(
         "Also write a file for each level, in any of text, csv and tiled"
     )
@@ -73,7 +72,22 @@ class Generate(Play):
 
 
 @dataclass(frozen=True)
-class Report:
+class ExportRequest:
+    target: Annotated[
+        Literal["onnx", "sb3", "godot", "unity", "schola_1.1", "schola_2.0", "schola_2.1"], AnyCase
+    ] = option("The layout: onnx, sb3, godot, unity, schola_1.1 (up to 1.3), schola_2.0 or schola_2.1")
+    out: Text | None = option("The file to write; null puts policy-TARGET into the run directory")
+    overwrite: bool = option("Replace that file if it exists")
+
+
+@dataclass(frozen=True)
+class ExportOptions(ExportRequest):
+    run: Text = option("A run directory, or one of its checkpoints")
+    checkpoint: Checkpoint = option("Which checkpoint: latest or best")
+
+
+@dataclass(frozen=True)
+class ReportOptions:
     runs: Annotated[list[Text], Field(min_length=1), OneOrMore] = option(
         "A folder with runs at any depth, or a list of such"
     )
@@ -85,7 +99,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Dashboard:
+class DashboardOptions:
     entity: Text = option("The W&B team or user")
     project: Text = option("The W&B project")
     name: Text = option("The name of the saved view")

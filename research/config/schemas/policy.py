@@ -1,25 +1,75 @@
 """The networks' options."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Discriminator, Field, Tag, with_config
 
 from research.errors import UserError
-from research.options import AnyCase, Count, NonNegative, option
+from research.options import AnyCase, ClassOrName, Count, NonNegative, Real, option
 
 Width = Annotated[Count, Field(le=16384)]
 Layers = Annotated[list[Width], Field(max_length=64)]
 
 
+@with_config(extra="forbid")
 @dataclass(frozen=True)
-class Mlp:
-    net_arch: Layers = option("Units in each hidden layer; the actor and the critic each get their own")
-    activation: Annotated[Literal["relu", "tanh"], AnyCase] = option("The hidden layers' activation")
+class Apart:
+    """The layers of the actor and of the critic, by SB3's names."""
+
+    pi: Layers
+    vf: Layers
+
+
+def unwrapped_net_arch(value: Any) -> Any:
+    """Hydra cannot lay a dict over a list, so one arrives inside a list. See `as_mergeable`."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        return value[0]
+    return value
+
+
+def _with_vf(value: Any) -> Any:
+    """SB3 calls the critic `qf` in its off-policy algorithms."""
+    value = unwrapped_net_arch(value)
+    if isinstance(value, dict) and "vf" not in value:
+        return {"vf" if name == "qf" else name: layers for name, layers in value.items()}
+    return value
+
+
+def _form(value: Any) -> str:
+    return "<apart>" if isinstance(value, dict | Apart) else "<layers>"
+
+
+NetArch = Annotated[
+    Annotated[Annotated[Layers, Tag("<layers>")] | Annotated[Apart, Tag("<apart>")], Discriminator(_form)],
+    BeforeValidator(_with_vf),
+]
+TileChannelsOption = Annotated[Literal["declared", "last"], AnyCase]
+TILE_CHANNELS = (
+    "Where a cell's present tile is read: where the wrappers have declared, or in the last channels"
+)
 
 
 @dataclass(frozen=True)
-class Cnn:
+class Policy:
+    optimizer: ClassOrName | None = option(
+        "A class in torch.optim, such as adamw, or your MODULE.CLASS; null takes the algorithm's own"
+    )
+    optimizer_kwargs: dict[str, Any] = option("The optimiser's arguments, as in {weight_decay: 0.01}")
+    ortho_init: bool | None = option("On-policy: start from orthogonal weights; null does")
+    log_std_init: Real | None = option("The first log deviation of Box actions; null takes SB3's")
+
+
+@dataclass(frozen=True)
+class Mlp(Policy):
+    net_arch: NetArch = option(
+        "Units in each hidden layer of the actor and of the critic, or {pi: [...], vf: [...]} for each apart"
+    )
+    activation: ClassOrName = option("A class in torch.nn, such as relu or gelu, or your MODULE.CLASS")
+
+
+@dataclass(frozen=True)
+class Cnn(Policy):
     filters: Layers = option("Filters in each unpadded 3x3 convolution")
     strides: Layers = option("The stride of each convolution")
     features: Width = option("Units in the dense layer that follows")
@@ -30,7 +80,7 @@ class Cnn:
 
 
 @dataclass(frozen=True)
-class FullyConv:
+class FullyConv(Policy):
     filters: Layers = option("Filters in each padded 3x3 convolution before the one that gives the logits")
     value_strides: Layers = option("The stride of each unpadded 3x3 convolution in the value head")
     value_filters: Width = option("Filters in the value head's convolutions")
@@ -38,19 +88,20 @@ class FullyConv:
 
 
 @dataclass(frozen=True)
-class Nca:
+class Nca(Policy):
     filters: Layers = option("Filters in each padded 3x3 convolution by which a cell sees its surroundings")
     features: Width = option("Units in the layer that each cell then applies alone")
     inertia: NonNegative = option(
         "Added to the logit of a cell's present tile, so that few cells change at first"
     )
+    tile_channels: TileChannelsOption = option(TILE_CHANNELS)
 
 
 @dataclass(frozen=True)
-class PerCell:
+class PerCell(Policy):
     net_arch: Layers = option("Units in each hidden layer of the MLP that all cells share")
     value_units: Width = option("Units in the critic's layer, which reads the mean over the cells")
+    tile_channels: TileChannelsOption = option(TILE_CHANNELS)
 
 
-Policy: TypeAlias = Mlp | Cnn | FullyConv | Nca | PerCell
 SCHEMAS = {"mlp": Mlp, "cnn": Cnn, "fully_conv": FullyConv, "nca": Nca, "per_cell": PerCell}

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from research.errors import UserError
-from research.options import AnyCase, Count, OneOrMore, Player, Positive, Seed, Text, Whole, option
+from research.options import AnyCase, Count, OneOrMore, PlayerName, Positive, Role, Seed, Text, Whole, option
 
 MAX_EPISODES = 1_000_000
 
@@ -18,19 +18,23 @@ def _known_device(name: str) -> str:
     return name
 
 
-Players = Annotated[list[Player], Field(max_length=64), OneOrMore]
+PlayerNames = Annotated[list[PlayerName], Field(max_length=64), OneOrMore]
 Device = Annotated[str, AfterValidator(_known_device), AnyCase]
-Episodes = Annotated[Count, Field(le=MAX_EPISODES)]
+EpisodeCount = Annotated[Count, Field(le=MAX_EPISODES)]
 Threads = Annotated[Count, Field(le=1024)]
 
 
 @dataclass(frozen=True)
 class Train:
-    steps: Count | None = option("The budget in environment steps; schedules follow it when it is set")
-    minutes: Positive | None = option("The budget in minutes, with periodic evaluation and across resumes")
+    steps: Count | None = option(
+        "The budget in environment steps; schedules follow it when it is set", Role.CHANGEABLE
+    )
+    minutes: Positive | None = option(
+        "The budget in minutes, with periodic evaluation and across resumes", Role.CHANGEABLE
+    )
     threads: Threads | None = option("Torch's threads, on which the weights depend; null takes up to 4 cores")
-    log_every: Count = option("The fewest steps between two rows of metrics")
-    checkpoint_seconds: Positive = option("Seconds between checkpoints")
+    log_every: Count = option("The fewest steps between two rows of metrics", Role.INCIDENTAL)
+    checkpoint_seconds: Positive = option("Seconds between checkpoints", Role.INCIDENTAL)
     ignore_masks: bool = option("Train on a game with action masks even if the algorithm ignores them")
 
     def __post_init__(self) -> None:
@@ -40,7 +44,7 @@ class Train:
 
 @dataclass(frozen=True)
 class Versus:
-    opponents: Players = option(
+    opponents: PlayerNames = option(
         "Who plays the other side, in equal shares: current, pool, random, a scripted player or a run"
     )
     team_size: Count = option("How many agents in a row form one side, where the game does not say")
@@ -51,12 +55,12 @@ class Versus:
 @dataclass(frozen=True)
 class Eval:
     every: Whole | None = option("Steps between periodic evaluations; 0 or null runs none")
-    episodes: Episodes = option("Episodes in a periodic evaluation")
+    episodes: EpisodeCount = option("Episodes in a periodic evaluation")
     final_episodes: Annotated[Whole, Field(le=MAX_EPISODES)] = option(
         "Episodes in the evaluation that ends a run; 0 skips it"
     )
     deterministic: bool = option("Take the most likely action instead of sampling one")
-    opponent: Player | None = option("Whom evaluation plays; null takes random if training has opponents")
+    opponent: PlayerName | None = option("Whom evaluation plays; null takes random if training has opponents")
     metric: str | None = option(
         "The score whose highest mean makes a checkpoint the best; null takes win against an opponent, "
         "else return"
@@ -66,10 +70,16 @@ class Eval:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunOptions:
     seed: Seed = option("The seed of the environments, the initial weights and the sampled actions")
     device: Device = option("Where the network runs: auto, cpu, cuda, cuda:N or mps")
-    resume: Text | None = option("A run directory to continue")
+    resume: Text | None = option("A run directory to continue", Role.INCIDENTAL)
     init_from: Text | None = option("A run, a checkpoint or an SB3 zip whose weights start this run")
-    trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold")
-    import_paths: list[Text] = option("Folders searched for _target_ modules; --config-dir adds itself")
+    trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold", Role.INCIDENTAL)
+    incidental: Annotated[list[str], OneOrMore] = option(
+        "Keys of your own parts, such as a port, that may change on resuming and set no runs apart",
+        Role.INCIDENTAL,
+    )
+    import_paths: list[Text] = option(
+        "Folders searched for _target_ modules; --config-dir adds itself", Role.INCIDENTAL
+    )

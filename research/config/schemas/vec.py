@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from research.config.schemas.run import Threads
-from research.options import Count, Positive, option
+from research.options import Count, Positive, Role, option
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,9 @@ class Vec:
 class Batched(Vec):
     """The backend's own batch."""
 
-    threads: Threads | None = option("The most threads that share a slow step; null takes all cores")
+    threads: Threads | None = option(
+        "The most threads that share a slow step; null takes all cores", Role.INCIDENTAL
+    )
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Dummy(Vec):
 class Subproc(Vec):
     """Single environments, each in a worker process."""
 
-    timeout: Positive = option("Seconds that a worker may take to start or to answer")
+    timeout: Positive = option("Seconds that a worker may take to start or to answer", Role.INCIDENTAL)
 
 
 SCHEMAS = {"batched": Batched, "dummy": Dummy, "subproc": Subproc}

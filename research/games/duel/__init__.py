@@ -5,10 +5,11 @@ from typing import ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from research.contract import Array, State
+from research.contract import State
 from research.errors import RunError
 from research.games.duel import rules
 from research.games.duel.drawing import draw_table
+from research.rows import Array
 
 
 def greedy(observations: Array, masks: Array) -> Array:

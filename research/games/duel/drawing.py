@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from research.contract import Array
 from research.games.duel import rules
+from research.rows import Array
 
 WIDTH, SIDE_HEIGHT, FOOT = 440, 184, 32
 CARD_WIDTH, CARD_HEIGHT, GAP = 50, 70, 10

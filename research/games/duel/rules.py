@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel
-from research.streams import below, restart
+from research.random_generators import below, restart
+from research.rows import Array
 
 SUITS, RANKS = 4, 10
 CARDS = SUITS * RANKS
@@ -63,7 +63,7 @@ class Tables(NamedTuple):
     scores: Array
     moves: Array
     last_actions: Array
-    streams: Array
+    generators: Array
 
 
 def empty_tables(n_games: int) -> Tables:
@@ -73,13 +73,13 @@ def empty_tables(n_games: int) -> Tables:
 
 
 @kernel
-def _draw(deck: Array, sizes: Array, discarded: Array, streams: Array, game: int) -> int:
+def _draw(deck: Array, sizes: Array, discarded: Array, generators: Array, game: int) -> int:
     if sizes[game] == 0:
         for card in range(CARDS):
             if discarded[game, card]:
                 discarded[game, card], deck[game, sizes[game]] = 0, card
                 sizes[game] += 1
-    place = below(streams, game, sizes[game])
+    place = below(generators, game, sizes[game])
     sizes[game] -= 1
     card, deck[game, place] = deck[game, place], deck[game, sizes[game]]
     return card
@@ -122,9 +122,9 @@ def read_action(action: int) -> tuple[int, int]:
 
 @kernel
 def deal(tables: Tables, games: Array, seeds: Array) -> None:
-    hands, rows, deck, sizes, discarded, scores, moves, last_actions, streams = tables
+    hands, rows, deck, sizes, discarded, scores, moves, last_actions, generators = tables
     for index, game in enumerate(games):
-        restart(streams, game, seeds[index], 0)
+        restart(generators, game, seeds[index], 0)
         for card in range(CARDS):
             deck[game, card], discarded[game, card] = card, 0
         sizes[game], moves[game], last_actions[game] = CARDS, 0, NONE
@@ -133,13 +133,13 @@ def deal(tables: Tables, games: Array, seeds: Array) -> None:
             for place in range(ROW):
                 rows[game, side, place] = NONE
             for place in range(HAND):
-                hands[game, side, place] = _draw(deck, sizes, discarded, streams, game)
+                hands[game, side, place] = _draw(deck, sizes, discarded, generators, game)
 
 
 @kernel
 def play(tables: Tables, games: Array, sides: Array, actions: Array) -> int:
     """Makes one move in each game. It stops at an illegal action and returns its index, or else NONE."""
-    hands, rows, deck, sizes, discarded, scores, moves, last_actions, streams = tables
+    hands, rows, deck, sizes, discarded, scores, moves, last_actions, generators = tables
     for index, game in enumerate(games):
         side, action = sides[index], actions[index]
         if not 0 <= action < ACTIONS:
@@ -162,7 +162,7 @@ def play(tables: Tables, games: Array, sides: Array, actions: Array) -> int:
             else:
                 discarded[game, target] = 1
                 scores[game, side] += POINTS[card, target]
-        hands[game, side, held] = _draw(deck, sizes, discarded, streams, game)
+        hands[game, side, held] = _draw(deck, sizes, discarded, generators, game)
         moves[game] += 1
         last_actions[game] = action
     return NONE

@@ -31,6 +31,8 @@ def _fault(problem: object) -> str | None:
         return f"must define {' and '.join(missing)}"
     if not is_jitted(problem.measure):
         return "has a measure that is not compiled. Decorate it with @research.pcgrl.kernel"
+    if problem.feature_names and not is_jitted(getattr(problem, "describe", None)):
+        return "has feature_names, and so needs a describe that is decorated with @research.pcgrl.kernel"
     if not isinstance(problem.tiles, dict) or not 2 <= len(problem.tiles) <= MAX_TILES:
         return f"must have tiles that map 2 to {MAX_TILES} names to their start probabilities"
     for attribute, names in (

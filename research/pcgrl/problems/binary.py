@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.contract import Array
 from research.kernels import kernel
 from research.options import Whole
 from research.pcgrl.measures import regions_and_longest_path, store, tile_set
 from research.pcgrl.paths import longest_path
 from research.pcgrl.problem import Goal, Problem, exactly, maximise, zigzag_length
+from research.rows import Array
 
 EMPTY = tile_set(0)
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.contract import Array
 from research.kernels import kernel
 from research.options import Whole
 from research.pcgrl.measures import count, count_regions, drop, store, tile_set
@@ -12,6 +11,7 @@ from research.pcgrl.problem import Goal, at_least, at_most, exactly, maximise, m
 from research.pcgrl.solver_problem import SolverPower, SolverProblem
 from research.pcgrl.solvers import ddave
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
+from research.rows import Array
 
 SOLID, PLAYER, EXIT, DIAMOND, KEY, SPIKE = (tile_set(tile) for tile in range(1, 7))
 

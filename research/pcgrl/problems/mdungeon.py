@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel
 from research.options import Count, Fraction, Whole
 from research.pcgrl.measures import count, count_regions, store, tile_set
@@ -14,6 +13,7 @@ from research.pcgrl.problem import Goal, at_most, between, exactly, maximise, mi
 from research.pcgrl.solver_problem import SolverPower, SolverProblem
 from research.pcgrl.solvers import mdungeon
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
+from research.rows import Array
 
 SOLID, PLAYER, EXIT, POTION, TREASURE = (tile_set(tile) for tile in range(1, 6))
 ENEMIES = tile_set(6, 7)

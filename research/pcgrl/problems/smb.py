@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.contract import Array
 from research.errors import UserError
 from research.kernels import kernel
 from research.options import Whole
@@ -13,6 +12,7 @@ from research.pcgrl.problem import Goal, at_least, between, exactly
 from research.pcgrl.solver_problem import SolverProblem
 from research.pcgrl.solvers import smb
 from research.pcgrl.solvers.search import distance_to_win, make_workspace
+from research.rows import Array
 
 EMPTY, ENEMY, FLOOR = tile_set(0), tile_set(2), tile_set(1, 3, 4)
 TUBE = 6

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.contract import Array
 from research.kernels import kernel
 from research.options import Count, Whole
 from research.pcgrl.measures import count, count_regions, store, tile_set
@@ -12,6 +11,7 @@ from research.pcgrl.problem import Goal, between, exactly, maximise, minimise
 from research.pcgrl.solver_problem import SolverPower, SolverProblem
 from research.pcgrl.solvers import sokoban
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
+from research.rows import Array
 
 SOLID, PLAYER, CRATE, TARGET = (tile_set(tile) for tile in range(1, 5))
 

@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from research.contract import Array
 from research.kernels import kernel
 from research.options import Whole
 from research.pcgrl.measures import count, count_regions, distance, store, tile_set
 from research.pcgrl.paths import shortest_path
 from research.pcgrl.problem import Goal, Problem, at_least, between, exactly, maximise, zigzag_length
+from research.rows import Array
 
 EMPTY, SOLID, PLAYER, KEY, DOOR = (tile_set(tile) for tile in range(5))
 ENEMIES = tile_set(5, 6, 7)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.measures import count, count_regions, distance, store
 from research.pcgrl.problem import ForkDefaults, Goal, at_least, between, exactly, maximise
 from research.pcgrl.problems.zelda import DOOR, ENEMIES, KEY, OPEN, PLAYER, Room
+from research.rows import Array
 
 ENEMY_DISTANCE = 5
 

@@ -3,8 +3,8 @@
 import numpy as np
 from gymnasium.spaces import MultiDiscrete
 
-from research.contract import Array
 from research.pcgrl.representation import Representation
+from research.rows import Array
 
 LAST_STEP = 51
 
@@ -15,7 +15,7 @@ class Cellular(Representation):
     def action_space(self) -> MultiDiscrete:
         return MultiDiscrete(np.full(self.width * self.height, self.n_tiles))
 
-    def apply(self, actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array) -> None:
+    def apply(self, actions: Array, levels: Array, cursors: Array, generators: Array, changed: Array) -> None:
         cells = levels.reshape(actions.shape)
         changed += (cells != actions).sum(axis=1)
         cells[:] = actions

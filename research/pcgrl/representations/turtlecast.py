@@ -2,9 +2,9 @@
 
 from gymnasium.spaces import MultiDiscrete
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.representation import MOVES, Representation, paint, walk
+from research.rows import Array
 
 
 @kernel
@@ -22,5 +22,5 @@ class Turtlecast(Representation):
     def action_space(self) -> MultiDiscrete:
         return MultiDiscrete([MOVES + 2, self.n_tiles])
 
-    def apply(self, actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array) -> None:
+    def apply(self, actions: Array, levels: Array, cursors: Array, generators: Array, changed: Array) -> None:
         _apply(actions, levels, cursors, changed, self.warp)

@@ -2,9 +2,9 @@
 
 from gymnasium.spaces import Discrete
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.representation import Representation, write
+from research.rows import Array
 
 
 @kernel
@@ -21,5 +21,5 @@ class Wide(Representation):
     def action_space(self) -> Discrete:
         return Discrete(self.width * self.height * self.n_tiles)
 
-    def apply(self, actions: Array, levels: Array, cursors: Array, streams: Array, changed: Array) -> None:
+    def apply(self, actions: Array, levels: Array, cursors: Array, generators: Array, changed: Array) -> None:
         _apply(actions, levels, changed, self.n_tiles)

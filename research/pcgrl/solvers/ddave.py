@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.solvers.grid import fly, is_wall, locate, take, words_for
 from research.pcgrl.solvers.search import (
@@ -22,6 +21,7 @@ from research.pcgrl.solvers.search import (
     searcher,
     start_nodes,
 )
+from research.rows import Array
 
 PLAYER, EXIT, DIAMOND, KEY, SPIKE = range(2, 7)
 WAIT, LEFT, RIGHT, JUMP = range(4)

@@ -1,8 +1,8 @@
 """What the games' rules share."""
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.solvers.search import Y
+from research.rows import Array
 
 SOLID = 1
 # Left, right, up and down.

@@ -1,7 +1,7 @@
 """A min-heap of (priority, node) rows. Its tie order decides what solvers find, and is CPython's."""
 
-from research.contract import Array
 from research.kernels import kernel
+from research.rows import Array
 
 
 @kernel

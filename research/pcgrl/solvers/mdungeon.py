@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.solvers.grid import STEP_X, STEP_Y, is_wall, locate, take, words_for
 from research.pcgrl.solvers.search import (
@@ -22,6 +21,7 @@ from research.pcgrl.solvers.search import (
     searcher,
     start_nodes,
 )
+from research.rows import Array
 
 PLAYER, EXIT, POTION, TREASURE, GOBLIN, OGRE = range(2, 8)
 POTIONS, TREASURES, KILLS = range(TALLY, TALLY + 3)

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel, specialise
 from research.pcgrl.solvers import heap
+from research.rows import Array
 
 # A game counts what it likes in the three columns from TALLY on.
 PARENT, ACTION, DEPTH, HEURISTIC, OUTCOME, TALLY = range(6)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.measures import tile_set
 from research.pcgrl.solvers.grid import fly
@@ -20,6 +19,7 @@ from research.pcgrl.solvers.search import (
     searcher,
     start_nodes,
 )
+from research.rows import Array
 
 BLOCKING = tile_set(1, 3, 4, 6)
 RIGHT, JUMP = 1, 2  # An action is a set of these bits.

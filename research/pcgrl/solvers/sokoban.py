@@ -6,7 +6,6 @@ room to mark targets as claimed.
 
 import numpy as np
 
-from research.contract import Array
 from research.kernels import kernel
 from research.pcgrl.solvers.grid import STEP_X, STEP_Y, is_wall, locate
 from research.pcgrl.solvers.search import (
@@ -24,6 +23,7 @@ from research.pcgrl.solvers.search import (
     searcher,
     start_nodes,
 )
+from research.rows import Array
 
 PLAYER, CRATE, TARGET = 2, 3, 4
 STAGES = np.array([BFS, A_STAR_1, A_STAR_HALF, A_STAR_0])

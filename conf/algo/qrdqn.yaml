@@ -1,0 +1,15 @@
+name: qrdqn
+learning_rate: 5.0e-5
+gamma: 0.99
+buffer_size: 100_000
+learning_starts: 1000
+batch_size: 32
+tau: 1.0
+train_freq: 4
+gradient_steps: 1
+target_update_interval: 10_000
+exploration_fraction: 0.1
+exploration_initial_eps: 1.0
+exploration_final_eps: 0.05
+max_grad_norm: null
+n_quantiles: 200

@@ -1,0 +1,13 @@
+name: td3
+learning_rate: 1.0e-3
+gamma: 0.99
+buffer_size: 100_000
+learning_starts: 1000
+batch_size: 256
+tau: 0.005
+train_freq: 1
+gradient_steps: 1
+action_noise: 0.1
+policy_delay: 2
+target_policy_noise: 0.2
+target_noise_clip: 0.5

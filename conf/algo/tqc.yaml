@@ -1,0 +1,15 @@
+name: tqc
+learning_rate: 3.0e-4
+gamma: 0.99
+buffer_size: 100_000
+learning_starts: 1000
+batch_size: 256
+tau: 0.005
+train_freq: 1
+gradient_steps: 1
+temperature: null
+use_sde: false
+sde_sample_freq: -1
+n_quantiles: 25
+n_critics: 2
+top_quantiles_to_drop_per_net: 2

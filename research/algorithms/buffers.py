@@ -1,0 +1,80 @@
+"""SB3's rollout buffers, with idle slots and fewer copies."""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, MaskableRolloutBuffer
+from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
+from stable_baselines3.common.type_aliases import RolloutBufferSamples
+
+from research.rows import Array, Observations
+
+_COLUMNS = ("observations", "actions", "values", "log_probs", "advantages", "returns", "action_masks")
+
+
+class SkipsIdle(RolloutBuffer):
+    """Leaves the rows of idle slots out of advantages and minibatches."""
+
+    def reset(self) -> None:
+        super().reset()
+        self.active = np.ones((self.buffer_size, self.n_envs), bool)
+        if isinstance(self, MaskableRolloutBuffer | MaskableDictRolloutBuffer):
+            self.action_masks: Array = np.ones(self.action_masks.shape, bool)
+
+    def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
+        """An idle slot repeats its observation, so the row after a transition always holds its successor."""
+        next_values = last_values.cpu().numpy().ravel()
+        going_on = 1 - dones.astype(np.float32)
+        advantage: Array = np.zeros(self.n_envs, np.float32)
+        for step in reversed(range(self.buffer_size)):
+            error = self.rewards[step] + self.gamma * next_values * going_on - self.values[step]
+            stepped = error + self.gamma * self.gae_lambda * going_on * advantage
+            advantage = np.where(self.active[step], stepped, going_on * advantage)
+            self.advantages[step] = advantage
+            next_values, going_on = self.values[step], 1 - self.episode_starts[step]
+        self.returns = self.advantages + self.values
+
+    def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
+        if not self.generator_ready:
+            for name in vars(self).keys() & _COLUMNS:
+                setattr(self, name, _transitions(getattr(self, name), self.active))
+            self.generator_ready = True
+        # The rows stay step by step, which saves a copy, but are shuffled from SB3's order, slot by slot.
+        row_numbers = np.cumsum(self.active).reshape(self.active.shape) - 1
+        slot_by_slot = row_numbers.T[self.active.T]
+        order = np.random.permutation(slot_by_slot)
+        # A last minibatch of one joins the one before, since it has no deviation to standardise by.
+        starts = range(batch_size, len(order) - 1, batch_size) if batch_size else []
+        for indices in np.split(order, starts):
+            yield self._get_samples(indices)
+
+    def to_torch(self, array: Array, copy: bool = True) -> torch.Tensor:
+        return torch.as_tensor(array, device=self.device)  # Picking the rows has copied them already.
+
+
+def _transitions(column: Observations, active: Array) -> Observations:
+    if isinstance(column, dict):
+        return {key: _transitions(part, active) for key, part in column.items()}
+    return column.reshape(-1, *column.shape[2:]) if active.all() else column[active]
+
+
+class Buffer(SkipsIdle):
+    def _get_samples(self, batch_inds: Array, env: Any = None) -> RolloutBufferSamples:
+        """Torch picks rows on all of its threads, and NumPy on one."""
+        rows = torch.from_numpy(batch_inds)
+        observations, actions, *numbers = (
+            torch.from_numpy(getattr(self, name)).index_select(0, rows).to(self.device)
+            for name in _COLUMNS[:-1]
+        )
+        return RolloutBufferSamples(observations, actions.float(), *(column.ravel() for column in numbers))
+
+
+class DictBuffer(SkipsIdle, DictRolloutBuffer): ...
+
+
+class MaskableBuffer(SkipsIdle, MaskableRolloutBuffer): ...
+
+
+class MaskableDictBuffer(SkipsIdle, MaskableDictRolloutBuffer): ...

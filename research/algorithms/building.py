@@ -1,0 +1,160 @@
+"""Builds an SB3 algorithm from a config."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.utils import set_random_seed
+from stable_baselines3.common.vec_env import VecEnv
+from torch import nn
+
+from research.algorithms import rollouts
+from research.algorithms.buffers import SkipsIdle
+from research.algorithms.global_state import own_randomness, usable_device
+from research.algorithms.replay import ActiveReplay
+from research.algorithms.sb3_private import follow_progress
+from research.config.own_parts import OwnPolicy
+from research.config.parse import Config
+from research.config.schemas import algo
+from research.config.schemas.schedule import Schedule
+from research.config.target import parameter_names
+from research.envs.adapter import Sb3Adapter, adapter_of
+from research.errors import UserError
+from research.policies.choice import choose_policy
+from research.policies.fit import require_fit
+
+MIN_EPISODE_WINDOW = 100
+# What this project adds to each kind of algorithm, most specific first.
+_ADDITIONS: dict[type[algo.Algo], type[BaseAlgorithm] | None] = {
+    algo.Ppo: rollouts.Ppo,
+    algo.MaskablePpo: rollouts.MaskablePpo,
+    algo.A2c: rollouts.A2c,
+    algo.RecurrentPpo: None,
+    algo.OnPolicy: rollouts.BatchedRollouts,
+    algo.OffPolicy: ActiveReplay,
+    algo.Algo: None,
+}
+
+
+def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
+    """It seeds the global generators."""
+    device = usable_device(config.run.device)
+    algorithm = _algorithm_class(config)
+    policy_class, policy_arguments = choose_policy(config, algorithm, adapter_of(envs).stack)
+    arguments = _arguments(config, envs.action_space)
+    for option, name in config.algo.for_policy.items():
+        if option in arguments:
+            policy_arguments[name] = arguments.pop(option)
+    policy_arguments |= arguments.pop("policy_kwargs", None) or {}
+
+    offered = {
+        "stats_window_size": max(MIN_EPISODE_WINDOW, envs.num_envs),
+        "seed": config.run.seed,
+        "device": device,
+    }
+    taken = parameter_names(algorithm)
+    arguments = {name: value for name, value in offered.items() if name in taken} | arguments
+    if "seed" not in taken:
+        set_random_seed(config.run.seed)
+    if policy_arguments and "policy_kwargs" not in taken and config.own_algo:
+        raise UserError(f"{config.own_algo.target.label} must take policy_kwargs, or pass on **kwargs.")
+    with _faults_explained(config):
+        model = algorithm(policy_class, envs, policy_kwargs=policy_arguments, **arguments)
+    if "seed" not in taken:
+        model.set_random_seed(config.run.seed)
+
+    if isinstance(config.policy, OwnPolicy):
+        with own_randomness(device, 0):
+            require_fit(model.policy, config.policy.target)
+    elif isinstance(model, rollouts.BatchedRollouts):
+        _save_memory(model.policy)
+    return model
+
+
+def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
+    """The networks alone, with next to no memory set aside for training and no random number drawn."""
+    small = {"buffer_size": 1} if isinstance(config.algo, algo.OffPolicy) else {}
+    own = config.own_algo
+    if own is None and isinstance(config.algo, algo.OnPolicy):
+        small = {"n_steps": 2}
+    elif own is not None and "buffer_size" in parameter_names(own.target.named):
+        own = replace(own, given=(*own.given, *small))
+    config = replace(config, algo=replace(config.algo, **small), own_algo=own)
+    with own_randomness(usable_device(config.run.device), 0), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You have specified a mini-batch size")
+        return build_model(config, Sb3Adapter(stack)).policy
+
+
+def follow_budget(model: Any, config: Config, remaining: Callable[[int], float]) -> None:
+    """Makes every schedule follow `remaining(steps)`, the share of the budget that is left."""
+    entropy = config.algo.ent_coef if isinstance(config.algo, algo.OnPolicy) else None
+
+    def progress_at(steps: int) -> float:
+        share = remaining(steps)
+        if isinstance(entropy, Schedule):  # SB3 has no schedule for it.
+            model.ent_coef = entropy(share)
+            model.logger.record("train/ent_coef", model.ent_coef)
+        return share
+
+    follow_progress(model, progress_at)
+
+
+def leaves_out_idle_slots(model: BaseAlgorithm) -> bool:
+    if isinstance(model, rollouts.BatchedRollouts):
+        return isinstance(model.rollout_buffer, SkipsIdle)
+    return isinstance(model, ActiveReplay)
+
+
+def _algorithm_class(config: Config) -> Any:
+    """A user's methods come before this project's, and those before the ones in SB3's base classes."""
+    chosen = config.own_algo.target.named if config.own_algo else resolve_name(config.algo.sb3_class)
+    addition = next(added for family, added in _ADDITIONS.items() if isinstance(config.algo, family))
+    if addition is None or issubclass(chosen, addition):
+        return chosen
+    if issubclass(addition, chosen):
+        return addition
+    return type(chosen.__name__, (chosen, addition), {"__module__": chosen.__module__})
+
+
+def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
+    options, own = config.algo, config.own_algo
+    arguments = {name: value for name, value in vars(options).items() if own is None or name in own.given}
+    if isinstance(arguments.get("ent_coef"), Schedule):
+        arguments["ent_coef"] = arguments["ent_coef"].start
+    if "temperature" in arguments:
+        arguments["temperature"] = arguments["temperature"] or "auto"
+    if "action_noise" in arguments:
+        zeros = np.zeros(actions.shape or ())
+        arguments["action_noise"] = NormalActionNoise(zeros, zeros + arguments["action_noise"])
+    arguments = {options.renamed.get(name, name): value for name, value in arguments.items()}
+    return arguments | (own.target.built_arguments() if own else {})
+
+
+@contextmanager
+def _faults_explained(config: Config) -> Iterator[None]:
+    with ExitStack() as explaining:
+        if isinstance(config.policy, OwnPolicy):
+            explaining.enter_context(config.policy.target.arguments_explained())
+        if config.own_algo:
+            explaining.enter_context(config.own_algo.target.arguments_explained())
+        try:
+            yield
+        except AssertionError as error:  # How SB3 refuses spaces and arguments.
+            chosen = f"{config.choice('algo')} with {config.choice('policy')}"
+            raise UserError(f"{chosen} cannot be built: {' '.join(str(error).split())}") from error
+
+
+def _save_memory(policy: BasePolicy) -> None:
+    """In the built-in networks, nothing else reads a ReLU's input."""
+    for layer in policy.modules():
+        if isinstance(layer, nn.ReLU):
+            layer.inplace = True

@@ -1,0 +1,118 @@
+"""The state of a user's algorithm or callback: what its `get_state` gives, or else its attributes."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler
+
+from research.algorithms.weights import to_arrays, to_tensors
+from research.contract import State, Stateful
+from research.errors import UserError, warn
+
+_HAS_STATE_DICT = nn.Module | torch.optim.Optimizer | LRScheduler
+# What SB3 hands each callback anew.
+_OF_CALLBACKS = ("model", "parent", "locals", "globals")
+# Objects from these packages are settings, or are saved by other means.
+_STATELESS = ("stable_baselines3.", "sb3_contrib.", "gymnasium.", "research.", "pathlib", "torch")
+
+
+def get_part_state(part: object, skipped: Collection[str] = _OF_CALLBACKS) -> State:
+    if isinstance(part, Stateful):
+        # SB3 counts a callback's calls, so its own `get_state` will not think of them.
+        return {"own": part.get_state(), "calls": part.n_calls if isinstance(part, BaseCallback) else None}
+    attributes, unsaved = {}, []
+    for name, value in vars(part).items():
+        if name in skipped:
+            continue
+        saved = _saved(value)
+        if saved is not None:
+            attributes[name] = saved
+        elif not callable(value) and not type(value).__module__.startswith(_STATELESS):
+            unsaved.append(name)
+    return {"attributes": attributes, "unsaved": unsaved}
+
+
+def set_part_state(part: object, state: State, device: torch.device) -> None:
+    name = type(part).__name__
+    if isinstance(part, Stateful) != ("own" in state):
+        raise UserError(
+            f"{name} has gained or lost get_state since the checkpoint, so its state does not fit."
+        )
+    if isinstance(part, Stateful):
+        part.set_state(state["own"])
+        if isinstance(part, BaseCallback):
+            part.n_calls = state["calls"]
+        return
+    lost = list(state["unsaved"])
+    for attribute, (kind, saved) in state["attributes"].items():
+        if not _restore(part, attribute, kind, saved, device):
+            lost.append(attribute)
+    if lost:
+        warn(
+            f"{name} starts afresh with its {', '.join(lost)}, so the run may not continue exactly. "
+            "Give it get_state and set_state."
+        )
+
+
+def _saved(value: Any) -> tuple[str, Any] | None:
+    """How it is saved, and as what. None if it cannot be."""
+    if isinstance(value, _HAS_STATE_DICT):
+        return "state_dict", to_arrays(value.state_dict())
+    if isinstance(value, Tensor):
+        return "tensor", to_arrays(value)
+    if isinstance(value, np.random.Generator):
+        return "generator", value.bit_generator.state
+    if isinstance(value, BaseCallback | RunningMeanStd):
+        return "parts", [get_part_state(value)]
+    if isinstance(value, list) and value and all(isinstance(item, BaseCallback) for item in value):
+        return "parts", [get_part_state(item) for item in value]
+    if isinstance(value, np.generic) and _is_plain(value):
+        return "scalar", value
+    if isinstance(value, deque | set):
+        return ("items", list(value)) if _is_plain(list(value)) else None
+    if isinstance(value, defaultdict | Counter):
+        return ("items", dict(value)) if _is_plain(dict(value)) else None
+    return ("plain", value) if _is_plain(value) else None
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype != object
+    if type(value) is dict:
+        return all(isinstance(key, str | int) and _is_plain(item) for key, item in value.items())
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def _restore(part: object, name: str, kind: str, saved: Any, device: torch.device) -> bool:
+    """False if that needs an object which the part has not made yet."""
+    present = getattr(part, name, None)
+    if kind == "plain":
+        setattr(part, name, saved)
+    elif kind == "scalar":
+        setattr(part, name, saved[()])
+    elif kind == "tensor" and isinstance(present, Tensor) and present.shape == saved.shape:
+        present.data.copy_(to_tensors(saved))  # An optimiser may hold it.
+    elif kind == "tensor":
+        setattr(part, name, to_tensors(saved, device))
+    elif present is None:
+        return False
+    elif kind == "state_dict":
+        present.load_state_dict(to_tensors(saved))
+    elif kind == "generator":
+        present.bit_generator.state = saved
+    elif kind == "parts":
+        for inner, state in zip(present if isinstance(present, list) else [present], saved, strict=True):
+            set_part_state(inner, state, device)
+    else:
+        present.clear()
+        add_all = present.extend if isinstance(present, deque) else present.update
+        add_all(saved)
+    return True

@@ -1,0 +1,157 @@
+"""SB3's on-policy rollout, on whole batches and with idle slots.
+
+SB3 stacks masks slot by slot and values each truncated episode in a forward pass of its own.
+"""
+
+from typing import Any
+
+import sb3_contrib
+import stable_baselines3 as sb3
+import torch
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistribution
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.distributions import CategoricalDistribution
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import obs_as_tensor
+from stable_baselines3.common.vec_env import VecEnv
+
+from research.algorithms.buffers import Buffer, DictBuffer, MaskableBuffer, MaskableDictBuffer, SkipsIdle
+from research.algorithms.categorical import QuickCategorical
+from research.algorithms.pending_actions import PendingActions
+from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
+from research.envs.adapter import adapter_of
+from research.masks import have_choices, no_legal_action
+from research.rows import Array, Info
+
+
+class BatchedRollouts(OnPolicyAlgorithm):
+    """With a rollout buffer of the user's own, it leaves the rollout to SB3."""
+
+    # For observations that are one array, and for dicts.
+    buffer_classes: tuple[type[SkipsIdle], type[SkipsIdle]] = (Buffer, DictBuffer)
+
+    def _setup_model(self) -> None:
+        self._pending_actions = PendingActions(self.n_envs)
+        leave_out_of_zips(self, "_pending_actions")
+        if self.rollout_buffer_class is None:
+            for_arrays, for_dicts = self.buffer_classes
+            self.rollout_buffer_class = (
+                for_dicts if isinstance(self.observation_space, spaces.Dict) else for_arrays
+            )
+            leave_out_of_zips(self, "rollout_buffer_class")
+        super()._setup_model()
+        distribution: Any = self.policy.action_dist
+        if type(distribution) in (CategoricalDistribution, MaskableCategoricalDistribution):
+            self.policy.action_dist = QuickCategorical(distribution.action_dim)
+
+    def collect_rollouts(
+        self,
+        env: VecEnv,
+        callback: BaseCallback,
+        rollout_buffer: RolloutBuffer,
+        n_rollout_steps: int,
+        *more: Any,
+        **named: Any,
+    ) -> bool:
+        if not isinstance(rollout_buffer, SkipsIdle):
+            return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, *more, **named)
+        # Where nearly all slots were idle, there are too few advantages to standardise.
+        fewest = 2 if getattr(self, "normalize_advantage", False) else 1
+        while self._collect(env, callback, rollout_buffer, n_rollout_steps):
+            if rollout_buffer.active.sum() >= fewest:
+                return True
+        return False
+
+    def _collect(
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: SkipsIdle, n_rollout_steps: int
+    ) -> bool:
+        """Its variables have SB3's names, by which callbacks find them in `locals`."""
+        stepper = adapter_of(env).stepper
+        self.policy.set_training_mode(False)
+        rollout_buffer.reset()
+        callback.on_rollout_start()
+        for n_steps in range(n_rollout_steps):
+            if self.use_sde and self._noise_is_due(n_steps):
+                self.policy.reset_noise(env.num_envs)
+            observations, episode_starts = last_step(self)
+            action_masks = self._action_masks()
+            masking = {} if action_masks is None else {"action_masks": action_masks}
+            with torch.no_grad():
+                obs_tensor = obs_as_tensor(observations, self.device)
+                sampled, values, log_probs = self.policy(obs_tensor, **masking)
+            actions, log_probs = self._pending_actions.in_force(
+                sampled.cpu().numpy(), log_probs.cpu().numpy()
+            )
+            log_probs = torch.from_numpy(log_probs)
+            clipped_actions = self._within_bounds(actions)
+
+            new_obs, rewards, dones, infos = env.step(clipped_actions)
+            self._pending_actions.note(stepper.active, dones)
+            if stepper.active is not None:
+                rollout_buffer.active[n_steps] = stepper.active
+            self.num_timesteps += int(rollout_buffer.active[n_steps].sum())
+            callback.update_locals(locals())
+            if not callback.on_step():
+                return False
+
+            self._end_episodes(dones, infos, rewards)
+            rollout_buffer.add(observations, actions, rewards, episode_starts, values, log_probs, **masking)
+            set_last_step(self, new_obs, dones)
+
+        with torch.no_grad():
+            values = self.policy.predict_values(obs_as_tensor(last_step(self)[0], self.device))
+        rollout_buffer.compute_returns_and_advantage(values, dones)
+        callback.update_locals(locals())
+        callback.on_rollout_end()
+        return True
+
+    def _action_masks(self) -> Array | None:
+        return None
+
+    def _noise_is_due(self, step: int) -> bool:
+        return step == 0 or (self.sde_sample_freq > 0 and step % self.sde_sample_freq == 0)
+
+    def _within_bounds(self, actions: Array) -> Array:
+        if not isinstance(self.action_space, spaces.Box):
+            return actions
+        if self.policy.squash_output:
+            return self.policy.unscale_action(actions)
+        return actions.clip(self.action_space.low, self.action_space.high)
+
+    def _end_episodes(self, dones: Array, infos: list[Info], rewards: Array) -> None:
+        """Notes their totals, and adds to `rewards` what the truncated ones would still have earned."""
+        assert self.ep_info_buffer is not None
+        finished = dones.nonzero()[0].tolist()
+        self.ep_info_buffer.extend(infos[slot]["episode"] for slot in finished if "episode" in infos[slot])
+        truncated = [slot for slot in finished if infos[slot]["TimeLimit.truncated"]]
+        if truncated:
+            last_observations = [infos[slot]["terminal_observation"] for slot in truncated]
+            rewards[truncated] += self.gamma * self._values(last_observations)
+
+    def _values(self, rows: list[Any]) -> Array:
+        batch: Any = create_empty_array(self.observation_space, len(rows))
+        observations: Any = concatenate(self.observation_space, rows, batch)
+        with torch.no_grad():
+            values = self.policy.predict_values(self.policy.obs_to_tensor(observations)[0])
+        return values.cpu().numpy().ravel()
+
+
+class Ppo(BatchedRollouts, sb3.PPO): ...
+
+
+class A2c(BatchedRollouts, sb3.A2C): ...
+
+
+class MaskablePpo(BatchedRollouts, sb3_contrib.MaskablePPO):
+    buffer_classes = (MaskableBuffer, MaskableDictBuffer)
+
+    def _action_masks(self) -> Array:
+        adapter = adapter_of(self.env)
+        masks = adapter.action_masks()
+        # SB3 would draw from all actions instead.
+        if not (have_choices(masks, self.action_space) | ~adapter.stepper.playing).all():
+            raise no_legal_action()
+        return masks

@@ -1,0 +1,107 @@
+"""An SB3 algorithm's state beside its weights, as arrays and JSON values, and back."""
+
+import random
+from operator import attrgetter
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+
+from research.algorithms.part_state import get_part_state, set_part_state
+from research.algorithms.sb3_private import (
+    get_lstm_states,
+    get_progress,
+    names_kept_elsewhere,
+    set_lstm_states,
+    set_recent_episodes,
+    torch_parts,
+)
+from research.algorithms.weights import to_arrays, to_tensors
+from research.contract import State
+from research.rows import put_rows, take_rows
+from research.runs.recorder import numbers_among
+
+_REPLAY_ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+
+
+def get_learner(model: BaseAlgorithm, *, is_own: bool) -> State:
+    """All that training needs besides the weights and the environments. `is_own` tells a user's class."""
+    holders, variables = torch_parts(model)
+    state = {
+        "attributes": get_progress(model),
+        "optimisers": {name: attrgetter(name)(model).state_dict() for name in holders},
+        "variables": {name: attrgetter(name)(model) for name in variables},
+        "lstm": get_lstm_states(model),
+        "episodes": list(model.ep_info_buffer or ()),
+        "unlogged": numbers_among(model.logger.name_to_value),
+        "unlogged_counts": dict(model.logger.name_to_count),
+        "random": _get_generators(model),
+    }
+    if isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None:
+        replay = model.replay_buffer
+        # With optimize_memory_usage there are no next observations.
+        arrays = {name: rows for name, rows in vars(replay).items() if name in _REPLAY_ARRAYS}
+        filled = {name: take_rows(rows, slice(replay.size())) for name, rows in arrays.items()}
+        state["replay"] = {"pos": replay.pos, "full": replay.full, "arrays": filled}
+    state = to_arrays(state)
+    if is_own:
+        state["own"] = get_part_state(model, names_kept_elsewhere(model) | _aliases(model))
+    return state
+
+
+def set_learner(model: BaseAlgorithm, state: State) -> None:
+    if "own" in state:
+        set_part_state(model, state["own"], model.device)
+    for name, value in state["attributes"].items():
+        setattr(model, name, value)
+    for name, holder in state["optimisers"].items():
+        attrgetter(name)(model).load_state_dict(to_tensors(holder))
+    for name, value in state["variables"].items():
+        attrgetter(name)(model).data.copy_(to_tensors(value))
+    if state["lstm"] is not None:
+        set_lstm_states(model, to_tensors(state["lstm"], model.device))
+    set_recent_episodes(model, state["episodes"])
+    for name, value in state["unlogged"].items():
+        model.logger.record(name, value)
+    model.logger.name_to_count.update(state["unlogged_counts"])
+    if "replay" in state:
+        assert isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None
+        replay = model.replay_buffer
+        replay.pos, replay.full = state["replay"]["pos"], state["replay"]["full"]
+        for name, rows in state["replay"]["arrays"].items():
+            put_rows(getattr(replay, name), slice(replay.size()), rows)
+    set_generators(model, state["random"])
+
+
+def set_generators(model: BaseAlgorithm, state: State) -> None:
+    torch.set_rng_state(to_tensors(state["torch"]))
+    if state["device"] is not None and model.device.type != "cpu":
+        torch.get_device_module(model.device).set_rng_state(to_tensors(state["device"]), model.device)
+    np.random.set_state(state["numpy"])
+    if state["python"] is not None:
+        random.setstate(state["python"])
+    model.action_space.np_random.bit_generator.state = state["actions"]
+
+
+def _get_generators(model: BaseAlgorithm) -> State:
+    on_device = None
+    if model.device.type != "cpu":
+        on_device = torch.get_device_module(model.device).get_rng_state(model.device)
+    return {
+        "torch": torch.get_rng_state(),
+        "device": on_device,
+        "numpy": np.random.get_state(legacy=False),
+        "python": random.getstate(),
+        "actions": model.action_space.np_random.bit_generator.state,
+    }
+
+
+def _aliases(model: BaseAlgorithm) -> set[str]:
+    """The attributes that only give parts of the policy a second name, as SAC's `actor` does."""
+    parts = {id(part) for part in (*model.policy.modules(), *model.policy.buffers())}
+    return {
+        name
+        for name, value in vars(model).items()
+        if id(value) in parts or (isinstance(value, list) and value and id(value[0]) in parts)
+    }

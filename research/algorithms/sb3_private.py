@@ -1,0 +1,112 @@
+"""Every private name of SB3 that this project reads or writes.
+
+Elsewhere, subclasses only override the hooks in `OVERRIDDEN`. A test holds SB3 to all of these names, and
+pyproject.toml holds it to the minor version that was tested.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gymnasium import spaces
+from sb3_contrib.common.recurrent.type_aliases import RNNStates
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.vec_env.patch_gym import _convert_space
+from torch import Tensor
+
+from research.contract import State
+from research.rows import Array, Info, Observations
+
+OVERRIDDEN = (
+    "_build",
+    "_get_samples",
+    "_on_rollout_start",
+    "_on_step",
+    "_on_training_start",
+    "_setup_model",
+    "_store_transition",
+)
+# Each algorithm has some of these. A checkpoint stores them by these names.
+_PROGRESS = (
+    "num_timesteps",
+    "_n_updates",
+    "_episode_num",
+    "_n_calls",
+    "exploration_rate",
+    "_current_progress_remaining",
+    "_last_obs",
+    "_last_episode_starts",
+)
+# Saved in other ways, or set anew by each call of `learn`.
+_NOT_THE_USERS = (*_PROGRESS, "_last_lstm_states", "_total_timesteps", "_num_timesteps_at_start", "_logger")
+
+
+def gymnasium_space(space: Any) -> spaces.Space:
+    """An old zip holds the spaces of `gym`."""
+    return _convert_space(space)
+
+
+def last_step(model: BaseAlgorithm) -> tuple[Observations, Any]:
+    """What the slots are to act on, and which of them begin an episode."""
+    return model._last_obs, model._last_episode_starts
+
+
+def set_last_step(model: BaseAlgorithm, observations: Observations, episode_starts: Array | None) -> None:
+    """With no observations, the next call of `learn` resets the environments."""
+    model._last_obs, model._last_episode_starts = observations, episode_starts
+
+
+def get_progress(model: BaseAlgorithm) -> State:
+    return {name: getattr(model, name) for name in _PROGRESS if hasattr(model, name)}
+
+
+def get_lstm_states(model: BaseAlgorithm) -> Any:
+    return getattr(model, "_last_lstm_states", None)
+
+
+def set_lstm_states(model: Any, states: Any) -> None:
+    model._last_lstm_states = RNNStates(*states)
+
+
+def set_recent_episodes(model: BaseAlgorithm, episodes: Iterable[Info]) -> None:
+    model.ep_info_buffer = deque(episodes, maxlen=model._stats_window_size)
+    model.ep_success_buffer = deque(maxlen=model._stats_window_size)
+
+
+def torch_parts(model: BaseAlgorithm) -> tuple[list[str], list[str]]:
+    """The dotted names of what has a `state_dict`, beside the policy, and the names of lone tensors."""
+    holders, variables = model._get_torch_save_params()
+    return [name for name in holders if name != "policy"], variables
+
+
+def names_kept_elsewhere(model: BaseAlgorithm) -> set[str]:
+    """The attributes that a search for a user's own state passes over."""
+    holders, variables = model._get_torch_save_params()
+    own = ("ep_info_buffer", "ep_success_buffer", "start_time", "policy_kwargs")
+    return {*_NOT_THE_USERS, *own, *holders, *variables}
+
+
+def leave_out_of_zips(model: Any, *names: str) -> None:
+    """`model.save` would pickle these attributes of ours, and SB3 alone could then not load the zip."""
+    excluded = [*model._excluded_save_params(), *names, "_excluded_save_params"]
+    model._excluded_save_params = excluded.copy
+
+
+def follow_progress(model: Any, progress_at: Callable[[int], float]) -> None:
+    """Makes the model's schedules follow `progress_at(steps)`, the share of training that is left."""
+
+    def update(num_timesteps: int, total_timesteps: int) -> None:
+        model._current_progress_remaining = progress_at(num_timesteps)
+
+    model._update_current_progress_remaining = update
+    leave_out_of_zips(model, "_update_current_progress_remaining")
+
+
+def best_actions(policy: BasePolicy, observations: Any) -> Tensor:
+    """What `predict` computes, from tensors and before it rescales."""
+    return policy._predict(observations, deterministic=True)
+
+
+def overrides_prediction(policy: BasePolicy, base: type[BasePolicy]) -> bool:
+    return type(policy)._predict is not base._predict

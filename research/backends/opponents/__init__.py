@@ -1,0 +1,1 @@
+"""The players that a backend holds beside the learner, and who has won."""

@@ -1,0 +1,86 @@
+"""The names of players, and the players that need no network."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from research.contract import Actor
+from research.errors import UserError, import_named, suggest
+from research.masks import branch_sizes, legal_choices
+from research.rows import Array, Observations
+
+# From some slots' observations and masks, or None for those, to their actions.
+Script: TypeAlias = Callable[[Observations, Array | None], Array]
+
+CURRENT, POOL, RANDOM, DEFAULT = "current", "pool", "random", "default"
+
+
+class RandomPlayer:
+    """Draws uniformly from the legal actions."""
+
+    def __init__(self, space: spaces.Space, seed: int | Sequence[int] | None = None) -> None:
+        self.generator = np.random.default_rng(seed)
+        self._space: Any = space
+
+    def __call__(
+        self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
+    ) -> Array:
+        space, shape = self._space, (len(slots), *self._space.shape)
+        if isinstance(space, spaces.Box):
+            return self.generator.uniform(space.low, space.high, shape).astype(space.dtype)
+        sizes = branch_sizes(space)
+        draws = self.generator.random((len(slots), len(sizes)))
+        if masks is None:
+            return (draws * sizes).astype(space.dtype).reshape(shape)
+        return legal_choices(masks, space, draws)
+
+
+def default_actions(space: Any, masks: Array | None, count: int) -> Array:
+    """Zeros, or the nearest that is allowed."""
+    if masks is not None:
+        return legal_choices(masks, space, np.zeros((count, len(branch_sizes(space)))))
+    zeros = np.zeros((count, *space.shape), space.dtype)
+    return zeros.clip(space.low, space.high) if isinstance(space, spaces.Box) else zeros
+
+
+def is_saved_policy(player: str) -> bool:
+    return player.lower() not in (CURRENT, POOL, RANDOM, DEFAULT) and Path(player).expanduser().exists()
+
+
+def script_of(player: str, space: spaces.Space, scripts: Mapping[str, Script]) -> Actor | None:
+    """The player that needs no network, or None for one that does. `scripts` are the game's own."""
+    named = {name.lower(): script for name, script in scripts.items()}
+    if player.lower() in named:
+        return partial(_follow, player, named[player.lower()], space)
+    if player.lower() == RANDOM:
+        return RandomPlayer(space)
+    if player.lower() == DEFAULT:
+        return lambda observations, masks, slots, beginning: default_actions(space, masks, len(slots))
+    if player.lower() in (CURRENT, POOL) or is_saved_policy(player):
+        return None
+    *module, function = player.split(".")
+    if module and function not in ("zip", "npz") and all(map(str.isidentifier, (*module, function))):
+        return partial(_follow, player, import_named("player", player), space)
+    raise UserError(
+        f"There is no player {player!r}, and no run, checkpoint or zip at that path. "
+        + suggest(player, [RANDOM, *scripts, CURRENT, POOL, DEFAULT])
+    )
+
+
+def _follow(
+    name: str,
+    script: Script,
+    space: Any,
+    observations: Observations,
+    masks: Array | None,
+    slots: Array,
+    _: Array,
+) -> Array:
+    actions, shape = np.asarray(script(observations, masks)), (len(slots), *space.shape)
+    if actions.shape != shape:
+        raise UserError(f"The player {name} must return actions of the shape {shape}, not {actions.shape}.")
+    return actions

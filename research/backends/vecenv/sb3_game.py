@@ -1,0 +1,123 @@
+"""An SB3 `VecEnv` as a game. Hand-written ones leave methods out, so it needs only `reset` and `step`."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from research.backends.vecenv.foreign import ForeignGame
+from research.backends.vector.inspection import Inspector
+from research.backends.worlds.game import AGENTS, Actions, GroupResult, GroupResults
+from research.backends.worlds.group_state import numbers_in
+from research.errors import warn_once
+from research.reset_options import options_of_slot
+from research.rows import Array, Info, Observations, parts_of
+
+_LEFT_OUT = (AttributeError, NotImplementedError, TypeError)
+
+
+class Sb3Game(ForeignGame):
+    def __init__(self, envs: Any, inspector: Inspector | None) -> None:
+        super().__init__(envs, envs.observation_space, envs.action_space, inspector)
+        self._ask_masks = self._mask_source()
+        self._totals = np.zeros((self.size, 2))
+        if inspector is not None:
+            inspector.extra_checks += ["totals", "attributes"]
+            self._inspect_attributes(inspector)
+
+    def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
+        if seeds[0] is not None:
+            with suppress(*_LEFT_OUT):
+                self.envs.seed(seeds[0] % 2**31)
+        if options[0]:
+            self.envs.set_options([options_of_slot(options[0], row) for row in range(self.size)])
+        observations = self.checked(self.envs.reset())
+        self._totals[:] = 0
+        return self.opening(observations, self._masks(observations, [], np.ones(self.size, bool)))
+
+    def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
+        observations, rewards, dones, infos = self.envs.step(actions[0][AGENTS].copy())
+        rewards, ended = self.per_slot("rewards", rewards, float), self.per_slot("dones", dones, bool)
+        result = GroupResult(
+            self.checked(observations), np.ones(self.size, bool), rewards, ended, ended.copy()
+        )
+        finished = {row: infos[row] for row in ended.nonzero()[0].tolist()}
+        for row, info in finished.items():
+            result.timed_out[row] = info.get("TimeLimit.truncated", False)
+            if info.get("terminal_observation") is not None:
+                result.last[row] = info["terminal_observation"]
+            else:
+                self._miss_last_observation()
+        result.metrics = numbers_in(finished.items(), self.size)
+        result.masks = self._masks(observations, infos, ended)
+        if self.inspector is not None:
+            self._inspect_totals(self.inspector, rewards, finished)
+        return [{AGENTS: result}]
+
+    def render(self) -> Array | None:
+        with suppress(*_LEFT_OUT):
+            return self.envs.get_images()[0] if self.envs.render_mode == "rgb_array" else None
+        return None
+
+    def vec_env(self) -> Any:
+        return self.envs
+
+    def _mask_source(self) -> Callable[[], Any] | None:
+        with suppress(*_LEFT_OUT):
+            if hasattr(type(self.envs), "action_masks"):
+                return self.envs.action_masks
+            if self.envs.has_attr("action_masks") and self._answers_for_masks():
+                return lambda: self.envs.env_method("action_masks")
+        return None
+
+    def _answers_for_masks(self) -> bool:
+        """SB3 takes a `get_attr` that never raises for one that has everything."""
+        if type(self.envs).__module__.startswith("stable_baselines3."):
+            return True
+        self.envs.reset()
+        answers = self.envs.env_method("action_masks")
+        return answers is not None and len(answers) > 0 and answers[0] is not None
+
+    def _masks(self, observations: Observations, infos: Any, restarted: Array) -> Array | None:
+        if self._ask_masks is not None:
+            return self.as_masks(self._ask_masks())
+        if "action_mask" in parts_of(observations):
+            return self.as_masks(observations["action_mask"])
+        # After a restart, the step's info describes the episode that ended.
+        fresh = getattr(self.envs, "reset_infos", None) or infos
+        if not len(fresh) or "action_mask" not in fresh[0]:
+            return None
+        return self.as_masks(
+            [(fresh if restarted[row] else infos)[row]["action_mask"] for row in range(self.size)]
+        )
+
+    def _miss_last_observation(self) -> None:
+        finding = (
+            "Episodes end without info['terminal_observation'], so a timeout cannot be told from a "
+            "termination, and each end counts as one."
+        )
+        if self.inspector is None:
+            warn_once(f"{type(self.envs).__name__}: {finding}")
+        else:
+            self.inspector.note("final", finding)
+
+    def _inspect_attributes(self, inspector: Inspector) -> None:
+        answers = None
+        with suppress(*_LEFT_OUT):
+            answers = self.envs.get_attr("render_mode")
+        if not isinstance(answers, list) or len(answers) != self.size:
+            inspector.note("attributes", f"get_attr gives {answers!r} where SB3 needs a value for each slot.")
+
+    def _inspect_totals(self, inspector: Inspector, rewards: Array, finished: Mapping[int, Info]) -> None:
+        self._totals += np.column_stack([rewards, np.ones(self.size)])
+        for row, info in finished.items():
+            earned, length = self._totals[row]
+            told = info.get("episode", {"r": earned, "l": length})
+            if told.get("l") != length or not np.isclose(told.get("r", np.nan), earned, 1e-3, 1e-3):
+                inspector.note(
+                    "totals",
+                    f"info['episode'] claims the return {told.get('r')} in {told.get('l')} steps, but its "
+                    f"rewards came to {earned:g} in {length:g}. Runs here count for themselves.",
+                )
+            self._totals[row] = 0

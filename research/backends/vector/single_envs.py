@@ -1,0 +1,128 @@
+"""A batch made of single environments, in this process (`vec=dummy`) or in workers (`vec=subproc`)."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import methodcaller
+from typing import Any, cast
+
+import gymnasium
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from research.backends.vector.slot import Outcome, Slot, Visit, make_slot
+from research.backends.vector.workers import Workers
+from research.contract import Batch, DescribedEnv, ResetResult, State, StepResult, slot_seeds
+from research.reset_options import game_options, options_of_slot, reset_slots
+from research.rows import Array, Info
+from research.traits import Traits
+
+
+class SingleEnvs(Batch):
+    def __init__(
+        self,
+        make_single: Callable[[], gymnasium.Env],
+        n_envs: int,
+        worker_timeout: float | None = None,
+        *,
+        can_save: bool = True,
+    ) -> None:
+        """With a `worker_timeout`, each environment runs in a process of its own.
+
+        `can_save` is False where wrappers hold a state that the environments' own would leave out.
+        """
+        makers = [partial(make_slot, make_single, os.getpid())] * n_envs
+        self._envs = InProcess(makers) if worker_timeout is None else Workers(makers, worker_timeout)
+        self._can_save = can_save
+        self.num_envs = n_envs
+        self.metadata, self.render_mode = self._envs.metadata, self._envs.render_mode
+        self.single_observation_space = self._envs.single_observation_space
+        self.single_action_space = self._envs.single_action_space
+        (self.traits,) = self.visit({0: _traits})
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots = reset_slots(options, self.num_envs)
+        # Gymnasium would send each environment the options of all.
+        if for_game := game_options(options):
+            own = {slot: options_of_slot(for_game, slot) for slot in slots.tolist()}
+            self.visit({slot: methodcaller("expect_options", values) for slot, values in own.items()})
+        seeds: Any = None if seed is None else slot_seeds(seed, self.num_envs)
+        mask = {"reset_mask": options["reset_mask"]} if options and "reset_mask" in options else None
+        observations, info = self._envs.reset(seed=seeds, options=mask)
+        return observations, _with_whole_masks(info)
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self._envs.step(actions)
+        return observations, rewards, terminated, truncated, _with_whole_masks(info)
+
+    def render_slot(self, slot: int) -> Array | None:
+        return self.call_slots("render", [slot])[0] if self.render_mode == "rgb_array" else None
+
+    def get_state(self) -> State | None:
+        slots = range(self.num_envs)
+        if not (self._can_save and all(self._visit_each(slots, _has_state))):
+            return None
+        return {"slots": self.call_slots("get_state", slots)}
+
+    def set_state(self, state: State) -> None:
+        self.visit({slot: partial(_call, "set_state", (own,), {}) for slot, own in enumerate(state["slots"])})
+
+    def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
+        return self._visit_each(slots, lambda slot: slot.env.get_wrapper_attr(name))
+
+    def set_slots(self, name: str, value: Any, slots: Sequence[int]) -> None:
+        self._visit_each(slots, lambda slot: slot.env.set_wrapper_attr(name, value))
+
+    def call_slots(self, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
+        return self._visit_each(slots, partial(_call, name, args, kwargs))
+
+    def slots_wrapped(self, wrapper_class: type, slots: Sequence[int]) -> list[bool]:
+        return self._visit_each(slots, lambda slot: _is_wrapped(slot.env, wrapper_class))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._envs.close()
+
+    def visit(self, visits: Mapping[int, Visit]) -> list[Any]:
+        """Calls each function with its slot, where that slot lives, and returns the results."""
+        outcomes = self._envs.visit(visits)
+        for _, error in outcomes:
+            if error is not None:
+                raise error
+        return [result for result, _ in outcomes]
+
+    def _visit_each(self, slots: Sequence[int], visit: Visit) -> list[Any]:
+        visits = dict.fromkeys(slots, visit)
+        results = dict(zip(visits, self.visit(visits), strict=True))
+        return [results[slot] for slot in slots]
+
+
+class InProcess(SyncVectorEnv):
+    def __init__(self, makers: Sequence[Callable[[], gymnasium.Env]]) -> None:
+        super().__init__(makers, autoreset_mode=AutoresetMode.DISABLED)
+
+    def visit(self, visits: Mapping[int, Visit]) -> list[Outcome]:
+        return [cast(Slot, self.envs[slot]).visit(visit) for slot, visit in visits.items()]
+
+
+def _traits(slot: Slot) -> Traits:
+    return slot.unwrapped.traits if isinstance(slot.unwrapped, DescribedEnv) else Traits()
+
+
+def _has_state(slot: Slot) -> bool:
+    return slot.env.has_wrapper_attr("get_state") and slot.env.has_wrapper_attr("set_state")
+
+
+def _call(name: str, args: tuple, kwargs: dict[str, Any], slot: Slot) -> Any:
+    return slot.env.get_wrapper_attr(name)(*args, **kwargs)
+
+
+def _with_whole_masks(info: Info) -> Info:
+    """An environment that gave no mask allows every action."""
+    if "action_mask" in info:
+        info["action_mask"][~info.pop("_action_mask")] = True
+    return info
+
+
+def _is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:
+    return isinstance(env, gymnasium.Wrapper) and (
+        isinstance(env, wrapper_class) or _is_wrapped(env.env, wrapper_class)
+    )

@@ -1,0 +1,128 @@
+"""Clears up what composition leaves behind, and explains files that landed in the wrong place."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.hydra_config import HydraConfig
+
+from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names, built_in_values
+from research.config.own_parts import names_extractor, shared_algorithm_keys, users_parameters
+from research.config.parse import schema_of
+from research.config.schemas.policy import Mlp, Policy
+from research.config.target import import_target
+from research.errors import UserError, choose
+from research.options import option_names
+
+_LEARNER_GROUPS = ("algo", "policy")
+
+
+def clean_up(values: dict[Any, Any], typed: Collection[str], folders: Folders) -> None:
+    """Removes what an experiment set for a choice that was replaced. `typed` are the command line's keys."""
+    _require_headers(values, folders)
+    for group in LIST_GROUPS:
+        if isinstance(values.setdefault(group, {}), dict):
+            _drop_stubs(group, values[group], typed, folders)
+    for group in SINGLE_GROUPS:
+        options = values.get(group)
+        if not isinstance(options, dict):
+            continue
+        if (
+            group in typed
+            and group in _LEARNER_GROUPS
+            and "_target_" not in _meant_keys(group, typed, folders)
+        ):
+            options.pop("_target_", None)  # The experiment's own class was replaced.
+        if group in _LEARNER_GROUPS and "_target_" in options:
+            fit = _fit_to_own_algorithm if group == "algo" else _fit_to_own_policy
+            fit(options, _meant_keys(group, typed, folders))
+            if options.get("name") in built_in_names(group):
+                del options["name"]
+        elif group in typed:
+            _drop_foreign_options(group, options, _meant_keys(group, typed, folders))
+
+
+def missing_header(file: object, package: str) -> UserError:
+    return UserError(f"{file} lacks its header. Make `# @package {package}` its first line.")
+
+
+def _require_headers(values: dict[str, Any], folders: Folders) -> None:
+    if isinstance(values.get("experiment"), dict):
+        name = HydraConfig.get().runtime.choices.get("experiment", "")
+        raise missing_header(folders.choices("experiment").get(name, "The experiment"), "_global_")
+    for group in LIST_GROUPS:
+        if isinstance(members := values.get(group), dict) and {"name", "_target_"} & members.keys():
+            raise missing_header(f"A file in {group}/", f"{group}.NAME")
+
+
+def _drop_stubs(group: str, members: dict[str, Any], typed: Collection[str], folders: Folders) -> None:
+    for label, options in list(members.items()):
+        if not isinstance(options, dict) or {"name", "_target_"} & options.keys():
+            continue
+        choose(group, label, folders.choices(group))
+        for key in typed:
+            if key.startswith(f"{group}.{label}."):
+                listed = ",".join(
+                    [*(name for name, node in members.items() if {"name", "_target_"} & node.keys()), label]
+                )
+                raise UserError(f"{key} has no effect, since {label} is not in use. Add {group}=[{listed}].")
+        del members[label]
+
+
+def _drop_foreign_options(group: str, options: dict[str, Any], meant: Collection[str]) -> None:
+    """Of a replaced choice's options, keeps those that the new built-in has too."""
+    own = (
+        option_names(schema_of(group, options["name"]))
+        if options.get("name") in built_in_names(group)
+        else []
+    )
+    for key in _inherited(group, options, meant):
+        if key not in own:
+            del options[key]
+
+
+def _fit_to_own_algorithm(options: dict[str, Any], meant: Collection[str]) -> None:
+    """A subclass of PPO keeps what `ppo` and the experiment set. Another class keeps what it shares."""
+    shared = shared_algorithm_keys(import_target("algo", options))
+    for key in _inherited("algo", options, meant):
+        if key not in shared:
+            del options[key]
+
+
+def _fit_to_own_policy(options: dict[str, Any], meant: Collection[str]) -> None:
+    """An extractor feeds the layers of `mlp`. A whole policy keeps its own defaults in place of those."""
+    target = import_target("policy", options)
+    is_extractor, defaults = names_extractor(target), built_in_values("policy", "mlp")
+    over_mlp = options.get("name", "mlp") == "mlp"
+    for key in _inherited("policy", options, meant):
+        is_shared = key in option_names(Mlp if over_mlp else Policy) and key not in users_parameters(
+            target.named
+        )
+        if not is_shared or (options[key] == defaults[key] and not is_extractor):
+            del options[key]
+
+
+def _inherited(group: str, options: Mapping[str, Any], meant: Collection[str]) -> list[str]:
+    """The options of built-ins that nobody has set for the present choice."""
+    built_in = {key for name in built_in_names(group) for key in option_names(schema_of(group, name))}
+    return [key for key in options if key in built_in and key not in meant]
+
+
+def _meant_keys(group: str, typed: Collection[str], folders: Folders) -> set[str]:
+    """The keys of a section that were typed, or that stand in the file which made its choice."""
+    choices = HydraConfig.get().runtime.choices
+    meant = {key.split(".")[1] for key in typed if key.startswith(f"{group}.")}
+    if f"{group}._target_" in typed and group in _LEARNER_GROUPS:
+        return meant
+    in_file = _read(folders.choices(group).get(choices.get(group, "")))
+    if "_target_" in in_file.get(group, in_file) or group in typed:
+        meant.update(in_file.get(group, in_file))
+    in_experiment = _read(folders.choices("experiment").get(choices.get("experiment", "")))
+    if group not in typed:
+        meant.update(in_experiment.get(group) or ())
+    return meant
+
+
+def _read(file: Path | None) -> dict[str, Any]:
+    return (file and yaml.safe_load(file.read_text("utf-8"))) or {}

@@ -1,0 +1,97 @@
+"""What a backend adds to evaluation: its own scores, baselines, pictures and studies."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, TypeAlias
+
+from gymnasium.vector import VectorEnv
+from rich.console import RenderableType
+
+from research.backends.opponents.scripted import RANDOM, RandomPlayer
+from research.config.parse import Config
+from research.contract import Actor, Drawing
+from research.errors import UserError
+from research.evaluation.episodes import Episodes
+from research.evaluation.scores import Score, mean_scores
+from research.traits import Traits, checked_target
+
+# `play(count, options=..., config=...)` plays the policy, with a row of reset options for each episode.
+Play: TypeAlias = Callable[..., Episodes]
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A player without a network, to compare the policy with."""
+
+    # Takes the stack and a seed.
+    make_actor: Callable[[VectorEnv, int], Actor]
+    # Whether it needs the game's own observations. Of the wrappers, only time limits then stay.
+    sees_the_game: bool = False
+    # Only a quick one is scored unasked.
+    is_quick: bool = True
+    # What a reader of its scores should know.
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Study:
+    """The result of further episodes that answer one question about a policy."""
+
+    topic: str
+    name: str
+    table: RenderableType
+    picture: Drawing
+    values: dict[str, Any]
+
+
+class Assessor:
+    """What every game has. A backend names its subclass in its traits."""
+
+    def __init__(self, traits: Traits) -> None:
+        self.traits = traits
+
+    def score_names(self) -> list[str] | None:
+        """None where they show only once an episode has ended."""
+        return None
+
+    def scores(self, episodes: Episodes) -> dict[str, Score]:
+        return mean_scores(episodes)
+
+    def baselines(self) -> dict[str, Baseline]:
+        return {RANDOM: Baseline(lambda stack, seed: RandomPlayer(stack.single_action_space, seed))}
+
+    def pictures(self, episodes: Episodes, config: Config, play: Play) -> dict[str, Drawing]:
+        """What a run ends with, by name. `episodes` are those of its final evaluation."""
+        return {}
+
+    def studies(self, config: Config, seed: int, play: Play) -> Iterator[Study]:
+        """What `research.evaluate` shows after the scores."""
+        return iter(())
+
+    def target_options(self, targets: Mapping[str, float]) -> dict[str, float]:
+        """The reset options that ask for `targets`."""
+        tasks = self.traits.tasks
+        if not targets:
+            return {}
+        if tasks is None or not tasks.controls:
+            raise UserError(
+                "targets: this run follows none. Train one that does, such as +experiment=binary_control."
+            )
+        options = {}
+        for given, target in targets.items():
+            name = checked_target(tasks.limits, "targets", given, target)
+            if name not in tasks.controls:
+                raise UserError(
+                    f"targets.{name}: this run does not follow it. Choose from: {', '.join(tasks.controls)}."
+                )
+            options[name] = target
+        return options
+
+
+def assessor_for(traits: Traits) -> Assessor:
+    return resolve_name(traits.assessor)(traits)
+
+
+def score_episodes(episodes: Episodes) -> dict[str, Score]:
+    return assessor_for(episodes.traits).scores(episodes)

@@ -1,0 +1,1 @@
+"""Generates, selects and judges PCGRL's levels."""

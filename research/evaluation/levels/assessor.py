@@ -1,0 +1,78 @@
+"""What PCGRL adds to evaluation: diversity, the hill-climber, sheets of levels, and grids of targets."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from math import nan
+
+from research.config.parse import Config
+from research.contract import Drawing
+from research.evaluation.assessor import Assessor, Baseline, Play, Study
+from research.evaluation.episodes import Episodes
+from research.evaluation.levels.control import grid_config, grid_table, score_grid
+from research.evaluation.levels.diversity import diversity
+from research.evaluation.levels.level import levels_of, save_level_sheet
+from research.evaluation.scores import Score
+from research.pcgrl.greedy import HillClimber, can_climb, climbs_quickly
+from research.pcgrl.rules import Rules
+from research.pcgrl.targets import StaticTargets
+from research.traits import Traits
+
+SHEET_LEVELS = 16
+GREEDY_REMARK = "greedy is a hill-climber. It tries each edit before it chooses, which the policy cannot."
+
+
+class LevelAssessor(Assessor):
+    def __init__(self, traits: Traits) -> None:
+        super().__init__(traits)
+        rules = traits.find(Rules)
+        assert rules is not None
+        self.rules = rules
+
+    def score_names(self) -> list[str]:
+        return ["return", "length", "success", "playable", "diversity", *self.rules.goals]
+
+    def scores(self, episodes: Episodes) -> dict[str, Score]:
+        scores = super().scores(episodes)
+        if episodes.count > 1:
+            scores["diversity"] = Score(diversity(episodes.last_info["map"]), nan, nan, is_rate=True)
+        return scores
+
+    def baselines(self) -> dict[str, Baseline]:
+        baselines = super().baselines()
+        if can_climb(self.rules) and self.traits.find(StaticTargets) is None:
+            baselines["greedy"] = Baseline(
+                lambda stack, seed: HillClimber(self.rules, stack.num_envs, seed),
+                sees_the_game=True,
+                is_quick=climbs_quickly(self.rules),
+                remark=GREEDY_REMARK,
+            )
+        return baselines
+
+    def pictures(self, episodes: Episodes, config: Config, play: Play) -> dict[str, Drawing]:
+        levels = list(islice(levels_of(self.rules, episodes), SHEET_LEVELS))
+        pictures: dict[str, Drawing] = {"levels": partial(save_level_sheet, self.rules, levels)}
+        followed = [names for names in self._grid_statistics() if set(names) <= set(self._controls())]
+        if followed:
+            pictures["control"] = self._study(followed[0], config, config.eval.seed, play).picture
+        return pictures
+
+    def studies(self, config: Config, seed: int, play: Play) -> Iterator[Study]:
+        return (self._study(names, config, seed, play) for names in self._grid_statistics())
+
+    def _controls(self) -> list[str]:
+        return list(self.traits.tasks.controls) if self.traits.tasks else []
+
+    def _grid_statistics(self) -> list[tuple[str, ...]]:
+        """The problem's published grids, and one for each control that they leave out."""
+        published = list(self.rules.problem.grids)
+        return published + [(name,) for name in self._controls() if (name,) not in published]
+
+    def _study(self, names: tuple[str, ...], config: Config, seed: int, play: Play) -> Study:
+        from research.evaluation.levels.heat_maps import save_heat_maps  # Most runs never need Matplotlib.
+
+        static = self.traits.find(StaticTargets) or StaticTargets({})
+        grid = score_grid(
+            self.rules, static.by_statistic, names, seed, partial(play, config=grid_config(config))
+        )
+        return Study("control", grid.name, grid_table(grid), partial(save_heat_maps, grid), grid.as_json())

@@ -1,0 +1,145 @@
+"""Policies that are ready to play, each with the wrappers and statistics that it was trained with."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.policies import BasePolicy
+
+from research.algorithms.building import build_policy
+from research.algorithms.global_state import own_randomness, usable_device
+from research.algorithms.weights import set_weights
+from research.algorithms.zips import load_zip
+from research.backends.opponents.mapping import Opponent
+from research.config.parse import Config, parse_config
+from research.contract import State, batch_of
+from research.envs.preprocessor import Preprocessor
+from research.envs.stack import probe
+from research.envs.state import load_learned, set_wrapper_states, wrapper_states
+from research.errors import UserError
+from research.evaluation.actors import PolicyActor
+from research.rows import Array, Observations, parts_of
+from research.runs.sources import Source, find_policy
+from research.runs.spaces import GameSpaces
+from research.runs.user_code import warn_of_changed_code
+from research.traits import Traits
+
+
+@dataclass(frozen=True)
+class Player:
+    label: str
+    config: Config
+    policy: BasePolicy
+    # The states of its wrappers. A zip has none.
+    learned: State | None
+    steps: int
+    # None where only the policy's own spaces are known.
+    spaces: GameSpaces | None
+
+    def actor(self, n_slots: int, deterministic: bool) -> PolicyActor:
+        refusal = f"{self.label} ignores action masks. To let it play, set train.ignore_masks=true."
+        return PolicyActor(
+            self.policy, n_slots, deterministic, None if self.config.train.ignore_masks else refusal
+        )
+
+    def misfit(self, game: GameSpaces, shown: VectorEnv | None = None) -> str | None:
+        """Why it cannot play in a game, as the end of a sentence. `shown` is that game in its wrappers."""
+        if self.spaces is not None:
+            return self.spaces.difference(game)
+        return _zip_misfit(
+            self.policy, shown or Preprocessor(self.config.wrappers, game.observation, game.action, 1).stack
+        )
+
+    def require_fit(self, game: GameSpaces, shown: VectorEnv | None = None) -> None:
+        if misfit := self.misfit(game, shown):
+            raise UserError(f"{self.label} was trained on a game {misfit}")
+
+
+class WrappedActor:
+    """A player that is given the game's own observations, and sees them through its wrappers."""
+
+    def __init__(
+        self,
+        player: Player,
+        game: GameSpaces,
+        n_slots: int,
+        deterministic: bool,
+        traits: Traits | None = None,
+    ) -> None:
+        self.preprocessor = Preprocessor(
+            player.config.wrappers, game.observation, game.action, n_slots, traits
+        )
+        player.require_fit(game, self.preprocessor.stack)
+        self.actor = player.actor(n_slots, deterministic)
+        if player.learned is not None:
+            load_learned(self.preprocessor.stack, player.learned)
+
+    @classmethod
+    def for_opponent(cls, player: Player, opponent: Opponent, deterministic: bool) -> Self:
+        game = GameSpaces(opponent.observation_space, opponent.action_space, opponent.layout)
+        return cls(player, game, opponent.n_slots, deterministic)
+
+    def __call__(
+        self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
+    ) -> Array:
+        return self.actor(self.preprocessor(observations, slots, beginning), masks, slots, beginning)
+
+    def get_state(self) -> tuple[State, tuple[Array, ...]]:
+        """What it remembers of the episodes in progress."""
+        return wrapper_states(self.preprocessor.stack), self.actor.memory
+
+    def set_state(self, state: tuple[State, tuple[Array, ...]]) -> None:
+        wrappers, self.actor.memory = state
+        set_wrapper_states(self.preprocessor.stack, wrappers)
+
+
+def shown_stack(source: Source, config: Config) -> VectorEnv:
+    """A stack with the spaces that a run's policy sees, built without its game wherever that can be done."""
+    game = source.spaces
+    try:
+        return Preprocessor(config.wrappers, game.observation, game.action, 1).stack
+    except UserError:
+        probed = probe(config)  # Its wrappers need to know more of the game than its spaces.
+        if probed is None:
+            raise
+        return Preprocessor(config.wrappers, game.observation, game.action, 1, batch_of(probed).traits).stack
+
+
+def load_player(source: Source, config: Config, shown: VectorEnv | None = None) -> Player:
+    """`shown` is a stack with the spaces that the policy will meet, in place of the stored ones."""
+    if source.run is None:
+        # Building a network draws from the global generators.
+        with own_randomness(usable_device(config.run.device), 0):
+            policy, steps = load_zip(source, config.run.device)
+        return Player(source.label, config, policy, None, steps, None)
+    checkpoint = source.checkpoint
+    spaces = source.spaces if shown is None else GameSpaces.of(shown)
+    policy = build_policy(config, shown_stack(source, config) if shown is None else shown)
+    warn_of_changed_code(source.run, config.values)
+    set_weights(policy, checkpoint["policy"], source.label, acting_only=True)
+    return Player(source.label, config, policy, checkpoint["wrappers"], checkpoint["steps"], spaces)
+
+
+def load_opponent(path: str, host: Config, *, best: bool = False) -> Player:
+    """A run plays through its own wrappers, and a zip sees the game's observations as they are."""
+    source = find_policy(path, "opponent", trust_zip=host.run.trust_zip, best=best)
+    if source.run is None:
+        return load_player(source, replace(host, wrappers={}))
+    return load_player(source, parse_config(source.values | {"device": host.run.device}))
+
+
+def _zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:
+    own, given = policy.observation_space, shown.single_observation_space
+    wanted: Any = {key: (type(part), part.shape) for key, part in parts_of(own).items()}
+    fits = wanted.keys() == parts_of(given).keys() and all(
+        wanted[key] in ((type(part), part.shape), _channels_first(part))
+        for key, part in parts_of(given).items()
+    )
+    return GameSpaces(given if fits else own, policy.action_space).difference(
+        GameSpaces(given, shown.single_action_space)
+    )
+
+
+def _channels_first(part: Any) -> tuple[type, Any] | None:
+    """SB3 moves the channels of a picture to the front, in training and when it predicts."""
+    return (type(part), part.shape[-1:] + part.shape[:2]) if len(part.shape) == 3 else None

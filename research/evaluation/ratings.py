@@ -1,0 +1,94 @@
+"""Win rates and ratings from the results of a round robin."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+from typing import Any
+
+import numpy as np
+from rich.table import Table
+from rich.text import Text
+
+from research.backends.opponents.outcomes import outcome_metrics
+from research.evaluation.scores import Score, estimate
+from research.rows import Array
+
+ELO_POINTS = 400 / log(10)
+RESAMPLES = 200
+# Each pair is given this many drawn games, so that a player who never loses has a finite rating.
+PRIOR_GAMES = 1.0
+NEWTON_STEPS = 30
+
+
+@dataclass(frozen=True)
+class Standings:
+    names: list[str]
+    # By pair, with a row for each seed and a column for each side: the first player's outcomes.
+    results: dict[tuple[int, int], Array]
+
+    def rates(self, one: int, other: int) -> dict[str, Score]:
+        games = (self.results[one, other] if one < other else -self.results[other, one]).ravel()
+        return {name: estimate(flags) for name, flags in outcome_metrics(games).items()}
+
+    @cached_property
+    def ratings(self) -> list[Score]:
+        """Bradley-Terry on the Elo scale with a mean of 0. The intervals come from resampling the seeds."""
+        n_seeds, generator = len(next(iter(self.results.values()))), np.random.default_rng(0)
+        samples = [self._fit(generator.integers(n_seeds, size=n_seeds)) for _ in range(RESAMPLES)]
+        lows, highs = np.quantile(samples, [0.025, 0.975], axis=0).tolist()
+        return [
+            Score(*ends, is_rate=False)
+            for ends in zip(self._fit(np.arange(n_seeds)).tolist(), lows, highs, strict=True)
+        ]
+
+    @property
+    def ranking(self) -> list[int]:
+        return sorted(range(len(self.names)), key=lambda player: -self.ratings[player].mean)
+
+    def tables(self) -> list[Table]:
+        n_games = next(iter(self.results.values())).size
+        matches = _table(f"{n_games} games for each pair, half from each side", "player", "against")
+        for heading in ("wins", "95% interval", "draws", "losses"):
+            matches.add_column(heading, justify="right", no_wrap=True)
+        for one, other in self.results:
+            rates = self.rates(one, other)
+            others = (rates[name].cells()[0] for name in ("draw", "loss"))
+            matches.add_row(Text(self.names[one]), Text(self.names[other]), *rates["win"].cells(), *others)
+        ratings = _table("Ratings (Elo, mean 0)", "player")
+        for heading in ("rating", "95% interval"):
+            ratings.add_column(heading, justify="right", no_wrap=True)
+        for player in self.ranking:
+            rating = self.ratings[player]
+            ratings.add_row(
+                Text(self.names[player]), f"{rating.mean:z.0f}", f"{rating.low:z.0f} to {rating.high:z.0f}"
+            )
+        return [matches, ratings]
+
+    def as_json(self) -> dict[str, Any]:
+        matches = [
+            {"player": self.names[one], "against": self.names[other], "games": games.size}
+            | self.rates(one, other)
+            for (one, other), games in self.results.items()
+        ]
+        return {"matches": matches, "ratings": dict(zip(self.names, self.ratings, strict=True))}
+
+    def _fit(self, seeds: Array) -> Array:
+        points = np.zeros((len(self.names),) * 2)
+        for (one, other), results in self.results.items():
+            games = results[seeds]
+            points[one, other] = (games.size + games.sum() + PRIOR_GAMES) / 2
+            points[other, one] = (games.size - games.sum() + PRIOR_GAMES) / 2
+        played, strengths = points + points.T, np.zeros(len(points))
+        for _ in range(NEWTON_STEPS):
+            expected = 1 / (1 + np.exp(strengths - strengths[:, None]))
+            curvature = played * expected * (1 - expected)
+            slope = (points - played * expected).sum(axis=1)
+            strengths += np.linalg.lstsq(np.diag(curvature.sum(axis=1)) - curvature, slope, rcond=1e-12)[0]
+        return ELO_POINTS * (strengths - strengths.mean())
+
+
+def _table(title: str, *name_columns: str) -> Table:
+    table = Table(title=title)
+    for heading in name_columns:
+        table.add_column(heading, overflow="fold")
+    return table

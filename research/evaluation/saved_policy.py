@@ -1,0 +1,96 @@
+"""A stored policy, ready to play. Torch takes seconds to load, so that waits until all input is checked."""
+
+from collections.abc import Hashable, Mapping
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from gymnasium.vector import VectorEnv
+
+from research.config.schemas.commands import EvaluationRequest, LoadOptions
+from research.contract import traits_of
+from research.envs.stack import probe
+from research.errors import choose
+from research.evaluation.assessor import Assessor, assessor_for, score_episodes
+from research.evaluation.episodes import Episodes, repeated
+from research.evaluation.scores import Score
+from research.runs.sources import Source, find_policy
+from research.runs.stored_config import config_to_play
+from research.traits import Traits
+
+if TYPE_CHECKING:
+    from research.evaluation.evaluator import Evaluator
+    from research.evaluation.players import Player
+
+# How many other configs, such as sizes of map, stay ready.
+KEPT_VARIANTS = 8
+
+
+class SavedPolicy:
+    def __init__(self, source: Source, changes: Mapping[str, Any], *, best: bool = False) -> None:
+        """`changes` are config values by dotted key. With `best`, its opponents play their best too."""
+        self.source, self.changes, self._best = source, dict(changes), best
+        self.config = config_to_play(source, changes)
+        self._variant = lru_cache(KEPT_VARIANTS)(self._make_variant)
+        self.load_opponent = cache(self._load_opponent)
+
+    @cached_property
+    def probed(self) -> VectorEnv | None:
+        return probe(self.config)
+
+    @property
+    def traits(self) -> Traits:
+        """As far as they can be known without starting a game."""
+        return Traits() if self.probed is None else traits_of(self.probed)
+
+    @property
+    def assessor(self) -> Assessor:
+        return assessor_for(self.traits)
+
+    @cached_property
+    def player(self) -> "Player":
+        from research.evaluation.players import load_player
+
+        return load_player(self.source, self.config, self.probed)
+
+    def changed(self, changes: Mapping[str, Hashable]) -> "SavedPolicy":
+        """The same weights in another config."""
+        return self._variant(tuple(changes.items())) if changes else self
+
+    def evaluator(self, deterministic: bool | None) -> "Evaluator":
+        """None follows the run's `eval.deterministic`."""
+        from research.evaluation.evaluator import Evaluator
+
+        if deterministic is None:
+            deterministic = self.config.eval.deterministic
+        return Evaluator(self.config, deterministic, load=self.load_opponent)
+
+    def play(self, count: int, seed: int, deterministic: bool | None, **options: Any) -> Episodes:
+        """`options` are those of `Evaluator.play`."""
+        return self.evaluator(deterministic).play(self.player, count, seed, **options)
+
+    def score(self, request: EvaluationRequest, baseline: str | None = None) -> dict[str, Score]:
+        """The scores of the policy, or of the `baseline` of that name in its place."""
+        count, seed, assessor = request.episodes, request.seed, self.assessor
+        options = repeated(assessor.target_options(request.targets), count)
+        if baseline is None:
+            return score_episodes(self.play(count, seed, request.deterministic, options=options))
+        baselines = assessor.baselines()
+        chosen = baselines[choose("baseline", baseline, baselines)]
+        evaluator = self.evaluator(request.deterministic)
+        return score_episodes(evaluator.play_baseline(chosen, self.player, count, seed, options=options))
+
+    def _make_variant(self, changes: tuple[tuple[str, Hashable], ...]) -> "SavedPolicy":
+        return SavedPolicy(self.source, self.changes | dict(changes), best=self._best)
+
+    def _load_opponent(self, path: str) -> "Player":
+        from research.evaluation.players import load_opponent
+
+        return load_opponent(path, self.config, best=self._best)
+
+
+def open_policy(options: LoadOptions, changes: Mapping[str, Any]) -> SavedPolicy:
+    best = options.checkpoint == "best"
+    source = find_policy(options.run, "run", trust_zip=options.trust_zip, best=best)
+    return SavedPolicy(
+        source, {**changes, "device": options.device, "trust_zip": options.trust_zip}, best=best
+    )

@@ -1,0 +1,63 @@
+"""What `research.evaluate` shows. Each function also returns it as JSON values."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rich import print as show
+
+from research.backends.opponents.scripted import RANDOM
+from research.config.schemas.commands import EvaluateOptions
+from research.evaluation.saved_policy import SavedPolicy
+from research.evaluation.scores import score_table, title_of
+from research.runs.directory import RunDirectory
+
+
+def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
+    scored = {"policy": policy.score(command)} | {name: policy.score(command, name) for name in baselines}
+    title = title_of(policy.config, command.episodes, policy.player.steps)
+    show(score_table(title, scored, brief=baselines if set(baselines) - {RANDOM} else ()))
+    for name in baselines:
+        if remark := policy.assessor.baselines()[name].remark:
+            print(remark)
+    return dict(scored)
+
+
+def show_studies(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    play = partial(policy.play, seed=command.seed, deterministic=command.deterministic)
+    for study in policy.assessor.studies(policy.config, command.seed, play):
+        picture = _picture(policy, f"{study.topic} {study.name}")
+        study.picture(picture)
+        show(study.table)
+        print(f"Picture: {picture}")
+        results.setdefault(study.topic, {})[study.name] = study.values
+    return results
+
+
+def show_tournament(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any]:
+    # These load torch and Matplotlib.
+    from research.evaluation.ratings_plot import save_standings
+    from research.evaluation.tournament import Tournament
+
+    tournament = Tournament(command, policy)
+    result: dict[str, Any] = {}
+    standings = tournament.standings()
+    if standings is not None:
+        picture = _picture(policy, "ratings")
+        save_standings(standings, picture)
+        show(*standings.tables())
+        print(f"Plot: {picture}")
+        result |= standings.as_json()
+    if alone := tournament.scores_alone():
+        title = (
+            "These cannot meet, since their games differ or have one side. "
+            f"Each played {command.episodes} episodes alone, in its own config."
+        )
+        show(score_table(title, alone))
+        result["alone"] = alone
+    return result
+
+
+def _picture(policy: SavedPolicy, name: str) -> Path:
+    return RunDirectory(policy.source.home).media_path(name, policy.player.steps, ".png")

@@ -1,0 +1,82 @@
+"""Lets saved and scripted players meet, or compares them alone where they cannot."""
+
+from dataclasses import replace
+from itertools import combinations
+from math import ceil
+
+import numpy as np
+
+from research.backends.opponents.outcomes import outcomes_in
+from research.backends.opponents.scripted import CURRENT, POOL, is_saved_policy
+from research.config.schemas.commands import EvaluateOptions
+from research.envs.stack import OneSidedError
+from research.errors import UserError
+from research.evaluation.assessor import score_episodes
+from research.evaluation.evaluator import Evaluator
+from research.evaluation.players import Player
+from research.evaluation.ratings import Standings
+from research.evaluation.saved_policy import SavedPolicy
+from research.evaluation.scores import Score
+from research.rows import Array
+
+
+class Tournament:
+    def __init__(self, command: EvaluateOptions, policy: SavedPolicy) -> None:
+        self._command, self._host = command, policy.player
+        self._evaluator = policy.evaluator(command.deterministic)
+        self._names = [name for name in dict.fromkeys(command.opponents) if name != command.run]
+        if {CURRENT, POOL} & set(self._names) or not self._names:
+            raise UserError(
+                "opponents must name others than the run itself: runs, checkpoints or scripted players."
+            )
+        self._saved = {name: policy.load_opponent(name) for name in self._names if is_saved_policy(name)}
+        self._apart = [name for name, player in self._saved.items() if self._cannot_meet(player)]
+
+    def standings(self) -> Standings | None:
+        """Every pair plays the same seeds from both sides. None if nobody can meet the run."""
+        names = [CURRENT, *(name for name in self._names if name not in self._apart)]
+        if len(names) == 1:
+            return None
+        try:
+            pairs = combinations(enumerate(names), 2)
+            results = {(i, j): self._outcomes(one, other) for (i, one), (j, other) in pairs}
+        except OneSidedError:
+            if len(self._saved) < len(self._names):
+                raise
+            self._apart = list(self._saved)
+            return None
+        return Standings([self._command.run, *names[1:]], results)
+
+    def scores_alone(self) -> dict[str, dict[str, Score]]:
+        """The run and those whom `standings` left out, each in its own config. The keys say against whom."""
+        if not self._apart:
+            return {}
+        command, scores = self._command, {}
+        players = {command.run: self._host} | {name: self._saved[name] for name in self._apart}
+        for name, player in players.items():
+            if player.spaces is None and player is not self._host:
+                raise UserError(f"{name} cannot meet the run, and a zip has no config to be played in.")
+            config = replace(player.config, run=replace(player.config.run, trust_zip=command.trust_zip))
+            deterministic = (
+                config.eval.deterministic if command.deterministic is None else command.deterministic
+            )
+            episodes = Evaluator(config, deterministic).play(player, command.episodes, command.seed)
+            against = f"against {config.eval_opponent}" if config.eval_opponent else "without an opponent"
+            scores[f"{name}, {against}"] = score_episodes(episodes)
+        return scores
+
+    def _outcomes(self, one: str, other: str) -> Array:
+        count, seed = ceil(self._command.episodes / 2), self._command.seed
+        halves = [self._evaluator.meet(self._host, one, other, side, count, seed) for side in (0, 1)]
+        return np.column_stack([outcomes_in(half.scores) for half in halves])
+
+    def _cannot_meet(self, player: Player) -> bool:
+        if self._host.spaces is None:
+            return False
+        in_another_game = player.spaces is not None and _game(player) != _game(self._host)
+        return in_another_game or player.misfit(self._host.spaces) is not None
+
+
+def _game(player: Player) -> tuple:
+    env = player.config.values["env"]
+    return env.get("name"), env.get("_target_")

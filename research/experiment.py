@@ -1,0 +1,29 @@
+"""The public way from a config to a trained run."""
+
+import os
+import signal
+from datetime import datetime
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from research.config.dict_config import plain_values
+from research.run import Run, load_run
+from research.training.request import Request
+
+
+def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = None) -> Run:
+    """Trains as `research.train` does, and continues the run if the directory holds one.
+
+    Ctrl-C and SIGTERM save first, and then end the caller as they usually would.
+    """
+    values = plain_values(cfg)
+    usual = values.get("resume") or f"runs/custom/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+    path = Path(directory or usual).expanduser().resolve()
+    # All of the config is meant, as it is when a command names an experiment.
+    stop = Request(values, ["experiment"], None, path).train()
+    if stop.signal_number == signal.SIGINT:
+        raise KeyboardInterrupt
+    if stop:
+        raise SystemExit(128 + stop.signal_number)
+    return load_run(path)

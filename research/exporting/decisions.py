@@ -1,0 +1,134 @@
+"""What each kind of SB3 policy computes, in operations that can be traced.
+
+Each function gives the scores, and the same with the noise that makes them a sample. See `Decision`.
+"""
+
+from math import prod
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from sb3_contrib.qrdqn.policies import QRDQNPolicy
+from sb3_contrib.tqc.policies import TQCPolicy
+from stable_baselines3.common.distributions import StateDependentNoiseDistribution
+from stable_baselines3.common.policies import ActorCriticPolicy, BaseModel
+from stable_baselines3.dqn.policies import DQNPolicy
+from stable_baselines3.sac.policies import SACPolicy
+from torch import Tensor
+
+from research.algorithms.sb3_private import best_actions, overrides_prediction
+from research.masks import branch_sizes
+
+_STOCK = (
+    RecurrentActorCriticPolicy,
+    ActorCriticPolicy,
+    MaskableActorCriticPolicy,
+    DQNPolicy,
+    QRDQNPolicy,
+    SACPolicy,
+    TQCPolicy,
+)
+
+
+def decide(policy: Any, seen: Any, before: list[Tensor], after: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """`before` holds an LSTM's state, and its next one is added to `after`."""
+    stock = next((base for base in _STOCK if isinstance(policy, base)), None)
+    if stock is RecurrentActorCriticPolicy:
+        features = _through_lstm(policy, _actor_features(policy, seen), before, after)
+        return _from_features(policy, features)
+    if stock is MaskableActorCriticPolicy or stock is ActorCriticPolicy:
+        if type(policy).get_distribution is stock.get_distribution and not overrides_prediction(
+            policy, stock
+        ):
+            return _from_features(policy, _actor_features(policy, seen))
+        if stock is MaskableActorCriticPolicy or not overrides_prediction(policy, stock):
+            return _from_distribution(policy, policy.get_distribution(seen))
+    if stock is None or overrides_prediction(policy, stock):
+        return _from_actions(policy, best_actions(policy, seen))
+    if stock is DQNPolicy or stock is QRDQNPolicy:
+        values = policy.q_net(seen) if stock is DQNPolicy else policy.quantile_net(seen).mean(dim=1)
+        return values, values
+    mean, log_std, more = policy.actor.get_action_dist_params(seen)
+    deviation = _deviation(policy.actor.action_dist, log_std, more.get("latent_sde"))
+    return _bounded(policy, mean.tanh()), _bounded(policy, _noisy(mean, deviation).tanh())
+
+
+def _actor_features(policy: Any, seen: Any) -> Tensor:
+    return BaseModel.extract_features(policy, seen, policy.pi_features_extractor)
+
+
+def _through_lstm(policy: Any, features: Tensor, before: list[Tensor], after: list[Tensor]) -> Tensor:
+    lstm = policy.lstm_actor
+    state = tuple(part.reshape(-1, lstm.num_layers, lstm.hidden_size).transpose(0, 1) for part in before)
+    outputs, state = lstm(features.unsqueeze(0), state)
+    after += [part.transpose(0, 1).flatten(1) for part in state]
+    return outputs[0]
+
+
+def _from_features(policy: Any, features: Tensor) -> tuple[Tensor, Tensor]:
+    latent = policy.mlp_extractor.forward_actor(features)
+    scores = policy.action_net(latent).flatten(1)
+    if isinstance(policy.action_space, spaces.Box):
+        return _from_mean(policy, scores, _deviation(policy.action_dist, policy.log_std, latent))
+    return _from_logits(policy, scores)
+
+
+def _from_distribution(policy: Any, distribution: Any) -> tuple[Tensor, Tensor]:
+    """For a user's policy that makes its own."""
+    # SB3's classes hold one of torch's, or one for each branch under either of these names.
+    held = vars(distribution).get("distributions") or distribution.distribution
+    if isinstance(policy.action_space, spaces.Box):
+        return _from_mean(policy, held.mean, held.stddev)
+    branches = held if isinstance(held, list) else [held]
+    return _from_logits(policy, torch.cat([branch.logits for branch in branches], dim=1))
+
+
+def _from_mean(policy: Any, mean: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
+    usual, sampled = mean, _noisy(mean, deviation)
+    if policy.squash_output:
+        usual, sampled = usual.tanh(), sampled.tanh()
+    return _bounded(policy, usual), _bounded(policy, sampled)
+
+
+def _from_logits(policy: Any, logits: Tensor) -> tuple[Tensor, Tensor]:
+    if isinstance(policy.action_space, spaces.MultiBinary) and not isinstance(
+        policy, MaskableActorCriticPolicy
+    ):
+        logits = torch.stack([logits * 0, logits], dim=2).flatten(1)
+    uniform = torch.rand_like(logits) + 1e-20
+    gumbel_noise = -(1e-20 - uniform.log()).log()
+    return logits, logits + gumbel_noise
+
+
+def _from_actions(policy: Any, actions: Tensor) -> tuple[Tensor, Tensor]:
+    """For a policy that shows no more than its best action, as TD3's does."""
+    space = policy.action_space
+    actions = actions.reshape(-1, prod(space.shape))
+    if isinstance(space, spaces.Box):
+        scores = _bounded(policy, actions)
+    else:
+        sizes = branch_sizes(space)
+        one_hot = [actions[:, [branch]] == torch.arange(size) for branch, size in enumerate(sizes)]
+        scores = torch.cat(one_hot, dim=1).float()
+    return scores, scores
+
+
+def _deviation(distribution: Any, log_std: Tensor, latent: Any) -> Tensor:
+    if isinstance(distribution, StateDependentNoiseDistribution):
+        return (latent**2 @ distribution.get_std(log_std) ** 2 + distribution.epsilon).sqrt()
+    return log_std.exp()
+
+
+def _bounded(policy: Any, actions: Tensor) -> Tensor:
+    """A policy that squashes its output counts from -1 to 1."""
+    space = policy.action_space
+    low, high = torch.tensor(space.low.ravel()).float(), torch.tensor(space.high.ravel()).float()
+    if policy.squash_output:
+        return low + (actions + 1) * (high - low) / 2
+    return torch.min(torch.max(actions, low), high)
+
+
+def _noisy(mean: Tensor, deviation: Tensor) -> Tensor:
+    return mean + deviation * torch.randn_like(mean)

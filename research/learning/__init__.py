@@ -1,1 +1,0 @@
-"""Algorithms, networks and the training loop."""

@@ -1,0 +1,260 @@
+"""A batch of level design episodes."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
+
+from research.contract import Batch, ResetResult, StepResult, slot_seeds
+from research.errors import RunError, UserError
+from research.kernels import is_ours
+from research.pcgrl.drawing import draw_level
+from research.pcgrl.rules import ENDLESS, FREE, Rules
+from research.pcgrl.scoring import Scorer
+from research.pcgrl.starts import draw_cursors, draw_maps
+from research.reset_options import reset_slots, slots_given
+from research.rows import Array, Info, Observations
+from research.traits import TaskSpace, Traits
+
+STAT_LIMIT = 2**30
+
+
+class LevelBatch(Batch):
+    slot_arrays = (
+        "levels",
+        "pins",
+        "pinned",
+        "ends_on_success",
+        "cursors",
+        "stats",
+        "start_stats",
+        "playable",
+        "budgets",
+        "changes",
+        "iterations",
+        "seeds",
+        "episodes",
+        "generators",
+    )
+    stored_names: ClassVar = {"generators": "streams"}
+
+    def __init__(self, rules: Rules, n_envs: int, threads: int = 1) -> None:
+        self.rules = rules
+        self.num_envs = n_envs
+        self.max_changes, self.max_iterations = rules.max_changes, rules.max_iterations
+        self.render_mode = "rgb_array"
+        self.metadata = {
+            "autoreset_mode": AutoresetMode.DISABLED,
+            "render_modes": ["rgb_array"],
+            "render_fps": 12,
+        }
+        self.traits = Traits(
+            may_have_masks=False,
+            timeouts_terminate=rules.timeouts_terminate,
+            threads=threads,
+            tasks=TaskSpace(controls={}, limits={}, advice=teacher_advice(rules)),
+            kept_info=("map",),
+            info_of=partial(_info_of, list(rules.goals)),
+            assessor="research.evaluation.levels.assessor.LevelAssessor",
+            details=(rules,),
+        )
+        self.single_action_space = rules.representation.action_space()
+        self.single_observation_space = _observation_space(rules)
+
+        self.levels = np.zeros((n_envs, rules.height, rules.width), np.uint8)
+        self.pins = np.full(self.levels.shape, FREE, np.int8)
+        self.pinned = np.zeros(n_envs, bool)
+        self.ends_on_success = np.ones(n_envs, bool)
+        self.cursors = np.zeros((n_envs, 2), np.int32)
+        self.stats = np.zeros((n_envs, len(rules.goals)), np.int32)
+        self.start_stats = np.zeros_like(self.stats)
+        self.playable = np.zeros(n_envs, bool)
+        self.budgets = np.full(n_envs, rules.max_changes)
+        self.changes = np.zeros(n_envs, np.int64)
+        self.iterations = np.zeros(n_envs, np.int64)
+        self.seeds = np.random.SeedSequence().generate_state(n_envs, np.uint64)
+        self.episodes = np.zeros(n_envs, np.int64)
+        self.generators = np.zeros(n_envs, np.uint64)
+
+        self._first_maps = np.zeros_like(self.levels)
+        self._checks_edits = not is_ours(type(rules.representation))
+        self._n_cells = rules.width * rules.height
+        self._scorer = Scorer(rules, threads)
+        self._thresholds = np.cumsum(rules.probabilities)[:-1]
+        self._named_start_stats = self._by_name(self.start_stats)
+        space: Any = self.single_action_space
+        self._action_shape = (n_envs, *space.shape)
+        self._action_counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+
+    def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
+        """Takes the options `map`, `pins`, `cursor`, `max_changes` and `ends_on_success`."""
+        rules = self.rules
+        slots = reset_slots(options, self.num_envs)
+        given = self._checked_options(options or {}, slots)
+
+        def apply_option(name: str, rows: Array) -> None:
+            if name in given:
+                some, values = given[name]
+                rows[some] = values
+
+        if seed is not None:
+            seeds = seed if isinstance(seed, Sequence) else slot_seeds(seed, self.num_envs)
+            self.seeds[slots] = np.array(seeds, np.uint64)[slots]
+            self.episodes[slots] = 0
+
+        numbers = self.episodes if rules.random_start else np.zeros_like(self.episodes)
+        drawn_density = rules.problem.draws_density()
+        draw_maps(self.levels, slots, self.generators, self.seeds, numbers, self._thresholds, drawn_density)
+        apply_option("map", self.levels)
+        self.pins[slots] = FREE
+        self.pinned[slots] = False
+        if "pins" in given:
+            apply_option("pins", self.pins)
+            self.pinned[given["pins"][0]] = True
+            self._restore_pins()
+        draw_cursors(
+            self.cursors, slots, self.generators, self.seeds, self.episodes, rules.width, rules.height
+        )
+        apply_option("cursor", self.cursors)
+        self.ends_on_success[slots] = True
+        apply_option("ends_on_success", self.ends_on_success)
+        self.budgets[slots] = self.max_changes
+        apply_option("max_changes", self.budgets)
+
+        self._scorer.measure(self.levels, slots, self.stats, self.playable)
+        self.start_stats[slots] = self.stats[slots]
+        self.changes[slots] = self.iterations[slots] = 0
+        self.episodes[slots] += 1
+        self._first_maps[slots] = self.levels[slots]
+        return self._observe(self.levels.copy() if len(slots) == self.num_envs else self._first_maps)
+
+    def step(self, actions: Array) -> StepResult:
+        changed = np.zeros(self.num_envs, np.int64)
+        self.rules.representation.apply(
+            self._as_actions(actions), self.levels, self.cursors, self.generators, changed
+        )
+        if self._checks_edits:
+            self._require_sound_edits()
+        if self.pinned.any():
+            changed -= self._restore_pins()
+        self.changes += changed
+        self.iterations += 1
+
+        edited, before = (changed > 0).nonzero()[0], self.stats.copy()
+        self._scorer.measure(self.levels, edited, self.stats, self.playable)
+        rewards = self._scorer.rewards(before, self.stats, edited)
+
+        observations, info = self._observe(self.levels.copy())
+        success = self.rules.problem.success(info["metrics"], self._named_start_stats)
+        info["metrics"] = {"success": success, **info["metrics"]}
+        spent, late = self.changes >= self.budgets, self.iterations >= self.budgets * self._n_cells
+        over, timed_out = self.rules.representation.endings(changed, self.iterations, spent, late)
+        terminated = over | (success & self.ends_on_success)
+        if self.rules.timeouts_terminate:
+            terminated |= timed_out
+        return observations, rewards, terminated, timed_out & ~terminated, info
+
+    def render_slot(self, slot: int) -> Array:
+        cursor = self.cursors[slot] if self.rules.representation.has_cursor else None
+        return draw_level(self.rules, self.levels[slot], cursor)
+
+    def render(self) -> tuple[Any, ...]:
+        return tuple(map(self.render_slot, range(self.num_envs)))
+
+    def _restore_pins(self) -> Array:
+        """Puts the pinned tiles in place, and returns how many cells of each level that changed."""
+        overwritten = (self.pins != FREE) & (self.pins != self.levels)
+        self.levels[overwritten] = self.pins[overwritten]
+        return overwritten.sum(axis=(1, 2))
+
+    def _observe(self, maps: Array) -> tuple[Observations, Info]:
+        observations = {
+            "map": maps,
+            "stats": self.stats.copy(),
+            "changes_left": np.minimum(np.maximum(self.budgets - self.changes, 0), self._n_cells)[:, None],
+        }
+        if self.rules.representation.has_cursor:
+            observations["cursor"] = self.cursors.copy()
+        metrics = {
+            "playable": self.playable.copy(),
+            **self._by_name(self.stats.copy()),
+            "changes": self.changes.copy(),
+        }
+        return observations, {"map": observations["map"], "metrics": metrics}
+
+    def _by_name(self, stats: Array) -> dict[str, Array]:
+        return dict(zip(self.rules.goals, stats.T, strict=True))
+
+    def _as_actions(self, actions: Array) -> Array:
+        actions = np.asarray(actions)
+        if actions.shape == self._action_shape and actions.dtype.kind in "iu":
+            actions = np.ascontiguousarray(actions, np.int64)
+            if ((actions >= 0) & (actions < self._action_counts)).all():
+                return actions
+        raise UserError(f"Each of the {self.num_envs} slots needs an action in {self.single_action_space}.")
+
+    def _checked_options(self, options: Info, slots: Array) -> dict[str, tuple[Array, Array]]:
+        """For each option, the slots that get it and their rows. The other rows may hold anything."""
+        checks: dict[str, Callable[[Array], Array]] = {
+            "map": lambda rows: self.rules.as_levels(rows, len(rows)),
+            "pins": lambda rows: self.rules.as_levels(rows, len(rows), "pins"),
+            "cursor": self._as_cursors,
+            "max_changes": self._as_budgets,
+            "ends_on_success": np.asarray,
+        }
+        given = {}
+        for name in checks.keys() & options.keys():
+            rows = np.asarray(options[name])
+            if rows.shape[:1] != (self.num_envs,):
+                raise UserError(f"{name}: expected {self.num_envs} rows, but the shape is {rows.shape}.")
+            some = slots_given(options, name, slots)
+            if len(some):
+                given[name] = some, checks[name](rows[some])
+        return given
+
+    def _as_budgets(self, budgets: Array) -> Array:
+        if budgets.ndim != 1 or budgets.dtype.kind not in "iu" or budgets.min() < 1:
+            raise UserError("max_changes: expected a whole number from 1 up for each slot.")
+        return np.minimum(budgets, ENDLESS)
+
+    def _as_cursors(self, cursors: Array) -> Array:
+        size = (self.rules.width, self.rules.height)
+        if cursors.shape[1:] != (2,) or not ((cursors >= 0) & (cursors < size)).all():
+            raise UserError(f"cursor: expected an (x, y) inside the {size[0]}x{size[1]} map for each slot.")
+        return cursors
+
+    def _require_sound_edits(self) -> None:
+        """Kernels trust the maps and the cursors, so a user's representation is held to their ranges."""
+        rules, name = self.rules, type(self.rules.representation).__name__
+        if self.levels.max() >= len(rules.tiles):
+            raise RunError(
+                f"{name}.apply wrote the tile {self.levels.max()}, but there are {len(rules.tiles)}."
+            )
+        if ((self.cursors < 0) | (self.cursors >= (rules.width, rules.height))).any():
+            raise RunError(f"{name}.apply moved a cursor off the {rules.width}x{rules.height} map.")
+
+
+def teacher_advice(rules: Rules) -> str:
+    return (
+        "Put conditional_reward before it, "
+        f"and choose wrappers.conditional_reward.controls from: {', '.join(rules.goals)}."
+    )
+
+
+def _info_of(stat_names: list[str], observations: Observations) -> Info:
+    metrics = dict(zip(stat_names, observations["stats"].T, strict=True))
+    return {"map": observations["map"], "metrics": metrics}
+
+
+def _observation_space(rules: Rules) -> spaces.Dict:
+    parts: dict[str, spaces.Space] = {
+        "map": spaces.Box(0, len(rules.tiles) - 1, (rules.height, rules.width), np.uint8),
+        "stats": spaces.Box(-STAT_LIMIT, STAT_LIMIT, (len(rules.goals),), np.int32),
+        "changes_left": spaces.Box(0, rules.width * rules.height, (1,), np.int64),
+    }
+    if rules.representation.has_cursor:
+        parts["cursor"] = spaces.Box(0, np.array([rules.width - 1, rules.height - 1]), dtype=np.int32)
+    return spaces.Dict(parts)

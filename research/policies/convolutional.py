@@ -1,0 +1,115 @@
+"""The published PCGRL networks."""
+
+from itertools import pairwise
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, CombinedExtractor
+from stable_baselines3.common.type_aliases import Schedule
+from torch import Tensor, nn
+
+from research.config.schemas.policy import Cnn, FullyConv
+from research.policies.image import ImagePolicy
+from research.policies.size import KERNEL, shrunk
+from research.rows import parts_of
+
+SMALLEST_IMAGE = 36
+
+
+def convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for (inputs, outputs), stride in zip(pairwise(channels), strides, strict=True):
+        layers += [nn.Conv2d(inputs, outputs, KERNEL, stride, padding), nn.ReLU()]
+    return nn.Sequential(*layers)
+
+
+class CnnFeatures(BaseFeaturesExtractor):
+    def __init__(self, observation_space: spaces.Box, options: Cnn) -> None:
+        super().__init__(observation_space, options.features)
+        # SB3 has already moved the channels of a 0-255 image to the front.
+        self._order = (0, 1, 2, 3) if is_image_space(observation_space) else (0, 3, 1, 2)
+        channels, height, width = (observation_space.shape[axis - 1] for axis in self._order[1:])
+        depths = [channels, *options.filters]
+        flat = depths[-1] * shrunk(height, options.strides) * shrunk(width, options.strides)
+        self.convolutions = convolutions(depths, options.strides, padding=0)
+        self.dense = nn.Sequential(nn.Flatten(), nn.Linear(flat, options.features), nn.ReLU())
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.dense(self.convolutions(observations.permute(self._order)))
+
+
+class PartFeatures(CombinedExtractor):
+    """SB3's features of a dict, except that a picture too small for its convolutions is flattened."""
+
+    def __init__(self, observation_space: spaces.Dict) -> None:
+        parts = {
+            key: spaces.Box(0, 1, part.shape)
+            if is_image_space(part) and min(part.shape[1:]) < SMALLEST_IMAGE
+            else part
+            for key, part in parts_of(observation_space).items()
+        }
+        super().__init__(spaces.Dict(parts))
+
+
+class _CellLogits(BaseFeaturesExtractor):
+    """One logit for each cell and tile, as planes."""
+
+    def __init__(self, observation_space: spaces.Box, options: FullyConv, n_actions: int) -> None:
+        super().__init__(observation_space, n_actions)
+        height, width, channels = observation_space.shape
+        depths = [channels, *options.filters, n_actions // (height * width)]
+        self.convolutions = convolutions(depths, [1] * (len(depths) - 1), padding=KERNEL // 2)
+        if not options.relu_logits:
+            del self.convolutions[-1]
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.convolutions(observations.permute(0, 3, 1, 2))
+
+
+class _Heads(nn.Module):
+    """Replaces SB3's MLP: the actor gets the logits as they are, and the critic continues from them."""
+
+    def __init__(self, options: FullyConv, n_tiles: int) -> None:
+        super().__init__()
+        depths = [n_tiles] + [options.value_filters] * len(options.value_strides)
+        self.critic = nn.Sequential(
+            *convolutions(depths, options.value_strides, padding=0),
+            nn.Conv2d(depths[-1], options.value_filters, 1),
+            nn.ReLU(),
+            nn.Flatten(),
+        )
+
+    def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
+        return self.forward_actor(planes), self.forward_critic(planes)
+
+    def forward_actor(self, planes: Tensor) -> Tensor:
+        return planes.permute(0, 2, 3, 1).flatten(1)  # The order of wide's actions: row, column, tile.
+
+    def forward_critic(self, planes: Tensor) -> Tensor:
+        return self.critic(planes)
+
+
+class FullyConvPolicy(ImagePolicy):
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        action_space: spaces.Discrete,
+        lr_schedule: Schedule,
+        options: FullyConv,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            options,
+            features_extractor_class=_CellLogits,
+            features_extractor_kwargs={"options": options, "n_actions": int(action_space.n)},
+            **kwargs,
+        )
+
+    def _network(self) -> tuple[nn.Module, int]:
+        (height, width, _), strides = self._image, self._options.value_strides
+        n_features = self._options.value_filters * shrunk(height, strides) * shrunk(width, strides)
+        return _Heads(self._options, self.features_dim // (height * width)), n_features

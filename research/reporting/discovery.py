@@ -1,0 +1,141 @@
+"""Finds the runs under a folder, and reads what a report needs of each."""
+
+import os
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from research.errors import UserError
+from research.rows import Array
+from research.runs.directory import RunDirectory
+from research.runs.metrics import read_rows, score_name
+
+MAX_RUNS = 20_000
+# Longer curves are thinned, so that memory follows the number of runs alone.
+MAX_POINTS = 1000
+
+
+@dataclass(eq=False)
+class ReportedRun:
+    name: str
+    directory: RunDirectory
+    values: dict[str, Any] = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+    status: str = "unreadable"
+    remarks: list[str] = field(default_factory=list)
+    # By metric, its rows of step, seconds and value.
+    curves: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The means of its final evaluation."""
+        scores = self.summary.get("scores") or {}
+        return {name: score["mean"] for name, score in scores.items() if score.get("mean") is not None}
+
+    @property
+    def metric_names(self) -> set[str]:
+        return {*self.scores, *self.curves, *filter(None, map(score_name, self.curves))}
+
+    def curve_to_draw(self, metric: str) -> Array:
+        """A final evaluation of more or fewer episodes meets other ones, and would bend the end."""
+        curve, options = self.curves[metric], self.values.get("eval") or {}
+        ends_apart = (
+            metric.startswith("eval/")
+            and self.scores
+            and options.get("episodes") != options.get("final_episodes")
+        )
+        return curve[:-1] if ends_apart and len(curve) > 1 else curve
+
+    @property
+    def command(self) -> str:
+        if (arguments := self.summary.get("arguments")) is None:
+            return ""
+        threads = f"train.threads={self.values['train']['threads']}"
+        if threads not in arguments:
+            arguments = [*arguments, threads]
+        return shlex.join(["python", "-m", "research.train", *arguments])
+
+
+def find_runs(folders: list[Path]) -> list[ReportedRun]:
+    paths: dict[Path, None] = {}
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"runs={folder} is not a folder.")
+        for path in _run_folders(folder.resolve()):
+            paths[path] = None
+            if len(paths) > MAX_RUNS:
+                raise UserError(f"runs={folder} holds more than {MAX_RUNS:,} runs. Name a folder inside it.")
+    if not paths:
+        raise UserError(
+            f"runs={', '.join(map(str, folders))} holds no runs. Give a sweep's folder, "
+            "or one above some runs."
+        )
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    return [_read(RunDirectory(path), path.relative_to(root).as_posix()) for path in paths]
+
+
+def _run_folders(folder: Path) -> Iterator[Path]:
+    for place, inner, files in os.walk(folder):
+        # Other programs have a config.yaml too. A job that failed at its start has only a log.
+        if (
+            {"config.yaml", "summary.json"} <= set(files)
+            or {"config.yaml", "metrics.jsonl"} <= set(files)
+            or Path(place, "logs", "job.json").exists()
+        ):
+            inner.clear()
+            yield Path(place)
+        inner[:] = sorted(
+            (name for name in inner if not name.startswith(".")), key=lambda name: (len(name), name)
+        )
+
+
+def _read(directory: RunDirectory, name: str) -> ReportedRun:
+    run = ReportedRun(name, directory, summary=directory.read_summary())
+    if not directory.exists():
+        run.status = "not started"
+        run.remarks.append("It is queued, or failed before it began. See its logs/job.log.")
+        return run
+    try:
+        run.values = directory.read_config()
+    except UserError as error:
+        run.remarks.append(str(error))
+        return run
+    run.status = "pruned" if run.summary.get("pruned") else str(run.summary.get("status", "unknown"))
+    if run.status == "running" and not directory.is_live():
+        run.status = "killed"
+    if error_text := run.summary.get("error"):
+        run.remarks.append(str(error_text).splitlines()[0])
+    rows, damaged = read_rows(directory.metrics)
+    if damaged:
+        run.remarks.append(f"{damaged} cut-off line(s) of metrics.jsonl left out.")
+    run.curves = _curves(rows)
+    return run
+
+
+def _curves(rows: list[dict[str, Any]]) -> dict[str, Array]:
+    # Rows with the same names become one table at once, which is several times faster than value by value.
+    by_names = defaultdict(list)
+    for row in rows:
+        by_names[tuple(row)].append(list(row.values()))
+    pieces = defaultdict(list)
+    for names, values in by_names.items():
+        table = dict(zip(names, np.array(values, float).T, strict=True))
+        steps = table.pop("step")
+        for name, column in table.items():
+            points = np.column_stack([steps, table.get("time/time_elapsed", steps * np.nan), column])
+            pieces[name].append(points[~np.isnan(column)])
+    curves = {name: np.concatenate(own) for name, own in pieces.items()}
+    return {
+        name: _thinned(curve[curve[:, 0].argsort(kind="stable")])
+        for name, curve in curves.items()
+        if len(curve)
+    }
+
+
+def _thinned(curve: Array) -> Array:
+    return curve[np.linspace(0, len(curve) - 1, min(len(curve), MAX_POINTS)).round().astype(int)]

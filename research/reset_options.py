@@ -1,0 +1,68 @@
+"""Reset options have a row for each slot. With a mask `_NAME`, the option `NAME` is for its slots only."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from research.rows import Array, Info, columns
+
+
+def reset_slots(options: Info | None, n_slots: int) -> Array:
+    """The indices of the slots that a reset with these options restarts."""
+    if options is None or "reset_mask" not in options:
+        return np.arange(n_slots)
+    mask = np.asarray(options["reset_mask"])
+    if mask.shape != (n_slots,) or mask.dtype != bool:
+        raise ValueError(f"reset_mask must hold {n_slots} booleans, not {mask.dtype} of shape {mask.shape}.")
+    return mask.nonzero()[0]
+
+
+def game_options(options: Info | None) -> Info:
+    """The options that are meant for the game, with their masks."""
+    return {name: np.asarray(rows) for name, rows in (options or {}).items() if name != "reset_mask"}
+
+
+def slots_given(options: Info, name: str, slots: Array) -> Array:
+    """Those of `slots` that get the option `name`."""
+    if name not in options:
+        return slots[:0]
+    if f"_{name}" not in options:
+        return slots
+    return slots[np.asarray(options[f"_{name}"], bool)[slots]]
+
+
+def options_of_slot(options: Info, slot: int) -> Info:
+    """The values that one slot gets."""
+    return {
+        name: rows[slot]
+        for name, rows in columns(options).items()
+        if name != "reset_mask" and len(slots_given(options, name, np.array([slot])))
+    }
+
+
+def batched_options(by_slot: Sequence[Info]) -> Info:
+    """The options that give each slot the values in its own dict."""
+    options: Info = {}
+    for name in dict.fromkeys(name for own in by_slot for name in columns(own)):
+        example = next(own[name] for own in by_slot if name in own)
+        options[name] = np.array([own.get(name, example) for own in by_slot])
+        given = np.array([name in own and own.get(f"_{name}", True) for own in by_slot], bool)
+        if not given.all():
+            options[f"_{name}"] = given
+    return options
+
+
+def with_defaults(options: Info | None, defaults: Info) -> Info:
+    """Gives the slots that `options` leave out a wrapper's own values."""
+    options = options or {}
+    merged = {**defaults, **options}
+    for name in columns(defaults).keys() & options.keys():
+        merged.pop(f"_{name}", None)
+        if f"_{name}" not in options:
+            continue
+        given = np.asarray(options[f"_{name}"], bool)
+        rows = np.asarray(options[name])
+        merged[name] = np.where(given.reshape(-1, *[1] * (rows.ndim - 1)), rows, defaults[name])
+        if f"_{name}" in defaults:
+            merged[f"_{name}"] = given | defaults[f"_{name}"]
+    return merged

@@ -1,0 +1,141 @@
+"""A stored run, as Python users meet it. The commands are screens over the same functions."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from omegaconf import DictConfig
+
+from research.config.commands import RUN_SECTIONS
+from research.config.dict_config import as_dict_config
+from research.config.folders import Folders, built_in_values
+from research.config.schemas.commands import EvaluationRequest, ExportRequest, GenerationRequest, LoadOptions
+from research.errors import UserError, warn
+from research.evaluation.saved_policy import SavedPolicy, open_policy
+from research.evaluation.scores import Score
+from research.exporting.writing import write_export
+from research.options import Schema, option_names, validate
+from research.rows import Array
+from research.runs.metrics import read_rows
+
+if TYPE_CHECKING:
+    from research.evaluation.levels.level import Levels
+    from research.evaluation.prediction import Predictor
+
+
+class Run:
+    """What `load_run` and `run_experiment` return. It reads its checkpoint once."""
+
+    def __init__(self, policy: SavedPolicy) -> None:
+        self._policy = policy
+        if policy.source.run is not None:
+            _ = policy.source.checkpoint, policy.source.spaces  # Read now, as the run may go on training.
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def path(self) -> Path:
+        return self._policy.source.home
+
+    @property
+    def config(self) -> DictConfig:
+        """A copy, which `run_experiment` and `make_vec_envs` take."""
+        source = self._policy.source
+        return as_dict_config(self._policy.config.values if source.run is None else source.values)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds now."""
+        directory = self._policy.source.run
+        return {} if directory is None else directory.read_summary()
+
+    @property
+    def metrics(self) -> list[dict[str, Any]]:
+        """The rows that `metrics.jsonl` holds now."""
+        directory = self._policy.source.run
+        return [] if directory is None else read_rows(directory.metrics)[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Array | None = None,
+        deterministic: bool = False,
+        action_masks: Array | None = None,
+        *,
+        targets: Mapping[str, float] | None = None,
+    ) -> tuple[Any, Any]:
+        """The actions for one of the game's own observations or a batch of them, and the next `state`.
+
+        Without a `state`, every observation is an episode's first. `targets` count from an episode's start.
+        """
+        return self._predictor(observation, state, episode_start, deterministic, action_masks, targets or {})
+
+    def evaluate(
+        self, episodes: int = 100, *, baseline: str | None = None, **options: Any
+    ) -> dict[str, Score]:
+        """Scores by name. With `baseline`, those of `random` or `greedy` from the same start states.
+
+        `options` are `seed`, `deterministic` and `targets`, as in `research.evaluate`.
+        """
+        return self._policy.score(
+            _request(EvaluationRequest, "evaluate", episodes=episodes, **options), baseline
+        )
+
+    def generate(self, count: int = 16, **options: Any) -> "Levels":
+        """A list of levels. `options` are those of `research.generate`, without the ones for files."""
+        from research.evaluation.levels.generation import generate_levels
+
+        levels = generate_levels(
+            self._policy, _request(GenerationRequest, "generate", count=count, **options)
+        )
+        if len(levels) < count:
+            warn(
+                f"{levels.attempts} attempts gave {len(levels)} of {count} levels. "
+                "Raise attempts, or keep more."
+            )
+        return levels
+
+    def export(self, out: str | os.PathLike[str] | None = None, **options: Any) -> Path:
+        """Writes the policy, and returns the file. `options` are `target` and `overwrite`."""
+        request = _request(ExportRequest, "export", out=out and os.fspath(out), **options)
+        return write_export(self._policy.source, self._policy.config.run.import_paths, request)[0]
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        from research.evaluation.prediction import Predictor
+
+        return Predictor(self._policy)
+
+
+def load_run(
+    path: str | os.PathLike[str],
+    checkpoint: str = "latest",
+    *,
+    device: str = "cpu",
+    trust_zip: bool = False,
+    config_dir: str | os.PathLike[str] | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> Run:
+    """Opens a run, or one of its checkpoints. `changes` are config values by dotted key."""
+    given = {"run": os.fspath(path), "checkpoint": checkpoint, "device": device, "trust_zip": trust_zip}
+    changes = dict(changes or {})
+    for key in changes:
+        if key.partition(".")[0] not in RUN_SECTIONS:
+            raise UserError(f"changes: {key} cannot be changed. Choose keys from: {', '.join(RUN_SECTIONS)}.")
+    if config_dir is not None:
+        changes["import_paths"] = [str(Folders.at(config_dir).user)]
+    return Run(open_policy(validate(LoadOptions, given, ""), changes))
+
+
+def _request(schema: type[Schema], command: str, **given: Any) -> Schema:
+    """What is not given takes the command's default."""
+    defaults = {
+        name: value for name, value in built_in_values(command).items() if name in option_names(schema)
+    }
+    return validate(
+        schema, defaults | {name: value for name, value in given.items() if value is not None}, ""
+    )

@@ -1,0 +1,127 @@
+"""Reads what earlier run formats stored as if the present one had. docs/runs.md lists the formats."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from typing import Any
+
+from research.config.folders import built_in_names, with_built_in_defaults
+from research.contract import State
+from research.state_labels import MONITOR_LABEL, UNLABELLED
+
+FORMAT = 2
+
+# Format 1 named a wrapper's state after its class, and these networks' layers as the code then did.
+_CLASS_NAMES = {
+    "alp_gmm": "AlpGmm",
+    "conditional_reward": "ConditionalReward",
+    "elite_bootstrap": "EliteBootstrap",
+    "frame_stack": "FrameStack",
+    "max_step": "MaxStep",
+    "normalize": "Normalize",
+    "uniform_targets": "UniformTargets",
+}
+_LAYER_NAMES = {"think": "trunk", "choose": "policy_head", "judge": "value_head", "perceive": "convolutions"}
+_CELL_POLICIES = ("per_cell", "nca")
+# Format 1 let these change in any environment's section.
+_ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches", "godot")
+
+
+def upgraded_config(values: dict[str, Any], stored_format: int) -> dict[str, Any]:
+    """Options that a run lacks take their defaults, so that it compares equal with a new one like it."""
+    values = deepcopy(values)
+    if stored_format < 2:
+        _keep_format_1_behaviour(values)
+    for group in ("algo", "policy", "env"):
+        section = values.get(group)
+        if (
+            isinstance(section, dict)
+            and "_target_" not in section
+            and section.get("name") in built_in_names(group)
+        ):
+            values[group] = section | with_built_in_defaults(group, section["name"], section)
+    return values
+
+
+def parts_stored_in(stored_format: int, wanted: Collection[str]) -> set[str]:
+    """The parts of a checkpoint that have to be read to give the `wanted` ones."""
+    parts = set(wanted)
+    if stored_format < 2:
+        parts.discard("callbacks")
+        if "opponents" in parts:
+            parts.add("wrappers")
+    return parts
+
+
+def upgraded_checkpoint(parts: State, values: Mapping[str, Any]) -> State:
+    """From format 1. `values` are the config of its run."""
+    parts = {**parts, "callbacks": {}}
+    if "policy" in parts:
+        parts["policy"] = upgraded_weights(parts["policy"], values)
+    if "wrappers" in parts:
+        parts["wrappers"] = _by_label(parts["wrappers"], values)
+    if "opponents" in parts:
+        parts["opponents"] = _upgraded_opponents(parts["opponents"], parts["wrappers"], values)
+    if "learner" in parts:
+        learner = parts["learner"]
+        parts["learner"] = {**learner, "unlogged_counts": {}, "random": {**learner["random"], "python": None}}
+    if "ranking" in parts:
+        options = values["eval"]
+        same_as_now = {name: options[name] for name in ("deterministic", "max_steps", "seed")}
+        parts["ranking"] = {**same_as_now, "count": options["episodes"], **parts["ranking"]}
+    return parts
+
+
+def upgraded_weights(weights: State, values: Mapping[str, Any]) -> State:
+    """Also for an SB3 zip that format 1's release exported."""
+    if values["policy"].get("name") not in _CELL_POLICIES:
+        return weights
+    return {
+        ".".join(_LAYER_NAMES.get(word, word) for word in name.split(".")): array
+        for name, array in weights.items()
+    }
+
+
+def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
+    env, network = values["env"], values.get("policy", {})
+    if "_target_" in env:
+        values.setdefault("incidental", [f"env.{name}" for name in _ONCE_INCIDENTAL if name in env])
+    has_own_wrapper = any("_target_" in node for node in values.get("wrappers", {}).values())
+    if network.get("name") in _CELL_POLICIES and has_own_wrapper:
+        network.setdefault("tile_channels", "last")
+
+
+def _by_label(states: State, values: Mapping[str, Any]) -> State:
+    """Format 1's keys were `CLASS.RANK`, the rank counting that class's wrappers from the inside."""
+    left, labelled, ranks = dict(states), {}, Counter[str]()
+    monitors = [key for key in left if key.startswith("RenderMonitor.")]
+    if monitors:
+        labelled[MONITOR_LABEL] = left.pop(monitors[-1])
+    for label, node in values["wrappers"].items():
+        name = (
+            node["_target_"].rpartition(".")[2] if "_target_" in node else _CLASS_NAMES.get(node["name"], "")
+        )
+        key = f"{name}.{ranks[name]}"
+        ranks[name] += 1
+        if key in left:
+            labelled[label] = left.pop(key)
+    # A function's name does not tell which class it makes.
+    return labelled | {UNLABELLED: list(left.values())}
+
+
+def _upgraded_opponents(opponents: State, wrappers: State, values: Mapping[str, Any]) -> State:
+    pool = [
+        {
+            **member,
+            "policy": upgraded_weights(member["policy"], values),
+            # The pool held no state of a user's wrapper, so its members take the learner's.
+            "wrappers": wrappers | _by_label(member["wrappers"], values) | {UNLABELLED: wrappers[UNLABELLED]},
+        }
+        for member in opponents["pool"]
+    ]
+    # An opponent may have another run's wrappers. Its normaliser is loaded from its policy's checkpoint.
+    actors = [
+        ({UNLABELLED: [state for key, state in states.items() if not key.startswith("Normalize.")]}, memory)
+        for states, memory in opponents["seats"]
+    ]
+    return {"pool": pool, "random": opponents["random"], "actors": actors}

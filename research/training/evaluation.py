@@ -1,0 +1,131 @@
+"""Evaluation during a run, and the best checkpoint that follows from it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from research.algorithms.weights import get_weights
+from research.backends.opponents.scripted import is_saved_policy
+from research.config.parse import Config
+from research.contract import State
+from research.envs.adapter import Sb3Adapter
+from research.envs.state import learned_states, wrapper_states
+from research.errors import RunError, suggest
+from research.evaluation.assessor import Baseline, score_episodes
+from research.evaluation.episodes import Episodes
+from research.evaluation.evaluator import Evaluator
+from research.evaluation.players import Player
+from research.evaluation.scores import Score
+from research.runs.checkpoints import RANKED
+from research.runs.directory import RunDirectory
+from research.runs.metrics import metric_name
+from research.runs.spaces import GameSpaces
+
+
+def playing_parts(model: BaseAlgorithm, envs: Sb3Adapter) -> State:
+    return {
+        "steps": model.num_timesteps,
+        "policy": get_weights(model.policy),
+        "wrappers": wrapper_states(envs.stack),
+    }
+
+
+def learner_as_player(config: Config, model: BaseAlgorithm, envs: Sb3Adapter) -> Player:
+    learned, spaces = learned_states(envs.stack), GameSpaces.of(envs.stack)
+    return Player("The learner", config, model.policy, learned, model.num_timesteps, spaces)
+
+
+class RunEvaluation:
+    """`before_step` is called before each step, and may end an evaluation by raising."""
+
+    def __init__(
+        self,
+        config: Config,
+        model: BaseAlgorithm,
+        envs: Sb3Adapter,
+        run: RunDirectory,
+        before_step: Callable[[], None],
+    ) -> None:
+        self._config, self._model, self._envs = config, model, envs
+        self._run, self._before_step = run, before_step
+        options = config.eval
+        self._evaluator = Evaluator(config, options.deterministic, run.logs / "evaluation")
+        self.possible = config.env.has_second_instance()
+        opponent = config.eval_opponent if self.possible else None
+        if opponent and is_saved_policy(opponent):
+            self._evaluator.load(opponent)
+        self._measure: dict[str, Any] = {
+            "metric": config.best_metric,
+            "episodes": "evaluation" if self.possible else "training",
+            "opponent": opponent,
+        }
+        if self.possible:
+            self._measure |= {
+                "deterministic": options.deterministic,
+                "max_steps": options.max_steps,
+                "seed": options.seed,
+            }
+        self._best_rank: list[float] | None = None
+        # The step of a best checkpoint that was ranked in another way, and so is no rival.
+        self._unlike_best: int | None = None
+        best = run.checkpoints.load_best(RANKED)
+        if best is not None and self._is_alike(best["ranking"]):
+            self._best_rank = best["ranking"]["rank"]
+        elif best is not None and best["ranking"]["rank"] is not None:
+            self._unlike_best = best["steps"]
+
+    def play(self, count: int, **options: Any) -> Episodes:
+        """`options` are those of `Evaluator.play`."""
+        seed = self._config.eval.seed
+        return self._evaluator.play(self._player(), count, seed, before_step=self._before_step, **options)
+
+    def evaluate(self, count: int, *, film: bool = False) -> tuple[Episodes, dict[str, Score]]:
+        """Plays the present policy, logs its scores, and saves it if it is the best so far."""
+        episodes = self.play(count, film=film)
+        scores = score_episodes(episodes)
+        means = {name: score.mean for name, score in scores.items()}
+        for name, mean in means.items():
+            self._model.logger.record(metric_name("eval", name), mean)
+        if self.possible:
+            self.keep_if_best(means, count)
+        return episodes, scores
+
+    def play_baseline(self, baseline: Baseline, count: int) -> Episodes:
+        seed = self._config.eval.seed
+        return self._evaluator.play_baseline(
+            baseline, self._player(), count, seed, before_step=self._before_step
+        )
+
+    def keep_if_best(self, means: Mapping[str, float], count: int) -> None:
+        metric = self._config.best_metric
+        if metric not in means:
+            raise RunError(f"eval.metric: episodes have no {metric!r}. {suggest(metric, means)}")
+        rank = [means[metric], means["return"]]
+        if self._best_rank is None or rank > self._best_rank:
+            self._save_best(rank, count)
+
+    def keep_if_unrivalled(self) -> None:
+        """Makes the present policy the best if none was ever evaluated."""
+        if self._best_rank is None:
+            self._save_best(None, 0)
+
+    def _is_alike(self, ranking: Mapping[str, Any]) -> bool:
+        counts = (self._config.eval.episodes, self._config.eval.final_episodes)
+        same_episodes = ranking["count"] in counts or not self.possible
+        return same_episodes and self._measure.items() <= ranking.items()
+
+    def _player(self) -> Player:
+        return learner_as_player(self._config, self._model, self._envs)
+
+    def _save_best(self, rank: list[float] | None, count: int) -> None:
+        if self._unlike_best is not None:
+            kept = self._run.checkpoints.set_best_aside(self._unlike_best)
+            print(f"The best checkpoint so far was scored under other eval options. It is now {kept}")
+            self._unlike_best = None
+        ranking = {**self._measure, "count": count, "rank": rank}
+        self._run.checkpoints.save_best({**playing_parts(self._model, self._envs), "ranking": ranking})
+        chosen_by = {name: self._measure[name] for name in ("metric", "episodes", "opponent")}
+        mean = None if rank is None else rank[0]
+        self._run.update_summary(best={**chosen_by, "steps": self._model.num_timesteps, "mean": mean})
+        self._best_rank = rank

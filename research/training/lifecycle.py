@@ -1,0 +1,99 @@
+"""One run, from its config to its end."""
+
+import shlex
+from contextlib import ExitStack, closing
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from research.algorithms.building import build_model, leaves_out_idle_slots
+from research.algorithms.global_state import (
+    own_randomness,
+    torch_threads,
+    unvalidated_distributions,
+    usable_device,
+)
+from research.config.parse import Config
+from research.envs.adapter import Sb3Adapter
+from research.envs.stack import training_stack
+from research.errors import UserError, warn
+from research.runs.checkpoints import RESUMING
+from research.runs.directory import RunDirectory
+from research.runs.recorder import Recorder
+from research.runs.spaces import GameSpaces
+from research.runs.user_code import add_late_imports, keep_user_code, warn_of_changed_code
+from research.training.ending import finish
+from research.training.preflight import check_opponents, check_stack, mask_refusal
+from research.training.signals import StopRequest
+from research.training.trainer import StopTraining, Trainer, seed_after
+from research.training.warm_start import start_from
+from research.traits import Traits
+
+
+def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str] | None) -> None:
+    """Starts the run, or continues it if its directory holds a checkpoint."""
+    assert config.train.threads is not None
+    with ExitStack() as cleanup:
+        cleanup.enter_context(torch_threads(config.train.threads))
+        cleanup.enter_context(unvalidated_distributions())
+        cleanup.enter_context(own_randomness(usable_device(config.run.device), config.run.seed))
+
+        checkpoint = run.checkpoints.load_latest(RESUMING) if run.checkpoints.newest_first() else None
+        steps = checkpoint["steps"] if checkpoint else 0
+        kept_bytes = checkpoint["marks"]["metrics_bytes"] if checkpoint else 0
+        stop.at_once = not config.env.can_be_probed
+        stack = training_stack(config, seed=seed_after(config, steps), logs=run.logs)
+        stop.at_once = False
+        envs = cleanup.enter_context(closing(Sb3Adapter(stack, mask_refusal(config))))
+        check_stack(config, stack, stack.num_envs)
+        check_opponents(stack)
+        spaces = GameSpaces.of(stack)
+        run.require_same_spaces(spaces)
+        model = build_model(config, envs)
+        _check_idle_slots(config, model, envs.traits)
+        if checkpoint is None and config.run.init_from:
+            start_from(config, config.run.init_from, model, envs)
+        recorder = Recorder(run)
+        trainer = Trainer(config, run, model, envs, recorder, stop)
+        if checkpoint:
+            warn_of_changed_code(run, config.values)
+            trainer.restore(checkpoint)
+            checkpoint = None  # It may hold a copy of the replay buffer.
+
+        # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
+        cleanup.enter_context(run.claimed(config.values, spaces, arguments))
+        cleanup.enter_context(closing(recorder))
+        cleanup.enter_context(run.failure_recorded())
+        keep_user_code(run, config.values, steps)
+        recorder.start(config, steps, kept_bytes)
+        stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", model.num_timesteps, clip.save)
+        print(f"{f'Continuing from step {steps:,}' if steps else 'Training'} in {run.path}", flush=True)
+        if not trainer.evaluation.possible:
+            print(
+                "There is no second game to evaluate in, so the best checkpoint goes by training's episodes."
+            )
+
+        trainer.learn()
+        add_late_imports(run, config.values)
+        try:
+            if stop:
+                raise StopTraining
+            finish(config, run, trainer, recorder, stack)
+        except StopTraining:
+            run.end("interrupted")
+            print(f"Saved at step {model.num_timesteps:,}. To continue:")
+            print(f"  python -m research.train {shlex.quote(f'resume={run.path}')}")
+
+
+def _check_idle_slots(config: Config, model: BaseAlgorithm, traits: Traits) -> None:
+    if not traits.may_idle or config.own_algo is None:
+        return
+    if not leaves_out_idle_slots(model):
+        raise UserError(
+            f"{config.choice('algo')} cannot leave out idle slots, and {traits.idle_reason}. "
+            "Subclass one of the built-in algorithms, and keep its buffer."
+        )
+    if "collect_rollouts" in vars(config.own_algo.target.named):
+        warn(
+            f"{config.choice('algo')} has its own collect_rollouts, and {traits.idle_reason}. Unless that "
+            "calls super() or leaves out steps with info['active'] false, it learns from idle slots."
+        )

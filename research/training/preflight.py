@@ -1,0 +1,160 @@
+"""Refuses a config whose parts do not fit together or into memory. Only a user's own parts need torch."""
+
+from contextlib import closing
+
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from research.backends.opponents.mapping import fill_opponents, lineup_of, random_stand_in
+from research.backends.opponents.scripted import POOL, RANDOM, is_saved_policy, script_of
+from research.config.own_parts import OwnPolicy
+from research.config.parse import Config
+from research.config.schemas import algo, logger, policy
+from research.config.target import OwnWrapper
+from research.contract import traits_of
+from research.envs.stack import evaluation_stack, small_stack, space_bytes
+from research.envs.stepper import Stepper
+from research.errors import UserError, suggest
+from research.evaluation.assessor import assessor_for
+from research.machine import require_memory
+from research.policies.size import network_size
+from research.runs.sources import find_policy
+from research.traits import Traits
+
+BYTES_PER_TRANSITION = 64
+# A value in a forward pass takes 4 bytes, and so do its activation and its gradient.
+BYTES_PER_ACTIVATION = 12
+# A weight takes 4 bytes, and so do its gradient and Adam's two moments.
+BYTES_PER_WEIGHT = 16
+
+
+def check_config(config: Config) -> None:
+    for options in config.logger.values():
+        if isinstance(options, logger.Tensorboard):
+            options.check_installed()
+    for key, players in (
+        ("versus.opponents", config.versus.opponents),
+        ("eval.opponent", [config.eval_opponent or RANDOM]),
+    ):
+        for player in filter(is_saved_policy, players):
+            find_policy(player, key, trust_zip=config.run.trust_zip)
+    if config.eval.opponent == POOL:
+        raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
+    if not config.env.can_be_probed:
+        return
+    with closing(small_stack(config)) as stack:
+        check_stack(config, stack, config.vec.n_envs)
+        refusal = mask_refusal(config)
+        if refusal and traits_of(stack).may_have_masks:
+            fill_opponents(stack, random_stand_in)
+            if "action_mask" in stack.reset(seed=config.run.seed)[1]:
+                raise UserError(refusal)
+        _check_own_parts(config, stack)
+    if config.eval_opponent and not config.versus.opponents:
+        evaluation_stack(config, 1, None).close()
+
+
+def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
+    traits = traits_of(stack)
+    _check_metric(config, traits)
+    _check_actions(config, stack.single_action_space)
+    if isinstance(config.algo, algo.RecurrentPpo) and traits.may_idle:
+        raise UserError(
+            f"algo=recurrent_ppo cannot leave out idle slots, and {traits.idle_reason}. Use algo=ppo."
+        )
+    if config.versus.opponents and config.eval_opponent:
+        script_of(config.eval_opponent, stack.single_action_space, lineup_of(stack).scripts)
+    activations, weights = network_size(config, stack)
+    require_memory(weights * BYTES_PER_WEIGHT, config.choice("policy"), "Use smaller layers or observations.")
+    _check_memory(config, stack.single_observation_space, activations, n_slots)
+
+
+def check_opponents(stack: VectorEnv) -> None:
+    for opponent in lineup_of(stack).opponents:
+        if not opponent.n_slots:
+            raise UserError(
+                f"No game is left for the opponent {opponent.player}. "
+                "Run more games, or list fewer opponents."
+            )
+
+
+def mask_refusal(config: Config) -> str | None:
+    """The message for a game that has masks, or None if it may."""
+    if isinstance(config.algo, algo.MaskablePpo) or config.train.ignore_masks:
+        return None
+    return (
+        f"{config.choice('env')} marks its legal actions, and {config.choice('algo')} would ignore that. "
+        "Use algo=maskable_ppo, or set train.ignore_masks=true."
+    )
+
+
+def _check_own_parts(config: Config, stack: VectorEnv) -> None:
+    """Builds them once, so that a sweep is refused before any of its jobs starts."""
+    options = config.policy
+    names_torch_class = (
+        options.optimizer
+        or options.optimizer_kwargs
+        or (isinstance(options, policy.Mlp) and options.activation not in ("relu", "tanh"))
+    )
+    needs_policy_support = options.ortho_init is not None or options.log_std_init is not None
+    if config.own_algo or isinstance(options, OwnPolicy) or names_torch_class or needs_policy_support:
+        from research.algorithms.building import build_policy
+
+        build_policy(config, stack)
+    if config.callbacks:
+        from research.training.callbacks import UserCallbacks
+
+        UserCallbacks(config.callbacks, Stepper(stack))
+
+
+def _check_metric(config: Config, traits: Traits) -> None:
+    """A user's wrapper may add scores, which show only once an episode has ended."""
+    if any(isinstance(options, OwnWrapper) for options in config.wrappers.values()):
+        return
+    scores = assessor_for(traits).score_names()
+    if scores is not None and config.best_metric not in scores:
+        raise UserError(
+            f"eval.metric: there is no {config.best_metric!r}. {suggest(config.best_metric, scores)}"
+        )
+
+
+def _check_actions(config: Config, actions: spaces.Space) -> None:
+    kind = type(actions).__name__
+    if kind not in config.algo.actions:
+        others = [name for name, schema in algo.SCHEMAS.items() if kind in schema.actions]
+        fix = (
+            f"Use algo={' or '.join(others)}." if others else "Wrap the environment to give it such actions."
+        )
+        raise UserError(
+            f"{config.choice('algo')} needs {' or '.join(config.algo.actions)} actions, "
+            f"but this environment's are {kind}. {fix}"
+        )
+    if isinstance(config.algo, algo.Sde) and config.algo.use_sde and not isinstance(actions, spaces.Box):
+        raise UserError(
+            f"algo.use_sde needs Box actions, but this environment's are {kind}. Set it to false."
+        )
+    if isinstance(actions, spaces.Box) and not actions.is_bounded():
+        raise UserError(f"{config.choice('env')} has unbounded actions. Give its action space finite bounds.")
+
+
+def _check_memory(config: Config, space: spaces.Space, activations: int, n_envs: int) -> None:
+    options = config.algo
+    # Both kinds of buffer hold each observation twice: as a copy for shuffling, or as the next one.
+    per_transition = 2 * space_bytes(space) + BYTES_PER_TRANSITION
+    if isinstance(options, algo.OffPolicy):
+        stored, batch = options.buffer_size, options.batch_size
+        what, fix = f"A replay buffer of {stored:,} steps", "Lower algo.buffer_size or algo.batch_size."
+    elif isinstance(options, algo.OnPolicy):
+        stored = options.n_steps * n_envs
+        batch = min(stored, options.batch_size) if isinstance(options, algo.Clipped) else stored
+        what, fix = f"A rollout of {stored:,} steps", "Lower vec.n_envs, algo.n_steps or algo.batch_size."
+        if stored < 2 and options.normalize_advantage:
+            raise UserError(
+                "algo.normalize_advantage needs a rollout of 2 steps or more. Raise algo.n_steps."
+            )
+        if isinstance(options, algo.RecurrentPpo):
+            per_transition += 2 * 4 * 4 * options.lstm_size * options.lstm_layers
+    else:
+        return  # Nothing is known of its buffers.
+    needed = stored * per_transition + max(batch, n_envs) * activations * BYTES_PER_ACTIVATION
+    require_memory(needed, f"{what} with minibatches of {batch:,}", fix)

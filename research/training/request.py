@@ -1,0 +1,46 @@
+"""A run as a command line asks for it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from research.config.parse import Config
+from research.runs.continuation import config_for, is_finished
+from research.runs.directory import RunDirectory
+from research.training.preflight import check_config
+from research.training.signals import StopRequest, stop_requests
+
+
+@dataclass(frozen=True)
+class Request:
+    # The composed config, and the keys and groups that were typed.
+    values: dict[str, Any]
+    typed: list[str]
+    # The arguments of `research.train` that ask for it alone, or None if Python asked.
+    words: list[str] | None
+    directory: Path
+
+    def check(self) -> Config:
+        config = config_for(self.values, self.typed, RunDirectory(self.directory))
+        check_config(config)
+        return config
+
+    def train(self) -> StopRequest:
+        """Returns the request to stop, which is false if none came."""
+        config, run = self.check(), RunDirectory(self.directory)
+        if is_finished(run, config):
+            print(f"{self.directory} has finished. To train it further, raise train.steps or train.minutes.")
+            return StopRequest()
+        with stop_requests() as stop:
+            # Torch takes seconds to load, so bad input is refused first.
+            from research.training import lifecycle
+
+            lifecycle.train(config, run, stop, self._arguments(run))
+        return stop
+
+    def _arguments(self, run: RunDirectory) -> list[str] | None:
+        """Those that would make the run from nothing, where they are known."""
+        earlier = run.read_summary().get("arguments") if self.values.get("resume") else []
+        if earlier is None or self.words is None:
+            return None
+        return [word for word in (*earlier, *self.words) if not word.lstrip("+").startswith("resume=")]

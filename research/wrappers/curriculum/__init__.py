@@ -1,0 +1,1 @@
+"""The wrappers that choose each episode's task."""

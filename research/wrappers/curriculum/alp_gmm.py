@@ -1,0 +1,103 @@
+"""Lets one ALP-GMM teacher choose the tasks of all slots. An episode's score is its return for each step."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+from pydantic import Field
+
+from research.contract import Drawing, ResetResult, State, StepResult, Wrapper, active_slots
+from research.options import Count, Fraction, Whole, option
+from research.reset_options import reset_slots, slots_given, with_defaults
+from research.rows import Array, Info
+from research.wrappers.curriculum import uniform_targets
+from research.wrappers.curriculum.task_box import TaskBox, TaskOptions
+from research.wrappers.curriculum.teacher import MAX_COMPONENTS, Teacher
+
+
+@dataclass(frozen=True)
+class Options(TaskOptions):
+    refit_every: Count = option("The fewest episodes between two fits")
+    refit_steps: Whole = option(
+        "The fewest steps between two fits, which bounds their cost; the reference's is 0"
+    )
+    fit_size: Annotated[Count, Field(ge=MAX_COMPONENTS, le=5000)] = option(
+        "How many of the latest episodes a fit sees"
+    )
+    history: Count | None = option(
+        "Episodes kept to measure progress against; null keeps all, as the reference does"
+    )
+    uniform_share: Fraction = option("The share of tasks that are drawn uniformly")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return AlpGmm(env, self)
+
+
+class AlpGmm(Wrapper):
+    learns = False
+
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        self.box = TaskBox(env, options, "alp_gmm")
+        self.traits = self.box.traits
+        self.teacher = Teacher(
+            self.box.low, self.box.high, options.fit_size, options.history, options.uniform_share
+        )
+        self._options = options
+        self._tasks = np.zeros((self.num_envs, len(self.box.names)))
+        self._returns = np.zeros(self.num_envs)
+        self._lengths = np.zeros(self.num_envs, np.int64)
+        self._steps_since_fit = 0
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots, options = reset_slots(options, self.num_envs), options or {}
+        if seed is not None:
+            self.teacher.seed(seed)
+        self._tasks[slots] = self.box.settled(self.teacher.draw(len(slots)))
+        for column, name in enumerate(self.box.names):
+            if name in options:  # What the caller asks for comes first.
+                given = slots_given(options, name, slots)
+                self._tasks[given, column] = np.asarray(options[name])[given]
+        self._returns[slots] = self._lengths[slots] = 0
+        observations, info = self.env.reset(
+            seed=seed, options=with_defaults(options, self.box.as_options(self._tasks))
+        )
+        if "task" in info:  # Agents that share a game share one of their tasks.
+            self._tasks[slots] = np.column_stack([info["task"][name][slots] for name in self.box.names])
+        return observations, info
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self._returns += info.get("raw_reward", rewards)
+        self._lengths += info.get("active", 1)
+        self._steps_since_fit += int(info["active"].sum()) if "active" in info else self.num_envs
+        if len(slots := active_slots(info, (terminated | truncated).nonzero()[0])):
+            self.teacher.report(self._tasks[slots], self._returns[slots] / self._lengths[slots])
+            enough_episodes = self.teacher.reports_since_fit >= self._options.refit_every
+            if enough_episodes and self._steps_since_fit >= self._options.refit_steps:
+                self.teacher.fit()
+                self._steps_since_fit = 0
+        return observations, rewards, terminated, truncated, info
+
+    def for_evaluation(self) -> VectorEnv:
+        options = self._options
+        return uniform_targets.Options(options.box, options.whole_numbers, redraw_chance=0.0).wrap(self.env)
+
+    def pictures(self) -> dict[str, Drawing]:
+        from research.wrappers.curriculum.plot import save_curriculum  # Most runs never need Matplotlib.
+
+        return {"curriculum": partial(save_curriculum, self.teacher, self.box.names)}
+
+    def get_state(self) -> State:
+        return {
+            "teacher": self.teacher.get_state(),
+            "episodes": (self._tasks.copy(), self._returns.copy(), self._lengths.copy()),
+            "steps_since_fit": self._steps_since_fit,
+        }
+
+    def set_state(self, state: State) -> None:
+        self.teacher.set_state(state["teacher"])
+        self._tasks[:], self._returns[:], self._lengths[:] = state["episodes"]
+        self._steps_since_fit = state["steps_since_fit"]

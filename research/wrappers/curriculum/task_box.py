@@ -1,0 +1,55 @@
+"""The box from which a teacher draws tasks. A task reaches the environment as reset options."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from research.contract import WrapperOptions, traits_of
+from research.errors import UserError
+from research.options import Real, option
+from research.rows import Array, Info
+from research.traits import checked_target
+
+
+@dataclass(frozen=True)
+class TaskOptions(WrapperOptions):
+    box: dict[str, tuple[Real, Real]] = option(
+        "[low, high] by reset option or statistic; controls that it leaves out span their bounds"
+    )
+    whole_numbers: bool = option("Round tasks, so that integer statistics can meet them")
+
+
+class TaskBox:
+    def __init__(self, env: VectorEnv, options: TaskOptions, wrapper: str) -> None:
+        where, traits = f"wrappers.{wrapper}", traits_of(env)
+        if not traits.takes_options:
+            raise UserError(
+                f"{where} sends tasks as reset options, which this engine cannot take. Remove it."
+            )
+        # Those of the stack once a teacher is on it.
+        self.traits = traits
+        if not traits.resets_one_slot:
+            self.traits = traits.idling(f"a slot waits until its whole game can take a task from {where}")
+        known = traits.tasks
+        sides = dict(known.controls) if known else {}
+        if known and not sides and not (options.box and known.limits):
+            raise UserError(f"{where} has no controls to draw targets for. {known.advice}")
+        for name, side in options.box.items():
+            limits = known.limits if known else {name: (-np.inf, np.inf)}
+            sides[checked_target(limits, f"{where}.box", name, side)] = side
+        if not sides:
+            raise UserError(f"{where} has no controls. Name reset options, as in {where}.box.NAME=[0,1].")
+        self.names = list(sides)
+        self.low, self.high = np.array(list(sides.values()), float).T
+        self._whole_numbers = options.whole_numbers
+
+    def settled(self, tasks: Array) -> Array:
+        """Drawn points as the environment gets them."""
+        if not self._whole_numbers:
+            return tasks
+        return np.clip(np.rint(tasks), np.ceil(self.low), np.floor(self.high))
+
+    def as_options(self, tasks: Array) -> Info:
+        columns = tasks.T.astype(int if self._whole_numbers else float)
+        return dict(zip(self.names, columns, strict=True))

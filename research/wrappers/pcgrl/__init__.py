@@ -1,0 +1,1 @@
+"""The wrappers that read PCGRL's maps and statistics."""

@@ -1,0 +1,41 @@
+"""Trains on several budgets of changes at once. Evaluation keeps to `env.change_percentage`."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+from pydantic import Field
+
+from research.contract import ResetResult, Wrapper, WrapperOptions
+from research.options import Fraction, OneOrMore, option
+from research.pcgrl.rules import changes_allowed, rules_of
+from research.reset_options import with_defaults
+from research.rows import Info
+
+
+@dataclass(frozen=True)
+class Options(WrapperOptions):
+    change_percentages: Annotated[list[Fraction | None], Field(min_length=1), OneOrMore] = option(
+        "The budgets, as fractions of the cells, dealt to the slots in turn. null is env.change_percentage"
+    )
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return BudgetMix(env, self)
+
+
+class BudgetMix(Wrapper):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        rules = rules_of(env, "wrappers.budget_mix")
+        budgets = [
+            rules.max_changes if share is None else changes_allowed(share, rules.width, rules.height)
+            for share in options.change_percentages
+        ]
+        self._budgets = np.resize(budgets, self.num_envs)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        return self.env.reset(seed=seed, options=with_defaults(options, {"max_changes": self._budgets}))
+
+    def for_evaluation(self) -> VectorEnv:
+        return self.env

@@ -1,0 +1,116 @@
+"""Rewards coming closer to target statistics, and shows the policy the targets that it is to follow.
+
+A reset option named after a statistic sets that statistic's target, until another replaces it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
+from research.errors import UserError, choose
+from research.options import AnyCase, OneOrMore, Real, option
+from research.pcgrl.batch import teacher_advice
+from research.pcgrl.rules import rules_of
+from research.pcgrl.targets import StaticTargets, Targets
+from research.reset_options import reset_slots, slots_given
+from research.rows import Array, Info
+from research.traits import TaskSpace
+from research.wrappers.pcgrl.control_view import ControlView
+
+KEY = "wrappers.conditional_reward"
+
+
+@dataclass(frozen=True)
+class Options(WrapperOptions):
+    controls: Annotated[list[str], OneOrMore] = option(
+        "The statistics whose targets the policy sees, in order"
+    )
+    targets: dict[str, Real | tuple[Real, Real]] = option(
+        "Static targets by statistic: a number or [low, high]"
+    )
+    show: Annotated[Literal["sign", "values", "gap"], AnyCase] = option(
+        "For each control: the sign of target less value; target and value (ca_action); or sign and size"
+    )
+    inverted_ranges: bool = option("A range counts as reached from outside it, as in control-pcgrl")
+    lagging_view: bool = option("Show values that are one step old, as control-pcgrl does")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return ConditionalReward(env, self)
+
+
+class ConditionalReward(Wrapper):
+    learns = False
+
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        rules = rules_of(env, "wrappers.conditional_reward")
+        controls = [choose(f"{KEY}.controls", name, rules.goals) for name in options.controls]
+        if len(set(controls)) < len(controls):
+            raise UserError(f"{KEY}.controls names a statistic twice. List each once.")
+        self._options = options
+        self._targets = Targets(rules, self.num_envs, options.targets, f"{KEY}.targets")
+        self._view = ControlView(env.single_observation_space, self._targets, controls, options.show)
+        self._stats = np.zeros((self.num_envs, len(rules.goals)))
+        self._keep_going = np.zeros(self.num_envs, bool)
+        self.single_observation_space = self._view.space
+        bounds = rules.bounds
+        tasks = TaskSpace(
+            {name: bounds[name] for name in controls}, bounds, teacher_advice(rules), self._retarget
+        )
+        self.traits = replace(
+            self.traits,
+            tasks=tasks,
+            tile_channels=self._view.moved(self.traits.tile_channels),
+            details=(*self.traits.details, StaticTargets(options.targets)),
+        )
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots, options = reset_slots(options, self.num_envs), options or {}
+        others = dict(options)
+        for name in self._targets.names:
+            if name in options:
+                given = slots_given(options, name, slots)
+                self._targets.replace(name, given, np.asarray(others.pop(name))[given])
+                others.pop(f"_{name}", None)
+        others.pop("_ends_on_success", None)
+        others["ends_on_success"] = self._keep_going  # The targets decide that here.
+        observations, info = self.env.reset(seed=seed, options=others)
+        before = self._stats.copy()
+        self._stats[slots] = self._targets.stats_of(info["metrics"])[slots]
+        shown = before if self._options.lagging_view else self._stats
+        info = {**info, "metrics": {**info["metrics"], "loss": self._targets.loss(self._stats)}}
+        return self._view.add(observations, shown, slots), info
+
+    def step(self, actions: Array) -> StepResult:
+        observations, _, terminated, truncated, info = self.env.step(actions)
+        before, self._stats = self._stats, self._targets.stats_of(info["metrics"])
+        # Both losses use the present targets, so that replacing one in mid-episode pays nothing.
+        loss = self._targets.loss(self._stats)
+        rewards = self._targets.loss(before) - loss
+        reached = self._targets.reached(self._stats)
+        ends = (
+            self._targets.reached(self._stats, outside_ranges=True)
+            if self._options.inverted_ranges
+            else reached
+        )
+        metrics = {**info["metrics"], "success": reached, "loss": loss, **self._view.metrics(self._stats)}
+        info = {**info, "metrics": metrics}
+        info.pop("raw_reward", None)  # That was the reward which this one replaces.
+        observations = self._view.add(observations, before if self._options.lagging_view else self._stats)
+        terminated = terminated | ends
+        return observations, rewards, terminated, truncated & ~terminated, info
+
+    def get_state(self) -> State:
+        return {"stats": self._stats.copy(), "targets": self._targets.get_state()}
+
+    def set_state(self, state: State) -> None:
+        self._stats[:] = state["stats"]
+        self._targets.set_state(state["targets"])
+
+    def _retarget(self, slots: Array, targets: Mapping[str, Array]) -> None:
+        for name, values in targets.items():
+            self._targets.replace(name, slots, values)

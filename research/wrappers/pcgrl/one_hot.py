@@ -1,0 +1,66 @@
+"""Turns the map, or the window cropped from it, into an image with one channel for each tile."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from research.contract import WrapperOptions
+from research.kernels import kernel
+from research.options import option
+from research.pcgrl.representations.cellular import Cellular
+from research.rows import Array, Observations
+from research.wrappers.pcgrl.encoder import Encoder, level_parts
+
+
+@dataclass(frozen=True)
+class Options(WrapperOptions):
+    split_binary: bool = option(
+        "Give a two-tile map two channels instead of its tile id; cellular always does"
+    )
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return OneHot(env, self)
+
+
+@kernel
+def _copy_codes(cells: Array, codes: Array, out: Array, slots: Array) -> None:
+    """Writes the row of `codes` for each cell's tile."""
+    words = codes.shape[1]
+    for slot in slots:
+        for cell in range(cells.shape[1]):
+            for word in range(words):
+                out[slot, cell * words + word] = codes[cells[slot, cell], word]
+
+
+@kernel
+def _set_bytes(cells: Array, out: Array, slots: Array) -> None:
+    """The same for codes that fill one little-endian word, which vector instructions make by shifting."""
+    for slot in slots:
+        for cell in range(cells.shape[1]):
+            out[slot, cell] = 1 << (8 * cells[slot, cell])
+
+
+class OneHot(Encoder):
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        rules, parts = level_parts(env, "one_hot")
+        self._key = "window" if "window" in parts else "map"
+        n_tiles = len(rules.tiles)
+        split = options.split_binary or isinstance(rules.representation, Cellular)
+        self._channels = 1 if n_tiles == 2 and not split else n_tiles
+        self._codes = np.eye(n_tiles, dtype=np.uint8)
+        super().__init__(env, spaces.Box(0, 1, (*(parts[self._key].shape or ()), self._channels), np.uint8))
+        self._declare_last_channels_as_tile(self._channels)
+
+    def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
+        tiles = observations[self._key]
+        if self._channels == 1:
+            return tiles[..., None]
+        cells, rows = tiles.reshape(self.num_envs, -1), out.reshape(self.num_envs, -1)
+        if self._channels in (2, 4, 8):
+            self._share(partial(_set_bytes, cells, rows.view(f"<u{self._channels}")), slots)
+        else:
+            self._share(partial(_copy_codes, cells, self._codes, rows), slots)
+        return out

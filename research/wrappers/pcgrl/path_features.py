@@ -1,0 +1,162 @@
+"""Where a cell lies relative to the level's regions, walls and longest path.
+
+The four neighbours are counted and compared, never listed, so what is learned facing one way holds for all.
+"""
+
+from math import log1p
+
+import numpy as np
+
+from research.kernels import kernel
+from research.machine import require_memory
+from research.pcgrl import planes as layout
+from research.pcgrl.planes import BREADTH, FROM_END, FROM_START, GROUP, LENGTH, MAIN_REGION, SIZE
+from research.rows import Array
+
+NAMES = (
+    *("open-share", "route-share"),
+    *("in-main", "on-route", "only-route", "narrowness", "detour", "from-nearer-end"),
+    *("open-sides", "one-open-side", "open-corners", "two-openings", "three-openings"),
+    *("no-wall", "two-walls", "three-walls", "outer-wall", "smallest-wall"),
+    *("no-region", "two-regions", "three-regions", "other-reach", "smallest-other"),
+    *("beside-main", "beside-route", "beside-end", "shortfall", "far-apart", "spread"),
+)
+_LEVEL, _OWN, _SHAPE, _WALLS, _REGIONS, _MAIN = map(
+    NAMES.index, ("open-share", "in-main", "open-sides", "no-wall", "no-region", "beside-main")
+)
+# Distances are given in this unit, up to twice it.
+MOVES = 16
+FAR = 2**30
+_LOGARITHMS = np.array([log1p(count) / log1p(2 * MOVES) for count in range(2 * MOVES + 1)], np.float32)
+
+
+@kernel
+def _moves(distance: int) -> float:
+    return min(max(distance, 0), 2 * MOVES) / MOVES
+
+
+@kernel
+def _logarithm(count: int) -> float:
+    return _LOGARITHMS[min(count, 2 * MOVES)]
+
+
+@kernel
+def _describe_own(planes: Array, totals: Array, cell: int, out: Array, at: int) -> None:
+    if planes[cell, GROUP] == totals[MAIN_REGION]:
+        breadth = planes[cell, BREADTH]
+        from_start, from_end = planes[cell, FROM_START], planes[cell, FROM_END]
+        out[at], out[at + 1], out[at + 2] = 1, breadth > 0, breadth == 1
+        out[at + 3] = 1 / breadth if breadth else 0
+        out[at + 4] = _logarithm(from_start + from_end - totals[LENGTH])
+        out[at + 5] = _logarithm(min(from_start, from_end))
+
+
+@kernel
+def _describe_shape(planes: Array, ring: tuple, out: Array, at: int) -> None:
+    sides = corners = openings = 0
+    for place in range(0, 8, 2):
+        side, corner = planes[ring[place], GROUP] > 0, planes[ring[place + 1], GROUP] > 0
+        sides, corners = sides + side, corners + corner
+        # Two open sides that an open corner joins are one opening.
+        openings += side & ~(corner & (planes[ring[(place + 2) % 8], GROUP] > 0))
+    out[at], out[at + 1], out[at + 2] = sides / 4, sides == 1, corners / 4
+    out[at + 3], out[at + 4] = openings >= 2, openings >= 3
+
+
+@kernel
+def _describe_walls(planes: Array, ring: tuple, out: Array, at: int) -> None:
+    count, smallest, outer = 0, FAR, False
+    for place in range(8):
+        group = planes[ring[place], GROUP]
+        is_new = group < 0
+        for earlier in range(place):
+            is_new &= group != planes[ring[earlier], GROUP]
+        count, outer = count + is_new, outer | (group == layout.OUTER_WALL)
+        smallest = min(smallest, planes[ring[place], SIZE] if group < 0 else FAR)
+    out[at], out[at + 1], out[at + 2], out[at + 3] = count == 0, count >= 2, count >= 3, outer
+    out[at + 4] = _logarithm(smallest if count else 0)
+
+
+@kernel
+def _describe_regions(planes: Array, totals: Array, sides: tuple, out: Array, at: int) -> None:
+    count, reach, smallest = 0, 0, FAR
+    for place in range(4):
+        side = sides[place]
+        is_new = planes[side, GROUP] > 0
+        if is_new and planes[side, GROUP] != totals[MAIN_REGION]:
+            reach = max(reach, 1 + max(planes[side, FROM_START], planes[side, FROM_END]))
+            smallest = min(smallest, planes[side, SIZE])
+        for earlier in range(place):
+            is_new &= planes[side, GROUP] != planes[sides[earlier], GROUP]
+        count += is_new
+    out[at], out[at + 1], out[at + 2] = count == 0, count >= 2, count >= 3
+    out[at + 3], out[at + 4] = _moves(reach), _logarithm(smallest if reach else 0)
+
+
+@kernel
+def _describe_main(planes: Array, totals: Array, sides: tuple, out: Array, at: int) -> None:
+    on_route, least, most = 0, (FAR, FAR), (-1, -1)
+    for side in sides:
+        if planes[side, GROUP] == totals[MAIN_REGION]:
+            on_route += planes[side, BREADTH] > 0
+            least = min(least[0], planes[side, FROM_START]), min(least[1], planes[side, FROM_END])
+            most = max(most[0], planes[side, FROM_START]), max(most[1], planes[side, FROM_END])
+    if most[0] >= 0:
+        shortfall = totals[LENGTH] - max(least)
+        spread = max(most[0] - least[0], most[1] - least[1])
+        out[at], out[at + 1], out[at + 2], out[at + 3] = 1, on_route / 4, shortfall <= 0, _moves(shortfall)
+        out[at + 4], out[at + 5] = spread > 2, _logarithm(spread)
+
+
+@kernel
+def _describe_cell(planes: Array, totals: Array, level: Array, x: int, y: int, out: Array, at: int) -> None:
+    """Writes `NAMES` into `out` from `at` on, where it must hold zeros."""
+    stride = level.shape[1] + 2
+    cell = (y + 1) * stride + x + 1
+    up, right, down, left = sides = cell - stride, cell + 1, cell + stride, cell - 1
+    ring = (up, up + 1, right, down + 1, down, down - 1, left, up - 1)
+    out[at + _LEVEL] = totals[layout.OPEN_CELLS] / level.size
+    out[at + _LEVEL + 1] = totals[layout.ROUTE_CELLS] / level.size
+    _describe_own(planes, totals, cell, out, at + _OWN)
+    _describe_shape(planes, ring, out, at + _SHAPE)
+    _describe_walls(planes, ring, out, at + _WALLS)
+    _describe_regions(planes, totals, sides, out, at + _REGIONS)
+    _describe_main(planes, totals, sides, out, at + _MAIN)
+
+
+@kernel
+def _describe_slots(
+    levels: Array, places: Array, passable: int, memory: tuple, slots: Array, out: Array, at: int
+) -> None:
+    surveyed, all_planes, all_totals = memory
+    cells, work = levels.reshape(surveyed.shape), np.empty((2, all_planes.shape[1]), np.int32)
+    for slot in slots:
+        level, planes, totals, differences = levels[slot], all_planes[slot], all_totals[slot], np.uint8(0)
+        for cell in range(level.size):
+            differences = np.uint8(differences | (cells[slot, cell] ^ surveyed[slot, cell]))
+        if differences:
+            for cell in range(level.size):
+                surveyed[slot, cell] = cells[slot, cell]
+            layout.survey_planes(level, passable, planes, totals, work)
+        for place in range(places.shape[1]):
+            x, y = places[slot, place, 0], places[slot, place, 1]
+            _describe_cell(planes, totals, level, x, y, out[slot, place], at)
+
+
+class PathFeatures:
+    """A slot's planes are surveyed again only when its map differs from the one that they describe."""
+
+    def __init__(self, n_slots: int, width: int, height: int, passable: int) -> None:
+        framed = (width + 2) * (height + 2)
+        needed = n_slots * framed * (1 + 4 * layout.COLUMNS)
+        require_memory(needed, "wrappers.level_features.paths", "Lower vec.n_envs.")
+        self._passable = passable
+        self._memory = (
+            np.full((n_slots, width * height), 255, np.uint8),
+            np.zeros((n_slots, framed, layout.COLUMNS), np.int32),
+            np.zeros((n_slots, layout.TOTALS), np.int32),
+        )
+
+    def describe(self, levels: Array, places: Array, slots: Array, out: Array, at: int) -> None:
+        """For each slot, `places` lists cells (x, y) and `out` has a row for each of them."""
+        _describe_slots(levels, places, self._passable, self._memory, slots, out, at)
