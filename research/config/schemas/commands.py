@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from research.config.schemas.run import Device, EpisodeCount, PlayerNames
-from research.options import AnyCase, Count, OneOrMore, Real, Seed, Text, option
+from research.options import AnyCase, Count, OneOrMore, Positive, Real, Seed, Text, option
 
 Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
 
@@ -103,3 +103,12 @@ class DashboardOptions:
     entity: Text = option("The W&B team or user")
     project: Text = option("The W&B project")
     name: Text = option("The name of the saved view")
+
+
+@dataclass(frozen=True)
+class Sync:
+    runs: Annotated[list[Text], Field(min_length=1), OneOrMore] = option(
+        "A run, a folder with runs at any depth, or a list of such"
+    )
+    dry_run: bool = option("List what would be uploaded, without a login or a server")
+    timeout: Annotated[Positive, Field(le=1_000_000)] = option("The seconds that one run's upload may take")

@@ -1,0 +1,2 @@
+dry_run: false
+timeout: 1800

@@ -1,0 +1,21 @@
+"""python -m research.sync runs=DIR [dry_run=true]"""
+
+from pathlib import Path
+
+from research.config.commands import read_command
+from research.config.schemas.commands import Sync
+from research.errors import reported_briefly
+from research.runs.wandb_sync import sync_runs
+
+__all__: list[str] = []
+
+
+def main() -> None:
+    command = read_command("sync", "Uploads offline runs to W&B. This needs W&B's server.", Sync)
+    folders = [Path(folder).expanduser() for folder in command.runs]
+    sync_runs(folders, dry_run=command.dry_run, timeout=command.timeout)
+
+
+if __name__ == "__main__":
+    with reported_briefly():
+        main()
