@@ -1,6 +1,6 @@
 # @package logger.wandb
 name: wandb
-mode: offline
+mode: auto
 project: game-rl-lab
 entity: null
 tags: []

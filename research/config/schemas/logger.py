@@ -11,8 +11,9 @@ from research.options import AnyCase, Text, option
 
 @dataclass(frozen=True)
 class Wandb:
-    mode: Annotated[Literal["offline", "online", "disabled"], AnyCase] = option(
-        "offline writes into the run directory; online needs an earlier `wandb login` or WANDB_API_KEY"
+    mode: Annotated[Literal["auto", "offline", "online", "disabled"], AnyCase] = option(
+        "offline writes into the run directory; online needs an earlier `wandb login` or WANDB_API_KEY; "
+        "auto is online under a W&B Sweeps agent and offline otherwise; disabled logs nothing"
     )
     project: Annotated[Text, Field(pattern=r"^[^/\\#?%:]+$", max_length=128)] = option("The W&B project")
     entity: Text | None = option("The W&B team or user; null takes your default")
