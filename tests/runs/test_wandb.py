@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import shutil
 import socket
 import struct
@@ -8,18 +10,27 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from wandb.proto.wandb_internal_pb2 import Record
+from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
+from wandb.sdk.lib.config_util import save_config_file_from_dict
 
 from research.runs.directory import RunDirectory
 from research.runs.wandb_dashboard import workspace
 from research.runs.wandb_mirror import WandbMirror
 from tests.harness import (
+    ROOT,
     TINY_ZELDA,
     USER_CONF,
+    command,
     command_process,
+    config,
     evaluated,
+    failure,
+    refusal,
     rows,
     train,
+    training_arguments,
     training_process,
 )
 
@@ -103,11 +114,17 @@ def test_seeds_share_a_group_and_a_resumed_run_keeps_its_id_and_its_steps(tmp_pa
         first.read_summary()["wandb_id"]
     ] * 2
     assert [row["step"] for row in wandb_reads(first, "history", "--keys=train/loss")["rows"]] == [352, 384]
+    assert [record.resume for record in records_of(first, "run")] == [True, True]
 
 
 def records_of(run, kind):
     """W&B's reader shows neither groups nor artifacts, but its file is a log of its own protobuf records."""
-    data, found = next(run.path.glob("wandb/offline-run-*/*.wandb")).read_bytes(), []
+    pieces = sorted(run.path.glob("wandb/offline-run-*/*.wandb"), key=os.path.getmtime)
+    return [getattr(own, kind) for piece in pieces for own in records_in(piece) if own.HasField(kind)]
+
+
+def records_in(piece):
+    data, found = piece.read_bytes(), []
     place, record = 7, b""
     while place + 7 <= len(data):
         if (left := BLOCK_BYTES - place % BLOCK_BYTES) < 7:
@@ -118,23 +135,168 @@ def records_of(run, kind):
         if part in (1, 4):  # A whole record, or the last part of one.
             found.append(Record.FromString(record))
             record = b""
-    return [getattr(own, kind) for own in found if own.HasField(kind)]
+    return found
 
 
 def group_of(run):
     return records_of(run, "run")[0].run_group
 
 
-def test_the_best_checkpoint_is_an_artifact_on_request_and_can_be_evaluated(tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_DATA_DIR", str(tmp_path))
+def test_the_best_checkpoint_is_an_artifact_on_request_that_moves_with_its_run(tmp_path):
     assert not records_of(train(tmp_path / "plain", *COUNTING, "logger=wandb"), "artifact")
-    run = train(tmp_path / "run", *COUNTING, "logger=wandb", "logger.wandb.save_best=true")
-    (artifact,) = records_of(run, "artifact")
-    for entry in artifact.manifest.contents:
+    saving = (*COUNTING, "logger=wandb", "logger.wandb.save_best=true")
+    train(tmp_path / "cluster", *saving)
+    train(tmp_path / "cluster", *saving, "train.steps=384")
+    run = RunDirectory((tmp_path / "cluster").rename(tmp_path / "laptop"))
+    first, _ = records_of(run, "artifact")
+    for entry in first.manifest.contents:
+        staged = run.path / entry.local_path
+        assert staged.is_relative_to(run.path)
+        assert entry.size == staged.stat().st_size
         (file := tmp_path / "download" / entry.path).parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes((run.path / entry.path).read_bytes())
-        assert entry.size == file.stat().st_size
+        shutil.copyfile(staged, file)
     assert evaluated(tmp_path, "run=download", "checkpoint=best", "episodes=2")["steps"] == 320
+
+
+@pytest.mark.parametrize("target", ["my.algorithms.Learner", "my.algorithms:Learner"])
+def test_a_group_is_named_after_the_last_word_of_a_target(tmp_path, target):
+    chosen = config("+experiment=counting", "logger=wandb")
+    own = {"env": {"_target_": "my.Game"}, "algo": {"_target_": target}, "policy": {"_target_": "my.Net"}}
+    run = RunDirectory(tmp_path)
+    WandbMirror(chosen.logger["wandb"], run, chosen.values | own).finish({"status": "finished"})
+    assert group_of(run).startswith("Game-Learner-")
+
+
+# Opens the mirror as a notebook would, twice, by the same relative path from two working directories.
+TWO_RUNS = """
+import os
+from pathlib import Path
+import psutil
+from research.config.compose import compose_config
+from research.runs.directory import RunDirectory
+from research.runs.wandb_mirror import WandbMirror
+
+config = compose_config(["+experiment=cartpole"], None)
+before, home = dict(os.environ), Path.cwd()
+for name in ("one", "two"):
+    (home / name / "run").mkdir(parents=True)
+    os.chdir(home / name)
+    mirror = WandbMirror(config.logger["wandb"], RunDirectory("run"), config.values)
+    (service,) = psutil.Process().children()
+    assert service.environ()["WANDB_ERROR_REPORTING"] == "false"
+    mirror.write_row({name: 1}, step=1)
+    mirror.finish({"status": "finished"})
+    assert dict(os.environ) == before
+"""
+
+
+@pytest.mark.parametrize(
+    "agent", [{}, {"WANDB_SWEEP_ID": "s1", "WANDB_MODE": "offline"}], ids=["own", "trial"]
+)
+def test_runs_of_one_process_stay_apart_and_leave_its_environment_alone(tmp_path, no_server, agent):
+    # The capital tells this value from the mirror's own, and keeps reports off if the mirror sets none.
+    environment = no_server | agent | {"WANDB_RUN_ID": "given", "WANDB_ERROR_REPORTING": "False"}
+    script = [sys.executable, "-c", TWO_RUNS]
+    process = subprocess.run(script, env=environment, capture_output=True, text=True, timeout=120)
+    assert process.returncode == 0, process.stderr
+    assert "online" not in process.stderr
+    ids = []
+    for name in ("one", "two"):
+        run = RunDirectory(tmp_path / name / "run")
+        (record,), (row,) = records_of(run, "run"), records_of(run, "history")
+        assert name in {item.key or item.nested_key[0] for item in row.item}
+        assert record.run_id == run.read_summary()["wandb_id"]
+        ids.append(record.run_id)
+    assert ids[0] != ids[1]
+    assert (ids[0] == "given") == bool(agent)
+
+
+def documented(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/reports.md").read_text(), re.DOTALL)
+
+
+def test_the_documented_sweep_trains_a_trial_that_keeps_its_identity_when_resumed(tmp_path, no_server):
+    """No agent and no server run. The trial finds no login, so it falls back on logging offline."""
+    sweep = yaml.safe_load(documented("yaml")[0])
+    parameters = {key: {"value": 0.005} for key in sweep["parameters"]}
+    macros = {"env": [], "interpreter": [sys.executable], "program": [sweep["program"]]}
+    macros |= create_sweep_command_args({"args": parameters})
+    words = [word for part in sweep["command"] for word in macros.get(part.strip("${}"), [part])]
+    save_config_file_from_dict(str(tmp_path / "trial.yaml"), parameters)
+    agent = {
+        "WANDB_SWEEP_ID": "s1",
+        "WANDB_RUN_ID": "trial1",
+        "WANDB_PROJECT": "theirs",
+        "WANDB_ENTITY": "team",
+        "WANDB_SWEEP_PARAM_PATH": "trial.yaml",
+    }
+    run = RunDirectory(tmp_path / "run")
+    tiny = ("vec.n_envs=2", "algo.n_steps=8", "algo.batch_size=16", "train.steps=16", "eval.final_episodes=1")
+    words += training_arguments(run.path, "logger=wandb", *tiny)
+    trial = subprocess.run(
+        words, env=no_server | agent, capture_output=True, text=True, timeout=120, check=True
+    )
+    assert "online mode needs `wandb login`" in trial.stderr
+    assert "sweep s1 cannot choose" in trial.stderr
+    assert run.read_config()["algo"]["gamma"] == 0.005
+    assert wandb_reads(run, "history", f"--keys={sweep['metric']['name']}")["rows"]
+
+    command("train", f"resume={run.path}", "train.steps=32")
+    identities = [(own.entity, own.project, own.sweep_id, own.run_id) for own in records_of(run, "run")]
+    assert identities == [("team", "theirs", "s1", "trial1")] * 2
+    assert run.read_summary()["wandb_id"] == "trial1"
+
+
+@pytest.fixture
+def sweep_folder(tmp_path, no_server, monkeypatch):
+    """Two runs at different depths, of which the first was resumed."""
+    for name in ("NETRC", "WANDB_BASE_URL"):
+        monkeypatch.setenv(name, no_server[name])
+    first = train(tmp_path / "runs/gamma/0", *COUNTING, "logger=wandb", "train.steps=32")
+    shutil.copytree(first.path, tmp_path / "runs/gamma/deeper [é]/1", symlinks=True)
+    train(first.path, *COUNTING, "logger=wandb", "train.steps=64")
+    return tmp_path / "runs/gamma"
+
+
+def test_the_documented_sync_finds_each_piece_that_waits_at_any_depth(sweep_folder, capfd):
+    def listed(*words):
+        capfd.readouterr()
+        command("sync", *words)
+        return sorted(re.findall(r"wandb: +(\S+\.wandb)$", capfd.readouterr().err, re.MULTILINE))
+
+    pieces = sorted(sweep_folder.glob("**/offline-run-*/*.wandb"))
+    from_their_runs = [str(Path(*piece.parts[-3:])) for piece in pieces]
+    (line,) = [block for block in documented("sh") if "research.sync" in block]
+    words = shlex.split(line)[3:]
+    assert "dry_run=true" in words
+    assert len(pieces) == 3
+    assert listed(*words) == sorted(from_their_runs)
+    pieces[0].with_suffix(".wandb.synced").touch()
+    assert listed("runs=runs/gamma/0", "dry_run=true") == [from_their_runs[1]]
+
+
+def test_sync_leaves_out_a_live_run_and_refuses_a_folder_without_runs(sweep_folder, capfd):
+    run = RunDirectory(sweep_folder / "0")
+    with run.claimed(run.read_config(), run.read_spaces(), []):
+        command("sync", f"runs={run.path}", "dry_run=true")
+    messages = capfd.readouterr().err
+    assert "is still training" in messages
+    assert "Would sync" not in messages
+    assert "holds no runs" in refusal(capfd, "sync", "runs=absent", "dry_run=true")
+
+
+def test_sync_says_when_an_upload_did_not_happen(sweep_folder, tmp_path, monkeypatch, capsys):
+    """A script takes the place of W&B's command, so nothing is uploaded."""
+    (stand_in := tmp_path / "stand_in").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(stand_in))
+    endings = {
+        "": "did not take all of runs/gamma/0, ",
+        "raise SystemExit(1)": "`wandb sync` failed",
+        "import time; time.sleep(60)": "within timeout=2 seconds",
+    }
+    for script, words in endings.items():
+        (stand_in / "wandb.py").write_text(script)
+        assert words in failure(capsys, "sync", "runs=runs/gamma", "timeout=2")
 
 
 def test_every_panel_of_the_dashboard_shows_what_is_really_logged(tmp_path):
