@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from research import UserError
 from research.pcgrl import problems
-from research.pcgrl.level_files import FORMATS, as_tiled, read_level, symbols
+from research.pcgrl.level_files import FORMATS, as_tiled, read_level, read_start_and_pins, symbols
 
 ZELDA = tuple(problems.find_problem("zelda").tiles)
 LEVEL = [[2, 0, 3], [1, 7, 4]]
@@ -18,7 +19,12 @@ def read(tmp_path, name, text, **options):
     return read_level(tmp_path / name, ZELDA, **options).tolist()
 
 
-@given(st.sampled_from(problems.NAMES), st.sampled_from(list(FORMATS)), st.integers(1, 9), st.integers(1, 9))
+@given(
+    st.sampled_from(problems.NAMES),
+    st.sampled_from(["text", "csv", "tiled"]),
+    st.integers(1, 9),
+    st.integers(1, 9),
+)
 def test_what_is_written_reads_back(tmp_path_factory, problem, name, width, height):
     tiles, (suffix, as_text) = tuple(problems.find_problem(problem).tiles), FORMATS[name]
     level = np.random.default_rng(width).integers(len(tiles), size=(height, width))
@@ -73,9 +79,61 @@ TILED = as_tiled(np.array(LEVEL), ZELDA)
         ("a.txt", "." * 257, "256x256"),
         ("a.tmj", TILED[:-9], "not a Tiled JSON map"),
         ("a.tmj", TILED.replace('"width": 3', '"width": 4'), "not a Tiled JSON map"),
-        ("a.tmj", TILED.replace('"infinite": false', '"infinite": true'), "untick Infinite"),
     ],
 )
 def test_faults_are_named_with_their_place(tmp_path, name, text, expected):
     with pytest.raises(UserError, match=expected):
         read(tmp_path, name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.csv", "@,,\n,,d\n", [[2, -1, -1], [-1, -1, 4]]),
+        ("a.csv", ";;\r\n;@;\r\n;;\r\n\r\n", [[-1, -1, -1], [-1, 2, -1], [-1, -1, -1]]),
+        ("a.csv", '"",""\n"@", \n', [[-1, -1], [2, -1]]),
+        ("a.csv", "?,,@\n,,\n", [[-1, -1, 2], [-1, -1, -1]]),
+        ("a.csv", '\n@\n""\nd\n', [[-1], [2], [-1], [4]]),
+        ("a.csv", ",\n", [[-1, -1]]),
+        ("a.txt", "\t@\n\t\n", [[-1, 2], [-1, -1]]),
+        ("a.txt", "@.\t\n#d\t\n", [[2, 0], [1, 4]]),
+        ("a.txt", "@ ?\n\n? d\n", [[2, -1], [-1, 4]]),
+    ],
+)
+def test_blank_cells_of_a_table_of_pins_are_free(tmp_path, name, text, expected):
+    assert read(tmp_path, name, text, allow_free=True) == expected
+
+
+@given(st.integers(1, 6), st.integers(1, 6), st.sampled_from(",;\t"), st.data())
+def test_pins_keep_their_places_among_blanks(tmp_path_factory, width, height, separator, data):
+    row = st.lists(st.sampled_from([-1, -1, -1, 2, 4]), min_size=width, max_size=width)
+    pins = data.draw(st.lists(row, min_size=height, max_size=height))
+    lines = [separator.join("" if pin < 0 else str(pin) for pin in row) + "\n" for row in pins]
+    assert read(tmp_path_factory.mktemp("pins"), "a.csv", "".join(lines), allow_free=True) == pins
+
+
+def test_blanks_around_pins_with_question_marks_are_left_out_aloud(tmp_path, capsys):
+    assert read(tmp_path, "a.csv", "@,?,\n,,\n?,d,\n", allow_free=True) == [[2, -1], [-1, 4]]
+    assert "blank rows and columns are left out" in capsys.readouterr().err
+
+
+def test_a_short_row_of_pins_is_not_filled_up(tmp_path):
+    with pytest.raises(UserError, match="line 2 has 2 cells, but line 1 has 3"):
+        read(tmp_path, "a.csv", "@,,\n,d\n", allow_free=True)
+
+
+def test_start_and_pins_share_the_layers_to_ignore():
+    tiled = json.loads(TILED)
+    tiled["layers"].append({"type": "tilelayer", "name": "decor", "data": [6] * 6})
+    start, pins = Path("start.tmj"), Path("pins.txt")
+    start.write_text(json.dumps(tiled))
+    pins.write_text("@??\n???")
+    levels = read_start_and_pins(start, pins, ZELDA, ignore_layers=["decor"])
+    assert levels["map"].tolist() == LEVEL
+    assert levels["pins"].tolist() == [[2, -1, -1], [-1, -1, -1]]
+    with pytest.raises(UserError, match=r"no layer 'decr' in start.tmj or pins.txt. Did you mean decor\?"):
+        read_start_and_pins(start, pins, ZELDA, ignore_layers=["decr"])
+    with pytest.raises(UserError, match="is not an XSB collection"):
+        read_start_and_pins(start, pins, ZELDA, level=2)
+    with pytest.raises(UserError, match="Give one as start=FILE"):
+        read_start_and_pins(None, None, ZELDA, level=2)

@@ -1,0 +1,111 @@
+"""Levels as text grids and CSV tables."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from research.contract import Array
+from research.errors import UserError, warn
+from research.pcgrl.level_files.legend import FREE_SYMBOL, SEPARATORS, Legend, symbols
+from research.pcgrl.level_files.limits import require_size
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+# Both go by the number of the line in the file.
+Lines = dict[int, str]
+Rows = dict[int, list[str]]
+
+
+def as_text(level: Array, tiles: Sequence[str]) -> str:
+    return "".join("".join(row) + "\n" for row in np.array(symbols(tiles))[level])
+
+
+def as_csv(level: Array, tiles: Sequence[str]) -> str:
+    return "".join(",".join(map(str, row)) + "\n" for row in level.tolist())
+
+
+def read_grid(path: Path, text: str, legend: Legend) -> Array:
+    numbered = enumerate(text.splitlines(), start=1)
+    lines = {number: line for number, line in numbered if not line.lower().startswith("sep=")}
+    rows = _pin_rows(path, lines) if legend.allow_free else _filled_rows(path, lines)
+    return _as_level(path, rows, legend)
+
+
+def _filled_rows(path: Path, lines: Lines) -> Rows:
+    """The cells of each line, without blank lines and trailing separators."""
+    filled = {number: line.strip() for number, line in lines.items() if line.strip(SEPARATORS + ' "').strip()}
+    separator = _separator(filled, SEPARATORS + " ")
+    if separator is None and path.suffix.lower() != ".csv":
+        return {number: list(line) for number, line in filled.items()}
+    trimmed = {number: line.rstrip(SEPARATORS + " ") for number, line in filled.items()}
+    return _split(path, trimmed, separator or ",")
+
+
+def _pin_rows(path: Path, lines: Lines) -> Rows:
+    """In a table of pins, blank cells count, unless the table marks its free cells with `?`."""
+    filled = _filled_rows(path, lines)
+    separator = _separator(lines, SEPARATORS)
+    if separator is None and path.suffix.lower() == ".csv":
+        # With one column, an empty line is how a spreadsheet writes a blank cell.
+        table = {number: filled.get(number, [""]) for number in lines}
+    elif separator is None or _is_text_grid(path, filled, lines):
+        return filled
+    else:
+        with_cells = {number: line for number, line in lines.items() if line.strip(" ")}
+        table = _split(path, with_cells, separator)
+
+    cells = {cell for row in filled.values() for cell in row}
+    widths = {len(row) for row in filled.values()}
+    if FREE_SYMBOL not in cells or "" in cells or len(widths) > 1:
+        return table
+    if filled != table:
+        warn(f"{path} marks free cells with {FREE_SYMBOL}, so its blank rows and columns are left out.")
+    return filled
+
+
+def _is_text_grid(path: Path, filled: Rows, lines: Lines) -> bool:
+    """Whether the file's only separators are stray tabs around rows of signs."""
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return False
+    stripped = {number: lines[number].strip() for number in filled}
+    return _separator(stripped, SEPARATORS) is None and any(len(row) > 1 for row in filled.values())
+
+
+def _separator(lines: Lines, marks: str) -> str | None:
+    """No sign is a separator, so the first of them that occurs anywhere is the one in use."""
+    body = "\n".join(lines.values())
+    return next((mark for mark in marks if mark in body), None)
+
+
+def _split(path: Path, lines: Lines, separator: str) -> Rows:
+    rows = csv.reader(lines.values(), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return {number: [cell.strip() for cell in row] for number, row in zip(lines, rows, strict=False)}
+    except csv.Error as error:
+        raise UserError(f"{path} is not a table: {error}.") from None
+
+
+def _as_level(path: Path, rows: Rows, legend: Legend) -> Array:
+    if not rows:
+        raise UserError(f"{path} holds no level.")
+    first_line = min(rows)
+    width = len(rows[first_line])
+    require_size(path, width, len(rows))
+    level = []
+    for line, row in rows.items():
+        if len(row) != width:
+            raise UserError(
+                f"{path}, line {line} has {len(row)} cells, but line {first_line} has {width}. "
+                "Make all rows the same length."
+            )
+        tiles = [legend.tile_of(cell) for cell in row]
+        if None in tiles:
+            column = tiles.index(None)
+            raise UserError(
+                f"{path}, line {line}, column {column + 1}: {row[column]!r:.40} is not a tile.\n"
+                f"Use a sign, name or id: {legend}."
+            )
+        level.append(tiles)
+    return np.array(level, np.int8)
