@@ -105,10 +105,12 @@ class Trainer(BaseCallback):
 
         # SB3 and the callbacks set themselves up again as training starts, and may draw random numbers.
         callbacks, generators = checkpoint["callbacks"], checkpoint["learner"]["random"]
+        episodes_go_on = checkpoint["backend"] is not None
 
         def restore_later() -> None:
             self._callbacks.set_states(callbacks)
-            set_generators(self.model, generators)
+            if episodes_go_on:  # Otherwise the draws that began the new ones would be made twice.
+                set_generators(self.model, generators)
 
         self._restore_later = restore_later
 
