@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from research import load_config, make_vec_envs
+from research.algorithms.building import build_model
 from research.config.compose import compose_config
 from research.config.overrides import quoted
 from research.envs.stack import training_stack
@@ -108,6 +109,11 @@ def stack(*overrides):
 
 def envs_of(*overrides):
     return closing(make_vec_envs(load_config(*overrides, config_dir=USER_CONF)))
+
+
+def model(*overrides, config_dir=USER_CONF):
+    checked = compose_config(overrides, Path(config_dir).resolve())
+    return build_model(checked, make_vec_envs(load_config(*overrides, config_dir=config_dir)))
 
 
 def transitions(envs, steps):

@@ -1,12 +1,14 @@
 """Runs the manual's commands in order, page by page, with tiny budgets."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+import research
 from research.backends.godot.launching import EXAMPLES
 from research.evaluation.levels import control
 from tests.harness import ROOT, command, config, train
@@ -101,3 +103,15 @@ def test_the_commands_of_a_page_run(page, request, capsys, monkeypatch):
         assert capsys.readouterr().out
         for path in re.findall(r"(?:\bout|\.dir)=(\S+)", " ".join(words)):
             assert Path(path).is_file() or any(Path(path).iterdir())
+
+
+def test_the_python_on_its_page_runs(monkeypatch):
+    load_config = research.load_config
+    tiny = (*TINY["train"], "vec.n_envs=64")
+    monkeypatch.setattr(research, "load_config", lambda *overrides: load_config(*tiny, *overrides))
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    Path("page.py").write_text("".join(blocks))
+    names = runpy.run_path("page.py")
+    assert names["action"] in (0, 1)
+    assert [level.map[0, 0] for level in names["levels"]] == [1] * 4
+    assert len(names["observations"]) == 64

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,23 @@ _OF_CALLBACKS = ("model", "parent", "locals", "globals")
 _STATELESS = ("stable_baselines3.", "sb3_contrib.", "gymnasium.", "research.", "pathlib", "torch")
 
 
-def get_part_state(part: object, skipped: Collection[str] = _OF_CALLBACKS) -> State:
+class PartState:
+    """Leaves out the settings that are still as the part was built, since those follow the config."""
+
+    def __init__(self, part: object, skipped: Collection[str] = _OF_CALLBACKS) -> None:
+        self._part, self._skipped = part, skipped
+        self._as_built = {name: deepcopy(value) for name, value in vars(part).items() if _is_setting(value)}
+
+    def get(self) -> State:
+        now = {name: value for name, value in vars(self._part).items() if _is_setting(value)}
+        unchanged = [name for name, value in self._as_built.items() if name in now and now[name] == value]
+        return _get_part_state(self._part, {*self._skipped, *unchanged})
+
+    def set(self, state: State, device: torch.device) -> None:
+        _set_part_state(self._part, state, device)
+
+
+def _get_part_state(part: object, skipped: Collection[str] = _OF_CALLBACKS) -> State:
     if isinstance(part, Stateful):
         # SB3 counts a callback's calls, so its own `get_state` will not think of them.
         return {"own": part.get_state(), "calls": part.n_calls if isinstance(part, BaseCallback) else None}
@@ -38,7 +55,7 @@ def get_part_state(part: object, skipped: Collection[str] = _OF_CALLBACKS) -> St
     return {"attributes": attributes, "unsaved": unsaved}
 
 
-def set_part_state(part: object, state: State, device: torch.device) -> None:
+def _set_part_state(part: object, state: State, device: torch.device) -> None:
     name = type(part).__name__
     if isinstance(part, Stateful) != ("own" in state):
         raise UserError(
@@ -69,9 +86,9 @@ def _saved(value: Any) -> tuple[str, Any] | None:
     if isinstance(value, np.random.Generator):
         return "generator", value.bit_generator.state
     if isinstance(value, BaseCallback | RunningMeanStd):
-        return "parts", [get_part_state(value)]
+        return "parts", [_get_part_state(value)]
     if isinstance(value, list) and value and all(isinstance(item, BaseCallback) for item in value):
-        return "parts", [get_part_state(item) for item in value]
+        return "parts", [_get_part_state(item) for item in value]
     if isinstance(value, np.generic) and _is_plain(value):
         return "scalar", value
     if isinstance(value, deque | set):
@@ -79,6 +96,15 @@ def _saved(value: Any) -> tuple[str, Any] | None:
     if isinstance(value, defaultdict | Counter):
         return ("items", dict(value)) if _is_plain(dict(value)) else None
     return ("plain", value) if _is_plain(value) else None
+
+
+def _is_setting(value: Any) -> bool:
+    """Whether a config could hold it."""
+    if type(value) is dict:
+        return all(map(_is_setting, value.values()))
+    if type(value) in (list, tuple):
+        return all(map(_is_setting, value))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def _is_plain(value: Any) -> bool:
@@ -110,7 +136,7 @@ def _restore(part: object, name: str, kind: str, saved: Any, device: torch.devic
         present.bit_generator.state = saved
     elif kind == "parts":
         for inner, state in zip(present if isinstance(present, list) else [present], saved, strict=True):
-            set_part_state(inner, state, device)
+            _set_part_state(inner, state, device)
     else:
         present.clear()
         add_all = present.extend if isinstance(present, deque) else present.update

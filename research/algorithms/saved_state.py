@@ -8,7 +8,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from research.algorithms.part_state import get_part_state, set_part_state
+from research.algorithms.part_state import PartState
 from research.algorithms.sb3_private import (
     get_lstm_states,
     get_progress,
@@ -25,8 +25,13 @@ from research.runs.recorder import numbers_among
 _REPLAY_ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
-def get_learner(model: BaseAlgorithm, *, is_own: bool) -> State:
-    """All that training needs besides the weights and the environments. `is_own` tells a user's class."""
+def own_state_of(model: BaseAlgorithm) -> PartState:
+    """What a user's class adds to the state of SB3's."""
+    return PartState(model, names_kept_elsewhere(model) | _aliases(model))
+
+
+def get_learner(model: BaseAlgorithm, own: PartState | None) -> State:
+    """All that training needs besides the weights and the environments."""
     holders, variables = torch_parts(model)
     state = {
         "attributes": get_progress(model),
@@ -45,14 +50,14 @@ def get_learner(model: BaseAlgorithm, *, is_own: bool) -> State:
         filled = {name: take_rows(rows, slice(replay.size())) for name, rows in arrays.items()}
         state["replay"] = {"pos": replay.pos, "full": replay.full, "arrays": filled}
     state = to_arrays(state)
-    if is_own:
-        state["own"] = get_part_state(model, names_kept_elsewhere(model) | _aliases(model))
+    if own is not None:
+        state["own"] = own.get()
     return state
 
 
-def set_learner(model: BaseAlgorithm, state: State) -> None:
-    if "own" in state:
-        set_part_state(model, state["own"], model.device)
+def set_learner(model: BaseAlgorithm, state: State, own: PartState | None) -> None:
+    if own is not None:
+        own.set(state["own"], model.device)
     for name, value in state["attributes"].items():
         setattr(model, name, value)
     for name, holder in state["optimisers"].items():

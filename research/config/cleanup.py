@@ -21,8 +21,10 @@ _LEARNER_GROUPS = ("algo", "policy")
 def clean_up(values: dict[Any, Any], typed: Collection[str], folders: Folders) -> None:
     """Removes what an experiment set for a choice that was replaced. `typed` are the command line's keys."""
     _require_headers(values, folders)
+    # The members whose options were typed are then those of the stored config.
+    goes_over_stored = values.get("resume") and "experiment" not in typed
     for group in LIST_GROUPS:
-        if isinstance(values.setdefault(group, {}), dict):
+        if isinstance(values.setdefault(group, {}), dict) and not goes_over_stored:
             _drop_stubs(group, values[group], typed, folders)
     for group in SINGLE_GROUPS:
         options = values.get(group)

@@ -39,7 +39,10 @@ def _parse(where: str, entry: Any) -> EnvWrapper:
 def _wrap(target: Target, env: gymnasium.Env) -> gymnasium.Env:
     try:
         wrapped = target(env)
-    except (AssertionError, gymnasium.error.Error) as error:  # How Gymnasium's wrappers refuse a space.
+    except (AssertionError, TypeError, ValueError, gymnasium.error.Error) as error:
+        # That is how Gymnasium's wrappers refuse a space. An error in a user's code keeps its traceback.
+        if not target.named.__module__.startswith("gymnasium."):
+            raise
         raise UserError(f"{target.label} does not suit this environment: {error}") from error
     if not isinstance(wrapped, gymnasium.Env):
         raise UserError(f"{target.label} must make a gymnasium.Env, but it made a {type(wrapped).__name__}.")

@@ -27,16 +27,20 @@ def labels_of(configs: list[dict[str, Any]]) -> list[tuple[str, dict[str, str]]]
     differing.sort(key=lambda key: (key not in _CHOICES, not all(key in table for table in tables)))
     named: list[str] = []
     for key in differing:
-        common = all(key in table for table in tables)
+        common = key in _CHOICES or all(key in table for table in tables)
         tells_more_apart = _count(tables, [*named, key]) > _count(tables, named)
         if (common and len(named) < MOST_KEYS_IN_A_LABEL) or tells_more_apart:
             named.append(key)
     labels = []
     for table in tables:
-        words = [f"{key.removesuffix('.name')}={table[key]}" for key in named if key in table]
+        words = [f"{_spoken(key)}={table[key]}" for key in named if key in table]
         label = " ".join(words) or ("the others" if differing else "all runs")
         labels.append((label, {key: table.get(key, _ABSENT) for key in differing}))
     return labels
+
+
+def _spoken(key: str) -> str:
+    return key.removesuffix(".name").removesuffix("._target_")
 
 
 def _leave_out_shared_wrappers(tables: list[dict[str, str]]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
-from research.algorithms.part_state import get_part_state, set_part_state
+from research.algorithms.part_state import PartState
 from research.config.target import Target
 from research.contract import State
 from research.envs.stepper import Stepper
@@ -16,6 +16,7 @@ class UserCallbacks(CallbackList):
     def __init__(self, targets: Mapping[str, Target], stepper: Stepper) -> None:
         self._by_label = {label: _build(target) for label, target in targets.items()}
         super().__init__(list(self._by_label.values()))
+        self._states = {label: PartState(callback) for label, callback in self._by_label.items()}
         self._stepper = stepper
         # The label of the one that has ended training.
         self.stopped_by: str | None = None
@@ -39,12 +40,12 @@ class UserCallbacks(CallbackList):
         return self.stopped_by is None
 
     def get_states(self) -> State:
-        return {label: get_part_state(callback) for label, callback in self._by_label.items()}
+        return {label: state.get() for label, state in self._states.items()}
 
     def set_states(self, states: State) -> None:
-        for label, callback in self._by_label.items():
+        for label, state in self._states.items():
             if label in states:  # Otherwise the run has listed it as incidental, and has just gained it.
-                set_part_state(callback, states[label], self.model.device)
+                state.set(states[label], self.model.device)
 
 
 def _build(target: Target) -> BaseCallback:

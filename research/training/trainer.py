@@ -13,7 +13,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from research.algorithms.building import follow_budget
-from research.algorithms.saved_state import get_learner, set_generators, set_learner
+from research.algorithms.saved_state import get_learner, own_state_of, set_generators, set_learner
 from research.algorithms.sb3_private import set_last_step
 from research.algorithms.weights import set_weights
 from research.config.parse import Config
@@ -70,6 +70,7 @@ class Trainer(BaseCallback):
         self.budget = Budget(config.train)
         self.evaluation = RunEvaluation(config, model, envs, run, self._stop_if_due)
         self._opponents = SelfPlay(config, model, envs)
+        self._own_state = own_state_of(model) if config.own_algo else None
         self._callbacks = UserCallbacks(config.callbacks, envs.stepper)
         # What `restore` has left for the moment at which training is under way.
         self._restore_later: Callable[[], None] | None = None
@@ -96,7 +97,7 @@ class Trainer(BaseCallback):
             self._envs.stepper.masks = checkpoint["masks"]
             batch_of(stack).set_state(checkpoint["backend"])
         set_wrapper_states(stack, checkpoint["wrappers"])
-        set_learner(self.model, checkpoint["learner"])
+        set_learner(self.model, checkpoint["learner"], self._own_state)
         self._opponents.set_state(checkpoint["opponents"])
         if checkpoint["backend"] is None:
             # The episodes in progress cannot be restored, so new ones begin.
@@ -166,7 +167,7 @@ class Trainer(BaseCallback):
             # A callback stops in mid-step, when the games are ahead of the learner.
             "backend": None if self.stopped_by else batch_of(self._envs.stack).get_state(),
             "masks": self._envs.stepper.masks,
-            "learner": get_learner(self.model, is_own=self._config.own_algo is not None),
+            "learner": get_learner(self.model, self._own_state),
             "opponents": self._opponents.get_state(),
             "callbacks": self._callbacks.get_states(),
             "marks": asdict(self.counters),

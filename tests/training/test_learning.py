@@ -1,22 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from omegaconf import OmegaConf
 
-from research import load_config, make_vec_envs
-from research.algorithms.building import build_model
 from research.config.folders import Folders
-from research.config.parse import parse_config
 from research.pcgrl import problems, representations
 from research.runs.archive import read_archive
-from tests.harness import TINY_ZELDA, USER_CONF, rows, train
+from tests.harness import TINY_ZELDA, USER_CONF, model, rows, train
 
 USER = f"--config-dir={USER_CONF}"
-
-
-def model(*overrides):
-    cfg = load_config(*overrides, config_dir=USER_CONF)
-    return build_model(parse_config(OmegaConf.to_container(cfg)), make_vec_envs(cfg))
 
 
 def final(run, name):

@@ -1,10 +1,12 @@
 import os
 import signal
+import sys
 
 import numpy as np
 import psutil
 import pytest
 
+from research.runs.archive import read_archive
 from research.runs.directory import RunDirectory
 from tests.harness import (
     DEADLINE_SECONDS,
@@ -179,3 +181,35 @@ def test_init_from_starts_a_new_run_from_those_weights(tmp_path, capsys, zelda_r
     )
     assert "has another network" in message
     assert not (tmp_path / "new").exists()
+
+
+SEEDED = """
+import gymnasium
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+seeds = []
+
+def make(n_envs, seed):
+    seeds.append(seed)
+    return DummyVecEnv([lambda: gymnasium.make("CartPole-v1")] * n_envs)
+"""
+
+
+def test_a_vecenv_is_made_with_other_seeds_for_training_resuming_and_evaluation(tmp_path):
+    (tmp_path / "seeded.py").write_text(SEEDED)
+    game = ("--config-dir=.", "env=vecenv", "env._target_=seeded.make", "vec.n_envs=2", *PPO)
+    train(tmp_path / "run", *game, "train.steps=16")
+    command("train", "resume=run", "train.steps=32", "eval.final_episodes=2")
+    training, resuming, *evaluations = sys.modules["seeded"].seeds
+    assert len({training, resuming, *evaluations}) == 3
+    assert all(0 <= seed < 2**32 for seed in (training, resuming, *evaluations))
+
+
+def test_a_best_checkpoint_that_was_scored_in_another_way_is_set_aside(tmp_path):
+    counting = (USER, "+experiment=counting", "env.length=50", "eval.metric=length", "eval.final_episodes=2")
+    run = train(tmp_path / "run", *counting, "train.steps=32")
+    command("train", "resume=run", "train.steps=64", "eval.max_steps=3")
+    best = run.read_summary()["best"]
+    assert (best["steps"], best["mean"]) == (64, 3)
+    (earlier,) = (run.path / "checkpoints").glob("earlier-best-*.npz")
+    assert read_archive(earlier, ["ranking"])["ranking"]["rank"][0] == 50

@@ -1,0 +1,53 @@
+"""SB3 may rename what is private. An override of a hook that is gone would then never be called."""
+
+import ast
+import inspect
+
+import pytest
+import sb3_contrib
+import stable_baselines3 as sb3
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import ActorCriticPolicy
+
+from research.algorithms import sb3_private
+from tests.harness import ROOT
+
+# Each may use the private names of one library.
+PRIVATE_HOMES = {"sb3_private.py", "hydra_private.py", "workers.py"}
+# Python's own, which only look private.
+PUBLIC = {"_replace", "_asdict", "_fields", "_make", "_exit", "_target_"}
+
+
+def attributes(source):
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)]
+
+
+def is_private(name):
+    return name.startswith("_") and not name.startswith("__") and name not in PUBLIC
+
+
+@pytest.mark.parametrize("hook", sb3_private.OVERRIDDEN)
+def test_sb3_has_the_hooks_that_are_overridden(hook):
+    assert any(hasattr(base, hook) for base in (sb3.DQN, ActorCriticPolicy, RolloutBuffer, BaseCallback))
+
+
+def test_sb3_has_the_names_that_are_read_and_written():
+    models = [sb3.DQN("MlpPolicy", "CartPole-v1", buffer_size=1)]
+    models.append(sb3_contrib.RecurrentPPO("MlpLstmPolicy", "CartPole-v1"))
+    for model in models:
+        model.set_logger(None)
+    known = {name for model in models for name in (*dir(model), *dir(model.policy))}
+    used = {node.attr for node in attributes(inspect.getsource(sb3_private)) if is_private(node.attr)}
+    assert used | set(sb3_private._NOT_THE_USERS) <= known
+
+
+def test_no_other_module_reaches_into_another_objects_private_names():
+    found = [
+        f"{path.relative_to(ROOT)}: {ast.unparse(node)}"
+        for path in ROOT.glob("research/**/*.py")
+        if path.name not in PRIVATE_HOMES
+        for node in attributes(path.read_text("utf-8"))
+        if is_private(node.attr) and ast.unparse(node.value) not in ("self", "cls", "super()")
+    ]
+    assert not found

@@ -1,0 +1,2 @@
+_target_: parts.Predicting
+weight: 1.0

@@ -1,0 +1,1 @@
+_target_: sb3_contrib.TRPO

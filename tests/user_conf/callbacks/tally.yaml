@@ -1,0 +1,2 @@
+# @package callbacks.tally
+_target_: parts.Tally

@@ -1,0 +1,2 @@
+_target_: parts.Tempered
+temperature: 2

@@ -1,0 +1,2 @@
+_target_: parts.Wide
+width: 6
