@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: .venv/installed
 	$(BIN)/python -m research.train +experiment=quickstart
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+quick: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rfE --quick tests \
+		--ignore tests/training --ignore tests/sweeps --ignore tests/test_doc_commands.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

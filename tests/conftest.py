@@ -19,6 +19,25 @@ os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip what trains or starts a process")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _quick(pytestconfig):
+    """A test skips itself as it gets there, so no list of slow tests has to be kept."""
+
+    def skip(*args, **kwargs):
+        pytest.skip("trains or starts a process")
+
+    with pytest.MonkeyPatch.context() as patched:
+        if pytestconfig.getoption("quick"):
+            patched.setattr("research.training.lifecycle.train", skip)
+            patched.setattr("subprocess.Popen.__init__", skip)
+            patched.setattr("multiprocessing.process.BaseProcess.start", skip)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _own_working_directory(tmp_path, monkeypatch):
     """The modules that a test writes there are forgotten with it, since another's may have their names."""

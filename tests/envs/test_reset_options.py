@@ -30,6 +30,8 @@ def test_a_mask_keeps_an_option_from_the_other_slots(vec):
             corners = 1 - corners
             _, _, terminated, truncated, _ = envs.step(corners)
             ends.append(terminated | truncated)
+            if ends[-1].any():
+                envs.reset(options={"reset_mask": ends[-1]})
     changes_until_the_end = np.argmax(ends, axis=0) + 1
     assert changes_until_the_end.tolist() == [3, 39]
 

@@ -1,0 +1,38 @@
+"""Every algorithm and policy on a GPU, where there is one."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from research import load_run
+from tests.harness import USER_CONF, command, rows, train, weights
+from tests.runs.record_stored import COMMON, PPO, REPLAY, RUNS
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+CONTINUOUS = ("env=counter", "+env.continuous=true")
+CASES = {name: overrides for name, overrides in RUNS.items() if name != "own_parts"} | {
+    "gsde": (*CONTINUOUS, *PPO, "algo.use_sde=true"),
+    "td3": (*CONTINUOUS, *REPLAY, "algo=td3"),
+    "tqc": (*CONTINUOUS, *REPLAY, "algo=tqc"),
+    "qrdqn": ("env=counter", *REPLAY, "algo=qrdqn"),
+    "own_parts": ("env=counter", "policy=wide", "algo=predicting", "callbacks=[tally]", *PPO),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_trains_resumes_and_then_plays_on_either_device(case):
+    run = train(Path("run"), f"--config-dir={USER_CONF}", *COMMON, *CASES[case], "device=cuda")
+    before = weights(run)
+    torch.cuda.reset_peak_memory_stats()
+    at_rest = torch.cuda.memory_allocated()
+    command("train", "resume=run", "train.steps=256")
+    assert torch.cuda.max_memory_allocated() > at_rest
+    assert rows(run)[-1]["step"] >= 256
+    assert any(not np.array_equal(before[name], layer) for name, layer in weights(run).items())
+
+    lengths = [load_run("run", device=device).evaluate(4)["length"].mean for device in ("cuda", "cpu")]
+    assert lengths[0] == pytest.approx(lengths[1], rel=0.5)
+    assert load_run("run", device="cuda").export("policy.onnx").is_file()
