@@ -89,7 +89,6 @@ def check_only(name, words):
         config(*(word for word in shrunk(name, words) if word != "-m"))
 
 
-@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_commands_of_a_page_run(page, request, capsys, monkeypatch):
     monkeypatch.setattr(control, "MAX_STEP", 5)

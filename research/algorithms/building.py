@@ -67,7 +67,9 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
         set_random_seed(config.run.seed)
     if policy_arguments and "policy_kwargs" not in taken and config.own_algo:
         raise UserError(f"{config.own_algo.target.label} must take policy_kwargs, or pass on **kwargs.")
-    with _faults_explained(config):
+    with _faults_explained(config), warnings.catch_warnings():
+        # A shorter last minibatch does no harm, and a game's number of agents is often nobody's choice.
+        warnings.filterwarnings("ignore", "You have specified a mini-batch size")
         model = algorithm(policy_class, envs, policy_kwargs=policy_arguments, **arguments)
     if "seed" not in taken:
         model.set_random_seed(config.run.seed)
@@ -89,8 +91,7 @@ def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
     elif own is not None and "buffer_size" in parameter_names(own.target.named):
         own = replace(own, given=(*own.given, *small))
     config = replace(config, algo=replace(config.algo, **small), own_algo=own)
-    with own_randomness(usable_device(config.run.device), 0), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You have specified a mini-batch size")
+    with own_randomness(usable_device(config.run.device), 0):
         return build_model(config, Sb3Adapter(stack)).policy
 
 

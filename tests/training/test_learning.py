@@ -41,7 +41,6 @@ def test_the_other_algorithms_learn_to_repeat_a_cue(tmp_path, overrides):
 
 
 @pytest.mark.parametrize("experiment", Folders().choices("experiment"))
-@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 def test_every_experiment_trains(tmp_path, experiment, request):
     if "godot" in experiment:
         request.getfixturevalue("godot")
@@ -161,3 +160,12 @@ def test_the_best_checkpoint_is_the_best_evaluated_one_with_its_own_statistics(t
     assert best["steps"] == top["step"] < 1024
     counts = [parts["wrappers"]["normalize"]["moments"][""]["count"] for parts in (best, latest)]
     assert best["steps"] < counts[0] < counts[1]
+
+
+@pytest.mark.filterwarnings("error:You have specified a mini-batch size")
+@pytest.mark.parametrize("algo", ["ppo", "maskable_ppo"])
+def test_a_rollout_need_not_divide_into_minibatches(tmp_path, algo):
+    run = train(
+        tmp_path / "run", "+experiment=zelda_narrow", f"algo={algo}", "vec.n_envs=3", "train.steps=48"
+    )
+    assert run.read_summary()["steps"] == 48
