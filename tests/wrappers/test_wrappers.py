@@ -133,8 +133,8 @@ def test_the_monitor_films_whole_episodes_of_slot_0(tmp_path):
     first = monitor.unwrapped.render_slot(0)
     while not monitor.step(np.array([2, 0]))[2][0]:
         assert not clips
-    assert np.array_equal(clips[0].frames[0], first)
-    assert np.array_equal(clips[0].frames[-1], monitor.unwrapped.render_slot(0))
+    assert np.array_equal(clips[0].frames[0].pixels(), first)
+    assert np.array_equal(clips[0].frames[-1].pixels(), monitor.unwrapped.render_slot(0))
     clips[0].save(tmp_path / "episode.gif")
     assert Image.open(tmp_path / "episode.gif").n_frames == len(clips[0].frames) > 15
 
@@ -144,7 +144,7 @@ def test_a_long_clip_is_thinned_but_keeps_its_ends():
     for step in range(5000):
         clip.capture(last=step == 4999)
     assert MAX_FRAMES / 2 <= len(clip.frames) <= MAX_FRAMES
-    assert (clip.frames[0].max(), clip.frames[-1].max()) == (0, 4999)
+    assert (clip.frames[0].pixels().max(), clip.frames[-1].pixels().max()) == (0, 4999)
 
 
 def test_the_window_shows_slot_0_until_it_is_closed():

@@ -105,7 +105,7 @@ def save_level_sheet(rules: Rules, levels: Sequence[Level], path: Path, *, solut
     """Draws as many of the levels as fit on a sheet, and returns their number."""
     height, width, _ = draw_level(rules, levels[0].map).shape
     shown = levels[: max(1, SHEET_PIXELS // (height * width))]
-    pictures = [level.picture(solution=solutions) for level in shown]
+    pictures = (level.picture(solution=solutions) for level in shown)
     save_sheet(
         pictures, [f"{number}. {level.caption()}" for number, level in enumerate(shown, start=1)], path
     )
