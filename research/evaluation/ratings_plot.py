@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from research.evaluation.ratings import Standings
+from research.plots import save_figure
 
 LONGEST_NAME = 36
 
@@ -32,7 +33,7 @@ def save_standings(standings: Standings, path: Path) -> None:
         right.text(column, row, f"{wins[row, column]:.0%}", ha="center", va="center", color=colour)
     right.set_xticks(range(len(order)), names, parse_math=False, rotation=25, ha="right")
     right.set(title="Games won against")
-    figure.savefig(path, dpi=110)
+    save_figure(figure, path)
 
 
 def _shortened(name: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from research.plots import save_figure
 from research.reporting import statistics, tables
 from research.reporting.comparison import Comparison, Setting
 from research.reporting.figures import figures_of
@@ -21,7 +22,7 @@ def write_report(comparison: Comparison, out: Path, title: str) -> None:
     figures = {}
     for name, figure in figures_of(comparison):
         for suffix in ("png", "pdf"):
-            figure.savefig(folder / f"{name}.{suffix}", dpi=150)
+            save_figure(figure, folder / f"{name}.{suffix}", dpi=150)
         figures[name] = _embedded(folder / f"{name}.png")
     write_text(out / "results.csv", tables.results_csv(comparison))
     write_text(out / "runs.csv", tables.runs_csv(comparison))

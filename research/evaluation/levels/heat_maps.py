@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from research.evaluation.levels.control import Grid, is_share
+from research.plots import save_figure
 from research.rows import Array
 
 PANELS_IN_A_ROW = 3
@@ -20,7 +21,7 @@ def save_heat_maps(grid: Grid, path: Path) -> None:
     figure = Figure((8, 1.15 * rows + 0.6) if flat else (4.6 * columns, 4.3 * rows), layout="constrained")
     for number, (measure, values) in enumerate(grid.measures.items(), start=1):
         _heat_map(figure.add_subplot(rows, columns, number), grid, measure, values.mean(axis=-1))
-    figure.savefig(path, dpi=110)
+    save_figure(figure, path)
 
 
 def _heat_map(panel: Axes, grid: Grid, measure: str, means: Array) -> None:

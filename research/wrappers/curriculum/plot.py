@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from research.plots import save_figure
 from research.wrappers.curriculum.teacher import Mixture, Teacher
 
 BLUE, ORANGE = "#1f6fd0", "#e0661d"
@@ -26,7 +27,7 @@ def save_curriculum(teacher: Teacher, names: Sequence[str], path: Path) -> None:
         if teacher.mixture is not None:
             latest.set_title("The latest mixture, at two deviations")
             _draw_mixture(latest, teacher.mixture, [side, -1])
-    figure.savefig(path, dpi=110)
+    save_figure(figure, path)
 
 
 def _draw_mixture(panel: Axes, mixture: Mixture, shown: list[int]) -> None:
