@@ -10,6 +10,7 @@ from research.algorithms.building import build_policy
 from research.algorithms.global_state import own_randomness, usable_device
 from research.algorithms.weights import set_weights
 from research.algorithms.zips import load_zip
+from research.backends.opponents.legality import require_unmasked
 from research.backends.opponents.mapping import Opponent
 from research.config.parse import Config, parse_config
 from research.contract import State, batch_of
@@ -35,6 +36,8 @@ class Player:
     steps: int
     # None where only the policy's own spaces are known.
     spaces: GameSpaces | None
+    # For an opponent: whether the run that it meets wants masked moves stopped, whatever its own run allowed.
+    held_to_masks: bool = False
 
     def actor(self, n_slots: int, deterministic: bool) -> PolicyActor:
         refusal = f"{self.label} ignores action masks. To let it play, set train.ignore_masks=true."
@@ -71,6 +74,7 @@ class WrappedActor:
         )
         player.require_fit(game, self.preprocessor.stack)
         self.actor = player.actor(n_slots, deterministic)
+        self._player = player
         if player.learned is not None:
             load_learned(self.preprocessor.stack, player.learned)
 
@@ -82,7 +86,11 @@ class WrappedActor:
     def __call__(
         self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
     ) -> Array:
-        return self.actor(self.preprocessor(observations, slots, beginning), masks, slots, beginning)
+        actions = self.actor(self.preprocessor(observations, slots, beginning), masks, slots, beginning)
+        if masks is not None and self._player.held_to_masks:
+            remedy = "If the game can take such moves, set train.ignore_masks=true."
+            require_unmasked(self._player.label, actions, self._player.policy.action_space, masks, remedy)
+        return actions
 
     def get_state(self) -> tuple[State, tuple[Array, ...]]:
         """What it remembers of the episodes in progress."""
@@ -125,7 +133,8 @@ def load_opponent(path: str, host: Config, *, best: bool = False) -> Player:
     source = find_policy(path, "opponent", trust_zip=host.run.trust_zip, best=best)
     if source.run is None:
         return load_player(source, replace(host, wrappers={}))
-    return load_player(source, parse_config(source.values | {"device": host.run.device}))
+    player = load_player(source, parse_config(source.values | {"device": host.run.device}))
+    return replace(player, held_to_masks=not host.train.ignore_masks)
 
 
 def _zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:

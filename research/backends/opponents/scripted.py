@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from gymnasium import spaces
 
+from research.backends.opponents.legality import legal_moves
 from research.contract import Actor
 from research.errors import UserError, import_named, suggest
 from research.masks import branch_sizes, legal_choices
@@ -80,7 +81,6 @@ def _follow(
     slots: Array,
     _: Array,
 ) -> Array:
-    actions, shape = np.asarray(script(observations, masks)), (len(slots), *space.shape)
-    if actions.shape != shape:
-        raise UserError(f"The player {name} must return actions of the shape {shape}, not {actions.shape}.")
-    return actions
+    # The script may write to the masks that it gets.
+    actions = script(observations, None if masks is None else masks.copy())
+    return legal_moves(name, actions, space, masks, len(slots))
