@@ -1,7 +1,7 @@
 """The typed description of an environment, which each layer of a stack hands to the next."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,6 +25,8 @@ class TaskSpace:
     advice: str
     # Gives some slots new tasks in mid-episode, where that is possible.
     retarget: Callable[[Array, Mapping[str, Array]], None] | None = None
+    # The targets that the controls get when nobody asks for others.
+    usual: Mapping[str, Range] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

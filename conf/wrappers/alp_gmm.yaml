@@ -2,6 +2,7 @@
 name: alp_gmm
 box: {}
 whole_numbers: false
+unseen: false
 refit_every: 250
 refit_steps: 500_000
 fit_size: 250

@@ -2,4 +2,5 @@
 name: uniform_targets
 box: {}
 whole_numbers: false
+unseen: false
 redraw_chance: 0.0

@@ -11,7 +11,7 @@ from research.kernels import kernel
 from research.pcgrl.rules import Rules
 from research.pcgrl.scoring import FAR, goal_table
 from research.rows import Array
-from research.traits import checked_target
+from research.traits import Range, checked_target
 
 
 @kernel
@@ -72,6 +72,12 @@ class Targets:
     def error(self, stats: Array, name: str) -> Array:
         stat = self.names.index(name)
         return np.abs(stats[:, stat] - np.clip(stats[:, stat], self.low[:, stat], self.high[:, stat]))
+
+    def span(self, name: str) -> Range:
+        """From the lowest target of any slot to the highest, within the statistic's bounds."""
+        stat = self.names.index(name)
+        low, high = np.clip([self.low[:, stat].min(), self.high[:, stat].max()], *self.bounds[name])
+        return float(low), float(high)
 
     def centre(self, name: str) -> Array:
         """control-pcgrl's ranges exclude their upper end, which puts their centre half a step higher."""

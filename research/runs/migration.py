@@ -89,6 +89,17 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
     has_own_wrapper = any("_target_" in node for node in values.get("wrappers", {}).values())
     if network.get("name") in _CELL_POLICIES and has_own_wrapper:
         network.setdefault("tile_channels", "last")
+    _keep_unseen_targets(list(values.get("wrappers", {}).values()))
+
+
+def _keep_unseen_targets(wrappers: list[dict[str, Any]]) -> None:
+    """Format 1 drew a target for every statistic in a teacher's box, whether or not it was a control."""
+    rewards = [node for node in wrappers if node.get("name") == "conditional_reward"]
+    controls = {name.lower() for node in rewards for name in node["controls"]}
+    for node in wrappers:
+        if node.get("name") in ("uniform_targets", "alp_gmm"):
+            has_others = any(name.lower() not in controls for name in node["box"])
+            node.setdefault("unseen", bool(rewards) and has_others)
 
 
 def _by_label(states: State, values: Mapping[str, Any]) -> State:

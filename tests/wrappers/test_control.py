@@ -3,6 +3,7 @@ import pytest
 
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import evaluation_stack
+from research.runs.migration import upgraded_config
 from research.wrappers.pcgrl.elite_bootstrap import ELITE, ORDINARY
 from tests.harness import config, stack
 
@@ -159,3 +160,22 @@ def test_a_map_that_keeps_failing_is_dropped():
         env.step(np.array([3, 3]))
         most_tries = pools[ORDINARY]["tries"].max()
     assert most_tries == 4
+
+
+@pytest.mark.parametrize("teacher", ["uniform_targets", "alp_gmm"])
+@pytest.mark.parametrize("unseen", [False, True])
+def test_a_box_draws_no_target_that_the_policy_cannot_see_unless_asked(teacher, unseen, capsys):
+    box = (f"wrappers.{teacher}.box.path-length=[9,9]", f"wrappers.{teacher}.box.Nearest-Enemy=[1,1]")
+    wrappers = (f"wrappers=[conditional_reward,{teacher}]", f"wrappers.{teacher}.unseen={unseen}")
+    env = stack(*CORRIDOR, *wrappers, CONTROLS, *box)
+    _, info = env.reset(options={"map": [[[4, 2, 0, 0, 0, 3, 5, 0, 5]]]})
+    assert info["metrics"]["loss"][0] == (4 if unseen else 0)
+    assert ("box.nearest-enemy is left out" in capsys.readouterr().err) != unseen
+
+
+def test_a_run_of_format_1_keeps_its_unseen_targets():
+    values = config("+experiment=zelda_control").values
+    for controls, unseen in ((["path-length"], True), (["Path-Length", "nearest-enemy"], False)):
+        values["wrappers"]["conditional_reward"]["controls"] = controls
+        values["wrappers"]["uniform_targets"].pop("unseen", None)
+        assert upgraded_config(values, 1)["wrappers"]["uniform_targets"]["unseen"] is unseen

@@ -83,7 +83,8 @@ class AlpGmm(Wrapper):
 
     def for_evaluation(self) -> VectorEnv:
         options = self._options
-        return uniform_targets.Options(options.box, options.whole_numbers, redraw_chance=0.0).wrap(self.env)
+        uniform = uniform_targets.Options(options.box, options.whole_numbers, options.unseen, redraw_chance=0)
+        return uniform.wrap(self.env)
 
     def pictures(self) -> dict[str, Drawing]:
         from research.wrappers.curriculum.plot import save_curriculum  # Most runs never need Matplotlib.

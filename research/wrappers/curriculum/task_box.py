@@ -1,15 +1,15 @@
 """The box from which a teacher draws tasks. A task reaches the environment as reset options."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from research.contract import WrapperOptions, traits_of
-from research.errors import UserError
+from research.errors import UserError, choose, warn_once
 from research.options import Real, option
 from research.rows import Array, Info
-from research.traits import checked_target
+from research.traits import Range, TaskSpace, checked_target
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class TaskOptions(WrapperOptions):
         "[low, high] by reset option or statistic; controls that it leaves out span their bounds"
     )
     whole_numbers: bool = option("Round tasks, so that integer statistics can meet them")
+    unseen: bool = option("Also draw the box's statistics that are no controls, which the policy cannot see")
 
 
 class TaskBox:
@@ -32,12 +33,13 @@ class TaskBox:
         if not traits.resets_one_slot:
             self.traits = traits.idling(f"a slot waits until its whole game can take a task from {where}")
         known = traits.tasks
-        sides = dict(known.controls) if known else {}
-        if known and not sides and not (options.box and known.limits):
-            raise UserError(f"{where} has no controls to draw targets for. {known.advice}")
-        for name, side in options.box.items():
-            limits = known.limits if known else {name: (-np.inf, np.inf)}
-            sides[checked_target(limits, f"{where}.box", name, side)] = side
+        if known is None:
+            sides = dict(options.box)
+            for name, side in sides.items():
+                checked_target({name: (-np.inf, np.inf)}, f"{where}.box", name, side)
+        else:
+            sides = _target_sides(known, options, where)
+            self.traits = replace(self.traits, tasks=replace(known, usual=sides))
         if not sides:
             raise UserError(f"{where} has no controls. Name reset options, as in {where}.box.NAME=[0,1].")
         self.names = list(sides)
@@ -53,3 +55,17 @@ class TaskBox:
     def as_options(self, tasks: Array) -> Info:
         columns = tasks.T.astype(int if self._whole_numbers else float)
         return dict(zip(self.names, columns, strict=True))
+
+
+def _target_sides(known: TaskSpace, options: TaskOptions, where: str) -> dict[str, Range]:
+    if not known.controls and not (options.unseen and options.box and known.limits):
+        raise UserError(f"{where} has no controls to draw targets for. {known.advice}")
+    sides = dict(known.controls)
+    for given, side in options.box.items():
+        name = choose(f"{where}.box", given, known.limits)
+        if name in known.controls or options.unseen:
+            sides[checked_target(known.limits, f"{where}.box", name, side)] = side
+        else:
+            # A preset's box stays when its controls are replaced.
+            warn_once(f"{where}.box.{name} is left out, since the controls are {', '.join(known.controls)}.")
+    return sides

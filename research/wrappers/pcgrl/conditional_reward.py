@@ -59,7 +59,11 @@ class ConditionalReward(Wrapper):
         self.single_observation_space = self._view.space
         bounds = rules.bounds
         tasks = TaskSpace(
-            {name: bounds[name] for name in controls}, bounds, teacher_advice(rules), self._retarget
+            controls={name: bounds[name] for name in controls},
+            limits=bounds,
+            advice=teacher_advice(rules),
+            retarget=self._retarget,
+            usual={name: self._targets.span(name) for name in controls},
         )
         self.traits = replace(
             self.traits,
