@@ -62,6 +62,7 @@ class Predictor:
             given = [action_masks] if count is None else action_masks
             masks = np.array([as_mask(row, self._game.action) for row in given])
         wanted = assessor_for(traits_of(actor.preprocessor.stack)).target_options(targets)
+        self._policy.warn_of_untrained(wanted)
         slots = np.arange(size)
         seen = actor.preprocessor(rows, slots, beginning, repeated(wanted, size))
         actions = actor.actor(seen, masks, slots, beginning)

@@ -9,13 +9,13 @@ from gymnasium.vector import VectorEnv
 from research.config.schemas.commands import EvaluationRequest, LoadOptions
 from research.contract import traits_of
 from research.envs.stack import probe
-from research.errors import choose
+from research.errors import choose, warn_once
 from research.evaluation.assessor import Assessor, assessor_for, score_episodes
 from research.evaluation.episodes import Episodes, repeated
 from research.evaluation.scores import Score
 from research.runs.sources import Source, find_policy
 from research.runs.stored_config import config_to_play
-from research.traits import Traits
+from research.traits import Range, Traits
 
 if TYPE_CHECKING:
     from research.evaluation.evaluator import Evaluator
@@ -56,6 +56,22 @@ class SavedPolicy:
         """The same weights in another config."""
         return self._variant(tuple(changes.items())) if changes else self
 
+    def target_options(self, targets: Mapping[str, float]) -> dict[str, float]:
+        """The reset options that ask for `targets`."""
+        options = self.assessor.target_options(targets)
+        self.warn_of_untrained(options)
+        return options
+
+    def warn_of_untrained(self, targets: Mapping[str, float]) -> None:
+        for name, target in targets.items():
+            lowest, highest = self._trained_targets.get(name, (target, target))
+            if not lowest <= target <= highest:
+                trained = f"{lowest:g}" if lowest == highest else f"{lowest:g} to {highest:g}"
+                warn_once(
+                    f"targets.{name}={target:g} is outside what the run trained on, which is "
+                    f"{trained}. Its levels may miss it by far."
+                )
+
     def evaluator(self, deterministic: bool | None) -> "Evaluator":
         """None follows the run's `eval.deterministic`."""
         from research.evaluation.evaluator import Evaluator
@@ -71,13 +87,21 @@ class SavedPolicy:
     def score(self, request: EvaluationRequest, baseline: str | None = None) -> dict[str, Score]:
         """The scores of the policy, or of the `baseline` of that name in its place."""
         count, seed, assessor = request.episodes, request.seed, self.assessor
-        options = repeated(assessor.target_options(request.targets), count)
+        options = repeated(self.target_options(request.targets), count)
         if baseline is None:
             return score_episodes(self.play(count, seed, request.deterministic, options=options))
         baselines = assessor.baselines()
         chosen = baselines[choose("baseline", baseline, baselines)]
         evaluator = self.evaluator(request.deterministic)
         return score_episodes(evaluator.play_baseline(chosen, self.player, count, seed, options=options))
+
+    @cached_property
+    def _trained_targets(self) -> Mapping[str, Range]:
+        if self.source.run is None:
+            return {}
+        kept = {key: value for key, value in self.changes.items() if not key.startswith(("env", "wrappers"))}
+        as_trained = self if kept == self.changes else SavedPolicy(self.source, kept)
+        return as_trained.traits.tasks.usual if as_trained.traits.tasks else {}
 
     def _make_variant(self, changes: tuple[tuple[str, Hashable], ...]) -> "SavedPolicy":
         return SavedPolicy(self.source, self.changes | dict(changes), best=self._best)
