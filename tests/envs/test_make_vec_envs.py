@@ -11,7 +11,7 @@ from research import UserError, load_config, make_vec_envs
 from research.errors import RunError
 from research.wrappers.max_step import MaxStep
 from research.wrappers.pcgrl.crop import Crop
-from tests.harness import USER_CONF, is_gone
+from tests.harness import USER_CONF, envs_of, is_gone
 
 
 def make(*overrides):
@@ -161,3 +161,22 @@ def test_a_faulty_worker_gives_an_error_and_leaves_no_process(fault, cause):
 def test_a_batch_that_cannot_fit_is_refused():
     with pytest.raises(UserError, match=r"Lower vec\.n_envs"):
         make("env.problem=zelda", "wrappers.crop.size=512", "vec.n_envs=200000")
+
+
+@pytest.mark.parametrize("vec", ["batched", "dummy"])
+def test_the_last_info_of_an_episode_holds_the_finished_level(vec):
+    small = (
+        "env.problem=binary",
+        "env.representation=wide",
+        "env.width=3",
+        "env.height=2",
+        "wrappers=[one_hot]",
+    )
+    with envs_of(*small, f"vec={vec}", "vec.n_envs=2") as envs:
+        expected = envs.reset()[..., 0].astype(int)
+        expected[:, 0, 0] ^= 1
+        # The budget is one change, so writing the other tile into the first cell ends the episode.
+        _, _, dones, infos = envs.step(expected[:, 0, 0])
+        envs.step(np.array([3, 3]))
+        assert dones.all()
+        assert [info["map"].tolist() for info in infos] == expected.tolist()
