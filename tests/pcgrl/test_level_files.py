@@ -137,3 +137,16 @@ def test_start_and_pins_share_the_layers_to_ignore():
         read_start_and_pins(start, pins, ZELDA, level=2)
     with pytest.raises(UserError, match="Give one as start=FILE"):
         read_start_and_pins(None, None, ZELDA, level=2)
+
+
+def test_minus_one_is_a_free_cell():
+    Path("pins.csv").write_text("2,-1\n-1.0,4\n")
+    assert read_level(Path("pins.csv"), ZELDA, allow_free=True).tolist() == [[2, -1], [-1, 4]]
+
+
+@pytest.mark.parametrize("name", ["text", "csv"])
+def test_a_tile_that_is_named_like_another_ones_sign_or_id_reads_back(name):
+    tiles, level = ("bat", "b", "0"), np.array([[0, 1, 2]])
+    suffix, as_text = FORMATS[name]
+    Path(f"level{suffix}").write_text(as_text(level, tiles))
+    assert np.array_equal(read_level(Path(f"level{suffix}"), tiles), level)

@@ -31,16 +31,17 @@ def symbols(tiles: Sequence[str]) -> list[str]:
 
 
 class Legend:
-    """The words for a problem's tiles. With `allow_free`, a `?` or a blank stands for `FREE`."""
+    """The words for a problem's tiles. With `allow_free`, a `?`, a -1 or a blank stands for `FREE`."""
 
     def __init__(self, tiles: Sequence[str], allow_free: bool) -> None:
         self.tiles = tiles
         self.allow_free = allow_free
         self._meanings: dict[str, int] = {}
         if allow_free:
-            self._meanings = {FREE_SYMBOL: FREE, "": FREE}
-        for tile, (name, sign) in enumerate(zip(tiles, symbols(tiles), strict=True)):
-            self._meanings |= dict.fromkeys((sign, name.lower(), str(tile)), tile)
+            self._meanings = {FREE_SYMBOL: FREE, "": FREE, str(FREE): FREE}
+        # Ids and signs are what we write, so they win over a tile that is named like one.
+        for words in (map(str.lower, tiles), map(str, range(len(tiles))), symbols(tiles)):
+            self._meanings |= {word: tile for tile, word in enumerate(words)}
 
     def tile_of(self, word: str) -> int | None:
         return self._meanings.get(_spelling(word))

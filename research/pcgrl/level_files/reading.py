@@ -8,9 +8,11 @@ from research.errors import UserError, suggest
 from research.pcgrl.level_files.grids import TABLE_SUFFIXES, read_grid
 from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.limits import read_text
-from research.pcgrl.level_files.tiled.reading import TILED_SUFFIXES, layer_names, read_map
 from research.pcgrl.level_files.xsb import XSB_SUFFIXES, has_sokoban_tiles, is_puzzle, read_board
 from research.pcgrl.level_files.xsb_collection import Board, choose_board, find_boards
+
+# Tilesets and templates are among them so that they are refused as what they are.
+TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")
 
 
 def read_level(
@@ -69,6 +71,8 @@ class _LevelFile:
         self.boards = self._find_boards()
 
     def layer_names(self) -> list[str]:
+        from research.pcgrl.level_files.tiled.reading import layer_names
+
         return layer_names(self.path, self._text) if self._suffix in TILED_SUFFIXES else []
 
     def read(self, ignore_layers: Sequence[str], level: int | str | None) -> Array:
@@ -77,6 +81,8 @@ class _LevelFile:
         if level not in (None, 1, "1"):
             raise UserError(f"level={level}, but {self.path} is not an XSB collection. Leave level out.")
         if self._suffix in TILED_SUFFIXES:
+            from research.pcgrl.level_files.tiled.reading import read_map  # Its library is slow to load.
+
             return read_map(self.path, self._text, self._legend, ignore_layers)
         return read_grid(self.path, self._text, self._legend)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import binary_fill_holes
 
 from research.contract import Array
 from research.errors import UserError
@@ -122,7 +121,7 @@ def _rectangle(place: str, rows: list[str]) -> Array:
     """What lies outside the walls becomes wall, since floor there would count as a second region."""
     signs = _padded(rows)
     if _is_enclosed(signs):
-        within = binary_fill_holes(signs == _WALL)
+        within = _within_walls(signs)
         row_numbers, columns = np.nonzero(within)
         signs[~within] = _WALL
         return signs[row_numbers.min() : row_numbers.max() + 1, columns.min() : columns.max() + 1]
@@ -138,9 +137,15 @@ def _padded(rows: list[str]) -> Array:
 
 def _is_enclosed(signs: Array) -> bool:
     """Whether the walls shut something in, and only floor lies outside them."""
-    walls = signs == _WALL
-    within = binary_fill_holes(walls)
-    return bool((within & ~walls).any() and (signs[~within] == _FLOOR).all())
+    within = _within_walls(signs)
+    return bool((signs[within] != _WALL).any() and (signs[~within] == _FLOOR).all())
+
+
+def _within_walls(signs: Array) -> Array:
+    """The walls, and the cells that they shut in."""
+    from scipy.ndimage import binary_fill_holes  # Every PCGRL run would wait for it to load.
+
+    return binary_fill_holes(signs == _WALL)
 
 
 def _has_border(signs: Array) -> bool:

@@ -15,9 +15,6 @@ from research.pcgrl.level_files.tiled.documents import layer_kind, parse_documen
 from research.pcgrl.level_files.tiled.layers import MapLayer, walk_layers
 from research.pcgrl.rules import FREE
 
-# Tilesets and templates are among them so that they are refused as what they are.
-TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")
-
 
 def layer_names(path: Path, text: str) -> list[str]:
     """Each layer and group goes by its own name, and by its full one such as `decor/trees`."""
