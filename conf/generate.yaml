@@ -9,6 +9,8 @@ targets: {}
 start: null
 pins: null
 pin_tiles: []
+ignore_layers: []
+level: null
 keep: all
 distinct: false
 attempts: null

@@ -6,9 +6,10 @@ from pathlib import Path
 from research.config.commands import read_play_command
 from research.config.schemas.commands import GenerateOptions
 from research.errors import RunError, UserError, reported_briefly
-from research.evaluation.levels.generation import generate_levels
+from research.evaluation.levels.generation import generate_levels, generator_rules
 from research.evaluation.levels.level import Levels, save_level_files, save_level_sheet, save_records
 from research.evaluation.saved_policy import open_policy
+from research.pcgrl.level_files import require_format
 
 __all__: list[str] = []
 
@@ -19,6 +20,8 @@ SHEET_LEVELS = 64
 def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", GenerateOptions)
     policy = open_policy(command, changes)
+    for name in command.formats:
+        require_format(name, generator_rules(policy).tiles)
     usual = policy.source.home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     out = Path(command.out or usual).expanduser()
     if out.is_file() or any((out / name).exists() for name in (RECORDS, SHEET, *command.formats)):

@@ -86,7 +86,7 @@ class Run:
         )
 
     def generate(self, count: int = 16, **options: Any) -> "Levels":
-        """A list of levels. `options` are those of `research.generate`, without the ones for files."""
+        """A list of levels. `options` are those of `research.generate`, without those for its output."""
         from research.evaluation.levels.generation import generate_levels
 
         levels = generate_levels(

@@ -69,6 +69,8 @@ class Problem(ABC):
     # For `level_features`: the tiles that cannot be walked through, and those whose position matters.
     obstacles: ClassVar[tuple[str, ...]] = ("solid",)
     landmarks: ClassVar[tuple[str, ...]] = ()
+    # The tiles of which a playable level never holds two. Pins that do are refused.
+    unique_tiles: ClassVar[tuple[str, ...]] = ()
     # The problem's own entries in `level_features`. The kernel `describe(level, stats, x, y, out, work)`
     # writes one into `out` for each name, as seen from the cell (x, y).
     feature_names: ClassVar[tuple[str, ...]] = ()

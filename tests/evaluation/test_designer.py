@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from research import UserError, load_run
 from research.evaluation.episodes import Episodes
 from research.evaluation.levels.control import START_MAPS, grid_axes, score_grid
 from research.evaluation.levels.diversity import diversity
@@ -13,7 +14,7 @@ from research.pcgrl import level_stats, problems
 from research.pcgrl.level_files import read_level
 from research.pcgrl.rules import make_rules
 from research.traits import Traits
-from tests.harness import command, generated, refusal, train
+from tests.harness import ROOT, command, evaluated, generated, refusal, train
 from tests.reference import records
 
 TINY = ("vec.n_envs=4", "algo.n_steps=4", "algo.batch_size=16", "train.steps=16")
@@ -162,14 +163,87 @@ def test_the_drawn_solution_is_a_walk_of_the_measured_length(problem):
         ("start=maze.txt env.width=9", "Leave env.width out"),
         ("start=maze.txt pin_tiles=[lava]", "Choose from: empty, solid"),
         ("pin_tiles=solid", "start=FILE"),
-        ("formats=[png]", "'text', 'csv' or 'tiled'"),
+        ("formats=[png]", "'csv', 'tiled' or 'xsb'"),
+        ("formats=[text,xsb]", "for Sokoban's tiles"),
+        ("start=floor.txt pin_tiles=[empty,solid]", "has no solid to pin. Its tiles are: empty"),
+        ("level=2", "start=FILE"),
+        ("start=maze.txt level=2", "not an XSB collection"),
+        ("start=maze.txt ignore_layers=decor", "no layer 'decor'"),
     ],
 )
 def test_bad_input(control_run, capsys, arguments, expected):
     Path("maze.txt").write_text("..#\n...\n")
+    Path("floor.txt").write_text("...\n")
     assert expected in refusal(capsys, "generate", f"run={control_run.path}", "out=out", *arguments.split())
     assert not Path("out").exists()
 
 
 def test_a_run_without_controls_refuses_targets(zelda_run, capsys):
     assert "follows none" in refusal(capsys, "generate", f"run={zelda_run.path}", "+targets.path-length=20")
+
+
+def test_layers_are_ignored_from_the_command_line_and_from_python(zelda_run):
+    path = ROOT / "tests/pcgrl/tiled_maps/layered.tmx"
+    without_walls = [[2, 0, 0, 0, 3], [0, 0, 0, 0, 0], [0, 0, 0, 0, 4]]
+    assert generated(zelda_run, "out", f"start={path}", "ignore_layers=walls")[0]["start"] == without_walls
+    level = load_run(zelda_run.path).generate(1, start=path, pins=np.full((3, 5), -1), ignore_layers="walls")[
+        0
+    ]
+    assert level.start.tolist() == without_walls
+
+
+def test_a_level_of_a_collection_goes_in_and_xsb_comes_out(tmp_path):
+    run = train(tmp_path / "run", "+experiment=sokoban_narrow", *TINY)
+    Path("mine.xsb").write_text("; Long\n######\n#@ $.#\n######\n\n; Short\n#####\n#@$.#\n#####\n")
+    short = [[1] * 5, [1, 2, 3, 4, 1], [1] * 5]
+    (level,) = generated(run, "out", "start=mine.xsb", "level=2", "formats=xsb", "count=1")
+    assert level["start"] == short
+    loaded = load_run(run.path)
+    assert loaded.generate(1, start="mine.xsb", level="short")[0].start.tolist() == short
+    assert loaded.generate(1, start="mine.xsb", level=2)[0].start.tolist() == short
+    assert loaded.generate(1, start="out/xsb/level-1.xsb")[0].start.tolist() == level["map"]
+
+
+def test_pins_with_two_players_are_refused_wherever_they_come_from(zelda_run):
+    run = load_run(zelda_run.path)
+    with pytest.raises(UserError, match="2 player tiles, as at row 1, column 1 and row 2, column 3"):
+        run.generate(1, start=[[2, 0, 0], [0, 0, 0]], pin_tiles="player", pins=[[-1, -1, -1], [-1, -1, 2]])
+    with pytest.raises(UserError, match="2 door tiles"):
+        run.generate(1, pins=[[4, -1, 4]])
+
+
+@pytest.mark.parametrize("problem", problems.NAMES)
+def test_no_recorded_playable_level_holds_a_unique_tile_twice(problem):
+    rules = make_rules(problem, "wide")
+    unique = [rules.tiles.index(name) for name in rules.problem.unique_tiles]
+    playable = [np.array(record["map"]) for record in records(f"stats_{problem}") if record["playable"]]
+    assert all((level == tile).sum() == 1 for level in playable for tile in unique)
+
+
+@pytest.mark.parametrize(("gap", "is_hopeless"), [("#", True), ("?", False)])
+def test_pins_are_blamed_only_if_no_playable_level_fits_them(zelda_run, capsys, gap, is_hopeless):
+    Path("pins.txt").write_text(f"@???#????\n????{gap}????\n????#???k\n")
+    levels = generated(zelda_run, "out", "pins=pins.txt", "count=2")
+    assert not any(level["playable"] for level in levels)
+    message = capsys.readouterr().err
+    assert ("no playable level" in message, "regions=2" in message) == (is_hopeless, is_hopeless)
+
+
+def test_a_target_that_the_run_never_trained_on_gets_a_warning(control_run, capsys):
+    run = load_run(control_run.path)
+    run.generate(1, targets={"path-length": 20})
+    assert not capsys.readouterr().err
+    run.evaluate(1, targets={"path-length": 21})
+    assert "path-length=21 is outside what the run trained on, which is 1 to 20" in capsys.readouterr().err
+    wider = ("env.width=12", "wrappers.alp_gmm.box.path-length=[1,35]", "+targets.path-length=30")
+    assert generated(control_run, "out", *wider, "count=1")[0]["targets"] == {"path-length": 30}
+    assert "which is 1 to 20" in capsys.readouterr().err
+
+
+def test_two_generators_are_compared_each_in_its_own_config(zelda_run, control_run, tmp_path):
+    other = train(tmp_path / "other", "+experiment=zelda_narrow", *TINY, "seed=5")
+    opponents = f"opponents=[{other.path},{control_run.path}]"
+    scores = evaluated(tmp_path, f"run={zelda_run.path}", opponents, "episodes=4")["alone"]
+    for run in (zelda_run, other, control_run):
+        alone = load_run(run.path).evaluate(4)["return"].mean
+        assert scores[f"{run.path}, without an opponent"]["return"]["mean"] == pytest.approx(alone)

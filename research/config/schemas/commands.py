@@ -55,6 +55,8 @@ class GenerationRequest(PlayRequest):
     pin_tiles: Annotated[list[str], OneOrMore] = option(
         "Tiles of the start level that may not change, by name"
     )
+    ignore_layers: Annotated[list[Text], OneOrMore] = option("Layers or groups of a Tiled map to leave out")
+    level: Text | None = option("Which level of an XSB collection: its number from 1, or its title")
     keep: Annotated[Literal["all", "playable", "successful"], AnyCase] = option(
         "Which levels count: all, playable, or successful (and playable)"
     )
@@ -65,8 +67,8 @@ class GenerationRequest(PlayRequest):
 @dataclass(frozen=True)
 class GenerateOptions(GenerationRequest, LoadOptions):
     out: Text | None = option("The folder to write into; null makes a new one under the run's levels/")
-    formats: Annotated[list[Annotated[Literal["text", "csv", "tiled"], AnyCase]], OneOrMore] = option(
-        "Also write a file for each level, in any of text, csv and tiled"
+    formats: Annotated[list[Annotated[Literal["text", "csv", "tiled", "xsb"], AnyCase]], OneOrMore] = option(
+        "Also write a file for each level, in any of text, csv, tiled and, for Sokoban, xsb"
     )
     solutions: bool = option("Draw the way through each playable level")
 

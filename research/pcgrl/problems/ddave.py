@@ -50,6 +50,7 @@ class Ddave(SolverProblem):
     size = (11, 7)
     obstacles = ("solid", "spike")
     landmarks = ("player", "key", "exit")
+    unique_tiles = ("player", "key", "exit")
     measure = staticmethod(measure)
 
     def goals(self) -> dict[str, Goal]:

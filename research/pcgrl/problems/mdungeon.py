@@ -54,6 +54,7 @@ class Mdungeon(SolverProblem):
     }
     size = (7, 11)
     landmarks = ("player", "exit")
+    unique_tiles = ("player", "exit")
     measure = staticmethod(measure)
 
     def goals(self) -> dict[str, Goal]:

@@ -38,6 +38,7 @@ class Warehouse(SolverProblem):
     size = (5, 5)
     crop_size = 10
     landmarks = ("player", "crate", "target")
+    unique_tiles = ("player",)
     measure = staticmethod(measure)
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:

@@ -53,6 +53,7 @@ class Room(Problem):
     }
     obstacles = ("solid", "door")
     landmarks = ("player", "key", "door")
+    unique_tiles = ("player", "key", "door")
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
         return dict.fromkeys(("player", "key", "door", "enemies"), (0, width * height - 2)) | {
