@@ -11,6 +11,7 @@ from research.backends.backend import ENV_WRAPPERS, Backend, EnvironmentSpec
 from research.contract import Batch
 from research.options import ClassOrName, Count, NonNegative, OneOrMore, Real, option
 from research.pcgrl.batch import LevelBatch
+from research.pcgrl.rehearsal import rehearse
 from research.pcgrl.rules import NO_BUDGET, Rules, make_rules
 from research.pcgrl.single import PcgrlEnv
 from research.traits import Range
@@ -55,6 +56,7 @@ class Options(Backend):
         return PcgrlEnv(render_mode="rgb_array", **self._rule_options())
 
     def make(self, spec: EnvironmentSpec) -> Batch:
+        rehearse(self.rules())
         if spec.vec == "batched":
             return LevelBatch(self.rules(), spec.n_envs, spec.threads)
         return spec.single_envs(self.make_single)

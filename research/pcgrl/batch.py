@@ -13,13 +13,11 @@ from research.errors import RunError, UserError
 from research.kernels import is_ours
 from research.pcgrl.drawing import draw_level
 from research.pcgrl.rules import ENDLESS, FREE, Rules
-from research.pcgrl.scoring import Scorer
+from research.pcgrl.scoring import STAT_LIMIT, Scorer
 from research.pcgrl.starts import draw_cursors, draw_maps
 from research.reset_options import reset_slots, slots_given
 from research.rows import Array, Info, Observations
 from research.traits import TaskSpace, Traits
-
-STAT_LIMIT = 2**30
 
 
 class LevelBatch(Batch):
@@ -132,14 +130,7 @@ class LevelBatch(Batch):
         return self._observe(self.levels.copy() if len(slots) == self.num_envs else self._first_maps)
 
     def step(self, actions: Array) -> StepResult:
-        changed = np.zeros(self.num_envs, np.int64)
-        self.rules.representation.apply(
-            self._as_actions(actions), self.levels, self.cursors, self.generators, changed
-        )
-        if self._checks_edits:
-            self._require_sound_edits()
-        if self.pinned.any():
-            changed -= self._restore_pins()
+        changed = self._edit(self._as_actions(actions))
         self.changes += changed
         self.iterations += 1
 
@@ -163,6 +154,19 @@ class LevelBatch(Batch):
 
     def render(self) -> tuple[Any, ...]:
         return tuple(map(self.render_slot, range(self.num_envs)))
+
+    def _edit(self, actions: Array) -> Array:
+        """Returns how many cells of each level have changed."""
+        before = self.levels.copy() if self._checks_edits else None
+        changed = np.zeros(self.num_envs, np.int64)
+        self.rules.representation.apply(actions, self.levels, self.cursors, self.generators, changed)
+        if self.pinned.any():
+            changed -= self._restore_pins()
+        if before is None:
+            return changed
+        self._require_sound_edits()
+        # A user's count is not relied on, since an edit that it misses would never be measured.
+        return (self.levels != before).sum(axis=(1, 2))
 
     def _restore_pins(self) -> Array:
         """Puts the pinned tiles in place, and returns how many cells of each level that changed."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from research.errors import UserError
+from research.pcgrl.problems import find_problem
 from research.pcgrl.rules import Rules, make_rules
 from research.pcgrl.scoring import Scorer
 
@@ -13,7 +14,8 @@ _ONLY_SLOT = np.arange(1)
 
 
 @lru_cache(maxsize=64)
-def _judge(problem: str, width: int, height: int) -> tuple[Rules, Scorer]:
+def _judge(problem: str, _definition: type, width: int, height: int) -> tuple[Rules, Scorer]:
+    """The class is part of the cache's key, since a notebook may define it anew under the same name."""
     rules = make_rules(problem, "wide", width=width, height=height)
     return rules, Scorer(rules)
 
@@ -25,7 +27,7 @@ def level_stats(problem: str, tiles: Any) -> dict[str, int]:
         height, width = level.shape
     except ValueError:
         raise UserError("map: expected rows of tile ids, all of the same length.") from None
-    rules, scorer = _judge(problem, width, height)
+    rules, scorer = _judge(problem, find_problem(problem), width, height)
     stats = np.zeros((1, len(rules.goals)), np.int32)
     scorer.measure(rules.as_levels(level[None], 1), _ONLY_SLOT, stats, np.zeros(1, bool))
     values = dict(zip(rules.goals, stats[0].tolist(), strict=True))

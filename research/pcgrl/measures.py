@@ -75,4 +75,6 @@ def store(stats: Array, values: tuple[int, ...]) -> None:
     index = 0
     for value in literal_unroll(values):  # Unrolled, the integers may differ in type.
         stats[index] = value
+        if abs(stats[index] - value) > 0:
+            raise ValueError("measure must store whole numbers. For a fraction, store round(100 * value).")
         index += 1  # noqa: SIM113

@@ -32,7 +32,10 @@ class Representation(ABC):
 
     @abstractmethod
     def apply(self, actions: Array, levels: Array, cursors: Array, generators: Array, changed: Array) -> None:
-        """Edits the levels, moves the cursors, and adds the number of cells that changed to `changed`."""
+        """Edits the levels and moves the cursors, in place.
+
+        A built-in adds the number of cells that changed to `changed`. For any other, the batch counts them.
+        """
 
     def endings(self, changed: Array, iterations: Array, spent: Array, late: Array) -> tuple[Array, Array]:
         """Which episodes are over and which are out of time, given which used up changes and iterations."""

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 import numpy as np
+from numba.core.errors import TypingError
 
-from research.kernels import kernel, specialise
+from research.errors import UserError
+from research.kernels import is_ours, kernel, specialise
 from research.pcgrl.problem import Goal, Problem
 from research.pcgrl.rules import Rules
 from research.rows import Array
@@ -14,6 +16,7 @@ from research.thread_pool import ThreadPool
 
 # Stands in for an open end of a goal. It is beyond every statistic, and differences to it are exact.
 FAR = 2.0**40
+STAT_LIMIT = 2**30
 
 measure: Callable[..., bool]  # Bound to each problem's kernel by `specialise`.
 
@@ -57,19 +60,52 @@ def _workspace(thread: int, problem: Problem, width: int, height: int) -> Array:
 class Scorer:
     def __init__(self, rules: Rules, threads: int = 1) -> None:
         self._measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
+        self._checks_values = not is_ours(rules.problem.measure) and _takes_fractions(rules)
         self._goals = goal_table(rules.goals)
         self._rules = rules
         self._share = ThreadPool(threads)
 
     def measure(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
         """Rewrites the rows `slots` of `stats` and `playable`."""
-
-        def measure_some(some: Array) -> None:
-            self._measure_slots(levels, some, stats, playable, workspace_of(self._rules))
-
-        self._share(measure_some, slots)
+        if not self._checks_values:
+            self._measure(levels, slots, stats, playable)
+            return
+        # An array of integers would cut off a user's fraction without a word.
+        exact = stats.astype(np.float64)
+        self._measure(levels, slots, exact, playable)
+        is_sound = (exact == np.rint(exact)) & (np.abs(exact) <= STAT_LIMIT)
+        if not is_sound.all():
+            slot, stat = np.argwhere(~is_sound)[0]
+            raise _unsound_statistic(self._rules, stat, exact[slot, stat])
+        stats[:] = exact
 
     def rewards(self, before: Array, after: Array, slots: Array) -> Array:
         rewards = np.zeros(len(after))
         _add_rewards(before, after, slots, self._goals, rewards)
         return rewards
+
+    def _measure(self, levels: Array, slots: Array, stats: Array, playable: Array) -> None:
+        def measure_some(some: Array) -> None:
+            self._measure_slots(levels, some, stats, playable, workspace_of(self._rules))
+
+        self._share(measure_some, slots)
+
+
+def _takes_fractions(rules: Rules) -> bool:
+    """False for a `measure` that also uses `stats` as indices or bits, and so compiles for integers alone."""
+    measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
+    no_levels, no_slots = np.zeros((0, rules.height, rules.width), np.uint8), np.arange(0)
+    no_stats = np.zeros((0, len(rules.goals)), np.float64)
+    try:
+        measure_slots(no_levels, no_slots, no_stats, np.zeros(0, bool), workspace_of(rules))
+    except TypingError:
+        return False
+    return True
+
+
+def _unsound_statistic(rules: Rules, stat: int, value: float) -> UserError:
+    return UserError(
+        f"{type(rules.problem).__name__}.measure gave {list(rules.goals)[stat]}={value:.10g}, but a "
+        f"statistic is a whole number of at most {STAT_LIMIT:,}. For a fraction, store round(100 * value), "
+        "and scale its goal to match."
+    )

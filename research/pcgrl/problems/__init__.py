@@ -1,6 +1,7 @@
 """The built-in problems. Each module holds one, as a class named after it."""
 
 from importlib import import_module
+from inspect import getattr_static
 from pkgutil import iter_modules
 
 from numba.extending import is_jitted
@@ -31,14 +32,23 @@ def _fault(problem: object) -> str | None:
         return f"must define {' and '.join(missing)}"
     if not is_jitted(problem.measure):
         return "has a measure that is not compiled. Decorate it with @research.pcgrl.kernel"
+    if isinstance(problem.feature_names, str):
+        return f"has one text as its feature_names. Make it a tuple: ({problem.feature_names!r},)"
+    if is_jitted(getattr(problem, "describe", None)) and not problem.feature_names:
+        return "has a describe, and so needs feature_names, with a name for each of its entries"
     if problem.feature_names and not is_jitted(getattr(problem, "describe", None)):
         return "has feature_names, and so needs a describe that is decorated with @research.pcgrl.kernel"
+    for name in ("measure", "describe"):
+        function = getattr_static(problem, name, None)
+        if is_jitted(function):  # It would be called as a method.
+            return f"must have {name} = staticmethod({function.py_func.__name__})"
     if not isinstance(problem.tiles, dict) or not 2 <= len(problem.tiles) <= MAX_TILES:
         return f"must have tiles that map 2 to {MAX_TILES} names to their start probabilities"
     for attribute, names in (
         ("border", [problem.border]),
         ("obstacles", problem.obstacles),
         ("landmarks", problem.landmarks),
+        ("unique_tiles", problem.unique_tiles),
     ):
         if unknown := [name for name in names if name not in problem.tiles]:
             return f"has no tile {unknown[0]!r}. Set its {attribute} from: {', '.join(problem.tiles)}"

@@ -24,7 +24,12 @@ def make_representation(name: str, *fields: Any) -> Representation:
         raise UserError(f"{where} must be a subclass of research.pcgrl.Representation.")
     if own.__abstractmethods__:
         raise UserError(f"{where} must define {' and '.join(sorted(own.__abstractmethods__))}.")
-    representation = own(*fields)
+    try:
+        representation = own(*fields)
+    except TypeError as error:
+        raise UserError(
+            f"{where} cannot be made: {error}. Give its own fields defaults, and define no __init__."
+        ) from None
     space = representation.action_space()
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete) or np.any(space.start):
         raise UserError(f"{where} must have Discrete or MultiDiscrete actions from 0 up, not {space}.")
