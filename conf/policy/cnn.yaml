@@ -2,6 +2,7 @@ name: cnn
 filters: [32, 64, 64]
 strides: [2, 2, 1]
 features: 512
+channels: null
 optimizer: null
 optimizer_kwargs: {}
 ortho_init: null

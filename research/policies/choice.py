@@ -18,8 +18,9 @@ from research.config.schemas import algo, policy
 from research.config.target import parameter_names, require_subclass, takes_any
 from research.errors import UserError, choose, import_named, suggest
 from research.policies.cellular import CellularPolicy
-from research.policies.convolutional import CnnFeatures, FullyConvPolicy, PartFeatures
+from research.policies.convolutional import CnnFeatures, FullyConvPolicy, PartFeatures, is_layer_name
 from research.policies.per_cell import PerCellPolicy
+from research.policies.pictures import axes_to_planes
 from research.policies.tiles import find_tile_channels
 
 _IMAGE_POLICIES: dict[type, type[BasePolicy]] = {
@@ -95,9 +96,10 @@ def _extractor_arguments(options: policy.Policy, space: spaces.Space) -> dict[st
         return {
             "net_arch": [],
             "features_extractor_class": CnnFeatures,
-            "features_extractor_kwargs": {"options": options},
+            "features_extractor_kwargs": {"options": options, "order": axes_to_planes(space, options)},
         }
-    if isinstance(space, spaces.Dict) and any(map(is_image_space, space.values())):
+    parts = space.items() if isinstance(space, spaces.Dict) else ()
+    if any(is_image_space(part) or not is_layer_name(key) for key, part in parts):
         return {"features_extractor_class": PartFeatures}
     return {}
 

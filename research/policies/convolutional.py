@@ -11,10 +11,9 @@ from torch import Tensor, nn
 
 from research.config.schemas.policy import Cnn, FullyConv
 from research.policies.image import ImagePolicy
+from research.policies.pictures import SMALLEST_IMAGE
 from research.policies.size import KERNEL, shrunk
 from research.rows import parts_of
-
-SMALLEST_IMAGE = 36
 
 
 def convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Sequential:
@@ -25,10 +24,10 @@ def convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Se
 
 
 class CnnFeatures(BaseFeaturesExtractor):
-    def __init__(self, observation_space: spaces.Box, options: Cnn) -> None:
+    def __init__(self, observation_space: spaces.Box, options: Cnn, order: tuple[int, ...]) -> None:
+        """`order` permutes a batch so that its channels come first."""
         super().__init__(observation_space, options.features)
-        # SB3 has already moved the channels of a 0-255 image to the front.
-        self._order = (0, 1, 2, 3) if is_image_space(observation_space) else (0, 3, 1, 2)
+        self._order = order
         channels, height, width = (observation_space.shape[axis - 1] for axis in self._order[1:])
         depths = [channels, *options.filters]
         flat = depths[-1] * shrunk(height, options.strides) * shrunk(width, options.strides)
@@ -40,16 +39,30 @@ class CnnFeatures(BaseFeaturesExtractor):
 
 
 class PartFeatures(CombinedExtractor):
-    """SB3's features of a dict, except that a picture too small for its convolutions is flattened."""
+    """SB3's features of a dict, except that a picture too small for its convolutions is flattened.
+
+    It also takes keys that torch refuses as the names of layers, such as `items` and `hand.left`.
+    """
 
     def __init__(self, observation_space: spaces.Dict) -> None:
+        self._names = {
+            key: key if is_layer_name(key) else f"{key.replace('.', '_')}_{index}"
+            for index, key in enumerate(observation_space)
+        }
         parts = {
-            key: spaces.Box(0, 1, part.shape)
+            self._names[key]: spaces.Box(0, 1, part.shape)
             if is_image_space(part) and min(part.shape[1:]) < SMALLEST_IMAGE
             else part
             for key, part in parts_of(observation_space).items()
         }
         super().__init__(spaces.Dict(parts))
+
+    def forward(self, observations: dict[str, Tensor]) -> Tensor:
+        return super().forward({name: observations[key] for key, name in self._names.items()})
+
+
+def is_layer_name(key: str) -> bool:
+    return "." not in key and not hasattr(nn.ModuleDict(), key)
 
 
 class _CellLogits(BaseFeaturesExtractor):

@@ -9,6 +9,7 @@ from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, policy
 from research.errors import UserError
+from research.policies.pictures import other_reading, planes_shape
 from research.rows import parts_of
 
 KERNEL = 3
@@ -38,7 +39,7 @@ def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
 
     height, width = _image_size(config, space)
     if isinstance(network, policy.Cnn):
-        _require_large_enough(height, width, network.strides, "policy.strides")
+        _require_large_enough(height, width, network.strides, "policy.strides", other_reading(space, network))
         sizes = [inputs] + [
             filters * shrunk(height, network.strides[:depth]) * shrunk(width, network.strides[:depth])
             for depth, filters in enumerate(network.filters, start=1)
@@ -80,13 +81,12 @@ def _image_size(config: Config, space: spaces.Space) -> tuple[int, int]:
             f"{config.choice('policy')} needs images, but the observations {given}. "
             "Use policy=mlp or, for PCGRL, the one_hot wrapper."
         )
-    # SB3 takes the shortest axis of a 0-255 image for its channels.
-    channels_first = space.dtype == "uint8" and space.high.min() == 255 and space.shape[0] == min(space.shape)
-    return (space.shape[1], space.shape[2]) if channels_first else (space.shape[0], space.shape[1])
+    return planes_shape(space, config.policy)[1:]
 
 
-def _require_large_enough(height: int, width: int, strides: list[int], key: str) -> None:
+def _require_large_enough(height: int, width: int, strides: list[int], key: str, advice: str = "") -> None:
     if shrunk(min(height, width), strides) < 1:
         raise UserError(
-            f"{key}={strides} shrinks a {width}x{height} image to nothing. Use fewer or smaller strides."
+            f"{key}={strides} shrinks a {width}x{height} image to nothing. "
+            f"Use fewer or smaller strides.{advice}"
         )

@@ -73,6 +73,9 @@ class Cnn(Policy):
     filters: Layers = option("Filters in each unpadded 3x3 convolution")
     strides: Layers = option("The stride of each convolution")
     features: Width = option("Units in the dense layer that follows")
+    channels: Annotated[Literal["first", "last"], AnyCase] | None = option(
+        "Where a picture has its channels; null takes last, or for 0-255 bytes first if that axis is shortest"
+    )
 
     def __post_init__(self) -> None:
         if len(self.filters) != len(self.strides):
