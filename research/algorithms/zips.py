@@ -27,9 +27,13 @@ def policy_in_zip(file: Any, device: str) -> tuple[BasePolicy, int]:
 
 def load_zip(source: Source, device: str) -> tuple[BasePolicy, int]:
     try:
-        return policy_in_zip(source.file, device)
+        policy, steps = policy_in_zip(source.file, device)
     except Exception as error:  # A zip from elsewhere can fail in any way.
         reason = " ".join(str(error).splitlines()[:1])
         raise UserError(
             f"{source.label} cannot be loaded as an SB3 model: {type(error).__name__}: {reason}"
         ) from None
+    if hasattr(policy, "conversion"):
+        # An export's `predict` converts the game's spaces, which the backend here has done already.
+        vars(policy)["conversion"] = None
+    return policy, steps

@@ -10,9 +10,9 @@ from typing import ClassVar, TypeAlias
 import gymnasium
 
 from research.backends.vector.inspection import Inspected, Inspector
+from research.backends.vector.results import checked_beneath, require_gymnasium_env
 from research.backends.vector.single_envs import SingleEnvs
 from research.contract import Batch, slot_seeds
-from research.errors import UserError
 from research.traits import Range
 
 EnvWrapper: TypeAlias = Callable[[gymnasium.Env], gymnasium.Env]
@@ -56,11 +56,8 @@ class EnvironmentSpec:
 
 def _wrapped(make_single: Callable[[], gymnasium.Env], wrappers: Sequence[EnvWrapper]) -> gymnasium.Env:
     env = make_single()
-    if not isinstance(env, gymnasium.Env):
-        raise UserError(
-            f"env._target_ must make a gymnasium.Env, but it made a {type(env).__name__}. "
-            "For other kinds, use env=simulator, env=vecenv or env=pettingzoo."
-        )
+    require_gymnasium_env(env)
+    env = checked_beneath(env, gets_wrappers=bool(wrappers))
     for wrap in wrappers:
         env = wrap(env)
     return env

@@ -10,17 +10,23 @@ from gymnasium import spaces
 
 from research.backends.backend import Backend, EnvironmentSpec
 from research.backends.vector.inspection import Inspector
-from research.backends.vector.slot import is_nested
+from research.backends.vector.results import ObservationReader, one_number, unpacked
 from research.backends.vector.worker_pool import WorkerPool
 from research.backends.worlds.batch import Worlds
 from research.backends.worlds.game import AGENTS, Actions, AgentGroup, Game, GroupResult, GroupResults
 from research.backends.worlds.group_state import numbers_in
 from research.contract import Batch
+from research.conversion import BESIDE_MASK, Conversion
+from research.conversion.leaves import kind_of
 from research.errors import UserError
-from research.masks import as_mask, branch_sizes, find_mask
+from research.masks import branch_sizes, find_mask
 from research.options import option
 from research.reset_options import options_of_slot
 from research.rows import Array, Info, copy_rows, put_rows, take_rows
+
+_RESET = ("observations", "infos")
+_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
+_OLD_INTERFACE = "The old gym interface had no infos from reset, and dones in place of the two kinds of end."
 
 
 @dataclass(frozen=True)
@@ -69,37 +75,36 @@ class _World:
             )
         self._rows = {agent: row for row, agent in enumerate(env.possible_agents)}
         first, *rest = self._rows
-        self._given_space, self._action_space = env.observation_space(first), env.action_space(first)
+        self._given_space, action_space = env.observation_space(first), env.action_space(first)
         for agent in rest:
             own = env.observation_space(agent), env.action_space(agent)
-            if own != (self._given_space, self._action_space):
+            if own != (self._given_space, action_space):
                 raise UserError(
                     f"The agents {first} and {agent} have different spaces, so they cannot share a policy. "
                     "Pad them to the same, as SuperSuit's pad_observations_v0 and pad_action_space_v0 do."
                 )
         # The mask reaches the algorithm, and is no input for the network.
         space = self._given_space
-        self._unpacks = isinstance(space, spaces.Dict) and space.keys() == {"observation", "action_mask"}
-        self._seen_space = space["observation"] if self._unpacks else space
-        self._flattens = is_nested(self._seen_space)
-        self._space = spaces.flatten_space(self._seen_space) if self._flattens else self._seen_space
-        self._first_action = getattr(self._action_space, "start", 0)
+        self._unpacks = isinstance(space, spaces.Dict) and space.keys() == BESIDE_MASK
+        self._conversion = Conversion(space["observation"] if self._unpacks else space, action_space)
+        self._observations, self._actions = self._conversion.observations, self._conversion.actions
+        self._name = type(getattr(env, "unwrapped", env)).__name__
+        self._reader = ObservationReader(self._observations, self._name)
 
     def describe(self) -> AgentGroup:
-        actions = self._action_space
         return AgentGroup(
-            len(self._rows),
-            self._space,
-            spaces.Discrete(actions.n) if np.any(self._first_action) else actions,
+            len(self._rows), self._observations.space, self._actions.space, conversion=self._conversion
         )
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
-        observations, infos = self._env.reset(seed=seed, options=options or None)
+        result = self._env.reset(seed=seed, options=options or None)
+        observations, infos = self._by_agent(result, _RESET, "reset")
         return self._result(observations, {}, {}, {}, infos)
 
     def step(self, actions: Array) -> GroupResults:
-        chosen = actions + self._first_action
-        return self._result(*self._env.step({agent: chosen[self._rows[agent]] for agent in self._env.agents}))
+        chosen = actions.copy() if self._actions.is_plain else self._actions.of_each(actions)
+        result = self._env.step({agent: chosen[self._rows[agent]] for agent in self._env.agents})
+        return self._result(*self._by_agent(result, _STEP, "step"))
 
     def render(self) -> Array | None:
         return self._env.render() if getattr(self._env, "render_mode", None) == "rgb_array" else None
@@ -107,17 +112,24 @@ class _World:
     def close(self) -> None:
         self._env.close()
 
+    def _by_agent(self, result: Any, names: tuple[str, ...], method: str) -> Any:
+        where = f"{self._name}.{method}"
+        for name, values in zip(names, unpacked(result, names, where, _OLD_INTERFACE), strict=True):
+            if not isinstance(values, Mapping):
+                raise UserError(f"{where} must return {name} as a dict by agent, not {kind_of(values)}.")
+        return result
+
     def _result(
         self, observations: Info, rewards: Info, terminated: Info, truncated: Info, infos: Info
     ) -> GroupResults:
         size, live = len(self._rows), set(self._env.agents)
-        result = GroupResult.blank(self._space, size)
+        result = GroupResult.blank(self._observations.space, size)
         for agent, row in self._rows.items():
             over = terminated.get(agent, False) or truncated.get(agent, False)
             result.deciding[row] = agent in live and agent in observations and not over
             result.ended[row] = over or agent not in live
             result.timed_out[row] = over and not terminated.get(agent)
-            result.rewards[row] = rewards.get(agent, 0)
+            result.rewards[row] = one_number(rewards.get(agent, 0), self._name, "an agent's reward")
             if agent in observations:
                 self._observe(result, row, observations[agent], infos.get(agent, {}))
         told = ((self._rows[agent], info) for agent, info in infos.items() if agent in self._rows)
@@ -129,9 +141,9 @@ class _World:
             self._inspector.see((self, row), observation, self._given_space, batched=False)
         if (mask := find_mask(observation, info)) is not None:
             if result.masks is None:
-                result.masks = np.ones((len(self._rows), sum(branch_sizes(self._action_space))), bool)
-            result.masks[row] = as_mask(mask, self._action_space)
+                result.masks = np.ones((len(self._rows), sum(branch_sizes(self._actions.space))), bool)
+            result.masks[row] = self._actions.mask(mask)
         seen = observation["observation"] if self._unpacks else observation
-        put_rows(result.observations, row, spaces.flatten(self._seen_space, seen) if self._flattens else seen)
+        put_rows(result.observations, row, self._reader.shown(seen))
         if result.ended[row]:
             result.last[row] = copy_rows(take_rows(result.observations, row))

@@ -13,7 +13,8 @@ from research.algorithms.global_state import own_randomness, torch_threads
 from research.backends.opponents.mapping import Opponent, fill_opponents, lineup_of
 from research.backends.opponents.scripted import CURRENT, POOL, RANDOM, RandomPlayer, script_of
 from research.config.parse import Config
-from research.contract import Actor
+from research.contract import Actor, traits_of
+from research.conversion import Conversion
 from research.envs.stack import evaluation_stack
 from research.evaluation.assessor import Baseline
 from research.evaluation.episodes import Episodes, play_episodes
@@ -71,7 +72,8 @@ class Evaluator:
         def make_actor(stack: VectorEnv) -> Actor:
             if one == RANDOM:
                 return RandomPlayer(stack.single_action_space, seed)
-            if script := script_of(one, stack.single_action_space, lineup_of(stack).scripts):
+            conversion = traits_of(stack).find(Conversion)
+            if script := script_of(one, stack.single_action_space, lineup_of(stack).scripts, conversion):
                 return script
             return WrappedActor(
                 self._named(one, host), GameSpaces.of(stack), stack.num_envs, self._deterministic

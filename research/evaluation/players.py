@@ -13,6 +13,7 @@ from research.algorithms.zips import load_zip
 from research.backends.opponents.mapping import Opponent
 from research.config.parse import Config, parse_config
 from research.contract import State, batch_of
+from research.conversion.actions import ActionConversion
 from research.envs.preprocessor import Preprocessor
 from research.envs.stack import probe
 from research.envs.state import load_learned, set_wrapper_states, wrapper_states
@@ -135,7 +136,8 @@ def _zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:
         wanted[key] in ((type(part), part.shape), _channels_first(part))
         for key, part in parts_of(given).items()
     )
-    return GameSpaces(given if fits else own, policy.action_space).difference(
+    # SB3 alone counts choices from 0, and gives floats for whole numbers, just as a run's policy does.
+    return GameSpaces(given if fits else own, ActionConversion(policy.action_space).space).difference(
         GameSpaces(given, shown.single_action_space)
     )
 

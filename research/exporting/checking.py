@@ -19,11 +19,17 @@ def require_agreement(pairs: Sequence[tuple[dict[str, Array], dict[str, Array]]]
     """Each pair holds the export's parts and the policy's, for some rows. Returns the number of rows."""
     for name in pairs[0][1]:
         given, wanted = (np.concatenate([pair[side][name] for pair in pairs]) for side in (0, 1))
-        differing = ~np.isclose(given.reshape(wanted.shape), wanted, TOLERANCE, TOLERANCE)
-        allowed_share = 0 if wanted.dtype.kind == "f" else TIED_SHARE
+        given, is_whole = given.reshape(wanted.shape).astype(float), wanted.dtype.kind != "f"
+        if is_whole:
+            # By their spread and not by their size, or choices that start at 10,000 would all agree.
+            spread = np.ptp(wanted.astype(float), axis=0)
+            differing = ~(np.abs(given - wanted) <= TOLERANCE * spread)
+        else:
+            differing = ~np.isclose(given, wanted, TOLERANCE, TOLERANCE)
+        allowed_share = TIED_SHARE if is_whole else 0
         if differing.mean() > allowed_share:
             raise RunError(
-                f"In {runner}, the export's {name or 'action'} differs from the policy's in "
+                f"In {runner}, the export's {name} differs from the policy's in "
                 f"{differing.sum()} of {differing.size} values. Nothing was written."
             )
     return len(wanted)

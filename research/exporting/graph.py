@@ -11,11 +11,12 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
+from research.exporting.casts import cast_borders, traceable
 from research.exporting.checking import ROWS, STEPS, require_agreement
 from research.exporting.network import Network
 from research.exporting.pipeline import draw_masks
 from research.masks import branch_sizes
-from research.rows import WHOLE, Array, Observations
+from research.rows import Array, Observations
 
 # Engines ship old runtimes.
 IR_VERSION = 8
@@ -50,8 +51,13 @@ class Graph(nn.Module, ABC):
     def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
         """The action's parts, as that program would take them from the outputs."""
 
+    @abstractmethod
     def expected(self, actions: Array, masks: Array | None) -> dict[str, Array]:
-        return {WHOLE: actions}
+        """The same parts, from the policy's actions."""
+
+    def output_dtypes(self) -> dict[str, np.dtype]:
+        """Where they may be others than `compute` gives."""
+        return {}
 
     def constants(self) -> dict[str, Array]:
         return {}
@@ -88,7 +94,10 @@ class Graph(nn.Module, ABC):
 
     def _traced(self) -> onnx.ModelProto:
         example = self.feed(*self._draw(np.random.default_rng(0), 1)) | self._blank_memory(1)
-        self._input_names, tensors = list(example), tuple(map(torch.from_numpy, example.values()))
+        self._input_names, tensors = (
+            list(example),
+            tuple(torch.from_numpy(traceable(rows)) for rows in example.values()),
+        )
         self.eval()(*tensors)
         shapes, file = self._output_shapes, io.BytesIO()
         with warnings.catch_warnings(action="ignore"):
@@ -110,6 +119,7 @@ class Graph(nn.Module, ABC):
             output.CopyFrom(
                 onnx.helper.make_tensor_value_info(output.name, output.type.tensor_type.elem_type, shape)
             )
+        cast_borders(model.graph, {name: rows.dtype for name, rows in example.items()} | self.output_dtypes())
         return model
 
     def _check(self, file: bytes) -> int:

@@ -9,6 +9,8 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
 from research.contract import Wrapper, traits_of, wrappers_of
+from research.conversion import Conversion
+from research.conversion.leaves import CHOICES, assembled, chosen, sizes_of
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import label_of, load_learned
 from research.errors import UserError, warn
@@ -23,7 +25,9 @@ from research.wrappers.normalize import Normalize
 
 
 class Pipeline:
-    def __init__(self, player: Player, stack: VectorEnv, *, holds_memory: bool) -> None:
+    def __init__(
+        self, player: Player, stack: VectorEnv, conversion: Conversion, *, holds_memory: bool
+    ) -> None:
         """`stack` shows the policy its observations. Stacked frames need an export that `holds_memory`."""
         self.player = player
         self.masked = isinstance(player.policy, MaskableActorCriticPolicy)
@@ -37,6 +41,13 @@ class Pipeline:
         self._load_learned(stack)
         for wrapper in wrappers_of(stack):
             self._take(wrapper, holds_memory)
+        # The export holds the game's conversion on each side on which no wrapper stands in between.
+        self.has_game_actions = self.action_space == conversion.actions.space
+        self.conversion = Conversion(
+            conversion.observations.game_space if self.source is None else self.observation_space,
+            conversion.actions.game_space if self.has_game_actions else self.action_space,
+        )
+        self.observations, self.actions = self.conversion.observations, self.conversion.actions
 
     def _take(self, wrapper: VectorWrapper, holds_memory: bool) -> None:
         name = type(wrapper).__name__
@@ -64,20 +75,33 @@ class Pipeline:
         load_learned(stack, self.player.learned)
 
     def reference(self, n_slots: int) -> Callable[[Observations, Array | None, bool], Array]:
-        """The policy's deterministic actor, behind fresh copies of the real wrappers."""
+        """The policy's deterministic actor, behind the conversion and fresh copies of the real wrappers.
+
+        It gives the policy's own actions.
+        """
         options = {label: self.player.config.wrappers[label] for label in map(label_of, self.wrappers)}
         preprocessor = Preprocessor(options, self.observation_space, self.action_space, n_slots)
         self._load_learned(preprocessor.stack)
         actor, slots = PolicyActor(self.player.policy, n_slots, deterministic=True), np.arange(n_slots)
 
-        def act(observations: Observations, masks: Array | None, first: bool) -> Array:
-            beginning = np.full(n_slots, first)
+        def act(given: Any, masks: Array | None, first: bool) -> Array:
+            observations, beginning = self.observations.of_batch(given), np.full(n_slots, first)
             return actor(preprocessor(observations, slots, beginning), masks, slots, beginning)
 
         return act
 
-    def draw_observations(self, generator: np.random.Generator, count: int) -> Observations:
-        """Made-up ones, spread around what the normaliser has seen, and wide enough to be clipped."""
+    def draw_observations(self, generator: np.random.Generator, count: int) -> Any:
+        """A made-up batch of those that the export takes."""
+        rows = self.observations.leaf_rows(self._draw_converted(generator, count))
+        for place, leaf in self.observations.leaves.items():
+            if isinstance(leaf, CHOICES):
+                rows[place] = chosen(
+                    generator.integers(sizes_of(leaf), size=(count, len(sizes_of(leaf)))), leaf
+                )
+        return assembled(self.observations.game_space, rows)
+
+    def _draw_converted(self, generator: np.random.Generator, count: int) -> Observations:
+        """Spread around what the normaliser has seen, and wide enough to be clipped."""
         first = self.wrappers[0] if self.wrappers else None
         moments = first.moments if isinstance(first, Normalize) else {}
         rows = {}
@@ -89,7 +113,7 @@ class Pipeline:
             elif key in moments:
                 values = moments[key].mean + np.sqrt(moments[key].var) * generator.standard_t(2, shape)
             else:
-                low, high = part.low.clip(-3, None).astype(float), part.high.astype(float)
+                low, high = part.low.astype(float).clip(-3, None), part.high.astype(float)
                 width = (high - low).clip(0, 6) if part.dtype.kind == "f" else (high - low).clip(0, 255) + 1
                 values = low + width * generator.random(shape)
             bounded = values.clip(part.low, part.high) if isinstance(part, spaces.Box) else values

@@ -1,34 +1,50 @@
-"""`target=onnx`: observations in, as the wrappers give them, and the deterministic action out."""
+"""`target=onnx`: the game's observations in, and its deterministic action out."""
 
-from gymnasium import spaces
+from typing import Any
+
+import numpy as np
 from torch import Tensor
 
+from research.conversion.leaves import Place
+from research.exporting.conversion import game_actions, policy_observations
 from research.exporting.graph import Graph
-from research.exporting.network import best_options
+from research.exporting.network import Network, best_options
 from research.masks import branch_sizes
-from research.rows import WHOLE, Array, Observations, parts_of
+from research.rows import Array
 
 
-def _input_name(key: str) -> str:
-    return f"obs_{key}" if key else "obs"
+def _name(stem: str, place: Place) -> str:
+    return f"{stem}_{'/'.join(map(str, place))}" if place else stem
 
 
 class PlainGraph(Graph):
-    def feed(self, observations: Observations, masks: Array | None) -> dict[str, Array]:
-        inputs = {_input_name(key): rows for key, rows in parts_of(observations).items()}
+    """It has a tensor for each leaf of the game's spaces."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__(network)
+        self._observations, self._actions = network.pipeline.observations, network.pipeline.actions
+
+    def feed(self, observations: Any, masks: Array | None) -> dict[str, Array]:
+        rows, _ = self._observations.read(observations)
+        inputs = {_name("obs", place): values for place, values in rows.items()}
         return inputs if masks is None else {**inputs, "action_masks": masks}
 
     def compute(
         self, inputs: dict[str, Tensor], memory: Tensor | None
     ) -> tuple[dict[str, Tensor], Tensor | None]:
-        pipeline = self.network.pipeline
-        space, keys = pipeline.action_space, parts_of(pipeline.observation_space)
-        action, _, memory = self.network({key: inputs[_input_name(key)] for key in keys}, memory)
-        if not isinstance(space, spaces.Box):
-            action = best_options(
-                action, branch_sizes(space), inputs["action_masks"].float() if self.mask_sizes else None
-            )
-        return {"action": action.reshape(-1, *space.shape)}, memory
+        rows = {place: inputs[_name("obs", place)] for place in self._observations.leaves}
+        action, _, memory = self.network(policy_observations(self._observations, rows), memory)
+        if not self._actions.is_continuous:
+            allowed = inputs["action_masks"].float() if self.mask_sizes else None
+            action = best_options(action, branch_sizes(self._actions.space), allowed)
+        parts = game_actions(self._actions, action)
+        return {_name("action", place): values for place, values in parts.items()}, memory
+
+    def output_dtypes(self) -> dict[str, np.dtype]:
+        return {_name("action", place): leaf.dtype for place, leaf in self._actions.leaves.items()}
 
     def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        return {WHOLE: outputs["action"]}
+        return {name: outputs[name] for name in self.output_dtypes()}
+
+    def expected(self, actions: Array, masks: Array | None) -> dict[str, Array]:
+        return {_name("action", place): rows for place, rows in self._actions.leaf_rows(actions).items()}

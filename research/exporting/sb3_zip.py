@@ -11,7 +11,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
@@ -19,9 +21,10 @@ from research.algorithms.building import build_model
 from research.algorithms.global_state import own_randomness
 from research.algorithms.zips import policy_in_zip
 from research.config.schemas.schedule import Schedule
+from research.conversion import Conversion
+from research.conversion.leaves import label_of, taken_apart
 from research.envs.adapter import Sb3Adapter
 from research.envs.preprocessor import Preprocessor
-from research.evaluation.actors import PolicyActor
 from research.exporting.checking import ROWS, STEPS, require_agreement
 from research.exporting.pipeline import Pipeline, draw_masks
 from research.masks import branch_sizes
@@ -38,7 +41,11 @@ def export_zip(pipeline: Pipeline) -> tuple[bytes, int]:
         name: value.start for name, value in vars(player.config.algo).items() if isinstance(value, Schedule)
     }
     config = replace(player.config, algo=replace(player.config.algo, **starts), wrappers={})
-    space = _declared(pipeline.observation_space) if functions else pipeline.observation_space
+    space = (
+        _declared(pipeline.observation_space, player.policy.observation_space)
+        if functions
+        else pipeline.observation_space
+    )
     shown = Preprocessor({}, space, pipeline.action_space, 2, pipeline.traits).stack
     with own_randomness(player.policy.device, 0):
         model = build_model(config, Sb3Adapter(shown))
@@ -46,6 +53,9 @@ def export_zip(pipeline: Pipeline) -> tuple[bytes, int]:
         model.num_timesteps, model.policy_kwargs = player.steps, _plain(model.policy_kwargs)
         if functions:
             model.policy_class = _standardising(model.policy_class, functions)
+        if pipeline.conversion.changes_spaces:
+            learns_by_predict = isinstance(model, OffPolicyAlgorithm)
+            model.policy_class = _converting(model.policy_class, pipeline.conversion, learns_by_predict)
         file = _saved(model, [sys.modules["research"], *user_modules(config.values).values()])
         return file.getvalue(), _check(pipeline, file)
 
@@ -62,12 +72,12 @@ def _saved(model: BaseAlgorithm, modules: list[ModuleType]) -> io.BytesIO:
     return file
 
 
-def _declared(space: spaces.Space) -> spaces.Space:
-    """SB3 would scale and transpose a picture before it is standardised."""
-    parts = {
-        key: spaces.Box(0, 255, part.shape) if is_image_space(part) else part
-        for key, part in parts_of(space).items()
-    }
+def _declared(space: spaces.Space, trained: spaces.Space) -> spaces.Space:
+    """`space` with its parts in the order in which the network joins them, which `trained` has."""
+    parts = {key: parts_of(space)[key] for key in parts_of(trained)}
+    for key, part in parts.items():
+        if is_image_space(part):  # SB3 would scale and transpose it before it is standardised.
+            parts[key] = spaces.Box(0, 255, part.shape)
     return parts[WHOLE] if WHOLE in parts else spaces.Dict(parts, sort_keys=False)
 
 
@@ -95,14 +105,58 @@ def _standardising(policy_class: Any, functions: list[Callable[[Any], Any]]) -> 
     return StandardisingPolicy
 
 
+def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) -> Any:
+    """SB3 cannot build a network for the game's spaces, so the zip declares the converted ones."""
+
+    class ConvertingPolicy(policy_class):
+        conversion: Conversion | None = game
+
+        def predict(
+            self,
+            observation: Any,
+            state: Any = None,
+            episode_start: Any = None,
+            deterministic: bool = False,
+            action_masks: Any = None,
+        ) -> tuple[Any, Any]:
+            if self.conversion is None:
+                return self._predict_masked(observation, state, episode_start, deterministic, action_masks)
+            question = self.conversion.question(observation, action_masks)
+            actions, state = self._predict_masked(
+                question.observations, state, episode_start, deterministic, question.masks
+            )
+            return self.conversion.answer(question, actions), state
+
+        def set_training_mode(self, mode: bool) -> None:
+            if mode and learns_by_predict and self.conversion is not None:
+                raise RuntimeError(
+                    "This policy predicts in the game's own spaces. To train it further, in a game that is "
+                    "wrapped to the model's spaces, first set model.policy.conversion = None."
+                )
+            super().set_training_mode(mode)
+
+        def _predict_masked(self, *arguments: Any) -> tuple[Any, Any]:
+            """The last argument is the masks, which only a maskable policy takes."""
+            is_maskable = isinstance(self, MaskableActorCriticPolicy)
+            return super().predict(*arguments if is_maskable else arguments[:-1])
+
+    return ConvertingPolicy
+
+
 def _check(pipeline: Pipeline, file: io.BytesIO) -> int:
     file.seek(0)
-    loaded = PolicyActor(policy_in_zip(file, "cpu")[0], ROWS, deterministic=True)
-    reference = pipeline.reference(ROWS)
-    generator, pairs = np.random.default_rng(0), []
+    loaded: Any = policy_in_zip(file, "cpu")[0]
+    reference, conversion = pipeline.reference(ROWS), pipeline.actions
+    generator, pairs, state = np.random.default_rng(0), [], None
     for step in range(STEPS):
         observations = pipeline.draw_observations(generator, ROWS)
         masks = draw_masks(generator, branch_sizes(pipeline.action_space), ROWS) if pipeline.masked else None
-        actions = loaded(observations, masks, np.arange(ROWS), np.full(ROWS, step == 0))
-        pairs.append(({WHOLE: actions}, {WHOLE: reference(observations, masks, step == 0)}))
+        masking = {} if masks is None else {"action_masks": masks}
+        actions, state = loaded.predict(observations, state, np.full(ROWS, step == 0), True, **masking)
+        given = taken_apart(conversion.game_space, actions, "the action")
+        wanted = conversion.leaf_rows(reference(observations, masks, step == 0))
+        given_by_name, wanted_by_name = (
+            {label_of("action", place): values for place, values in rows.items()} for rows in (given, wanted)
+        )
+        pairs.append((given_by_name, wanted_by_name))
     return require_agreement(pairs, "SB3")

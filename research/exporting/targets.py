@@ -4,6 +4,7 @@ import torch
 
 from research.algorithms.global_state import own_randomness, unvalidated_distributions
 from research.config.parse import Config
+from research.evaluation.game_conversion import conversion_of
 from research.evaluation.players import load_player, shown_stack
 from research.exporting.network import Network
 from research.exporting.pipeline import Pipeline
@@ -14,16 +15,29 @@ from research.runs.sources import Source
 def exported(target: str, source: Source, config: Config) -> tuple[bytes, str]:
     """The file, and a few words on what it takes and how it was checked."""
     stack = shown_stack(source, config)
-    pipeline = Pipeline(load_player(source, config), stack, holds_memory=target != "sb3")
+    known = conversion_of(source, config)
+    conversion = known or source.spaces.conversion
+    assert conversion is not None
+    pipeline = Pipeline(load_player(source, config), stack, conversion, holds_memory=target != "sb3")
     if target == "sb3":
         file, decisions = export_zip(pipeline)
     else:
         with own_randomness(torch.device("cpu"), 0), unvalidated_distributions():
             file, decisions = _graph_class(target)(Network(pipeline)).export()
-    takes = (
-        f"observations as {pipeline.source} gives them" if pipeline.source else "the game's own observations"
-    )
-    return file, f"It takes {takes}, and agreed with the policy on {decisions} made-up ones."
+    if pipeline.source:
+        takes = f"observations as {pipeline.source} gives them"
+    elif known is None:
+        takes = "observations as the policy saw them"
+    elif config.env_wrappers:
+        takes = "observations as env.wrappers give them"
+    elif pipeline.observations.encoded and target != "sb3":
+        takes = "the game's own observations, a Text or a OneOf as gymnasium.spaces.flatten gives it"
+    else:
+        takes = "the game's own observations"
+    account = f"It takes {takes}, and agreed with the policy on {decisions} made-up ones."
+    if not pipeline.has_game_actions:
+        account += " Its actions are those that your wrapper takes, not the game's."
+    return file, account
 
 
 def _graph_class(target: str) -> type:

@@ -10,28 +10,42 @@ from gymnasium.vector import VectorEnv
 
 from research.backends.worlds.layout import Layout
 from research.contract import batch_of
+from research.conversion import Conversion
+from research.conversion.leaves import brief, leaves_of
+
+_SIDES = ("observation", "action")
 
 
 @dataclass(frozen=True)
 class GameSpaces:
-    """The backend's own, before any wrapper."""
-
+    # Those of the backend, which has converted the game's own, before any wrapper.
     observation: spaces.Space
     action: spaces.Space
     # An engine's names for their parts, and the order of its actions.
     layout: Layout | None = None
+    # It holds the game's own spaces, if `knows_game`. Format 1 recorded only the converted ones.
+    conversion: Conversion | None = None
+    knows_game: bool = False
 
     @classmethod
     def of(cls, stack: VectorEnv) -> "GameSpaces":
         batch = batch_of(stack)
-        return cls(batch.single_observation_space, batch.single_action_space, batch.traits.find(Layout))
+        shown = batch.single_observation_space, batch.single_action_space
+        conversion = batch.traits.find(Conversion) or Conversion(*shown)
+        return cls(*shown, batch.traits.find(Layout), conversion, knows_game=True)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "GameSpaces":
         if layout := stored["layout"]:
             observations, actions = (dict(_read(layout[name])) for name in ("observations", "actions"))
             layout = Layout(layout["engine"], observations, actions, tuple(layout["order"]))
-        return cls(_read(stored["observation"]), _read(stored["action"]), layout)
+        shown = _read(stored["observation"]), _read(stored["action"])
+        if "game" in stored or layout:
+            game = (_read(stored["game"][name]) for name in _SIDES) if "game" in stored else shown
+            return cls(*shown, layout, Conversion(*game), knows_game=True)
+        # Format 1 converted less. What it left as it was, such as whole-number actions, is converted now.
+        rest = Conversion(*shown)
+        return cls(rest.observations.space, rest.actions.space, None, rest)
 
     def as_json(self) -> dict[str, Any]:
         layout = self.layout and {
@@ -40,7 +54,14 @@ class GameSpaces:
             "actions": _written(self.layout.actions),
             "order": self.layout.order,
         }
-        return {"observation": _written(self.observation), "action": _written(self.action), "layout": layout}
+        stored = {
+            "observation": _written(self.observation),
+            "action": _written(self.action),
+            "layout": layout,
+        }
+        if self.knows_game:
+            stored["game"] = dict(zip(_SIDES, map(_written, self._own()), strict=True))
+        return stored
 
     def difference(self, other: "GameSpaces") -> str | None:
         """How this game differs from `other`, as the end of a sentence."""
@@ -48,32 +69,47 @@ class GameSpaces:
             if sorted(own) == sorted(others):
                 return f"whose actions were in another order. Set env.action_order=[{','.join(own)}]."
             return f"with the actions {', '.join(own)}, but this one has {', '.join(others)}."
-        for what, mine, theirs in (
-            ("observations", self.observation, other.observation),
-            ("actions", self.action, other.action),
-        ):
-            if mine != theirs:
-                return f"with {what} in {_brief(mine)}, but this one's are in {_brief(theirs)}."
+        compared = [((self.observation, self.action), (other.observation, other.action))]
+        if self.knows_game and other.knows_game:
+            compared.insert(0, (self._own(), other._own()))
+        for pair in compared:
+            for side, mine, theirs in zip(_SIDES, *pair, strict=True):
+                if not _are_alike(mine, theirs):
+                    return f"with {side}s in {brief(mine)}, but this one's are in {brief(theirs)}."
         return None
 
+    def _own(self) -> tuple[spaces.Space, spaces.Space]:
+        assert self.conversion is not None
+        return self.conversion.observations.game_space, self.conversion.actions.game_space
 
-def _brief(space: spaces.Space) -> str:
-    if isinstance(space, spaces.Dict):
-        return f"{{{', '.join(f'{key}: {_brief(part)}' for key, part in space.items())}}}"
-    if isinstance(space, spaces.Box):
-        return f"Box({space.low.min():g}, {space.high.max():g}, {space.shape}, {space.dtype})"
-    return str(space)
+
+def _are_alike(one: spaces.Space, other: spaces.Space) -> bool:
+    """As far as the record tells. Gymnasium overlooks the order of a dict, in which it is flattened."""
+    one, other = _read(_written(one)), _read(_written(other))
+    return one == other and list(leaves_of(one)) == list(leaves_of(other))
 
 
 def _written(space: Any) -> dict[str, Any]:
     if isinstance(space, Mapping):
-        return {"kind": "Dict", "parts": [[key, _written(part)] for key, part in space.items()]}
-    node = {"kind": type(space).__name__, "shape": list(space.shape), "dtype": str(space.dtype)}
+        parts = [
+            [key if type(key) in (str, int) else str(key), _written(part)] for key, part in space.items()
+        ]
+        return {"kind": "Dict", "parts": parts}
+    if isinstance(space, spaces.Tuple | spaces.OneOf):
+        kind = "Tuple" if isinstance(space, spaces.Tuple) else "OneOf"
+        return {"kind": kind, "parts": list(map(_written, space.spaces))}
+    if isinstance(space, spaces.Text):
+        lengths = [space.min_length, space.max_length]
+        return {"kind": "Text", "lengths": lengths, "characters": "".join(space.character_list)}
+    node = {"shape": list(space.shape), "dtype": str(space.dtype)}
     if isinstance(space, spaces.Box):
-        return node | {"kind": "Box", "low": _bound(space.low), "high": _bound(space.high)}
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return node | {"choices": (space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()}
-    return node
+        return {"kind": "Box", **node, "low": _bound(space.low), "high": _bound(space.high)}
+    if isinstance(space, spaces.MultiBinary):
+        return {"kind": "MultiBinary", **node}
+    kind, choices = (
+        ("Discrete", space.n) if isinstance(space, spaces.Discrete) else ("MultiDiscrete", space.nvec)
+    )
+    return {"kind": kind, **node, "choices": choices.tolist(), "start": space.start.tolist()}
 
 
 def _bound(values: Any) -> list[str]:
@@ -88,6 +124,11 @@ def _bound(values: Any) -> list[str]:
 def _read(node: dict[str, Any]) -> Any:
     if node["kind"] == "Dict":
         return spaces.Dict([(key, _read(part)) for key, part in node["parts"]])
+    if node["kind"] in ("Tuple", "OneOf"):
+        return (spaces.Tuple if node["kind"] == "Tuple" else spaces.OneOf)(list(map(_read, node["parts"])))
+    if node["kind"] == "Text":
+        shortest, longest = node["lengths"]
+        return spaces.Text(longest, min_length=shortest, charset=node["characters"])
     shape, dtype = tuple(node["shape"]), np.dtype(node["dtype"]).type
     if node["kind"] == "Box":
         number = float if np.dtype(dtype).kind == "f" else int
@@ -98,4 +139,5 @@ def _read(node: dict[str, Any]) -> Any:
     if node["kind"] == "MultiBinary":
         return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
     kind = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete}[node["kind"]]
-    return kind(node["choices"], dtype=dtype)
+    start = {"start": node["start"]} if "start" in node else {}
+    return kind(node["choices"], dtype=dtype, **start)

@@ -22,6 +22,7 @@ from research.runs.recorder import Recorder
 from research.runs.spaces import GameSpaces
 from research.runs.user_code import add_late_imports, keep_user_code, warn_of_changed_code
 from research.training.ending import finish
+from research.training.input_account import print_input_account
 from research.training.preflight import check_opponents, check_stack, mask_refusal
 from research.training.signals import StopRequest
 from research.training.trainer import StopTraining, Trainer, seed_after
@@ -67,6 +68,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         recorder.start(config, steps, kept_bytes)
         stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", model.num_timesteps, clip.save)
         print(f"{f'Continuing from step {steps:,}' if steps else 'Training'} in {run.path}", flush=True)
+        print_input_account(config, stack)
         if not trainer.evaluation.possible:
             print(
                 "There is no second game to evaluate in, so the best checkpoint goes by training's episodes."

@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from research.backends.opponents.scripted import RandomPlayer, Script, script_of
 from research.backends.worlds.layout import Layout
 from research.contract import Actor, State, traits_of
+from research.conversion import Conversion
 from research.rows import Array, Observations, take_rows
 
 
@@ -49,6 +50,7 @@ class OpponentMapping:
         action_space: spaces.Space,
         scripts: Mapping[str, Script],
         layout: Layout | None = None,
+        conversion: Conversion | None = None,
     ) -> None:
         names = list(dict.fromkeys(players))
         self._space: Any = action_space
@@ -58,7 +60,7 @@ class OpponentMapping:
         for index, name in enumerate(names):
             own = np.flatnonzero(self._opponent_of == index)
             self._place[own] = np.arange(len(own))
-            actor = script_of(name, action_space, scripts)
+            actor = script_of(name, action_space, scripts, conversion)
             self.opponents.append(Opponent(name, len(own), observation_space, action_space, layout, actor))
 
     def seed(self, seed: int) -> None:

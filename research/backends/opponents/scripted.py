@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from research.contract import Actor
+from research.conversion import Conversion
 from research.errors import UserError, import_named, suggest
 from research.masks import branch_sizes, legal_choices
 from research.rows import Array, Observations
@@ -51,11 +52,19 @@ def is_saved_policy(player: str) -> bool:
     return player.lower() not in (CURRENT, POOL, RANDOM, DEFAULT) and Path(player).expanduser().exists()
 
 
-def script_of(player: str, space: spaces.Space, scripts: Mapping[str, Script]) -> Actor | None:
+def script_of(
+    player: str, space: spaces.Space, scripts: Mapping[str, Script], conversion: Conversion | None = None
+) -> Actor | None:
     """The player that needs no network, or None for one that does. `scripts` are the game's own."""
+
+    def following(script: Script) -> Actor:
+        return partial(
+            _follow, player, conversion.around_script(player, script) if conversion else script, space
+        )
+
     named = {name.lower(): script for name, script in scripts.items()}
     if player.lower() in named:
-        return partial(_follow, player, named[player.lower()], space)
+        return following(named[player.lower()])
     if player.lower() == RANDOM:
         return RandomPlayer(space)
     if player.lower() == DEFAULT:
@@ -64,7 +73,7 @@ def script_of(player: str, space: spaces.Space, scripts: Mapping[str, Script]) -
         return None
     *module, function = player.split(".")
     if module and function not in ("zip", "npz") and all(map(str.isidentifier, (*module, function))):
-        return partial(_follow, player, import_named("player", player), space)
+        return following(import_named("player", player))
     raise UserError(
         f"There is no player {player!r}, and no run, checkpoint or zip at that path. "
         + suggest(player, [RANDOM, *scripts, CURRENT, POOL, DEFAULT])

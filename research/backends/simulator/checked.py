@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.vector.slot import is_nested
+from research.backends.vector.results import misfit_error
 from research.contract import State
+from research.conversion import Conversion
+from research.conversion.leaves import ARRAYS, MisfitError, assembled, label_of, leaves_of, taken_apart
 from research.errors import UserError
 from research.masks import branch_sizes
 from research.rows import Array, Info, Observations, parts_of
@@ -39,7 +41,10 @@ class Checked:
             raise UserError(f"{self.name}.sides must be 1 or 2, not {self.sides!r}.")
         self.methods = {name for name in _ARGUMENTS if callable(getattr(game, name, None))}
         self.scripts, self.render_fps = getattr(game, "players", {}), getattr(game, "render_fps", None)
-        self.observation_space, self.action_space = map(self._space, ("observation_space", "action_space"))
+        self.conversion = Conversion(self._space("observation_space"), self._space("action_space"))
+        # The policy's spaces, which all methods here deal in.
+        self.observation_space = self.conversion.observations.space
+        self.action_space = self.conversion.actions.space
         self._per_side = (2,) * (self.sides - 1)
         self._check_methods()
 
@@ -54,6 +59,8 @@ class Checked:
         self._game.reset(slots, seeds, **options)
 
     def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
+        if not self.conversion.actions.is_plain:
+            actions = self._for_game(actions)
         result, shape = self._game.step(slots, actions), (len(slots), *self._per_side)
         if not isinstance(result, tuple) or len(result) != 3:
             given = f"{len(result)} values" if isinstance(result, tuple) else f"a {type(result).__name__}"
@@ -61,6 +68,8 @@ class Checked:
         rewards, terminated, truncated = result
         if rewards is None and "score" in self.methods:
             rewards = np.zeros(shape)
+        elif isinstance(rewards, np.ndarray) and rewards.ndim > len(shape) and rewards.shape[-1] == 1:
+            rewards = rewards[..., 0]
         return (
             self._copy("step", "rewards", rewards, shape, float),
             self._copy("step", "terminated", terminated, shape[:1], bool),
@@ -69,6 +78,8 @@ class Checked:
 
     def observe(self, slots: Array, *sides: Array) -> Observations:
         given, space = self._game.observe(slots, *sides), self.observation_space
+        if not self.conversion.observations.is_plain:
+            return self._converted(given, len(slots))
         if not isinstance(space, spaces.Dict):
             return self._copy("observe", "observations", given, (len(slots), *space.shape), space.dtype)
         if not isinstance(given, dict) or given.keys() != space.keys():
@@ -111,12 +122,31 @@ class Checked:
 
     def _space(self, name: str) -> Any:
         space = getattr(self._game, name, None)
-        if not isinstance(space, spaces.Space) or is_nested(space):
+        is_space = isinstance(space, spaces.Space)
+        if not is_space or not all(isinstance(leaf, ARRAYS) for leaf in leaves_of(space).values()):
             raise UserError(
-                f"{self.name}.{name} must be a Gymnasium space for one slot: arrays, choices counted from 0, "
-                f"or a flat Dict of those. It is {space!r}."
+                f"{self.name}.{name} must be a Gymnasium space for one slot: arrays, choices, "
+                f"or a Dict or a Tuple of those. It is {space!r}."
             )
         return space
+
+    def _converted(self, given: Any, n_rows: int) -> Observations:
+        conversion, rows = self.conversion.observations, {}
+        try:
+            for place, values in taken_apart(conversion.game_space, given, "the observation").items():
+                leaf, what = conversion.leaves[place], label_of("observations", place)
+                rows[place] = self._copy("observe", what, values, (n_rows, *leaf.shape), leaf.dtype)
+            return conversion.converted(rows)
+        except MisfitError as misfit:
+            raise misfit_error(self.name, misfit) from None
+
+    def _for_game(self, actions: Array) -> Any:
+        """Where both sides move at once, each slot has a row for either."""
+        conversion, shape = self.conversion.actions, self.action_space.shape
+        leading = actions.shape[: actions.ndim - len(shape)]
+        rows = conversion.leaf_rows(actions.reshape(-1, *shape))
+        by_side = {place: values.reshape((*leading, *values.shape[1:])) for place, values in rows.items()}
+        return assembled(conversion.game_space, by_side)
 
     def _check_methods(self) -> None:
         for name, arguments in _ARGUMENTS.items():

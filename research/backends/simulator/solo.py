@@ -15,6 +15,7 @@ from research.contract import Batch, ResetResult, State, StepResult, require_all
 from research.masks import branch_sizes
 from research.reset_options import game_options, reset_slots, slots_given
 from research.rows import Array, Info, Observations, columns, put_rows
+from research.traits import Traits
 
 # Odd, so that a slot's episodes get different seeds until 2**32 of them have been played.
 _SEED_STRIDE = np.uint32(0x9E3779B9)
@@ -28,6 +29,7 @@ class Solo(Batch):
         self.num_envs = n_slots
         self.single_observation_space = description.observation_space
         self.single_action_space = description.action_space
+        self.traits = Traits(details=(description.conversion,))
         self.render_mode = "rgb_array" if "render" in description.methods else None
         self.metadata = {
             "autoreset_mode": AutoresetMode.DISABLED,

@@ -31,9 +31,10 @@ class TwoSided(Solo):
             description.observation_space,
             description.action_space,
             description.scripts,
+            conversion=description.conversion,
         )
         lineup = Lineup(self._opponents.opponents, description.scripts, has_two_sides=True)
-        self.traits = Traits(details=(lineup,))
+        self.traits = Traits(details=(lineup, description.conversion))
         self._alternates = spec.side is None
         self._sides_before_first = (
             1 - alternate_sides(self._all_slots, len(spec.opponents))

@@ -5,16 +5,20 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from research.backends.vecenv.foreign import ForeignGame
 from research.backends.vector.inspection import Inspector
+from research.backends.vector.results import unpacked
 from research.backends.worlds.game import AGENTS, Actions, GroupResult, GroupResults
 from research.backends.worlds.group_state import numbers_in
-from research.errors import warn_once
+from research.conversion.leaves import NESTED
+from research.errors import UserError, warn_once
 from research.reset_options import options_of_slot
 from research.rows import Array, Info, Observations, parts_of
 
 _LEFT_OUT = (AttributeError, NotImplementedError, TypeError)
+_STEP = ("observations", "rewards", "dones", "infos")
 
 
 class Sb3Game(ForeignGame):
@@ -32,21 +36,22 @@ class Sb3Game(ForeignGame):
                 self.envs.seed(seeds[0] % 2**31)
         if options[0]:
             self.envs.set_options([options_of_slot(options[0], row) for row in range(self.size)])
-        observations = self.checked(self.envs.reset())
+        observations = self.envs.reset()
+        if isinstance(observations, tuple) and not isinstance(self.envs.observation_space, spaces.Tuple):
+            raise UserError(f"{self.name}.reset must return the observations alone, as an SB3 VecEnv's does.")
         self._totals[:] = 0
-        return self.opening(observations, self._masks(observations, [], np.ones(self.size, bool)))
+        return self.opening(self.shown(observations), self._masks(observations, [], np.ones(self.size, bool)))
 
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
-        observations, rewards, dones, infos = self.envs.step(actions[0][AGENTS].copy())
+        stepped = self.envs.step(self._for_game(actions[0][AGENTS]))
+        observations, rewards, dones, infos = unpacked(stepped, _STEP, f"{self.name}.step")
         rewards, ended = self.per_slot("rewards", rewards, float), self.per_slot("dones", dones, bool)
-        result = GroupResult(
-            self.checked(observations), np.ones(self.size, bool), rewards, ended, ended.copy()
-        )
+        result = GroupResult(self.shown(observations), np.ones(self.size, bool), rewards, ended, ended.copy())
         finished = {row: infos[row] for row in ended.nonzero()[0].tolist()}
         for row, info in finished.items():
             result.timed_out[row] = info.get("TimeLimit.truncated", False)
             if info.get("terminal_observation") is not None:
-                result.last[row] = info["terminal_observation"]
+                result.last[row] = self.shown_one(info["terminal_observation"])
             else:
                 self._miss_last_observation()
         result.metrics = numbers_in(finished.items(), self.size)
@@ -62,6 +67,14 @@ class Sb3Game(ForeignGame):
 
     def vec_env(self) -> Any:
         return self.envs
+
+    def _for_game(self, actions: Array) -> Any:
+        conversion = self.conversion.actions
+        if conversion.is_plain:
+            return actions.copy()
+        # A `VecEnv` finds a slot's action by its index.
+        is_nested = isinstance(conversion.game_space, NESTED)
+        return conversion.of_each(actions) if is_nested else conversion.of_batch(actions)
 
     def _mask_source(self) -> Callable[[], Any] | None:
         with suppress(*_LEFT_OUT):
@@ -98,7 +111,7 @@ class Sb3Game(ForeignGame):
             "termination, and each end counts as one."
         )
         if self.inspector is None:
-            warn_once(f"{type(self.envs).__name__}: {finding}")
+            warn_once(f"{self.name}: {finding}")
         else:
             self.inspector.note("final", finding)
 

@@ -8,8 +8,10 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from research.backends.vector.results import checked_reset, checked_step, name_of
 from research.contract import ResetResult
-from research.rows import Info, Observations, parts_of
+from research.conversion.leaves import ARRAYS, MisfitError, label_of, leaves_of, numbers_of, taken_apart
+from research.rows import Info, Observations
 
 
 class Inspector:
@@ -38,18 +40,25 @@ class Inspector:
         self._earlier[source] = observations, deepcopy(observations)
 
     def judge(self, observations: Observations, space: spaces.Space, *, batched: bool) -> None:
-        given, declared = parts_of(observations), parts_of(space)
-        if given.keys() != declared.keys():
+        try:
+            given = taken_apart(space, observations, "An observation")
+            for place, leaf in leaves_of(space).items():
+                name = label_of("An observation", place)
+                if isinstance(leaf, ARRAYS):
+                    values = numbers_of(given[place], name)
+                    self._judge_part(name, values if batched else values[None], leaf)
+                elif not batched and given[place] not in leaf:
+                    self.note("space", f"{name} lies outside its space, {leaf}.")
+        except MisfitError as misfit:
+            self.note("space", f"{misfit}.")
+        if (
+            isinstance(observations, dict)
+            and isinstance(space, spaces.Dict)
+            and len(observations) > len(space)
+        ):
             self.note(
-                "space", f"An observation has the keys {list(given)}, but its space has {list(declared)}."
+                "space", f"An observation has the keys {list(observations)}, but its space has {list(space)}."
             )
-        for key in given.keys() & declared.keys():
-            name = f"The observation {key!r}" if key else "An observation"
-            if declared[key].shape is not None:
-                values = np.asarray(given[key])
-                self._judge_part(name, values if batched else values[None], declared[key])
-            elif not batched and given[key] not in declared[key]:
-                self.note("space", f"{name} lies outside its space, {declared[key]}.")
 
     def _judge_part(self, name: str, rows: Any, space: Any) -> None:
         if rows.shape[1:] != space.shape:
@@ -77,12 +86,12 @@ class Inspected(gymnasium.Wrapper):
         self._inspector = inspector
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        result = self.env.reset(seed=seed, options=options)
+        result = checked_reset(self.env.reset(seed=seed, options=options), name_of(self))
         self._inspector.see(self, result[0], self.observation_space, batched=False)
         return result
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(action)
+        result = checked_step(self.env.step(action), name_of(self))
         self._inspector.see(self, result[0], self.observation_space, batched=False)
         return result
 
@@ -100,4 +109,4 @@ def _bounds(space: Any) -> tuple[Any, Any]:
         return space.low, space.high
     if isinstance(space, spaces.MultiBinary):
         return 0, 1
-    return space.start, space.start + (space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+    return space.start, space.start + ((space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1)

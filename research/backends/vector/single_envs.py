@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 from typing import Any, cast
@@ -104,7 +105,8 @@ class InProcess(SyncVectorEnv):
 
 
 def _traits(slot: Slot) -> Traits:
-    return slot.unwrapped.traits if isinstance(slot.unwrapped, DescribedEnv) else Traits()
+    traits = slot.unwrapped.traits if isinstance(slot.unwrapped, DescribedEnv) else Traits()
+    return replace(traits, details=(*traits.details, slot.conversion))
 
 
 def _has_state(slot: Slot) -> bool:

@@ -6,19 +6,24 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import gymnasium
-from gymnasium import spaces
-from gymnasium.wrappers import FlattenObservation, TransformAction
 
+from research.backends.vector.results import ObservationReader, checked_reset, checked_step, name_of
 from research.contract import ResetResult
-from research.masks import as_mask, find_mask
+from research.conversion import Conversion
+from research.masks import find_mask
 from research.rows import Info
 
 
 class Slot(gymnasium.Wrapper):
-    """Takes the options and calls that are for this environment alone, and finds its action mask."""
+    """Shows the policy's spaces, finds the action mask, and takes the options and calls for it alone."""
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
+        self.conversion = Conversion(env.observation_space, env.action_space)
+        self._actions = self.conversion.actions
+        self.observation_space, self.action_space = self.conversion.observations.space, self._actions.space
+        self._name = name_of(env)
+        self._shown = ObservationReader(self.conversion.observations, self._name).shown
         self._options: Info = {}
         self._ask_mask = (
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
@@ -30,12 +35,14 @@ class Slot(gymnasium.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         options, self._options = self._options, {}
-        observation, info = self.env.reset(seed=seed, options=options or None)
-        return observation, self._with_mask(observation, info)
+        observation, info = checked_reset(self.env.reset(seed=seed, options=options or None), self._name)
+        return self._shown(observation), self._with_mask(observation, info)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, self._with_mask(observation, info)
+        if not self._actions.is_plain:
+            action = self._actions.of_one(action)
+        observation, reward, terminated, truncated, info = checked_step(self.env.step(action), self._name)
+        return self._shown(observation), reward, terminated, truncated, self._with_mask(observation, info)
 
     def visit(self, visit: "Visit") -> "Outcome":
         """An error is returned, since raising it would end a worker."""
@@ -46,7 +53,7 @@ class Slot(gymnasium.Wrapper):
 
     def _with_mask(self, observation: Any, info: Info) -> Info:
         given = self._ask_mask() if self._ask_mask else find_mask(observation, info)
-        return info if given is None else {**info, "action_mask": as_mask(given, self.action_space)}
+        return info if given is None else {**info, "action_mask": self._actions.mask(given)}
 
 
 Visit: TypeAlias = Callable[[Slot], Any]
@@ -58,19 +65,4 @@ def make_slot(make_single: Callable[[], gymnasium.Env], trainer_pid: int) -> Slo
         # These reach the whole process group, and the trainer needs its workers in order to save.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    env = make_single()
-    if is_nested(env.observation_space):
-        env = FlattenObservation(env)
-    if isinstance(env.action_space, spaces.Discrete) and (start := env.action_space.start):
-        env = TransformAction(env, lambda action: action + start, spaces.Discrete(env.action_space.n))
-    return Slot(env)
-
-
-def is_nested(space: spaces.Space) -> bool:
-    """Whether SB3, which takes an array or a flat dict of arrays, needs the space flattened."""
-    parts = space.spaces.values() if isinstance(space, spaces.Dict) else [space]
-    return any(
-        isinstance(part, spaces.Dict | spaces.Tuple)
-        or (isinstance(part, spaces.Discrete) and part.start != 0)
-        for part in parts
-    )
+    return Slot(make_single())

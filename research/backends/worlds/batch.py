@@ -63,7 +63,11 @@ class Worlds(Batch):
             idle_reason=game.idle_reason,
             resets_one_slot=False,
             takes_options=game.takes_options,
-            details=(Lineup(opponents, has_two_sides=self._has_two_sides), agent_group.layout),
+            details=(
+                Lineup(opponents, has_two_sides=self._has_two_sides),
+                agent_group.layout,
+                agent_group.conversion,
+            ),
         )
         self._world_of = mapping.rows // agent_group.n_agents
         self._slot_of = dict(zip(mapping.rows.tolist(), range(self.num_envs), strict=True))

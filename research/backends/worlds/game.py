@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import create_empty_array
 
 from research.backends.worlds.layout import Layout
+from research.conversion import Conversion
 from research.errors import UserError, choose
 from research.rows import Array, Info, Observations
 
@@ -27,6 +28,8 @@ class AgentGroup:
     # A number below `n_agents` for each row. Equal ones share their reset options; with None, all rows do.
     option_groups: tuple[int, ...] | None = None
     layout: Layout | None = None
+    # How the two spaces above follow from the game's own, where a user has declared those.
+    conversion: Conversion | None = None
 
 
 def group_named(key: str, name: str | None, agent_groups: Collection[str]) -> str:

@@ -81,5 +81,6 @@ class PolicyMapping:
             state.agent_group.action_space,
             {},
             state.agent_group.layout,
+            state.agent_group.conversion,
         )
         self.parts.append(OpponentRows(state, rows, opponents))
