@@ -1,6 +1,8 @@
 """Reset options have a row for each slot. With a mask `_NAME`, the option `NAME` is for its slots only."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -45,11 +47,20 @@ def batched_options(by_slot: Sequence[Info]) -> Info:
     options: Info = {}
     for name in dict.fromkeys(name for own in by_slot for name in columns(own)):
         example = next(own[name] for own in by_slot if name in own)
-        options[name] = np.array([own.get(name, example) for own in by_slot])
+        options[name] = _as_rows([own.get(name, example) for own in by_slot])
         given = np.array([name in own and own.get(f"_{name}", True) for own in by_slot], bool)
         if not given.all():
             options[f"_{name}"] = given
     return options
+
+
+def _as_rows(values: list[Any]) -> Array:
+    """NumPy alone would turn a number beside a word into a word, and refuse lists of different lengths."""
+    with suppress(ValueError):
+        rows = np.array(values)
+        if rows.dtype.kind in "biuf" or all(isinstance(value, str) for value in values):
+            return rows
+    return np.fromiter(values, object, len(values))
 
 
 def with_defaults(options: Info | None, defaults: Info) -> Info:
