@@ -26,12 +26,15 @@ class RandomPlayer:
     def __init__(self, space: spaces.Space, seed: int | Sequence[int] | None = None) -> None:
         self.generator = np.random.default_rng(seed)
         self._space: Any = space
+        self._is_bounded = not isinstance(space, spaces.Box) or space.is_bounded()
 
     def __call__(
         self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
     ) -> Array:
         space, shape = self._space, (len(slots), *self._space.shape)
         if isinstance(space, spaces.Box):
+            if not self._is_bounded:
+                raise UserError("The game has unbounded actions. Give its action space finite bounds.")
             return self.generator.uniform(space.low, space.high, shape).astype(space.dtype)
         sizes = branch_sizes(space)
         draws = self.generator.random((len(slots), len(sizes)))
