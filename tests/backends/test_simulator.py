@@ -155,7 +155,7 @@ def test_simultaneous_sides_race_to_the_winning_score():
         ("+env.fault=float64", ["Climb.observe", "float32", "float64"]),
         ("+env.fault=list", ["Climb.observe", "a list"]),
         ("+env.fault=two_results", ["Climb.step", "(rewards, terminated, truncated)"]),
-        ("+env.fault=column_rewards", ["Climb.step", "rewards", "(2,)", "(2, 1)"]),
+        ("+env.fault=wide_rewards", ["Climb.step", "rewards", "(2,)", "(2, 2)"]),
         ("+env.fault=float_ends", ["Climb.step", "terminated", "bool"]),
         ("+env.fault=int_masks", ["Climb.legal_actions", "bool"]),
         ("env._target_=sims.Blind", ["lacks the method observe(self, slots)"]),

@@ -33,8 +33,8 @@ class Climb:
         match self.fault:
             case "two_results":
                 return rewards, over
-            case "column_rewards":
-                rewards = rewards[:, None]
+            case "wide_rewards":
+                rewards = np.column_stack([rewards, rewards])
             case "float_ends":
                 over = over.astype(float)
             case "nan_reward":
