@@ -35,7 +35,9 @@ class Train:
     threads: Threads | None = option("Torch's threads, on which the weights depend; null takes up to 4 cores")
     log_every: Count = option("The fewest steps between two rows of metrics", Role.INCIDENTAL)
     checkpoint_seconds: Positive = option("Seconds between checkpoints", Role.INCIDENTAL)
-    ignore_masks: bool = option("Train on a game with action masks even if the algorithm ignores them")
+    ignore_masks: bool = option(
+        "Train on a game with action masks even if the algorithm ignores them", Role.CHANGEABLE
+    )
 
     def __post_init__(self) -> None:
         if self.steps is None and self.minutes is None:
