@@ -63,7 +63,7 @@ class Conversion:
             observations = self.observations.converted(rows)
         except MisfitError as misfit:
             raise UserError(
-                f"predict takes the game's own observations, which lie in {brief(game_space)}, but {misfit}."
+                f"predict takes the game's own observations, which lie in {brief(game_space)}. Here {misfit}."
             ) from None
         masks = own_masks if action_masks is None else action_masks
         if masks is None:
@@ -72,10 +72,6 @@ class Conversion:
         if len(each) != (n_rows or 1):
             raise UserError(f"predict got {len(each)} action masks for {n_rows} observations.")
         return Question(observations, np.array([self.actions.mask(row) for row in each]), n_rows)
-
-    def answer(self, question: Question, actions: Array) -> Any:
-        """The game's own actions, one or a batch as was asked, from the policy's."""
-        return self.actions.of_one(actions[0]) if question.n_rows is None else self.actions.of_batch(actions)
 
     def around_script(self, name: str, script: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         """Lets a scripted player, which knows only the game's own spaces, stand where a policy would."""

@@ -61,6 +61,10 @@ class ActionConversion:
         """A batch is Gymnasium's: the form of one action, with a row for each in every leaf."""
         return assembled(self.game_space, self.leaf_rows(actions))
 
+    def of_any(self, actions: Array) -> Any:
+        """From one action or a batch, as `predict` gives them."""
+        return self.of_one(actions) if np.shape(actions) == self.space.shape else self.of_batch(actions)
+
     def of_each(self, actions: Array) -> list[Any]:
         """Each as the game's space would sample it, where a scalar `Box` has an array without axes."""
         each: list[dict[Place, Any]] = [{} for _ in actions]

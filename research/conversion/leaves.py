@@ -137,4 +137,6 @@ def brief(space: spaces.Space) -> str:
         return f"({', '.join(map(brief, space))})"
     if isinstance(space, spaces.Box) and space.low.size:
         return f"Box({space.low.min():g}, {space.high.max():g}, {space.shape}, {space.dtype})"
-    return " ".join(str(space).split())
+    text = " ".join(str(space).split())
+    hides_dtype = isinstance(space, CHOICES) and space.dtype != np.int64 and "dtype" not in text
+    return f"{text} of {space.dtype}" if hides_dtype else text

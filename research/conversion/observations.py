@@ -54,10 +54,23 @@ class ObservationConversion:
         self.space: Any = spaces.flatten_space(game_space) if self.flattens else _in_rows(game_space)
         self.is_plain = self.space is game_space
         self._labels = {place: label_of(_WHAT, place) for place in declared}
+        ends = accumulate(map(spaces.flatdim, self.leaves.values()), initial=0)
+        # Where each leaf lies in a flattened row.
+        self._columns = {place: slice(*span) for place, span in zip(self.leaves, pairwise(ends), strict=True)}
 
     def of_one(self, observation: Any) -> Observations:
-        rows = self.converted(self._one(observation))
-        return take_rows(rows, 0)
+        if not self.flattens:
+            return take_rows(self.converted(self._one(observation)), 0)
+        # Every step of a single environment comes here, and a batch of one would take twice as long.
+        row = np.zeros(self.space.shape, self.space.dtype)
+        for place, value in taken_apart(self.game_space, observation, _WHAT).items():
+            leaf, part = self.leaves[place], row[self._columns[place]]
+            is_index = isinstance(leaf, spaces.Discrete) and isinstance(value, int | np.integer)
+            if is_index and 0 <= (index := int(value) - int(leaf.start)) < len(part):
+                part[index] = 1
+            else:
+                part[:] = self._leaf_converted(place, self._one_row(place, value))[0]
+        return row
 
     def of_batch(self, observations: Any) -> Observations:
         """A batch is Gymnasium's: the form of one observation, with a row for each in every leaf."""
@@ -78,13 +91,7 @@ class ObservationConversion:
         return rows, len(next(iter(rows.values())))
 
     def converted(self, rows: LeafRows) -> Observations:
-        parts = {}
-        for place, leaf in self.leaves.items():
-            if isinstance(leaf, CHOICES):
-                indices = indices_of(rows[place], leaf, self._labels[place])
-                parts[place] = one_hot(indices, leaf) if self.flattens else indices
-            else:
-                parts[place] = rows[place].astype(leaf.dtype).reshape(len(rows[place]), -1)
+        parts = {place: self._leaf_converted(place, rows[place]) for place in self.leaves}
         if self.flattens:
             return np.concatenate(list(parts.values()), axis=1, dtype=self.space.dtype)
         shaped = {
@@ -100,8 +107,7 @@ class ObservationConversion:
     def leaf_rows(self, observations: Observations) -> LeafRows:
         """The reverse of `converted`."""
         if self.flattens:
-            ends = accumulate(map(spaces.flatdim, self.leaves.values()), initial=0)
-            parts = [observations[:, start:end] for start, end in pairwise(ends)]
+            parts = [observations[:, columns] for columns in self._columns.values()]
         else:
             parts = [parts_of(observations)[key] for key in parts_of(self.space)]
         rows = {}
@@ -112,14 +118,22 @@ class ObservationConversion:
                 rows[place] = values.astype(leaf.dtype).reshape(len(values), *leaf.shape)
         return rows
 
+    def _leaf_converted(self, place: Place, rows: Array) -> Array:
+        leaf = self.leaves[place]
+        if not isinstance(leaf, CHOICES):
+            return rows.astype(leaf.dtype).reshape(len(rows), -1)
+        indices = indices_of(rows, leaf, self._labels[place])
+        return one_hot(indices, leaf) if self.flattens else indices
+
     def _one(self, observation: Any) -> LeafRows:
-        rows = {}
-        for place, value in taken_apart(self.game_space, observation, _WHAT).items():
-            values = self._numbers(place, value)
-            if values.shape != self.leaves[place].shape:
-                raise self._wrong_shape(place, values)
-            rows[place] = values[None]
-        return rows
+        values = taken_apart(self.game_space, observation, _WHAT)
+        return {place: self._one_row(place, value) for place, value in values.items()}
+
+    def _one_row(self, place: Place, value: Any) -> Array:
+        values = self._numbers(place, value)
+        if values.shape != self.leaves[place].shape:
+            raise self._wrong_shape(place, values)
+        return values[None]
 
     def _batch(self, observations: Any) -> LeafRows:
         rows = {}

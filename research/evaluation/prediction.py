@@ -68,7 +68,7 @@ class Predictor:
 
         memory = actor.get_state()
         state = PredictionState(size, deepcopy(memory)) if any(memory) else None
-        return self._conversion.answer(question, actions), state
+        return self._conversion.actions.of_any(actions[0] if question.n_rows is None else actions), state
 
     def _make_actor(self, size: int, deterministic: bool) -> tuple[WrappedActor, Any]:
         actor = WrappedActor(self._player, self._game, size, deterministic, self._traits)

@@ -119,13 +119,16 @@ def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) ->
             deterministic: bool = False,
             action_masks: Any = None,
         ) -> tuple[Any, Any]:
-            if self.conversion is None:
-                return self._predict_masked(observation, state, episode_start, deterministic, action_masks)
-            question = self.conversion.question(observation, action_masks)
-            actions, state = self._predict_masked(
-                question.observations, state, episode_start, deterministic, question.masks
-            )
-            return self.conversion.answer(question, actions), state
+            conversion, given = self.conversion, (state, episode_start, deterministic)
+            if conversion is None:
+                return self._predict_masked(observation, *given, action_masks)
+            if conversion.observations.is_plain:  # SB3 also takes a picture with its channels moved.
+                actions, state = self._predict_masked(observation, *given, action_masks)
+            else:
+                question = conversion.question(observation, action_masks)
+                actions, state = self._predict_masked(question.observations, *given, question.masks)
+                actions = actions[0] if question.n_rows is None else actions
+            return conversion.actions.of_any(actions), state
 
         def set_training_mode(self, mode: bool) -> None:
             if mode and learns_by_predict and self.conversion is not None:

@@ -44,7 +44,7 @@ def test_every_option_is_reachable_and_every_part_lies_in_its_space(layout):
 def test_spaces_survive_being_stored(layout):
     game = GameSpaces(layout.observation_space, layout.action_space, layout)
     stored = GameSpaces.from_json(json.loads(json.dumps(game.as_json(), allow_nan=False)))
-    assert stored == game
+    assert (stored.observation, stored.action, stored.layout) == (game.observation, game.action, layout)
     assert list(stored.layout.actions) == list(layout.actions)
 
 

@@ -155,6 +155,15 @@ def test_a_mask_inside_nested_observations_is_found(shaped):
         assert envs.action_masks().tolist() == [[False, True, False]]
 
 
+def test_a_run_whose_masks_went_unnoticed_can_be_resumed_without_them(shaped, cards_run, capsys):
+    resume = (f"resume={cards_run.path}", "train.steps=32")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shaped.Game, "action_masks", lambda _: [1, 1, 0], raising=False)
+        assert "train.ignore_masks=true" in refusal(capsys, "train", *resume)
+        command("train", *resume, "train.ignore_masks=true")
+    assert cards_run.read_summary()["steps"] == 32
+
+
 def test_predict_finds_the_mask_that_pettingzoo_puts_beside_an_observation(tmp_path):
     relay = ("env=pettingzoo", "env._target_=sims.Relay", "+env.masked=true", "algo=maskable_ppo")
     run = research.load_run(train(tmp_path / "run", *OWN, *relay, *TINY).path)

@@ -8,7 +8,7 @@ import pytest
 
 from research.envs.stack import evaluation_stack
 from research.evaluation.players import load_opponent
-from research.exporting import network
+from research.wrappers.normalize import Normalize
 from tests.harness import USER_CONF, command, config, refusal, train
 from tests.stand_ins import executable
 
@@ -25,6 +25,7 @@ RUNS = {
     "sac": (*PENDULUM, "algo=sac", *OFF_POLICY, "wrappers=[normalize]"),
     "masked": ("+experiment=duel_selfplay", *ON_POLICY),
     "choice": ("env=gymnasium", "env.id=FrozenLake-v1", *ON_POLICY),
+    "nested": ("env=gymnasium", "env.id=Blackjack-v1", "algo=recurrent_ppo", *ON_POLICY, "algo.lstm_size=4"),
     "dict": (
         *OWN,
         "env=counter",
@@ -91,7 +92,7 @@ def test_the_graph_alone_plays_real_episodes_as_the_policy_does(tmp_path):
 
 def test_an_export_that_differs_fails_and_writes_nothing(tmp_path, capsys, monkeypatch):
     run = train(tmp_path / "run", *RUNS["clipped"])
-    monkeypatch.setattr(network, "EPSILON", 1.0)
+    monkeypatch.setattr(Normalize, "tensor_function", lambda _: lambda observations: observations * 0)
     for target in ("onnx", "sb3"):
         assert "differs from the policy's" in refusal(capsys, "export", f"run={run.path}", f"target={target}")
     assert not list(run.path.glob("policy-*"))
@@ -100,17 +101,20 @@ def test_an_export_that_differs_fails_and_writes_nothing(tmp_path, capsys, monke
 def test_sb3_loads_and_trains_a_zip_without_this_package(tmp_path):
     runs = [
         train(tmp_path / name, *RUNS[name], "algo.ent_coef={start:0.1,end:0}")
-        for name in ("clipped", "picture")
+        for name in ("clipped", "picture", "nested")
     ]
     script = """if True:
         import sys
         sys.modules["research"] = None
         import gymnasium
+        from sb3_contrib import RecurrentPPO
         from stable_baselines3 import PPO
         PPO.load(sys.argv[1], gymnasium.make("Pendulum-v1")).learn(16).save("again.zip")
-        for path in ("again.zip", sys.argv[2]):
-            model = PPO.load(path)
-            print(model.predict(model.observation_space.sample())[0] in model.action_space)
+        model = PPO.load("again.zip")
+        print(model.predict(model.observation_space.sample())[0] in model.action_space)
+        model = PPO.load(sys.argv[2])
+        print(model.predict(model.observation_space.sample())[0] in (5, 6))
+        print(RecurrentPPO.load(sys.argv[3]).predict((14, 10, 0))[0] in (0, 1))
     """
     loaded = subprocess.run(
         [sys.executable, "-c", script, *(export(run, "sb3") for run in runs)],
@@ -118,7 +122,7 @@ def test_sb3_loads_and_trains_a_zip_without_this_package(tmp_path):
         text=True,
         timeout=120,
     )
-    assert loaded.stdout.split() == ["True", "True"], loaded.stderr
+    assert loaded.stdout.split() == ["True"] * 3, loaded.stderr
 
 
 @pytest.mark.parametrize(
