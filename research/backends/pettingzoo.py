@@ -113,6 +113,8 @@ class _World:
         self._env.close()
 
     def _by_agent(self, result: Any, names: tuple[str, ...], method: str) -> Any:
+        if type(result) is tuple and len(result) == len(names) and set(map(type, result)) == {dict}:
+            return result
         where = f"{self._name}.{method}"
         for name, values in zip(names, unpacked(result, names, where, _OLD_INTERFACE), strict=True):
             if not isinstance(values, Mapping):

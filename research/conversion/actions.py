@@ -172,6 +172,6 @@ def _flags(given: Any, space: spaces.Space | None) -> Array:
         return np.concatenate([_flags(given[key], part) for key, part in space.items()])
     if not isinstance(given, tuple | list) or not given:
         return np.ravel(given)
-    by_part = isinstance(space, spaces.Tuple) and len(space) == len(given)
-    parts = list(space) if by_part else [None] * len(given)  # type: ignore[arg-type]
-    return np.concatenate(list(map(_flags, given, parts)))
+    if isinstance(space, spaces.Tuple) and len(space) == len(given):
+        return np.concatenate(list(map(_flags, given, space)))
+    return np.concatenate([_flags(branch, None) for branch in given])

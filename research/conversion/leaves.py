@@ -43,6 +43,7 @@ def taken_apart(space: spaces.Space, value: Any, what: str, place: Place = ()) -
     """The reverse of `assembled`. `what` names the whole value in a message."""
     if not isinstance(space, NESTED):
         return {place: value}
+    parts: list[tuple[Any, spaces.Space, Any]]
     if isinstance(space, spaces.Dict):
         if not isinstance(value, Mapping):
             raise MisfitError(f"{label_of(what, place)} is {kind_of(value)}, not a dict")

@@ -49,7 +49,8 @@ class ObservationConversion:
             )
         # `Text` and `OneOf` are no arrays. They count as the ones that Gymnasium flattens them to.
         self.encoded = {place: leaf for place, leaf in declared.items() if not isinstance(leaf, ARRAYS)}
-        self.leaves = declared | {place: spaces.flatten_space(leaf) for place, leaf in self.encoded.items()}
+        flattened = {place: spaces.flatten_space(leaf) for place, leaf in self.encoded.items()}
+        self.leaves: dict[Place, Any] = declared | flattened
         self.flattens = _needs_flattening(game_space)
         self.space: Any = spaces.flatten_space(game_space) if self.flattens else _in_rows(game_space)
         self.is_plain = self.space is game_space

@@ -122,8 +122,8 @@ class Checked:
 
     def _space(self, name: str) -> Any:
         space = getattr(self._game, name, None)
-        is_space = isinstance(space, spaces.Space)
-        if not is_space or not all(isinstance(leaf, ARRAYS) for leaf in leaves_of(space).values()):
+        leaves = leaves_of(space).values() if isinstance(space, spaces.Space) else [space]
+        if not all(isinstance(leaf, ARRAYS) for leaf in leaves):
             raise UserError(
                 f"{self.name}.{name} must be a Gymnasium space for one slot: arrays, choices, "
                 f"or a Dict or a Tuple of those. It is {space!r}."

@@ -8,13 +8,14 @@ from operator import methodcaller
 from typing import Any, cast
 
 import gymnasium
+import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from research.backends.vector.slot import Outcome, Slot, Visit, make_slot
 from research.backends.vector.workers import Workers
 from research.contract import Batch, DescribedEnv, ResetResult, State, StepResult, slot_seeds
 from research.reset_options import game_options, options_of_slot, reset_slots
-from research.rows import Array, Info
+from research.rows import WHOLE, Array, Info, Observations, parts_of
 from research.traits import Traits
 
 
@@ -99,6 +100,25 @@ class SingleEnvs(Batch):
 class InProcess(SyncVectorEnv):
     def __init__(self, makers: Sequence[Callable[[], gymnasium.Env]]) -> None:
         super().__init__(makers, autoreset_mode=AutoresetMode.DISABLED)
+        self._dtypes = {key: part.dtype for key, part in parts_of(self.single_observation_space).items()}
+
+    def step(self, actions: Array) -> StepResult:
+        """Gymnasium's own serves any space and any way of resetting, and is slow beside a quick game."""
+        results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
+        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        info: Info = {}
+        for slot, own in enumerate(infos):
+            if own:
+                info = self._add_info(info, own, slot)
+        flags = np.array(terminated, bool), np.array(truncated, bool)
+        return self._stacked(observations), np.array(rewards, float), *flags, info
+
+    def _stacked(self, observations: Sequence[Any]) -> Observations:
+        parts = {}
+        for key, dtype in self._dtypes.items():
+            rows = np.array(observations if key == WHOLE else [own[key] for own in observations])
+            parts[key] = rows.astype(dtype, casting="same_kind", copy=False)
+        return parts.get(WHOLE, parts)
 
     def visit(self, visits: Mapping[int, Visit]) -> list[Outcome]:
         return [cast(Slot, self.envs[slot]).visit(visit) for slot, visit in visits.items()]

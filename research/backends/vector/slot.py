@@ -42,7 +42,9 @@ class Slot(gymnasium.Wrapper):
         if not self._actions.is_plain:
             action = self._actions.of_one(action)
         observation, reward, terminated, truncated, info = checked_step(self.env.step(action), self._name)
-        return self._shown(observation), reward, terminated, truncated, self._with_mask(observation, info)
+        if self._ask_mask or "action_mask" in info or isinstance(observation, dict):
+            info = self._with_mask(observation, info)
+        return self._shown(observation), reward, terminated, truncated, info
 
     def visit(self, visit: "Visit") -> "Outcome":
         """An error is returned, since raising it would end a worker."""

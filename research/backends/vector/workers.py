@@ -1,6 +1,6 @@
 """Gymnasium's `AsyncVectorEnv`, with a deadline on every wait and no process left behind.
 
-This is the only module that uses Gymnasium's private names: two methods, and its workers' commands.
+It uses some of Gymnasium's private names: two methods, and its workers' commands.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
