@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from research.backends.opponents.legality import legal_moves
 from research.contract import Actor
+from research.conversion import Conversion
 from research.errors import UserError, import_named, suggest
 from research.masks import branch_sizes, legal_choices
 from research.rows import Array, Observations
@@ -26,12 +27,15 @@ class RandomPlayer:
     def __init__(self, space: spaces.Space, seed: int | Sequence[int] | None = None) -> None:
         self.generator = np.random.default_rng(seed)
         self._space: Any = space
+        self._is_bounded = not isinstance(space, spaces.Box) or space.is_bounded()
 
     def __call__(
         self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
     ) -> Array:
         space, shape = self._space, (len(slots), *self._space.shape)
         if isinstance(space, spaces.Box):
+            if not self._is_bounded:
+                raise UserError("The game has unbounded actions. Give its action space finite bounds.")
             return self.generator.uniform(space.low, space.high, shape).astype(space.dtype)
         sizes = branch_sizes(space)
         draws = self.generator.random((len(slots), len(sizes)))
@@ -52,11 +56,19 @@ def is_saved_policy(player: str) -> bool:
     return player.lower() not in (CURRENT, POOL, RANDOM, DEFAULT) and Path(player).expanduser().exists()
 
 
-def script_of(player: str, space: spaces.Space, scripts: Mapping[str, Script]) -> Actor | None:
+def script_of(
+    player: str, space: spaces.Space, scripts: Mapping[str, Script], conversion: Conversion | None = None
+) -> Actor | None:
     """The player that needs no network, or None for one that does. `scripts` are the game's own."""
+
+    def following(script: Script) -> Actor:
+        return partial(
+            _follow, player, conversion.around_script(player, script) if conversion else script, space
+        )
+
     named = {name.lower(): script for name, script in scripts.items()}
     if player.lower() in named:
-        return partial(_follow, player, named[player.lower()], space)
+        return following(named[player.lower()])
     if player.lower() == RANDOM:
         return RandomPlayer(space)
     if player.lower() == DEFAULT:
@@ -65,7 +77,7 @@ def script_of(player: str, space: spaces.Space, scripts: Mapping[str, Script]) -
         return None
     *module, function = player.split(".")
     if module and function not in ("zip", "npz") and all(map(str.isidentifier, (*module, function))):
-        return partial(_follow, player, import_named("player", player), space)
+        return following(import_named("player", player))
     raise UserError(
         f"There is no player {player!r}, and no run, checkpoint or zip at that path. "
         + suggest(player, [RANDOM, *scripts, CURRENT, POOL, DEFAULT])
