@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
+from research.streams import output_errors_forgiven
+
 INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
 
 
@@ -72,11 +74,12 @@ warn_once = cache(warn)
 @contextmanager
 def reported_briefly() -> Iterator[None]:
     """Ends a command with one message and a non-zero exit code when an expected error occurs."""
-    try:
-        yield
-    except (UserError, RunError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        gc.freeze()  # Collecting at exit would add a tenth to the time that a config error takes.
-        sys.exit(2 if isinstance(error, UserError) else 1)
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
+    with output_errors_forgiven():
+        try:
+            yield
+        except (UserError, RunError, OSError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            gc.freeze()  # Collecting at exit would add a tenth to the time that a config error takes.
+            sys.exit(2 if isinstance(error, UserError) else 1)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)

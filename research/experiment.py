@@ -9,6 +9,7 @@ from omegaconf import DictConfig
 
 from research.config.dict_config import plain_values
 from research.run import Run, load_run
+from research.streams import output_errors_forgiven
 from research.training.request import Request
 
 
@@ -21,7 +22,8 @@ def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = N
     usual = values.get("resume") or f"runs/custom/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     path = Path(directory or usual).expanduser().resolve()
     # All of the config is meant, as it is when a command names an experiment.
-    stop = Request(values, ["experiment"], None, path).train()
+    with output_errors_forgiven():
+        stop = Request(values, ["experiment"], None, path).train()
     if stop.signal_number == signal.SIGINT:
         raise KeyboardInterrupt
     if stop:
