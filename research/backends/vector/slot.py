@@ -12,6 +12,7 @@ from gymnasium.wrappers import FlattenObservation, TransformAction
 from research.contract import ResetResult
 from research.masks import as_mask, find_mask
 from research.rows import Info
+from research.streams import forgive_output_errors
 
 
 class Slot(gymnasium.Wrapper):
@@ -58,6 +59,7 @@ def make_slot(make_single: Callable[[], gymnasium.Env], trainer_pid: int) -> Slo
         # These reach the whole process group, and the trainer needs its workers in order to save.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        forgive_output_errors()
     env = make_single()
     if is_nested(env.observation_space):
         env = FlattenObservation(env)
