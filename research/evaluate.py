@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import EvaluateOptions
 from research.errors import UserError, reported_briefly
 from research.evaluation.assessor import Baseline
-from research.evaluation.saved_policy import open_policy
+from research.evaluation.saved_policy import SavedPolicy, open_policy
 from research.evaluation.scorecards import show_scores, show_studies, show_tournament
 from research.runs.files import write_json
+from research.runs.locks import output_locked
 
 __all__: list[str] = []
 
@@ -21,20 +23,24 @@ def main() -> None:
     policy = open_policy(command, changes)
     policy.assessor.target_options(command.targets)
     baselines = _baselines(command, policy.assessor.baselines())
-    out = Path(command.out).expanduser() if command.out else None
-    if out and out.exists():
-        raise UserError(f"out={out} exists. Name a new file.")
+    if not command.out:
+        _show(command, policy, baselines)
+        return
+    out = Path(command.out).expanduser()
+    with output_locked(out):
+        if out.exists():
+            raise UserError(f"out={out} exists. Name a new file.")
+        write_json(out, _show(command, policy, baselines))
 
+
+def _show(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
     result = {"steps": policy.player.steps, "episodes": command.episodes, "seed": command.seed}
     if command.opponents:
-        result |= show_tournament(command, policy)
-    else:
-        result |= show_scores(command, policy, baselines)
-        if command.grid and not command.targets:
-            result |= show_studies(command, policy)
-    if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write_json(out, result)
+        return result | show_tournament(command, policy)
+    result |= show_scores(command, policy, baselines)
+    if command.grid and not command.targets:
+        result |= show_studies(command, policy)
+    return result
 
 
 def _baselines(command: EvaluateOptions, offered: Mapping[str, Baseline]) -> list[str]:

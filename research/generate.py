@@ -9,6 +9,7 @@ from research.errors import RunError, UserError, reported_briefly
 from research.evaluation.levels.generation import generate_levels
 from research.evaluation.levels.level import Levels, save_level_files, save_level_sheet, save_records
 from research.evaluation.saved_policy import open_policy
+from research.runs.locks import output_folder_locked
 
 __all__: list[str] = []
 
@@ -21,12 +22,12 @@ def main() -> None:
     policy = open_policy(command, changes)
     usual = policy.source.home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     out = Path(command.out or usual).expanduser()
-    if out.is_file() or any((out / name).exists() for name in (RECORDS, SHEET, *command.formats)):
-        raise UserError(f"out={out} is a file or already holds levels. Name another folder.")
-
-    levels = generate_levels(policy, command)
-    if levels:
-        _write(levels, command, out)
+    with output_folder_locked(out):
+        if any((out / name).exists() for name in (RECORDS, SHEET, *command.formats)):
+            raise UserError(f"out={out} already holds levels. Name another folder.")
+        levels = generate_levels(policy, command)
+        if levels:
+            _write(levels, command, out)
     if len(levels) < command.count:
         raise RunError(
             f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels. "
@@ -36,7 +37,6 @@ def main() -> None:
 
 def _write(levels: Levels, command: GenerateOptions, out: Path) -> None:
     rules = levels[0].rules
-    out.mkdir(parents=True, exist_ok=True)
     save_records(levels, out / RECORDS)
     for name in dict.fromkeys(command.formats):
         save_level_files(rules, levels, name, out / name)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from research.config.commands import read_command
 from research.config.schemas.commands import ReportOptions
-from research.errors import UserError, reported_briefly
+from research.errors import reported_briefly
 from research.reporting.discovery import find_runs
+from research.reporting.folder import PAGE, require_no_foreign_files
+from research.runs.locks import output_folder_locked
 
 __all__: list[str] = []
-
-_OWN_PAGE = b'<meta name="generator" content="Game RL Lab">'
 
 
 def main() -> None:
@@ -17,24 +17,20 @@ def main() -> None:
     folders = [Path(folder).expanduser() for folder in command.runs]
     runs = find_runs(folders)
     out = Path(command.out).expanduser() if command.out else folders[0] / "report"
-    page = out / "index.html"
-    taken = any((out / name).exists() for name in ("index.html", "results.csv", "runs.csv", "results.tex"))
-    if out.is_file() or (taken and not (page.exists() and _OWN_PAGE in page.read_bytes())):
-        raise UserError(
-            f"out={out} is a file, or holds files that are no earlier report's. Name another folder."
-        )
+    with output_folder_locked(out):
+        require_no_foreign_files(out)
 
-    # These take seconds to load, so bad input is refused first.
-    from rich import print as show
+        # These take seconds to load, so bad input is refused first.
+        from rich import print as show
 
-    from research.reporting.comparison import Comparison
-    from research.reporting.page import write_report
-    from research.reporting.tables import results_table
+        from research.reporting.comparison import Comparison
+        from research.reporting.page import write_report
+        from research.reporting.tables import results_table
 
-    comparison = Comparison(runs, command.metric, lower_is_better=command.lower_is_better)
-    write_report(comparison, out, " and ".join(folder.resolve().name for folder in folders))
+        comparison = Comparison(runs, command.metric, lower_is_better=command.lower_is_better)
+        write_report(comparison, out, " and ".join(folder.resolve().name for folder in folders))
     show(results_table(comparison))
-    print(f"Report: {page}")
+    print(f"Report: {out / PAGE}")
 
 
 if __name__ == "__main__":

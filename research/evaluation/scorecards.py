@@ -1,5 +1,6 @@
 """What `research.evaluate` shows. Each function also returns it as JSON values."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from rich import print as show
 
 from research.backends.opponents.scripted import RANDOM
 from research.config.schemas.commands import EvaluateOptions
+from research.errors import warn
 from research.evaluation.saved_policy import SavedPolicy
 from research.evaluation.scores import score_table, title_of
 from research.runs.directory import RunDirectory
@@ -27,10 +29,8 @@ def show_studies(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any
     results: dict[str, Any] = {}
     play = partial(policy.play, seed=command.seed, deterministic=command.deterministic)
     for study in policy.assessor.studies(policy.config, command.seed, play):
-        picture = _picture(policy, f"{study.topic} {study.name}")
-        study.picture(picture)
         show(study.table)
-        print(f"Picture: {picture}")
+        _draw("Picture", policy, f"{study.topic} {study.name}", study.picture)
         results.setdefault(study.topic, {})[study.name] = study.values
     return results
 
@@ -44,10 +44,8 @@ def show_tournament(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, 
     result: dict[str, Any] = {}
     standings = tournament.standings()
     if standings is not None:
-        picture = _picture(policy, "ratings")
-        save_standings(standings, picture)
         show(*standings.tables())
-        print(f"Plot: {picture}")
+        _draw("Plot", policy, "ratings", partial(save_standings, standings))
         result |= standings.as_json()
     if alone := tournament.scores_alone():
         title = (
@@ -59,5 +57,12 @@ def show_tournament(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, 
     return result
 
 
-def _picture(policy: SavedPolicy, name: str) -> Path:
-    return RunDirectory(policy.source.home).media_path(name, policy.player.steps, ".png")
+def _draw(caption: str, policy: SavedPolicy, name: str, save: Callable[[Path], object]) -> None:
+    """The run may be read-only, which must not cost the scores."""
+    run = RunDirectory(policy.source.home)
+    try:
+        save(path := run.media_path(name, policy.player.steps, ".png"))
+    except OSError as error:
+        warn(f"The picture of {name} cannot be written in {run.media}: {error.strerror}.")
+    else:
+        print(f"{caption}: {path}")

@@ -6,6 +6,7 @@ from research.config.parse import parse_config
 from research.config.schemas.commands import ExportRequest
 from research.errors import UserError, require_extra
 from research.runs.files import replacing
+from research.runs.locks import output_locked
 from research.runs.sources import Source
 
 
@@ -20,15 +21,15 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
     out = Path(request.out or usual).expanduser()
     if out.is_dir():
         raise UserError(f"out={out} exists. Name a new file.")
-    if out.exists() and not request.overwrite:
-        raise UserError(f"out={out} exists. Name a new file, or add overwrite=true.")
     import_paths = [*folders, *source.values["import_paths"]]
     config = parse_config(source.values | {"device": "cpu", "import_paths": import_paths})
+    with output_locked(out):
+        if out.exists() and not request.overwrite:
+            raise UserError(f"out={out} exists. Name a new file, or add overwrite=true.")
 
-    from research.exporting.targets import exported
+        from research.exporting.targets import exported
 
-    content, account = exported(request.target, source, config)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(out) as file:
-        file.write(content)
+        content, account = exported(request.target, source, config)
+        with replacing(out) as file:
+            file.write(content)
     return out, account

@@ -18,6 +18,11 @@ from research.runs.metrics import read_rows, score_name
 MAX_RUNS = 20_000
 # Longer curves are thinned, so that memory follows the number of runs alone.
 MAX_POINTS = 1000
+_SIGNS_OF_A_RUN = (
+    {"config.yaml", "summary.json"},
+    {"config.yaml", "metrics.jsonl"},
+    {"spaces.json", "summary.json"},
+)
 
 
 @dataclass(eq=False)
@@ -82,11 +87,8 @@ def find_runs(folders: list[Path]) -> list[ReportedRun]:
 def _run_folders(folder: Path) -> Iterator[Path]:
     for place, inner, files in os.walk(folder):
         # Other programs have a config.yaml too. A job that failed at its start has only a log.
-        if (
-            {"config.yaml", "summary.json"} <= set(files)
-            or {"config.yaml", "metrics.jsonl"} <= set(files)
-            or Path(place, "logs", "job.json").exists()
-        ):
+        is_job = os.access(Path(place, "logs", "job.json"), os.F_OK)
+        if is_job or any(names <= set(files) for names in _SIGNS_OF_A_RUN):
             inner.clear()
             yield Path(place)
         inner[:] = sorted(
@@ -95,26 +97,39 @@ def _run_folders(folder: Path) -> Iterator[Path]:
 
 
 def _read(directory: RunDirectory, name: str) -> ReportedRun:
-    run = ReportedRun(name, directory, summary=directory.read_summary())
-    if not directory.exists():
+    """A file that cannot be read costs only its own run."""
+    run = ReportedRun(name, directory)
+    try:
+        _fill(run)
+    except (UserError, OSError) as error:
+        return ReportedRun(name, directory, remarks=[str(error)])
+    return run
+
+
+def _fill(run: ReportedRun) -> None:
+    directory = run.directory
+    summary = directory.read_summary()
+    if not directory.exists() and not summary:
         run.status = "not started"
         run.remarks.append("It is queued, or failed before it began. See its logs/job.log.")
-        return run
-    try:
-        run.values = directory.read_config()
-    except UserError as error:
-        run.remarks.append(str(error))
-        return run
-    run.status = "pruned" if run.summary.get("pruned") else str(run.summary.get("status", "unknown"))
-    if run.status == "running" and not directory.is_live():
+        return
+    run.values, run.summary = directory.read_config(), summary
+    run.status = summary.get("status", "unknown")
+    if "status" not in summary:
+        run.remarks.append("Its summary.json is missing or damaged. Resuming the run writes it anew.")
+    elif run.status == "interrupted" and summary.get("pruned"):
+        run.status = "pruned"
+    elif run.status == "running" and not directory.is_live():
         run.status = "killed"
-    if error_text := run.summary.get("error"):
-        run.remarks.append(str(error_text).splitlines()[0])
+    if error_text := summary.get("error"):
+        run.remarks.append(error_text.splitlines()[0])
     rows, damaged = read_rows(directory.metrics)
+    last_step = rows[-1]["step"] if rows else 0
     if damaged:
         run.remarks.append(f"{damaged} cut-off line(s) of metrics.jsonl left out.")
+    elif run.status == "finished" and last_step < summary.get("steps", 0):
+        run.remarks.append(f"Its metrics.jsonl ends early, at step {last_step:,}.")
     run.curves = _curves(rows)
-    return run
 
 
 def _curves(rows: list[dict[str, Any]]) -> dict[str, Array]:

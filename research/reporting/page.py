@@ -1,9 +1,10 @@
 """Writes a report's files. The page holds its own pictures, and loads nothing."""
 
+import os
 from base64 import b64encode
 from functools import partial
+from io import BytesIO
 from math import isfinite
-from mimetypes import guess_type
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,28 +12,35 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from research.reporting import statistics, tables
 from research.reporting.comparison import Comparison, Setting
 from research.reporting.figures import figures_of
-from research.runs.files import write_text
+from research.reporting.folder import FIGURE_SUFFIXES, PAGE, replace_files
 
 MAX_SAMPLE_BYTES = 2_000_000
 
 
 def write_report(comparison: Comparison, out: Path, title: str) -> None:
-    (folder := out / "figures").mkdir(parents=True, exist_ok=True)
-    figures = {}
+    files, figures = {}, {}
     for name, figure in figures_of(comparison):
-        for suffix in ("png", "pdf"):
-            figure.savefig(folder / f"{name}.{suffix}", dpi=150)
-        figures[name] = _embedded(folder / f"{name}.png")
-    write_text(out / "results.csv", tables.results_csv(comparison))
-    write_text(out / "runs.csv", tables.runs_csv(comparison))
-    write_text(out / "results.tex", tables.results_latex(comparison))
+        for suffix in FIGURE_SUFFIXES:
+            figure.savefig(picture := BytesIO(), format=suffix, dpi=150)
+            files[f"figures/{name}.{suffix}"] = picture.getvalue()
+        figures[name] = _embedded(".png", files[f"figures/{name}.png"])
+    texts = {
+        PAGE: _page(comparison, title, figures),
+        "results.csv": tables.results_csv(comparison),
+        "runs.csv": tables.runs_csv(comparison),
+        "results.tex": tables.results_latex(comparison),
+    }
+    files |= {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+    replace_files(out, files)
 
+
+def _page(comparison: Comparison, title: str, figures: dict[str, str]) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["number"] = partial(tables.number, comparison=comparison)
     environment.tests["finite"] = isfinite
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         title=title,
         comparison=comparison,
         statistics=statistics,
@@ -40,7 +48,6 @@ def write_report(comparison: Comparison, out: Path, title: str) -> None:
         samples={setting.rank: _samples(setting) for setting in comparison.shown},
         ranks={run: setting.rank for setting in comparison.settings for run in setting.runs},
     )
-    write_text(out / "index.html", page)
 
 
 def _samples(setting: Setting) -> list[tuple[str, str]]:
@@ -50,14 +57,15 @@ def _samples(setting: Setting) -> list[tuple[str, str]]:
         if setting.counted
         else setting.runs[0]
     )
-    pictures = (path for path in sorted(run.directory.media.glob("*-*")) if path.suffix in (".png", ".gif"))
+    pictures = [path for path in run.directory.media_files() if path.is_file() and os.access(path, os.R_OK)]
     latest = {
         path.stem.rpartition("-")[0]: path for path in pictures if path.stat().st_size <= MAX_SAMPLE_BYTES
     }
     return [
-        (f"{kind.replace('-', ' ')}, from run {run.name}", _embedded(path)) for kind, path in latest.items()
+        (f"{kind.replace('-', ' ')}, from run {run.name}", _embedded(path.suffix, path.read_bytes()))
+        for kind, path in latest.items()
     ]
 
 
-def _embedded(path: Path) -> str:
-    return f"data:{guess_type(path)[0]};base64,{b64encode(path.read_bytes()).decode()}"
+def _embedded(suffix: str, picture: bytes) -> str:
+    return f"data:image/{suffix.lstrip('.')};base64,{b64encode(picture).decode()}"

@@ -7,6 +7,7 @@ from typing import Any
 from research.contract import State
 from research.errors import UserError, warn
 from research.runs.archive import parts_in, read_archive, write_archive
+from research.runs.files import named_like
 from research.runs.migration import FORMAT, parts_stored_in, upgraded_checkpoint
 
 # The parts that playing a policy needs. The latest checkpoints also hold what training needs.
@@ -24,14 +25,17 @@ class Checkpoints:
         self.best = folder / "best.npz"
 
     def newest_first(self) -> list[Path]:
-        return sorted(self.folder.glob("step-*.npz"), reverse=True)
+        """Only those that a run has named. A copy under any other name is neither read nor removed."""
+        paths = named_like(self.folder, r"step-\d{13}\.npz")
+        return [path for path in reversed(paths) if path.is_file() and not _is_renamed(path)]
 
     def save_latest(self, parts: State) -> None:
-        path = self.folder / f"step-{parts['steps']:013d}.npz"
+        path = self.folder / _name_at(parts["steps"])
         write_archive(path, {"format": FORMAT, **parts})
         # A file beyond this step is a damaged one that the run fell back from.
-        kept = [other for other in self.newest_first() if other <= path][:KEPT]
-        for other in set(self.newest_first()) - set(kept):
+        paths = self.newest_first()
+        kept = [other for other in paths if other <= path][:KEPT]
+        for other in set(paths) - set(kept):
             other.unlink()
 
     def save_best(self, parts: State) -> None:
@@ -86,3 +90,15 @@ class Checkpoints:
         if stored_format < FORMAT:
             loaded = upgraded_checkpoint(loaded, self._read_config())
         return {part: loaded[part] for part in parts}
+
+
+def _name_at(steps: int) -> str:
+    return f"step-{steps:013d}.npz"
+
+
+def _is_renamed(path: Path) -> bool:
+    """Whether it holds another step than its name says."""
+    try:
+        return path.name != _name_at(int(read_archive(path, ["steps"])["steps"]))
+    except Exception:  # It is damaged, which whoever loads it reports.
+        return False

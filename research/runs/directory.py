@@ -5,18 +5,17 @@ import platform
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import yaml
-from filelock import FileLock, Timeout
-
 from research.errors import UserError
 from research.runs.checkpoints import Checkpoints
-from research.runs.files import write_json, write_text
-from research.runs.migration import FORMAT, upgraded_config
+from research.runs.files import named_like, remove_partial_files, write_json, write_text
+from research.runs.locks import is_locked, locked
+from research.runs.migration import FORMAT, format_of_config, upgraded_config
+from research.runs.records import config_in, config_text, summary_in
 from research.runs.spaces import GameSpaces
 
 PACKAGES = (
@@ -29,8 +28,6 @@ PACKAGES = (
     "stable-baselines3",
     "torch",
 )
-# Another command may be holding the lock for a moment, to see whether the run is live.
-LOCK_SECONDS = 0.2
 RESERVE_BYTES = 64 * 1024
 
 
@@ -67,27 +64,29 @@ class RunDirectory:
         self.media.mkdir(exist_ok=True)
         return self.media / f"{'-'.join(re.findall(r'[A-Za-z0-9]+', name))}-{steps:013d}{suffix}"
 
+    def media_files(self) -> list[Path]:
+        """Those that `media_path` has named, from the earliest of each kind to the latest."""
+        return named_like(self.media, r"[A-Za-z0-9-]*-\d{13}\.(png|gif)")
+
     def read_config(self) -> dict[str, Any]:
-        stored = self.read_summary().get("format", FORMAT)
-        if stored not in range(1, FORMAT + 1):
-            raise UserError(f"{self.path} has format {stored}, from a newer Game RL Lab. Upgrade to open it.")
-        try:
-            values = yaml.safe_load(self._config.read_bytes())
-        except yaml.YAMLError:
-            values = None
-        if not isinstance(values, dict) or not {"env", "algo"} <= values.keys():
+        stored_format = self.read_summary().get("format")
+        if stored_format is not None and stored_format > FORMAT:
+            raise UserError(
+                f"{self.path} has format {stored_format}, from a newer Game RL Lab. Upgrade to open it."
+            )
+        values = config_in(self._config.read_bytes())
+        if values is None:
             raise UserError(
                 f"{self._config} is damaged, or is not a run's. Restore it, or use another directory."
             )
-        return upgraded_config(values, stored)
+        return upgraded_config(values, stored_format or format_of_config(values))
 
     def read_summary(self) -> dict[str, Any]:
         """Empty if the file is missing or damaged, since training writes it anew."""
         try:
-            summary = json.loads(self._summary.read_bytes())
-        except (FileNotFoundError, ValueError):
+            return summary_in(self._summary.read_bytes()) or {}
+        except FileNotFoundError:
             return {}
-        return summary if isinstance(summary, dict) else {}
 
     def read_spaces(self) -> GameSpaces:
         try:
@@ -101,42 +100,40 @@ class RunDirectory:
             raise UserError(f"{self.path} was trained on a game {difference}")
 
     def is_live(self) -> bool:
-        """Whether a process is training in it."""
-        try:
-            with self._locked() if self._lock.exists() else nullcontext():
-                return False
-        except UserError:
-            return True
-        except OSError:  # Nothing trains where nothing can be written.
-            return False
+        """Whether a process is training in it, or is about to."""
+        return is_locked(self._lock)
+
+    def require_idle(self) -> None:
+        if self.is_live():
+            raise UserError(self._in_use)
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Makes it this process's. What is read of it before then may have changed since."""
+        self._require_folder()
+        return locked(self._lock, self._in_use)
 
     def require_available(self) -> None:
-        """Refuses a directory that a live run uses, or in which a new run would overwrite files."""
-        if self.path.exists() and not self.path.is_dir():
-            raise UserError(f"hydra.run.dir={self.path} is a file. Name a folder.")
-        if self._lock.exists():
-            with self._locked():
-                pass
-        if not self.exists() and (
-            self.metrics.exists() or self._summary.exists() or self.checkpoints.newest_first()
-        ):
+        """Refuses a directory in which a new run would overwrite or hide files."""
+        self._require_folder()
+        if self.exists():
+            return
+        results = (self.metrics, self._summary, self._spaces, self.checkpoints.best)
+        if any(path.exists() for path in results) or self.checkpoints.newest_first():
             raise UserError(f"{self.path} holds results but no config.yaml. Choose another hydra.run.dir.")
+        if any(self.path.glob("*/logs/job.json")):
+            raise UserError(f"{self.path} holds a sweep or a search. Choose another hydra.run.dir.")
 
-    @contextmanager
-    def claimed(
-        self, values: dict[str, Any], spaces: GameSpaces, arguments: list[str] | None
-    ) -> Iterator[None]:
-        """Makes this the directory of a live run with the config `values`, which `arguments` ask for."""
-        with self._locked():
-            self.checkpoints.upgrade_best()
-            write_text(self._config, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-            write_json(self._spaces, spaces.as_json())
-            self.checkpoints.folder.mkdir(exist_ok=True)
-            self._reserve.write_bytes(bytes(RESERVE_BYTES))
-            self.update_summary(
-                format=FORMAT, status="running", error=None, scores=None, arguments=arguments, **_provenance()
-            )
-            yield
+    def start(self, values: dict[str, Any], spaces: GameSpaces, **entries: Any) -> None:
+        """Records that the run with the config `values` is training. `entries` are for its summary."""
+        self.checkpoints.upgrade_best()
+        write_text(self._config, config_text(values))
+        write_json(self._spaces, spaces.as_json())
+        self.checkpoints.folder.mkdir(exist_ok=True)
+        remove_partial_files(self.checkpoints.folder)
+        self._reserve.write_bytes(bytes(RESERVE_BYTES))
+        self.update_summary(
+            format=FORMAT, status="running", error=None, scores=None, **entries, **_provenance()
+        )
 
     @contextmanager
     def failure_recorded(self) -> Iterator[None]:
@@ -159,19 +156,13 @@ class RunDirectory:
         self._reserve.unlink(missing_ok=True)
         self.update_summary(status=status, **entries)
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        lock = FileLock(self._lock)
-        try:
-            lock.acquire(timeout=LOCK_SECONDS)
-        except Timeout:
-            raise UserError(
-                f"{self.path} is in use by a live run. Stop that one, or choose another hydra.run.dir."
-            ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    @property
+    def _in_use(self) -> str:
+        return f"{self.path} is in use by a live run. Stop that one, or choose another hydra.run.dir."
+
+    def _require_folder(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"hydra.run.dir={self.path} is a file. Name a folder.")
 
 
 def _provenance() -> dict[str, Any]:

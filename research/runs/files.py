@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import isfinite
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, BinaryIO
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name(f".{path.stem.partition('-')[0]}.partial")
+    # A name of its own, so that no two writers in one folder meet.
+    partial = path.with_name(f".{token_hex(8)}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -22,6 +25,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed process left. Only for a folder in which nobody else is writing."""
+    for path in named_like(folder, r"\.[0-9a-f]{16}\.partial"):
+        path.unlink()
+
+
+def named_like(folder: Path, pattern: str) -> list[Path]:
+    """What lies in `folder` under a name that matches as a whole, in order. The rest is the user's."""
+    return sorted(path for path in folder.glob("*") if re.fullmatch(pattern, path.name, re.ASCII))
 
 
 def write_text(path: Path, text: str) -> None:

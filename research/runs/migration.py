@@ -27,6 +27,11 @@ _CELL_POLICIES = ("per_cell", "nca")
 _ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches", "godot")
 
 
+def format_of_config(values: Mapping[str, Any]) -> int:
+    """For where no summary says it."""
+    return FORMAT if "callbacks" in values else 1
+
+
 def upgraded_config(values: dict[str, Any], stored_format: int) -> dict[str, Any]:
     """Options that a run lacks take their defaults, so that it compares equal with a new one like it."""
     values = deepcopy(values)

@@ -13,6 +13,7 @@ from typing import Any
 
 from research.errors import warn_once
 from research.runs.directory import RunDirectory
+from research.runs.files import named_like
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -78,7 +79,7 @@ def warn_of_changed_code(run: RunDirectory, values: Mapping[str, Any]) -> None:
 
 
 def _latest_folder(run: RunDirectory) -> Path | None:
-    return max(run.code.glob("step-*"), default=None)
+    return max(named_like(run.code, r"step-\d{13}\+*"), default=None)
 
 
 def _lines(file: Path) -> list[bytes]:

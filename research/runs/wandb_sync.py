@@ -1,12 +1,16 @@
 """Uploads what runs logged offline. Each start or resume of a run wrote one piece, a `.wandb` file."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 from research.errors import RunError, UserError, warn
 from research.runs.directory import RunDirectory
+
+# As W&B names it. A user's copy would upload the same rows again.
+_PIECE = re.compile(r"offline-run-\d{8}_\d{6}-(?P<id>.+?)(-\d+)?/run-(?P=id)\.wandb")
 
 
 def sync_runs(folders: list[Path], *, dry_run: bool, timeout: float) -> None:
@@ -41,7 +45,8 @@ def _find_runs(folders: list[Path]) -> list[RunDirectory]:
 
 
 def _unsynced_pieces(run: RunDirectory) -> list[Path]:
-    pieces = run.path.glob("wandb/offline-run-*/*.wandb")
+    files = run.path.glob("wandb/offline-run-*/*.wandb")
+    pieces = [file for file in files if _PIECE.fullmatch(f"{file.parent.name}/{file.name}")]
     return [piece for piece in pieces if not piece.with_suffix(".wandb.synced").exists()]
 
 

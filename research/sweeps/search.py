@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from research.config.compose import composed, job_values, job_words
 from research.config.folders import Folders
@@ -18,10 +17,11 @@ from research.errors import RunError, UserError, require_extra, warn
 from research.machine import usable_cores
 from research.options import validate
 from research.runs.continuation import differences
-from research.runs.directory import RunDirectory
 from research.runs.files import write_text
-from research.runs.migration import FORMAT, upgraded_config
+from research.runs.migration import format_of_config, upgraded_config
+from research.runs.records import config_in, config_text
 from research.sweeps.experiment_file import experiment_text
+from research.sweeps.lock import sweep_locked
 from research.sweeps.space import DEFAULTS, Search, Space, with_settings
 from research.training.preflight import check_config
 from research.training.request import Request
@@ -44,19 +44,13 @@ def run_search(lines: Sequence[str], folders: Folders) -> None:
     space = _checked_space(search, values)
     parallel = min(search.parallel or usable_cores(), search.trials)
 
-    if RunDirectory(base.directory).exists():
-        raise UserError(f"{base.directory} holds a single run. Name another folder for the search.")
-    base.directory.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(base.directory / ".lock", timeout=0), stop_requests() as stop:
-            _hold_to_record(base, space)
-            from research.sweeps.trials import Trials  # Optuna is an extra.
+    with sweep_locked(base.directory), stop_requests() as stop:
+        _hold_to_record(base, space)
+        from research.sweeps.trials import Trials  # Optuna is an extra.
 
-            print(f"Searching in {base.directory}, {parallel} trial(s) at a time", flush=True)
-            (trials := Trials(search, space, base, max(1, usable_cores() // parallel))).run(parallel, stop)
-    except Timeout:
-        raise UserError(f"{base.directory} is in use by a live search.") from None
-    _conclude(trials.study, base, f"{str(experiment).replace('/', '_')}_tuned")
+        print(f"Searching in {base.directory}, {parallel} trial(s) at a time", flush=True)
+        (trials := Trials(search, space, base, max(1, usable_cores() // parallel))).run(parallel, stop)
+        _conclude(trials.study, base, f"{str(experiment).replace('/', '_')}_tuned")
     if stop:
         print(f"To continue, repeat the command with {shlex.quote(f'hydra.sweep.dir={base.directory}')}")
     elif not any(trial.state.name == "COMPLETE" for trial in trials.study.trials):
@@ -95,8 +89,10 @@ def _hold_to_record(base: Request, space: Space) -> None:
         "search": {"space": sides},
         "train": values["train"] | {"threads": base.values["train"]["threads"]},
     }
-    text = yaml.safe_dump(wanted, sort_keys=False)
+    text = config_text(wanted)
     if not path.exists():
+        if (base.directory / "study.log").exists():
+            raise UserError(f"{base.directory} holds a study.log but no search.yaml. Name another folder.")
         write_text(path, text)
     elif changed := differences(_recorded(path), yaml.safe_load(text)):
         raise UserError(
@@ -106,8 +102,10 @@ def _hold_to_record(base: Request, space: Space) -> None:
 
 
 def _recorded(path: Path) -> dict[str, Any]:
-    values = yaml.safe_load(path.read_bytes())
-    return upgraded_config(values, stored_format=FORMAT if "callbacks" in values else 1)
+    values = config_in(path.read_bytes())
+    if values is None:
+        raise UserError(f"{path} is damaged, or is not a search's. Restore it, or name another folder.")
+    return upgraded_config(values, format_of_config(values))
 
 
 def _conclude(study: Any, base: Request, name: str) -> None:

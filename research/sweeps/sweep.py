@@ -20,10 +20,11 @@ from research.config.compose import composed
 from research.config.folders import Folders
 from research.config.hydra_private import Callbacks
 from research.config.overrides import quoted
-from research.errors import RunError, UserError, warn
+from research.errors import RunError, warn
 from research.machine import usable_cores
 from research.runs.directory import RunDirectory
 from research.sweeps.job import STOP_SECONDS, Job
+from research.sweeps.lock import sweep_locked
 from research.sweeps.planning import Planned, expand, plan_jobs
 from research.sweeps.slurm import Queue
 from research.sweeps.task import POLL_SECONDS, Task
@@ -37,10 +38,14 @@ def run_sweep(lines: Sequence[str], folders: Folders) -> None:
         directory = Path(str(cfg.hydra.sweep.dir)).expanduser().resolve()
         launcher = cfg.hydra.launcher._target_.rpartition(".")[2]
         at_once, cores = _share_of_cores(launcher, cfg.hydra.launcher, prod(map(len, choices)))
-    if directory.is_file() or RunDirectory(directory).exists():
-        raise UserError(
-            f"hydra.sweep.dir={directory} is a file or a single run. Name a folder for the sweep."
-        )
+    with sweep_locked(directory):
+        _run_jobs(choices, folders, directory, launcher, at_once, cores)
+
+
+def _run_jobs(
+    choices: list[list[str]], folders: Folders, directory: Path, launcher: str, at_once: int, cores: int
+) -> None:
+    first = [values[0] for values in choices]
     queue = Queue(directory) if launcher == "SlurmLauncher" else None
     jobs = plan_jobs(choices, folders, directory, cores)
 

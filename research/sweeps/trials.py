@@ -6,7 +6,6 @@ from time import sleep
 from typing import Any
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from research.config.overrides import as_override
@@ -15,6 +14,7 @@ from research.errors import UserError
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name, read_rows
 from research.sweeps.job import Job, JobProcess, with_cores
+from research.sweeps.journal import open_journal
 from research.sweeps.space import Search, Space, with_settings
 from research.training.request import Request
 from research.training.signals import StopRequest
@@ -38,7 +38,7 @@ class Trials:
         """`base` is what each trial changes, and its directory is the search's."""
         self._search, self._space, self._base, self._cores = search, space, base, cores
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._storage = JournalStorage(JournalFileBackend(str(base.directory / "study.log")))
+        self._storage = open_journal(base.directory / "study.log")
         pruners = {
             "median": optuna.pruners.MedianPruner(search.random_trials),
             "none": optuna.pruners.NopPruner(),

@@ -30,7 +30,7 @@ from research.traits import Traits
 
 
 def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str] | None) -> None:
-    """Starts the run, or continues it if its directory holds a checkpoint."""
+    """Starts the run, or continues it if its directory holds a checkpoint. The caller has locked that."""
     assert config.train.threads is not None
     with ExitStack() as cleanup:
         cleanup.enter_context(torch_threads(config.train.threads))
@@ -60,7 +60,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
             checkpoint = None  # It may hold a copy of the replay buffer.
 
         # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
-        cleanup.enter_context(run.claimed(config.values, spaces, arguments))
+        run.start(config.values, spaces, arguments=arguments)
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
         keep_user_code(run, config.values, steps)

@@ -21,22 +21,30 @@ class Request:
     directory: Path
 
     def check(self) -> Config:
-        config = config_for(self.values, self.typed, RunDirectory(self.directory))
-        check_config(config)
-        return config
+        """Refuses early what `train` would refuse. It writes nothing, and reserves nothing."""
+        run = RunDirectory(self.directory)
+        run.require_idle()
+        return self._checked_config(run)
 
     def train(self) -> StopRequest:
         """Returns the request to stop, which is false if none came."""
-        config, run = self.check(), RunDirectory(self.directory)
-        if is_finished(run, config):
-            print(f"{self.directory} has finished. To train it further, raise train.steps or train.minutes.")
-            return StopRequest()
-        with stop_requests() as stop:
-            # Torch takes seconds to load, so bad input is refused first.
-            from research.training import lifecycle
+        run = RunDirectory(self.directory)
+        with run.locked():
+            config = self._checked_config(run)
+            if is_finished(run, config):
+                print(f"{run.path} has finished. To train it further, raise train.steps or train.minutes.")
+                return StopRequest()
+            with stop_requests() as stop:
+                # Torch takes seconds to load, so bad input is refused first.
+                from research.training import lifecycle
 
-            lifecycle.train(config, run, stop, self._arguments(run))
+                lifecycle.train(config, run, stop, self._arguments(run))
         return stop
+
+    def _checked_config(self, run: RunDirectory) -> Config:
+        config = config_for(self.values, self.typed, run)
+        check_config(config)
+        return config
 
     def _arguments(self, run: RunDirectory) -> list[str] | None:
         """Those that would make the run from nothing, where they are known."""

@@ -277,7 +277,7 @@ def test_the_documented_sync_finds_each_piece_that_waits_at_any_depth(sweep_fold
 
 def test_sync_leaves_out_a_live_run_and_refuses_a_folder_without_runs(sweep_folder, capfd):
     run = RunDirectory(sweep_folder / "0")
-    with run.claimed(run.read_config(), run.read_spaces(), []):
+    with run.locked():
         command("sync", f"runs={run.path}", "dry_run=true")
     messages = capfd.readouterr().err
     assert "is still training" in messages
