@@ -2,14 +2,17 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
+
+from research.spare_cache import spare_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,9 +33,22 @@ def _compile(function: Function, cached: bool) -> Function:
     # so a name that follows every kernel source never meets stale code. Other people's sources are not
     # followed, and so are not cached. Their indices are checked, which turns a crash into an error.
     function.__qualname__ += f"_{_fingerprint()}"
-    return njit(cache=cached, nogil=True, error_model="numpy", forceinline=True, boundscheck=not cached)(
-        function
-    )
+    jit = njit(nogil=True, error_model="numpy", forceinline=True, boundscheck=not cached)
+    compiled = jit(function)
+    if cached and is_jitted(compiled):
+        _enable_caching(compiled)
+    return compiled
+
+
+def _enable_caching(compiled: Any) -> None:
+    """Numba looks beside the source and in the home folder. With no place at all, each process compiles."""
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        if (folder := spare_cache()) is not None:
+            vars(config)["CACHE_DIR"] = str(folder / "numba")
+            with suppress(RuntimeError):
+                compiled.enable_caching()
 
 
 def kernel(function: Function) -> Function:
