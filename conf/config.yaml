@@ -17,6 +17,7 @@ resume: null
 init_from: null
 trust_zip: false
 incidental: []
+path_keys: []
 import_paths: []
 
 train:

@@ -25,9 +25,23 @@ class Role(Enum):
     INCIDENTAL = auto()
 
 
-def option(description: str, role: Role = Role.SETTING, *, verbatim: bool = False) -> Any:
+class PathKind(Enum):
+    """What the paths in an option lead to. A run stores them absolute."""
+
+    # A project or a built game. A run may go on with it in another place.
+    GAME = auto()
+    # A bare name is looked for in PATH.
+    PROGRAM = auto()
+    # A saved policy. The same option takes the names of other players.
+    PLAYER = auto()
+    OTHER = auto()
+
+
+def option(
+    description: str, role: Role = Role.SETTING, *, verbatim: bool = False, path: PathKind | None = None
+) -> Any:
     """A `verbatim` option, such as a path, is text even where it looks like a number, a list or a sweep."""
-    return field(metadata={"description": description, "role": role, "verbatim": verbatim})
+    return field(metadata={"description": description, "role": role, "verbatim": verbatim, "path": path})
 
 
 def _as_number(value: Any) -> Any:

@@ -5,6 +5,7 @@ defaults:
   - _self_
 
 incidental: [env.port]
+path_keys: [env.env_path]
 
 env:
   _target_: godot_rl.wrappers.stable_baselines_wrapper.StableBaselinesGodotEnv

@@ -14,6 +14,7 @@ from research.errors import UserError
 from research.rows import Array
 from research.runs.directory import RunDirectory
 from research.runs.metrics import read_rows, score_name
+from research.runs.paths import as_recorded
 
 MAX_RUNS = 20_000
 # Longer curves are thinned, so that memory follows the number of runs alone.
@@ -113,7 +114,7 @@ def _fill(run: ReportedRun) -> None:
         run.status = "not started"
         run.remarks.append("It is queued, or failed before it began. See its logs/job.log.")
         return
-    run.values, run.summary = directory.read_config(), summary
+    run.values, run.summary = as_recorded(directory.read_config(), summary), summary
     run.status = summary.get("status", "unknown")
     if "status" not in summary:
         run.remarks.append("Its summary.json is missing or damaged. Resuming the run writes it anew.")

@@ -5,9 +5,9 @@ from typing import Any
 from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
 from research.errors import UserError
-from research.options import Role
 from research.runs.directory import RunDirectory
-from research.runs.settings import flat_keys, keys_with_role
+from research.runs.paths import located_config, require_path_keys, with_moves
+from research.runs.settings import changeable_keys, flat_keys
 from research.runs.sources import find_policy
 
 MOST_SHOWN = 6
@@ -20,9 +20,11 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
         if RunDirectory(resume).path.resolve() != run.path.resolve():
             raise UserError("resume continues one run in its own directory, so it cannot be part of a sweep.")
     config = parse_config({**values, "resume": None})
+    require_path_keys(config.values)
     run.require_available()
     if run.exists():
-        if changed := differences(parse_config(run.read_config()).values, config.values):
+        stored = with_moves(parse_config(located_config(run)).values, config.values, resuming=bool(resume))
+        if changed := differences(stored, config.values):
             raise UserError(
                 f"{run.path} holds a run in which {changed}.\n"
                 "Only budgets and logging may change. Start a new run; init_from= keeps the weights."
@@ -34,7 +36,7 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
 
 def resumed_values(values: dict[str, Any], typed: list[str]) -> dict[str, Any]:
     """The stored config of the run that `resume` names, with what was typed laid over it."""
-    stored = RunDirectory.open(values["resume"], "resume").read_config()
+    stored = located_config(RunDirectory.open(values["resume"], "resume"))
     return values if "experiment" in typed else _laid_over(stored, values, typed)
 
 
@@ -59,10 +61,7 @@ def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     """Those that may not change, in words."""
-    roles = (Role.INCIDENTAL, Role.CHANGEABLE)
-    may_change = {
-        key for values in (stored, wanted) for role in roles for key in keys_with_role(values, role)
-    }
+    may_change = {*changeable_keys(stored), *changeable_keys(wanted)}
     before, after = flat_keys(stored, may_change), flat_keys(wanted, may_change)
     found = [
         f"{key} is {before.get(key)}, not {after.get(key)}"

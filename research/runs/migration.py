@@ -91,6 +91,8 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
     env, network = values["env"], values.get("policy", {})
     if "_target_" in env:
         values.setdefault("incidental", [f"env.{name}" for name in _ONCE_INCIDENTAL if name in env])
+    if env.get("name") == "vecenv" and "env_path" in env:
+        values.setdefault("path_keys", ["env.env_path"])
     has_own_wrapper = any("_target_" in node for node in values.get("wrappers", {}).values())
     if network.get("name") in _CELL_POLICIES and has_own_wrapper:
         network.setdefault("tile_channels", "last")

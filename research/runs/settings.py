@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import Field, fields
 from hashlib import sha256
 from typing import Any
 
@@ -15,19 +15,24 @@ from research.options import Role
 _WHOLE_SECTIONS = {Role.INCIDENTAL: ("logger", "wrappers.render_monitor"), Role.CHANGEABLE: ("eval",)}
 
 
-def keys_with_role(values: Mapping[str, Any], role: Role) -> list[str]:
-    """The dotted keys of a config that their schemas give that role."""
+def options_of(values: Mapping[str, Any]) -> list[tuple[str, Field]]:
+    """The options that the schemas of a config declare, each with its dotted key."""
     schemas: dict[str, type] = {"": RunOptions} | {f"{name}.": schema for name, schema in SECTIONS.items()}
     for group in SINGLE_GROUPS:
         name = (values.get(group) or {}).get("name")
         if name in built_in_names(group):
             schemas[f"{group}."] = schema_of(group, name)
-    keys = [
-        prefix + entry.name
-        for prefix, schema in schemas.items()
-        for entry in fields(schema)
-        if entry.metadata["role"] is role
-    ]
+    return [(prefix + entry.name, entry) for prefix, schema in schemas.items() for entry in fields(schema)]
+
+
+def changeable_keys(values: Mapping[str, Any]) -> list[str]:
+    """Those that may differ when a run is continued."""
+    return [*keys_with_role(values, Role.INCIDENTAL), *keys_with_role(values, Role.CHANGEABLE)]
+
+
+def keys_with_role(values: Mapping[str, Any], role: Role) -> list[str]:
+    """The dotted keys of a config that their schemas give that role."""
+    keys = [key for key, entry in options_of(values) if entry.metadata["role"] is role]
     if role is Role.INCIDENTAL:
         keys += values.get("incidental") or []
     return [*keys, *_WHOLE_SECTIONS[role]]

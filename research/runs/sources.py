@@ -9,6 +9,7 @@ from research.contract import State
 from research.errors import UserError
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
+from research.runs.paths import located_config
 from research.runs.spaces import GameSpaces
 
 
@@ -31,7 +32,7 @@ class Source:
     @cached_property
     def values(self) -> dict[str, Any]:
         assert self.run is not None
-        return self.run.read_config()
+        return located_config(self.run)
 
     @cached_property
     def spaces(self) -> GameSpaces:

@@ -27,6 +27,8 @@ def config_to_play(source: Source, changes: Mapping[str, Any]) -> Config:
         )
     else:
         values = dict(source.values)
+        if "import_paths" in changes:
+            changes["import_paths"] = [*changes["import_paths"], *values["import_paths"]]
     if "vec" in changes:
         values["vec"] = {"name": changes["vec"]}
     for key, value in changes.items():

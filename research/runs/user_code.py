@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import site
 import sys
@@ -40,6 +41,18 @@ def user_modules(values: Mapping[str, Any]) -> dict[str, ModuleType]:
         if path.is_file() and not is_library and (not is_script or (names_script and name == "__main__")):
             found[name] = module
     return found
+
+
+def with_import_folders(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds where the modules that the config names were found, such as the working directory."""
+    text, folders = json.dumps(values, default=str, ensure_ascii=False), list(values["import_paths"])
+    for relative, file in _files(values).items():
+        top = relative.parts[0].removesuffix(".py")
+        # A package may lie in a folder of another name, where no import path would find it.
+        is_importable = file.parts[-len(relative.parts) :] == relative.parts
+        if is_importable and re.search(rf'"{re.escape(top)}[.:"]', text):
+            folders.append(str(file.absolute().parents[len(relative.parts) - 1]))
+    return {**values, "import_paths": list(dict.fromkeys(folders))}
 
 
 def keep_user_code(run: RunDirectory, values: Mapping[str, Any], steps: int) -> None:

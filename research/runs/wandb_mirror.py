@@ -15,8 +15,10 @@ from urllib.request import Request, urlopen
 from research.config.schemas.logger import Wandb
 from research.errors import warn
 from research.runs.directory import RunDirectory
+from research.runs.paths import first_named
 from research.runs.settings import setting_id
 from research.runs.wandb_agent import Sweep, agent_sweep, claim_trial_id, session_run_id
+from research.spare_cache import spare_cache
 
 Mode = Literal["offline", "online", "disabled"]
 
@@ -96,9 +98,10 @@ class WandbMirror:
     def _init(self, values: dict[str, Any], **identity: Any) -> Any:
         """Without `identity`, the agent's settings say which of W&B's runs this is."""
         online = self._mode == "online"
+        setting = setting_id(first_named(self._directory, values))
         return self._wandb.init(
             name=self._name,
-            group=f"{_label(values['env'])}-{_label(values['algo'])}-{setting_id(values)[:8]}",
+            group=f"{_label(values['env'])}-{_label(values['algo'])}-{setting[:8]}",
             tags=self._options.tags,
             dir=self._directory.path,
             config=values,
@@ -160,10 +163,15 @@ def _wanted_mode(options: Wandb) -> Mode:
 
 @contextmanager
 def _startup_environment(mode: Mode) -> Iterator[None]:
-    """W&B reads the first variable as it starts, and leaves its service's address in the second."""
-    before = {name: os.environ.get(name) for name in ("WANDB_ERROR_REPORTING", "WANDB_SERVICE")}
+    """W&B reads the first two variables as it starts, and leaves its service's address in the third."""
+    names = ("WANDB_ERROR_REPORTING", "WANDB_CACHE_DIR", "WANDB_SERVICE")
+    before = {name: os.environ.get(name) for name in names}
     if mode != "online":
         os.environ["WANDB_ERROR_REPORTING"] = "false"
+    # Without a folder for its log, the service writes that to the terminal.
+    home = os.path.expanduser("~")  # noqa: PTH111 (Path's raises if there is none.)
+    if not os.access(home, os.W_OK) and (spare := spare_cache()):
+        os.environ.setdefault("WANDB_CACHE_DIR", str(spare))
     try:
         yield
     finally:

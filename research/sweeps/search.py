@@ -19,6 +19,7 @@ from research.options import validate
 from research.runs.continuation import differences
 from research.runs.files import write_text
 from research.runs.migration import format_of_config, upgraded_config
+from research.runs.paths import with_absolute_paths, with_moves
 from research.runs.records import config_in, config_text
 from research.sweeps.experiment_file import experiment_text
 from research.sweeps.lock import sweep_locked
@@ -89,12 +90,12 @@ def _hold_to_record(base: Request, space: Space) -> None:
         "search": {"space": sides},
         "train": values["train"] | {"threads": base.values["train"]["threads"]},
     }
-    text = config_text(wanted)
+    wanted = yaml.safe_load(config_text(with_absolute_paths(wanted)))
     if not path.exists():
         if (base.directory / "study.log").exists():
             raise UserError(f"{base.directory} holds a study.log but no search.yaml. Name another folder.")
-        write_text(path, text)
-    elif changed := differences(_recorded(path), yaml.safe_load(text)):
+        write_text(path, config_text(wanted))
+    elif changed := differences(with_moves(_recorded(path), wanted, resuming=False), wanted):
         raise UserError(
             f"{base.directory} holds a search in which {changed}.\n"
             "The budget, the config and the space may not change."
@@ -117,7 +118,7 @@ def _conclude(study: Any, base: Request, name: str) -> None:
         return
     best, folder = study.best_trial, base.directory / "conf"
     settings = best.user_attrs["settings"]
-    tuned = with_settings(base.values, settings)
+    tuned = with_absolute_paths(with_settings(base.values, settings))
     metric = parse_config(tuned).best_metric
     (path := folder / "experiment" / f"{name}.yaml").parent.mkdir(parents=True, exist_ok=True)
     write_text(

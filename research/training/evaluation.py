@@ -20,6 +20,7 @@ from research.evaluation.scores import Score
 from research.runs.checkpoints import RANKED
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
+from research.runs.paths import first_named
 from research.runs.spaces import GameSpaces
 
 
@@ -55,6 +56,8 @@ class RunEvaluation:
         opponent = config.eval_opponent if self.possible else None
         if opponent and is_saved_policy(opponent):
             self._evaluator.load(opponent)
+            # It is the same opponent from another working directory, and after a move.
+            opponent = first_named(run, config.values)["eval"]["opponent"]
         self._measure: dict[str, Any] = {
             "metric": config.best_metric,
             "episodes": "evaluation" if self.possible else "training",

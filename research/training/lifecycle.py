@@ -12,15 +12,22 @@ from research.algorithms.global_state import (
     unvalidated_distributions,
     usable_device,
 )
+from research.backends.opponents.mapping import lineup_of
 from research.config.parse import Config
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import training_stack
 from research.errors import UserError, warn
 from research.runs.checkpoints import RESUMING
 from research.runs.directory import RunDirectory
+from research.runs.paths import path_record, with_absolute_paths
 from research.runs.recorder import Recorder
 from research.runs.spaces import GameSpaces
-from research.runs.user_code import add_late_imports, keep_user_code, warn_of_changed_code
+from research.runs.user_code import (
+    add_late_imports,
+    keep_user_code,
+    warn_of_changed_code,
+    with_import_folders,
+)
 from research.training.ending import finish
 from research.training.preflight import check_opponents, check_stack, mask_refusal
 from research.training.signals import StopRequest
@@ -60,7 +67,8 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
             checkpoint = None  # It may hold a copy of the replay buffer.
 
         # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
-        run.start(config.values, spaces, arguments=arguments)
+        stored = with_import_folders(with_absolute_paths(config.values, lineup_of(stack).scripts))
+        run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
         keep_user_code(run, config.values, steps)

@@ -9,21 +9,25 @@ from pydantic import Field
 
 from research.backends.backend import Backend
 from research.errors import UserError, require_extra
-from research.options import Count, PlayerName, Positive, Role, Text, Whole, option
+from research.options import Count, PathKind, PlayerName, Positive, Role, Text, Whole, option
 
 Port = Annotated[Count, Field(le=65535)]
 
 
 @dataclass(frozen=True)
 class EngineOptions(Backend):
-    executable: Text | None = option("The built game; null waits for the editor", verbatim=True)
+    executable: Text | None = option(
+        "The built game; null waits for the editor", verbatim=True, path=PathKind.GAME
+    )
     instances: Annotated[Count, Field(le=256)] = option("How many copies of the game run at once")
     port: Port | None = option(
         "The first instance's port; null takes free ones, or the editor's usual one", Role.INCIDENTAL
     )
     window: bool = option("Show the game, and let its cameras draw", Role.INCIDENTAL)
     train: Text | None = option("Which kind of agent is trained, if the game has several", verbatim=True)
-    others: dict[str, PlayerName] = option("A player for each other kind: current, random, default, or a run")
+    others: dict[str, PlayerName] = option(
+        "A player for each other kind: current, random, default, or a run", path=PathKind.PLAYER
+    )
     connect_timeout: Positive | None = option(
         "Seconds to wait for the game; null takes 60, or 600 for the editor", Role.INCIDENTAL
     )
@@ -65,13 +69,17 @@ def as_setting(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def find_executable(given: str, key: str = "env.executable") -> Path:
+def program_at(path: Path) -> Path | None:
     """A game's program. Its name may lack the system's suffix, or be that of a macOS bundle."""
-    path = Path(given).expanduser().absolute()
-    candidates = [path, *(path.with_name(path.name + suffix) for suffix in (".x86_64", ".exe", ".sh"))]
-    for bundle in (path, path.with_name(f"{path.name}.app")):
+    candidates = [Path(f"{path}{suffix}") for suffix in ("", ".x86_64", ".exe", ".sh")]
+    for bundle in (path, Path(f"{path}.app")):
         candidates += sorted(bundle.glob("Contents/MacOS/*"))
-    if (found := next((file for file in candidates if file.is_file()), None)) is None:
+    return next((file for file in candidates if file.is_file()), None)
+
+
+def find_executable(given: str, key: str = "env.executable") -> Path:
+    path = Path(given).expanduser().absolute()
+    if (found := program_at(path)) is None:
         problem = "is a folder. Name the program in it" if path.is_dir() else "does not exist"
         raise UserError(f"{key}={given} {problem}.")
     if not os.access(found, os.X_OK):

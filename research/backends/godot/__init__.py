@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 from research.backends.backend import EnvironmentSpec
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.supervision import supervised
-from research.backends.godot.launching import game_command
+from research.backends.godot.launching import game_command, scene_in_project
 from research.backends.godot.link import GodotLink
 from research.contract import Batch
 from research.errors import UserError
-from research.options import AnyCase, Count, Positive, Role, Text, option
+from research.options import AnyCase, Count, PathKind, Positive, Role, Text, option
 
 _OWN_ARGUMENTS = {
     "port": "env.port",
@@ -24,11 +24,15 @@ _OWN_ARGUMENTS = {
 @dataclass(frozen=True)
 class Options(EngineOptions):
     project: Text | None = option(
-        "The folder with project.godot, to run from source; example:arena is ours", verbatim=True
+        "The folder with project.godot, to run from source; example:arena is ours",
+        verbatim=True,
+        path=PathKind.GAME,
     )
     scene: Text | None = option("The project's scene to run; null takes its main scene", verbatim=True)
     godot: Text | None = option(
-        "The engine that runs a project; null looks in GODOT and then in PATH", Role.INCIDENTAL
+        "The engine that runs a project; null looks in GODOT and then in PATH",
+        Role.INCIDENTAL,
+        path=PathKind.PROGRAM,
     )
     speedup: Positive | None = option("Game seconds for each real second; null runs as fast as it can")
     action_repeat: Count | None = option("Physics ticks in each step; null takes the game's setting")
@@ -45,6 +49,8 @@ class Options(EngineOptions):
             raise UserError("env.project and env.executable are both set. Set one of them to null.")
         if self.scene and not self.project:
             raise UserError("env.scene needs env.project. An exported game runs only its main scene.")
+        if self.scene and self.project:
+            object.__setattr__(self, "scene", scene_in_project(self.project, self.scene))
         for name, value in self.arguments.items():
             if name in _OWN_ARGUMENTS:
                 raise UserError(

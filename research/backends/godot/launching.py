@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 EXAMPLES = {"example:arena": Path(games.__file__).with_name("arena")}
 IMPORT_SECONDS = 1800
 TICKS_PER_SECOND = 60
+_UNFINISHED = ".godot/import_unfinished"
 
 
 def game_command(options: "Options", logs: Path | None) -> list[str]:
@@ -56,9 +57,21 @@ def find_godot(given: str | None) -> str:
     )
 
 
-def _find_project(given: str) -> Path:
+def scene_in_project(project: str, scene: str) -> str:
+    """A scene that is named from the working directory gets the name that moves with its project."""
+    folder, file = _project_folder(project), Path(scene.replace("\\", "/")).expanduser().resolve()
+    if file.is_file() and file.is_relative_to(folder):
+        return file.relative_to(folder).as_posix()
+    return scene
+
+
+def _project_folder(given: str) -> Path:
     path = EXAMPLES.get(given.lower(), Path(given).expanduser().resolve())
-    folder = path.parent if path.name == "project.godot" else path
+    return path.parent if path.name == "project.godot" else path
+
+
+def _find_project(given: str) -> Path:
+    folder = _project_folder(given)
     if not (folder / "project.godot").is_file():
         inside = min(folder.glob("*/project.godot"), default=None)
         hint = f"Did you mean {inside.parent}?" if inside else "For an exported game, set env.executable."
@@ -70,20 +83,33 @@ def _find_scene(project: Path, given: str) -> str:
     if given.startswith("uid://"):
         return given
     name = given.removeprefix("res://").replace("\\", "/")
-    for file in (project / name, project / f"{name}.tscn", Path(name).expanduser().resolve()):
+    for file in (project / name, project / f"{name}.tscn"):
         if file.is_file() and file.is_relative_to(project):
             return f"res://{file.relative_to(project).as_posix()}"
     scenes = [file.relative_to(project).as_posix() for file in sorted(project.rglob("*.tscn"))]
     raise UserError(f"env.scene: {project} has no {name}. {suggest(name, scenes[:200])}")
 
 
+def _is_imported(project: Path) -> bool:
+    return (project / ".godot" / "global_script_class_cache.cfg").exists() and not (
+        project / _UNFINISHED
+    ).exists()
+
+
 def _import_if_fresh(godot: str, project: Path, logs: Path | None) -> None:
     """Until then, the addon's scripts do not parse. The jobs of a sweep take turns."""
-    unfinished = project / ".godot" / "import_unfinished"
+    if _is_imported(project):
+        return
+    if not os.access(project, os.W_OK):
+        raise UserError(
+            f"env.project={project} is read-only, and Godot has yet to import it. "
+            "Name a copy that can be written, or run it once before it is made read-only."
+        )
+    unfinished = project / _UNFINISHED
     lock = Path(gettempdir(), f"game-rl-lab-{sha256(os.fsencode(project)).hexdigest()[:16]}.lock")
     try:
         with FileLock(lock, timeout=IMPORT_SECONDS), TemporaryDirectory() as scratch:
-            if (project / ".godot" / "global_script_class_cache.cfg").exists() and not unfinished.exists():
+            if _is_imported(project):
                 return
             print(f"Importing {project}", flush=True)
             unfinished.parent.mkdir(exist_ok=True)

@@ -6,7 +6,19 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from research.errors import UserError
-from research.options import AnyCase, Count, OneOrMore, PlayerName, Positive, Role, Seed, Text, Whole, option
+from research.options import (
+    AnyCase,
+    Count,
+    OneOrMore,
+    PathKind,
+    PlayerName,
+    Positive,
+    Role,
+    Seed,
+    Text,
+    Whole,
+    option,
+)
 
 MAX_EPISODES = 1_000_000
 
@@ -45,7 +57,8 @@ class Train:
 @dataclass(frozen=True)
 class Versus:
     opponents: PlayerNames = option(
-        "Who plays the other side, in equal shares: current, pool, random, a scripted player or a run"
+        "Who plays the other side, in equal shares: current, pool, random, a scripted player or a run",
+        path=PathKind.PLAYER,
     )
     team_size: Count = option("How many agents in a row form one side, where the game does not say")
     pool_size: Annotated[Count, Field(le=256)] = option("How many earlier policies the pool keeps")
@@ -60,7 +73,9 @@ class Eval:
         "Episodes in the evaluation that ends a run; 0 skips it"
     )
     deterministic: bool = option("Take the most likely action instead of sampling one")
-    opponent: PlayerName | None = option("Whom evaluation plays; null takes random if training has opponents")
+    opponent: PlayerName | None = option(
+        "Whom evaluation plays; null takes random if training has opponents", path=PathKind.PLAYER
+    )
     metric: str | None = option(
         "The score whose highest mean makes a checkpoint the best; null takes win against an opponent, "
         "else return"
@@ -74,12 +89,20 @@ class RunOptions:
     seed: Seed = option("The seed of the environments, the initial weights and the sampled actions")
     device: Device = option("Where the network runs: auto, cpu, cuda, cuda:N or mps")
     resume: Text | None = option("A run directory to continue", Role.INCIDENTAL)
-    init_from: Text | None = option("A run, a checkpoint or an SB3 zip whose weights start this run")
+    init_from: Text | None = option(
+        "A run, a checkpoint or an SB3 zip whose weights start this run", path=PathKind.OTHER
+    )
     trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold", Role.INCIDENTAL)
     incidental: Annotated[list[str], OneOrMore] = option(
         "Keys of your own parts, such as a port, that may change on resuming and set no runs apart",
         Role.INCIDENTAL,
     )
+    path_keys: Annotated[list[str], OneOrMore] = option(
+        "Keys of your own parts that hold paths, which the run then finds from any working directory",
+        Role.INCIDENTAL,
+    )
     import_paths: list[Text] = option(
-        "Folders searched for _target_ modules; --config-dir adds itself", Role.INCIDENTAL
+        "Folders searched for _target_ modules; --config-dir adds itself",
+        Role.INCIDENTAL,
+        path=PathKind.OTHER,
     )
