@@ -18,7 +18,7 @@ def run(zelda_run, tmp_path):
 
 def test_a_finished_run_holds_its_record(zelda_run):
     summary = zelda_run.read_summary()
-    assert (summary["format"], summary["status"], summary["steps"]) == (1, "finished", 1024)
+    assert (summary["format"], summary["status"], summary["steps"]) == (2, "finished", 1024)
     assert summary["seconds"] > 0
     assert summary["scores"]["return"]["mean"] == rows(zelda_run)[-1]["eval/mean_reward"]
     assert {"torch", "game-rl-lab"} <= summary["versions"].keys()
