@@ -50,7 +50,8 @@ def with_import_folders(values: Mapping[str, Any]) -> dict[str, Any]:
         top = relative.parts[0].removesuffix(".py")
         # A package may lie in a folder of another name, where no import path would find it.
         is_importable = file.parts[-len(relative.parts) :] == relative.parts
-        if is_importable and re.search(rf'"{re.escape(top)}[.:"]', text):
+        is_covered = any(Path(folder, relative).exists() for folder in folders)
+        if is_importable and not is_covered and re.search(rf'"{re.escape(top)}[.:"]', text):
             folders.append(str(file.absolute().parents[len(relative.parts) - 1]))
     return {**values, "import_paths": list(dict.fromkeys(folders))}
 

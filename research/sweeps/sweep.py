@@ -38,15 +38,22 @@ def run_sweep(lines: Sequence[str], folders: Folders) -> None:
         directory = Path(str(cfg.hydra.sweep.dir)).expanduser().resolve()
         launcher = cfg.hydra.launcher._target_.rpartition(".")[2]
         at_once, cores = _share_of_cores(launcher, cfg.hydra.launcher, prod(map(len, choices)))
+    # Slurm's jobs outlast this command and its lock, so the queue is asked too.
+    queue = Queue(directory) if launcher == "SlurmLauncher" else None
     with sweep_locked(directory):
-        _run_jobs(choices, folders, directory, launcher, at_once, cores)
+        _run_jobs(choices, folders, directory, launcher, queue, at_once, cores)
 
 
 def _run_jobs(
-    choices: list[list[str]], folders: Folders, directory: Path, launcher: str, at_once: int, cores: int
+    choices: list[list[str]],
+    folders: Folders,
+    directory: Path,
+    launcher: str,
+    queue: Queue | None,
+    at_once: int,
+    cores: int,
 ) -> None:
     first = [values[0] for values in choices]
-    queue = Queue(directory) if launcher == "SlurmLauncher" else None
     jobs = plan_jobs(choices, folders, directory, cores)
 
     pending, stop_file = [job for job in jobs if not job.finished], directory / ".stop"
