@@ -27,6 +27,11 @@ _CELL_POLICIES = ("per_cell", "nca")
 _ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches", "godot")
 
 
+def format_of_config(values: Mapping[str, Any]) -> int:
+    """For where no summary says it."""
+    return FORMAT if "callbacks" in values else 1
+
+
 def upgraded_config(values: dict[str, Any], stored_format: int) -> dict[str, Any]:
     """Options that a run lacks take their defaults, so that it compares equal with a new one like it."""
     values = deepcopy(values)
@@ -86,6 +91,8 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
     env, network = values["env"], values.get("policy", {})
     if "_target_" in env:
         values.setdefault("incidental", [f"env.{name}" for name in _ONCE_INCIDENTAL if name in env])
+    if env.get("name") == "vecenv" and "env_path" in env:
+        values.setdefault("path_keys", ["env.env_path"])
     has_own_wrapper = any("_target_" in node for node in values.get("wrappers", {}).values())
     if network.get("name") in _CELL_POLICIES and has_own_wrapper:
         network.setdefault("tile_channels", "last")

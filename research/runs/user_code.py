@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import site
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 
 from research.errors import warn_once
 from research.runs.directory import RunDirectory
+from research.runs.files import named_like
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -39,6 +41,19 @@ def user_modules(values: Mapping[str, Any]) -> dict[str, ModuleType]:
         if path.is_file() and not is_library and (not is_script or (names_script and name == "__main__")):
             found[name] = module
     return found
+
+
+def with_import_folders(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds where the modules that the config names were found, such as the working directory."""
+    text, folders = json.dumps(values, default=str, ensure_ascii=False), list(values["import_paths"])
+    for relative, file in _files(values).items():
+        top = relative.parts[0].removesuffix(".py")
+        # A package may lie in a folder of another name, where no import path would find it.
+        is_importable = file.parts[-len(relative.parts) :] == relative.parts
+        is_covered = any(Path(folder, relative).exists() for folder in folders)
+        if is_importable and not is_covered and re.search(rf'"{re.escape(top)}[.:"]', text):
+            folders.append(str(file.absolute().parents[len(relative.parts) - 1]))
+    return {**values, "import_paths": list(dict.fromkeys(folders))}
 
 
 def keep_user_code(run: RunDirectory, values: Mapping[str, Any], steps: int) -> None:
@@ -78,7 +93,7 @@ def warn_of_changed_code(run: RunDirectory, values: Mapping[str, Any]) -> None:
 
 
 def _latest_folder(run: RunDirectory) -> Path | None:
-    return max(run.code.glob("step-*"), default=None)
+    return max(named_like(run.code, r"step-\d{13}\+*"), default=None)
 
 
 def _lines(file: Path) -> list[bytes]:

@@ -12,15 +12,22 @@ from research.algorithms.global_state import (
     unvalidated_distributions,
     usable_device,
 )
+from research.backends.opponents.mapping import lineup_of
 from research.config.parse import Config
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import training_stack
 from research.errors import UserError, warn
 from research.runs.checkpoints import RESUMING
 from research.runs.directory import RunDirectory
+from research.runs.paths import path_record, with_absolute_paths
 from research.runs.recorder import Recorder
 from research.runs.spaces import GameSpaces
-from research.runs.user_code import add_late_imports, keep_user_code, warn_of_changed_code
+from research.runs.user_code import (
+    add_late_imports,
+    keep_user_code,
+    warn_of_changed_code,
+    with_import_folders,
+)
 from research.training.ending import finish
 from research.training.input_account import print_input_account
 from research.training.preflight import check_opponents, check_stack, mask_refusal
@@ -31,7 +38,7 @@ from research.traits import Traits
 
 
 def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str] | None) -> None:
-    """Starts the run, or continues it if its directory holds a checkpoint."""
+    """Starts the run, or continues it if its directory holds a checkpoint. The caller has locked that."""
     assert config.train.threads is not None
     with ExitStack() as cleanup:
         cleanup.enter_context(torch_threads(config.train.threads))
@@ -61,7 +68,8 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
             checkpoint = None  # It may hold a copy of the replay buffer.
 
         # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
-        cleanup.enter_context(run.claimed(config.values, spaces, arguments))
+        stored = with_import_folders(with_absolute_paths(config.values, lineup_of(stack).scripts))
+        run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
         keep_user_code(run, config.values, steps)

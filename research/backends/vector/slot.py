@@ -12,6 +12,7 @@ from research.contract import ResetResult
 from research.conversion import Conversion
 from research.masks import find_mask
 from research.rows import Info
+from research.streams import forgive_output_errors
 
 
 class Slot(gymnasium.Wrapper):
@@ -67,4 +68,5 @@ def make_slot(make_single: Callable[[], gymnasium.Env], trainer_pid: int) -> Slo
         # These reach the whole process group, and the trainer needs its workers in order to save.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        forgive_output_errors()
     return Slot(make_single())
