@@ -18,6 +18,7 @@ init_from: null
 trust_zip: false
 incidental: []
 import_paths: []
+output_dirs: {}
 
 train:
   steps: 1_000_000

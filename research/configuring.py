@@ -11,11 +11,13 @@ from research.config.parse import parse_config
 from research.runs.continuation import resumed_values
 
 
-def load_config(*overrides: str, config_dir: str | os.PathLike[str] | None = None) -> DictConfig:
+def load_config(
+    *overrides: str, config_dir: str | os.PathLike[str] | None = None, config_name: str | None = None
+) -> DictConfig:
     """The checked config that `python -m research.train OVERRIDES --config-dir CONFIG_DIR` would use."""
-    folders = Folders.at(config_dir)
+    folders = Folders.at(config_dir, config_name)
     with composed(overrides, folders) as cfg:
         values = job_values(cfg, folders)
         if values.get("resume"):
-            values = resumed_values(values, job_keys())
+            values = resumed_values(values, job_keys(folders))
     return as_dict_config(parse_config(values).values)

@@ -1,6 +1,6 @@
 """python -m research.tune +experiment=NAME +search=NAME [overrides]"""
 
-from research.config.arguments import folders_of, overrides_parser
+from research.config.arguments import composing_parser, folders_of
 from research.config.folders import Folders
 from research.config.help import option_lines
 from research.errors import reported_briefly
@@ -17,7 +17,7 @@ def main() -> None:
         "options, beside those of research.train:",
         *option_lines(Search, DEFAULTS, "search."),
     ]
-    arguments = overrides_parser(
+    arguments = composing_parser(
         "tune", "Searches hyperparameters with Optuna.", options
     ).parse_intermixed_args()
     run_search(arguments.overrides, folders_of(arguments))

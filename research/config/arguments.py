@@ -25,5 +25,16 @@ def overrides_parser(
     return parser
 
 
+def composing_parser(
+    name: str, description: str, epilog: Iterable[str] = (), *, add_help: bool = True
+) -> argparse.ArgumentParser:
+    """For a command that composes a training config."""
+    parser = overrides_parser(name, description, epilog, add_help=add_help)
+    parser.add_argument(
+        "-cn", "--config-name", metavar="NAME", help="a file in that folder to start from, in place of ours"
+    )
+    return parser
+
+
 def folders_of(arguments: argparse.Namespace) -> Folders:
-    return Folders.at(arguments.config_dir)
+    return Folders.at(arguments.config_dir, arguments.config_name)

@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra.core.hydra_config import HydraConfig
 
+from research.config.config_file import read_config_file
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names, built_in_values
+from research.config.hydra_errors import config_errors_explained, missing_header
 from research.config.own_parts import names_extractor, shared_algorithm_keys, users_parameters
 from research.config.parse import schema_of
 from research.config.schemas.policy import Mlp, Policy
@@ -45,29 +46,33 @@ def clean_up(values: dict[Any, Any], typed: Collection[str], folders: Folders) -
             _drop_foreign_options(group, options, _meant_keys(group, typed, folders))
 
 
-def missing_header(file: object, package: str) -> UserError:
-    return UserError(f"{file} lacks its header. Make `# @package {package}` its first line.")
+def chosen(group: str) -> str:
+    """The name of the job's file in that group, or an empty text."""
+    with config_errors_explained():
+        return str(HydraConfig.get().runtime.choices.get(group) or "")
 
 
 def _require_headers(values: dict[str, Any], folders: Folders) -> None:
     if isinstance(values.get("experiment"), dict):
-        name = HydraConfig.get().runtime.choices.get("experiment", "")
+        name = chosen("experiment")
         raise missing_header(folders.choices("experiment").get(name, "The experiment"), "_global_")
     for group in LIST_GROUPS:
-        if isinstance(members := values.get(group), dict) and {"name", "_target_"} & members.keys():
+        if _is_whole(values.get(group)):
             raise missing_header(f"A file in {group}/", f"{group}.NAME")
+
+
+def _is_whole(member: Any) -> bool:
+    return isinstance(member, dict) and bool({"name", "_target_"} & member.keys())
 
 
 def _drop_stubs(group: str, members: dict[str, Any], typed: Collection[str], folders: Folders) -> None:
     for label, options in list(members.items()):
-        if not isinstance(options, dict) or {"name", "_target_"} & options.keys():
+        if not isinstance(options, dict) or _is_whole(options):
             continue
-        choose(group, label, folders.choices(group))
+        choose(group, str(label), folders.choices(group))
         for key in typed:
             if key.startswith(f"{group}.{label}."):
-                listed = ",".join(
-                    [*(name for name, node in members.items() if {"name", "_target_"} & node.keys()), label]
-                )
+                listed = ",".join([*(str(name) for name, node in members.items() if _is_whole(node)), label])
                 raise UserError(f"{key} has no effect, since {label} is not in use. Add {group}=[{listed}].")
         del members[label]
 
@@ -113,18 +118,24 @@ def _inherited(group: str, options: Mapping[str, Any], meant: Collection[str]) -
 
 def _meant_keys(group: str, typed: Collection[str], folders: Folders) -> set[str]:
     """The keys of a section that were typed, or that stand in the file which made its choice."""
-    choices = HydraConfig.get().runtime.choices
     meant = {key.split(".")[1] for key in typed if key.startswith(f"{group}.")}
     if f"{group}._target_" in typed and group in _LEARNER_GROUPS:
         return meant
-    in_file = _read(folders.choices(group).get(choices.get(group, "")))
-    if "_target_" in in_file.get(group, in_file) or group in typed:
-        meant.update(in_file.get(group, in_file))
-    in_experiment = _read(folders.choices("experiment").get(choices.get("experiment", "")))
+    in_file = _read(folders.choices(group).get(chosen(group)))
+    own_keys = _keys_of(in_file.get(group, in_file))
+    if "_target_" in own_keys or group in typed:
+        meant.update(own_keys)
     if group not in typed:
-        meant.update(in_experiment.get(group) or ())
+        experiment = folders.choices("experiment").get(chosen("experiment"))
+        primary = folders.choices("")[folders.primary] if folders.has_own_primary else None
+        for file in (experiment, primary):
+            meant.update(_keys_of(_read(file).get(group)))
     return meant
 
 
+def _keys_of(section: Any) -> list[str]:
+    return list(section) if isinstance(section, dict) else []
+
+
 def _read(file: Path | None) -> dict[str, Any]:
-    return (file and yaml.safe_load(file.read_text("utf-8"))) or {}
+    return read_config_file(file).values if file else {}

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
-from research.config.arguments import folders_of, overrides_parser
-from research.config.folders import built_in_values
+from research.config.arguments import overrides_parser
+from research.config.folders import Folders, built_in_values
 from research.config.help import option_lines
 from research.config.overrides import parse_override, single_value, with_value
 from research.options import validate
@@ -30,7 +30,7 @@ def _read(
     arguments = overrides_parser(
         name, description, ["options:", *option_lines(schema, own)]
     ).parse_intermixed_args()
-    folder = folders_of(arguments).user
+    folder = Folders.at(arguments.config_dir).user
     changes: dict[str, Any] = {"import_paths": [str(folder)]} if folder else {}
     for override in map(parse_override, arguments.overrides):
         key = override.key_or_group

@@ -9,20 +9,23 @@ from typing import Any
 
 import yaml
 
-from research.errors import UserError
+from research.errors import UserError, choose
+from research.paths import user_path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package, and a checkout beside it.
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+PRIMARY = "config"
 SINGLE_GROUPS = ("env", "vec", "algo", "policy")
 LIST_GROUPS = ("wrappers", "callbacks", "logger")
 
 
 @dataclass(frozen=True)
 class Folders:
-    """The built-in config folder, and the user's if there is one."""
+    """The built-in config folder, the user's if there is one, and the file that composition starts from."""
 
     user: Path | None = None
+    primary: str = PRIMARY
 
     def __post_init__(self) -> None:
         if self.user is None:
@@ -32,11 +35,23 @@ class Folders:
         for path in self.user.rglob("*.yaml") if self.user != BUILT_IN else ():
             relative = path.relative_to(self.user)
             if len(relative.parts) > 1 and (BUILT_IN / relative).is_file():
-                raise UserError(f"{path} has the name of a built-in file and would be ignored. Rename it.")
+                raise _ignored(path)
 
     @classmethod
-    def at(cls, folder: str | os.PathLike[str] | None) -> "Folders":
-        return cls(None if folder is None else Path(folder).expanduser().resolve())
+    def at(cls, folder: str | os.PathLike[str] | None, config_name: str | None = None) -> "Folders":
+        folders = cls(None if folder is None else Path(os.path.realpath(user_path(folder))))
+        return folders if config_name is None else cls(folders.user, folders._primary_named(config_name))
+
+    def _primary_named(self, name: str) -> str:
+        own = _files_in(self.user) if self.user and self.user != BUILT_IN else {}
+        name = choose("--config-name", name.removesuffix(".yaml"), [PRIMARY, *own])
+        if name in own and (BUILT_IN / f"{name}.yaml").is_file():
+            raise _ignored(own[name])
+        return name
+
+    @property
+    def has_own_primary(self) -> bool:
+        return self.primary != PRIMARY
 
     @property
     def roots(self) -> list[Path]:
@@ -46,11 +61,16 @@ class Folders:
         return {path.parent.name for root in self.roots for path in root.glob("*/*.yaml")}
 
     def choices(self, group: str) -> dict[str, Path]:
-        return {
-            path.relative_to(root / group).with_suffix("").as_posix(): path
-            for root in self.roots
-            for path in sorted((root / group).rglob("*.yaml"))
-        }
+        return {name: path for root in self.roots for name, path in _files_in(root / group).items()}
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    paths = sorted(path for path in folder.rglob("*.yaml") if path.is_file())
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in paths}
+
+
+def _ignored(path: Path) -> UserError:
+    return UserError(f"{path} has the name of a built-in file and would be ignored. Rename it.")
 
 
 @cache

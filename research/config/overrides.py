@@ -1,6 +1,7 @@
 """Reads command-line overrides as people type them."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import fields
@@ -11,20 +12,27 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from research.config.config_file import MAX_DEPTH, bracket_depth
 from research.config.folders import LIST_GROUPS, Folders, built_in_names, with_built_in_defaults
 from research.config.parse import schema_of
 from research.config.source import as_mergeable
+from research.config.texts import with_real_paths_escaped
 from research.errors import UserError, choose, require_extra
 
 # A path is text even where it looks like a number, a list or a sweep.
 _PATH_KEYS = ("run", "out", "resume", "init_from", "start", "pins")
+_WORD = re.compile(r"""(?P<quoted>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(?:\$\{[^}]*\}|[^,\[\]{}'"])+|.""")
+MAX_LENGTH = 100_000
 
 
 def quoted(text: object) -> str:
     return QuotedString(str(text), Quote.single).with_quotes()
 
 
-def parse_override(line: str) -> Override:
+def parse_override(line: str, *, in_sweep: bool = False) -> Override:
+    if not isinstance(line, str):
+        raise UserError(f"{line!r} is not an override. Pass each as a text of its own, as in 'seed=1'.")
+    _require_within_limits(line)
     key, equals, value = line.partition("=")
     if not equals and not line.startswith("~"):
         raise UserError(f"{line!r} is not an override. Write KEY=VALUE, without spaces around the =.")
@@ -33,15 +41,50 @@ def parse_override(line: str) -> Override:
     is_path = _is_verbatim(key.lstrip("+")) or is_folder or (key == "runs" and not value.startswith("["))
     if is_path and value not in ("", "null") and value[0] not in "'\"":
         spellings = [as_text]
+    elif value[:1] in "[{'\"":
+        spellings = [line, _with_words_quoted(line)]
     else:
         # Hydra's grammar refuses brackets and non-ASCII letters in text that is not quoted.
-        spellings = [line] if value[:1] in "[{'\"" else [line, as_text]
+        spellings = [line, _with_words_quoted(line), as_text] if in_sweep else [line, as_text]
+    reasons = []
     for spelling in spellings:
         try:
             return OverridesParser.create().parse_overrides([spelling])[0]
         except HydraException as error:
-            reason = str(error).splitlines()[0]
-    raise UserError(f"{line} cannot be read: {reason}.")
+            reasons.append(str(error).removeprefix(f"Error parsing override '{spelling}'").strip())
+        except RecursionError:
+            reasons.append("it is nested too deeply")
+    reason = reasons[0].splitlines()[0]
+    if not key.isascii():
+        reason = "Hydra takes only ASCII letters in a key here, so set it in a file"
+    raise UserError(f"{line if line.isprintable() else repr(line)} cannot be read: {reason}.")
+
+
+def _with_words_quoted(line: str) -> str:
+    """Quotes each word of a list, a table or a sweep that has a letter beyond ASCII."""
+    key, equals, value = line.partition("=")
+    brackets: list[str] = []
+
+    def respell(match: re.Match[str]) -> str:
+        word = match[0]
+        if word in ("[", "{"):
+            brackets.append(word)
+        elif word in ("]", "}") and brackets:
+            brackets.pop()
+        if word.isascii() or match["quoted"]:
+            return word
+        name, colon, text = word.partition(":") if brackets[-1:] == ["{"] else ("", "", word)
+        return f"{name}{colon}{quoted(text.strip())}"
+
+    return key + equals + _WORD.sub(respell, value)
+
+
+def _require_within_limits(line: str) -> None:
+    key = line.partition("=")[0][:80]
+    if len(line) > MAX_LENGTH:
+        raise UserError(f"{key} is longer than {MAX_LENGTH:,} characters. Set it in a file.")
+    if bracket_depth(line) + key.count(".") > MAX_DEPTH:
+        raise UserError(f"{key} is nested more than {MAX_DEPTH} levels deep.")
 
 
 @cache
@@ -58,25 +101,22 @@ def _is_verbatim(key: str) -> bool:
 
 
 def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> list[str]:
-    """Checks and respells overrides for Hydra.
-
-    With `force`, Hydra accepts any key, which leaves it to the schemas to refuse one and name the nearest.
-    """
+    """Checks and respells one job's overrides for Hydra. With `force`, Hydra accepts any key."""
     groups, tidy = folders.groups(), []
     for override in map(parse_override, lines):
-        key, line = override.key_or_group, str(override.input_line)
+        key, line, value = override.key_or_group, str(override.input_line), override.value()
+        if "${" in line and (literal := with_real_paths_escaped(value)) != value:
+            line = as_override(line.partition("=")[0], literal)
+        if f"{key}.".startswith(("hydra.runtime.", "hydra.overrides.")):
+            raise UserError(f"{key} is filled in by Hydra, and cannot be set.")
         if key == "hydra/launcher":
-            _require_launcher(str(override.value()))
+            _require_launcher(str(value))
         if override.is_delete() or override.is_hydra_override() or override.package:
             tidy.append(line)
         elif key in groups:
             tidy.append(_tidy_choice(override, folders))
-        elif (
-            key == "policy.net_arch"
-            and not override.is_sweep_override()
-            and isinstance(override.value(), dict)
-        ):
-            tidy.append(f"++{as_override(key, as_mergeable(override.value()))}")
+        elif key == "policy.net_arch" and isinstance(value, dict):
+            tidy.append(f"++{as_override(key, as_mergeable(value))}")
         elif key in ("policy.net_arch.pi", "policy.net_arch.vf", "policy.net_arch.qf"):
             raise UserError(f"{key} cannot be set alone. Write policy.net_arch={{pi:[...],vf:[...]}}.")
         else:
@@ -96,21 +136,30 @@ def _tidy_choice(override: Override, folders: Folders) -> str:
     group = override.key_or_group
     # Hydra wants a + on exactly the groups that have no default.
     prefix = "" if group not in ("experiment", "search") and group in Folders().groups() else "+"
-    if override.is_sweep_override():
-        return prefix + str(override.input_line).lstrip("+")
-    value, choices = override.value(), folders.choices(group)
-    wanted = value if isinstance(value, list) else [] if value is None else [value]
-    for name in wanted:
-        if folders.user and (path := folders.user / group / f"{name}.yml").is_file():
-            raise UserError(f"{path} is not read by Hydra. Rename it to {name}.yaml.")
-    names = [choose(group, str(name).removesuffix(".yaml"), choices) for name in wanted]
+    wanted, choices = _names_in(override), folders.choices(group)
+    for path in (folders.user / group).rglob("*.yml") if folders.user else ():
+        if path.stem in wanted:
+            raise UserError(f"{path} is not read by Hydra. Rename it to {path.stem}.yaml.")
+    names = [choose(group, name.removesuffix(".yaml"), choices) for name in wanted]
     if len(set(names)) < len(names):
         raise UserError(f"{override.input_line} names a choice twice. List each once.")
     if group in LIST_GROUPS:
-        return f"{group}=[{','.join(names)}]"
+        return as_override(group, names)
     if len(names) != 1:
         raise UserError(f"{group} takes one choice. Choose from: {', '.join(choices)}.")
-    return f"{prefix}{group}={names[0]}"
+    return as_override(f"{prefix}{group}", names[0])
+
+
+def _names_in(override: Override) -> list[str]:
+    """As they were typed, although Hydra reads 1e3 or nan as a number."""
+    value = override.value()
+    if value is None:
+        return []
+    names = value if isinstance(value, list) else [value]
+    typed = str(override.input_line).partition("=")[2].strip("[] ").split(",")
+    if len(typed) != len(names):
+        return [str(name) for name in names]
+    return [name if isinstance(name, str) else word.strip() for name, word in zip(names, typed, strict=True)]
 
 
 def as_override(key: str, value: Any) -> str:
@@ -123,12 +172,10 @@ def _typed(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_typed, value))}]"
     if isinstance(value, str):
-        return (
-            value
-            if value.isidentifier() and value.lower() not in ("null", "true", "false", "nan", "inf")
-            else quoted(value)
-        )
-    return json.dumps(value)
+        is_word = re.fullmatch(r"[A-Za-z_][\w/.-]*", value, re.ASCII)
+        is_keyword = value.lower() in ("null", "true", "false", "nan", "inf")
+        return value if is_word and not is_keyword else quoted(value)
+    return repr(value) if isinstance(value, float) else json.dumps(value)
 
 
 def single_value(override: Override) -> Any:

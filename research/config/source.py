@@ -1,6 +1,6 @@
 """How Hydra reads the user's config folder. It has a scheme of its own, which spares other Hydra programs."""
 
-import re
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,9 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 
+from research.config.config_file import read_config_file
+from research.config.defaults_list import check_inclusions, defaults_of
 from research.config.hydra_private import FileConfigSource
-
-_HEADER = re.compile(r"^[ \t]*#[ \t]*@package[ \t]+(\S+)", re.MULTILINE)
 
 
 class UserFolder(FileConfigSource):
@@ -19,22 +19,20 @@ class UserFolder(FileConfigSource):
         return "research"
 
     def load_config(self, config_path: str) -> ConfigResult:
-        result = super().load_config(config_path)
-        # Hydra itself misses a `# @package` header behind a byte-order mark, another comment or `---`.
-        file = Path(self.path, f"{config_path.removesuffix('.yaml')}.yaml")
-        if header := _HEADER.search(file.read_text("utf-8-sig")):
-            result.header["package"] = header[1]
-        values = OmegaConf.to_container(result.config)
-        if isinstance(values, dict):
-            section = (
-                values
-                if config_path.startswith("policy/") and "policy" not in values
-                else values.get("policy")
-            )
-            if isinstance(section, dict) and "net_arch" in section:
-                section["net_arch"] = as_mergeable(section["net_arch"])
-                result.config = OmegaConf.create(values)
-        return result
+        name = config_path.removesuffix(".yaml")
+        path = Path(self.path, f"{name}.yaml")
+        file = read_config_file(path)
+        check_inclusions(Path(self.path), name)
+        values = deepcopy(file.values) | {"defaults": defaults_of(path)}
+        section = values if name.startswith("policy/") and "policy" not in values else values.get("policy")
+        if isinstance(section, dict) and "net_arch" in section:
+            section["net_arch"] = as_mergeable(section["net_arch"])
+        return ConfigResult(
+            provider=self.provider,
+            path=self.full_path(),
+            config=OmegaConf.create(values),
+            header={"package": file.package},
+        )
 
 
 def as_mergeable(net_arch: Any) -> Any:

@@ -14,6 +14,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from research.backends.backend import SingleBackend
+from research.config.texts import escaped_for_instantiate
 from research.contract import WrapperOptions
 from research.errors import UserError, import_named, suggest
 
@@ -44,7 +45,7 @@ class Target:
     def built_arguments(self) -> dict[str, Any]:
         # Hydra only builds nested targets, so that an error in the user's own code keeps its traceback.
         try:
-            return instantiate(self.arguments, _convert_="all")
+            return instantiate(escaped_for_instantiate(self.arguments), _convert_="all")
         except InstantiationException as error:
             raise UserError(f"{self.where}: {' '.join(str(error).splitlines()[:2])}") from error
 
@@ -109,7 +110,16 @@ def import_target(where: str, values: Mapping[str, Any]) -> Target:
     named = import_named(f"{where}._target_", path)
     if not callable(named):
         raise UserError(f"{where}._target_={path} names no class or function.")
-    if "name" not in inspect.signature(named).parameters:
+    try:
+        parameters = inspect.signature(named).parameters
+    except ValueError:
+        raise UserError(
+            f"{where}._target_={path} does not tell its arguments. Call it from a function of your own."
+        ) from None
+    for name in arguments:
+        if not isinstance(name, str):
+            raise UserError(f"{where}.{name} cannot be the name of an argument. Put it in quotes.")
+    if "name" not in parameters:
         arguments.pop("name", None)
     return Target(where, path, arguments)
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from research.config.changes import with_changes
 from research.config.compose import composed, job_values
 from research.config.folders import Folders
-from research.config.overrides import quoted, with_value
+from research.config.overrides import as_override, quoted
 from research.config.parse import Config, parse_config
 from research.errors import UserError
 from research.runs.sources import Source
@@ -29,9 +30,7 @@ def config_to_play(source: Source, changes: Mapping[str, Any]) -> Config:
         values = dict(source.values)
     if "vec" in changes:
         values["vec"] = {"name": changes["vec"]}
-    for key, value in changes.items():
-        if key != "vec":
-            values = with_value(values, key, value)
+    values = with_changes(values, {key: value for key, value in changes.items() if key != "vec"}, source.home)
     if any(key.startswith("env.") for key in changes):
         _fit_task_boxes(values, changes)
     return parse_config(values)
@@ -42,7 +41,7 @@ def _config_for_zip(choices: dict[str, Any], changes: dict[str, Any]) -> dict[st
         raise UserError("An SB3 zip does not say what it plays. Add +experiment=NAME or env=NAME.")
     lines = [f"{group}={quoted(name)}" for group, name in choices.items()]
     if isinstance(changes.get("wrappers"), list):
-        lines.append(f"wrappers=[{','.join(changes.pop('wrappers'))}]")
+        lines.append(as_override("wrappers", changes.pop("wrappers")))
     if "env._target_" in changes:
         lines.append(f"env._target_={quoted(changes['env._target_'])}")
     folders = Folders(Path(changes["import_paths"][0]) if "import_paths" in changes else None)

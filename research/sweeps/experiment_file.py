@@ -1,16 +1,16 @@
 """Writes a composed config as an experiment file that needs no other file of the user's."""
 
-from copy import deepcopy
 from typing import Any
 
-import yaml
+from omegaconf import OmegaConf
 
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_names
+from research.config.output_dirs import as_written
 
 
 def experiment_text(values: dict[str, Any], summary: str) -> str:
     """Built-ins are chosen under `defaults`, so that the command line can still replace them."""
-    body, defaults = deepcopy(values), []
+    body, defaults = as_written(values), []
     for group in SINGLE_GROUPS:
         built_in = body[group].get("name") in built_in_names(group)
         defaults.append({f"override /{group}": body[group].pop("name") if built_in else None})
@@ -20,6 +20,4 @@ def experiment_text(values: dict[str, Any], summary: str) -> str:
         defaults.append(
             {f"override /{group}": [node.pop("name") for node in members.values()] if built_in else []}
         )
-    text = yaml.safe_dump({"defaults": defaults, **body}, sort_keys=False, allow_unicode=True)
-    # The values are resolved already, so what still looks like an interpolation is text.
-    return f"# @package _global_\n# {summary}\n" + text.replace("${", "\\${")
+    return f"# @package _global_\n# {summary}\n" + OmegaConf.to_yaml({"defaults": defaults, **body})

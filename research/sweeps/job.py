@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from research.config.parse import MAX_DEFAULT_THREADS
 from research.errors import INTERRUPTED
 from research.runs.directory import RunDirectory
@@ -51,12 +53,18 @@ class Job:
     def prepare(self, request: Request, cores: int, label: str) -> None:
         """Leaves the checked config where the job will find it, however long it waits in a queue."""
         self.plan.parent.mkdir(parents=True, exist_ok=True)
-        plan = {"values": request.values, "typed": request.typed, "words": request.words}
+        # JSON would turn a key such as 2024 into text.
+        values = yaml.safe_dump(request.values, sort_keys=False)
+        plan = {"values": values, "typed": request.typed, "words": request.words}
         write_text(self.plan, json.dumps({"request": plan, "cores": cores, "label": label}))
         self.log.write_bytes(b"")
 
     def read_plan(self) -> dict[str, Any]:
         return json.loads(self.plan.read_bytes())
+
+    def read_request(self) -> Request:
+        plan = self.read_plan()["request"]
+        return Request(yaml.safe_load(plan["values"]), plan["typed"], plan["words"], self.directory)
 
     def latest_output(self) -> list[str]:
         return self.log.read_text("utf-8", "replace").rpartition(_ATTEMPT)[2].strip().splitlines()

@@ -5,15 +5,29 @@ from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
 from pathlib import Path
+from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import DictConfig, read_write
+from hydra.core.override_parser.types import Override, RangeSweep
+from omegaconf import DictConfig
 
-from research.config.compose import composed, job_keys, job_values, job_words
+from research.config.compose import (
+    composed,
+    hydra_for,
+    job_keys,
+    job_overrides,
+    job_values,
+    job_words,
+    unresolved,
+)
+from research.config.dict_config import resolved
 from research.config.folders import Folders
+from research.config.hydra_errors import config_errors_explained
 from research.config.overrides import parse_override
 from research.config.parse import parse_config
+from research.config.placement import place_in_sweep
+from research.config.references import references
+from research.config.texts import escaped
 from research.errors import UserError
 from research.runs.continuation import is_finished
 from research.runs.directory import RunDirectory
@@ -36,13 +50,14 @@ class Planned:
 
 def expand(lines: Sequence[str], folders: Folders) -> list[list[str]]:
     """For each override, the values that it takes. An experiment's `hydra.sweeper.params` come first."""
-    with composed([], folders):
+    with hydra_for(folders):
         choices = [_values_of(line) for line in lines]
     with composed([values[0] for values in choices], folders) as cfg:
-        if not cfg.hydra.sweeper._target_.endswith(".BasicSweeper"):
+        sweeper = resolved(cfg, "hydra", "sweeper", "_target_")
+        if not str(sweeper).endswith(".BasicSweeper"):
             raise UserError("Sweeps use Hydra's basic sweeper. To search hyperparameters, use research.tune.")
         typed = {parse_override(line).key_or_group for line in lines}
-        params = (f"{key}={value}" for key, value in (cfg.hydra.sweeper.params or {}).items())
+        params = (f"{key}={value}" for key, value in _parameters(cfg).items())
         choices[:0] = [_values_of(line) for line in params if parse_override(line).key_or_group not in typed]
     if prod(map(len, choices)) > MAX_JOBS:
         raise UserError(
@@ -51,17 +66,18 @@ def expand(lines: Sequence[str], folders: Folders) -> list[list[str]]:
     return choices
 
 
-def plan_jobs(choices: list[list[str]], folders: Folders, sweep_directory: Path, cores: int) -> list[Planned]:
+def plan_jobs(choices: list[list[str]], folders: Folders, sweep: DictConfig, cores: int) -> list[Planned]:
+    """`sweep` is the placed config of the whole sweep."""
     jobs, numbers = [], dict[Path, int]()
     for number, lines in enumerate(product(*choices)):
         varied = [line for line, values in zip(lines, choices, strict=True) if len(values) > 1]
         try:
             with composed(lines, folders) as cfg:
-                directory = sweep_directory / _subdirectory(cfg, number)
+                directory = place_in_sweep(cfg, sweep, number)
                 parse_config(values := job_values(cfg, folders))
                 values = with_cores(values, cores, RunDirectory(directory))
-                request = Request(values, job_keys(), job_words(folders), directory)
-                overrides = list(cfg.hydra.overrides.task)
+                request = Request(values, job_keys(folders), job_words(cfg, folders), directory)
+                overrides = job_overrides()
             if numbers.setdefault(directory, number) != number:
                 raise UserError(f"job {numbers[directory]} has the same hydra.sweep.subdir. Make it differ.")
             finished = is_finished(RunDirectory(directory), request.check())
@@ -71,26 +87,40 @@ def plan_jobs(choices: list[list[str]], folders: Folders, sweep_directory: Path,
     return jobs
 
 
-def _subdirectory(cfg: DictConfig, number: int) -> str:
-    with read_write(cfg.hydra):
-        cfg.hydra.job.num = cfg.hydra.job.id = number
-    return str(cfg.hydra.sweep.subdir)
+def _parameters(cfg: DictConfig) -> dict[str, Any]:
+    """They are resolved now, as by Hydra's sweeper, except that `${hydra:...}` is left to each job."""
+    written = unresolved(cfg.hydra.sweeper).get("params")
+    if not isinstance(written, dict):
+        return resolved(cfg, "hydra", "sweeper", "params") if written else {}
+    parameters = {}
+    for key, text in written.items():
+        refers_to_job = any(wanted[0] == "hydra" for wanted in references(str(text), ()))
+        parameters[key] = text if refers_to_job else escaped(resolved(cfg, "hydra", "sweeper", "params", key))
+    return parameters
 
 
 def _values_of(line: str) -> list[str]:
-    if not (override := parse_override(line)).is_sweep_override():
+    override = parse_override(line, in_sweep=True)
+    if not override.is_sweep_override():
         return [line]
     if override.is_hydra_override() or not override.is_discrete_sweep():
         raise UserError(
             f"{line} cannot be swept. List values of a run's own key, or search with research.tune."
         )
     # A glob needs to see the config folders.
-    loader = GlobalHydra.instance().config_loader()
-    override = OverridesParser.create(loader).parse_overrides([line])[0]
-    values = [
-        f"{override.get_key_element()}={value}"
-        for value in islice(override.sweep_string_iterator(), MAX_JOBS + 1)
-    ]
-    if not values:
+    override.config_loader = GlobalHydra.instance().config_loader()
+    with config_errors_explained():
+        _require_countable(override)
+        texts = list(islice(override.sweep_string_iterator(), MAX_JOBS + 1))
+    if not texts:
         raise UserError(f"{line} has no values.")
-    return values
+    return [f"{override.get_key_element()}={text}" for text in texts]
+
+
+def _require_countable(override: Override) -> None:
+    """Hydra writes out a range before it shuffles it."""
+    sweep = override.value()
+    if isinstance(sweep, RangeSweep) and not (
+        sweep.step and (sweep.stop - sweep.start) / sweep.step <= MAX_JOBS
+    ):
+        raise UserError(f"{override.input_line} has more than {MAX_JOBS:,} values.")

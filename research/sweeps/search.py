@@ -3,17 +3,22 @@
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
+from omegaconf import DictConfig
 
-from research.config.compose import composed, job_values, job_words
+from research.config.cleanup import chosen
+from research.config.compose import composed
 from research.config.folders import Folders
+from research.config.hydra_callbacks import hydra_callbacks
 from research.config.overrides import as_override, parse_override
 from research.config.parse import parse_config
+from research.config.placement import make_current, place_sweep
 from research.errors import RunError, UserError, require_extra, warn
 from research.machine import usable_cores
 from research.options import validate
@@ -23,6 +28,7 @@ from research.runs.files import write_text
 from research.runs.migration import FORMAT, upgraded_config
 from research.sweeps.experiment_file import experiment_text
 from research.sweeps.space import DEFAULTS, Search, Space, with_settings
+from research.sweeps.trial_jobs import JobOfTrial, trial_job
 from research.training.preflight import check_config
 from research.training.request import Request
 from research.training.signals import stop_requests
@@ -32,17 +38,20 @@ def run_search(lines: Sequence[str], folders: Folders) -> None:
     require_extra("optuna", "tune", "research.tune")
     typed = [parse_override(line).key_or_group for line in lines]
     with composed(lines, folders) as cfg:
-        values, experiment = job_values(cfg, folders), cfg.hydra.runtime.choices.get("experiment", "custom")
-        words = [
-            word for word in job_words(folders) if not word.lstrip("+").startswith(("search=", "search."))
-        ]
-        named = cfg.hydra.run.dir if "hydra.run.dir" in typed else cfg.hydra.sweep.dir
-    if not isinstance(given := values.pop("search", None), dict):
+        directory = place_sweep(cfg, "run" if "hydra.run.dir" in typed else "sweep")
+        _search(cfg, folders, directory)
+
+
+def _search(cfg: DictConfig, folders: Folders, directory: Path) -> None:
+    job_of = partial(trial_job, cfg, folders)
+    first = job_of(0, {})
+    if not isinstance(first.search, dict):
         raise UserError(f"Add +search=NAME, from: {', '.join(folders.choices('search'))}.")
-    search = validate(Search, DEFAULTS | given, "search")
-    base = Request(values, [], words, Path(str(named)).expanduser().resolve())
+    search = validate(Search, DEFAULTS | first.search, "search")
+    values, base = first.request.values, replace(first.request, directory=directory)
     space = _checked_space(search, values)
     parallel = min(search.parallel or usable_cores(), search.trials)
+    callbacks = hydra_callbacks(cfg, {})
 
     if RunDirectory(base.directory).exists():
         raise UserError(f"{base.directory} holds a single run. Name another folder for the search.")
@@ -53,10 +62,15 @@ def run_search(lines: Sequence[str], folders: Folders) -> None:
             from research.sweeps.trials import Trials  # Optuna is an extra.
 
             print(f"Searching in {base.directory}, {parallel} trial(s) at a time", flush=True)
-            (trials := Trials(search, space, base, max(1, usable_cores() // parallel))).run(parallel, stop)
+            trials = Trials(search, space, directory, job_of, callbacks, max(1, usable_cores() // parallel))
+            callbacks.on_multirun_start(config=cfg, config_name=folders.primary)
+            trials.run(parallel, stop)
     except Timeout:
         raise UserError(f"{base.directory} is in use by a live search.") from None
-    _conclude(trials.study, base, f"{str(experiment).replace('/', '_')}_tuned")
+    experiment = chosen("experiment") or "custom"
+    _conclude(trials.study, directory, job_of, f"{experiment.replace('/', '_')}_tuned")
+    make_current(cfg)  # It has been a trial's.
+    callbacks.on_multirun_end(config=cfg, config_name=folders.primary)
     if stop:
         print(f"To continue, repeat the command with {shlex.quote(f'hydra.sweep.dir={base.directory}')}")
     elif not any(trial.state.name == "COMPLETE" for trial in trials.study.trials):
@@ -110,16 +124,16 @@ def _recorded(path: Path) -> dict[str, Any]:
     return upgraded_config(values, stored_format=FORMAT if "callbacks" in values else 1)
 
 
-def _conclude(study: Any, base: Request, name: str) -> None:
+def _conclude(study: Any, directory: Path, job_of: JobOfTrial, name: str) -> None:
     states = Counter(trial.state.name for trial in study.trials)
     print(
         f"{states['COMPLETE']} trials finished, {states['PRUNED']} were pruned and {states['FAIL']} failed."
     )
     if not states["COMPLETE"]:
         return
-    best, folder = study.best_trial, base.directory / "conf"
+    best, folder = study.best_trial, directory / "conf"
     settings = best.user_attrs["settings"]
-    tuned = with_settings(base.values, settings)
+    tuned = job_of(best.number, settings).request.values
     metric = parse_config(tuned).best_metric
     (path := folder / "experiment" / f"{name}.yaml").parent.mkdir(parents=True, exist_ok=True)
     write_text(
@@ -132,6 +146,6 @@ def _conclude(study: Any, base: Request, name: str) -> None:
     print(*(f"  {as_override(key, value)}" for key, value in settings.items()), sep="\n")
     print(f"Experiment: {path}\nTo confirm it on other seeds:")
     print(
-        f"  python -m research.train -m --config-dir {shlex.quote(str(folder))} +experiment={name} "
-        "seed=1,2,3,4,5"
+        f"  python -m research.train -m --config-dir {shlex.quote(str(folder))} "
+        f"{shlex.quote(f'+experiment={name}')} seed=1,2,3,4,5"
     )

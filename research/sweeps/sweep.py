@@ -7,6 +7,7 @@ from functools import partial
 from math import prod
 from pathlib import Path
 from time import monotonic, sleep
+from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
@@ -17,9 +18,13 @@ from rich.table import Table
 from rich.text import Text
 
 from research.config.compose import composed
+from research.config.dict_config import resolved
 from research.config.folders import Folders
-from research.config.hydra_private import Callbacks
-from research.config.overrides import quoted
+from research.config.hydra_callbacks import JobEndedError, hydra_callbacks
+from research.config.hydra_private import Callbacks, error_of
+from research.config.overrides import parse_override, quoted
+from research.config.placement import place_sweep, set_hydra_values
+from research.config.texts import escaped, escaped_for_instantiate
 from research.errors import RunError, UserError, warn
 from research.machine import usable_cores
 from research.runs.directory import RunDirectory
@@ -32,30 +37,40 @@ from research.training.signals import stop_requests
 
 def run_sweep(lines: Sequence[str], folders: Folders) -> None:
     choices = expand(lines, folders)
-    first = [values[0] for values in choices]
-    with composed(first, folders) as cfg:
-        directory = Path(str(cfg.hydra.sweep.dir)).expanduser().resolve()
-        launcher = cfg.hydra.launcher._target_.rpartition(".")[2]
-        at_once, cores = _share_of_cores(launcher, cfg.hydra.launcher, prod(map(len, choices)))
-    if directory.is_file() or RunDirectory(directory).exists():
-        raise UserError(
-            f"hydra.sweep.dir={directory} is a file or a single run. Name a folder for the sweep."
-        )
+    with composed([values[0] for values in choices], folders) as cfg:
+        directory = place_sweep(cfg)
+        typed = [line for line in lines if not parse_override(line).is_hydra_override()]
+        set_hydra_values(cfg, {"overrides.task": typed})
+        if directory.is_file() or RunDirectory(directory).exists():
+            raise UserError(
+                f"hydra.sweep.dir={directory} is a file or a single run. Name a folder for the sweep."
+            )
+        _run_jobs(cfg, choices, folders, directory)
+
+
+def _run_jobs(cfg: DictConfig, choices: list[list[str]], folders: Folders, directory: Path) -> None:
+    launcher = str(resolved(cfg, "hydra", "launcher", "_target_")).rpartition(".")[2]
+    options = resolved(cfg, "hydra", "launcher")
+    at_once, cores = _share_of_cores(launcher, options, prod(map(len, choices)))
     queue = Queue(directory) if launcher == "SlurmLauncher" else None
-    jobs = plan_jobs(choices, folders, directory, cores)
+    jobs = plan_jobs(choices, folders, cfg, cores)
+    callbacks = hydra_callbacks(cfg, {job.request.directory: job.number for job in jobs})
 
     pending, stop_file = [job for job in jobs if not job.finished], directory / ".stop"
     for job in pending:
         Job(job.request.directory).prepare(job.request, cores, str(job.number))
     print(f"{len(pending)} of {len(jobs)} jobs to run in {directory}, with {cores} core(s) each", flush=True)
-    settings = [f"hydra.sweep.dir={quoted(directory)}", "hydra.mode=MULTIRUN"]
     if launcher == "JoblibLauncher":
-        settings.append(f"hydra.launcher.n_jobs={min(at_once, len(pending))}")
+        options["n_jobs"] = min(at_once, len(pending))
     if queue:
-        settings.append(f"hydra.launcher.name={quoted(queue.name)}")
+        options["name"] = queue.name
+    set_hydra_values(
+        cfg, {f"launcher.{name}": escaped_for_instantiate(value) for name, value in options.items()}
+    )
     stop_file.unlink(missing_ok=True)
-    with stop_requests(stop_file.touch) as stop, composed([*first, *settings], folders) as cfg:
-        launch = partial(_launch, cfg, Task(stop_file, None if queue else os.getpid()), pending)
+    callbacks.on_multirun_start(config=cfg, config_name=folders.primary)
+    with stop_requests(stop_file.touch) as stop:
+        launch = partial(_launch, cfg, callbacks, Task(stop_file, None if queue else os.getpid()), pending)
         try:
             if queue and pending:
                 queue.follow(launch, stop)
@@ -65,30 +80,39 @@ def run_sweep(lines: Sequence[str], folders: Folders) -> None:
             warn(f"The launcher failed: {' '.join(str(error).split())[:500]}")
             _await_stragglers(pending)
     stop_file.unlink(missing_ok=True)
+    callbacks.on_multirun_end(config=cfg, config_name=folders.primary)
     _close(jobs, directory, stopped=bool(stop))
 
 
-def _share_of_cores(launcher: str, options: DictConfig, n_jobs: int) -> tuple[int, int]:
+def _share_of_cores(launcher: str, options: dict[str, Any], n_jobs: int) -> tuple[int, int]:
     """How many jobs run at once on this machine, and the cores of each."""
     if launcher == "SlurmLauncher":
-        return 1, options.cpus_per_task or 1
+        return 1, options["cpus_per_task"] or 1
     at_once = 1
     if launcher == "JoblibLauncher":
-        at_once = min(
-            n_jobs, max(1, options.n_jobs if options.n_jobs > 0 else usable_cores() + 1 + options.n_jobs)
-        )
+        wanted = options["n_jobs"]
+        at_once = min(n_jobs, max(1, wanted if wanted > 0 else usable_cores() + 1 + wanted))
     elif launcher == "LocalLauncher":
         at_once = n_jobs
     return at_once, max(1, usable_cores() // at_once)
 
 
-def _launch(cfg: DictConfig, task: Task, jobs: list[Planned]) -> None:
+def _launch(cfg: DictConfig, callbacks: Callbacks, task: Task, jobs: list[Planned]) -> None:
     """Hydra's own sweeper would launch the finished jobs too."""
-    context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(cfg))
+    context = HydraContext(GlobalHydra.instance().config_loader(), callbacks)
     launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=cfg)
-    overrides = [[*job.overrides, f"hydra.sweep.subdir={quoted(job.request.directory)}"] for job in jobs]
-    for result in launcher.launch(overrides, initial_job_idx=0):
-        result.return_value  # noqa: B018 (It raises what the task raised.)
+    directory = Path(cfg.hydra.sweep.dir)
+    overrides = [[*job.overrides, *_placing(directory, job.request.directory)] for job in jobs]
+    for error in map(error_of, launcher.launch(overrides, initial_job_idx=0)):
+        if error is not None and not isinstance(error, JobEndedError):
+            raise error
+
+
+def _placing(sweep: Path, job: Path) -> list[str]:
+    """The overrides that put a job where it was planned."""
+    folders = {"dir": sweep, "subdir": job.relative_to(sweep) if job.is_relative_to(sweep) else job}
+    lines = [f"hydra.sweep.{key}={quoted(escaped(str(folder)))}" for key, folder in folders.items()]
+    return [*lines, "hydra.mode=MULTIRUN"]
 
 
 def _await_stragglers(jobs: list[Planned]) -> None:

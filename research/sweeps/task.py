@@ -13,6 +13,7 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
+from research.config.hydra_callbacks import JobEndedError
 from research.sweeps.job import Job, JobProcess
 
 POLL_SECONDS = 0.2
@@ -27,7 +28,7 @@ class Task:
 
     def __call__(self, cfg: Any) -> None:
         if self.stop_file.exists():
-            return
+            raise JobEndedError("not started")
         if self.owner not in (None, os.getpid()):
             _serve(os.getppid())
         job = Job(Path(HydraConfig.get().runtime.output_dir))
@@ -39,11 +40,14 @@ class Task:
         with closing(JobProcess(job)) as process:
             while not (process.has_ended(POLL_SECONDS) or warnings or self.stop_file.exists()):
                 pass
-        if requeue and job.outcome()[0] not in ("finished", "failed"):
+        status, reason = job.outcome()
+        if requeue and status not in ("finished", "failed"):
             if warnings:
                 requeue(*warnings[0])
             # It was pre-empted, and Slurm will run it again. A result would end the wait for it.
             sys.exit(128 + signal.SIGTERM)
+        if status != "finished":
+            raise JobEndedError(reason or status)
 
 
 @cache

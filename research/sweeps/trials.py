@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import isfinite
+from pathlib import Path
 from time import sleep
 from typing import Any
 
@@ -9,13 +10,19 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
+from research.config.compose import job_environment
+from research.config.hydra_callbacks import JobEndedError
+from research.config.hydra_private import Callbacks
 from research.config.overrides import as_override
-from research.config.parse import Config
+from research.config.parse import Config, parse_config
+from research.config.placement import make_current
 from research.errors import UserError
+from research.runs.continuation import differences
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name, read_rows
 from research.sweeps.job import Job, JobProcess, with_cores
-from research.sweeps.space import Search, Space, with_settings
+from research.sweeps.space import Search, Space
+from research.sweeps.trial_jobs import JobOfTrial, TrialJob
 from research.training.request import Request
 from research.training.signals import StopRequest
 
@@ -29,16 +36,25 @@ class _Running:
     job: Job
     process: JobProcess
     config: Config
+    hydra_job: TrialJob
     read_bytes: int = 0
     pruned: bool = False
 
 
 class Trials:
-    def __init__(self, search: Search, space: Space, base: Request, cores: int) -> None:
-        """`base` is what each trial changes, and its directory is the search's."""
-        self._search, self._space, self._base, self._cores = search, space, base, cores
+    def __init__(
+        self,
+        search: Search,
+        space: Space,
+        directory: Path,
+        job_of: JobOfTrial,
+        callbacks: Callbacks,
+        cores: int,
+    ) -> None:
+        self._search, self._space, self._cores = search, space, cores
+        self._job_of, self._callbacks = job_of, callbacks
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._storage = JournalStorage(JournalFileBackend(str(base.directory / "study.log")))
+        self._storage = JournalStorage(JournalFileBackend(str(directory / "study.log")))
         pruners = {
             "median": optuna.pruners.MedianPruner(search.random_trials),
             "none": optuna.pruners.NopPruner(),
@@ -83,24 +99,30 @@ class Trials:
                 own.process.ask_to_stop()
             for own in running:
                 own.process.close()
+                self._report_end(own, None, JobEndedError("interrupted"))
 
     def _start(self, trial: optuna.Trial) -> list[_Running]:
-        settings, base = self._space.draw(trial), self._base
+        settings = self._space.draw(trial)
         trial.set_user_attr("settings", settings)
-        directory = base.directory / f"trial-{trial.number}"
-        request = replace(
-            base,
-            values=with_cores(with_settings(base.values, settings), self._cores, RunDirectory(directory)),
-            words=[*(base.words or ()), *(as_override(key, value) for key, value in settings.items())],
-            directory=directory,
-        )
         try:
+            hydra_job = self._job_of(trial.number, settings)
+            request = self._to_run(hydra_job.request)
             config = request.check()
         except UserError as error:  # Values that are fine alone may not fit together.
             self._tell(trial, TrialState.FAIL, reason=str(error).splitlines()[0])
             return []
         (job := Job(request.directory)).prepare(request, self._cores, str(trial.number))
-        return [_Running(trial, job, JobProcess(job, quiet=True), config)]
+        with job_environment(hydra_job.cfg):
+            self._callbacks.on_job_start(config=hydra_job.cfg, task_function=lambda _: request.train())
+            return [_Running(trial, job, JobProcess(job, quiet=True), config, hydra_job)]
+
+    def _to_run(self, request: Request) -> Request:
+        run = RunDirectory(request.directory)
+        values = with_cores(request.values, self._cores, run)
+        # The last release did not let an interpolation follow a trial's settings. Its trials go on as begun.
+        if run.exists() and differences(parse_config(run.read_config()).values, parse_config(values).values):
+            values = run.read_config()
+        return replace(request, values=values)
 
     def _goes_on(self, own: _Running) -> bool:
         run, metric = RunDirectory(own.job.directory), own.config.best_metric
@@ -112,14 +134,21 @@ class Trials:
         score = ((run.read_summary().get("scores") or {}).get(metric) or {}).get("mean")
         if status == "finished" and score is not None and isfinite(score):
             self._tell(own.trial, TrialState.COMPLETE, score)
+            self._report_end(own, score, None)
         elif own.pruned and status == "interrupted":
             run.update_summary(pruned=True)
             self._tell(own.trial, TrialState.PRUNED)
+            self._report_end(own, None, None)
         else:
-            self._tell(
-                own.trial, TrialState.FAIL, reason=reason or f"It ended as {status}, without a {metric}."
-            )
+            reason = reason or f"It ended as {status}, without a {metric}."
+            self._tell(own.trial, TrialState.FAIL, reason=reason)
+            self._report_end(own, None, JobEndedError(reason))
         return False
+
+    def _report_end(self, own: _Running, score: float | None, error: Exception | None) -> None:
+        cfg = own.hydra_job.cfg
+        make_current(cfg)
+        self._callbacks.on_job_end(config=cfg, job_return=own.hydra_job.returned(score, error))
 
     def _follow(self, own: _Running, run: RunDirectory, name: str) -> None:
         size = run.metrics.stat().st_size if run.metrics.exists() else 0

@@ -9,7 +9,6 @@ from threading import Thread
 
 from research.errors import reported_briefly
 from research.sweeps.job import STOP_SECONDS, Job
-from research.training.request import Request
 
 
 def _stop_when_input_ends() -> None:
@@ -24,8 +23,7 @@ def main() -> None:
         # Slurm warns every process of its time limit. The launcher's answers, and games inherit this.
         signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     Thread(target=_stop_when_input_ends, daemon=True).start()
-    job = Job(Path(sys.argv[1]))
-    Request(**job.read_plan()["request"], directory=job.directory).train()
+    Job(Path(sys.argv[1])).read_request().train()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -61,6 +62,16 @@ class Counter(gymnasium.Env):
     def _observe(self):
         self.cue = int(self.np_random.integers(2))
         return np.array([self.steps, self.cue], np.float32)
+
+
+class Diary(Counter):
+    """Writes the other arguments that it was given into its `folder`."""
+
+    def __init__(self, folder=None, fault=None, fault_at=0, **others):
+        super().__init__(fault=fault, fault_at=fault_at)
+        if folder:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            Path(folder, "given.txt").write_text(repr(others), "utf-8")
 
 
 class Screen(gymnasium.Env):

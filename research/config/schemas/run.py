@@ -83,3 +83,7 @@ class RunOptions:
     import_paths: list[Text] = option(
         "Folders searched for _target_ modules; --config-dir adds itself", Role.INCIDENTAL
     )
+    output_dirs: dict[str, str] = option(
+        "Filled in for you: the keys whose values follow the run's directory, each with that directory",
+        Role.INCIDENTAL,
+    )
