@@ -2,7 +2,7 @@
 
 import sys
 
-from research.config.arguments import overrides_parser
+from research.config.arguments import composing_parser
 from research.config.compose import compose_config
 from research.envs.conformance import CHECKS, examine
 from research.errors import reported_briefly
@@ -11,10 +11,10 @@ __all__: list[str] = []
 
 
 def main() -> None:
-    arguments = overrides_parser(
+    arguments = composing_parser(
         "check", "Plays an environment at random, and reports its faults."
     ).parse_intermixed_args()
-    config = compose_config(arguments.overrides, arguments.config_dir)
+    config = compose_config(arguments.overrides, arguments.config_dir, arguments.config_name)
     found = examine(config)
 
     print(

@@ -1,10 +1,10 @@
 """The vocabulary of schemas. A schema is a dataclass that gives types; its YAML file gives the values."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import field, fields
 from enum import Enum, auto
 from functools import cache
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
@@ -61,7 +61,7 @@ Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 def _spelled(player: str) -> str:
     """Names count in any letter case, and paths as they are."""
-    return player.lower() if player.isidentifier() and not Path(player).exists() else player
+    return player.lower() if player.isidentifier() and not os.path.lexists(player) else player
 
 
 PlayerName = Annotated[Text, AfterValidator(_spelled)]

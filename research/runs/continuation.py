@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from research.config.output_dirs import moved_to
 from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
 from research.errors import UserError
@@ -19,7 +20,7 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
         values = resumed_values(values, typed)
         if RunDirectory(resume).path.resolve() != run.path.resolve():
             raise UserError("resume continues one run in its own directory, so it cannot be part of a sweep.")
-    config = parse_config({**values, "resume": None})
+    config = parse_config({**moved_to(values, run.path.resolve()), "resume": None})
     run.require_available()
     if run.exists():
         if changed := differences(parse_config(run.read_config()).values, config.values):
@@ -51,10 +52,13 @@ def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str
     for key in typed:
         value: Any = composed
         for part in key.split("."):
-            value = (value or {}).get(part)
+            if isinstance(value, list):
+                raise UserError(f"{key} changes one item of a list. With resume, give the whole list.")
+            value = value.get(part) if isinstance(value, dict) else None
         stored = with_value(stored, key, value)
     folders = [*composed["import_paths"], *stored.get("import_paths", [])]
-    return {**stored, "import_paths": list(dict.fromkeys(folders))}
+    output_dirs = {**stored.get("output_dirs", {}), **composed.get("output_dirs", {})}
+    return {**stored, "import_paths": list(dict.fromkeys(folders)), "output_dirs": output_dirs}
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
@@ -67,7 +71,8 @@ def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     found = [
         f"{key} is {before.get(key)}, not {after.get(key)}"
         for key in before | after
-        if before.get(key) != after.get(key)
+        # NaN does not equal itself.
+        if before.get(key) != after.get(key) and repr(before.get(key)) != repr(after.get(key))
     ]
     if len(found) > MOST_SHOWN:
         found[MOST_SHOWN:] = [f"and {len(found) - MOST_SHOWN} more"]

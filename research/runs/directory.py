@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from research.config.output_dirs import moved_to
 from research.errors import UserError
 from research.runs.checkpoints import Checkpoints
 from research.runs.files import write_json, write_text
@@ -79,7 +80,7 @@ class RunDirectory:
             raise UserError(
                 f"{self._config} is damaged, or is not a run's. Restore it, or use another directory."
             )
-        return upgraded_config(values, stored)
+        return moved_to(upgraded_config(values, stored), self.path.resolve())
 
     def read_summary(self) -> dict[str, Any]:
         """Empty if the file is missing or damaged, since training writes it anew."""

@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import Any
 
 from research.config.folders import SINGLE_GROUPS, built_in_names
+from research.config.output_dirs import OUTPUT_DIR, moved_to
 from research.config.parse import SECTIONS, schema_of
 from research.config.schemas.run import RunOptions
 from research.options import Role
@@ -34,7 +35,8 @@ def keys_with_role(values: Mapping[str, Any], role: Role) -> list[str]:
 
 
 def flat_keys(values: Mapping[str, Any], left_out: Collection[str]) -> dict[str, Any]:
-    """The values by dotted key, and the order of the wrappers."""
+    """The values by dotted key, and the order of the wrappers. A run's own directory has one name in all."""
+    values = moved_to(values, OUTPUT_DIR)
     order = [label for label in values.get("wrappers") or () if f"wrappers.{label}" not in left_out]
     return {"wrappers": order, **dict(_leaves(values, left_out))}
 
