@@ -1,7 +1,6 @@
 """python -m research.evaluate run=RUN_DIR episodes=N [opponents=[...]] [env.KEY=...] [+targets.STAT=X]"""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import EvaluateOptions
@@ -9,6 +8,7 @@ from research.errors import UserError, reported_briefly
 from research.evaluation.assessor import Baseline
 from research.evaluation.saved_policy import open_policy
 from research.evaluation.scorecards import show_scores, show_studies, show_tournament
+from research.paths import user_path
 from research.runs.files import write_json
 
 __all__: list[str] = []
@@ -21,7 +21,7 @@ def main() -> None:
     policy = open_policy(command, changes)
     policy.assessor.target_options(command.targets)
     baselines = _baselines(command, policy.assessor.baselines())
-    out = Path(command.out).expanduser() if command.out else None
+    out = user_path(command.out) if command.out else None
     if out and out.exists():
         raise UserError(f"out={out} exists. Name a new file.")
 

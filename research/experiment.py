@@ -3,11 +3,11 @@
 import os
 import signal
 from datetime import datetime
-from pathlib import Path
 
 from omegaconf import DictConfig
 
 from research.config.dict_config import plain_values
+from research.paths import user_path
 from research.run import Run, load_run
 from research.training.request import Request
 
@@ -19,7 +19,7 @@ def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = N
     """
     values = plain_values(cfg)
     usual = values.get("resume") or f"runs/custom/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-    path = Path(directory or usual).expanduser().resolve()
+    path = user_path(directory or usual).resolve()
     # All of the config is meant, as it is when a command names an experiment.
     stop = Request(values, ["experiment"], None, path).train()
     if stop.signal_number == signal.SIGINT:

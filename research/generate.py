@@ -9,6 +9,7 @@ from research.errors import RunError, UserError, reported_briefly
 from research.evaluation.levels.generation import generate_levels
 from research.evaluation.levels.level import Levels, save_level_files, save_level_sheet, save_records
 from research.evaluation.saved_policy import open_policy
+from research.paths import user_path
 
 __all__: list[str] = []
 
@@ -20,7 +21,7 @@ def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", GenerateOptions)
     policy = open_policy(command, changes)
     usual = policy.source.home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-    out = Path(command.out or usual).expanduser()
+    out = user_path(command.out or usual)
     if out.is_file() or any((out / name).exists() for name in (RECORDS, SHEET, *command.formats)):
         raise UserError(f"out={out} is a file or already holds levels. Name another folder.")
 

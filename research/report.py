@@ -1,10 +1,9 @@
 """python -m research.report runs=DIR out=DIR [metric=NAME]"""
 
-from pathlib import Path
-
 from research.config.commands import read_command
 from research.config.schemas.commands import ReportOptions
 from research.errors import UserError, reported_briefly
+from research.paths import user_path
 from research.reporting.discovery import find_runs
 
 __all__: list[str] = []
@@ -14,9 +13,9 @@ _OWN_PAGE = b'<meta name="generator" content="Game RL Lab">'
 
 def main() -> None:
     command = read_command("report", "Compares runs: a page, tables and figures.", ReportOptions)
-    folders = [Path(folder).expanduser() for folder in command.runs]
+    folders = [user_path(folder) for folder in command.runs]
     runs = find_runs(folders)
-    out = Path(command.out).expanduser() if command.out else folders[0] / "report"
+    out = user_path(command.out) if command.out else folders[0] / "report"
     page = out / "index.html"
     taken = any((out / name).exists() for name in ("index.html", "results.csv", "runs.csv", "results.tex"))
     if out.is_file() or (taken and not (page.exists() and _OWN_PAGE in page.read_bytes())):

@@ -1,10 +1,9 @@
 """python -m research.sync runs=DIR [dry_run=true]"""
 
-from pathlib import Path
-
 from research.config.commands import read_command
 from research.config.schemas.commands import Sync
 from research.errors import reported_briefly
+from research.paths import user_path
 from research.runs.wandb_sync import sync_runs
 
 __all__: list[str] = []
@@ -12,7 +11,7 @@ __all__: list[str] = []
 
 def main() -> None:
     command = read_command("sync", "Uploads offline runs to W&B. This needs W&B's server.", Sync)
-    folders = [Path(folder).expanduser() for folder in command.runs]
+    folders = [user_path(folder) for folder in command.runs]
     sync_runs(folders, dry_run=command.dry_run, timeout=command.timeout)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from research.config.parse import parse_config
 from research.config.schemas.commands import ExportRequest
 from research.errors import UserError, require_extra
+from research.paths import user_path
 from research.runs.files import replacing
 from research.runs.sources import Source
 
@@ -17,7 +18,7 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
     for module in () if is_zip else ("onnx", "onnxruntime"):
         require_extra(module, "export", f"target={request.target}")
     usual = source.home / f"policy-{request.target}.{'zip' if is_zip else 'onnx'}"
-    out = Path(request.out or usual).expanduser()
+    out = user_path(request.out or usual)
     if out.is_dir():
         raise UserError(f"out={out} exists. Name a new file.")
     if out.exists() and not request.overwrite:

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from research.config.output_dirs import moved_to
 from research.errors import UserError
+from research.paths import user_path
 from research.runs.checkpoints import Checkpoints
 from research.runs.files import write_json, write_text
 from research.runs.migration import FORMAT, upgraded_config
@@ -37,7 +38,7 @@ RESERVE_BYTES = 64 * 1024
 
 class RunDirectory:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.checkpoints = Checkpoints(self.path / "checkpoints", self.read_config)
         self.metrics = self.path / "metrics.jsonl"
         self.media = self.path / "media"

@@ -7,6 +7,7 @@ from typing import Any
 
 from research.contract import State
 from research.errors import UserError
+from research.paths import user_path
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
 from research.runs.spaces import GameSpaces
@@ -53,7 +54,7 @@ class Source:
 
 def find_policy(path: str, key: str, *, trust_zip: bool, best: bool = False) -> Source:
     """`key` is the option that names it. With `best`, a run stands for its best checkpoint."""
-    file, label = Path(path).expanduser(), f"{key}={path}"
+    file, label = user_path(path), f"{key}={path}"
     if file.is_file() and file.suffix.lower() == ".zip":
         if not trust_zip:
             raise UserError(

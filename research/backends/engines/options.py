@@ -10,6 +10,7 @@ from pydantic import Field
 from research.backends.backend import Backend
 from research.errors import UserError, require_extra
 from research.options import Count, PlayerName, Positive, Role, Text, Whole, option
+from research.paths import user_path
 
 Port = Annotated[Count, Field(le=65535)]
 
@@ -67,7 +68,7 @@ def as_setting(value: object) -> str:
 
 def find_executable(given: str, key: str = "env.executable") -> Path:
     """A game's program. Its name may lack the system's suffix, or be that of a macOS bundle."""
-    path = Path(given).expanduser().absolute()
+    path = user_path(given).absolute()
     candidates = [path, *(path.with_name(path.name + suffix) for suffix in (".x86_64", ".exe", ".sh"))]
     for bundle in (path, path.with_name(f"{path.name}.app")):
         candidates += sorted(bundle.glob("Contents/MacOS/*"))

@@ -13,6 +13,7 @@ from research import games
 from research.backends.engines.options import as_setting, find_executable
 from research.backends.engines.process import GameProcess
 from research.errors import RunError, UserError, suggest
+from research.paths import user_path
 
 if TYPE_CHECKING:
     from research.backends.godot import Options
@@ -57,7 +58,7 @@ def find_godot(given: str | None) -> str:
 
 
 def _find_project(given: str) -> Path:
-    path = EXAMPLES.get(given.lower(), Path(given).expanduser().resolve())
+    path = EXAMPLES.get(given.lower(), user_path(given).resolve())
     folder = path.parent if path.name == "project.godot" else path
     if not (folder / "project.godot").is_file():
         inside = min(folder.glob("*/project.godot"), default=None)
@@ -70,7 +71,7 @@ def _find_scene(project: Path, given: str) -> str:
     if given.startswith("uid://"):
         return given
     name = given.removeprefix("res://").replace("\\", "/")
-    for file in (project / name, project / f"{name}.tscn", Path(name).expanduser().resolve()):
+    for file in (project / name, project / f"{name}.tscn", user_path(name).resolve()):
         if file.is_file() and file.is_relative_to(project):
             return f"res://{file.relative_to(project).as_posix()}"
     scenes = [file.relative_to(project).as_posix() for file in sorted(project.rglob("*.tscn"))]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ from gymnasium import spaces
 from research.contract import Actor
 from research.errors import UserError, import_named, suggest
 from research.masks import branch_sizes, legal_choices
+from research.paths import user_path
 from research.rows import Array, Observations
 
 # From some slots' observations and masks, or None for those, to their actions.
@@ -48,7 +48,7 @@ def default_actions(space: Any, masks: Array | None, count: int) -> Array:
 
 
 def is_saved_policy(player: str) -> bool:
-    return player.lower() not in (CURRENT, POOL, RANDOM, DEFAULT) and Path(player).expanduser().exists()
+    return player.lower() not in (CURRENT, POOL, RANDOM, DEFAULT) and user_path(player).exists()
 
 
 def script_of(player: str, space: spaces.Space, scripts: Mapping[str, Script]) -> Actor | None:

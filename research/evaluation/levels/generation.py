@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from research.evaluation.episodes import repeated
 from research.evaluation.levels.level import Level, Levels, levels_of
 from research.evaluation.saved_policy import SavedPolicy
 from research.machine import require_memory
+from research.paths import user_path
 from research.pcgrl.level_files import read_level
 from research.pcgrl.rules import FREE, Rules
 from research.rows import Array
@@ -89,7 +89,7 @@ def _level_options(request: GenerationRequest, rules: Rules) -> dict[str, Array]
 def _as_map(key: str, given: Any, rules: Rules) -> Array:
     """`given` is a level file, a `Level`, or rows of tile ids."""
     if isinstance(given, str | os.PathLike):
-        return read_level(Path(given).expanduser(), rules.tiles, allow_free=key == "pins")
+        return read_level(user_path(given), rules.tiles, allow_free=key == "pins")
     try:
         rows = np.asarray(given.map if isinstance(given, Level) else given)
         height, width = rows.shape
