@@ -89,6 +89,7 @@ def _check_structure(text: str) -> None:
     open_nodes: list[_Extent] = []
     total = 0
     for event in yaml.parse(text, yaml.SafeLoader):
+        assert event.start_mark is not None
         where = f"line {event.start_mark.line + 1}"
         if isinstance(event, yaml.CollectionEndEvent):
             node = open_nodes.pop()

@@ -18,7 +18,7 @@ from omegaconf.basecontainer import BaseContainer
 
 __all__ = ["Callbacks", "FileConfigSource", "error_of", "get_overrides_dirname", "own_hydra"]
 
-_STATE = (GlobalHydra, HydraConfig, JobRuntime, version.VersionBase)
+_STATE: tuple[type, ...] = (GlobalHydra, HydraConfig, JobRuntime, version.VersionBase)
 _RESOLVERS = ("hydra", "now", "python_version")
 
 

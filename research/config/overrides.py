@@ -155,6 +155,9 @@ def _names_in(override: Override) -> list[str]:
     value = override.value()
     if value is None:
         return []
+    if isinstance(value, dict):
+        group = override.key_or_group
+        raise UserError(f"{group}= takes a file's name. Set its options one by one, as in {group}.KEY=VALUE.")
     names = value if isinstance(value, list) else [value]
     typed = str(override.input_line).partition("=")[2].strip("[] ").split(",")
     if len(typed) != len(names):

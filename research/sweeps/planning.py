@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Override, RangeSweep
+from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from research.config.compose import (
@@ -119,8 +119,8 @@ def _values_of(line: str) -> list[str]:
 
 def _require_countable(override: Override) -> None:
     """Hydra writes out a range before it shuffles it."""
-    sweep = override.value()
-    if isinstance(sweep, RangeSweep) and not (
-        sweep.step and (sweep.stop - sweep.start) / sweep.step <= MAX_JOBS
-    ):
+    sweep: Any = override.value()
+    if not override.is_range_sweep():
+        return
+    if sweep.step == 0 or abs(sweep.stop - sweep.start) > MAX_JOBS * abs(sweep.step):
         raise UserError(f"{override.input_line} has more than {MAX_JOBS:,} values.")
