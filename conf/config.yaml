@@ -19,6 +19,7 @@ trust_zip: false
 incidental: []
 path_keys: []
 import_paths: []
+output_dirs: {}
 
 train:
   steps: 1_000_000

@@ -1,7 +1,6 @@
 """python -m research.evaluate run=RUN_DIR episodes=N [opponents=[...]] [env.KEY=...] [+targets.STAT=X]"""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from research.config.commands import read_play_command
@@ -10,6 +9,7 @@ from research.errors import UserError, reported_briefly
 from research.evaluation.assessor import Baseline
 from research.evaluation.saved_policy import SavedPolicy, open_policy
 from research.evaluation.scorecards import show_scores, show_studies, show_tournament
+from research.paths import user_path
 from research.runs.files import write_json
 from research.runs.locks import output_locked
 
@@ -26,7 +26,7 @@ def main() -> None:
     if not command.out:
         _show(command, policy, baselines)
         return
-    out = Path(command.out).expanduser()
+    out = user_path(command.out)
     with output_locked(out):
         if out.exists():
             raise UserError(f"out={out} exists. Name a new file.")

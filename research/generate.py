@@ -9,6 +9,7 @@ from research.errors import RunError, UserError, reported_briefly
 from research.evaluation.levels.generation import generate_levels, generator_rules
 from research.evaluation.levels.level import Levels, save_level_files, save_level_sheet, save_records
 from research.evaluation.saved_policy import open_policy
+from research.paths import user_path
 from research.pcgrl.level_files import require_format
 from research.runs.locks import output_folder_locked
 
@@ -24,7 +25,7 @@ def main() -> None:
     for name in command.formats:
         require_format(name, generator_rules(policy).tiles)
     usual = policy.source.home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-    out = Path(command.out or usual).expanduser()
+    out = user_path(command.out or usual)
     with output_folder_locked(out):
         if any((out / name).exists() for name in (RECORDS, SHEET, *command.formats)):
             raise UserError(f"out={out} already holds levels. Name another folder.")

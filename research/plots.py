@@ -3,6 +3,7 @@
 import warnings
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from matplotlib import font_manager
 from matplotlib.figure import Figure
@@ -10,14 +11,14 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
 
-def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
+def save_figure(figure: Figure, file: Path | BinaryIO, dpi: int = 110, suffix: str | None = None) -> None:
     """A character that the usual font lacks comes from any installed one, or else shows as a box."""
     for text in figure.findobj(Text):
         others = [_family_with(character) for character in text.get_text() if not character.isascii()]
         text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *filter(None, others)])))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure.savefig(path, dpi=dpi)
+        figure.savefig(file, dpi=dpi, format=suffix)
 
 
 @cache

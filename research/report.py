@@ -1,10 +1,9 @@
 """python -m research.report runs=DIR out=DIR [metric=NAME]"""
 
-from pathlib import Path
-
 from research.config.commands import read_command
 from research.config.schemas.commands import ReportOptions
 from research.errors import reported_briefly
+from research.paths import user_path
 from research.reporting.discovery import find_runs
 from research.reporting.folder import PAGE, require_no_foreign_files
 from research.runs.locks import output_folder_locked
@@ -14,9 +13,9 @@ __all__: list[str] = []
 
 def main() -> None:
     command = read_command("report", "Compares runs: a page, tables and figures.", ReportOptions)
-    folders = [Path(folder).expanduser() for folder in command.runs]
+    folders = [user_path(folder) for folder in command.runs]
     runs = find_runs(folders)
-    out = Path(command.out).expanduser() if command.out else folders[0] / "report"
+    out = user_path(command.out) if command.out else folders[0] / "report"
     with output_folder_locked(out):
         require_no_foreign_files(out)
 

@@ -22,7 +22,8 @@ def write_report(comparison: Comparison, out: Path, title: str) -> None:
     files, figures = {}, {}
     for name, figure in figures_of(comparison):
         for suffix in FIGURE_SUFFIXES:
-            save_figure(figure, picture := BytesIO(), format=suffix, dpi=150)
+            picture = BytesIO()
+            save_figure(figure, picture, dpi=150, suffix=suffix)
             files[f"figures/{name}.{suffix}"] = picture.getvalue()
         figures[name] = _embedded(".png", files[f"figures/{name}.png"])
     texts = {

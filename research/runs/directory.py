@@ -10,7 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from research.config.output_dirs import moved_to
 from research.errors import UserError
+from research.paths import user_path
 from research.runs.checkpoints import Checkpoints
 from research.runs.files import named_like, remove_partial_files, write_json, write_text
 from research.runs.locks import is_locked, locked
@@ -33,7 +35,7 @@ RESERVE_BYTES = 64 * 1024
 
 class RunDirectory:
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.checkpoints = Checkpoints(self.path / "checkpoints", self.read_config)
         self.metrics = self.path / "metrics.jsonl"
         self.media = self.path / "media"
@@ -79,7 +81,8 @@ class RunDirectory:
             raise UserError(
                 f"{self._config} is damaged, or is not a run's. Restore it, or use another directory."
             )
-        return upgraded_config(values, stored_format or format_of_config(values))
+        upgraded = upgraded_config(values, stored_format or format_of_config(values))
+        return moved_to(upgraded, self.path.resolve())
 
     def read_summary(self) -> dict[str, Any]:
         """Empty if the file is missing or damaged, since training writes it anew."""

@@ -17,6 +17,7 @@ from research.backends.engines.options import program_at
 from research.backends.opponents.scripted import is_saved_policy
 from research.errors import UserError, warn_once
 from research.options import PathKind
+from research.paths import user_path
 from research.runs.directory import RunDirectory
 from research.runs.settings import changeable_keys, options_of
 
@@ -185,7 +186,7 @@ def _parts(path: str) -> tuple[str, ...]:
 
 def _absolute(text: str) -> str:
     """A link at its end stays, since a game finds its data by the name that it was started under."""
-    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises for a name such as ~draft.)
+    path = user_path(text)
     if path.is_absolute():
         return str(path)
     return str(path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name)

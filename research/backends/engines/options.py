@@ -10,6 +10,7 @@ from pydantic import Field
 from research.backends.backend import Backend
 from research.errors import UserError, require_extra
 from research.options import Count, PathKind, PlayerName, Positive, Role, Text, Whole, option
+from research.paths import user_path
 
 Port = Annotated[Count, Field(le=65535)]
 
@@ -78,7 +79,7 @@ def program_at(path: Path) -> Path | None:
 
 
 def find_executable(given: str, key: str = "env.executable") -> Path:
-    path = Path(given).expanduser().absolute()
+    path = user_path(given).absolute()
     if (found := program_at(path)) is None:
         problem = "is a folder. Name the program in it" if path.is_dir() else "does not exist"
         raise UserError(f"{key}={given} {problem}.")

@@ -13,6 +13,7 @@ from research import games
 from research.backends.engines.options import as_setting, find_executable
 from research.backends.engines.process import GameProcess
 from research.errors import RunError, UserError, suggest
+from research.paths import user_path
 
 if TYPE_CHECKING:
     from research.backends.godot import Options
@@ -59,14 +60,14 @@ def find_godot(given: str | None) -> str:
 
 def scene_in_project(project: str, scene: str) -> str:
     """A scene that is named from the working directory gets the name that moves with its project."""
-    folder, file = _project_folder(project), Path(scene.replace("\\", "/")).expanduser().resolve()
+    folder, file = _project_folder(project), user_path(scene.replace("\\", "/")).resolve()
     if file.is_file() and file.is_relative_to(folder):
         return file.relative_to(folder).as_posix()
     return scene
 
 
 def _project_folder(given: str) -> Path:
-    path = EXAMPLES.get(given.lower(), Path(given).expanduser().resolve())
+    path = EXAMPLES.get(given.lower(), user_path(given).resolve())
     return path.parent if path.name == "project.godot" else path
 
 

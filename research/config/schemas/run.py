@@ -108,3 +108,7 @@ class RunOptions:
         Role.INCIDENTAL,
         path=PathKind.OTHER,
     )
+    output_dirs: dict[str, str] = option(
+        "Filled in for you: the keys whose values follow the run's directory, each with that directory",
+        Role.INCIDENTAL,
+    )

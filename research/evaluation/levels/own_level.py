@@ -10,6 +10,7 @@ import numpy as np
 from research.config.schemas.commands import GenerationRequest
 from research.errors import UserError, choose, warn
 from research.evaluation.levels.level import Level
+from research.paths import user_path
 from research.pcgrl.completion import complete
 from research.pcgrl.level_files import read_start_and_pins
 from research.pcgrl.rules import FREE, Rules
@@ -60,7 +61,7 @@ def warn_of_hopeless_pins(rules: Rules, pins: Array, unplayable: Array) -> None:
 
 
 def _as_path(given: Any) -> Path | None:
-    return Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
+    return user_path(given) if isinstance(given, str | os.PathLike) else None
 
 
 def _as_map(key: str, given: Any, rules: Rules) -> Array:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from research.contract import Array
 from research.errors import UserError, warn
 from research.pcgrl.level_files.legend import FREE_SYMBOL, SEPARATORS, Legend, symbols
 from research.pcgrl.level_files.limits import require_size
+from research.rows import Array
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 

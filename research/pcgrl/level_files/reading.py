@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from research.contract import Array
 from research.errors import UserError, suggest
 from research.pcgrl.level_files.grids import TABLE_SUFFIXES, read_grid
 from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.limits import read_text
 from research.pcgrl.level_files.xsb import XSB_SUFFIXES, has_sokoban_tiles, is_puzzle, read_board
 from research.pcgrl.level_files.xsb_collection import Board, choose_board, find_boards
+from research.rows import Array
 
 # Tilesets and templates are among them so that they are refused as what they are.
 TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")

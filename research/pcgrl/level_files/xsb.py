@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from research.contract import Array
 from research.errors import UserError
 from research.pcgrl.level_files.legend import FREE_SYMBOL, Legend
 from research.pcgrl.level_files.limits import require_size
 from research.pcgrl.level_files.xsb_collection import BORDER_NOTE, Board
 from research.pcgrl.rules import FREE, MAX_SIDE
+from research.rows import Array
 
 XSB_SUFFIXES = (".xsb", ".sok")
 XSB_SIGNS = {"empty": " ", "solid": "#", "player": "@", "crate": "$", "target": "."}

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from research.contract import Array
 from research.errors import UserError, warn
 from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.limits import require_size
@@ -14,6 +13,7 @@ from research.pcgrl.level_files.tiled.canvas import Canvas, Cell, cell_name
 from research.pcgrl.level_files.tiled.documents import layer_kind, parse_document, refusing_damage
 from research.pcgrl.level_files.tiled.layers import MapLayer, walk_layers
 from research.pcgrl.rules import FREE
+from research.rows import Array
 
 
 def layer_names(path: Path, text: str) -> list[str]:

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from research.contract import Array
 from research.pcgrl.drawing import TILE_PIXELS
+from research.rows import Array
 
 TILESET_IMAGE = "tiles.png"
 
