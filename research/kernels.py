@@ -28,12 +28,12 @@ def _fingerprint() -> str:
     return hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source)).hexdigest()[:8]
 
 
-def _compile(function: Function, cached: bool) -> Function:
+def _compile(function: Function, cached: bool, fastmath: set[str] | bool = False) -> Function:
     # Numba's cache misses edits to a callee in another file. Its files are named after the function,
     # so a name that follows every kernel source never meets stale code. Other people's sources are not
     # followed, and so are not cached. Their indices are checked, which turns a crash into an error.
     function.__qualname__ += f"_{_fingerprint()}"
-    jit = njit(nogil=True, error_model="numpy", forceinline=True, boundscheck=not cached)
+    jit = njit(nogil=True, error_model="numpy", forceinline=True, boundscheck=not cached, fastmath=fastmath)
     compiled = jit(function)
     if cached and is_jitted(compiled):
         _enable_caching(compiled)
@@ -54,6 +54,11 @@ def _enable_caching(compiled: Any) -> None:
 def kernel(function: Function) -> Function:
     """Compiles `function` with Numba on first use. It runs without the GIL."""
     return _compile(function, cached=is_ours(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel that may add in any order, which lets its sums be vectorised."""
+    return _compile(function, cached=is_ours(function), fastmath={"reassoc", "contract"})
 
 
 @cache

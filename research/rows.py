@@ -37,6 +37,12 @@ def split_rows(observations: Observations) -> list[Observations]:
     return list(observations)
 
 
+def stack_rows(rows: list[Observations]) -> Observations:
+    if isinstance(rows[0], dict):
+        return {key: np.array([row[key] for row in rows]) for key in rows[0]}
+    return np.array(rows)
+
+
 def put_rows(observations: Observations, slots: Array | int | slice, rows: Observations) -> None:
     if isinstance(observations, dict):
         for key, part in observations.items():

@@ -37,18 +37,25 @@ class SkipsIdle(RolloutBuffer):
         self.returns = self.advantages + self.values
 
     def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
+        self.flatten()
+        for rows in self.minibatches(batch_size):
+            yield self._get_samples(rows)
+
+    def flatten(self) -> None:
+        """Leaves each column with one row for each transition, step by step."""
         if not self.generator_ready:
             for name in vars(self).keys() & _COLUMNS:
                 setattr(self, name, _transitions(getattr(self, name), self.active))
             self.generator_ready = True
-        # The rows stay step by step, which saves a copy, but are shuffled from SB3's order, slot by slot.
+
+    def minibatches(self, batch_size: int | None) -> list[Array]:
+        # They are shuffled from SB3's order, slot by slot, so that a seed gives SB3's minibatches.
         row_numbers = np.cumsum(self.active).reshape(self.active.shape) - 1
         slot_by_slot = row_numbers.T[self.active.T]
         order = np.random.permutation(slot_by_slot)
         # A last minibatch of one joins the one before, since it has no deviation to standardise by.
         starts = range(batch_size, len(order) - 1, batch_size) if batch_size else []
-        for indices in np.split(order, starts):
-            yield self._get_samples(indices)
+        return np.split(order, starts)
 
     def to_torch(self, array: Array, copy: bool = True) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)  # Picking the rows has copied them already.

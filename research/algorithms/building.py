@@ -19,7 +19,8 @@ from torch import nn
 
 from research.algorithms import rollouts
 from research.algorithms.buffers import SkipsIdle
-from research.algorithms.global_state import own_randomness, usable_device
+from research.algorithms.global_state import own_randomness
+from research.algorithms.hardware import choose_device, fast_network_for
 from research.algorithms.replay import ActiveReplay
 from research.algorithms.sb3_private import follow_progress
 from research.config.own_parts import OwnPolicy
@@ -47,7 +48,7 @@ _ADDITIONS: dict[type[algo.Algo], type[BaseAlgorithm] | None] = {
 
 def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
     """It seeds the global generators."""
-    device = usable_device(config.run.device)
+    device = choose_device(config, adapter_of(envs).stack)
     algorithm = _algorithm_class(config)
     policy_class, policy_arguments = choose_policy(config, algorithm, adapter_of(envs).stack)
     arguments = _arguments(config, envs.action_space)
@@ -91,8 +92,17 @@ def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
     elif own is not None and "buffer_size" in parameter_names(own.target.named):
         own = replace(own, given=(*own.given, *small))
     config = replace(config, algo=replace(config.algo, **small), own_algo=own)
-    with own_randomness(usable_device(config.run.device), 0):
+    with own_randomness(choose_device(config, stack), 0):
         return build_model(config, Sb3Adapter(stack)).policy
+
+
+def take_fast_path(model: BaseAlgorithm, config: Config) -> bool:
+    """Returns whether there is one for this model."""
+    if not isinstance(model, rollouts.BatchedRollouts):
+        return False
+    model.fast_network = fast_network_for(config, model.policy)
+    model.weights_may_change = bool(config.callbacks)
+    return model.fast_network is not None
 
 
 def follow_budget(model: Any, config: Config, remaining: Callable[[int], float]) -> None:

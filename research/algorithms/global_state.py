@@ -6,9 +6,6 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from stable_baselines3.common.utils import get_device
-
-from research.errors import UserError
 
 
 @contextmanager
@@ -53,13 +50,3 @@ def unvalidated_distributions() -> Iterator[None]:
         yield
     finally:
         torch.distributions.Distribution.set_default_validate_args(validated)
-
-
-def usable_device(name: str) -> torch.device:
-    # SB3 would fall back on the CPU without a word.
-    if name not in ("auto", "cpu"):
-        device = torch.device(name)
-        present = torch.cuda.device_count() if device.type == "cuda" else torch.mps.device_count()
-        if (device.index or 0) >= present:
-            raise UserError(f"device={name}, but torch finds {present} such devices here. Use device=cpu.")
-    return get_device(name)

@@ -9,7 +9,6 @@ import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
 from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistribution
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
@@ -20,11 +19,13 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from research.algorithms.buffers import Buffer, DictBuffer, MaskableBuffer, MaskableDictBuffer, SkipsIdle
 from research.algorithms.categorical import QuickCategorical
+from research.algorithms.fast.network import FastNetwork
+from research.algorithms.fast.update import train_a2c, train_ppo
 from research.algorithms.pending_actions import PendingActions
 from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
 from research.envs.adapter import adapter_of
 from research.masks import have_choices, no_legal_action
-from research.rows import Array, Info
+from research.rows import Array, Info, Observations, stack_rows
 
 
 class BatchedRollouts(OnPolicyAlgorithm):
@@ -32,10 +33,13 @@ class BatchedRollouts(OnPolicyAlgorithm):
 
     # For observations that are one array, and for dicts.
     buffer_classes: tuple[type[SkipsIdle], type[SkipsIdle]] = (Buffer, DictBuffer)
+    fast_network: FastNetwork | None = None
+    # Whether anything but the update may change the weights, as a user's callback can.
+    weights_may_change = True
 
     def _setup_model(self) -> None:
         self._pending_actions = PendingActions(self.n_envs)
-        leave_out_of_zips(self, "_pending_actions")
+        leave_out_of_zips(self, "_pending_actions", "fast_network", "weights_may_change")
         if self.rollout_buffer_class is None:
             for_arrays, for_dicts = self.buffer_classes
             self.rollout_buffer_class = (
@@ -79,12 +83,17 @@ class BatchedRollouts(OnPolicyAlgorithm):
             observations, episode_starts = last_step(self)
             action_masks = self._action_masks()
             masking = {} if action_masks is None else {"action_masks": action_masks}
-            with torch.no_grad():
-                obs_tensor = obs_as_tensor(observations, self.device)
-                sampled, values, log_probs = self.policy(obs_tensor, **masking)
-            actions, log_probs = self._pending_actions.in_force(
-                sampled.cpu().numpy(), log_probs.cpu().numpy()
-            )
+            obs_tensor = obs_as_tensor(observations, self.device)
+            if self.fast_network is None:
+                with torch.no_grad():
+                    sampled, values, log_probs = self.policy(obs_tensor, **masking)
+                actions, log_probs = sampled.cpu().numpy(), log_probs.cpu().numpy()
+            else:
+                if n_steps == 0 or self.weights_may_change:
+                    self.fast_network.load_weights()
+                actions, log_probs, values = self.fast_network.act(observations, action_masks)
+                values = torch.from_numpy(values[:, None])
+            actions, log_probs = self._pending_actions.in_force(actions, log_probs)
             log_probs = torch.from_numpy(log_probs)
             clipped_actions = self._within_bounds(actions)
 
@@ -101,8 +110,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
             rollout_buffer.add(observations, actions, rewards, episode_starts, values, log_probs, **masking)
             set_last_step(self, new_obs, dones)
 
-        with torch.no_grad():
-            values = self.policy.predict_values(obs_as_tensor(last_step(self)[0], self.device))
+        values = self._values(last_step(self)[0])
         rollout_buffer.compute_returns_and_advantage(values, dones)
         callback.update_locals(locals())
         callback.on_rollout_end()
@@ -128,25 +136,41 @@ class BatchedRollouts(OnPolicyAlgorithm):
         self.ep_info_buffer.extend(infos[slot]["episode"] for slot in finished if "episode" in infos[slot])
         truncated = [slot for slot in finished if infos[slot]["TimeLimit.truncated"]]
         if truncated:
-            last_observations = [infos[slot]["terminal_observation"] for slot in truncated]
-            rewards[truncated] += self.gamma * self._values(last_observations)
+            last = stack_rows([infos[slot]["terminal_observation"] for slot in truncated])
+            rewards[truncated] += self.gamma * self._values(last).cpu().numpy().ravel()
 
-    def _values(self, rows: list[Any]) -> Array:
-        batch: Any = create_empty_array(self.observation_space, len(rows))
-        observations: Any = concatenate(self.observation_space, rows, batch)
+    def _values(self, observations: Observations) -> torch.Tensor:
+        if self.fast_network is not None:
+            _, _, values = self.fast_network.act(observations, masks=None, deterministic=True)
+            return torch.from_numpy(values[:, None])
         with torch.no_grad():
-            values = self.policy.predict_values(self.policy.obs_to_tensor(observations)[0])
-        return values.cpu().numpy().ravel()
+            return self.policy.predict_values(obs_as_tensor(observations, self.device))
 
 
-class Ppo(BatchedRollouts, sb3.PPO): ...
+class Ppo(BatchedRollouts, sb3.PPO):
+    def train(self) -> None:
+        if self.fast_network is None:
+            super().train()
+        else:
+            train_ppo(self, self.fast_network)
 
 
-class A2c(BatchedRollouts, sb3.A2C): ...
+class A2c(BatchedRollouts, sb3.A2C):
+    def train(self) -> None:
+        if self.fast_network is None:
+            super().train()
+        else:
+            train_a2c(self, self.fast_network)
 
 
 class MaskablePpo(BatchedRollouts, sb3_contrib.MaskablePPO):
     buffer_classes = (MaskableBuffer, MaskableDictBuffer)
+
+    def train(self) -> None:
+        if self.fast_network is None:
+            super().train()
+        else:
+            train_ppo(self, self.fast_network)
 
     def _action_masks(self) -> Array:
         adapter = adapter_of(self.env)

@@ -57,6 +57,17 @@ def set_last_step(model: BaseAlgorithm, observations: Observations, episode_star
     model._last_obs, model._last_episode_starts = observations, episode_starts
 
 
+def begin_update(model: BaseAlgorithm) -> float:
+    """Sets the learning rate. Returns the share of training that is left, which other schedules take."""
+    model._update_learning_rate(model.policy.optimizer)
+    return model._current_progress_remaining
+
+
+def count_update(model: BaseAlgorithm) -> None:
+    model._n_updates += 1
+    model.logger.record("train/n_updates", model._n_updates, exclude="tensorboard")
+
+
 def get_progress(model: BaseAlgorithm) -> State:
     return {name: getattr(model, name) for name in _PROGRESS if hasattr(model, name)}
 

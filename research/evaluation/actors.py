@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import BasePolicy
 
+from research.algorithms.fast.network import FastNetwork
 from research.errors import UserError
 from research.masks import have_choices, no_legal_action
 from research.rows import Array, Observations
@@ -17,10 +19,10 @@ class PolicyActor:
     """Keeps each slot's memory if the policy is recurrent."""
 
     def __init__(
-        self, policy: BasePolicy, n_slots: int, deterministic: bool, mask_refusal: str | None = None
+        self, policy: BasePolicy, n_slots: int, deterministic: bool, mask_refusal: str | None = None, fast_network: FastNetwork | None = None
     ) -> None:
         """With a `mask_refusal`, a mask that the policy cannot honour raises that as an error."""
-        self._mask_refusal = mask_refusal
+        self._mask_refusal, self._fast_network = mask_refusal, fast_network
         self.policy, self._n_slots, self._deterministic = policy, n_slots, deterministic
         self._noisy = (
             [] if deterministic else [part for part in policy.modules() if vars(part).get("use_sde")]
@@ -37,6 +39,8 @@ class PolicyActor:
             given["action_masks"] = masks
         elif masks is not None and self._mask_refusal:
             raise UserError(self._mask_refusal)
+        if self._fast_network is not None:
+            return self._fast_actions(self._fast_network, observations, given.get("action_masks"))
         before = tuple(part[:, slots] for part in self.memory) or None
         with self._own_noise(len(slots)):
             actions, after = self.policy.predict(
@@ -49,6 +53,12 @@ class PolicyActor:
             for part, rows in zip(self.memory, after, strict=True):
                 part[:, slots] = rows
         return actions
+
+    def _fast_actions(self, network: FastNetwork, observations: Observations, masks: Array | None) -> Array:
+        network.load_weights()
+        actions, _, _ = network.act(observations, masks, deterministic=self._deterministic, with_values=False)
+        space = self.policy.action_space
+        return actions.clip(space.low, space.high) if isinstance(space, spaces.Box) else actions
 
     @contextmanager
     def _own_noise(self, count: int) -> Iterator[None]:

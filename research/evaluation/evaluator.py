@@ -10,6 +10,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from research.algorithms.global_state import own_randomness, torch_threads
+from research.algorithms.hardware import useful_threads
 from research.backends.opponents.mapping import Opponent, fill_opponents, lineup_of
 from research.backends.opponents.scripted import CURRENT, POOL, RANDOM, RandomPlayer, script_of
 from research.config.parse import Config
@@ -101,10 +102,10 @@ class Evaluator:
             )
 
         own_seed = EVALUATION_SEEDS + seed
-        assert config.train.threads is not None
+        threads = min(useful_threads(config, player.policy, count), usable_cores())
         with ExitStack() as cleanup:
             cleanup.enter_context(own_randomness(player.policy.device, seed))
-            cleanup.enter_context(torch_threads(min(config.train.threads, usable_cores())))
+            cleanup.enter_context(torch_threads(threads))
             stack = evaluation_stack(config, count, player.learned, seed=own_seed, logs=self._logs, **spec)
             cleanup.callback(stack.close)
             fill_opponents(stack, actor_for)

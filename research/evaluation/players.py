@@ -7,7 +7,8 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.building import build_policy
-from research.algorithms.global_state import own_randomness, usable_device
+from research.algorithms.global_state import own_randomness
+from research.algorithms.hardware import fast_network_for, named_device
 from research.algorithms.weights import set_weights
 from research.algorithms.zips import load_zip
 from research.backends.opponents.legality import require_unmasked
@@ -42,9 +43,9 @@ class Player:
 
     def actor(self, n_slots: int, deterministic: bool) -> PolicyActor:
         refusal = f"{self.label} ignores action masks. To let it play, set train.ignore_masks=true."
-        return PolicyActor(
-            self.policy, n_slots, deterministic, None if self.config.train.ignore_masks else refusal
-        )
+        mask_refusal = None if self.config.train.ignore_masks else refusal
+        fast_network = fast_network_for(self.config, self.policy)
+        return PolicyActor(self.policy, n_slots, deterministic, mask_refusal, fast_network)
 
     def misfit(self, game: GameSpaces, shown: VectorEnv | None = None) -> str | None:
         """Why it cannot play in a game, as the end of a sentence. `shown` is that game in its wrappers."""
@@ -118,7 +119,7 @@ def load_player(source: Source, config: Config, shown: VectorEnv | None = None) 
     """`shown` is a stack with the spaces that the policy will meet, in place of the stored ones."""
     if source.run is None:
         # Building a network draws from the global generators.
-        with own_randomness(usable_device(config.run.device), 0):
+        with own_randomness(named_device(config.run.device), 0):
             policy, steps = load_zip(source, config.run.device)
         return Player(source.label, config, policy, None, steps, None)
     checkpoint = source.checkpoint

@@ -19,7 +19,7 @@ class _SharedMlp(CellNetwork):
 
     def __init__(self, options: PerCell, channels: int, n_tiles: int, tile_channels: slice | None) -> None:
         super().__init__()
-        self._channels, self._n_tiles, self._tile_channels = channels, n_tiles, tile_channels
+        self._channels, self._n_tiles, self.tile_channels = channels, n_tiles, tile_channels
         widths = [channels, *options.net_arch]
         layers = [(nn.Linear(inputs, outputs), nn.ReLU(inplace=True)) for inputs, outputs in pairwise(widths)]
         self.trunk = nn.Sequential(*(part for layer in layers for part in layer))
@@ -30,8 +30,8 @@ class _SharedMlp(CellNetwork):
         cells = flat.reshape(-1, self._channels)
         hidden = self.trunk(cells)
         logits = self.policy_head(hidden)
-        if self._tile_channels is not None:
-            held = tile_flags(cells, self._tile_channels) > 0  # That is so for standardised channels too.
+        if self.tile_channels is not None:
+            held = tile_flags(cells, self.tile_channels) > 0  # That is so for standardised channels too.
             logits = logits - RULED_OUT * held.float()
         n_cells = flat.shape[1] // self._channels
         means = [part.reshape(-1, n_cells, part.shape[1]).mean(dim=1) for part in (hidden, cells)]

@@ -3,15 +3,12 @@
 import shlex
 from contextlib import ExitStack, closing
 
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from research.algorithms.building import build_model, leaves_out_idle_slots
-from research.algorithms.global_state import (
-    own_randomness,
-    torch_threads,
-    unvalidated_distributions,
-    usable_device,
-)
+from research.algorithms.building import build_model, leaves_out_idle_slots, take_fast_path
+from research.algorithms.global_state import own_randomness, torch_threads, unvalidated_distributions
+from research.algorithms.hardware import CPU, choose_device, named_device, useful_threads
 from research.backends.opponents.mapping import lineup_of
 from research.config.parse import Config
 from research.envs.adapter import Sb3Adapter
@@ -39,11 +36,12 @@ from research.traits import Traits
 
 def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str] | None) -> None:
     """Starts the run, or continues it if its directory holds a checkpoint. The caller has locked that."""
-    assert config.train.threads is not None
+    if config.run.device != "auto":
+        named_device(config.run.device)  # A device that is missing is refused before a game starts.
     with ExitStack() as cleanup:
-        cleanup.enter_context(torch_threads(config.train.threads))
+        cleanup.enter_context(torch_threads(1))
         cleanup.enter_context(unvalidated_distributions())
-        cleanup.enter_context(own_randomness(usable_device(config.run.device), config.run.seed))
+        cleanup.enter_context(own_randomness(CPU, config.run.seed))
 
         checkpoint = run.checkpoints.load_latest(RESUMING) if run.checkpoints.newest_first() else None
         steps = checkpoint["steps"] if checkpoint else 0
@@ -56,7 +54,12 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         check_opponents(stack)
         spaces = GameSpaces.of(stack)
         run.require_same_spaces(spaces)
+        if (device := choose_device(config, stack)) != CPU:
+            cleanup.enter_context(own_randomness(device, config.run.seed))
         model = build_model(config, envs)
+        is_fast = take_fast_path(model, config)
+        threads = 1 if is_fast else useful_threads(config, model.policy, _minibatch_rows(model))
+        cleanup.enter_context(torch_threads(threads))
         _check_idle_slots(config, model, envs.traits)
         if checkpoint is None and config.run.init_from:
             start_from(config, config.run.init_from, model, envs)
@@ -76,6 +79,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         recorder.start(config, steps, kept_bytes)
         stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", model.num_timesteps, clip.save)
         print(f"{f'Continuing from step {steps:,}' if steps else 'Training'} in {run.path}", flush=True)
+        print(_hardware_account(config, device, threads, is_fast=is_fast))
         print_input_account(config, stack)
         if not trainer.evaluation.possible:
             print(
@@ -92,6 +96,21 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
             run.end("interrupted")
             print(f"Saved at step {model.num_timesteps:,}. To continue:")
             print(f"  python -m research.train {shlex.quote(f'resume={run.path}')}")
+
+
+def _minibatch_rows(model: BaseAlgorithm) -> int:
+    """A2C and its like learn from a whole rollout at once."""
+    return getattr(model, "batch_size", None) or getattr(model, "n_steps", 1) * model.n_envs
+
+
+def _hardware_account(config: Config, device: torch.device, threads: int, *, is_fast: bool) -> str:
+    if device != CPU:
+        return f"Device: {device}."
+    how = f"the fast path, up to {config.train.threads}" if is_fast else f"torch, {threads}"
+    account = f"Device: cpu ({how} thread(s))."
+    if config.run.device == "auto" and torch.cuda.is_available():
+        account += " The network is too small to gain from the GPU, which device=cuda would use."
+    return account
 
 
 def _check_idle_slots(config: Config, model: BaseAlgorithm, traits: Traits) -> None:

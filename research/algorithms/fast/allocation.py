@@ -1,0 +1,95 @@
+"""Sets aside the memory that `layout` describes."""
+
+from collections import Counter
+from math import ceil
+
+import numpy as np
+from gymnasium import spaces
+
+from research.algorithms.fast.architecture import Architecture, Dense
+from research.algorithms.fast.layout import LAYER, Choices, Network, Workspace
+from research.algorithms.fast.products import LANES, ROW_BLOCK
+from research.masks import branch_sizes
+from research.rows import Array
+
+# Rows that go through the layers together. More would leave the CPU's second cache.
+CHUNK_ROWS, CHUNK_ROWS_OF_CELLS = 128, 800
+
+
+def allocate_network(architecture: Architecture, actions: spaces.Space) -> Network:
+    n_cells = architecture.n_cells
+    chunk = max(1, CHUNK_ROWS_OF_CELLS // n_cells) if architecture.pools else CHUNK_ROWS
+    used = Counter[str]()
+    actor = _layers(architecture.actor, chunk * n_cells, used)
+    critic = _layers(architecture.critic, chunk, used)
+    if not architecture.pools:
+        critic[0]["inputs"] = actor[0]["inputs"]
+
+    head = actor[-1]
+    places = np.arange(n_cells)[:, None] * head["output_width"] + np.arange(head["n_outputs"])
+    if architecture.log_std is None:
+        log_std, branch_ends = -1, np.cumsum(branch_sizes(actions))
+    else:
+        log_std, branch_ends = _take(used, "weights", head["output_width"]), np.array([places.size])
+    tiles = architecture.tile_channels or slice(0, 0)
+    return Network(
+        actor=actor,
+        critic=critic,
+        weights=_aligned_zeros(used["weights"]),
+        transposed=_aligned_zeros(used["transposed"]),
+        zeros=_aligned_zeros(max(*actor["input_width"], *critic["input_width"])),
+        chunk=chunk,
+        n_cells=n_cells,
+        pools=architecture.pools,
+        tile_channels=(tiles.start, tiles.stop),
+        places=places.ravel(),
+        branch_ends=branch_ends,
+        log_std=log_std,
+    )
+
+
+def allocate_workspace(network: Network) -> Workspace:
+    last = network.critic[-1]
+    size = last["outputs"] + _padded(network.chunk, ROW_BLOCK) * last["output_width"]
+    shape = (network.chunk, len(network.places))
+    choices = Choices(
+        numbers=np.zeros(shape, np.int64),
+        ends=np.zeros((network.chunk, len(network.branch_ends)), np.int64),
+        logits=np.zeros(shape, np.float32),
+        probabilities=np.zeros(shape, np.float32),
+    )
+    return Workspace(_aligned_zeros(size), _aligned_zeros(size), _aligned_zeros(len(network.weights)), choices)
+
+
+def _layers(stack: list[Dense], n_rows: int, used: Counter[str]) -> Array:
+    layers, n_rows = np.zeros(len(stack), LAYER), _padded(n_rows, ROW_BLOCK)
+    inputs = _take(used, "values", n_rows * _padded(stack[0].linear.in_features, LANES))
+    for layer, (linear, activation) in zip(layers, stack, strict=True):
+        input_width, output_width = _padded(linear.in_features, LANES), _padded(linear.out_features, LANES)
+        layer["activation"] = activation
+        layer["n_inputs"], layer["n_outputs"] = linear.in_features, linear.out_features
+        layer["input_width"], layer["output_width"] = input_width, output_width
+        layer["weights"] = _take(used, "weights", output_width * input_width)
+        layer["bias"] = _take(used, "weights", output_width)
+        layer["transposed"] = _take(used, "transposed", input_width * output_width)
+        layer["inputs"] = inputs
+        layer["outputs"] = inputs = _take(used, "values", n_rows * output_width)
+    return layers
+
+
+def _take(used: Counter[str], memory: str, size: int) -> int:
+    """The place of the next `size` numbers in that memory."""
+    start = used[memory]
+    used[memory] += int(size)
+    return start
+
+
+def _padded(size: int, block: int) -> int:
+    return ceil(size / block) * block
+
+
+def _aligned_zeros(size: int) -> Array:
+    """A vector that straddles two cache lines takes twice as long to load."""
+    spare = np.zeros(size + LANES, np.float32)
+    skipped = -(spare.ctypes.data // spare.itemsize) % LANES
+    return spare[skipped : skipped + size]

@@ -1,0 +1,80 @@
+"""Reads the layers of a policy that the kernels can compute."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy, MultiInputActorCriticPolicy
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
+from torch import Tensor, nn
+
+from research.algorithms.fast.layout import LINEAR, RELU, TANH
+from research.policies.convolutional import PartFeatures
+from research.policies.per_cell import PerCellPolicy
+from research.rows import parts_of
+
+# Beyond this many, the weights leave the cache, and torch's products are as fast.
+MAX_WEIGHTS = 1_000_000
+_MLP_POLICIES = (
+    ActorCriticPolicy,
+    MultiInputActorCriticPolicy,
+    MaskableActorCriticPolicy,
+    MaskableMultiInputActorCriticPolicy,
+)
+_FLATTENERS = (FlattenExtractor, CombinedExtractor, PartFeatures)
+_ACTIVATIONS = {nn.ReLU: RELU, nn.Tanh: TANH}
+
+
+class Dense(NamedTuple):
+    linear: nn.Linear
+    activation: int
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """`layout.Network` explains the fields."""
+
+    actor: list[Dense]
+    critic: list[Dense]
+    log_std: Tensor | None = None
+    n_cells: int = 1
+    pools: bool = False
+    tile_channels: slice | None = None
+
+
+def architecture_of(policy: Any) -> Architecture | None:
+    """None unless it is exactly a built-in MLP on the CPU. A subclass may compute anything."""
+    if type(policy) not in (*_MLP_POLICIES, PerCellPolicy) or not _is_ordinary(policy):
+        return None
+    network = policy.mlp_extractor
+    if type(policy) is PerCellPolicy:
+        actor, critic = _dense(network.trunk, network.policy_head), _dense(network.value_head, policy.value_net)
+        height, width, _ = policy.observation_space.shape or ()
+        particulars = {"n_cells": height * width, "pools": True, "tile_channels": network.tile_channels}
+    else:
+        actor, critic = _dense(network.policy_net, policy.action_net), _dense(network.value_net, policy.value_net)
+        particulars = {"log_std": getattr(policy, "log_std", None)}
+    return Architecture(actor, critic, **particulars) if actor and critic else None
+
+
+def _is_ordinary(policy: BasePolicy) -> bool:
+    weights = list(policy.parameters())
+    return (
+        type(policy.features_extractor) in _FLATTENERS
+        and isinstance(policy.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box)
+        and not getattr(policy, "use_sde", False)
+        and not any(is_image_space(part) for part in parts_of(policy.observation_space).values())
+        and all(part.device.type == "cpu" and part.dtype == torch.float32 for part in weights)
+        and sum(part.numel() for part in weights) <= MAX_WEIGHTS
+    )
+
+
+def _dense(hidden: nn.Sequential, head: nn.Linear) -> list[Dense] | None:
+    parts: list[Any] = list(hidden)
+    linears, activations = [*parts[::2], head], [_ACTIVATIONS.get(type(part)) for part in parts[1::2]]
+    if None in activations or len(parts) % 2 or any(type(linear) is not nn.Linear for linear in linears):
+        return None
+    return list(map(Dense, linears, [*activations, LINEAR]))

@@ -1,0 +1,84 @@
+"""The actor's last layer. Where few actions are legal, it computes theirs alone."""
+
+import numpy as np
+
+from research.algorithms.fast.cells import rule_out_held_tiles
+from research.algorithms.fast.layers import backward, forward, inputs_of
+from research.algorithms.fast.layout import Choices, Network, Workspace
+from research.algorithms.fast.products import matrix
+from research.kernels import kernel, summing_kernel
+from research.rows import Array
+
+# One logit alone costs as much as this many in a product of matrices.
+_LONE_LOGIT_COST = 8
+
+
+@kernel
+def list_choices(masks: Array, rows: Array, branch_ends: Array, choices: Choices) -> bool:
+    """Returns whether few are legal. Where all are, `masks` has no rows."""
+    numbers, total = choices.numbers, 0
+    for sample, row in enumerate(rows):
+        count = start = 0
+        for branch, end in enumerate(branch_ends):
+            before = count
+            for number in range(start, end):
+                numbers[sample, count] = number
+                count += len(masks) == 0 or masks[row, number]
+            if count == before:  # An idle slot may have no legal action. What it draws goes nowhere.
+                count += 1
+            choices.ends[sample, branch], start = count, end
+        total += count
+    return total * _LONE_LOGIT_COST < len(rows) * branch_ends[-1]
+
+
+@kernel
+def all_logits(network: Network, work: Workspace, n_samples: int) -> None:
+    head, choices, n_rows = network.actor[-1], work.choices, n_samples * network.n_cells
+    forward(network.actor[-1:], network, work, n_rows)
+    if network.pools:
+        rule_out_held_tiles(network, work, n_rows)
+    outputs = matrix(work.values, head.outputs, n_samples, network.n_cells * head.output_width)
+    for sample in range(n_samples):
+        for choice in range(choices.ends[sample, -1]):
+            choices.logits[sample, choice] = outputs[sample, network.places[choices.numbers[sample, choice]]]
+
+
+@kernel
+def all_logits_backward(network: Network, work: Workspace, n_samples: int) -> None:
+    head, choices = network.actor[-1], work.choices
+    slopes = matrix(work.slopes, head.outputs, n_samples, network.n_cells * head.output_width)
+    work.slopes[head.outputs : head.outputs + slopes.size] = 0
+    for sample in range(n_samples):
+        for choice in range(choices.ends[sample, -1]):
+            slopes[sample, network.places[choices.numbers[sample, choice]]] = choices.logits[sample, choice]
+    backward(network.actor[-1:], network, work, n_samples * network.n_cells, len(network.actor) > 1)
+
+
+@summing_kernel
+def legal_logits(network: Network, work: Workspace, n_samples: int) -> None:
+    head, choices = network.actor[-1], work.choices
+    hidden = inputs_of(head, work.values, n_samples)
+    weights = matrix(network.weights, head.weights, head.n_outputs, head.input_width)
+    for sample in range(n_samples):
+        for choice in range(choices.ends[sample, -1]):
+            number, logit = choices.numbers[sample, choice], np.float32(0)
+            for unit in range(head.input_width):
+                logit += weights[number, unit] * hidden[sample, unit]
+            choices.logits[sample, choice] = logit + network.weights[head.bias + number]
+
+
+@kernel
+def legal_logits_backward(network: Network, work: Workspace, n_samples: int) -> None:
+    head, choices = network.actor[-1], work.choices
+    hidden, hidden_slopes = inputs_of(head, work.values, n_samples), inputs_of(head, work.slopes, n_samples)
+    weights = matrix(network.weights, head.weights, head.n_outputs, head.input_width)
+    gradient = matrix(work.gradients, head.weights, head.n_outputs, head.input_width)
+    work.slopes[head.inputs : head.inputs + hidden.size] = 0
+    for sample in range(n_samples):
+        for choice in range(choices.ends[sample, -1]):
+            number, slope = choices.numbers[sample, choice], choices.logits[sample, choice]
+            work.gradients[head.bias + number] += slope
+            for unit in range(hidden.shape[1]):
+                gradient[number, unit] += slope * hidden[sample, unit]
+            for unit in range(hidden.shape[1]):
+                hidden_slopes[sample, unit] += slope * weights[number, unit]

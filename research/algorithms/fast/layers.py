@@ -1,0 +1,93 @@
+"""Dense layers, forward and backward, on the first `n_rows` rows of a workspace."""
+
+from typing import Any
+
+import numpy as np
+
+from research.algorithms.fast.layout import RELU, TANH, Network, Workspace
+from research.algorithms.fast.products import matrix, multiply_add, padded_rows
+from research.kernels import kernel
+from research.rows import Array
+
+_ZERO, _ONE = np.float32(0), np.float32(1)
+# From here on, tanh is 1 in float32.
+_SATURATED = np.float32(9)
+
+
+@kernel
+def inputs_of(layer: Any, memory: Array, n_rows: int) -> Array:
+    return matrix(memory, layer.inputs, n_rows, layer.input_width)
+
+
+@kernel
+def outputs_of(layer: Any, memory: Array, n_rows: int) -> Array:
+    return matrix(memory, layer.outputs, n_rows, layer.output_width)
+
+
+@kernel
+def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> None:
+    n_padded = padded_rows(n_rows)
+    for layer in layers:
+        transposed = matrix(network.transposed, layer.transposed, layer.n_inputs, layer.output_width)
+        bias = matrix(network.weights, layer.bias, 1, layer.output_width)
+        outputs = outputs_of(layer, work.values, n_padded)
+        multiply_add(inputs_of(layer, work.values, n_padded), transposed, bias, outputs)
+        _activate(layer.activation, work.values[layer.outputs : layer.outputs + outputs.size])
+
+
+@kernel
+def backward(layers: Array, network: Network, work: Workspace, n_rows: int, to_inputs: bool) -> None:
+    """Starts from the slopes of the last layer's outputs, and adds to the gradients."""
+    n_padded = padded_rows(n_rows)
+    for depth in range(len(layers) - 1, -1, -1):
+        layer = layers[depth]
+        slopes = outputs_of(layer, work.slopes, n_padded)
+        start, end = layer.outputs, layer.outputs + slopes.size
+        _through_activation(layer.activation, work.values[start:end], work.slopes[start:end])
+
+        gradient = matrix(work.gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
+        multiply_add(slopes.T, inputs_of(layer, work.values, n_rows), gradient, gradient)
+        add_rows(slopes[:n_rows], work.gradients[layer.bias : layer.bias + layer.output_width])
+
+        if depth > 0 or to_inputs:
+            weights = matrix(network.weights, layer.weights, layer.n_outputs, layer.input_width)
+            zeros = matrix(network.zeros, 0, 1, layer.input_width)
+            multiply_add(slopes, weights, zeros, inputs_of(layer, work.slopes, n_padded))
+
+
+@kernel
+def add_rows(rows: Array, total: Array) -> None:
+    for row in range(len(rows)):
+        for column in range(len(total)):
+            total[column] += rows[row, column]
+
+
+@kernel
+def _activate(activation: int, values: Array) -> None:
+    if activation == RELU:
+        for index in range(len(values)):
+            values[index] = _ZERO if values[index] < 0 else values[index]
+    elif activation == TANH:
+        for index in range(len(values)):
+            values[index] = _tanh(values[index])
+
+
+@kernel
+def _through_activation(activation: int, values: Array, slopes: Array) -> None:
+    if activation == RELU:
+        for index in range(len(values)):
+            slopes[index] *= _ONE if values[index] > 0 else _ZERO
+    elif activation == TANH:
+        for index in range(len(values)):
+            slopes[index] *= _ONE - values[index] * values[index]
+
+
+@kernel
+def _tanh(x: Any) -> Any:
+    """Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))). The C library's is not vectorised."""
+    x = _SATURATED if x > _SATURATED else x
+    x = -_SATURATED if x < -_SATURATED else x
+    numerator, denominator = _ONE, np.float32(29)
+    for term in range(13, -1, -1):
+        numerator, denominator = denominator, np.float32(2 * term + 1) * denominator + x * x * numerator
+    return x * numerator / denominator

@@ -1,0 +1,150 @@
+"""The two passes over some rows of a batch: one acts, and one adds up the gradients of the loss.
+
+`observations` have a row for each cell of each sample. Where all actions are legal, `masks` has no rows.
+"""
+
+import numpy as np
+
+from research.algorithms.fast import categorical, gaussian, heads
+from research.algorithms.fast.cells import pool, unpool
+from research.algorithms.fast.layers import backward, forward, inputs_of, outputs_of
+from research.algorithms.fast.layout import Network, Workspace
+from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
+from research.kernels import kernel, summing_kernel
+from research.rows import Array
+
+
+@kernel
+def act(
+    network: Network,
+    work: Workspace,
+    observations: Array,
+    masks: Array,
+    draws: Array,
+    rows: Array,
+    out: tuple[Array, Array, Array],
+) -> None:
+    """`rows` are consecutive. `out` are the actions, log-probabilities and values, if that has any rows."""
+    all_actions, log_probs, values = out
+    for start in range(0, len(rows), network.chunk):
+        chunk = rows[start : start + network.chunk]
+        first, end = chunk[0], chunk[-1] + 1
+        _actor_forward(network, work, observations, masks, chunk)
+        actions = all_actions[first:end]
+        if network.log_std < 0:
+            categorical.draw(work.choices, network.branch_ends, draws[first:end], actions)
+        else:
+            gaussian.draw(work.choices.logits, _log_std(network, network.weights), draws[first:end], actions)
+        _log_prob(network, work, actions, log_probs[first:end])
+        if len(values):
+            outputs = _critic_forward(network, work, len(chunk))
+            for sample, row in enumerate(chunk):
+                values[row] = outputs[sample, 0]
+
+
+@kernel
+def add_gradients(
+    network: Network,
+    work: Workspace,
+    observations: Array,
+    masks: Array,
+    all_actions: Array,
+    all_outcomes: Array,
+    objective: Objective,
+    rows: Array,
+    totals: Array,
+) -> None:
+    for start in range(0, len(rows), network.chunk):
+        chunk = rows[start : start + network.chunk]
+        n_samples = len(chunk)
+        actions, outcomes = _picked(all_actions, chunk), _picked(all_outcomes, chunk)
+
+        few_are_legal = _actor_forward(network, work, observations, masks, chunk)
+        values = _critic_forward(network, work, n_samples)
+        log_probs = np.empty(n_samples, np.float32)
+        _log_prob(network, work, actions, log_probs)
+
+        policy_loss(objective, outcomes, log_probs, totals)
+        value_slopes = outputs_of(network.critic[-1], work.slopes, n_samples)
+        value_loss(objective, outcomes, values, value_slopes, totals)
+        entropy_slope = -objective.ent_coef / objective.batch_size
+        totals[ENTROPY] += _distribution_backward(network, work, actions, log_probs, entropy_slope)
+
+        backward(network.critic, network, work, n_samples, network.pools)
+        if few_are_legal:
+            heads.legal_logits_backward(network, work, n_samples)
+        else:
+            heads.all_logits_backward(network, work, n_samples)
+        if network.pools:
+            unpool(network, work, n_samples)
+        backward(network.actor[:-1], network, work, n_samples * network.n_cells, np.bool_(False))
+
+
+@summing_kernel
+def sum_of_squares(values: Array) -> float:
+    total = 0.0
+    for index in range(len(values)):
+        total += float(values[index]) ** 2
+    return total
+
+
+@kernel
+def _actor_forward(network: Network, work: Workspace, observations: Array, masks: Array, rows: Array) -> bool:
+    """Leaves the distributions in `work.choices`, and returns whether few actions are legal."""
+    n_samples, n_cells = len(rows), network.n_cells
+    inputs = inputs_of(network.actor[0], work.values, n_samples * n_cells)
+    for sample, row in enumerate(rows):
+        for cell in range(n_cells):
+            for channel in range(observations.shape[1]):
+                inputs[sample * n_cells + cell, channel] = observations[row * n_cells + cell, channel]
+    forward(network.actor[:-1], network, work, n_samples * n_cells)
+
+    few_are_legal = heads.list_choices(masks, rows, network.branch_ends, work.choices)
+    if few_are_legal:
+        heads.legal_logits(network, work, n_samples)
+    else:
+        heads.all_logits(network, work, n_samples)
+    if network.log_std < 0:
+        categorical.normalise(work.choices, n_samples)
+    return few_are_legal
+
+
+@kernel
+def _critic_forward(network: Network, work: Workspace, n_samples: int) -> Array:
+    """It comes after the actor's, whose inputs it shares."""
+    if network.pools:
+        pool(network, work, n_samples)
+    forward(network.critic, network, work, n_samples)
+    return outputs_of(network.critic[-1], work.values, n_samples)
+
+
+@kernel
+def _log_prob(network: Network, work: Workspace, actions: Array, out: Array) -> None:
+    if network.log_std < 0:
+        categorical.log_prob(work.choices, network.branch_ends, actions, out)
+    else:
+        gaussian.log_prob(work.choices.logits, _log_std(network, network.weights), actions, out)
+
+
+@kernel
+def _distribution_backward(
+    network: Network, work: Workspace, actions: Array, slopes: Array, entropy_slope: float
+) -> float:
+    if network.log_std < 0:
+        return categorical.backward(work.choices, network.branch_ends, actions, slopes, entropy_slope)
+    log_std, gradient = _log_std(network, network.weights), _log_std(network, work.gradients)
+    return gaussian.backward(work.choices.logits, log_std, actions, slopes, entropy_slope, gradient)
+
+
+@kernel
+def _log_std(network: Network, memory: Array) -> Array:
+    return memory[network.log_std : network.log_std + len(network.places)]
+
+
+@kernel
+def _picked(table: Array, rows: Array) -> Array:
+    picked = np.empty((len(rows), table.shape[1]), np.float32)
+    for sample, row in enumerate(rows):
+        for column in range(table.shape[1]):
+            picked[sample, column] = table[row, column]
+    return picked

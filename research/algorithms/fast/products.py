@@ -1,0 +1,114 @@
+"""Products of small float32 matrices. docs/performance.md compares them with BLAS.
+
+A product is computed in tiles that stay in the CPU's vector registers. So that no tile is ever partial,
+matrices are padded to whole vectors and to whole tiles of rows.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from research.kernels import kernel
+from research.rows import Array
+
+LANES = 16
+# Rows and columns are padded alike on every CPU.
+ROW_BLOCK = 8
+# AVX-512 has registers for 32 such vectors, and other CPUs for 8. A tile's sums take half of them.
+_TILE_ROWS, _TILE_VECTORS = (8, 2) if binding.get_host_cpu_features().get("avx512f") else (4, 1)
+
+
+def _tile_kernel(n_vectors: int) -> Any:
+    """Numba would not keep a tile in registers, so this emits the loop as LLVM's vector instructions."""
+
+    @intrinsic
+    def tile(_typing: Any, left: Any, right: Any, start: Any, out: Any, row: Any, column: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            _emit_tile(context, builder, signature.args, arguments, n_vectors)
+
+        return types.void(left, right, start, out, types.int64, types.int64), emit
+
+    return tile
+
+
+def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, n_vectors: int) -> None:
+    left, right, start, out = zip(kinds[:4], arguments[:4], strict=True)
+    first_row, first_column = arguments[4:]
+    rows = [builder.add(first_row, first_row.type(step)) for step in range(_TILE_ROWS)]
+    columns = [builder.add(first_column, first_column.type(LANES * step)) for step in range(n_vectors)]
+    vector = ir.VectorType(ir.FloatType(), LANES)
+    first_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+
+    def address(matrix: Any, row: Any, column: Any, held: Any = vector) -> Any:
+        kind, value = matrix
+        array = context.make_array(kind)(context, builder, value)
+        pointer = cgutils.get_item_pointer(context, builder, kind, array, [row, column])
+        return builder.bitcast(pointer, held.as_pointer())
+
+    def length(matrix: Any) -> Any:
+        kind, value = matrix
+        return builder.extract_value(context.make_array(kind)(context, builder, value).shape, 0)
+
+    sums = {}
+    for row in rows:
+        is_own = builder.icmp_signed("<", row, length(start))
+        start_row = builder.select(is_own, row, row.type(0))
+        for column in columns:
+            first = builder.load(address(start, start_row, column), align=4)
+            sums[row, column] = cgutils.alloca_once_value(builder, first)
+
+    with cgutils.for_range(builder, length(right)) as loop:
+        factors = [builder.load(address(right, loop.index, column), align=4) for column in columns]
+        for row in rows:
+            scalar = builder.load(address(left, row, loop.index, ir.FloatType()))
+            lone = builder.insert_element(ir.Constant(vector, None), scalar, first_row.type(0))
+            spread = builder.shuffle_vector(lone, lone, first_lane)
+            for column, factor in zip(columns, factors, strict=True):
+                product = builder.fmul(spread, factor, flags=["contract"])
+                total = builder.fadd(builder.load(sums[row, column]), product, flags=["contract"])
+                builder.store(total, sums[row, column])
+
+    for (row, column), total in sums.items():
+        builder.store(builder.load(total), address(out, row, column), align=4)
+
+
+_wide_tile, _narrow_tile = _tile_kernel(_TILE_VECTORS), _tile_kernel(1)
+
+
+@kernel
+def multiply_add(left: Array, right: Array, start: Array, out: Array) -> None:
+    """`out = left[:, : len(right)] @ right + start`, where `start` is one row for all, or `out` itself."""
+    n_rows, n_columns = out.shape
+    wide = _TILE_VECTORS * LANES
+    in_wide_tiles = n_columns // wide * wide
+    for column in range(0, in_wide_tiles, wide):
+        for row in range(0, n_rows, _TILE_ROWS):
+            _wide_tile(left, right, start, out, row, column)
+    for column in range(in_wide_tiles, n_columns, LANES):
+        for row in range(0, n_rows, _TILE_ROWS):
+            _narrow_tile(left, right, start, out, row, column)
+
+
+@kernel
+def padded_rows(n_rows: int) -> int:
+    return (n_rows + ROW_BLOCK - 1) // ROW_BLOCK * ROW_BLOCK
+
+
+@kernel
+def matrix(memory: Array, start: int, n_rows: int, n_columns: int) -> Array:
+    """A view of part of the flat array `memory`."""
+    return memory[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
+
+
+@kernel
+def transpose(layers: Array, weights: Array, transposed: Array) -> None:
+    for layer in layers:
+        source = matrix(weights, layer.weights, layer.output_width, layer.input_width)
+        target = matrix(transposed, layer.transposed, layer.input_width, layer.output_width)
+        for block in range(layer.output_width // LANES):
+            for row in range(layer.n_inputs):
+                for lane in range(LANES):
+                    target[row, block * LANES + lane] = source[block * LANES + lane, row]

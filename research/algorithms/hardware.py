@@ -1,0 +1,56 @@
+"""Chooses a run's device, its way of computing, and torch's threads."""
+
+import torch
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.policies import BasePolicy
+
+from research.algorithms.fast.network import FastNetwork
+from research.config.own_parts import OwnPolicy
+from research.config.parse import Config
+from research.config.schemas.policy import Mlp, PerCell
+from research.errors import UserError
+from research.policies.size import network_size
+from research.rows import parts_of
+
+# Up to this many weights, an MLP's operations are too short for a GPU to make up for launching them.
+SMALL_MLP_WEIGHTS = 500_000
+# Up to this many weights times rows, a second thread costs torch more than it saves.
+SMALL_PASS = 20_000_000
+CPU = torch.device("cpu")
+
+
+def named_device(name: str) -> torch.device:
+    """SB3 would fall back on the CPU without a word."""
+    if name == "auto":
+        return torch.device("cuda") if torch.cuda.is_available() else CPU
+    device = torch.device(name)
+    if device != CPU:
+        present = torch.cuda.device_count() if device.type == "cuda" else torch.mps.device_count()
+        if (device.index or 0) >= present:
+            raise UserError(f"device={name}, but torch finds {present} such devices here. Use device=cpu.")
+    return device
+
+
+def choose_device(config: Config, stack: VectorEnv) -> torch.device:
+    if config.run.device == "auto" and isinstance(config.policy, Mlp | PerCell):
+        _, n_weights = network_size(config, stack)
+        if n_weights <= SMALL_MLP_WEIGHTS:
+            return CPU
+    return named_device(config.run.device)
+
+
+def fast_network_for(config: Config, policy: BasePolicy) -> FastNetwork | None:
+    """A user's algorithm may compute with the policy in any way, or change it."""
+    assert config.train.threads is not None
+    if config.own_algo or isinstance(config.policy, OwnPolicy):
+        return None
+    return FastNetwork.of(policy, config.train.threads)
+
+
+def useful_threads(config: Config, policy: BasePolicy, n_rows: int) -> int:
+    """How many threads torch should have for passes over so many rows."""
+    assert config.train.threads is not None
+    # Networks for maps, pictures and sequences use each weight many times.
+    is_flat = all(len(part.shape) <= 1 for part in parts_of(policy.observation_space).values())
+    n_weights = sum(part.numel() for part in policy.parameters())
+    return 1 if is_flat and n_weights * n_rows <= SMALL_PASS else config.train.threads
