@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
+from research.openmp import idle_threads_sleep
 from research.streams import output_errors_forgiven
 
 INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
@@ -74,7 +75,7 @@ warn_once = cache(warn)
 @contextmanager
 def reported_briefly() -> Iterator[None]:
     """Ends a command with one message and a non-zero exit code when an expected error occurs."""
-    with output_errors_forgiven():
+    with output_errors_forgiven(), idle_threads_sleep():
         try:
             yield
         except (UserError, RunError, OSError) as error:

@@ -7,6 +7,7 @@ from datetime import datetime
 from omegaconf import DictConfig
 
 from research.config.dict_config import plain_values
+from research.openmp import idle_threads_sleep
 from research.paths import user_path
 from research.run import Run, load_run
 from research.streams import output_errors_forgiven
@@ -22,7 +23,7 @@ def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = N
     usual = values.get("resume") or f"runs/custom/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     path = user_path(directory or usual).resolve()
     # All of the config is meant, as it is when a command names an experiment.
-    with output_errors_forgiven():
+    with output_errors_forgiven(), idle_threads_sleep():
         stop = Request(values, ["experiment"], None, path).train()
     if stop.signal_number == signal.SIGINT:
         raise KeyboardInterrupt

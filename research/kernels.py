@@ -15,6 +15,8 @@ from numba.extending import intrinsic, is_jitted
 from research.spare_cache import spare_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# Sums may be added in any order, which lets them be vectorised.
+_LEAN = {"_nrt": False, "no_cfunc_wrapper": True, "forceinline": False, "fastmath": {"reassoc", "contract"}}
 
 
 def is_ours(function: Callable[..., Any]) -> bool:
@@ -23,17 +25,21 @@ def is_ours(function: Callable[..., Any]) -> bool:
 
 
 @cache
-def _fingerprint() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(source for source in sources if b"@kernel" in source)).hexdigest()[:8]
+def _fingerprint(fast) -> str:
+    sources = (
+        path.read_bytes()
+        for path in sorted(Path(__file__).parent.rglob("*.py"))
+        if ("fast" in path.parts) == fast and path.name != "kernels.py"
+    )
+    return hashlib.sha256(b"".join(source for source in sources if b"kernel\ndef " in source)).hexdigest()[:8]
 
 
-def _compile(function: Function, cached: bool, fastmath: set[str] | bool = False) -> Function:
+def _compile(function: Function, cached: bool, **options: Any) -> Function:
     # Numba's cache misses edits to a callee in another file. Its files are named after the function,
     # so a name that follows every kernel source never meets stale code. Other people's sources are not
     # followed, and so are not cached. Their indices are checked, which turns a crash into an error.
-    function.__qualname__ += f"_{_fingerprint()}"
-    jit = njit(nogil=True, error_model="numpy", forceinline=True, boundscheck=not cached, fastmath=fastmath)
+    function.__qualname__ += f"_{_fingerprint('.fast.' in function.__module__)}"
+    jit = njit(nogil=True, error_model="numpy", boundscheck=not cached, **({"forceinline": True} | options))
     compiled = jit(function)
     if cached and is_jitted(compiled):
         _enable_caching(compiled)
@@ -56,9 +62,19 @@ def kernel(function: Function) -> Function:
     return _compile(function, cached=is_ours(function))
 
 
-def summing_kernel(function: Function) -> Function:
-    """A kernel that may add in any order, which lets its sums be vectorised."""
-    return _compile(function, cached=is_ours(function), fastmath={"reassoc", "contract"})
+def lean_kernel(function: Function) -> Function:
+    """A kernel of ours that makes no array. It counts no references, and so compiles several times faster."""
+    return _compile(function, cached=True, **_LEAN)
+
+
+def view_kernel(function: Function) -> Function:
+    """An inner kernel that returns a part of an array, which Numba allows only in the caller's own code."""
+    return njit(inline="always")(function)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A lean kernel that only kernels call. It is cached as a part of those."""
+    return njit(error_model="numpy", no_cpython_wrapper=True, **_LEAN)(function)
 
 
 @cache

@@ -31,10 +31,13 @@ class ThreadPool:
             return
         worth_sharing = len(slots) * self._seconds_per_slot > WORTH_SHARING_SECONDS
         size = ceil(len(slots) / self._threads) if worth_sharing else len(slots)
-        others = (slots[start : start + size] for start in range(size, len(slots), size))
+        others = [slots[start : start + size] for start in range(size, len(slots), size)]
         jobs = [_pool(os.getpid(), self._threads - 1).submit(work, some) for some in others]
         started = perf_counter()
         work(slots[:size])
         self._seconds_per_slot = (perf_counter() - started) / size
-        for job in jobs:
-            job.result()
+        for job, some in zip(jobs, others, strict=True):
+            if job.cancel():  # On a busy machine, a helper may not even have woken yet.
+                work(some)
+            else:
+                job.result()

@@ -1,11 +1,12 @@
 import multiprocessing
+import os
 import threading
 
 import numpy as np
 import pytest
 
 from research import thread_pool
-from tests.harness import DEADLINE_SECONDS, envs_of
+from tests.harness import DEADLINE_SECONDS, envs_of, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -16,11 +17,22 @@ def _always_worth_it(monkeypatch):
 @pytest.mark.parametrize("n_slots", [2, 3, 4, 50])
 def test_each_slot_is_worked_on_once_and_not_all_in_this_thread(n_slots):
     done = []
-    thread_pool.ThreadPool(3)(
-        lambda some: done.append((threading.get_ident(), some.tolist())), np.arange(n_slots)
-    )
+
+    def work(some):
+        done.append((threading.get_ident(), some.tolist()))
+        wait_until(lambda: len(done) > 1)
+
+    thread_pool.ThreadPool(3)(work, np.arange(n_slots))
     assert sorted(slot for _, some in done for slot in some) == list(range(n_slots))
     assert len({thread for thread, _ in done}) > 1
+
+
+def test_what_no_helper_has_begun_is_done_in_this_thread():
+    released, threads = threading.Event(), []
+    thread_pool._pool(os.getpid(), 1).submit(released.wait, DEADLINE_SECONDS)
+    thread_pool.ThreadPool(2)(lambda some: threads.append(threading.get_ident()), np.arange(4))
+    released.set()
+    assert threads == [threading.get_ident()] * 2
 
 
 @pytest.mark.parametrize(

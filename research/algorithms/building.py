@@ -20,7 +20,7 @@ from torch import nn
 from research.algorithms import rollouts
 from research.algorithms.buffers import SkipsIdle
 from research.algorithms.global_state import own_randomness
-from research.algorithms.hardware import choose_device, fast_network_for
+from research.algorithms.hardware import choose_device, fast_path_for
 from research.algorithms.replay import ActiveReplay
 from research.algorithms.sb3_private import follow_progress
 from research.config.own_parts import OwnPolicy
@@ -100,9 +100,11 @@ def take_fast_path(model: BaseAlgorithm, config: Config) -> bool:
     """Returns whether there is one for this model."""
     if not isinstance(model, rollouts.BatchedRollouts):
         return False
-    model.fast_network = fast_network_for(config, model.policy)
-    model.weights_may_change = bool(config.callbacks)
-    return model.fast_network is not None
+    model.fast_path = fast_path_for(config, model.policy)
+    network = model.fast_path.network_of(model.policy) if model.fast_path else None
+    if network is not None:
+        network.compile()
+    return network is not None
 
 
 def follow_budget(model: Any, config: Config, remaining: Callable[[int], float]) -> None:

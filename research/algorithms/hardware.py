@@ -4,7 +4,8 @@ import torch
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import BasePolicy
 
-from research.algorithms.fast.network import FastNetwork
+from research.algorithms.fast.architecture import architecture_of
+from research.algorithms.fast.path import FastPath
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas.policy import Mlp, PerCell
@@ -39,12 +40,12 @@ def choose_device(config: Config, stack: VectorEnv) -> torch.device:
     return named_device(config.run.device)
 
 
-def fast_network_for(config: Config, policy: BasePolicy) -> FastNetwork | None:
+def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
     """A user's algorithm may compute with the policy in any way, or change it."""
     assert config.train.threads is not None
-    if config.own_algo or isinstance(config.policy, OwnPolicy):
+    if config.own_algo or isinstance(config.policy, OwnPolicy) or not architecture_of(policy):
         return None
-    return FastNetwork.of(policy, config.train.threads)
+    return FastPath(config.train.threads, is_watched=bool(config.callbacks))
 
 
 def useful_threads(config: Config, policy: BasePolicy, n_rows: int) -> int:

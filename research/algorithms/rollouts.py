@@ -20,6 +20,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from research.algorithms.buffers import Buffer, DictBuffer, MaskableBuffer, MaskableDictBuffer, SkipsIdle
 from research.algorithms.categorical import QuickCategorical
 from research.algorithms.fast.network import FastNetwork
+from research.algorithms.fast.path import FastPath
 from research.algorithms.fast.update import train_a2c, train_ppo
 from research.algorithms.pending_actions import PendingActions
 from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
@@ -33,13 +34,12 @@ class BatchedRollouts(OnPolicyAlgorithm):
 
     # For observations that are one array, and for dicts.
     buffer_classes: tuple[type[SkipsIdle], type[SkipsIdle]] = (Buffer, DictBuffer)
-    fast_network: FastNetwork | None = None
-    # Whether anything but the update may change the weights, as a user's callback can.
-    weights_may_change = True
+    fast_path: FastPath | None = None
+    _fast_network: FastNetwork | None = None
 
     def _setup_model(self) -> None:
         self._pending_actions = PendingActions(self.n_envs)
-        leave_out_of_zips(self, "_pending_actions", "fast_network", "weights_may_change")
+        leave_out_of_zips(self, "_pending_actions", "fast_path", "_fast_network")
         if self.rollout_buffer_class is None:
             for_arrays, for_dicts = self.buffer_classes
             self.rollout_buffer_class = (
@@ -77,6 +77,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
         self.policy.set_training_mode(False)
         rollout_buffer.reset()
         callback.on_rollout_start()
+        self._renew_fast_network()
         for n_steps in range(n_rollout_steps):
             if self.use_sde and self._noise_is_due(n_steps):
                 self.policy.reset_noise(env.num_envs)
@@ -84,14 +85,12 @@ class BatchedRollouts(OnPolicyAlgorithm):
             action_masks = self._action_masks()
             masking = {} if action_masks is None else {"action_masks": action_masks}
             obs_tensor = obs_as_tensor(observations, self.device)
-            if self.fast_network is None:
+            if self._fast_network is None:
                 with torch.no_grad():
                     sampled, values, log_probs = self.policy(obs_tensor, **masking)
                 actions, log_probs = sampled.cpu().numpy(), log_probs.cpu().numpy()
             else:
-                if n_steps == 0 or self.weights_may_change:
-                    self.fast_network.load_weights()
-                actions, log_probs, values = self.fast_network.act(observations, action_masks)
+                actions, log_probs, values = self._fast_network.act(observations, action_masks)
                 values = torch.from_numpy(values[:, None])
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
             log_probs = torch.from_numpy(log_probs)
@@ -105,6 +104,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
             callback.update_locals(locals())
             if not callback.on_step():
                 return False
+            if self._fast_network is not None and self._is_watched:
+                self._fast_network.load_weights()
 
             self._end_episodes(dones, infos, rewards)
             rollout_buffer.add(observations, actions, rewards, episode_starts, values, log_probs, **masking)
@@ -114,7 +115,16 @@ class BatchedRollouts(OnPolicyAlgorithm):
         rollout_buffer.compute_returns_and_advantage(values, dones)
         callback.update_locals(locals())
         callback.on_rollout_end()
+        self._renew_fast_network()
         return True
+
+    @property
+    def _is_watched(self) -> bool:
+        return self.fast_path is None or self.fast_path.is_watched
+
+    def _renew_fast_network(self) -> None:
+        if self.fast_path is not None:
+            self._fast_network = self.fast_path.network_of(self.policy)
 
     def _action_masks(self) -> Array | None:
         return None
@@ -140,8 +150,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
             rewards[truncated] += self.gamma * self._values(last).cpu().numpy().ravel()
 
     def _values(self, observations: Observations) -> torch.Tensor:
-        if self.fast_network is not None:
-            _, _, values = self.fast_network.act(observations, masks=None, deterministic=True)
+        if self._fast_network is not None:
+            _, _, values = self._fast_network.act(observations, masks=None, deterministic=True)
             return torch.from_numpy(values[:, None])
         with torch.no_grad():
             return self.policy.predict_values(obs_as_tensor(observations, self.device))
@@ -149,28 +159,28 @@ class BatchedRollouts(OnPolicyAlgorithm):
 
 class Ppo(BatchedRollouts, sb3.PPO):
     def train(self) -> None:
-        if self.fast_network is None:
+        if self._fast_network is None:
             super().train()
         else:
-            train_ppo(self, self.fast_network)
+            train_ppo(self, self._fast_network)
 
 
 class A2c(BatchedRollouts, sb3.A2C):
     def train(self) -> None:
-        if self.fast_network is None:
+        if self._fast_network is None:
             super().train()
         else:
-            train_a2c(self, self.fast_network)
+            train_a2c(self, self._fast_network)
 
 
 class MaskablePpo(BatchedRollouts, sb3_contrib.MaskablePPO):
     buffer_classes = (MaskableBuffer, MaskableDictBuffer)
 
     def train(self) -> None:
-        if self.fast_network is None:
+        if self._fast_network is None:
             super().train()
         else:
-            train_ppo(self, self.fast_network)
+            train_ppo(self, self._fast_network)
 
     def _action_masks(self) -> Array:
         adapter = adapter_of(self.env)

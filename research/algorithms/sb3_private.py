@@ -1,4 +1,4 @@
-"""Every private name of SB3 that this project reads or writes.
+"""Every private name of SB3 and its modules that this project reads or writes.
 
 Elsewhere, subclasses only override the hooks in `OVERRIDDEN`. A test holds SB3 to all of these names, and
 pyproject.toml holds it to the minor version that was tested.
@@ -55,6 +55,15 @@ def last_step(model: BaseAlgorithm) -> tuple[Observations, Any]:
 def set_last_step(model: BaseAlgorithm, observations: Observations, episode_starts: Array | None) -> None:
     """With no observations, the next call of `learn` resets the environments."""
     model._last_obs, model._last_episode_starts = observations, episode_starts
+
+
+def has_hooks(policy: BasePolicy) -> bool:
+    """Whether anyone has asked torch to be told of its passes or its gradients."""
+    layers = [
+        (part._forward_hooks, part._forward_pre_hooks, part._backward_hooks, part._backward_pre_hooks)
+        for part in policy.modules()
+    ]
+    return any(map(any, layers)) or any(part._backward_hooks for part in policy.parameters())
 
 
 def begin_update(model: BaseAlgorithm) -> float:

@@ -10,6 +10,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.fast.network import FastNetwork
+from research.algorithms.fast.path import FastPath
 from research.errors import UserError
 from research.masks import have_choices, no_legal_action
 from research.rows import Array, Observations
@@ -19,15 +20,25 @@ class PolicyActor:
     """Keeps each slot's memory if the policy is recurrent."""
 
     def __init__(
-        self, policy: BasePolicy, n_slots: int, deterministic: bool, mask_refusal: str | None = None, fast_network: FastNetwork | None = None
+        self,
+        policy: BasePolicy,
+        n_slots: int,
+        deterministic: bool,
+        mask_refusal: str | None = None,
+        fast_path: FastPath | None = None,
     ) -> None:
         """With a `mask_refusal`, a mask that the policy cannot honour raises that as an error."""
-        self._mask_refusal, self._fast_network = mask_refusal, fast_network
+        self._mask_refusal, self._fast_path = mask_refusal, fast_path
         self.policy, self._n_slots, self._deterministic = policy, n_slots, deterministic
         self._noisy = (
             [] if deterministic else [part for part in policy.modules() if vars(part).get("use_sde")]
         )
         self.memory: tuple[Array, ...] = ()
+        self.notice_new_weights()
+
+    def notice_new_weights(self) -> None:
+        """For whoever changes the policy."""
+        self._fast_network = self._fast_path.network_of(self.policy) if self._fast_path else None
 
     def __call__(
         self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
@@ -55,7 +66,6 @@ class PolicyActor:
         return actions
 
     def _fast_actions(self, network: FastNetwork, observations: Observations, masks: Array | None) -> Array:
-        network.load_weights()
         actions, _, _ = network.act(observations, masks, deterministic=self._deterministic, with_values=False)
         space = self.policy.action_space
         return actions.clip(space.low, space.high) if isinstance(space, spaces.Box) else actions

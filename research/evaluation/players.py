@@ -8,7 +8,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.building import build_policy
 from research.algorithms.global_state import own_randomness
-from research.algorithms.hardware import fast_network_for, named_device
+from research.algorithms.hardware import fast_path_for, named_device
 from research.algorithms.weights import set_weights
 from research.algorithms.zips import load_zip
 from research.backends.opponents.legality import require_unmasked
@@ -44,8 +44,8 @@ class Player:
     def actor(self, n_slots: int, deterministic: bool) -> PolicyActor:
         refusal = f"{self.label} ignores action masks. To let it play, set train.ignore_masks=true."
         mask_refusal = None if self.config.train.ignore_masks else refusal
-        fast_network = fast_network_for(self.config, self.policy)
-        return PolicyActor(self.policy, n_slots, deterministic, mask_refusal, fast_network)
+        fast_path = fast_path_for(self.config, self.policy)
+        return PolicyActor(self.policy, n_slots, deterministic, mask_refusal, fast_path)
 
     def misfit(self, game: GameSpaces, shown: VectorEnv | None = None) -> str | None:
         """Why it cannot play in a game, as the end of a sentence. `shown` is that game in its wrappers."""

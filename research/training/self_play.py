@@ -41,6 +41,7 @@ class SelfPlay:
                 member = self.pool[self._generator.integers(len(self.pool))]
                 actor.actor.policy.load_state_dict(to_tensors(member["policy"]))
                 load_learned(actor.preprocessor.stack, member["wrappers"], in_play=True)
+            actor.actor.notice_new_weights()
 
     def get_state(self) -> State:
         actors = [actor.get_state() for _, actor in self._actors]

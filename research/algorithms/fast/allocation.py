@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from research.algorithms.fast.architecture import Architecture, Dense
 from research.algorithms.fast.layout import LAYER, Choices, Network, Workspace
+from research.algorithms.fast.losses import OUTCOMES
 from research.algorithms.fast.products import LANES, ROW_BLOCK
 from research.masks import branch_sizes
 from research.rows import Array
@@ -58,7 +59,16 @@ def allocate_workspace(network: Network) -> Workspace:
         logits=np.zeros(shape, np.float32),
         probabilities=np.zeros(shape, np.float32),
     )
-    return Workspace(_aligned_zeros(size), _aligned_zeros(size), _aligned_zeros(len(network.weights)), choices)
+    action_size = len(network.branch_ends if network.log_std < 0 else network.places)
+    return Workspace(
+        values=_aligned_zeros(size),
+        slopes=_aligned_zeros(size),
+        gradients=_aligned_zeros(len(network.weights)),
+        choices=choices,
+        actions=np.zeros((network.chunk, action_size), np.float32),
+        outcomes=np.zeros((network.chunk, len(OUTCOMES)), np.float32),
+        log_probs=np.zeros(network.chunk, np.float32),
+    )
 
 
 def _layers(stack: list[Dense], n_rows: int, used: Counter[str]) -> Array:

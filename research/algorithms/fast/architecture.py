@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 
 import torch
 from gymnasium import spaces
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy, MaskableMultiInputActorCriticPolicy
+from sb3_contrib.common.maskable.policies import (
+    MaskableActorCriticPolicy,
+    MaskableMultiInputActorCriticPolicy,
+)
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy, MultiInputActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import Tensor, nn
 
 from research.algorithms.fast.layout import LINEAR, RELU, TANH
+from research.algorithms.sb3_private import has_hooks
 from research.policies.convolutional import PartFeatures
 from research.policies.per_cell import PerCellPolicy
 from research.rows import parts_of
@@ -51,11 +55,17 @@ def architecture_of(policy: Any) -> Architecture | None:
         return None
     network = policy.mlp_extractor
     if type(policy) is PerCellPolicy:
-        actor, critic = _dense(network.trunk, network.policy_head), _dense(network.value_head, policy.value_net)
+        actor, critic = (
+            _dense(network.trunk, network.policy_head),
+            _dense(network.value_head, policy.value_net),
+        )
         height, width, _ = policy.observation_space.shape or ()
         particulars = {"n_cells": height * width, "pools": True, "tile_channels": network.tile_channels}
     else:
-        actor, critic = _dense(network.policy_net, policy.action_net), _dense(network.value_net, policy.value_net)
+        actor, critic = (
+            _dense(network.policy_net, policy.action_net),
+            _dense(network.value_net, policy.value_net),
+        )
         particulars = {"log_std": getattr(policy, "log_std", None)}
     return Architecture(actor, critic, **particulars) if actor and critic else None
 
@@ -66,6 +76,7 @@ def _is_ordinary(policy: BasePolicy) -> bool:
         type(policy.features_extractor) in _FLATTENERS
         and isinstance(policy.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box)
         and not getattr(policy, "use_sde", False)
+        and not has_hooks(policy)
         and not any(is_image_space(part) for part in parts_of(policy.observation_space).values())
         and all(part.device.type == "cpu" and part.dtype == torch.float32 for part in weights)
         and sum(part.numel() for part in weights) <= MAX_WEIGHTS

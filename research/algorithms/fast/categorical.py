@@ -3,7 +3,7 @@
 import numpy as np
 
 from research.algorithms.fast.layout import Choices
-from research.kernels import kernel
+from research.kernels import inner_kernel
 from research.rows import Array
 
 _ZERO = np.float32(0)
@@ -11,7 +11,7 @@ _ZERO = np.float32(0)
 _NEGLIGIBLE = -40
 
 
-@kernel
+@inner_kernel
 def normalise(choices: Choices, n_samples: int) -> None:
     """Turns the logits into log-probabilities, and fills in the probabilities."""
     logits, probabilities = choices.logits, choices.probabilities
@@ -33,7 +33,7 @@ def normalise(choices: Choices, n_samples: int) -> None:
             start = end
 
 
-@kernel
+@inner_kernel
 def draw(choices: Choices, branch_ends: Array, draws: Array, actions: Array) -> None:
     """`draws` come from [0, 1). A negative one takes the likeliest action."""
     probabilities = choices.probabilities
@@ -54,7 +54,7 @@ def draw(choices: Choices, branch_ends: Array, draws: Array, actions: Array) -> 
             start, offset = end, branch_ends[branch]
 
 
-@kernel
+@inner_kernel
 def log_prob(choices: Choices, branch_ends: Array, actions: Array, out: Array) -> None:
     for sample in range(len(actions)):
         start = offset = 0
@@ -67,7 +67,7 @@ def log_prob(choices: Choices, branch_ends: Array, actions: Array, out: Array) -
         out[sample] = total
 
 
-@kernel
+@inner_kernel
 def backward(
     choices: Choices, branch_ends: Array, actions: Array, log_prob_slopes: Array, entropy_slope: float
 ) -> float:

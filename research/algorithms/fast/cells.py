@@ -4,11 +4,11 @@ import numpy as np
 
 from research.algorithms.fast.layers import add_rows, inputs_of, outputs_of
 from research.algorithms.fast.layout import Network, Workspace
-from research.kernels import kernel
+from research.kernels import inner_kernel
 from research.policies.per_cell import RULED_OUT
 
 
-@kernel
+@inner_kernel
 def pool(network: Network, work: Workspace, n_samples: int) -> None:
     """Fills the critic's inputs."""
     n_cells, first, head = network.n_cells, network.actor[0], network.actor[-1]
@@ -24,7 +24,7 @@ def pool(network: Network, work: Workspace, n_samples: int) -> None:
             means[column] /= n_cells
 
 
-@kernel
+@inner_kernel
 def unpool(network: Network, work: Workspace, n_samples: int) -> None:
     """Adds the slopes of the critic's inputs to those of the actor's last hidden layer."""
     n_cells, head = network.n_cells, network.actor[-1]
@@ -37,7 +37,7 @@ def unpool(network: Network, work: Workspace, n_samples: int) -> None:
                 hidden[row, column] += share * pooled[sample, column]
 
 
-@kernel
+@inner_kernel
 def rule_out_held_tiles(network: Network, work: Workspace, n_rows: int) -> None:
     start, stop = network.tile_channels
     cells = inputs_of(network.actor[0], work.values, n_rows)

@@ -4,13 +4,13 @@ from math import log, pi
 
 import numpy as np
 
-from research.kernels import kernel
+from research.kernels import inner_kernel
 from research.rows import Array
 
 _LOG_SQRT_TAU = log(2 * pi) / 2
 
 
-@kernel
+@inner_kernel
 def draw(means: Array, log_std: Array, draws: Array, actions: Array) -> None:
     """`draws` are standard normal."""
     for dimension in range(len(log_std)):
@@ -19,7 +19,7 @@ def draw(means: Array, log_std: Array, draws: Array, actions: Array) -> None:
             actions[sample, dimension] = means[sample, dimension] + std * draws[sample, dimension]
 
 
-@kernel
+@inner_kernel
 def log_prob(means: Array, log_std: Array, actions: Array, out: Array) -> None:
     out[:] = 0
     for dimension in range(len(log_std)):
@@ -29,7 +29,7 @@ def log_prob(means: Array, log_std: Array, actions: Array, out: Array) -> None:
             out[sample] -= distance * distance / 2 + log_std[dimension] + _LOG_SQRT_TAU
 
 
-@kernel
+@inner_kernel
 def backward(
     means: Array,
     log_std: Array,

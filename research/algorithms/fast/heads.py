@@ -6,14 +6,14 @@ from research.algorithms.fast.cells import rule_out_held_tiles
 from research.algorithms.fast.layers import backward, forward, inputs_of
 from research.algorithms.fast.layout import Choices, Network, Workspace
 from research.algorithms.fast.products import matrix
-from research.kernels import kernel, summing_kernel
+from research.kernels import inner_kernel
 from research.rows import Array
 
 # One logit alone costs as much as this many in a product of matrices.
 _LONE_LOGIT_COST = 8
 
 
-@kernel
+@inner_kernel
 def list_choices(masks: Array, rows: Array, branch_ends: Array, choices: Choices) -> bool:
     """Returns whether few are legal. Where all are, `masks` has no rows."""
     numbers, total = choices.numbers, 0
@@ -31,7 +31,7 @@ def list_choices(masks: Array, rows: Array, branch_ends: Array, choices: Choices
     return total * _LONE_LOGIT_COST < len(rows) * branch_ends[-1]
 
 
-@kernel
+@inner_kernel
 def all_logits(network: Network, work: Workspace, n_samples: int) -> None:
     head, choices, n_rows = network.actor[-1], work.choices, n_samples * network.n_cells
     forward(network.actor[-1:], network, work, n_rows)
@@ -43,7 +43,7 @@ def all_logits(network: Network, work: Workspace, n_samples: int) -> None:
             choices.logits[sample, choice] = outputs[sample, network.places[choices.numbers[sample, choice]]]
 
 
-@kernel
+@inner_kernel
 def all_logits_backward(network: Network, work: Workspace, n_samples: int) -> None:
     head, choices = network.actor[-1], work.choices
     slopes = matrix(work.slopes, head.outputs, n_samples, network.n_cells * head.output_width)
@@ -54,7 +54,7 @@ def all_logits_backward(network: Network, work: Workspace, n_samples: int) -> No
     backward(network.actor[-1:], network, work, n_samples * network.n_cells, len(network.actor) > 1)
 
 
-@summing_kernel
+@inner_kernel
 def legal_logits(network: Network, work: Workspace, n_samples: int) -> None:
     head, choices = network.actor[-1], work.choices
     hidden = inputs_of(head, work.values, n_samples)
@@ -67,7 +67,7 @@ def legal_logits(network: Network, work: Workspace, n_samples: int) -> None:
             choices.logits[sample, choice] = logit + network.weights[head.bias + number]
 
 
-@kernel
+@inner_kernel
 def legal_logits_backward(network: Network, work: Workspace, n_samples: int) -> None:
     head, choices = network.actor[-1], work.choices
     hidden, hidden_slopes = inputs_of(head, work.values, n_samples), inputs_of(head, work.slopes, n_samples)

@@ -6,7 +6,7 @@ import numpy as np
 
 from research.algorithms.fast.layout import RELU, TANH, Network, Workspace
 from research.algorithms.fast.products import matrix, multiply_add, padded_rows
-from research.kernels import kernel
+from research.kernels import inner_kernel, view_kernel
 from research.rows import Array
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -14,17 +14,17 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 _SATURATED = np.float32(9)
 
 
-@kernel
+@view_kernel
 def inputs_of(layer: Any, memory: Array, n_rows: int) -> Array:
     return matrix(memory, layer.inputs, n_rows, layer.input_width)
 
 
-@kernel
+@view_kernel
 def outputs_of(layer: Any, memory: Array, n_rows: int) -> Array:
     return matrix(memory, layer.outputs, n_rows, layer.output_width)
 
 
-@kernel
+@inner_kernel
 def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> None:
     n_padded = padded_rows(n_rows)
     for layer in layers:
@@ -35,7 +35,7 @@ def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> No
         _activate(layer.activation, work.values[layer.outputs : layer.outputs + outputs.size])
 
 
-@kernel
+@inner_kernel
 def backward(layers: Array, network: Network, work: Workspace, n_rows: int, to_inputs: bool) -> None:
     """Starts from the slopes of the last layer's outputs, and adds to the gradients."""
     n_padded = padded_rows(n_rows)
@@ -55,14 +55,14 @@ def backward(layers: Array, network: Network, work: Workspace, n_rows: int, to_i
             multiply_add(slopes, weights, zeros, inputs_of(layer, work.slopes, n_padded))
 
 
-@kernel
+@inner_kernel
 def add_rows(rows: Array, total: Array) -> None:
     for row in range(len(rows)):
         for column in range(len(total)):
             total[column] += rows[row, column]
 
 
-@kernel
+@inner_kernel
 def _activate(activation: int, values: Array) -> None:
     if activation == RELU:
         for index in range(len(values)):
@@ -72,7 +72,7 @@ def _activate(activation: int, values: Array) -> None:
             values[index] = _tanh(values[index])
 
 
-@kernel
+@inner_kernel
 def _through_activation(activation: int, values: Array, slopes: Array) -> None:
     if activation == RELU:
         for index in range(len(values)):
@@ -82,7 +82,7 @@ def _through_activation(activation: int, values: Array, slopes: Array) -> None:
             slopes[index] *= _ONE - values[index] * values[index]
 
 
-@kernel
+@inner_kernel
 def _tanh(x: Any) -> Any:
     """Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))). The C library's is not vectorised."""
     x = _SATURATED if x > _SATURATED else x

@@ -73,3 +73,7 @@ class Workspace(NamedTuple):
     slopes: Array
     gradients: Array
     choices: Choices
+    # A row for each sample of the chunk.
+    actions: Array
+    outcomes: Array
+    log_probs: Array

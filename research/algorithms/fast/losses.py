@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.kernels import kernel
+from research.kernels import inner_kernel
 from research.rows import Array
 
 # What the kernels add up over a minibatch, by its place in `totals`.
@@ -27,7 +27,7 @@ class Objective(NamedTuple):
     batch_size: int = 1
 
 
-@kernel
+@inner_kernel
 def policy_loss(objective: Objective, outcomes: Array, log_probs: Array, totals: Array) -> None:
     """Writes the slopes over `log_probs`."""
     low, high = 1 - objective.clip_range, 1 + objective.clip_range
@@ -46,7 +46,7 @@ def policy_loss(objective: Objective, outcomes: Array, log_probs: Array, totals:
         log_probs[sample] = -slope / objective.batch_size
 
 
-@kernel
+@inner_kernel
 def value_loss(objective: Objective, outcomes: Array, values: Array, slopes: Array, totals: Array) -> None:
     """`values` and `slopes` have a row for each sample, and use the first column."""
     limit = objective.clip_range_vf

@@ -27,10 +27,10 @@ _NO_MASKS = np.zeros((0, 0), bool)
 
 
 class FastNetwork:
-    """It computes with the weights that the policy had at the last `load_weights`."""
+    """It computes with the weights that the policy had when it was made, or at the last `load_weights`."""
 
     def __init__(self, policy: Any, architecture: Architecture, threads: int) -> None:
-        self.threads = threads
+        self._threads = threads
         self._policy, self._architecture = policy, architecture
         self._network = network = allocate_network(architecture, policy.action_space)
         self._workspaces = [allocate_workspace(network)]
@@ -43,12 +43,21 @@ class FastNetwork:
         self._reads_as_given = isinstance(policy.observation_space, spaces.Box)
         self._n_channels = architecture.actor[0].linear.in_features
         self._is_gaussian = architecture.log_std is not None
-        self._action_size = len(network.places if self._is_gaussian else network.branch_ends)
+        self._action_size = self._workspaces[0].actions.shape[1]
+        self.load_weights()
 
     @classmethod
     def of(cls, policy: Any, threads: int) -> Self | None:
         architecture = architecture_of(policy)
         return cls(policy, architecture, threads) if architecture else None
+
+    def compile(self) -> None:
+        """Does now what the first passes would, so that it does not count as time spent on training."""
+        work, nothing = self._workspaces[0], np.zeros((0, 0), np.float32)
+        start = self._network, work, nothing, _NO_MASKS, nothing
+        passes.act(*start, np.arange(0), (nothing, nothing.ravel(), nothing.ravel()))
+        passes.add_gradients(*start, nothing, Objective(True, 0.0, 0.0, 0.0, 0.0), np.arange(0), np.zeros(0))
+        passes.sum_of_squares(work.gradients)
 
     def load_weights(self) -> None:
         for parameter, place in self._weights:
@@ -57,7 +66,12 @@ class FastNetwork:
             transpose(layers, self._network.weights, self._network.transposed)
 
     def act(
-        self, observations: Observations, masks: Array | None, *, deterministic: bool = False, with_values: bool = True
+        self,
+        observations: Observations,
+        masks: Array | None,
+        *,
+        deterministic: bool = False,
+        with_values: bool = True,
     ) -> tuple[Array, Array, Array]:
         """Actions before they are clipped, their log-probabilities, and the values if they are wanted."""
         inputs, masks = self._inputs(observations), self._as_masks(masks)
@@ -117,7 +131,7 @@ class FastNetwork:
         self, pool: ThreadPool, work: Callable[[Workspace, Array], Any], rows: Array, cost: int
     ) -> list[Any]:
         """The shares depend on no clock, so that sums are rounded alike in every run."""
-        n_shares = min(self.threads, len(rows), len(rows) * cost * self._uses_per_sample // MIN_SHARE)
+        n_shares = min(self._threads, len(rows), len(rows) * cost * self._uses_per_sample // MIN_SHARE)
         if n_shares <= 1:
             return [work(self._workspaces[0], rows)]
         while len(self._workspaces) < n_shares:

@@ -10,11 +10,11 @@ from research.algorithms.fast.cells import pool, unpool
 from research.algorithms.fast.layers import backward, forward, inputs_of, outputs_of
 from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
-from research.kernels import kernel, summing_kernel
+from research.kernels import inner_kernel, lean_kernel, view_kernel
 from research.rows import Array
 
 
-@kernel
+@lean_kernel
 def act(
     network: Network,
     work: Workspace,
@@ -37,12 +37,13 @@ def act(
             gaussian.draw(work.choices.logits, _log_std(network, network.weights), draws[first:end], actions)
         _log_prob(network, work, actions, log_probs[first:end])
         if len(values):
-            outputs = _critic_forward(network, work, len(chunk))
+            _critic_forward(network, work, len(chunk))
+            outputs = outputs_of(network.critic[-1], work.values, len(chunk))
             for sample, row in enumerate(chunk):
                 values[row] = outputs[sample, 0]
 
 
-@kernel
+@lean_kernel
 def add_gradients(
     network: Network,
     work: Workspace,
@@ -57,11 +58,14 @@ def add_gradients(
     for start in range(0, len(rows), network.chunk):
         chunk = rows[start : start + network.chunk]
         n_samples = len(chunk)
-        actions, outcomes = _picked(all_actions, chunk), _picked(all_outcomes, chunk)
+        actions, outcomes = work.actions[:n_samples], work.outcomes[:n_samples]
+        _pick(all_actions, chunk, actions)
+        _pick(all_outcomes, chunk, outcomes)
 
         few_are_legal = _actor_forward(network, work, observations, masks, chunk)
-        values = _critic_forward(network, work, n_samples)
-        log_probs = np.empty(n_samples, np.float32)
+        _critic_forward(network, work, n_samples)
+        values = outputs_of(network.critic[-1], work.values, n_samples)
+        log_probs = work.log_probs[:n_samples]
         _log_prob(network, work, actions, log_probs)
 
         policy_loss(objective, outcomes, log_probs, totals)
@@ -80,7 +84,7 @@ def add_gradients(
         backward(network.actor[:-1], network, work, n_samples * network.n_cells, np.bool_(False))
 
 
-@summing_kernel
+@lean_kernel
 def sum_of_squares(values: Array) -> float:
     total = 0.0
     for index in range(len(values)):
@@ -88,7 +92,7 @@ def sum_of_squares(values: Array) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def _actor_forward(network: Network, work: Workspace, observations: Array, masks: Array, rows: Array) -> bool:
     """Leaves the distributions in `work.choices`, and returns whether few actions are legal."""
     n_samples, n_cells = len(rows), network.n_cells
@@ -109,16 +113,15 @@ def _actor_forward(network: Network, work: Workspace, observations: Array, masks
     return few_are_legal
 
 
-@kernel
-def _critic_forward(network: Network, work: Workspace, n_samples: int) -> Array:
+@inner_kernel
+def _critic_forward(network: Network, work: Workspace, n_samples: int) -> None:
     """It comes after the actor's, whose inputs it shares."""
     if network.pools:
         pool(network, work, n_samples)
     forward(network.critic, network, work, n_samples)
-    return outputs_of(network.critic[-1], work.values, n_samples)
 
 
-@kernel
+@inner_kernel
 def _log_prob(network: Network, work: Workspace, actions: Array, out: Array) -> None:
     if network.log_std < 0:
         categorical.log_prob(work.choices, network.branch_ends, actions, out)
@@ -126,7 +129,7 @@ def _log_prob(network: Network, work: Workspace, actions: Array, out: Array) -> 
         gaussian.log_prob(work.choices.logits, _log_std(network, network.weights), actions, out)
 
 
-@kernel
+@inner_kernel
 def _distribution_backward(
     network: Network, work: Workspace, actions: Array, slopes: Array, entropy_slope: float
 ) -> float:
@@ -136,15 +139,13 @@ def _distribution_backward(
     return gaussian.backward(work.choices.logits, log_std, actions, slopes, entropy_slope, gradient)
 
 
-@kernel
+@view_kernel
 def _log_std(network: Network, memory: Array) -> Array:
     return memory[network.log_std : network.log_std + len(network.places)]
 
 
-@kernel
-def _picked(table: Array, rows: Array) -> Array:
-    picked = np.empty((len(rows), table.shape[1]), np.float32)
+@inner_kernel
+def _pick(table: Array, rows: Array, picked: Array) -> None:
     for sample, row in enumerate(rows):
         for column in range(table.shape[1]):
             picked[sample, column] = table[row, column]
-    return picked

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from research.kernels import kernel
+from research.kernels import inner_kernel, lean_kernel
 from research.rows import Array
 
 LANES = 16
@@ -78,7 +78,7 @@ def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, n_vectors
 _wide_tile, _narrow_tile = _tile_kernel(_TILE_VECTORS), _tile_kernel(1)
 
 
-@kernel
+@inner_kernel
 def multiply_add(left: Array, right: Array, start: Array, out: Array) -> None:
     """`out = left[:, : len(right)] @ right + start`, where `start` is one row for all, or `out` itself."""
     n_rows, n_columns = out.shape
@@ -92,18 +92,31 @@ def multiply_add(left: Array, right: Array, start: Array, out: Array) -> None:
             _narrow_tile(left, right, start, out, row, column)
 
 
-@kernel
+@inner_kernel
 def padded_rows(n_rows: int) -> int:
     return (n_rows + ROW_BLOCK - 1) // ROW_BLOCK * ROW_BLOCK
 
 
-@kernel
-def matrix(memory: Array, start: int, n_rows: int, n_columns: int) -> Array:
-    """A view of part of the flat array `memory`."""
-    return memory[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
+@intrinsic
+def matrix(_typing: Any, memory: Any, start: Any, n_rows: Any, n_columns: Any) -> Any:
+    """`memory[start:].reshape(n_rows, n_columns)` for a flat array, without that one's checks."""
+    kind = types.Array(memory.dtype, 2, "C")
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        flat = context.make_array(memory)(context, builder, arguments[0])
+        view = context.make_array(kind)(context, builder)
+        strides = [builder.mul(arguments[3], flat.itemsize), flat.itemsize]
+        data = builder.gep(flat.data, [arguments[1]])
+        shape = arguments[2:]
+        context.populate_array(
+            view, data=data, shape=shape, strides=strides, itemsize=flat.itemsize, meminfo=None
+        )
+        return view._getvalue()
+
+    return kind(memory, types.int64, types.int64, types.int64), emit
 
 
-@kernel
+@lean_kernel
 def transpose(layers: Array, weights: Array, transposed: Array) -> None:
     for layer in layers:
         source = matrix(weights, layer.weights, layer.output_width, layer.input_width)

@@ -82,7 +82,9 @@ class _Update:
         objective = self._objective._replace(advantage_mean=mean, advantage_std=std, batch_size=len(rows))
         observations, masks = self._buffer.observations, getattr(self._buffer, "action_masks", None)
         self._network.load_weights()
-        return self._network.find_gradients(observations, masks, self._actions, self._outcomes, rows, objective)
+        return self._network.find_gradients(
+            observations, masks, self._actions, self._outcomes, rows, objective
+        )
 
     def step(self) -> None:
         self._network.hand_over_gradients(self._model.max_grad_norm)

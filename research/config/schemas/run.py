@@ -44,7 +44,9 @@ class Train:
     minutes: Positive | None = option(
         "The budget in minutes, with periodic evaluation and across resumes", Role.CHANGEABLE
     )
-    threads: Threads | None = option("The learner's most threads, on which the weights depend; null takes up to 4 cores")
+    threads: Threads | None = option(
+        "The learner's most threads, on which the weights depend; null takes up to 4 cores"
+    )
     log_every: Count = option("The fewest steps between two rows of metrics", Role.INCIDENTAL)
     checkpoint_seconds: Positive = option("Seconds between checkpoints", Role.INCIDENTAL)
     ignore_masks: bool = option(
