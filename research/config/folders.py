@@ -40,9 +40,9 @@ class Folders:
     @classmethod
     def at(cls, folder: str | os.PathLike[str] | None, config_name: str | None = None) -> "Folders":
         folders = cls(None if folder is None else Path(os.path.realpath(user_path(folder))))
-        return folders if config_name is None else cls(folders.user, folders._primary_named(config_name))
+        return folders if config_name is None else cls(folders.user, folders.primary_named(config_name))
 
-    def _primary_named(self, name: str) -> str:
+    def primary_named(self, name: str) -> str:
         own = _files_in(self.user) if self.user and self.user != BUILT_IN else {}
         name = choose("--config-name", name.removesuffix(".yaml"), [PRIMARY, *own])
         if name in own and (BUILT_IN / f"{name}.yaml").is_file():

@@ -60,7 +60,7 @@ class GameSpaces:
             "layout": layout,
         }
         if self.knows_game:
-            stored["game"] = dict(zip(_SIDES, map(_written, self._own()), strict=True))
+            stored["game"] = dict(zip(_SIDES, map(_written, self.own_spaces()), strict=True))
         return stored
 
     def difference(self, other: "GameSpaces") -> str | None:
@@ -71,14 +71,14 @@ class GameSpaces:
             return f"with the actions {', '.join(own)}, but this one has {', '.join(others)}."
         compared = [((self.observation, self.action), (other.observation, other.action))]
         if self.knows_game and other.knows_game:
-            compared.insert(0, (self._own(), other._own()))
+            compared.insert(0, (self.own_spaces(), other.own_spaces()))
         for pair in compared:
             for side, mine, theirs in zip(_SIDES, *pair, strict=True):
                 if not _are_alike(mine, theirs):
                     return f"with {side}s in {brief(mine)}, but this one's are in {brief(theirs)}."
         return None
 
-    def _own(self) -> tuple[spaces.Space, spaces.Space]:
+    def own_spaces(self) -> tuple[spaces.Space, spaces.Space]:
         assert self.conversion is not None
         return self.conversion.observations.game_space, self.conversion.actions.game_space
 
