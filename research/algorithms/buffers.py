@@ -9,7 +9,7 @@ from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, Maska
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
-from research.rows import Array, Observations
+from research.rows import Array, Observations, parts_of
 
 _COLUMNS = ("observations", "actions", "values", "log_probs", "advantages", "returns", "action_masks")
 
@@ -23,17 +23,43 @@ class SkipsIdle(RolloutBuffer):
         if isinstance(self, MaskableRolloutBuffer | MaskableDictRolloutBuffer):
             self.action_masks: Array = np.ones(self.action_masks.shape, bool)
 
+    def recycle(self) -> None:
+        """A reset that keeps the memory, since touching new pages can take longer than the network does."""
+        if not (self.generator_ready and self.active.all()):
+            self.reset()
+            return
+        for name in vars(self).keys() & _COLUMNS:
+            setattr(self, name, _by_step(getattr(self, name), self.active.shape))
+        self.pos, self.full, self.generator_ready = 0, False, False
+
+    def keep_observations(self, observations: Observations, masks: Array | None, slots: slice) -> None:
+        """The first half of `add`, for some of the slots."""
+        given = parts_of(observations)
+        for key, column in parts_of(self.observations).items():
+            column[self.pos, slots] = given[key][slots].reshape(-1, *column.shape[2:])
+        if masks is not None:
+            self.action_masks[self.pos, slots] = masks[slots]
+
+    def keep_results(
+        self, actions: Array, rewards: Array, episode_starts: Array, values: Array, log_probs: Array
+    ) -> None:
+        """The second half of `add`."""
+        step = self.pos
+        self.actions[step] = actions.reshape(self.n_envs, -1)
+        self.rewards[step], self.episode_starts[step] = rewards, episode_starts
+        self.values[step], self.log_probs[step] = values, log_probs
+        self.pos += 1
+        self.full = self.pos == self.buffer_size
+
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
         """An idle slot repeats its observation, so the row after a transition always holds its successor."""
-        next_values = last_values.cpu().numpy().ravel()
-        going_on = 1 - dones.astype(np.float32)
+        next_values = np.vstack([self.values[1:], last_values.cpu().numpy().ravel()])
+        going_on = 1 - np.vstack([self.episode_starts[1:], dones.astype(np.float32)])
+        errors = np.where(self.active, self.rewards + self.gamma * next_values * going_on - self.values, 0)
+        decays = np.where(self.active, self.gamma * self.gae_lambda * going_on, going_on)
         advantage: Array = np.zeros(self.n_envs, np.float32)
         for step in reversed(range(self.buffer_size)):
-            error = self.rewards[step] + self.gamma * next_values * going_on - self.values[step]
-            stepped = error + self.gamma * self.gae_lambda * going_on * advantage
-            advantage = np.where(self.active[step], stepped, going_on * advantage)
-            self.advantages[step] = advantage
-            next_values, going_on = self.values[step], 1 - self.episode_starts[step]
+            self.advantages[step] = advantage = errors[step] + decays[step] * advantage
         self.returns = self.advantages + self.values
 
     def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
@@ -65,6 +91,12 @@ def _transitions(column: Observations, active: Array) -> Observations:
     if isinstance(column, dict):
         return {key: _transitions(part, active) for key, part in column.items()}
     return column.reshape(-1, *column.shape[2:]) if active.all() else column[active]
+
+
+def _by_step(column: Observations, shape: tuple[int, ...]) -> Observations:
+    if isinstance(column, dict):
+        return {key: _by_step(part, shape) for key, part in column.items()}
+    return column.reshape(*shape, *column.shape[1:])
 
 
 class Buffer(SkipsIdle):

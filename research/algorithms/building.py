@@ -19,6 +19,7 @@ from torch import nn
 
 from research.algorithms import rollouts
 from research.algorithms.buffers import SkipsIdle
+from research.algorithms.fast.optimisers import compile_steps
 from research.algorithms.global_state import own_randomness
 from research.algorithms.hardware import choose_device, fast_path_for
 from research.algorithms.replay import ActiveReplay
@@ -104,6 +105,7 @@ def take_fast_path(model: BaseAlgorithm, config: Config) -> bool:
     network = model.fast_path.network_of(model.policy) if model.fast_path else None
     if network is not None:
         network.compile()
+        compile_steps()
     return network is not None
 
 

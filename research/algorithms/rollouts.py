@@ -3,8 +3,10 @@
 SB3 stacks masks slot by slot and values each truncated episode in a forward pass of its own.
 """
 
+from functools import partial
 from typing import Any
 
+import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
@@ -25,8 +27,9 @@ from research.algorithms.fast.update import train_a2c, train_ppo
 from research.algorithms.pending_actions import PendingActions
 from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
 from research.envs.adapter import adapter_of
+from research.envs.infos import episodes_of
 from research.masks import have_choices, no_legal_action
-from research.rows import Array, Info, Observations, stack_rows
+from research.rows import Array, Info, Observations, require_finite, stack_rows, take_rows
 
 
 class BatchedRollouts(OnPolicyAlgorithm):
@@ -64,7 +67,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, *more, **named)
         # Where nearly all slots were idle, there are too few advantages to standardise.
         fewest = 2 if getattr(self, "normalize_advantage", False) else 1
-        while self._collect(env, callback, rollout_buffer, n_rollout_steps):
+        collect = self._collect if self._is_watched else self._collect_unwatched
+        while collect(env, callback, rollout_buffer, n_rollout_steps):
             if rollout_buffer.active.sum() >= fewest:
                 return True
         return False
@@ -97,14 +101,11 @@ class BatchedRollouts(OnPolicyAlgorithm):
             clipped_actions = self._within_bounds(actions)
 
             new_obs, rewards, dones, infos = env.step(clipped_actions)
-            self._pending_actions.note(stepper.active, dones)
-            if stepper.active is not None:
-                rollout_buffer.active[n_steps] = stepper.active
-            self.num_timesteps += int(rollout_buffer.active[n_steps].sum())
+            self._note_active(stepper.active, dones, rollout_buffer, n_steps)
             callback.update_locals(locals())
             if not callback.on_step():
                 return False
-            if self._fast_network is not None and self._is_watched:
+            if self._fast_network is not None:
                 self._fast_network.load_weights()
 
             self._end_episodes(dones, infos, rewards)
@@ -117,6 +118,44 @@ class BatchedRollouts(OnPolicyAlgorithm):
         callback.on_rollout_end()
         self._renew_fast_network()
         return True
+
+    def _collect_unwatched(
+        self, env: VecEnv, callback: BaseCallback, buffer: SkipsIdle, n_rollout_steps: int
+    ) -> bool:
+        """The same rollout on the fast path, without the tensors, infos and copies that only callbacks need."""
+        adapter = adapter_of(env)
+        buffer.recycle()
+        callback.on_rollout_start()
+        self._renew_fast_network()
+        assert self._fast_network is not None and self.ep_info_buffer is not None
+        for step in range(n_rollout_steps):
+            observations, episode_starts = last_step(self)
+            masks = self._action_masks()
+            keep = partial(_check_and_keep, buffer, observations, masks)
+            actions, log_probs, values = self._fast_network.act(observations, masks, alongside=keep)
+            actions, log_probs = self._pending_actions.in_force(actions, log_probs)
+
+            observations, rewards, terminated, truncated, info = adapter.step_batch(self._within_bounds(actions))
+            dones = terminated | truncated
+            self._note_active(adapter.stepper.active, dones, buffer, step)
+            if dones.any():
+                self.ep_info_buffer.extend(episodes_of(info))
+                timed_out = np.flatnonzero(truncated & ~terminated)
+                if len(timed_out):
+                    rewards[timed_out] += self._still_to_earn(take_rows(observations, timed_out))
+                adapter.stepper.restart(dones)
+            buffer.keep_results(actions, rewards, episode_starts, values, log_probs)
+            set_last_step(self, observations, dones)
+
+        buffer.compute_returns_and_advantage(self._values(observations), dones)
+        callback.on_rollout_end()
+        return True
+
+    def _note_active(self, active: Array | None, dones: Array, buffer: SkipsIdle, step: int) -> None:
+        self._pending_actions.note(active, dones)
+        if active is not None:
+            buffer.active[step] = active
+        self.num_timesteps += self.n_envs if active is None else int(active.sum())
 
     @property
     def _is_watched(self) -> bool:
@@ -147,14 +186,22 @@ class BatchedRollouts(OnPolicyAlgorithm):
         truncated = [slot for slot in finished if infos[slot]["TimeLimit.truncated"]]
         if truncated:
             last = stack_rows([infos[slot]["terminal_observation"] for slot in truncated])
-            rewards[truncated] += self.gamma * self._values(last).cpu().numpy().ravel()
+            rewards[truncated] += self._still_to_earn(last)
+
+    def _still_to_earn(self, last_observations: Observations) -> Array:
+        return self.gamma * self._values(last_observations).cpu().numpy().ravel()
 
     def _values(self, observations: Observations) -> torch.Tensor:
         if self._fast_network is not None:
-            _, _, values = self._fast_network.act(observations, masks=None, deterministic=True)
-            return torch.from_numpy(values[:, None])
+            require_finite(observations, "observation")
+            return torch.from_numpy(self._fast_network.values(observations)[:, None])
         with torch.no_grad():
             return self.policy.predict_values(obs_as_tensor(observations, self.device))
+
+
+def _check_and_keep(buffer: SkipsIdle, observations: Observations, masks: Array | None, slots: slice) -> None:
+    require_finite(take_rows(observations, slots), "observation")
+    buffer.keep_observations(observations, masks, slots)
 
 
 class Ppo(BatchedRollouts, sb3.PPO):

@@ -14,6 +14,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env.patch_gym import _convert_space
 from torch import Tensor
+from torch.optim import Optimizer
 
 from research.contract import State
 from research.rows import Array, Info, Observations
@@ -64,6 +65,12 @@ def has_hooks(policy: BasePolicy) -> bool:
         for part in policy.modules()
     ]
     return any(map(any, layers)) or any(part._backward_hooks for part in policy.parameters())
+
+
+def has_step_hooks(optimiser: Optimizer) -> bool:
+    """Torch's schedulers are told of steps too, by a `step` of the instance's own."""
+    hooks = optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks
+    return bool(hooks) or "step" in vars(optimiser)
 
 
 def begin_update(model: BaseAlgorithm) -> float:

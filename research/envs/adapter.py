@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from research.contract import Wrapper, batch_of, call_shared, set_shared, slot_seeds, traits_of, wrappers_of
+from research.contract import StepResult, Wrapper, batch_of, call_shared, set_shared, slot_seeds, traits_of, wrappers_of
 from research.envs.infos import by_slot
 from research.envs.stepper import Stepper
 from research.errors import UserError
@@ -57,10 +57,8 @@ class Sb3Adapter(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, terminated, truncated, info = self.stepper.step(self._actions)
+        observations, rewards, terminated, truncated, info = self.step_batch(self._actions)
         require_finite(observations, "observation")
-        rewards = rewards.astype(np.float32)
-        require_finite(rewards, "reward")
         own_infos = by_slot(info)
         if self.stepper.active is not None:
             for slot in np.flatnonzero(~self.stepper.active).tolist():
@@ -72,6 +70,14 @@ class Sb3Adapter(VecEnv):
             self._restart(dones)
         self._refuse_masks()
         return observations, rewards, dones, self._info_list(own_infos)
+
+    def step_batch(self, actions: Array) -> StepResult:
+        """A step without SB3's list of infos. The caller checks the observations, and restarts slots."""
+        self._refuse_masks()
+        observations, rewards, terminated, truncated, info = self.stepper.step(actions)
+        rewards = rewards.astype(np.float32)
+        require_finite(rewards, "reward")
+        return observations, rewards, terminated, truncated, info
 
     def close(self) -> None:
         self.stack.close()

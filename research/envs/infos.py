@@ -18,6 +18,11 @@ def by_slot(info: Info) -> dict[int, Info]:
     return infos
 
 
+def episodes_of(info: Info) -> list[Info]:
+    """The totals of the episodes that have just ended."""
+    return _rows(info["episode"], info["_episode"].nonzero()[0]) if "episode" in info else []
+
+
 def _rows(values: Any, slots: Array) -> list[Any]:
     if not isinstance(values, dict):
         return values[slots].tolist() if values.ndim == 1 else list(values[slots])

@@ -9,7 +9,8 @@ from gymnasium import spaces
 from research.algorithms.fast.architecture import Architecture, Dense
 from research.algorithms.fast.layout import LAYER, Choices, Network, Workspace
 from research.algorithms.fast.losses import OUTCOMES
-from research.algorithms.fast.products import LANES, ROW_BLOCK
+from research.algorithms.fast.products import ROW_BLOCK
+from research.algorithms.fast.vectors import LANES
 from research.masks import branch_sizes
 from research.rows import Array
 
@@ -36,9 +37,9 @@ def allocate_network(architecture: Architecture, actions: spaces.Space) -> Netwo
     return Network(
         actor=actor,
         critic=critic,
-        weights=_aligned_zeros(used["weights"]),
-        transposed=_aligned_zeros(used["transposed"]),
-        zeros=_aligned_zeros(max(*actor["input_width"], *critic["input_width"])),
+        weights=aligned_zeros(used["weights"]),
+        transposed=aligned_zeros(used["transposed"]),
+        zeros=aligned_zeros(max(*actor["input_width"], *critic["input_width"])),
         chunk=chunk,
         n_cells=n_cells,
         pools=architecture.pools,
@@ -61,9 +62,8 @@ def allocate_workspace(network: Network) -> Workspace:
     )
     action_size = len(network.branch_ends if network.log_std < 0 else network.places)
     return Workspace(
-        values=_aligned_zeros(size),
-        slopes=_aligned_zeros(size),
-        gradients=_aligned_zeros(len(network.weights)),
+        values=aligned_zeros(size),
+        slopes=aligned_zeros(size),
         choices=choices,
         actions=np.zeros((network.chunk, action_size), np.float32),
         outcomes=np.zeros((network.chunk, len(OUTCOMES)), np.float32),
@@ -98,7 +98,7 @@ def _padded(size: int, block: int) -> int:
     return ceil(size / block) * block
 
 
-def _aligned_zeros(size: int) -> Array:
+def aligned_zeros(size: int) -> Array:
     """A vector that straddles two cache lines takes twice as long to load."""
     spare = np.zeros(size + LANES, np.float32)
     skipped = -(spare.ctypes.data // spare.itemsize) % LANES

@@ -1,11 +1,13 @@
 """The actor's last layer. Where few actions are legal, it computes theirs alone."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from research.algorithms.fast.cells import rule_out_held_tiles
 from research.algorithms.fast.layers import backward, forward, inputs_of
 from research.algorithms.fast.layout import Choices, Network, Workspace
 from research.algorithms.fast.products import matrix
+from research.algorithms.fast.vectors import FLAGS, flags_as_bits
 from research.kernels import inner_kernel
 from research.rows import Array
 
@@ -21,10 +23,18 @@ def list_choices(masks: Array, rows: Array, branch_ends: Array, choices: Choices
         count = start = 0
         for branch, end in enumerate(branch_ends):
             before = count
+            while len(masks) and end - start >= FLAGS:
+                legal = flags_as_bits(masks, row, start)
+                while legal:
+                    numbers[sample, count] = start + trailing_zeros(legal)
+                    legal &= legal - 1
+                    count += 1
+                start += FLAGS
             for number in range(start, end):
                 numbers[sample, count] = number
                 count += len(masks) == 0 or masks[row, number]
             if count == before:  # An idle slot may have no legal action. What it draws goes nowhere.
+                numbers[sample, count] = end - 1
                 count += 1
             choices.ends[sample, branch], start = count, end
         total += count
@@ -44,14 +54,14 @@ def all_logits(network: Network, work: Workspace, n_samples: int) -> None:
 
 
 @inner_kernel
-def all_logits_backward(network: Network, work: Workspace, n_samples: int) -> None:
+def all_logits_backward(network: Network, work: Workspace, n_samples: int, gradients: Array) -> None:
     head, choices = network.actor[-1], work.choices
     slopes = matrix(work.slopes, head.outputs, n_samples, network.n_cells * head.output_width)
     work.slopes[head.outputs : head.outputs + slopes.size] = 0
     for sample in range(n_samples):
         for choice in range(choices.ends[sample, -1]):
             slopes[sample, network.places[choices.numbers[sample, choice]]] = choices.logits[sample, choice]
-    backward(network.actor[-1:], network, work, n_samples * network.n_cells, len(network.actor) > 1)
+    backward(network.actor[-1:], network, work, n_samples * network.n_cells, len(network.actor) > 1, gradients)
 
 
 @inner_kernel
@@ -68,16 +78,16 @@ def legal_logits(network: Network, work: Workspace, n_samples: int) -> None:
 
 
 @inner_kernel
-def legal_logits_backward(network: Network, work: Workspace, n_samples: int) -> None:
+def legal_logits_backward(network: Network, work: Workspace, n_samples: int, gradients: Array) -> None:
     head, choices = network.actor[-1], work.choices
     hidden, hidden_slopes = inputs_of(head, work.values, n_samples), inputs_of(head, work.slopes, n_samples)
     weights = matrix(network.weights, head.weights, head.n_outputs, head.input_width)
-    gradient = matrix(work.gradients, head.weights, head.n_outputs, head.input_width)
+    gradient = matrix(gradients, head.weights, head.n_outputs, head.input_width)
     work.slopes[head.inputs : head.inputs + hidden.size] = 0
     for sample in range(n_samples):
         for choice in range(choices.ends[sample, -1]):
             number, slope = choices.numbers[sample, choice], choices.logits[sample, choice]
-            work.gradients[head.bias + number] += slope
+            gradients[head.bias + number] += slope
             for unit in range(hidden.shape[1]):
                 gradient[number, unit] += slope * hidden[sample, unit]
             for unit in range(hidden.shape[1]):

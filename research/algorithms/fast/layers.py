@@ -6,6 +6,7 @@ import numpy as np
 
 from research.algorithms.fast.layout import RELU, TANH, Network, Workspace
 from research.algorithms.fast.products import matrix, multiply_add, padded_rows
+from research.algorithms.fast.vectors import LANES, load, store
 from research.kernels import inner_kernel, view_kernel
 from research.rows import Array
 
@@ -36,7 +37,9 @@ def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> No
 
 
 @inner_kernel
-def backward(layers: Array, network: Network, work: Workspace, n_rows: int, to_inputs: bool) -> None:
+def backward(
+    layers: Array, network: Network, work: Workspace, n_rows: int, to_inputs: bool, gradients: Array
+) -> None:
     """Starts from the slopes of the last layer's outputs, and adds to the gradients."""
     n_padded = padded_rows(n_rows)
     for depth in range(len(layers) - 1, -1, -1):
@@ -45,9 +48,9 @@ def backward(layers: Array, network: Network, work: Workspace, n_rows: int, to_i
         start, end = layer.outputs, layer.outputs + slopes.size
         _through_activation(layer.activation, work.values[start:end], work.slopes[start:end])
 
-        gradient = matrix(work.gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
+        gradient = matrix(gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
         multiply_add(slopes.T, inputs_of(layer, work.values, n_rows), gradient, gradient)
-        add_rows(slopes[:n_rows], work.gradients[layer.bias : layer.bias + layer.output_width])
+        add_rows(outputs_of(layer, work.slopes, n_rows), matrix(gradients, layer.bias, 1, layer.output_width))
 
         if depth > 0 or to_inputs:
             weights = matrix(network.weights, layer.weights, layer.n_outputs, layer.input_width)
@@ -57,9 +60,26 @@ def backward(layers: Array, network: Network, work: Workspace, n_rows: int, to_i
 
 @inner_kernel
 def add_rows(rows: Array, total: Array) -> None:
-    for row in range(len(rows)):
-        for column in range(len(total)):
-            total[column] += rows[row, column]
+    """Adds all of `rows`, with their padding, to the one row of `total`."""
+    for column in range(0, rows.shape[1], LANES):
+        sums = load(total, 0, column)
+        for row in range(len(rows)):
+            sums = sums + load(rows, row, column)
+        store(total, 0, column, sums)
+
+
+@inner_kernel
+def copy_rows(source: Array, start: int, target: Array, first: int, n_rows: int) -> None:
+    """From the row `start` of `source` to the row `first` of `target`, which is padded."""
+    width = source.shape[1]
+    for row in range(n_rows):
+        if width < LANES:
+            for column in range(width):
+                target[first + row, column] = source[start + row, column]
+        else:
+            for block in range(0, width, LANES):
+                column = min(block, width - LANES)  # The last vector overlaps the one before.
+                store(target, first + row, column, load(source, start + row, column))
 
 
 @inner_kernel

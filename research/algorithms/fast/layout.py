@@ -19,7 +19,7 @@ LAYER = np.dtype(
         # The same two, padded to whole vectors. What pads a matrix is 0.
         ("input_width", np.int64),
         ("output_width", np.int64),
-        # Places in `Network.weights`, and in `Workspace.gradients`, which is laid out alike.
+        # Places in `Network.weights`, and in gradients, which are laid out alike.
         ("weights", np.int64),
         ("bias", np.int64),
         # The place in `Network.transposed`.
@@ -71,7 +71,6 @@ class Workspace(NamedTuple):
 
     values: Array
     slopes: Array
-    gradients: Array
     choices: Choices
     # A row for each sample of the chunk.
     actions: Array

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.kernels import inner_kernel
+from research.kernels import inner_kernel, lean_kernel
 from research.rows import Array
 
 # What the kernels add up over a minibatch, by its place in `totals`.
@@ -58,3 +58,15 @@ def value_loss(objective: Objective, outcomes: Array, values: Array, slopes: Arr
         error = value - outcomes[sample, RETURN]
         totals[VALUE_LOSS] += error * error
         slopes[sample, 0] = 0 if is_clipped else 2 * objective.vf_coef * error / objective.batch_size
+
+
+@lean_kernel
+def mean_and_std(values: Array, rows: Array) -> tuple[float, float]:
+    """Of those rows, with Bessel's correction, as in torch."""
+    total = squares = 0.0
+    for row in rows:
+        total += values[row]
+    mean = total / len(rows)
+    for row in rows:
+        squares += (values[row] - mean) ** 2
+    return mean, np.sqrt(squares / (len(rows) - 1))

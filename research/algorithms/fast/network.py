@@ -1,29 +1,30 @@
 """A torch policy's twin, which the kernels compute."""
 
 from collections.abc import Callable
-from math import sqrt
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
 from research.algorithms.fast import passes
-from research.algorithms.fast.allocation import allocate_network, allocate_workspace
+from research.algorithms.fast.allocation import aligned_zeros, allocate_network, allocate_workspace
 from research.algorithms.fast.architecture import Architecture, architecture_of
-from research.algorithms.fast.layout import Workspace
 from research.algorithms.fast.losses import TOTALS, Objective
 from research.algorithms.fast.products import transpose
-from research.rows import Array, Observations, take_rows
-from research.thread_pool import ThreadPool
+from research.rows import Array, Observations, parts_of, take_rows
+from research.thread_pool import piece_of, pieces_for, share_out
 
-# A thread's share of a pass has at least this many uses of a weight. Handing over less costs more than it saves.
-MIN_SHARE = 4_000_000
-# The backward pass does two products for each one of the forward pass.
+# Roughly how many weights a core applies in a second. Going by a clock would round sums differently each run.
+USES_PER_SECOND = 5e10
+# The backward pass does about two products for each one of the forward pass.
 _LEARNING_COST = 3
+# Each piece of a minibatch has gradients of its own. Adding them up costs as much as about 20 samples do.
+_FEWEST_ROWS_TO_BALANCE = 1024
 _NO_MASKS = np.zeros((0, 0), bool)
+_READ_AS_THEY_ARE = (np.dtype(np.float32), np.dtype(np.uint8))
 
 
 class FastNetwork:
@@ -33,17 +34,21 @@ class FastNetwork:
         self._threads = threads
         self._policy, self._architecture = policy, architecture
         self._network = network = allocate_network(architecture, policy.action_space)
-        self._workspaces = [allocate_workspace(network)]
-        self._acting_pool, self._learning_pool = ThreadPool(threads), ThreadPool(threads)
-        self._layers = [*network.actor, *network.critic]
-        self._weights = self._by_parameter(network.weights)
-        self._gradients = self._by_parameter(self._workspaces[0].gradients)
+        # One for each thread, made when that first takes part.
+        self._workspaces = {0: allocate_workspace(network)}
+        self.weights = network.weights
+        # What `find_gradients` found last, laid out like `weights`, and the same for each piece of a minibatch.
+        self.gradients = aligned_zeros(len(self.weights))
+        self._gradients = [self.gradients]
+        self._layers = np.concatenate([network.actor, network.critic])
+        self._places = self._find_places()
         sizes = [layers["n_inputs"] @ layers["n_outputs"] for layers in (network.actor, network.critic)]
-        self._uses_per_sample = int(network.n_cells * sizes[0] + sizes[1])
-        self._reads_as_given = isinstance(policy.observation_space, spaces.Box)
+        self._seconds_per_sample = int(network.n_cells * sizes[0] + sizes[1]) / USES_PER_SECOND
+        self._is_flat = isinstance(policy.observation_space, spaces.Box)
         self._n_channels = architecture.actor[0].linear.in_features
         self._is_gaussian = architecture.log_std is not None
         self._action_size = self._workspaces[0].actions.shape[1]
+        self._action_shape = policy.action_space.shape
         self.load_weights()
 
     @classmethod
@@ -51,19 +56,36 @@ class FastNetwork:
         architecture = architecture_of(policy)
         return cls(policy, architecture, threads) if architecture else None
 
+    @cached_property
+    def moments(self) -> Array:
+        """Room for an optimiser's two moments, each laid out like `weights`."""
+        return np.zeros((2, len(self.weights)), np.float32)
+
+    def by_parameter(self, memory: Array) -> list[tuple[Tensor, Array]]:
+        """Each torch parameter, with its part of `memory`, which is laid out like `weights`."""
+        pairs = []
+        for parameter, start, padded_shape, unpadded in self._places:
+            padded = np.ndarray(padded_shape, memory.dtype, memory[start:])
+            pairs.append((parameter, padded[unpadded]))
+        return pairs
+
     def compile(self) -> None:
         """Does now what the first passes would, so that it does not count as time spent on training."""
-        work, nothing = self._workspaces[0], np.zeros((0, 0), np.float32)
-        start = self._network, work, nothing, _NO_MASKS, nothing
-        passes.act(*start, np.arange(0), (nothing, nothing.ravel(), nothing.ravel()))
-        passes.add_gradients(*start, nothing, Objective(True, 0.0, 0.0, 0.0, 0.0), np.arange(0), np.zeros(0))
-        passes.sum_of_squares(work.gradients)
+        nothing, no_rows = np.zeros((0, 0), np.float32), np.arange(0)
+        dtype = self._policy.observation_space.dtype if self._reads_as_given else np.float32
+        start = self._network, self._workspaces[0], nothing.astype(dtype), _NO_MASKS, nothing
+        passes.act(*start, no_rows, (nothing, nothing.ravel(), nothing.ravel()))
+        objective = Objective(True, 0.0, 0.0, 0.0, 0.0)
+        passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0))
 
     def load_weights(self) -> None:
-        for parameter, place in self._weights:
+        for parameter, place in self.by_parameter(self.weights):
             place[:] = parameter.detach().numpy()
-        for layers in (self._network.actor, self._network.critic):
-            transpose(layers, self._network.weights, self._network.transposed)
+        self.transpose_weights()
+
+    def transpose_weights(self) -> None:
+        """For whoever changes `weights`."""
+        transpose(self._layers, self.weights, self._network.transposed)
 
     def act(
         self,
@@ -72,20 +94,36 @@ class FastNetwork:
         *,
         deterministic: bool = False,
         with_values: bool = True,
+        alongside: Callable[[slice], None] | None = None,
     ) -> tuple[Array, Array, Array]:
-        """Actions before they are clipped, their log-probabilities, and the values if they are wanted."""
+        """Actions before they are clipped, their log-probabilities, and the values if they are wanted.
+
+        `alongside` is called for each piece of the rows, on the thread whose cache is about to hold them.
+        """
         inputs, masks = self._inputs(observations), self._as_masks(masks)
         count = len(inputs) // self._network.n_cells
         draws = self._draws(count, deterministic)
         actions, log_probs = np.empty(draws.shape, np.float32), np.empty(count, np.float32)
         values = np.empty(count if with_values else 0, np.float32)
+        n_pieces = min(count, pieces_for(count * self._seconds_per_sample, self._threads))
 
-        def act_on(work: Workspace, rows: Array) -> None:
-            passes.act(self._network, work, inputs, masks, draws, rows, (actions, log_probs, values))
+        def act_on(piece: int, thread: int) -> None:
+            some = piece_of(count, piece, n_pieces)
+            if alongside:
+                alongside(some)
+            rows, out = np.arange(some.start, some.stop), (actions, log_probs, values)
+            passes.act(self._network, self._workspace(thread), inputs, masks, draws, rows, out)
 
-        self._in_shares(self._acting_pool, act_on, np.arange(count), cost=1)
-        shaped = actions.reshape(count, *self._policy.action_space.shape)
+        share_out(act_on, n_pieces, self._threads)
+        shaped = actions.reshape(count, *self._action_shape)
         return shaped if self._is_gaussian else shaped.astype(np.int64), log_probs, values
+
+    def values(self, observations: Observations) -> Array:
+        """With no action legal, a wide head costs next to nothing."""
+        count = len(next(iter(parts_of(observations).values())))
+        nothing_legal = None if self._is_gaussian else np.zeros((count, len(self._network.places)), bool)
+        _, _, values = self.act(observations, nothing_legal, deterministic=True)
+        return values
 
     def find_gradients(
         self,
@@ -97,81 +135,71 @@ class FastNetwork:
         objective: Objective,
     ) -> Array:
         """For the minibatch `rows` of a rollout. Returns the means of `losses.TOTALS`."""
-        if not (self._reads_as_given and observations.dtype == np.float32):
+        if not self._reads_as_given:
             # Only the minibatch is converted, since floats may take several times the memory.
             observations, masks = take_rows(observations, rows), None if masks is None else masks[rows]
             actions, outcomes, rows = actions[rows], outcomes[rows], np.arange(len(rows))
         rollout = self._inputs(observations), self._as_masks(masks), actions, outcomes
+        n_pieces = self._pieces_to_learn_from(len(rows))
+        while len(self._gradients) < n_pieces:
+            self._gradients.append(aligned_zeros(len(self.weights)))
+        totals = np.zeros((n_pieces, len(TOTALS)))
 
-        def learn_from(work: Workspace, some: Array) -> Array:
-            work.gradients[:] = 0
-            totals = np.zeros(len(TOTALS))
-            passes.add_gradients(self._network, work, *rollout, objective, some, totals)
-            return totals
+        def learn_from(piece: int, thread: int) -> None:
+            some, out = rows[piece_of(len(rows), piece, n_pieces)], (self._gradients[piece], totals[piece])
+            passes.find_gradients(self._network, self._workspace(thread), *rollout, objective, some, *out)
 
-        totals = self._in_shares(self._learning_pool, learn_from, rows, cost=_LEARNING_COST)
-        first, *others = (work.gradients for work in self._workspaces[: len(totals)])
-        for gradients in others:
-            first += gradients
-        return sum(totals) / len(rows)
+        share_out(learn_from, n_pieces, self._threads)
+        for gradients in self._gradients[1:n_pieces]:
+            self.gradients += gradients
+        return totals.sum(axis=0) / len(rows)
 
-    def hand_over_gradients(self, max_norm: float) -> None:
-        """Gives the torch parameters their `grad`, clipped as by `clip_grad_norm_`."""
-        for parameter, gradient in self._gradients:
-            if not parameter.requires_grad:
-                parameter.grad, gradient[:] = None, 0
-        scale = min(1.0, max_norm / (sqrt(passes.sum_of_squares(self._workspaces[0].gradients)) + 1e-6))
-        for parameter, gradient in self._gradients:
-            if parameter.requires_grad:
-                if parameter.grad is None:
-                    parameter.grad = torch.empty_like(parameter)
-                np.multiply(gradient, scale, out=parameter.grad.numpy())
+    def _pieces_to_learn_from(self, n_rows: int) -> int:
+        wanted = pieces_for(n_rows * self._seconds_per_sample * _LEARNING_COST, self._threads)
+        rounds = max(1, n_rows * self._network.n_cells // (self._threads * _FEWEST_ROWS_TO_BALANCE))
+        return min(wanted, rounds * self._threads, n_rows)
 
-    def _in_shares(
-        self, pool: ThreadPool, work: Callable[[Workspace, Array], Any], rows: Array, cost: int
-    ) -> list[Any]:
-        """The shares depend on no clock, so that sums are rounded alike in every run."""
-        n_shares = min(self._threads, len(rows), len(rows) * cost * self._uses_per_sample // MIN_SHARE)
-        if n_shares <= 1:
-            return [work(self._workspaces[0], rows)]
-        while len(self._workspaces) < n_shares:
-            self._workspaces.append(allocate_workspace(self._network))
-        results: list[Any] = [None] * n_shares
+    def _workspace(self, thread: int) -> Any:
+        if thread not in self._workspaces:
+            self._workspaces[thread] = allocate_workspace(self._network)
+        return self._workspaces[thread]
 
-        def work_on(shares: Array) -> None:
-            for share in shares.tolist():
-                start, end = len(rows) * share // n_shares, len(rows) * (share + 1) // n_shares
-                results[share] = work(self._workspaces[share], rows[start:end])
-
-        pool(work_on, np.arange(n_shares))
-        return results
+    @cached_property
+    def _reads_as_given(self) -> bool:
+        return self._is_flat and self._policy.observation_space.dtype in _READ_AS_THEY_ARE
 
     def _inputs(self, observations: Observations) -> Array:
-        if not self._reads_as_given:
+        if not self._is_flat:
             features = self._policy.extract_features(obs_as_tensor(observations, self._policy.device))
             observations = (features[0] if isinstance(features, tuple) else features).numpy()
-        return np.require(observations, np.float32, "CW").reshape(-1, self._n_channels)
+        as_given = self._reads_as_given and observations.dtype in _READ_AS_THEY_ARE
+        return _plain(observations, observations.dtype if as_given else np.float32, self._n_channels)
 
     def _as_masks(self, masks: Array | None) -> Array:
-        if masks is None:
-            return _NO_MASKS
-        return np.require(masks, bool, "CW").reshape(-1, len(self._network.places))
+        return _NO_MASKS if masks is None else _plain(masks, bool, len(self._network.places))
 
     def _draws(self, count: int, deterministic: bool) -> Array:
-        """They come from torch's generator, as the policy's own would."""
+        """They come from NumPy's global generator, which a checkpoint holds, as SB3's minibatches do."""
         shape = (count, self._action_size)
         if deterministic:
             return np.full(shape, 0 if self._is_gaussian else -1, np.float32)
-        return (torch.randn(shape) if self._is_gaussian else torch.rand(shape)).numpy()
+        draws = np.random.standard_normal(shape) if self._is_gaussian else np.random.random_sample(shape)
+        return draws.astype(np.float32)
 
-    def _by_parameter(self, memory: Array) -> list[tuple[Tensor, Array]]:
-        """Each torch parameter, with its part of `memory`."""
-        pairs: list[tuple[Tensor, Array]] = []
+    def _find_places(self) -> list[tuple[Tensor, int, tuple[int, ...], Any]]:
+        """Each parameter with its start, its padded shape, and the index that leaves out the padding."""
+        places: list[tuple[Tensor, int, tuple[int, ...], Any]] = []
         architecture = self._architecture
         for (linear, _), layer in zip(architecture.actor + architecture.critic, self._layers, strict=True):
-            padded = memory[layer["weights"] : layer["bias"]].reshape(-1, layer["input_width"])
-            pairs.append((linear.weight, padded[: linear.out_features, : linear.in_features]))
-            pairs.append((linear.bias, memory[layer["bias"] :][: linear.out_features]))
+            n_outputs, width = linear.out_features, int(layer["input_width"])
+            places.append((linear.weight, layer["weights"], (n_outputs, width), np.s_[:, : linear.in_features]))
+            places.append((linear.bias, layer["bias"], (n_outputs,), ...))
         if architecture.log_std is not None:
-            pairs.append((architecture.log_std, memory[self._network.log_std :][: len(architecture.log_std)]))
-        return pairs
+            places.append((architecture.log_std, self._network.log_std, architecture.log_std.shape, ...))
+        return places
+
+
+def _plain(rows: Array, dtype: Any, width: int) -> Array:
+    """Numba would compile the kernels again for an array that is strided or read-only."""
+    plain = np.ascontiguousarray(rows, dtype).reshape(-1, width)
+    return plain if plain.flags.writeable else plain.copy()

@@ -1,4 +1,4 @@
-"""The two passes over some rows of a batch: one acts, and one adds up the gradients of the loss.
+"""The two passes over some rows of a batch: one acts, and one finds the gradients of the loss.
 
 `observations` have a row for each cell of each sample. Where all actions are legal, `masks` has no rows.
 """
@@ -7,7 +7,7 @@ import numpy as np
 
 from research.algorithms.fast import categorical, gaussian, heads
 from research.algorithms.fast.cells import pool, unpool
-from research.algorithms.fast.layers import backward, forward, inputs_of, outputs_of
+from research.algorithms.fast.layers import backward, copy_rows, forward, inputs_of, outputs_of
 from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
 from research.kernels import inner_kernel, lean_kernel, view_kernel
@@ -44,7 +44,7 @@ def act(
 
 
 @lean_kernel
-def add_gradients(
+def find_gradients(
     network: Network,
     work: Workspace,
     observations: Array,
@@ -53,8 +53,10 @@ def add_gradients(
     all_outcomes: Array,
     objective: Objective,
     rows: Array,
+    gradients: Array,
     totals: Array,
 ) -> None:
+    gradients[:] = 0
     for start in range(0, len(rows), network.chunk):
         chunk = rows[start : start + network.chunk]
         n_samples = len(chunk)
@@ -72,24 +74,16 @@ def add_gradients(
         value_slopes = outputs_of(network.critic[-1], work.slopes, n_samples)
         value_loss(objective, outcomes, values, value_slopes, totals)
         entropy_slope = -objective.ent_coef / objective.batch_size
-        totals[ENTROPY] += _distribution_backward(network, work, actions, log_probs, entropy_slope)
+        totals[ENTROPY] += _distribution_backward(network, work, actions, log_probs, entropy_slope, gradients)
 
-        backward(network.critic, network, work, n_samples, network.pools)
+        backward(network.critic, network, work, n_samples, network.pools, gradients)
         if few_are_legal:
-            heads.legal_logits_backward(network, work, n_samples)
+            heads.legal_logits_backward(network, work, n_samples, gradients)
         else:
-            heads.all_logits_backward(network, work, n_samples)
+            heads.all_logits_backward(network, work, n_samples, gradients)
         if network.pools:
             unpool(network, work, n_samples)
-        backward(network.actor[:-1], network, work, n_samples * network.n_cells, np.bool_(False))
-
-
-@lean_kernel
-def sum_of_squares(values: Array) -> float:
-    total = 0.0
-    for index in range(len(values)):
-        total += float(values[index]) ** 2
-    return total
+        backward(network.actor[:-1], network, work, n_samples * network.n_cells, np.bool_(False), gradients)
 
 
 @inner_kernel
@@ -98,12 +92,10 @@ def _actor_forward(network: Network, work: Workspace, observations: Array, masks
     n_samples, n_cells = len(rows), network.n_cells
     inputs = inputs_of(network.actor[0], work.values, n_samples * n_cells)
     for sample, row in enumerate(rows):
-        for cell in range(n_cells):
-            for channel in range(observations.shape[1]):
-                inputs[sample * n_cells + cell, channel] = observations[row * n_cells + cell, channel]
+        copy_rows(observations, row * n_cells, inputs, sample * n_cells, n_cells)
     forward(network.actor[:-1], network, work, n_samples * n_cells)
 
-    few_are_legal = heads.list_choices(masks, rows, network.branch_ends, work.choices)
+    few_are_legal = heads.list_choices(masks, rows, network.branch_ends, work.choices) and not network.pools
     if few_are_legal:
         heads.legal_logits(network, work, n_samples)
     else:
@@ -131,11 +123,11 @@ def _log_prob(network: Network, work: Workspace, actions: Array, out: Array) -> 
 
 @inner_kernel
 def _distribution_backward(
-    network: Network, work: Workspace, actions: Array, slopes: Array, entropy_slope: float
+    network: Network, work: Workspace, actions: Array, slopes: Array, entropy_slope: float, gradients: Array
 ) -> float:
     if network.log_std < 0:
         return categorical.backward(work.choices, network.branch_ends, actions, slopes, entropy_slope)
-    log_std, gradient = _log_std(network, network.weights), _log_std(network, work.gradients)
+    log_std, gradient = _log_std(network, network.weights), _log_std(network, gradients)
     return gaussian.backward(work.choices.logits, log_std, actions, slopes, entropy_slope, gradient)
 
 

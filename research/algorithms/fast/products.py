@@ -11,10 +11,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from research.algorithms.fast.vectors import FLOATS, LANES, emit_address, emit_spread
 from research.kernels import inner_kernel, lean_kernel
 from research.rows import Array
 
-LANES = 16
 # Rows and columns are padded alike on every CPU.
 ROW_BLOCK = 8
 # AVX-512 has registers for 32 such vectors, and other CPUs for 8. A tile's sums take half of them.
@@ -39,14 +39,9 @@ def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, n_vectors
     first_row, first_column = arguments[4:]
     rows = [builder.add(first_row, first_row.type(step)) for step in range(_TILE_ROWS)]
     columns = [builder.add(first_column, first_column.type(LANES * step)) for step in range(n_vectors)]
-    vector = ir.VectorType(ir.FloatType(), LANES)
-    first_lane = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
 
-    def address(matrix: Any, row: Any, column: Any, held: Any = vector) -> Any:
-        kind, value = matrix
-        array = context.make_array(kind)(context, builder, value)
-        pointer = cgutils.get_item_pointer(context, builder, kind, array, [row, column])
-        return builder.bitcast(pointer, held.as_pointer())
+    def address(matrix: Any, row: Any, column: Any, held: Any = FLOATS) -> Any:
+        return emit_address(context, builder, *matrix, [row, column], held)
 
     def length(matrix: Any) -> Any:
         kind, value = matrix
@@ -64,8 +59,7 @@ def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, n_vectors
         factors = [builder.load(address(right, loop.index, column), align=4) for column in columns]
         for row in rows:
             scalar = builder.load(address(left, row, loop.index, ir.FloatType()))
-            lone = builder.insert_element(ir.Constant(vector, None), scalar, first_row.type(0))
-            spread = builder.shuffle_vector(lone, lone, first_lane)
+            spread = emit_spread(builder, scalar)
             for column, factor in zip(columns, factors, strict=True):
                 product = builder.fmul(spread, factor, flags=["contract"])
                 total = builder.fadd(builder.load(sums[row, column]), product, flags=["contract"])
@@ -111,7 +105,7 @@ def matrix(_typing: Any, memory: Any, start: Any, n_rows: Any, n_columns: Any) -
         context.populate_array(
             view, data=data, shape=shape, strides=strides, itemsize=flat.itemsize, meminfo=None
         )
-        return view._getvalue()
+        return cgutils.make_anonymous_struct(builder, list(view))
 
     return kind(memory, types.int64, types.int64, types.int64), emit
 

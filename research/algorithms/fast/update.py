@@ -7,15 +7,16 @@ import numpy as np
 from stable_baselines3.common.utils import explained_variance
 
 from research.algorithms.fast.losses import (
-    ADVANTAGE,
     APPROX_KL,
     CLIP_FRACTION,
     ENTROPY,
     POLICY_LOSS,
     VALUE_LOSS,
     Objective,
+    mean_and_std,
 )
 from research.algorithms.fast.network import FastNetwork
+from research.algorithms.fast.optimisers import steps_of
 from research.algorithms.sb3_private import begin_update, count_update
 from research.rows import Array
 
@@ -42,7 +43,7 @@ def train_ppo(model: Any, network: FastNetwork) -> None:
         count_update(model)
 
     means, last = np.concatenate(epochs).mean(axis=0), epochs[-1][-1]
-    update.log(
+    update.finish(
         means,
         policy_gradient_loss=means[POLICY_LOSS],
         approx_kl=np.mean(epochs[-1], axis=0)[APPROX_KL],
@@ -60,13 +61,14 @@ def train_a2c(model: Any, network: FastNetwork) -> None:
     means = update.find_gradients(rows)
     update.step()
     count_update(model)
-    update.log(means, policy_loss=means[POLICY_LOSS])
+    update.finish(means, policy_loss=means[POLICY_LOSS])
 
 
 class _Update:
     def __init__(self, model: Any, network: FastNetwork, objective: Objective) -> None:
         self._model, self._network, self._objective = model, network, objective
         self._buffer = buffer = model.rollout_buffer
+        self._steps = steps_of(model.policy.optimizer, network)
         buffer.flatten()
         self._actions = buffer.actions.astype(np.float32)
         # Side by side, so that picking a transition reads one cache line.
@@ -76,21 +78,20 @@ class _Update:
     def find_gradients(self, rows: Array) -> Array:
         mean, std = 0.0, 1.0
         if self._model.normalize_advantage and len(rows) > 1:
-            advantages = self._outcomes[rows, ADVANTAGE]
-            mean = float(advantages.mean())
-            std = float(advantages.std(ddof=1)) + 1e-8
+            mean, std = mean_and_std(self._buffer.advantages, rows)
+            std += 1e-8
         objective = self._objective._replace(advantage_mean=mean, advantage_std=std, batch_size=len(rows))
         observations, masks = self._buffer.observations, getattr(self._buffer, "action_masks", None)
-        self._network.load_weights()
         return self._network.find_gradients(
             observations, masks, self._actions, self._outcomes, rows, objective
         )
 
     def step(self) -> None:
-        self._network.hand_over_gradients(self._model.max_grad_norm)
-        self._model.policy.optimizer.step()
+        self._steps.step(self._model.max_grad_norm)
 
-    def log(self, means: Array, **more: float) -> None:
+    def finish(self, means: Array, **more: float) -> None:
+        """Leaves the results with torch, and logs."""
+        self._steps.finish()
         model, buffer = self._model, self._buffer
         row = {
             "entropy_loss": -means[ENTROPY],
