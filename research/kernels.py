@@ -25,20 +25,17 @@ def is_ours(function: Callable[..., Any]) -> bool:
 
 
 @cache
-def _fingerprint(fast) -> str:
-    sources = (
-        path.read_bytes()
-        for path in sorted(Path(__file__).parent.rglob("*.py"))
-        if ("fast" in path.parts) == fast and path.name != "kernels.py"
-    )
-    return hashlib.sha256(b"".join(source for source in sources if b"kernel\ndef " in source)).hexdigest()[:8]
+def _fingerprint() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    with_kernels = (source for source in sources if b"kernel\ndef " in source or b"@intrinsic" in source)
+    return hashlib.sha256(b"".join(with_kernels)).hexdigest()[:8]
 
 
 def _compile(function: Function, cached: bool, **options: Any) -> Function:
     # Numba's cache misses edits to a callee in another file. Its files are named after the function,
     # so a name that follows every kernel source never meets stale code. Other people's sources are not
     # followed, and so are not cached. Their indices are checked, which turns a crash into an error.
-    function.__qualname__ += f"_{_fingerprint('.fast.' in function.__module__)}"
+    function.__qualname__ += f"_{_fingerprint()}"
     jit = njit(nogil=True, error_model="numpy", boundscheck=not cached, **({"forceinline": True} | options))
     compiled = jit(function)
     if cached and is_jitted(compiled):
@@ -75,6 +72,11 @@ def view_kernel(function: Function) -> Function:
 def inner_kernel(function: Function) -> Function:
     """A lean kernel that only kernels call. It is cached as a part of those."""
     return njit(error_model="numpy", no_cpython_wrapper=True, **_LEAN)(function)
+
+
+def inlined_kernel(function: Function) -> Function:
+    """An inner kernel that is too short to be worth a call."""
+    return njit(error_model="numpy", no_cpython_wrapper=True, **(_LEAN | {"forceinline": True}))(function)
 
 
 @cache

@@ -20,7 +20,7 @@ PieceWork = Callable[[int, int], object]
 
 
 class _Job:
-    """Pieces that go to whichever thread is free. A helper that wakes too late finds none, and delays nobody."""
+    """Pieces that go to whichever thread is free. A helper that wakes late finds none, and delays nobody."""
 
     def __init__(self, work: PieceWork, n_pieces: int) -> None:
         self._work, self._left = work, deque(range(n_pieces))

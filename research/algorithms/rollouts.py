@@ -122,7 +122,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
     def _collect_unwatched(
         self, env: VecEnv, callback: BaseCallback, buffer: SkipsIdle, n_rollout_steps: int
     ) -> bool:
-        """The same rollout on the fast path, without the tensors, infos and copies that only callbacks need."""
+        """The same rollout on the fast path, without the tensors and infos that only callbacks need."""
         adapter = adapter_of(env)
         buffer.recycle()
         callback.on_rollout_start()
@@ -135,7 +135,9 @@ class BatchedRollouts(OnPolicyAlgorithm):
             actions, log_probs, values = self._fast_network.act(observations, masks, alongside=keep)
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
 
-            observations, rewards, terminated, truncated, info = adapter.step_batch(self._within_bounds(actions))
+            observations, rewards, terminated, truncated, info = adapter.step_batch(
+                self._within_bounds(actions)
+            )
             dones = terminated | truncated
             self._note_active(adapter.stepper.active, dones, buffer, step)
             if dones.any():

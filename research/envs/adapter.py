@@ -9,7 +9,16 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from research.contract import StepResult, Wrapper, batch_of, call_shared, set_shared, slot_seeds, traits_of, wrappers_of
+from research.contract import (
+    StepResult,
+    Wrapper,
+    batch_of,
+    call_shared,
+    set_shared,
+    slot_seeds,
+    traits_of,
+    wrappers_of,
+)
 from research.envs.infos import by_slot
 from research.envs.stepper import Stepper
 from research.errors import UserError

@@ -6,7 +6,7 @@ The cells are in scan order, and include a frame of walls so that each of the ma
 import numpy as np
 
 from research.kernels import kernel
-from research.pcgrl.queue_search import BLOCKED, UNREACHED, first_farthest, flood
+from research.pcgrl.queue_search import BLOCKED, UNREACHED
 from research.rows import Array
 
 # A cell's columns. GROUP numbers regions from 1 up and groups of walls from -1 down, and SIZE counts the
@@ -17,7 +17,38 @@ GROUP, SIZE, FROM_START, FROM_END, BREADTH = range(COLUMNS := 5)
 # A level's totals: the region with the longest path, its length, and the numbers of open and route cells.
 MAIN_REGION, LENGTH, OPEN_CELLS, ROUTE_CELLS = range(TOTALS := 4)
 OUTER_WALL = -1
-UNSEEN = 0
+# The distance of a wall that has been put in a group.
+_GATHERED = BLOCKED - 1
+
+
+# The searches below do without branches where they can. On a maze the CPU would guess half of them wrong.
+
+
+@kernel
+def _flood(origin: int, stride: int, distances: Array, queue: Array) -> int:
+    """Like `queue_search.flood`, where the frame keeps the search on the map."""
+    distances[origin], queue[0] = 0, origin
+    head, size = 0, 1
+    while head < size:
+        cell = queue[head]
+        further = distances[cell] + 1
+        for step in (-1, 1, -stride, stride):
+            neighbour = np.uint32(cell + step)
+            is_new = distances[neighbour] == UNREACHED
+            distances[neighbour] += (further - UNREACHED) * is_new
+            queue[np.uint32(size)] = neighbour
+            size += is_new
+        head += 1
+    return size
+
+
+@kernel
+def _first_farthest(distances: Array, queue: Array, size: int) -> int:
+    """The queue is in the order of distance, so the farthest cells are at its end."""
+    farthest, place = queue[size - 1], size - 2
+    while place >= 0 and distances[queue[place]] == distances[farthest]:
+        farthest, place = min(farthest, queue[place]), place - 1
+    return int(farthest)
 
 
 @kernel
@@ -25,8 +56,8 @@ def _sweep(origin: int, stride: int, size: int, distances: Array, queue: Array) 
     """Searches the region that fills `queue` again, and returns its cell farthest from `origin`."""
     for place in range(size):
         distances[queue[place]] = UNREACHED
-    flood(origin, stride, distances, queue)
-    return first_farthest(distances, queue, size)
+    _flood(origin, stride, distances, queue)
+    return _first_farthest(distances, queue, size)
 
 
 @kernel
@@ -35,8 +66,8 @@ def _label_regions(stride: int, planes: Array, totals: Array, distances: Array, 
     for first in range(len(planes)):
         if distances[first] != UNREACHED:
             continue
-        size, region = flood(first, stride, distances, queue), region + 1
-        end = _sweep(first_farthest(distances, queue, size), stride, size, distances, queue)
+        size, region = _flood(first, stride, distances, queue), region + 1
+        end = _sweep(_first_farthest(distances, queue, size), stride, size, distances, queue)
         for place in range(size):
             planes[queue[place], FROM_START] = distances[queue[place]]
         _sweep(end, stride, size, distances, queue)
@@ -49,50 +80,71 @@ def _label_regions(stride: int, planes: Array, totals: Array, distances: Array, 
 
 
 @kernel
-def _label_walls(stride: int, planes: Array, queue: Array) -> None:
-    """Walls touch at corners too. The first cell is the frame's, so its group is the outer wall."""
-    group = 0
-    for first in range(len(planes)):
-        if planes[first, GROUP] != UNSEEN:
-            continue
-        group -= 1
-        planes[first, GROUP], queue[0] = group, first
-        head, size = 0, 1
-        while head < size:
-            # A step off one side of the frame lands on the other, which is the same wall.
-            for middle in (queue[head] - stride, np.int64(queue[head]), queue[head] + stride):
-                for cell in range(max(middle - 1, 0), min(middle + 2, len(planes))):
-                    if planes[cell, GROUP] == UNSEEN:
-                        planes[cell, GROUP], queue[size] = group, cell
-                        size += 1
-            head += 1
+def _gather_walls(stride: int, distances: Array, queue: Array, head: int, size: int) -> int:
+    """Adds all walls that touch those in `queue[head:size]`, at corners too, and returns the new size."""
+    while head < size:
+        cell = queue[head]
+        for step in (-1, 1, -stride - 1, -stride, -stride + 1, stride - 1, stride, stride + 1):
+            neighbour = np.uint32(cell + step)
+            is_new = distances[neighbour] == BLOCKED
+            distances[neighbour] += (_GATHERED - BLOCKED) * is_new
+            queue[np.uint32(size)] = neighbour
+            size += is_new
+        head += 1
+    return size
+
+
+@kernel
+def _label_walls(stride: int, planes: Array, distances: Array, queue: Array) -> None:
+    """The outer wall is the frame with all that touches it."""
+    n_rows, size = len(planes) // stride, 0
+    for depth in range(2):  # First the frame, and then the walls at the map's edge.
+        head = size
+        for y in range(depth, n_rows - depth):
+            is_whole_row = y == depth or y == n_rows - depth - 1
+            for x in range(depth, stride - depth, 1 if is_whole_row else max(stride - 2 * depth - 1, 1)):
+                is_wall = distances[y * stride + x] == BLOCKED
+                distances[y * stride + x] += (_GATHERED - BLOCKED) * is_wall
+                queue[size] = y * stride + x
+                size += is_wall
+    group, first = OUTER_WALL, 0
+    while True:
+        size = _gather_walls(stride, distances, queue, head, size)
         for place in range(size):
-            planes[queue[place], SIZE] = size
+            planes[queue[place], GROUP], planes[queue[place], SIZE] = group, size
+        while first < len(planes) and distances[first] != BLOCKED:
+            first += 1
+        if first == len(planes):
+            return
+        distances[first], queue[0] = _GATHERED, first
+        group, head, size = group - 1, 0, 1
 
 
 @kernel
 def _measure_breadths(planes: Array, totals: Array, routes: Array, counts: Array) -> None:
-    counts[: totals[LENGTH] + 1] = 0
+    main, length, n_routed = totals[MAIN_REGION], totals[LENGTH], 0
+    counts[: length + 1] = 0
     for cell in range(len(planes)):
         along = planes[cell, FROM_START]
-        if planes[cell, GROUP] == totals[MAIN_REGION] and along + planes[cell, FROM_END] == totals[LENGTH]:
-            counts[along] += 1
-            routes[totals[ROUTE_CELLS]] = cell
-            totals[ROUTE_CELLS] += 1
-    for place in range(totals[ROUTE_CELLS]):
+        routes[n_routed] = cell
+        n_routed += (planes[cell, GROUP] == main) & (along + planes[cell, FROM_END] == length)
+    totals[ROUTE_CELLS] = n_routed
+    for place in range(n_routed):
+        counts[planes[routes[place], FROM_START]] += 1
+    for place in range(n_routed):
         planes[routes[place], BREADTH] = counts[planes[routes[place], FROM_START]]
 
 
 @kernel
 def survey_planes(level: Array, passable: int, planes: Array, totals: Array, work: Array) -> None:
-    """`work` has two rows, each with an entry for each row of `planes`."""
+    """`work` has two rows, each with an entry for each row of `planes` and one to spare."""
     height, width = level.shape
-    distances, queue = work[0], work[1]
+    distances, queue = work[0], work[1].view(np.uint32)
     planes[:], totals[:], distances[:] = 0, 0, BLOCKED
     for y in range(height):
         for x in range(width):
             is_open = (passable >> level[y, x]) & 1
             distances[(y + 1) * (width + 2) + x + 1] = UNREACHED if is_open else BLOCKED
     _label_regions(width + 2, planes, totals, distances, queue)
-    _label_walls(width + 2, planes, queue)
+    _label_walls(width + 2, planes, distances, queue)
     _measure_breadths(planes, totals, queue, distances)

@@ -27,7 +27,9 @@ def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
     """Roughly how many values a forward pass holds for each sample, and how many weights there are."""
     space, network = stack.single_observation_space, config.policy
     if not all(isinstance(part, _OBSERVATIONS) for part in parts_of(space).values()):
-        raise UserError(f"{config.choice('env')} gives observations in {space}. Give it arrays with env.wrappers.")
+        raise UserError(
+            f"{config.choice('env')} gives observations in {space}. Give it arrays with env.wrappers."
+        )
     inputs, outputs = spaces.flatdim(space), spaces.flatdim(stack.single_action_space)
     if isinstance(network, OwnPolicy):
         return inputs + outputs, 0  # Only building it tells more.

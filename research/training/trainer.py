@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from itertools import repeat
 from math import isfinite, isnan, nan
 from time import monotonic
 
@@ -235,7 +236,7 @@ class Trainer(BaseCallback):
     def _episode_means(self) -> dict[str, float]:
         episodes, means = self.model.ep_info_buffer or (), {}
         for key in episodes[-1] if episodes else ():
-            values = [episode.get(key, nan) for episode in episodes]
+            values = list(map(dict.get, episodes, repeat(key), repeat(nan)))  # Thousands, at every row.
             total = sum(values)
             if isnan(total):  # A game may report a number in only some of its episodes.
                 values = [value for value in values if not isnan(value)]

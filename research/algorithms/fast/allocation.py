@@ -15,7 +15,7 @@ from research.masks import branch_sizes
 from research.rows import Array
 
 # Rows that go through the layers together. More would leave the CPU's second cache.
-CHUNK_ROWS, CHUNK_ROWS_OF_CELLS = 128, 800
+CHUNK_ROWS, CHUNK_ROWS_OF_CELLS = 128, 400
 
 
 def allocate_network(architecture: Architecture, actions: spaces.Space) -> Network:
@@ -44,7 +44,7 @@ def allocate_network(architecture: Architecture, actions: spaces.Space) -> Netwo
         n_cells=n_cells,
         pools=architecture.pools,
         tile_channels=(tiles.start, tiles.stop),
-        places=places.ravel(),
+        places=places.ravel().astype(np.uint32),
         branch_ends=branch_ends,
         log_std=log_std,
     )
@@ -55,7 +55,7 @@ def allocate_workspace(network: Network) -> Workspace:
     size = last["outputs"] + _padded(network.chunk, ROW_BLOCK) * last["output_width"]
     shape = (network.chunk, len(network.places))
     choices = Choices(
-        numbers=np.zeros(shape, np.int64),
+        numbers=np.zeros(shape, np.uint32),
         ends=np.zeros((network.chunk, len(network.branch_ends)), np.int64),
         logits=np.zeros(shape, np.float32),
         probabilities=np.zeros(shape, np.float32),

@@ -1,5 +1,7 @@
 """A choice among the legal actions, in each branch of a `Discrete` or a `MultiDiscrete`."""
 
+from typing import Any
+
 import numpy as np
 
 from research.algorithms.fast.layout import Choices
@@ -8,29 +10,42 @@ from research.rows import Array
 
 _ZERO = np.float32(0)
 # A logit this far below the largest has no chance. Smaller numbers than its exp would only slow the CPU.
-_NEGLIGIBLE = -40
+_NEGLIGIBLE = np.float32(-40)
+_LOG_2 = np.float32(np.log(2))
 
 
 @inner_kernel
 def normalise(choices: Choices, n_samples: int) -> None:
     """Turns the logits into log-probabilities, and fills in the probabilities."""
-    logits, probabilities = choices.logits, choices.probabilities
     for sample in range(n_samples):
         start = 0
-        for branch in range(choices.ends.shape[1]):
-            end, largest, total = choices.ends[sample, branch], logits[sample, start], _ZERO
-            for choice in range(start, end):
-                largest = max(largest, logits[sample, choice])
-            for choice in range(start, end):
-                logit = logits[sample, choice] - largest
-                weight = _ZERO if logit < _NEGLIGIBLE else np.exp(logit)
-                logits[sample, choice], probabilities[sample, choice] = logit, weight
-                total += weight
+        for end in choices.ends[sample]:
+            logits, probabilities = (
+                choices.logits[sample, start:end],
+                choices.probabilities[sample, start:end],
+            )
+            largest, total = logits[0], _ZERO
+            for choice in range(len(logits)):
+                largest = max(largest, logits[choice])
+            for choice in range(len(logits)):
+                probabilities[choice] = _exp(logits[choice] - largest)
+                total += probabilities[choice]
             log_total, scale = np.log(total), np.float32(1) / total
-            for choice in range(start, end):
-                logits[sample, choice] -= log_total
-                probabilities[sample, choice] *= scale
+            for choice in range(len(logits)):
+                logits[choice] -= largest + log_total
+                probabilities[choice] *= scale
             start = end
+
+
+@inner_kernel
+def _exp(x: Any) -> Any:
+    """For x up to 0, as a power of 2 times a Taylor series. The C library's is not vectorised."""
+    power = np.rint(max(x, _NEGLIGIBLE) / _LOG_2)
+    rest, series = x - power * _LOG_2, np.float32(1)
+    for term in range(7, 0, -1):
+        series = np.float32(1) + series * rest * np.float32(1 / term)
+    power_of_2 = np.int32((np.int32(power) + 127) << 23).view(np.float32)
+    return _ZERO if x < _NEGLIGIBLE else series * power_of_2
 
 
 @inner_kernel
@@ -47,9 +62,9 @@ def draw(choices: Choices, branch_ends: Array, draws: Array, actions: Array) -> 
                         chosen = choice
             else:
                 for choice in range(start, end):
-                    if left >= 0 and probabilities[sample, choice] > 0:
-                        chosen = choice
-                    left -= probabilities[sample, choice]
+                    probability = probabilities[sample, choice]
+                    chosen = choice if (left >= 0) & (probability > 0) else chosen
+                    left -= probability
             actions[sample, branch] = choices.numbers[sample, chosen] - offset
             start, offset = end, branch_ends[branch]
 
@@ -61,8 +76,9 @@ def log_prob(choices: Choices, branch_ends: Array, actions: Array, out: Array) -
         total = _ZERO
         for branch in range(len(branch_ends)):
             end, taken = choices.ends[sample, branch], offset + int(actions[sample, branch])
-            for choice in range(start, end):
-                total += choices.logits[sample, choice] if choices.numbers[sample, choice] == taken else _ZERO
+            numbers, log_probs = choices.numbers[sample, start:end], choices.logits[sample, start:end]
+            for choice in range(len(numbers)):
+                total += log_probs[choice] if numbers[choice] == taken else _ZERO
             start, offset = end, branch_ends[branch]
         out[sample] = total
 
@@ -72,20 +88,20 @@ def backward(
     choices: Choices, branch_ends: Array, actions: Array, log_prob_slopes: Array, entropy_slope: float
 ) -> float:
     """Writes the logits' slopes over the log-probabilities, and returns the sum of the entropies."""
-    log_probs, probabilities, entropies = choices.logits, choices.probabilities, 0.0
+    entropies = 0.0
     for sample in range(len(actions)):
         start = offset = 0
         for branch in range(len(branch_ends)):
             end, taken = choices.ends[sample, branch], offset + int(actions[sample, branch])
-            entropy = _ZERO
-            for choice in range(start, end):
-                entropy -= probabilities[sample, choice] * log_probs[sample, choice]
-            for choice in range(start, end):
-                probability = probabilities[sample, choice]
-                by_log_prob = np.float32(choices.numbers[sample, choice] == taken) - probability
-                by_entropy = -probability * (log_probs[sample, choice] + entropy)
-                slope = log_prob_slopes[sample] * by_log_prob + np.float32(entropy_slope) * by_entropy
-                choices.logits[sample, choice] = slope
+            numbers, log_probs = choices.numbers[sample, start:end], choices.logits[sample, start:end]
+            probabilities = choices.probabilities[sample, start:end]
+            slope, entropy = log_prob_slopes[sample], _ZERO
+            for choice in range(len(numbers)):
+                entropy -= probabilities[choice] * log_probs[choice]
+            for choice in range(len(numbers)):
+                by_log_prob = np.float32(numbers[choice] == taken) - probabilities[choice]
+                by_entropy = -probabilities[choice] * (log_probs[choice] + entropy)
+                log_probs[choice] = slope * by_log_prob + np.float32(entropy_slope) * by_entropy
             entropies += entropy
             start, offset = end, branch_ends[branch]
     return entropies

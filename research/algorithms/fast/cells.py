@@ -1,11 +1,15 @@
 """What `policy=per_cell` adds to plain layers."""
 
+import numpy as np
+
 from research.algorithms.fast.layers import add_rows, inputs_of, outputs_of
 from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.products import matrix
 from research.algorithms.fast.vectors import LANES, load, spread, store
 from research.kernels import inner_kernel
 from research.policies.per_cell import RULED_OUT
+
+_RULED_OUT = np.float32(RULED_OUT)
 
 
 @inner_kernel
@@ -44,7 +48,7 @@ def rule_out_held_tiles(network: Network, work: Workspace, n_rows: int) -> None:
     logits = outputs_of(network.actor[-1], work.values, n_rows)
     for row in range(n_rows):
         if stop - start == 1:  # One channel tells two tiles apart.
-            logits[row, int(cells[row, start] > 0)] -= RULED_OUT
+            logits[row, int(cells[row, start] > 0)] -= _RULED_OUT
         else:
             for tile in range(stop - start):
-                logits[row, tile] -= RULED_OUT if cells[row, start + tile] > 0 else 0
+                logits[row, tile] -= _RULED_OUT * np.float32(cells[row, start + tile] > 0)

@@ -61,7 +61,9 @@ def all_logits_backward(network: Network, work: Workspace, n_samples: int, gradi
     for sample in range(n_samples):
         for choice in range(choices.ends[sample, -1]):
             slopes[sample, network.places[choices.numbers[sample, choice]]] = choices.logits[sample, choice]
-    backward(network.actor[-1:], network, work, n_samples * network.n_cells, len(network.actor) > 1, gradients)
+    backward(
+        network.actor[-1:], network, work, n_samples * network.n_cells, len(network.actor) > 1, gradients
+    )
 
 
 @inner_kernel

@@ -23,6 +23,7 @@ USES_PER_SECOND = 5e10
 _LEARNING_COST = 3
 # Each piece of a minibatch has gradients of its own. Adding them up costs as much as about 20 samples do.
 _FEWEST_ROWS_TO_BALANCE = 1024
+_WEIGHTS_WORTH_SHARING = 100_000
 _NO_MASKS = np.zeros((0, 0), bool)
 _READ_AS_THEY_ARE = (np.dtype(np.float32), np.dtype(np.uint8))
 
@@ -37,7 +38,7 @@ class FastNetwork:
         # One for each thread, made when that first takes part.
         self._workspaces = {0: allocate_workspace(network)}
         self.weights = network.weights
-        # What `find_gradients` found last, laid out like `weights`, and the same for each piece of a minibatch.
+        # What `find_gradients` found last, laid out like `weights`. Each piece of a minibatch has its own.
         self.gradients = aligned_zeros(len(self.weights))
         self._gradients = [self.gradients]
         self._layers = np.concatenate([network.actor, network.critic])
@@ -81,11 +82,17 @@ class FastNetwork:
     def load_weights(self) -> None:
         for parameter, place in self.by_parameter(self.weights):
             place[:] = parameter.detach().numpy()
-        self.transpose_weights()
-
-    def transpose_weights(self) -> None:
-        """For whoever changes `weights`."""
         transpose(self._layers, self.weights, self._network.transposed)
+
+    def change_weights(self, change: Callable[[slice], None]) -> None:
+        """Calls `change` for parts of `weights` that together are all, perhaps on several threads."""
+
+        def change_layers(piece: int, _thread: int) -> None:
+            layers, part = self._pieces_of_weights[piece]
+            change(part)
+            transpose(layers, self.weights, self._network.transposed)
+
+        share_out(change_layers, len(self._pieces_of_weights), self._threads)
 
     def act(
         self,
@@ -154,6 +161,14 @@ class FastNetwork:
             self.gradients += gradients
         return totals.sum(axis=0) / len(rows)
 
+    @cached_property
+    def _pieces_of_weights(self) -> list[tuple[Array, slice]]:
+        """Some layers, and where their weights lie: all at once in a small network, else one by one."""
+        if len(self.weights) < _WEIGHTS_WORTH_SHARING:
+            return [(self._layers, slice(None))]
+        starts = [*self._layers["weights"].tolist(), len(self.weights)]
+        return [(self._layers[at : at + 1], slice(*starts[at : at + 2])) for at in range(len(self._layers))]
+
     def _pieces_to_learn_from(self, n_rows: int) -> int:
         wanted = pieces_for(n_rows * self._seconds_per_sample * _LEARNING_COST, self._threads)
         rounds = max(1, n_rows * self._network.n_cells // (self._threads * _FEWEST_ROWS_TO_BALANCE))
@@ -192,7 +207,9 @@ class FastNetwork:
         architecture = self._architecture
         for (linear, _), layer in zip(architecture.actor + architecture.critic, self._layers, strict=True):
             n_outputs, width = linear.out_features, int(layer["input_width"])
-            places.append((linear.weight, layer["weights"], (n_outputs, width), np.s_[:, : linear.in_features]))
+            places.append(
+                (linear.weight, layer["weights"], (n_outputs, width), np.s_[:, : linear.in_features])
+            )
             places.append((linear.bias, layer["bias"], (n_outputs,), ...))
         if architecture.log_std is not None:
             places.append((architecture.log_std, self._network.log_std, architecture.log_std.shape, ...))

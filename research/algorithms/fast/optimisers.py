@@ -52,8 +52,9 @@ class AdamSteps:
         step_size = options["lr"] / (1 - beta1**self._count)
         correction = 1 / sqrt(1 - beta2**self._count)
         factors = (self._scale, 1 - beta1, 1 - beta2, step_size, correction, options["eps"])
-        _adam(network.weights, network.gradients, self._moments, np.array(factors, np.float32))
-        network.transpose_weights()
+        memories = (network.weights, network.gradients, *self._moments)
+        as_array = np.array(factors, np.float32)
+        network.change_weights(lambda part: _adam(*(memory[part] for memory in memories), as_array))
 
     def finish(self) -> None:
         network, state = self._network, self._optimiser.state
@@ -76,7 +77,7 @@ def steps_of(optimiser: Any, network: FastNetwork) -> TorchSteps | AdamSteps:
 def compile_steps() -> None:
     nothing = np.zeros(0, np.float32)
     _sum_of_squares(nothing)
-    _adam(nothing, nothing, np.zeros((2, 0), np.float32), np.zeros(6, np.float32))
+    _adam(nothing, nothing, nothing, nothing, np.zeros(6, np.float32))
 
 
 def _is_plain_adam(optimiser: Any, network: FastNetwork) -> bool:
@@ -122,10 +123,9 @@ def _sum_of_squares(values: Array) -> float:
 
 
 @lean_kernel
-def _adam(weights: Array, gradients: Array, moments: Array, factors: Array) -> None:
+def _adam(weights: Array, gradients: Array, means: Array, squares: Array, factors: Array) -> None:
     scale, mean_rate, square_rate = factors[0], factors[1], factors[2]
     step_size, correction, epsilon = factors[3], factors[4], factors[5]
-    means, squares = moments[0], moments[1]
     for index in range(len(weights)):
         gradient = gradients[index] * scale
         means[index] += mean_rate * (gradient - means[index])

@@ -10,8 +10,12 @@ from research.algorithms.fast.cells import pool, unpool
 from research.algorithms.fast.layers import backward, copy_rows, forward, inputs_of, outputs_of
 from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
+from research.algorithms.fast.vectors import LANES, prefetch
 from research.kernels import inner_kernel, lean_kernel, view_kernel
 from research.rows import Array
+
+# A minibatch's rows lie all over the rollout, so each is asked for this many rows before it is read.
+_ROWS_AHEAD = 8
 
 
 @lean_kernel
@@ -92,6 +96,9 @@ def _actor_forward(network: Network, work: Workspace, observations: Array, masks
     n_samples, n_cells = len(rows), network.n_cells
     inputs = inputs_of(network.actor[0], work.values, n_samples * n_cells)
     for sample, row in enumerate(rows):
+        if sample + _ROWS_AHEAD < n_samples:
+            for column in range(0, observations.shape[1], LANES):
+                prefetch(observations, rows[sample + _ROWS_AHEAD] * n_cells, column)
         copy_rows(observations, row * n_cells, inputs, sample * n_cells, n_cells)
     forward(network.actor[:-1], network, work, n_samples * n_cells)
 

@@ -50,7 +50,9 @@ def load(_typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         held = ir.VectorType(context.get_data_type(matrix.dtype), LANES)
-        numbers = builder.load(emit_address(context, builder, matrix, arguments[0], arguments[1:], held), align=1)
+        numbers = builder.load(
+            emit_address(context, builder, matrix, arguments[0], arguments[1:], held), align=1
+        )
         return builder.uitofp(numbers, FLOATS) if matrix.dtype == types.uint8 else numbers
 
     return _VECTOR(matrix, types.int64, types.int64), emit
@@ -72,12 +74,28 @@ def spread(_typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Asks for that cache line, without waiting for it."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        address = emit_address(context, builder, matrix, arguments[0], arguments[1:], ir.IntType(8))
+        for_reading, into_second_cache, as_data = map(ir.IntType(32), (0, 2, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[ir.IntType(32)] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, for_reading, into_second_cache, as_data])
+
+    return types.void(matrix, types.int64, types.int64), emit
+
+
+@intrinsic
 def flags_as_bits(_typing: Any, masks: Any, row: Any, column: Any) -> Any:
     """The `FLAGS` booleans from `column` on, with the first as the lowest bit."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         held = ir.VectorType(ir.IntType(8), FLAGS)
-        flags = builder.load(emit_address(context, builder, masks, arguments[0], arguments[1:], held), align=1)
+        flags = builder.load(
+            emit_address(context, builder, masks, arguments[0], arguments[1:], held), align=1
+        )
         return builder.bitcast(builder.icmp_unsigned("!=", flags, ir.Constant(held, None)), ir.IntType(FLAGS))
 
     return types.int64(masks, types.int64, types.int64), emit
@@ -91,9 +109,12 @@ def _define(operation: Any, instruction: Any) -> None:
 
         return _VECTOR(_VECTOR, _VECTOR), emit
 
+    def apply(left: Any, right: Any) -> Any:
+        return by_lane(left, right)
+
     @overload(operation)
-    def of_vectors(left, right):  # type: ignore[no-untyped-def]  # Numba wants the signature of the lambda.
-        return (lambda left, right: by_lane(left, right)) if left == right == _VECTOR else None
+    def of_vectors(left: Any, right: Any) -> Any:
+        return apply if left == right == _VECTOR else None
 
 
 _define(operator.add, ir.IRBuilder.fadd)

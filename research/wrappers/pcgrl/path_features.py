@@ -7,7 +7,7 @@ from math import log1p
 
 import numpy as np
 
-from research.kernels import kernel
+from research.kernels import inlined_kernel, kernel
 from research.machine import require_memory
 from research.pcgrl import planes as layout
 from research.pcgrl.planes import BREADTH, FROM_END, FROM_START, GROUP, LENGTH, MAIN_REGION, SIZE
@@ -27,20 +27,21 @@ _LEVEL, _OWN, _SHAPE, _WALLS, _REGIONS, _MAIN = map(
 # Distances are given in this unit, up to twice it.
 MOVES = 16
 FAR = 2**30
+_cell = np.uint32
 _LOGARITHMS = np.array([log1p(count) / log1p(2 * MOVES) for count in range(2 * MOVES + 1)], np.float32)
 
 
-@kernel
+@inlined_kernel
 def _moves(distance: int) -> float:
     return min(max(distance, 0), 2 * MOVES) / MOVES
 
 
-@kernel
+@inlined_kernel
 def _logarithm(count: int) -> float:
     return _LOGARITHMS[min(count, 2 * MOVES)]
 
 
-@kernel
+@inlined_kernel
 def _describe_own(planes: Array, totals: Array, cell: int, out: Array, at: int) -> None:
     if planes[cell, GROUP] == totals[MAIN_REGION]:
         breadth = planes[cell, BREADTH]
@@ -51,7 +52,7 @@ def _describe_own(planes: Array, totals: Array, cell: int, out: Array, at: int) 
         out[at + 5] = _logarithm(min(from_start, from_end))
 
 
-@kernel
+@inlined_kernel
 def _describe_shape(planes: Array, ring: tuple, out: Array, at: int) -> None:
     sides = corners = openings = 0
     for place in range(0, 8, 2):
@@ -63,29 +64,31 @@ def _describe_shape(planes: Array, ring: tuple, out: Array, at: int) -> None:
     out[at + 3], out[at + 4] = openings >= 2, openings >= 3
 
 
-@kernel
+@inlined_kernel
 def _describe_walls(planes: Array, ring: tuple, out: Array, at: int) -> None:
-    count, smallest, outer = 0, FAR, False
+    """Groups of walls have negative numbers. Any between the first and the last is a third."""
+    first, last, smallest = -FAR, 0, FAR
     for place in range(8):
-        group = planes[ring[place], GROUP]
-        is_new = group < 0
-        for earlier in range(place):
-            is_new &= group != planes[ring[earlier], GROUP]
-        count, outer = count + is_new, outer | (group == layout.OUTER_WALL)
-        smallest = min(smallest, planes[ring[place], SIZE] if group < 0 else FAR)
-    out[at], out[at + 1], out[at + 2], out[at + 3] = count == 0, count >= 2, count >= 3, outer
-    out[at + 4] = _logarithm(smallest if count else 0)
+        group, size = planes[ring[place], GROUP], planes[ring[place], SIZE]
+        first, last = max(first, group if group < 0 else -FAR), min(last, group)
+        smallest = min(smallest, size if group < 0 else FAR)
+    has_third = False
+    for place in range(8):
+        has_third |= (last < planes[ring[place], GROUP]) & (planes[ring[place], GROUP] < first)
+    out[at], out[at + 1], out[at + 2] = last >= 0, last < first, has_third
+    out[at + 3], out[at + 4] = first == layout.OUTER_WALL, _logarithm(smallest if last < 0 else 0)
 
 
-@kernel
+@inlined_kernel
 def _describe_regions(planes: Array, totals: Array, sides: tuple, out: Array, at: int) -> None:
     count, reach, smallest = 0, 0, FAR
     for place in range(4):
         side = sides[place]
         is_new = planes[side, GROUP] > 0
-        if is_new and planes[side, GROUP] != totals[MAIN_REGION]:
-            reach = max(reach, 1 + max(planes[side, FROM_START], planes[side, FROM_END]))
-            smallest = min(smallest, planes[side, SIZE])
+        is_other = is_new & (planes[side, GROUP] != totals[MAIN_REGION])
+        its_reach, its_size = 1 + max(planes[side, FROM_START], planes[side, FROM_END]), planes[side, SIZE]
+        reach = max(reach, its_reach if is_other else 0)
+        smallest = min(smallest, its_size if is_other else FAR)
         for earlier in range(place):
             is_new &= planes[side, GROUP] != planes[sides[earlier], GROUP]
         count += is_new
@@ -93,14 +96,19 @@ def _describe_regions(planes: Array, totals: Array, sides: tuple, out: Array, at
     out[at + 3], out[at + 4] = _moves(reach), _logarithm(smallest if reach else 0)
 
 
-@kernel
+@inlined_kernel
 def _describe_main(planes: Array, totals: Array, sides: tuple, out: Array, at: int) -> None:
     on_route, least, most = 0, (FAR, FAR), (-1, -1)
     for side in sides:
-        if planes[side, GROUP] == totals[MAIN_REGION]:
-            on_route += planes[side, BREADTH] > 0
-            least = min(least[0], planes[side, FROM_START]), min(least[1], planes[side, FROM_END])
-            most = max(most[0], planes[side, FROM_START]), max(most[1], planes[side, FROM_END])
+        is_main = planes[side, GROUP] == totals[MAIN_REGION]
+        on_route += planes[side, BREADTH] > 0
+        from_start, from_end, unless_main = (
+            planes[side, FROM_START],
+            planes[side, FROM_END],
+            0 if is_main else FAR,
+        )
+        least = min(least[0], from_start + unless_main), min(least[1], from_end + unless_main)
+        most = max(most[0], from_start - unless_main), max(most[1], from_end - unless_main)
     if most[0] >= 0:
         shortfall = totals[LENGTH] - max(least)
         spread = max(most[0] - least[0], most[1] - least[1])
@@ -108,20 +116,32 @@ def _describe_main(planes: Array, totals: Array, sides: tuple, out: Array, at: i
         out[at + 4], out[at + 5] = spread > 2, _logarithm(spread)
 
 
-@kernel
-def _describe_cell(planes: Array, totals: Array, level: Array, x: int, y: int, out: Array, at: int) -> None:
-    """Writes `NAMES` into `out` from `at` on, where it must hold zeros."""
+@inlined_kernel
+def _describe_places(planes: Array, totals: Array, level: Array, places: Array, out: Array, at: int) -> None:
+    """Writes `NAMES` into each row of `out` from `at` on, where it must hold zeros."""
     stride = level.shape[1] + 2
-    cell = (y + 1) * stride + x + 1
-    up, right, down, left = sides = cell - stride, cell + 1, cell + stride, cell - 1
-    ring = (up, up + 1, right, down + 1, down, down - 1, left, up - 1)
-    out[at + _LEVEL] = totals[layout.OPEN_CELLS] / level.size
-    out[at + _LEVEL + 1] = totals[layout.ROUTE_CELLS] / level.size
-    _describe_own(planes, totals, cell, out, at + _OWN)
-    _describe_shape(planes, ring, out, at + _SHAPE)
-    _describe_walls(planes, ring, out, at + _WALLS)
-    _describe_regions(planes, totals, sides, out, at + _REGIONS)
-    _describe_main(planes, totals, sides, out, at + _MAIN)
+    open_share, route_share = totals[layout.OPEN_CELLS] / level.size, totals[layout.ROUTE_CELLS] / level.size
+    for place in range(len(places)):
+        row = out[place, at:]
+        row[_LEVEL], row[_LEVEL + 1] = open_share, route_share
+        _describe_cell(planes, totals, (places[place, 1] + 1) * stride + places[place, 0] + 1, stride, row)
+
+
+@inlined_kernel
+def _describe_cell(planes: Array, totals: Array, cell: int, stride: int, out: Array) -> None:
+    # Unsigned, so that Numba does not test each index for counting from the end.
+    up, right, down, left = sides = (
+        _cell(cell - stride),
+        _cell(cell + 1),
+        _cell(cell + stride),
+        _cell(cell - 1),
+    )
+    ring = (up, _cell(up + 1), right, _cell(down + 1), down, _cell(down - 1), left, _cell(up - 1))
+    _describe_own(planes, totals, cell, out, _OWN)
+    _describe_shape(planes, ring, out, _SHAPE)
+    _describe_walls(planes, ring, out, _WALLS)
+    _describe_regions(planes, totals, sides, out, _REGIONS)
+    _describe_main(planes, totals, sides, out, _MAIN)
 
 
 @kernel
@@ -129,7 +149,7 @@ def _describe_slots(
     levels: Array, places: Array, passable: int, memory: tuple, slots: Array, out: Array, at: int
 ) -> None:
     surveyed, all_planes, all_totals = memory
-    cells, work = levels.reshape(surveyed.shape), np.empty((2, all_planes.shape[1]), np.int32)
+    cells, work = levels.reshape(surveyed.shape), np.empty((2, all_planes.shape[1] + 1), np.int32)
     for slot in slots:
         level, planes, totals, differences = levels[slot], all_planes[slot], all_totals[slot], np.uint8(0)
         for cell in range(level.size):
@@ -138,9 +158,7 @@ def _describe_slots(
             for cell in range(level.size):
                 surveyed[slot, cell] = cells[slot, cell]
             layout.survey_planes(level, passable, planes, totals, work)
-        for place in range(places.shape[1]):
-            x, y = places[slot, place, 0], places[slot, place, 1]
-            _describe_cell(planes, totals, level, x, y, out[slot, place], at)
+        _describe_places(planes, totals, level, places[slot], out[slot], at)
 
 
 class PathFeatures:
