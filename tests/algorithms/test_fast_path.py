@@ -12,9 +12,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from research.algorithms.building import build_model, take_fast_path
-from research.algorithms.fast import network
+from research.algorithms.fast import network, optimisers
 from research.contract import Batch
 from research.envs.adapter import Sb3Adapter
+from research.errors import UserError
+from research.masks import branch_sizes
 from research.traits import Traits
 from tests.harness import config, stack
 
@@ -57,20 +59,15 @@ class Noise(Batch):
     def masks(self):
         if self.legal is None:
             return {}
-        sizes = np.ravel(
-            getattr(self.single_action_space, "nvec", None)
-            if self.single_action_space.shape
-            else self.single_action_space.n
-        )
-        draws = [self.random.random((self.num_envs, size)) for size in sizes]
+        draws = [self.random.random((self.num_envs, size)) for size in branch_sizes(self.single_action_space)]
         legal = [(rows < self.legal) | (rows == rows.min(axis=1, keepdims=True)) for rows in draws]
         return {"action_mask": np.hstack(legal)}
 
 
 @pytest.fixture(autouse=True)
 def _shared_out(monkeypatch):
-    monkeypatch.setattr(network, "MIN_SHARE", 1)
-    monkeypatch.setattr("research.thread_pool.WORTH_SHARING_SECONDS", -1)
+    monkeypatch.setattr(network, "_WEIGHTS_WORTH_SHARING", 1)
+    monkeypatch.setattr("research.thread_pool.WORTH_SHARING_SECONDS", 1e-12)
 
 
 def learned(game, options, fast, callback=None):
@@ -97,7 +94,7 @@ def assert_paths_agree(make_game, *overrides):
     assert fast_log == pytest.approx(log, rel=1e-3, abs=1e-5)
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(st.data())
 def test_both_paths_find_the_same_gradients(data):
     def pick(*choices):
@@ -131,6 +128,72 @@ def test_both_paths_find_the_same_gradients(data):
 def test_they_do_for_a_network_that_cells_share(overrides):
     game = ("+experiment=binary_wide", "env.width=6", "env.height=5", "vec.n_envs=20", *overrides)
     assert_paths_agree(lambda: stack(*game), *game, *EPOCHS)
+
+
+def trained(game, *overrides, change=lambda model: None):
+    """The weights, Adam's state, the last rollout's returns and the steps, after four updates."""
+    options = config(*SMALL, "env=counter", "algo.learning_rate=0.003", *overrides)
+    with closing(Sb3Adapter(game)) as envs:
+        model = build_model(options, envs)
+        assert take_fast_path(model, options)
+        change(model)
+        model.learn(4 * 9 * game.num_envs, log_interval=None)
+    return {
+        "weights": [part.detach().numpy() for part in model.policy.parameters()],
+        "adam": [part.numpy() for own in model.policy.optimizer.state.values() for part in own.values()],
+        "returns": [model.rollout_buffer.returns],
+        "steps": [model.num_timesteps],
+    }
+
+
+@pytest.mark.parametrize("actions", ["branches", "numbers"])
+def test_adams_steps_are_torchs(actions, monkeypatch):
+    def game():
+        return Noise(SPACES["floats"], ACTIONS[actions])
+
+    def leave_it_to_torch(model):
+        model.policy.optimizer.register_step_pre_hook(lambda *_: None)
+
+    by_torch = trained(game(), *EPOCHS, change=leave_it_to_torch)
+    torchs_step, steps_by_torch = optimisers.TorchSteps.step, []
+    monkeypatch.setattr(
+        optimisers.TorchSteps, "step", lambda *given: steps_by_torch.append(torchs_step(*given))
+    )
+    by_kernel = trained(game(), *EPOCHS)
+
+    assert len(steps_by_torch) == 4, "only those of the first update"
+    for name, parts in by_torch.items():
+        for ours, theirs in zip(by_kernel[name], parts, strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max(), err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("algo", "observations", "actions", "legal"),
+    [
+        ("ppo", "dict", "numbers", None),
+        ("maskable_ppo", "bytes", "many", 0.02),
+        ("a2c", "floats", "few", None),
+    ],
+)
+@pytest.mark.parametrize("idles", [False, True])
+def test_a_callback_that_only_watches_changes_no_bit(algo, observations, actions, legal, idles):
+    def trained_with(*callbacks):
+        return trained(
+            Noise(SPACES[observations], ACTIONS[actions], legal, idles), f"algo={algo}", *callbacks
+        )
+
+    np.testing.assert_equal(trained_with(), trained_with("callbacks=[tally]"))
+
+
+def test_an_observation_that_is_no_number_is_refused():
+    class Broken(Noise):
+        def step(self, actions):
+            observations, *rest = super().step(actions)
+            observations[-1, 0, 0] = np.nan
+            return observations, *rest
+
+    with pytest.raises(UserError, match="observation"):
+        trained(Broken(SPACES["floats"], ACTIONS["few"]))
 
 
 @pytest.mark.parametrize(

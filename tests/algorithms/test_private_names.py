@@ -37,7 +37,8 @@ def test_sb3_has_the_names_that_are_read_and_written():
     models.append(sb3_contrib.RecurrentPPO("MlpLstmPolicy", "CartPole-v1"))
     for model in models:
         model.set_logger(None)
-    known = {name for model in models for name in (*dir(model), *dir(model.policy))}
+    holders = [part for model in models for part in (model, model.policy, model.policy.optimizer)]
+    known = {name for holder in (*holders, next(models[0].policy.parameters())) for name in dir(holder)}
     used = {node.attr for node in attributes(inspect.getsource(sb3_private)) if is_private(node.attr)}
     assert used | set(sb3_private._NOT_THE_USERS) <= known
 

@@ -63,7 +63,7 @@ def test_neighbouring_regions_and_walls_are_scipys_and_follow_the_map(level):
 def test_the_planes_hold_the_path_that_the_statistics_measure(level):
     framed = np.pad(level, 1).size
     cells, totals = np.zeros((framed, planes.COLUMNS), np.int32), np.zeros(planes.TOTALS, np.int32)
-    planes.survey_planes(level, 1, cells, totals, np.zeros((2, framed), np.int32))
+    planes.survey_planes(level, 1, cells, totals, np.zeros((2, framed + 1), np.int32))
     found = {"regions": max(cells[:, planes.GROUP].max(), 0), "path-length": totals[planes.LENGTH]}
     assert found == level_stats("binary", level)
     breadths = cells[cells[:, planes.BREADTH] > 0, planes.BREADTH]

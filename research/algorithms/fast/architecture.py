@@ -55,17 +55,13 @@ def architecture_of(policy: Any) -> Architecture | None:
         return None
     network = policy.mlp_extractor
     if type(policy) is PerCellPolicy:
-        actor, critic = (
-            _dense(network.trunk, network.policy_head),
-            _dense(network.value_head, policy.value_net),
-        )
+        actor = _dense(network.trunk, network.policy_head)
+        critic = _dense(network.value_head, policy.value_net)
         height, width, _ = policy.observation_space.shape or ()
         particulars = {"n_cells": height * width, "pools": True, "tile_channels": network.tile_channels}
     else:
-        actor, critic = (
-            _dense(network.policy_net, policy.action_net),
-            _dense(network.value_net, policy.value_net),
-        )
+        actor = _dense(network.policy_net, policy.action_net)
+        critic = _dense(network.value_net, policy.value_net)
         particulars = {"log_std": getattr(policy, "log_std", None)}
     return Architecture(actor, critic, **particulars) if actor and critic else None
 
@@ -85,7 +81,8 @@ def _is_ordinary(policy: BasePolicy) -> bool:
 
 def _dense(hidden: nn.Sequential, head: nn.Linear) -> list[Dense] | None:
     parts: list[Any] = list(hidden)
-    linears, activations = [*parts[::2], head], [_ACTIVATIONS.get(type(part)) for part in parts[1::2]]
-    if None in activations or len(parts) % 2 or any(type(linear) is not nn.Linear for linear in linears):
+    linears, kinds = [*parts[::2], head], [type(part) for part in parts[1::2]]
+    if len(parts) % 2 or set(map(type, linears)) != {nn.Linear} or not set(kinds) <= set(_ACTIVATIONS):
         return None
-    return list(map(Dense, linears, [*activations, LINEAR]))
+    activations = [_ACTIVATIONS[kind] for kind in kinds]
+    return [Dense(*pair) for pair in zip(linears, [*activations, LINEAR], strict=True)]

@@ -20,10 +20,8 @@ def normalise(choices: Choices, n_samples: int) -> None:
     for sample in range(n_samples):
         start = 0
         for end in choices.ends[sample]:
-            logits, probabilities = (
-                choices.logits[sample, start:end],
-                choices.probabilities[sample, start:end],
-            )
+            logits = choices.logits[sample, start:end]
+            probabilities = choices.probabilities[sample, start:end]
             largest, total = logits[0], _ZERO
             for choice in range(len(logits)):
                 largest = max(largest, logits[choice])
@@ -102,6 +100,6 @@ def backward(
                 by_log_prob = np.float32(numbers[choice] == taken) - probabilities[choice]
                 by_entropy = -probabilities[choice] * (log_probs[choice] + entropy)
                 log_probs[choice] = slope * by_log_prob + np.float32(entropy_slope) * by_entropy
-            entropies += entropy
+            entropies += float(entropy)
             start, offset = end, branch_ends[branch]
     return entropies

@@ -38,7 +38,12 @@ def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> No
 
 @inner_kernel
 def backward(
-    layers: Array, network: Network, work: Workspace, n_rows: int, to_inputs: bool, gradients: Array
+    layers: Array,
+    network: Network,
+    work: Workspace,
+    n_rows: int,
+    to_inputs: bool | np.bool_,
+    gradients: Array,
 ) -> None:
     """Starts from the slopes of the last layer's outputs, and adds to the gradients."""
     n_padded = padded_rows(n_rows)

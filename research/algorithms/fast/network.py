@@ -12,7 +12,7 @@ from torch import Tensor
 from research.algorithms.fast import passes
 from research.algorithms.fast.allocation import aligned_zeros, allocate_network, allocate_workspace
 from research.algorithms.fast.architecture import Architecture, architecture_of
-from research.algorithms.fast.losses import TOTALS, Objective
+from research.algorithms.fast.losses import TOTALS, Objective, mean_and_std
 from research.algorithms.fast.products import transpose
 from research.rows import Array, Observations, parts_of, take_rows
 from research.thread_pool import piece_of, pieces_for, share_out
@@ -78,6 +78,7 @@ class FastNetwork:
         passes.act(*start, no_rows, (nothing, nothing.ravel(), nothing.ravel()))
         objective = Objective(True, 0.0, 0.0, 0.0, 0.0)
         passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0))
+        mean_and_std(np.zeros(2, np.float32), np.arange(2))
 
     def load_weights(self) -> None:
         for parameter, place in self.by_parameter(self.weights):
@@ -206,11 +207,9 @@ class FastNetwork:
         places: list[tuple[Tensor, int, tuple[int, ...], Any]] = []
         architecture = self._architecture
         for (linear, _), layer in zip(architecture.actor + architecture.critic, self._layers, strict=True):
-            n_outputs, width = linear.out_features, int(layer["input_width"])
-            places.append(
-                (linear.weight, layer["weights"], (n_outputs, width), np.s_[:, : linear.in_features])
-            )
-            places.append((linear.bias, layer["bias"], (n_outputs,), ...))
+            shape = (linear.out_features, int(layer["input_width"]))
+            places.append((linear.weight, layer["weights"], shape, np.s_[:, : linear.in_features]))
+            places.append((linear.bias, layer["bias"], shape[:1], ...))
         if architecture.log_std is not None:
             places.append((architecture.log_std, self._network.log_std, architecture.log_std.shape, ...))
         return places

@@ -52,9 +52,12 @@ class AdamSteps:
         step_size = options["lr"] / (1 - beta1**self._count)
         correction = 1 / sqrt(1 - beta2**self._count)
         factors = (self._scale, 1 - beta1, 1 - beta2, step_size, correction, options["eps"])
-        memories = (network.weights, network.gradients, *self._moments)
-        as_array = np.array(factors, np.float32)
-        network.change_weights(lambda part: _adam(*(memory[part] for memory in memories), as_array))
+        as_array, (means, squares) = np.array(factors, np.float32), self._moments
+
+        def change(part: slice) -> None:
+            _adam(network.weights[part], network.gradients[part], means[part], squares[part], as_array)
+
+        network.change_weights(change)
 
     def finish(self) -> None:
         network, state = self._network, self._optimiser.state

@@ -87,7 +87,8 @@ def find_gradients(
             heads.all_logits_backward(network, work, n_samples, gradients)
         if network.pools:
             unpool(network, work, n_samples)
-        backward(network.actor[:-1], network, work, n_samples * network.n_cells, np.bool_(False), gradients)
+        to_inputs = np.bool_(False)  # For a literal, Numba would compile `backward` once more.
+        backward(network.actor[:-1], network, work, n_samples * network.n_cells, to_inputs, gradients)
 
 
 @inner_kernel

@@ -41,7 +41,8 @@ def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, n_vectors
     columns = [builder.add(first_column, first_column.type(LANES * step)) for step in range(n_vectors)]
 
     def address(matrix: Any, row: Any, column: Any, held: Any = FLOATS) -> Any:
-        return emit_address(context, builder, *matrix, [row, column], held)
+        kind, value = matrix
+        return emit_address(context, builder, kind, value, [row, column], held)
 
     def length(matrix: Any) -> Any:
         kind, value = matrix

@@ -102,11 +102,8 @@ def _describe_main(planes: Array, totals: Array, sides: tuple, out: Array, at: i
     for side in sides:
         is_main = planes[side, GROUP] == totals[MAIN_REGION]
         on_route += planes[side, BREADTH] > 0
-        from_start, from_end, unless_main = (
-            planes[side, FROM_START],
-            planes[side, FROM_END],
-            0 if is_main else FAR,
-        )
+        from_start, from_end = planes[side, FROM_START], planes[side, FROM_END]
+        unless_main = 0 if is_main else FAR
         least = min(least[0], from_start + unless_main), min(least[1], from_end + unless_main)
         most = max(most[0], from_start - unless_main), max(most[1], from_end - unless_main)
     if most[0] >= 0:
@@ -130,12 +127,9 @@ def _describe_places(planes: Array, totals: Array, level: Array, places: Array, 
 @inlined_kernel
 def _describe_cell(planes: Array, totals: Array, cell: int, stride: int, out: Array) -> None:
     # Unsigned, so that Numba does not test each index for counting from the end.
-    up, right, down, left = sides = (
-        _cell(cell - stride),
-        _cell(cell + 1),
-        _cell(cell + stride),
-        _cell(cell - 1),
-    )
+    up, down = _cell(cell - stride), _cell(cell + stride)
+    left, right = _cell(cell - 1), _cell(cell + 1)
+    sides = (up, right, down, left)
     ring = (up, _cell(up + 1), right, _cell(down + 1), down, _cell(down - 1), left, _cell(up - 1))
     _describe_own(planes, totals, cell, out, _OWN)
     _describe_shape(planes, ring, out, _SHAPE)
