@@ -15,7 +15,7 @@ from research.algorithms.building import build_model, take_fast_path
 from research.algorithms.fast import network, optimisers
 from research.contract import Batch
 from research.envs.adapter import Sb3Adapter
-from research.errors import UserError
+from research.errors import RunError
 from research.masks import branch_sizes
 from research.traits import Traits
 from tests.harness import config, stack
@@ -192,7 +192,7 @@ def test_an_observation_that_is_no_number_is_refused():
             observations[-1, 0, 0] = np.nan
             return observations, *rest
 
-    with pytest.raises(UserError, match="observation"):
+    with pytest.raises(RunError, match="observation"):
         trained(Broken(SPACES["floats"], ACTIONS["few"]))
 
 
