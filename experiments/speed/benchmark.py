@@ -3,14 +3,18 @@
 import argparse
 import os
 import sys
+from pathlib import Path
 
-from experiments.speed import engines, growth, levels, runs, shares, simulators, sweeps
+from experiments.speed import engines, growth, learner, levels, runs, shares, simulators, sweeps
 
 PARTS = (
     levels.stepping,
     levels.solvers,
     runs.training,
     runs.quickstart,
+    learner.release,
+    learner.contention,
+    learner.products,
     shares.profile,
     shares.teacher,
     growth.growth,
@@ -28,6 +32,8 @@ def main() -> None:
     parts = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
+    parser.add_argument("--release", type=Path, metavar="DIR", help="a checkout of an earlier release")
+    parser.add_argument("--presets", nargs="+", help="others for the parts release and contention")
     parser.add_argument("--gym-pcgrl", metavar="DIR", help="a checkout of gym-pcgrl to time side by side")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that can run that checkout")
     parser.add_argument("--mlagents-python", metavar="PYTHON", help="an interpreter with mlagents-envs")

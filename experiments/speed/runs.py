@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter, sleep
+from unittest.mock import patch
 
 import psutil
 
@@ -19,12 +21,18 @@ TRAIN = ("-m", "research.train")
 BRIEFLY = ("train.steps=null", "train.minutes=0.5", "eval.every=0", "eval.final_episodes=0")
 
 
-def train_watched(*overrides: str, python: str = sys.executable) -> tuple[dict, float]:
-    """A run's summary, and the peak memory in GB of the trainer and its children together."""
+def train_watched(
+    *overrides: str, python: str = sys.executable, checkout: Path | None = None
+) -> tuple[dict, float]:
+    """A run's summary, and the peak memory in GB of the trainer and its children together.
+
+    With a `checkout`, it is that one's code that trains.
+    """
     with tempfile.TemporaryDirectory() as run:
         command = [python, *TRAIN, *overrides, f"hydra.run.dir='{run}'"]
+        environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
         peak, deadline = 0, perf_counter() + DEADLINE_SECONDS
-        with psutil.Popen(command, stdout=subprocess.DEVNULL) as trainer:
+        with psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=checkout, env=environment) as trainer:
             while trainer.poll() is None and perf_counter() < deadline:
                 with suppress(psutil.NoSuchProcess):
                     family = [trainer, *trainer.children(recursive=True)]
@@ -95,3 +103,7 @@ def start_up(arguments: argparse.Namespace) -> None:
     }
     for name, case in cases.items():
         print(f"{name}: {spread([seconds_until(*case) for _ in range(ROUNDS)], '.2f')} s")
+    with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
+        print(
+            f"the same with nothing compiled: {seconds_until(*cases['the first rollout and update']):.1f} s"
+        )

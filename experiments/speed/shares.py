@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import psutil
-from stable_baselines3.common.policies import ActorCriticPolicy
 
 from experiments.speed.timing import Stopwatch
 from research.algorithms.buffers import Buffer
+from research.algorithms.fast.network import FastNetwork
 from research.algorithms.rollouts import Ppo
 from research.config.compose import compose_config
 from research.envs.adapter import Sb3Adapter
@@ -47,10 +47,11 @@ def profile(arguments: argparse.Namespace) -> None:
         watch.enter_context(patch.object(WandbMirror, "finish", note_children))
         watch.watch("engine", LevelBatch, "step", "reset")
         watch.watch("wrappers", RenderMonitor, "step", "reset")
-        watch.watch("adapter", Sb3Adapter, "step_wait")
-        watch.watch("forward pass and sampling", ActorCriticPolicy, "forward", "predict_values")
-        watch.watch("rollout buffer", Buffer, "reset", "add", "compute_returns_and_advantage", "_get_samples")
-        watch.watch("update", Ppo, "train")
+        watch.watch("adapter", Sb3Adapter, "step_batch")
+        watch.watch("forward pass and sampling", FastNetwork, "act")
+        watch.watch("rollout buffer", Buffer, "recycle", "keep_results", "compute_returns_and_advantage")
+        watch.watch("gradients", FastNetwork, "find_gradients")
+        watch.watch("the rest of the update", Ppo, "train")
         watch.watch("logging", Trainer, "log")
         watch.watch("logging", Recorder, "add_media")
         watch.watch("checkpoints and the rest", Trainer, "learn")

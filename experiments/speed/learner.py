@@ -1,0 +1,99 @@
+"""The learner: beside an earlier release, beside other work, and beside the CPU's limit."""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import timeit
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from numba import njit
+
+from experiments.speed.runs import train_watched
+from experiments.speed.timing import ROUNDS, one_core, spread
+from research.algorithms.fast.allocation import aligned_zeros
+from research.algorithms.fast.products import multiply_add
+from research.rows import Array
+
+TURNS = 3
+TEN_SECONDS = ("train.steps=null", "train.minutes=0.1667", "eval.every=0", "eval.final_episodes=0")
+GYMNASIUM = "env=gymnasium"
+COMPARED = ("zelda_narrow", "duel_selfplay", "binary_wide", GYMNASIUM)
+
+
+def speed_and_memory(*overrides: str, checkout: Path | None = None) -> tuple[float, float]:
+    summary, peak = train_watched(*overrides, *TEN_SECONDS, checkout=checkout)
+    return summary["steps"] / summary["seconds"], peak
+
+
+def choosing(case: str, group: str = "experiment") -> str:
+    return case if case == GYMNASIUM else f"+{group}={case}"
+
+
+def release(arguments: argparse.Namespace) -> None:
+    """Both sides train on the release's own preset files, and take turns."""
+    if not arguments.release:
+        return
+    with TemporaryDirectory() as configs:
+        shutil.copytree(arguments.release / "conf" / "experiment", Path(configs, "released"))
+        for case in arguments.presets or COMPARED:
+            ours, theirs = [], []
+            for _ in range(TURNS):
+                ours.append(speed_and_memory(f"--config-dir={configs}", choosing(case, "released")))
+                theirs.append(speed_and_memory(choosing(case), checkout=arguments.release))
+            for name, turns in (("now", ours), ("the release", theirs)):
+                speeds, peaks = zip(*turns, strict=True)
+                print(f"{case}, {name}: {spread(list(speeds))} steps/s in {median(peaks):.2f} GB")
+            ratios = [now / then for (now, _), (then, _) in zip(ours, theirs, strict=True)]
+            print(f"{case}: {spread(ratios, '.2f')} times")
+
+
+def contention(arguments: argparse.Namespace) -> None:
+    """The share of its speed alone that a run keeps."""
+    for case in arguments.presets or ("zelda_narrow", GYMNASIUM):
+        beside_twin, beside_busy = [], []
+        for _ in range(TURNS):
+            alone, _ = speed_and_memory(choosing(case))
+            with ThreadPoolExecutor(2) as pool:
+                twins = pool.map(speed_and_memory, [choosing(case)] * 2)
+                beside_twin.append(min(speed for speed, _ in twins) / alone)
+            with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+                try:
+                    speed, _ = speed_and_memory(choosing(case))
+                finally:
+                    busy.kill()
+            beside_busy.append(speed / alone)
+        print(f"{case}, the slower of two runs: {spread(beside_twin, '.0%')}")
+        print(f"{case}, beside a busy process: {spread(beside_busy, '.0%')}")
+
+
+@njit
+def _with_tiles(left: Array, right: Array, out: Array, times: int) -> None:
+    start = np.zeros((1, out.shape[1]), np.float32)
+    for _ in range(times):
+        multiply_add(left, right, start, out)
+
+
+@njit
+def _with_blas(left: Array, right: Array, out: Array, times: int) -> None:
+    for _ in range(times):
+        np.dot(left, right, out)
+
+
+def gflops(multiply: Callable[..., None]) -> float:
+    """For a chunk of rows through one 64x64 layer, all in the first cache."""
+    size, times = 64, 10_000
+    left, right, out = (aligned_zeros(size * size).reshape(size, size) for _ in range(3))
+    multiply(left, right, out, 1)
+    seconds = timeit.repeat(lambda: multiply(left, right, out, times), number=1, repeat=ROUNDS)
+    return 2 * size**3 * times / median(seconds) / 1e9
+
+
+def products(arguments: argparse.Namespace) -> None:
+    with one_core():
+        print(f"A product in our tiles: {gflops(_with_tiles):.0f} GFLOPS; BLAS: {gflops(_with_blas):.0f}")
