@@ -12,6 +12,9 @@ env:
   weights:
     regions: 3
 
+vec:
+  n_envs: 1024
+
 wrappers:
   level_features:
     window: 5
@@ -28,6 +31,8 @@ wrappers:
 
 algo:
   learning_rate: {start: 4.0e-3, end: 0.0}
+  n_steps: 16
+  normalize_advantage: true
   gamma: 0.9
   gae_lambda: 0.8
   # Shortening an open map's path takes rare edits at its corners, which a confident policy never tries.

@@ -3,23 +3,26 @@
 defaults:
   - zelda_narrow
   - _self_
+  - override /wrappers: [budget_mix, change_cost, level_features, normalize, render_monitor]
 
 env:
   problem: binary
 
 vec:
-  n_envs: 1024
+  n_envs: 512
 
 wrappers:
-  budget_mix:
-    change_percentages: [null, 1.0]
   level_features:
     window: 3
     paths: true
 
 algo:
-  learning_rate: {start: 3.3e-3, end: 0.0}
-  gamma: 0.99
-  gae_lambda: 0.36
-  ent_coef: 0.069
+  learning_rate: {start: 5.0e-3, end: 0.0}
+  # An edit that prepares another pays off a hundred steps later, and the critic sees only one cell.
+  n_steps: 128
+  gamma: 0.995
+  gae_lambda: 0.99
+  # Most steps change nothing, so standardising would blow up their noise.
+  normalize_advantage: false
+  ent_coef: {start: 0.03, end: 0.008}
   batch_size: 2048

@@ -26,10 +26,10 @@ wrappers:
     reward_scale: 0.1
 
 algo:
-  learning_rate: {start: 3.3e-3, end: 0.0}
+  learning_rate: {start: 5.0e-3, end: 0.0}
   gamma: 0.7
   gae_lambda: 0.57
-  ent_coef: 0.012
+  ent_coef: {start: 0.02, end: 0.0}
   n_steps: 16
   batch_size: 128
   n_epochs: 1

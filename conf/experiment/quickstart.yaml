@@ -1,5 +1,5 @@
 # @package _global_
-# A zelda level generator in under a minute.
+# A zelda level generator in under half a minute.
 defaults:
   - zelda_narrow
   - _self_
@@ -12,14 +12,9 @@ wrappers:
   budget_mix:
     change_percentages: [0.2]
 
-# A short run needs more updates from its steps.
-vec:
-  n_envs: 2048
-
 algo:
   ent_coef: 0.0056
-  batch_size: 4096
 
 train:
-  steps: 12_000_000
+  steps: 8_000_000
   minutes: 2

@@ -11,7 +11,7 @@ env:
   change_percentage: 0.2
 
 vec:
-  n_envs: 4096
+  n_envs: 2048
 
 wrappers:
   # On the small budget alone, it grows too sparing to get out of a dead end.
@@ -29,9 +29,9 @@ algo:
   # Waiting for a better cell has to cost next to nothing.
   gamma: 0.998
   gae_lambda: 0.65
-  ent_coef: 0.03
+  ent_coef: 0.02
   n_steps: 16
-  batch_size: 8192
+  batch_size: 4096
   n_epochs: 1
 
 policy:

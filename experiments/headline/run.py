@@ -1,4 +1,4 @@
-"""Trains the PCGRL presets for five minutes each and scores them. docs/performance.md has the results."""
+"""Trains the PCGRL presets for 20 seconds and for 5 minutes, and scores them. docs/performance.md has the results."""
 
 import argparse
 import csv
@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ TUNED = (*COMPARED, "sokoban_narrow")
 PUBLISHED = ("zelda_narrow_paper", "binary_narrow_paper", "binary_wide_paper")
 # Tuning trained on seed 100, and was scored on the episodes of seeds 0 and 5.
 SEEDS = (11, 12, 13)
+SHORT_SECONDS, LONG_SECONDS = 20, 300
 DEADLINE_SECONDS = 3600
 
 
@@ -25,9 +27,9 @@ def call(command: str, *words: str) -> None:
     subprocess.run(arguments, stdout=subprocess.DEVNULL, check=True, timeout=DEADLINE_SECONDS)
 
 
-def rows_of(experiment: str, seed: int, options: argparse.Namespace) -> Iterator[dict[str, object]]:
-    run = options.out / experiment / str(seed)
-    budget = ("train.steps=null", f"train.minutes={options.minutes}", "eval.final_episodes=0")
+def rows_of(experiment: str, seconds: float, seed: int, options: argparse.Namespace) -> Iterator[dict]:
+    run = options.out / experiment / f"{seconds:g}" / str(seed)
+    budget = ("train.steps=null", f"train.minutes={seconds / 60}", "eval.final_episodes=0")
     call("train", f"+experiment={experiment}", f"seed={seed}", *budget, f"hydra.run.dir={quoted(run)}")
     summary = RunDirectory(run).read_summary()
     # The published networks are too slow to play as many episodes.
@@ -36,7 +38,7 @@ def rows_of(experiment: str, seed: int, options: argparse.Namespace) -> Iterator
         scores = run / f"scores-{share}.json"
         playing = (f"run={quoted(run)}", f"seed={seed}", f"env.change_percentage={share}")
         if not scores.exists():
-            greedy = f"greedy={experiment in COMPARED and seed == SEEDS[0]}"
+            greedy = f"greedy={experiment in COMPARED and (seconds, seed) == (SHORT_SECONDS, SEEDS[0])}"
             call(
                 "evaluate",
                 *playing,
@@ -54,6 +56,7 @@ def rows_of(experiment: str, seed: int, options: argparse.Namespace) -> Iterator
             }
             if player == "policy":
                 row |= {
+                    "seconds": seconds,
                     "steps": summary["steps"],
                     "steps_per_second": round(summary["steps"] / summary["seconds"]),
                 }
@@ -73,14 +76,15 @@ def median_solution(out: Path, playing: tuple[str, ...], episodes: int) -> float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=TUNED + PUBLISHED, default=TUNED + PUBLISHED)
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--seconds", nargs="+", type=float, default=(SHORT_SECONDS, LONG_SECONDS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path("runs/headline"), help="finished work there is kept")
     options = parser.parse_args()
     rows = []
-    for experiment in options.only:
-        for seed in SEEDS if experiment in TUNED else SEEDS[:1]:
-            for row in rows_of(experiment, seed, options):
+    for experiment, seconds in product(options.only, options.seconds):
+        for seed in options.seeds if experiment in TUNED else options.seeds[:1]:
+            for row in rows_of(experiment, seconds, seed, options):
                 print(", ".join(f"{name} {value}" for name, value in row.items()), flush=True)
                 rows.append(row)
     with (options.out / "results.csv").open("w", newline="") as file:

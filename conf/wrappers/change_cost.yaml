@@ -1,0 +1,3 @@
+# @package wrappers.change_cost
+name: change_cost
+cost: 0.5
