@@ -27,9 +27,11 @@ class _Job:
         self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def take_part(self, thread: int) -> None:
+        # From opposite ends, so that a thread mostly gets the same rows as before, which are in its cache.
+        take = self._left.pop if thread % 2 else self._left.popleft
         while True:
             try:
-                piece = self._left.popleft()
+                piece = take()
             except IndexError:
                 return
             try:

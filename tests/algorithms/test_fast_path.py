@@ -27,6 +27,7 @@ EPOCHS = ("algo.n_epochs=2", "algo.batch_size=150")
 SPACES = {
     "floats": spaces.Box(-2, 2, (3, 7), np.float32),
     "bytes": spaces.Box(0, 3, (17,), np.uint8),
+    "one-hot": spaces.Discrete(140),
     "choice": spaces.Discrete(5),
     "dict": spaces.Dict(a=spaces.MultiDiscrete([2, 3]), b=spaces.Box(-1, 1, (2,), np.float64)),
 }
@@ -107,7 +108,7 @@ def test_both_paths_find_the_same_gradients(data):
     idles = pick(False, True)
     overrides = [
         f"algo={algo}",
-        f"policy.net_arch={pick('[]', '[5]', '[33,16,48]', '{pi:[8],vf:[20,3]}')}",
+        f"policy.net_arch={pick('[]', '[5]', '[83,16,48]', '{pi:[8],vf:[20,3]}')}",
         f"policy.activation={pick('tanh', 'relu')}",
         f"algo.normalize_advantage={pick(True, False)}",
         f"algo.max_grad_norm={pick(0.05, 100)}",

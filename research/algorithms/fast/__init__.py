@@ -8,6 +8,6 @@ networks, the loss and the backward pass while the chunk is in the cache. Weight
     update, optimisers    the epochs and minibatches, what they log, and the steps of the weights
     passes                the two kernels that Python calls
     heads, cells, categorical, gaussian, losses, layers   what those are made of
-    products, vectors     matrix products, in the CPU's vector instructions
+    products, sparse, vectors   matrix products, in the CPU's vector instructions
     layout, allocation    the memory that the kernels work in
 """

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from research.algorithms.fast.architecture import Architecture, Dense
-from research.algorithms.fast.layout import LAYER, Choices, Network, Workspace
+from research.algorithms.fast.layout import LAYER, Choices, Network, Nonzeros, Workspace
 from research.algorithms.fast.losses import OUTCOMES
 from research.algorithms.fast.products import ROW_BLOCK
 from research.algorithms.fast.vectors import LANES
@@ -24,8 +24,10 @@ def allocate_network(architecture: Architecture, actions: spaces.Space) -> Netwo
     used = Counter[str]()
     actor = _layers(architecture.actor, chunk * n_cells, used)
     critic = _layers(architecture.critic, chunk, used)
+    actor[0]["is_first"] = len(actor) > 1
     if not architecture.pools:
         critic[0]["inputs"] = actor[0]["inputs"]
+        critic[0]["is_first"] = len(critic) > 1
 
     head = actor[-1]
     places = np.arange(n_cells)[:, None] * head["output_width"] + np.arange(head["n_outputs"])
@@ -60,11 +62,14 @@ def allocate_workspace(network: Network) -> Workspace:
         logits=np.zeros(shape, np.float32),
         probabilities=np.zeros(shape, np.float32),
     )
+    n_rows, n_inputs = network.chunk * network.n_cells, network.actor[0]["n_inputs"]
+    nonzeros = Nonzeros(columns=np.zeros((n_rows, n_inputs), np.uint32), counts=np.zeros(n_rows, np.int64))
     action_size = len(network.branch_ends if network.log_std < 0 else network.places)
     return Workspace(
         values=aligned_zeros(size),
         slopes=aligned_zeros(size),
         choices=choices,
+        nonzeros=nonzeros,
         actions=np.zeros((network.chunk, action_size), np.float32),
         outcomes=np.zeros((network.chunk, len(OUTCOMES)), np.float32),
         log_probs=np.zeros(network.chunk, np.float32),

@@ -13,12 +13,18 @@ from research.rows import Array
 
 # One logit alone costs as much as this many in a product of matrices.
 _LONE_LOGIT_COST = 8
+_MASKS_TO_JUDGE_BY = 16
+
+
+def few_are_legal(masks: Array, rows: Array) -> bool:
+    sample = masks[rows[:_MASKS_TO_JUDGE_BY]]
+    return bool(np.count_nonzero(sample) * _LONE_LOGIT_COST < sample.size)
 
 
 @inner_kernel
-def list_choices(masks: Array, rows: Array, branch_ends: Array, choices: Choices) -> bool:
-    """Returns whether few are legal. Where all are, `masks` has no rows."""
-    numbers, total = choices.numbers, 0
+def list_choices(masks: Array, rows: Array, branch_ends: Array, choices: Choices) -> None:
+    """Where all are legal, `masks` has no rows."""
+    numbers = choices.numbers
     for sample, row in enumerate(rows):
         count = start = 0
         for branch, end in enumerate(branch_ends):
@@ -37,8 +43,6 @@ def list_choices(masks: Array, rows: Array, branch_ends: Array, choices: Choices
                 numbers[sample, count] = end - 1
                 count += 1
             choices.ends[sample, branch], start = count, end
-        total += count
-    return total * _LONE_LOGIT_COST < len(rows) * branch_ends[-1]
 
 
 @inner_kernel

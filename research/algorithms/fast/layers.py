@@ -6,6 +6,7 @@ import numpy as np
 
 from research.algorithms.fast.layout import RELU, TANH, Network, Workspace
 from research.algorithms.fast.products import matrix, multiply_add, padded_rows
+from research.algorithms.fast.sparse import are_listed, sparse_forward, sparse_gradient
 from research.algorithms.fast.vectors import LANES, load, store
 from research.kernels import inner_kernel, view_kernel
 from research.rows import Array
@@ -29,10 +30,16 @@ def outputs_of(layer: Any, memory: Array, n_rows: int) -> Array:
 def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> None:
     n_padded = padded_rows(n_rows)
     for layer in layers:
-        transposed = matrix(network.transposed, layer.transposed, layer.n_inputs, layer.output_width)
+        if layer.is_first:
+            by_input = matrix(network.weights, layer.weights, layer.n_inputs, layer.output_width)
+        else:
+            by_input = matrix(network.transposed, layer.transposed, layer.n_inputs, layer.output_width)
         bias = matrix(network.weights, layer.bias, 1, layer.output_width)
         outputs = outputs_of(layer, work.values, n_padded)
-        multiply_add(inputs_of(layer, work.values, n_padded), transposed, bias, outputs)
+        if layer.is_first and are_listed(work.nonzeros):
+            sparse_forward(inputs_of(layer, work.values, n_rows), work.nonzeros, by_input, bias, outputs)
+        else:
+            multiply_add(inputs_of(layer, work.values, n_padded), by_input, bias, outputs)
         _activate(layer.activation, work.values[layer.outputs : layer.outputs + outputs.size])
 
 
@@ -53,14 +60,27 @@ def backward(
         start, end = layer.outputs, layer.outputs + slopes.size
         _through_activation(layer.activation, work.values[start:end], work.slopes[start:end])
 
-        gradient = matrix(gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
-        multiply_add(slopes.T, inputs_of(layer, work.values, n_rows), gradient, gradient)
+        _add_weight_gradient(layer, work, n_rows, gradients)
         add_rows(outputs_of(layer, work.slopes, n_rows), matrix(gradients, layer.bias, 1, layer.output_width))
 
         if depth > 0 or to_inputs:
             weights = matrix(network.weights, layer.weights, layer.n_outputs, layer.input_width)
             zeros = matrix(network.zeros, 0, 1, layer.input_width)
             multiply_add(slopes, weights, zeros, inputs_of(layer, work.slopes, n_padded))
+
+
+@view_kernel
+def _add_weight_gradient(layer: Any, work: Workspace, n_rows: int, gradients: Array) -> None:
+    inputs, slopes = inputs_of(layer, work.values, n_rows), outputs_of(layer, work.slopes, n_rows)
+    if not layer.is_first:
+        gradient = matrix(gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
+        multiply_add(slopes.T, inputs, gradient, gradient)
+        return
+    gradient = matrix(gradients, layer.weights, padded_rows(layer.n_inputs), layer.output_width)
+    if are_listed(work.nonzeros):
+        sparse_gradient(inputs, work.nonzeros, slopes, gradient)
+    else:
+        multiply_add(inputs.T, slopes, gradient, gradient)
 
 
 @inner_kernel

@@ -19,10 +19,13 @@ LAYER = np.dtype(
         # The same two, padded to whole vectors. What pads a matrix is 0.
         ("input_width", np.int64),
         ("output_width", np.int64),
+        # Whether it is a hidden layer that reads observations. Its weights then have a row for each input,
+        # so that inputs of 0 can be skipped. Other layers have a row for each output, as in torch.
+        ("is_first", np.int64),
         # Places in `Network.weights`, and in gradients, which are laid out alike.
         ("weights", np.int64),
         ("bias", np.int64),
-        # The place in `Network.transposed`.
+        # The place in `Network.transposed`, which a first layer does not need.
         ("transposed", np.int64),
         # Places in `Workspace.values`, and in `Workspace.slopes`, which is laid out alike.
         ("inputs", np.int64),
@@ -66,12 +69,21 @@ class Choices(NamedTuple):
     probabilities: Array
 
 
+class Nonzeros(NamedTuple):
+    """Which inputs of each row in a chunk are not 0."""
+
+    columns: Array
+    # The first is -1 if so many are that they were not listed.
+    counts: Array
+
+
 class Workspace(NamedTuple):
     """What one thread writes. A slope is the derivative of the loss by the value in the same place."""
 
     values: Array
     slopes: Array
     choices: Choices
+    nonzeros: Nonzeros
     # A row for each sample of the chunk.
     actions: Array
     outcomes: Array

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
-from research.algorithms.fast import passes
+from research.algorithms.fast import heads, passes
 from research.algorithms.fast.allocation import aligned_zeros, allocate_network, allocate_workspace
 from research.algorithms.fast.architecture import Architecture, architecture_of
 from research.algorithms.fast.losses import TOTALS, Objective, mean_and_std
@@ -42,6 +42,7 @@ class FastNetwork:
         self.gradients = aligned_zeros(len(self.weights))
         self._gradients = [self.gradients]
         self._layers = np.concatenate([network.actor, network.critic])
+        self._all_but_head = self._without_head(self._layers)
         self._places = self._find_places()
         sizes = [layers["n_inputs"] @ layers["n_outputs"] for layers in (network.actor, network.critic)]
         self._seconds_per_sample = int(network.n_cells * sizes[0] + sizes[1]) / USES_PER_SECOND
@@ -65,16 +66,16 @@ class FastNetwork:
     def by_parameter(self, memory: Array) -> list[tuple[Tensor, Array]]:
         """Each torch parameter, with its part of `memory`, which is laid out like `weights`."""
         pairs = []
-        for parameter, start, padded_shape, unpadded in self._places:
-            padded = np.ndarray(padded_shape, memory.dtype, memory[start:])
-            pairs.append((parameter, padded[unpadded]))
+        for parameter, start, steps in self._places:
+            strides = [step * memory.itemsize for step in steps]
+            pairs.append((parameter, np.ndarray(parameter.shape, memory.dtype, memory[start:], 0, strides)))
         return pairs
 
     def compile(self) -> None:
         """Does now what the first passes would, so that it does not count as time spent on training."""
         nothing, no_rows = np.zeros((0, 0), np.float32), np.arange(0)
         dtype = self._policy.observation_space.dtype if self._reads_as_given else np.float32
-        start = self._network, self._workspaces[0], nothing.astype(dtype), _NO_MASKS, nothing
+        start = self._network, self._workspaces[0], nothing.astype(dtype), _NO_MASKS, False, nothing
         passes.act(*start, no_rows, (nothing, nothing.ravel(), nothing.ravel()))
         objective = Objective(True, 0.0, 0.0, 0.0, 0.0)
         passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0))
@@ -83,7 +84,8 @@ class FastNetwork:
     def load_weights(self) -> None:
         for parameter, place in self.by_parameter(self.weights):
             place[:] = parameter.detach().numpy()
-        transpose(self._layers, self.weights, self._network.transposed)
+        transpose(self._all_but_head, self.weights, self._network.transposed)
+        self._head_is_stale = True
 
     def change_weights(self, change: Callable[[slice], None]) -> None:
         """Calls `change` for parts of `weights` that together are all, perhaps on several threads."""
@@ -94,6 +96,7 @@ class FastNetwork:
             transpose(layers, self.weights, self._network.transposed)
 
         share_out(change_layers, len(self._pieces_of_weights), self._threads)
+        self._head_is_stale = True
 
     def act(
         self,
@@ -108,8 +111,9 @@ class FastNetwork:
 
         `alongside` is called for each piece of the rows, on the thread whose cache is about to hold them.
         """
-        inputs, masks = self._inputs(observations), self._as_masks(masks)
+        inputs = self._inputs(observations)
         count = len(inputs) // self._network.n_cells
+        masking = self._masking(masks, np.arange(count))
         draws = self._draws(count, deterministic)
         actions, log_probs = np.empty(draws.shape, np.float32), np.empty(count, np.float32)
         values = np.empty(count if with_values else 0, np.float32)
@@ -120,7 +124,7 @@ class FastNetwork:
             if alongside:
                 alongside(some)
             rows, out = np.arange(some.start, some.stop), (actions, log_probs, values)
-            passes.act(self._network, self._workspace(thread), inputs, masks, draws, rows, out)
+            passes.act(self._network, self._workspace(thread), inputs, *masking, draws, rows, out)
 
         share_out(act_on, n_pieces, self._threads)
         shaped = actions.reshape(count, *self._action_shape)
@@ -147,7 +151,7 @@ class FastNetwork:
             # Only the minibatch is converted, since floats may take several times the memory.
             observations, masks = take_rows(observations, rows), None if masks is None else masks[rows]
             actions, outcomes, rows = actions[rows], outcomes[rows], np.arange(len(rows))
-        rollout = self._inputs(observations), self._as_masks(masks), actions, outcomes
+        rollout = self._inputs(observations), *self._masking(masks, rows), actions, outcomes
         n_pieces = self._pieces_to_learn_from(len(rows))
         while len(self._gradients) < n_pieces:
             self._gradients.append(aligned_zeros(len(self.weights)))
@@ -164,11 +168,14 @@ class FastNetwork:
 
     @cached_property
     def _pieces_of_weights(self) -> list[tuple[Array, slice]]:
-        """Some layers, and where their weights lie: all at once in a small network, else one by one."""
+        """The layers to transpose, and the weights: all at once in a small network, else one by one."""
         if len(self.weights) < _WEIGHTS_WORTH_SHARING:
-            return [(self._layers, slice(None))]
+            return [(self._all_but_head, slice(None))]
         starts = [*self._layers["weights"].tolist(), len(self.weights)]
-        return [(self._layers[at : at + 1], slice(*starts[at : at + 2])) for at in range(len(self._layers))]
+        return [
+            (self._without_head(self._layers[at : at + 1]), slice(*starts[at : at + 2]))
+            for at in range(len(self._layers))
+        ]
 
     def _pieces_to_learn_from(self, n_rows: int) -> int:
         wanted = pieces_for(n_rows * self._seconds_per_sample * _LEARNING_COST, self._threads)
@@ -191,8 +198,18 @@ class FastNetwork:
         as_given = self._reads_as_given and observations.dtype in _READ_AS_THEY_ARE
         return _plain(observations, observations.dtype if as_given else np.float32, self._n_channels)
 
-    def _as_masks(self, masks: Array | None) -> Array:
-        return _NO_MASKS if masks is None else _plain(masks, bool, len(self._network.places))
+    def _masking(self, masks: Array | None, rows: Array) -> tuple[Array, bool]:
+        """The masks as the kernels take them, and whether the head is to compute legal actions alone."""
+        masks = _NO_MASKS if masks is None else _plain(masks, bool, len(self._network.places))
+        is_sparse = len(masks) > 0 and not self._network.pools and heads.few_are_legal(masks, rows)
+        if not is_sparse and self._head_is_stale:
+            transpose(self._network.actor[-1:], self.weights, self._network.transposed)
+            self._head_is_stale = False
+        return masks, is_sparse
+
+    def _without_head(self, layers: Array) -> Array:
+        """The actor's head is transposed when it is needed, which it never is while few actions are legal."""
+        return layers[layers["weights"] != self._network.actor[-1]["weights"]]
 
     def _draws(self, count: int, deterministic: bool) -> Array:
         """They come from NumPy's global generator, which a checkpoint holds, as SB3's minibatches do."""
@@ -202,16 +219,16 @@ class FastNetwork:
         draws = np.random.standard_normal(shape) if self._is_gaussian else np.random.random_sample(shape)
         return draws.astype(np.float32)
 
-    def _find_places(self) -> list[tuple[Tensor, int, tuple[int, ...], Any]]:
-        """Each parameter with its start, its padded shape, and the index that leaves out the padding."""
-        places: list[tuple[Tensor, int, tuple[int, ...], Any]] = []
+    def _find_places(self) -> list[tuple[Tensor, int, tuple[int, ...]]]:
+        """Each parameter with its start, and how far apart its numbers lie along each axis."""
+        places: list[tuple[Tensor, int, tuple[int, ...]]] = []
         architecture = self._architecture
         for (linear, _), layer in zip(architecture.actor + architecture.critic, self._layers, strict=True):
-            shape = (linear.out_features, int(layer["input_width"]))
-            places.append((linear.weight, layer["weights"], shape, np.s_[:, : linear.in_features]))
-            places.append((linear.bias, layer["bias"], shape[:1], ...))
+            steps = (1, layer["output_width"]) if layer["is_first"] else (layer["input_width"], 1)
+            places.append((linear.weight, layer["weights"], steps))
+            places.append((linear.bias, layer["bias"], (1,)))
         if architecture.log_std is not None:
-            places.append((architecture.log_std, self._network.log_std, architecture.log_std.shape, ...))
+            places.append((architecture.log_std, self._network.log_std, (1,)))
         return places
 
 

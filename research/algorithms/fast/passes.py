@@ -10,6 +10,7 @@ from research.algorithms.fast.cells import pool, unpool
 from research.algorithms.fast.layers import backward, copy_rows, forward, inputs_of, outputs_of
 from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
+from research.algorithms.fast.sparse import list_nonzeros
 from research.algorithms.fast.vectors import LANES, prefetch
 from research.kernels import inner_kernel, lean_kernel, view_kernel
 from research.rows import Array
@@ -24,6 +25,7 @@ def act(
     work: Workspace,
     observations: Array,
     masks: Array,
+    few_are_legal: bool,
     draws: Array,
     rows: Array,
     out: tuple[Array, Array, Array],
@@ -33,7 +35,7 @@ def act(
     for start in range(0, len(rows), network.chunk):
         chunk = rows[start : start + network.chunk]
         first, end = chunk[0], chunk[-1] + 1
-        _actor_forward(network, work, observations, masks, chunk)
+        _actor_forward(network, work, observations, masks, few_are_legal, chunk)
         actions = all_actions[first:end]
         if network.log_std < 0:
             categorical.draw(work.choices, network.branch_ends, draws[first:end], actions)
@@ -53,6 +55,7 @@ def find_gradients(
     work: Workspace,
     observations: Array,
     masks: Array,
+    few_are_legal: bool,
     all_actions: Array,
     all_outcomes: Array,
     objective: Objective,
@@ -68,7 +71,7 @@ def find_gradients(
         _pick(all_actions, chunk, actions)
         _pick(all_outcomes, chunk, outcomes)
 
-        few_are_legal = _actor_forward(network, work, observations, masks, chunk)
+        _actor_forward(network, work, observations, masks, few_are_legal, chunk)
         _critic_forward(network, work, n_samples)
         values = outputs_of(network.critic[-1], work.values, n_samples)
         log_probs = work.log_probs[:n_samples]
@@ -92,8 +95,10 @@ def find_gradients(
 
 
 @inner_kernel
-def _actor_forward(network: Network, work: Workspace, observations: Array, masks: Array, rows: Array) -> bool:
-    """Leaves the distributions in `work.choices`, and returns whether few actions are legal."""
+def _actor_forward(
+    network: Network, work: Workspace, observations: Array, masks: Array, few_are_legal: bool, rows: Array
+) -> None:
+    """Leaves the distributions in `work.choices`."""
     n_samples, n_cells = len(rows), network.n_cells
     inputs = inputs_of(network.actor[0], work.values, n_samples * n_cells)
     for sample, row in enumerate(rows):
@@ -101,16 +106,16 @@ def _actor_forward(network: Network, work: Workspace, observations: Array, masks
             for column in range(0, observations.shape[1], LANES):
                 prefetch(observations, rows[sample + _ROWS_AHEAD] * n_cells, column)
         copy_rows(observations, row * n_cells, inputs, sample * n_cells, n_cells)
+    list_nonzeros(inputs, work.nonzeros)
     forward(network.actor[:-1], network, work, n_samples * n_cells)
 
-    few_are_legal = heads.list_choices(masks, rows, network.branch_ends, work.choices) and not network.pools
+    heads.list_choices(masks, rows, network.branch_ends, work.choices)
     if few_are_legal:
         heads.legal_logits(network, work, n_samples)
     else:
         heads.all_logits(network, work, n_samples)
     if network.log_std < 0:
         categorical.normalise(work.choices, n_samples)
-    return few_are_legal
 
 
 @inner_kernel

@@ -114,6 +114,8 @@ def matrix(_typing: Any, memory: Any, start: Any, n_rows: Any, n_columns: Any) -
 @lean_kernel
 def transpose(layers: Array, weights: Array, transposed: Array) -> None:
     for layer in layers:
+        if layer.is_first:
+            continue
         source = matrix(weights, layer.weights, layer.output_width, layer.input_width)
         target = matrix(transposed, layer.transposed, layer.input_width, layer.output_width)
         for block in range(layer.output_width // LANES):

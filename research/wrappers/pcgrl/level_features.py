@@ -104,7 +104,9 @@ def _describe(
     found = np.empty_like(landmarks)
     for slot in slots:
         level, first = levels[slot], out[slot, 0]
-        out[slot] = 0
+        entries = out[slot].reshape(-1)
+        for entry in range(len(entries)):
+            entries[entry] = 0
         shared = _describe_stats(stats[slot], ranges, width + height, first)
         if budget:
             shared = _describe_budget(changes_left[slot, 0], level.size, first, shared)
