@@ -1,4 +1,4 @@
-"""Trains the PCGRL presets for 20 seconds and for 5 minutes, and scores them. docs/performance.md has the results."""
+"""Trains the PCGRL presets for 20 seconds and for 5 minutes, and scores them. See docs/performance.md."""
 
 import argparse
 import csv
