@@ -135,7 +135,7 @@ def test_predict_plays_the_games_own_observations_as_evaluation_does():
             action, state = run.predict(observation, state, np.array([observation[0] == 0]), True)
             observation, _, _, _, info = game.step(action)
     assert list(game.return_queue) == [5] * 5
-    with pytest.raises(UserError, match=r"has the shape \(3,\), but one of the game's has \(2,\)"):
+    with pytest.raises(UserError, match=r"has the shape \(3,\), but its .*\(2,\)"):
         run.predict(np.zeros(3))
 
 

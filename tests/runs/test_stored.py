@@ -4,11 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from research.runs.directory import RunDirectory
-from tests.harness import USER_CONF, command, rows
-from tests.runs.record_stored import STORED, exported_actions, resumed, scores
+from tests.harness import USER_CONF, command, rows, weights
+from tests.runs.record_stored import RESUMED_STEPS, STORED, exported_actions, resumed, scores
 
 pytestmark = pytest.mark.parametrize(
     "stored",
@@ -38,7 +39,9 @@ def test_it_exports_as_it_did(run, expected):
     assert exported_actions(run) == pytest.approx(expected["export"], abs=1e-4)
 
 
-def test_it_resumes_as_it_did_and_is_reported(run, expected):
+def test_it_resumes_as_it_did_and_is_reported(run, expected, monkeypatch):
+    if run.read_summary()["format"] == 1:  # Its release had no fast path, which draws other random numbers.
+        monkeypatch.setattr("research.algorithms.building.fast_path_for", lambda config, policy: None)
     before = rows(run)
     now = resumed(run)
     assert rows(run)[: len(before)] == before
@@ -47,3 +50,11 @@ def test_it_resumes_as_it_did_and_is_reported(run, expected):
     assert now["last_row"] == pytest.approx(expected["last_row"], rel=1e-2, abs=1e-3)
     command("report", f"runs={run.path.parent}", "out=report")
     assert "finished" in Path("report/runs.csv").read_text()
+
+
+def test_it_resumes_from_its_own_weights_on_the_path_that_it_now_takes(run):
+    before = weights(run)
+    command("train", f"resume={run.path}", f"train.steps={RESUMED_STEPS}")
+    assert rows(run)[-1]["step"] >= RESUMED_STEPS
+    old, new = (np.concatenate([part.ravel() for part in side.values()]) for side in (before, weights(run)))
+    assert 0.8 < np.corrcoef(old, new)[0, 1] < 1 - 1e-9
