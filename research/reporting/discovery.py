@@ -1,7 +1,6 @@
 """Finds the runs under a folder, and reads what a report needs of each."""
 
 import os
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import oslex
 
 from research.errors import UserError
 from research.rows import Array
@@ -64,7 +64,7 @@ class ReportedRun:
         threads = f"train.threads={self.values['train']['threads']}"
         if threads not in arguments:
             arguments = [*arguments, threads]
-        return shlex.join(["python", "-m", "research.train", *arguments])
+        return oslex.join(["python", "-m", "research.train", *arguments])
 
 
 def find_runs(folders: list[Path]) -> list[ReportedRun]:

@@ -7,7 +7,7 @@ from typing import Any
 from research.contract import State
 from research.errors import UserError, warn
 from research.runs.archive import parts_in, read_archive, write_archive
-from research.runs.files import named_like
+from research.runs.files import named_like, remove_unless_open
 from research.runs.migration import FORMAT, parts_stored_in, upgraded_checkpoint
 
 # The parts that playing a policy needs. The latest checkpoints also hold what training needs.
@@ -36,7 +36,7 @@ class Checkpoints:
         paths = self.newest_first()
         kept = [other for other in paths if other <= path][:KEPT]
         for other in set(paths) - set(kept):
-            other.unlink()
+            remove_unless_open(other)
 
     def save_best(self, parts: State) -> None:
         write_archive(self.best, {"format": FORMAT, **parts})

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from research.config.output_dirs import moved_to
-from research.errors import UserError
+from research.errors import UserError, warn_once
 from research.paths import user_path
 from research.runs.checkpoints import Checkpoints
-from research.runs.files import named_like, remove_partial_files, write_json, write_text
+from research.runs.files import named_like, remove_partial_files, remove_unless_open, write_json, write_text
 from research.runs.locks import is_locked, locked
 from research.runs.migration import FORMAT, format_of_config, upgraded_config
 from research.runs.records import config_in, config_text, summary_in
@@ -46,6 +46,7 @@ class RunDirectory:
         self._summary = self.path / "summary.json"
         self._lock = self.path / ".lock"
         self._reserve = self.path / ".reserve"
+        self._unwritten: dict[str, Any] = {}
 
     @classmethod
     def open(cls, path: Path | str, key: str) -> "RunDirectory":
@@ -150,13 +151,19 @@ class RunDirectory:
             raise
 
     def update_summary(self, **entries: Any) -> None:
-        write_json(
-            self._summary, {"format": FORMAT, "steps": 0, "seconds": 0.0} | self.read_summary() | entries
-        )
+        """While another program locks the file, the entries wait for the next update."""
+        self._unwritten |= entries
+        blank = {"format": FORMAT, "steps": 0, "seconds": 0.0}
+        try:
+            write_json(self._summary, blank | self.read_summary() | self._unwritten)
+        except PermissionError:
+            warn_once(f"{self._summary} cannot be brought up to date. Close the program that has it open.")
+        else:
+            self._unwritten = {}
 
     def end(self, status: str, **entries: Any) -> None:
         # This makes room to record the failure when the disk is full.
-        self._reserve.unlink(missing_ok=True)
+        remove_unless_open(self._reserve)
         self.update_summary(status=status, **entries)
 
     @property

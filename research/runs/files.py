@@ -3,12 +3,18 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import isfinite
 from pathlib import Path
 from secrets import token_hex
+from time import monotonic, sleep
 from typing import Any, BinaryIO
+
+# Long enough for a virus scanner, or for a command that reads a checkpoint.
+OPEN_ELSEWHERE_SECONDS = 3
+POLL_SECONDS = 0.05
 
 
 @contextmanager
@@ -20,17 +26,34 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _put_in_place(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        remove_unless_open(partial)
+
+
+def _put_in_place(partial: Path, path: Path) -> None:
+    """Windows replaces no file that another program has open, though it may let one be written over."""
+    deadline = monotonic() + OPEN_ELSEWHERE_SECONDS
+    while monotonic() < deadline:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        sleep(POLL_SECONDS)
+    shutil.copyfile(partial, path)
+
+
+def remove_unless_open(path: Path) -> None:
+    """Windows removes no file that another program has open. It stays until the next attempt."""
+    with suppress(PermissionError):
+        path.unlink(missing_ok=True)
 
 
 def remove_partial_files(folder: Path) -> None:
     """Those that a killed process left. Only for a folder in which nobody else is writing."""
     for path in named_like(folder, r"\.[0-9a-f]{16}\.partial"):
-        path.unlink()
+        remove_unless_open(path)
 
 
 def named_like(folder: Path, pattern: str) -> list[Path]:

@@ -14,6 +14,7 @@ import yaml
 
 from research.config.parse import MAX_DEFAULT_THREADS
 from research.errors import INTERRUPTED
+from research.processes import DETACHED
 from research.runs.directory import RunDirectory
 from research.runs.files import write_text
 from research.training.request import Request
@@ -87,6 +88,7 @@ class JobProcess:
         plan = job.read_plan()
         self._job, self._label, self._unshown = job, plan["label"], b""
         self._quiet = quiet
+        threads = dict.fromkeys(_THREAD_VARIABLES, str(plan["cores"]))
         with job.log.open("ab") as log:
             log.write(_ATTEMPT.encode())
             log.flush()
@@ -97,8 +99,8 @@ class JobProcess:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(plan["cores"])),
-                start_new_session=True,
+                env=os.environ | threads | {"PYTHONIOENCODING": "utf-8"},
+                **DETACHED,
             )
 
     def has_ended(self, seconds: float = 0) -> bool:
@@ -106,7 +108,7 @@ class JobProcess:
             self._process.wait(seconds)
         *lines, self._unshown = (self._unshown + self._output.read()).split(b"\n")
         for line in () if self._quiet else lines:
-            print(f"[{self._label}] {line.decode(errors='replace')}", flush=True)
+            print(f"[{self._label}] {line.decode(errors='replace').rstrip()}", flush=True)
         return self._process.returncode is not None
 
     def ask_to_stop(self) -> None:
@@ -122,7 +124,7 @@ class JobProcess:
             self._process.kill()
             code = self._process.wait(STOP_SECONDS)
             self._output.close()
-        # A job that is stopped before it has begun to train ends by the signal itself.
+        # A job that Slurm stops while Python is still starting ends by the signal itself.
         if code in (0, INTERRUPTED, -signal.SIGTERM):
             return
         lines = self._job.latest_output() or [f"It ended with exit code {code}."]

@@ -1,6 +1,5 @@
 """A search of hyperparameters, from its command line to the experiment file that it ends with."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -8,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import oslex
 import yaml
 from omegaconf import DictConfig
 
@@ -67,7 +67,7 @@ def _search(cfg: DictConfig, folders: Folders, directory: Path) -> None:
     make_current(cfg)  # It has been a trial's.
     callbacks.on_multirun_end(config=cfg, config_name=folders.primary)
     if stop:
-        print(f"To continue, repeat the command with {shlex.quote(f'hydra.sweep.dir={base.directory}')}")
+        print(f"To continue, repeat the command with {oslex.quote(f'hydra.sweep.dir={base.directory}')}")
     elif not any(trial.state.name == "COMPLETE" for trial in trials.study.trials):
         raise RunError("No trial finished. Each one's output is in its logs/job.log.")
 
@@ -145,6 +145,6 @@ def _conclude(study: Any, directory: Path, job_of: JobOfTrial, name: str) -> Non
     print(*(f"  {as_override(key, value)}" for key, value in settings.items()), sep="\n")
     print(f"Experiment: {path}\nTo confirm it on other seeds:")
     print(
-        f"  python -m research.train -m --config-dir {shlex.quote(str(folder))} "
-        f"{shlex.quote(f'+experiment={name}')} seed=1,2,3,4,5"
+        f"  python -m research.train -m --config-dir {oslex.quote(str(folder))} "
+        f"{oslex.quote(f'+experiment={name}')} seed=1,2,3,4,5"
     )

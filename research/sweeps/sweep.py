@@ -1,7 +1,6 @@
 """Runs a sweep's jobs through one of Hydra's launchers, and says how each ended."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from functools import partial
 from math import prod
@@ -9,6 +8,7 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
+import oslex
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
@@ -134,16 +134,18 @@ def _close(jobs: list[Planned], directory: Path, *, stopped: bool) -> None:
         table.add_column(heading, overflow="fold", justify="right" if heading == "steps" else "left")
     for job in jobs:
         status, reason = ("finished earlier", "") if job.finished else Job(job.request.directory).outcome()
-        steps = RunDirectory(job.request.directory).read_summary().get("steps", 0)
+        summary = RunDirectory(job.request.directory).read_summary()
+        steps, errors = summary.get("steps", 0), summary.get("script_errors")
+        reason = reason or (f"The game had {errors:,} script errors." if errors else "")
         table.add_row(str(job.number), Text(" ".join(job.varied)), status, f"{steps:,}", Text(reason))
         if not status.startswith("finished"):
             unfinished.setdefault(status, []).append(str(job.number))
     Console().print(table)
     if not unfinished:
-        print(f"To compare them: python -m research.report {shlex.quote(f'runs={directory}')}")
+        print(f"To compare them: python -m research.report {oslex.quote(f'runs={directory}')}")
         return
     counts = "; ".join(f"{status}: {', '.join(numbers)}" for status, numbers in unfinished.items())
-    advice = f"To continue, repeat the command with {shlex.quote(f'hydra.sweep.dir={directory}')}"
+    advice = f"To continue, repeat the command with {oslex.quote(f'hydra.sweep.dir={directory}')}"
     if "failed" in unfinished or not stopped:
         raise RunError(
             f"Not all jobs finished ({counts}). Each one's output is in its logs/job.log.\n{advice}"

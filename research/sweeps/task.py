@@ -4,16 +4,18 @@ import os
 import signal
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
+import psutil
 from hydra.core.hydra_config import HydraConfig
 
 from research.config.hydra_callbacks import JobEndedError
+from research.processes import is_alive
 from research.sweeps.job import Job, JobProcess
 
 POLL_SECONDS = 0.2
@@ -29,8 +31,8 @@ class Task:
     def __call__(self, cfg: Any) -> None:
         if self.stop_file.exists():
             raise JobEndedError("not started")
-        if self.owner not in (None, os.getpid()):
-            _serve(os.getppid())
+        if self.owner is not None and self.owner != os.getpid():
+            _serve(self.owner)
         job = Job(Path(HydraConfig.get().runtime.output_dir))
         warnings: list[tuple] = []
         # This is how Slurm warns of the time limit. Submitit's handler requeues the job, so it has to wait.
@@ -51,13 +53,15 @@ class Task:
 
 
 @cache
-def _serve(parent: int) -> None:
+def _serve(owner: int) -> None:
     """Makes a launcher's worker leave Ctrl-C to the sweep, and end with it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(POLL_SECONDS)
+    def end_with_sweep() -> None:
+        with suppress(psutil.NoSuchProcess):
+            sweep = [psutil.Process(owner), psutil.Process(os.getppid())]
+            while all(map(is_alive, sweep)):
+                time.sleep(POLL_SECONDS)
         os._exit(1)
 
-    Thread(target=end_with_parent, daemon=True).start()
+    Thread(target=end_with_sweep, daemon=True).start()

@@ -7,13 +7,24 @@ import time
 from pathlib import Path
 from threading import Thread
 
-from research.errors import reported_briefly
+from research.errors import INTERRUPTED, reported_briefly
 from research.sweeps.job import STOP_SECONDS, Job
 
 
-def _stop_when_input_ends() -> None:
-    os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+def _take_input() -> int:
+    """Moves the standard input to another descriptor.
+
+    On Windows, a library that looks at the standard input while it loads would wait for a pending read.
+    """
+    own = os.dup(0)
+    with Path(os.devnull).open("rb") as null:
+        os.dup2(null.fileno(), 0)
+    return own
+
+
+def _stop_when_input_ends(descriptor: int) -> None:
+    os.read(descriptor, 1)
+    signal.raise_signal(signal.SIGTERM)  # On Windows, `os.kill` would call no handler.
     time.sleep(STOP_SECONDS)
     os._exit(1)
 
@@ -22,7 +33,9 @@ def main() -> None:
     if hasattr(signal, "SIGUSR2"):
         # Slurm warns every process of its time limit. The launcher's answers, and games inherit this.
         signal.signal(signal.SIGUSR2, signal.SIG_IGN)
-    Thread(target=_stop_when_input_ends, daemon=True).start()
+    # Until training takes the signal over, there is nothing to save.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(INTERRUPTED))
+    Thread(target=_stop_when_input_ends, args=(_take_input(),), daemon=True).start()
     Job(Path(sys.argv[1])).read_request().train()
 
 

@@ -11,7 +11,7 @@ from research.config.parse import Config
 from research.contract import State
 from research.envs.adapter import Sb3Adapter
 from research.envs.state import learned_states, wrapper_states
-from research.errors import RunError, suggest
+from research.errors import RunError, suggest, warn
 from research.evaluation.assessor import Baseline, score_episodes
 from research.evaluation.episodes import Episodes
 from research.evaluation.evaluator import Evaluator
@@ -122,12 +122,16 @@ class RunEvaluation:
         return learner_as_player(self._config, self._model, self._envs)
 
     def _save_best(self, rank: list[float] | None, count: int) -> None:
-        if self._unlike_best is not None:
-            kept = self._run.checkpoints.set_best_aside(self._unlike_best)
-            print(f"The best checkpoint so far was scored under other eval options. It is now {kept}")
-            self._unlike_best = None
-        ranking = {**self._measure, "count": count, "rank": rank}
-        self._run.checkpoints.save_best({**playing_parts(self._model, self._envs), "ranking": ranking})
+        checkpoints, ranking = self._run.checkpoints, {**self._measure, "count": count, "rank": rank}
+        try:
+            if self._unlike_best is not None:
+                kept = checkpoints.set_best_aside(self._unlike_best)
+                print(f"The best checkpoint so far was scored under other eval options. It is now {kept}")
+                self._unlike_best = None
+            checkpoints.save_best({**playing_parts(self._model, self._envs), "ranking": ranking})
+        except PermissionError:
+            warn(f"{checkpoints.best} cannot take a better policy. Close the program that has it open.")
+            return
         chosen_by = {name: self._measure[name] for name in ("metric", "episodes", "opponent")}
         mean = None if rank is None else rank[0]
         self._run.update_summary(best={**chosen_by, "steps": self._model.num_timesteps, "mean": mean})

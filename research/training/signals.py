@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from time import monotonic
 from types import FrameType
 
+from research.processes import STOP_SIGNALS
+
 # Some launchers send their signal twice, to the process and to its group.
 REPEAT_SECONDS = 1.0
 
@@ -38,7 +40,7 @@ def stop_requests(on_request: Callable[[], object] = lambda: None) -> Iterator[S
             raise KeyboardInterrupt
 
     # Only the main thread can take signals.
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield request

@@ -11,6 +11,7 @@ from research.backends.vector.results import ObservationReader, checked_reset, c
 from research.contract import ResetResult
 from research.conversion import Conversion
 from research.masks import find_mask
+from research.processes import STOP_SIGNALS
 from research.rows import Info
 from research.streams import forgive_output_errors
 
@@ -66,7 +67,7 @@ Outcome: TypeAlias = tuple[Any, Exception | None]
 def make_slot(make_single: Callable[[], gymnasium.Env], trainer_pid: int) -> Slot:
     if (parent := multiprocessing.parent_process()) and parent.pid == trainer_pid:
         # These reach the whole process group, and the trainer needs its workers in order to save.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
         forgive_output_errors()
     return Slot(make_single())
