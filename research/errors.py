@@ -79,7 +79,7 @@ def reported_briefly() -> Iterator[None]:
         try:
             yield
         except (UserError, RunError, OSError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
             gc.freeze()  # Collecting at exit would add a tenth to the time that a config error takes.
             sys.exit(2 if isinstance(error, UserError) else 1)
         except KeyboardInterrupt:

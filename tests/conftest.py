@@ -7,7 +7,8 @@ import pytest
 from hypothesis import settings
 
 from research.backends.engines.link import free_port
-from research.backends.godot.launching import EXAMPLES, find_godot
+from research.backends.godot.launching import find_godot
+from research.backends.godot.project import EXAMPLES
 from research.errors import UserError, warn_once
 from tests.harness import TINY_ZELDA, train
 from tests.reference import unavailable

@@ -5,19 +5,20 @@ import runpy
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import psutil
 import pytest
 
 from research import load_config, make_vec_envs
 from research.algorithms.building import build_model
+from research.backends.engines.instance import stop_all
 from research.config.compose import compose_config
 from research.config.overrides import quoted
 from research.envs.stack import training_stack
+from research.processes import DETACHED, is_alive
 from research.runs.directory import RunDirectory
 
 ROOT = Path(__file__).parents[1]
@@ -76,7 +77,7 @@ def command_process(name, *words, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        start_new_session=True,
+        **DETACHED,
         **options,
     ) as process:
         try:
@@ -85,8 +86,8 @@ def command_process(name, *words, **options):
             process.kill()
 
 
-def wait_until(condition, process=None):
-    deadline = time.monotonic() + DEADLINE_SECONDS
+def wait_until(condition, process=None, seconds=DEADLINE_SECONDS):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         assert process is None or process.poll() is None, process.stdout.read()
@@ -94,9 +95,14 @@ def wait_until(condition, process=None):
 
 
 def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
+    return not is_alive(process)
+
+
+def closed_log(envs):
+    """What the first instance of a game has printed."""
+    log = envs.stack.unwrapped.game.instances[0].link.process.log
+    stop_all(envs.stack.unwrapped.game.instances)
+    return log.path.read_text()
 
 
 def config(*overrides):

@@ -7,10 +7,12 @@ env:
   project: null
   scene: null
   godot: null
+  blender: null
   executable: null
   instances: 1
   port: null
   window: false
+  movie: null
   speedup: null
   action_repeat: null
   arguments: {}
@@ -20,6 +22,7 @@ env:
   connect_timeout: null
   timeout: 60
   relaunches: 3
+  stop_on_errors: false
 
 eval:
   # A game may never end an episode by itself.

@@ -22,6 +22,7 @@ env:
   group_rewards: true
   survey_steps: 40
   max_agents: null
+  num_areas: 1
 
 eval:
   # A game may never end an episode by itself.

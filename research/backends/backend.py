@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import gymnasium
 
@@ -13,10 +13,15 @@ from research.backends.vector.inspection import Inspected, Inspector
 from research.backends.vector.results import checked_beneath, require_gymnasium_env
 from research.backends.vector.single_envs import SingleEnvs
 from research.contract import Batch, slot_seeds
+from research.errors import RunError
 from research.traits import Range
 
 EnvWrapper: TypeAlias = Callable[[gymnasium.Env], gymnasium.Env]
 ENV_WRAPPERS = "Gymnasium wrappers around each environment, innermost first: MODULE.CLASS or {_target_: ...}"
+
+
+class GameQuitError(RunError):
+    """A launched game has ended in the ordinary way, as it does when its window is closed."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class EnvironmentSpec:
     # The side that the slots play against opponents. None shares them out between the two.
     side: int | None = None
     for_evaluation: bool = False
-    # The folder for an engine's logs. None keeps them only while it runs.
+    # The folder for an engine's logs. None keeps them only while it runs, or if something fails.
     logs: Path | None = None
     inspector: Inspector | None = None
     env_wrappers: Sequence[EnvWrapper] = ()
@@ -85,6 +90,13 @@ class Backend(ABC):
     def task_limits(self) -> Mapping[str, Range]:
         """The values that a teacher's tasks can take, as far as the options alone tell."""
         return {}
+
+    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any] | None:
+        """The values by key under `env` that show the game at its natural speed, or None if it has no window.
+
+        With `human`, the keyboard plays the first agent. With a `movie`, the game records itself there.
+        """
+        return None
 
 
 class SingleBackend(Backend):

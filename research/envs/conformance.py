@@ -13,12 +13,13 @@ from research.backends.opponents.scripted import RandomPlayer
 from research.backends.vector.inspection import Inspector
 from research.config.parse import Config
 from research.config.schemas.vec import Dummy, Subproc
-from research.contract import active_slots, wrappers_of
+from research.contract import active_slots, traits_of, wrappers_of
 from research.envs.endings import Endings, WatchEndings
 from research.envs.stack import probe, training_stack
 from research.envs.stepper import Stepper
 from research.masks import have_choices
 from research.rows import Array, Observations, parts_of, take_rows
+from research.script_errors import ScriptErrors
 
 CHECKS = {
     "space": "Observations lie in their space",
@@ -27,12 +28,14 @@ CHECKS = {
     "numbers": "Observations and rewards are finite",
     "final": "Last observations come from before the reset",
     "truncation": "Time limits truncate",
+    "lengths": "Episodes last more than one step",
+    "scripts": "The game's scripts run without errors",
     "masks": "Masks leave a legal action, and forbid some",
     "seeds": "A seed repeats its episodes",
     "totals": "The VecEnv's own episode totals are right",
     "attributes": "The VecEnv's get_attr answers",
 }
-_EXTRA = ("totals", "attributes")
+_EXTRA = ("scripts", "totals", "attributes")
 MAX_STEPS = 5000
 MAX_SECONDS = 15.0
 # It stops sooner once it has made this many steps and seen this many episodes end.
@@ -131,6 +134,7 @@ def examine(config: Config) -> Findings:
         timed = first = _Round(stack, inspector)
         first.play(config.run.seed)
     _judge_endings(first, inspector, unchecked)
+    _judge_scripts(first, inspector)
     if not first.masks_seen:
         unchecked["masks"] = "The environment gives no masks."
     elif not first.masks_forbid:
@@ -157,11 +161,24 @@ def examine(config: Config) -> Findings:
     )
 
 
+def _judge_scripts(played: _Round, inspector: Inspector) -> None:
+    if (errors := traits_of(played.stack).find(ScriptErrors)) is not None:
+        inspector.extra_checks.append("scripts")
+        if errors.count:
+            inspector.note("scripts", errors.account())
+
+
 def _judge_endings(played: _Round, inspector: Inspector, unchecked: dict[str, str]) -> None:
     endings = next(wrapper for wrapper in wrappers_of(played.stack) if isinstance(wrapper, Endings))
     if not played.episodes and len(played.seconds) >= MAX_STEPS:
         inspector.note(
             "truncation", f"No episode ended in {MAX_STEPS:,} steps. Add a time limit, such as max_step."
+        )
+    if played.episodes == played.transitions > played.stack.num_envs:
+        inspector.note(
+            "lengths",
+            f"All {played.episodes:,} episodes lasted one step. Unless that is the game, something ends "
+            "them at once, such as a flag that is never cleared.",
         )
     if not endings.enough:
         unchecked["final"] = unchecked["truncation"] = "The game itself ended too few episodes to tell."

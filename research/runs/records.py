@@ -66,6 +66,7 @@ class _Summary(TypedDict, total=False):
     error: str | None
     steps: _Steps
     seconds: _Finite
+    script_errors: _Steps
     scores: dict[str, _Score] | None
     arguments: list[str] | None
     paths: _Paths

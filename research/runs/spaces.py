@@ -38,7 +38,8 @@ class GameSpaces:
     def from_json(cls, stored: dict[str, Any]) -> "GameSpaces":
         if layout := stored["layout"]:
             observations, actions = (dict(_read(layout[name])) for name in ("observations", "actions"))
-            layout = Layout(layout["engine"], observations, actions, tuple(layout["order"]))
+            order, action_repeat = tuple(layout["order"]), layout.get("action_repeat")
+            layout = Layout(layout["engine"], observations, actions, order, action_repeat)
         shown = _read(stored["observation"]), _read(stored["action"])
         if "game" in stored or layout:
             game = (_read(stored["game"][name]) for name in _SIDES) if "game" in stored else shown
@@ -53,6 +54,7 @@ class GameSpaces:
             "observations": _written(self.layout.observations),
             "actions": _written(self.layout.actions),
             "order": self.layout.order,
+            "action_repeat": self.layout.action_repeat,
         }
         stored = {
             "observation": _written(self.observation),

@@ -1,8 +1,8 @@
 """One run, from its config to its end."""
 
-import shlex
 from contextlib import ExitStack, closing
 
+import oslex
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
@@ -75,6 +75,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
+        cleanup.callback(trainer.record_script_errors)
         keep_user_code(run, config.values, steps)
         recorder.start(config, steps, kept_bytes)
         stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", model.num_timesteps, clip.save)
@@ -95,7 +96,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         except StopTraining:
             run.end("interrupted")
             print(f"Saved at step {model.num_timesteps:,}. To continue:")
-            print(f"  python -m research.train {shlex.quote(f'resume={run.path}')}")
+            print(f"  python -m research.train {oslex.quote(f'resume={run.path}')}")
 
 
 def _minibatch_rows(model: BaseAlgorithm) -> int:

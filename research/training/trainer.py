@@ -26,6 +26,7 @@ from research.evaluation.episodes import SCORE_NAMES
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
 from research.runs.recorder import Recorder, numbers_among
+from research.script_errors import ScriptErrors
 from research.training.budget import Budget
 from research.training.callbacks import UserCallbacks
 from research.training.evaluation import RunEvaluation, playing_parts
@@ -80,6 +81,7 @@ class Trainer(BaseCallback):
         self._next_save_time = 0.0
         self._rollout_started: float | None = None
         self._seconds_per_update = 0.0
+        self._earlier_errors = run.read_summary().get("script_errors", 0)
         model.set_logger(Logger(str(run.path), [recorder]))
         follow_budget(model, config, self.budget.remaining)
 
@@ -174,8 +176,16 @@ class Trainer(BaseCallback):
             "marks": asdict(self.counters),
         }
         self._run.checkpoints.save_latest(parts)
-        self._run.update_summary(steps=parts["steps"], seconds=self.counters.seconds)
         self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
+        self._run.update_summary(steps=parts["steps"], seconds=self.counters.seconds)
+        self.record_script_errors()
+
+    def record_script_errors(self) -> None:
+        errors = self._envs.traits.find(ScriptErrors)
+        if errors is not None:
+            count = self._earlier_errors + errors.count
+            first = {"first_script_error": errors.first} if errors.count else {}
+            self._run.update_summary(script_errors=count, **first)
 
     def _on_training_start(self) -> None:
         self.budget.start()

@@ -10,7 +10,7 @@ import pytest
 
 from research import UserError
 from research.backends.engines.link import free_port
-from research.backends.godot.launching import EXAMPLES
+from research.backends.godot.project import EXAMPLES
 from tests.harness import (
     envs_of,
     evaluated,

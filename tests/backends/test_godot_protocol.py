@@ -13,6 +13,7 @@ from gymnasium import spaces
 from research import UserError
 from research.backends.engines.link import free_port
 from tests.harness import (
+    closed_log,
     envs_of,
     evaluated,
     failure,
@@ -86,6 +87,7 @@ def test_the_recorded_session():
         ("--convention=cosmic", (2, 3, "truncated"), (3, 3, "terminated"), 0),
         ("--convention=plugin", (2, 3, "truncated"), (3, 4, "terminated"), 0),
         ("--convention=none", (2, 2, "terminated"), (3, 3, "terminated"), 1),
+        ("--convention=flag", (2, 2, "terminated"), (3, 3, "terminated"), 1),
         ("--old", (2, 2, "terminated"), (3, 3, "terminated"), 1),
     ],
 )
@@ -97,6 +99,13 @@ def test_an_episodes_end_never_shows_the_next_episode(game, capsys, argument, ti
     assert capsys.readouterr().err.count("last observation") == warnings
 
 
+def test_a_game_that_speaks_only_of_its_timeouts_is_not_warned_of_before_the_first(game, capsys):
+    with envs_of(*game("--late=6")) as envs:
+        even, odd = transitions(envs, 9)
+    assert (even[-1][2], odd[3][2]) == ("truncated", "terminated")
+    assert capsys.readouterr().err == ""
+
+
 def test_what_a_reset_leaves_behind_is_not_counted(game):
     with envs_of(*game(), "wrappers=[max_step]", "wrappers.max_step.steps=1") as envs:
         envs.reset()
@@ -104,6 +113,13 @@ def test_what_a_reset_leaves_behind_is_not_counted(game):
             _, rewards, _, infos = envs.step(np.zeros(2, int))
             assert rewards.max() <= 1
             assert all(info["TimeLimit.truncated"] for info in infos)
+
+
+@pytest.mark.parametrize("declared", ["6,4,3", "6,4,4", "4,4,6"])
+def test_a_camera_is_read_in_either_order_of_its_sizes(game, declared):
+    with envs_of(*game("--sensors", f"--camera={declared}"), "env.window=true") as envs:
+        picture = envs.reset()["eye"][0]
+    assert picture[..., :2].tolist() == [[[y, x] for x in range(6)] for y in range(4)]
 
 
 def test_cameras_and_discrete_observations(game, tmp_path, capsys):
@@ -137,7 +153,7 @@ def test_actions_arrive_by_name(game, tmp_path, declared, order, flat, sent):
     ) as envs:
         envs.reset()
         envs.step(np.array([flat, flat]))
-        log = envs.stack.unwrapped.game.instances[0].link.process.log.read_text().splitlines()
+        log = closed_log(envs).splitlines()
     assert json.loads(log[1].partition(":")[2]) == sent
     assert "--headless --disable-render-loop --fixed-fps 60 --speedup=1 --hard=true --port=" in log[0]
 
@@ -164,7 +180,7 @@ def test_one_policy_name_is_trained_and_the_others_are_played(game, capsys):
         assert envs.reset()[:, 3].tolist() == [0, 2]
         for _ in range(8):
             envs.step(np.zeros(2, int))
-        log = envs.stack.unwrapped.game.instances[0].link.process.log.read_text().splitlines()
+        log = closed_log(envs).splitlines()
     assert len({line for line in log if line.startswith("agent 1") and "boo" in line}) > 2
 
 

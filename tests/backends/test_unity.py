@@ -9,7 +9,7 @@ from pettingzoo.test import api_test, parallel_api_test
 
 from research.backends.opponents.scripted import RandomPlayer
 from research.unity import UnityAECEnv, UnityParallelEnv
-from tests.harness import envs_of, failure, refusal, rows, train, training_arguments, transitions
+from tests.harness import closed_log, envs_of, failure, refusal, rows, train, training_arguments, transitions
 from tests.stand_ins import executable
 
 AWKWARD = ("--period=3", "--stagger", "--respawn")
@@ -135,10 +135,11 @@ def lengths_of_timeouts(envs, steps):
 
 
 def test_settings_and_parameters_reach_the_game(game):
-    with envs_of(*game(), "env.parameters.length=7", "env.time_scale=50") as envs:
+    with envs_of(*game(), "env.parameters.length=7", "env.time_scale=50", "env.num_areas=6") as envs:
         assert {length for _, length in lengths_of_timeouts(envs, 30)} == {7}
-        log = envs.stack.unwrapped.game.instances[0].link.process.log.read_text()
+        log = closed_log(envs)
     assert "time scale 50.0" in log
+    assert "6 training areas" in log
     assert "-batchmode -nographics --mlagents-port" in log
     with envs_of(*game(), "env.parameters.length={uniform:[1,4]}") as envs:
         assert {length for _, length in lengths_of_timeouts(envs, 60)} == {2, 3, 4}

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from research.backends.unreal import schema
 from research.errors import RunError
 from tests.harness import (
+    closed_log,
     envs_of,
     episode,
     failure,
@@ -220,3 +221,15 @@ def test_a_failing_game_ends_the_run_and_keeps_its_checkpoint(
 def test_what_cannot_start_says_why(game, capsys, fault, words):
     patience = "env.connect_timeout=1" if fault == "hang" else "env.connect_timeout=60"
     assert words in failure(capsys, "train", *game(f"--fault={fault}"), patience)
+
+
+def test_only_a_map_is_taken_for_the_map_and_a_shipping_build_is_warned_of(game, tmp_path, capsys):
+    with envs_of(*game()) as envs:
+        assert "map: default" in closed_log(envs)
+    assert not capsys.readouterr().err
+    binaries = tmp_path / "My unreal_engine game" / "Binaries" / "Linux"
+    binaries.mkdir(parents=True)
+    (binaries / "Game-Linux-Shipping").touch()
+    with envs_of(*game(), "env.map=/Game/Maps/Training") as envs:
+        assert "map: /Game/Maps/Training" in closed_log(envs)
+    assert "Shipping build" in capsys.readouterr().err

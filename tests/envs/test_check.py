@@ -18,6 +18,7 @@ BROKEN = [
     (f"{CLIMB} +env.fault=resets_itself", "final"),
     (f"{CLIMB} +env.fault=hidden_clock", "truncation"),
     (f"{CLIMB} +env.fault=endless", "truncation"),
+    (f"{SLOPPY} +env.flaw=always_done", "lengths"),
     (f"{CLIMB} +env.fault=no_legal_action", "masks"),
     (f"{SLOPPY} +env.flaw=allows_all", "masks"),
     (f"{CLIMB} +env.fault=unseeded", "seeds"),
@@ -32,7 +33,8 @@ def test_each_fault_trips_its_own_check_alone(overrides, check):
 
 
 def test_every_check_has_a_broken_environment():
-    assert {check for _, check in BROKEN} == set(CHECKS)
+    # That for scripts is in backends/test_broken_games.py.
+    assert {check for _, check in BROKEN} == set(CHECKS) - {"scripts"}
 
 
 def test_the_command_reports_in_words_and_by_its_exit_code(capsys):

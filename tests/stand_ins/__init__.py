@@ -4,15 +4,20 @@ Each runs the same small game. An agent sees a cue from 0 to 2, and is paid 1 fo
 [decisions made in this episode, cue, its previous choice, its own number].
 """
 
-import shlex
 import sys
 from pathlib import Path
+
+import oslex
 
 
 def executable(folder, name, *arguments):
     """A file that is launched as a user's game would be. Like many, it is a script around a program."""
-    path = Path(folder, f"My {name} game.x86_64")
-    words = shlex.join([sys.executable, "-m", f"tests.stand_ins.{name}", *arguments])
-    path.write_text(f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(Path(__file__).parents[2]))} {words} "$@"\n')
+    root = oslex.quote(str(Path(__file__).parents[2]))
+    words = oslex.join([sys.executable, "-m", f"tests.stand_ins.{name}", *arguments])
+    if sys.platform == "win32":
+        path, script = Path(folder, f"My {name} game.bat"), f"@set PYTHONPATH={root}\n@{words} %*\n"
+    else:
+        path, script = Path(folder, f"My {name} game.x86_64"), f'#!/bin/sh\nPYTHONPATH={root} {words} "$@"\n'
+    path.write_text(script)
     path.chmod(0o755)
     return path

@@ -10,14 +10,21 @@ from tests.stand_ins.faults import fault_at, parser_with_faults
 parser = parser_with_faults()
 parser.add_argument("--port", type=int)
 parser.add_argument("--env_seed", type=int)
-parser.add_argument("--convention", default="cosmic", choices=["cosmic", "plugin", "none"])
+parser.add_argument("--convention", default="cosmic", choices=["cosmic", "plugin", "none", "flag"])
 parser.add_argument("--actions", default="pick", help="any of pick, move and aim, in the order to declare")
 parser.add_argument("--policies", default="shared_policy,shared_policy")
 parser.add_argument("--old", action="store_true", help="the older addon's layout")
 parser.add_argument("--sensors", action="store_true", help="add a camera and a discrete observation")
+parser.add_argument("--camera", default="3,4,6", help="the size that the camera declares")
+parser.add_argument("--errors", type=int, default=0, help="script errors for each action")
+parser.add_argument("--length", type=int, default=3, help="the steps until a timeout")
+parser.add_argument(
+    "--late", type=int, default=0, help="further steps until a timeout, but not a termination"
+)
 options, engine_arguments = parser.parse_known_args()
 ACTIONS = {"pick": (3, "discrete"), "move": (2, "continuous"), "aim": (5, "discrete")}
 HEIGHT, WIDTH = 4, 6
+SCRIPT_ERROR = "SCRIPT ERROR: Invalid index 7.\n          at: set_action (res://car.gd:12)\n"
 
 
 class Agent:
@@ -41,6 +48,7 @@ class Agent:
 
     def act(self, action):
         print(f"agent {self.number}:", json.dumps(action), flush=True)
+        print(SCRIPT_ERROR * options.errors, end="", flush=True)
         self.choice = action.get("pick", 0)
         self.reward += int(self.choice == self.cue)
         self.steps, self.cue, self.info = (
@@ -48,13 +56,14 @@ class Agent:
             random.randrange(3),
             {"note": "text", "far": "INFINITY"},
         )
-        if self.steps == 3 + self.number % 2:
+        if self.steps == options.length + (1 if self.number % 2 else options.late):
             timed_out, last = self.number % 2 == 0, self.observe()
             self.done = True
             self.info = {"level": 7} | {
                 "cosmic": {"truncated": True, "terminal_obs": last["obs"]} if timed_out else {},
                 "plugin": {"TimeLimit.truncated": timed_out, "terminal_observation": last},
                 "none": {},
+                "flag": {"truncated": timed_out},
             }[options.convention]
             self.begin()
 
@@ -63,7 +72,7 @@ def describe(names):
     observations = {"obs": {"size": [4], "space": "box"}}
     if options.sensors:
         observations |= {
-            "eye": {"size": [3, HEIGHT, WIDTH], "space": "box"},
+            "eye": {"size": json.loads(f"[{options.camera}]"), "space": "box"},
             "cue": {"size": 3, "space": "discrete"},
         }
     actions = {

@@ -212,6 +212,7 @@ def main():
     first = exchange(call, wire.Message())
     assert greeting.HasField("capabilities")
     assert first.HasField("rl_input")
+    print(f"{greeting.num_areas} training areas", flush=True)
     random.seed(greeting.seed)
     read_side_channels(first.rl_input.side_channel)
 

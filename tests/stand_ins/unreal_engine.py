@@ -22,7 +22,9 @@ parser.add_argument("--nested", action="store_true")
 parser.add_argument("--padding", type=int, default=0, help="further values in the vector")
 parser.add_argument("--odd-type", help="the agent type of a last agent with other spaces")
 parser.add_argument("--timeout", type=float, default=30)
-options, _ = parser.parse_known_args()
+options, engine_arguments = parser.parse_known_args()
+# The engine takes the first word without a dash for its map.
+print("map:", next((word for word in engine_arguments if not word.startswith("-")), "default"), flush=True)
 FIRST = options.generation == 1
 wire = schema.first if FIRST else schema.second
 SIDE = 8

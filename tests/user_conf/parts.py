@@ -1,5 +1,6 @@
 """A user's own networks, algorithms, callbacks and wrappers, sound and faulty."""
 
+import signal
 from collections import deque
 
 import gymnasium
@@ -23,6 +24,20 @@ class Wide(BaseFeaturesExtractor):
 
     def forward(self, observations):
         return self.norm(self.layer(observations))
+
+
+class Attending(BaseFeaturesExtractor):
+    """Has the usual layers that no built-in network has."""
+
+    def __init__(self, observation_space, width):
+        super().__init__(observation_space, width)
+        self.spread, self.norm = torch.nn.Linear(1, width), torch.nn.LayerNorm(width)
+        self.batch_norm = torch.nn.BatchNorm1d(width)
+
+    def forward(self, observations):
+        items = self.norm(self.spread(observations.unsqueeze(2)))
+        mixed = (items @ items.transpose(1, 2)).softmax(dim=2) @ items
+        return self.batch_norm(torch.nn.functional.silu(mixed).mean(dim=1) + items.max(dim=1).values)
 
 
 class Tempered(ActorCriticPolicy):
@@ -88,6 +103,15 @@ class Tally(BaseCallback):
         self.logger.record("tally/reward", self.reward)
         self.logger.record("tally/recent", sum(self.recent))
         self.logger.record("tally/calls", self.scale * self.n_calls)
+
+
+class CtrlBreak(BaseCallback):
+    """Asks for a stop in a run's first step, as Ctrl-Break does on Windows."""
+
+    def _on_step(self):
+        if self.num_timesteps == self.training_env.num_envs:
+            signal.raise_signal(signal.SIGBREAK)
+        return True
 
 
 class Witness(BaseCallback):

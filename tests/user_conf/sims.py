@@ -171,7 +171,7 @@ class Strict(Counter):
 
 class Sloppy(Counter):
     def __init__(self, flaw, length):
-        super().__init__(length, truncates=True)
+        super().__init__(1 if flaw == "always_done" else length, truncates=True)
         self.flaw, self.buffer = flaw, np.zeros(2, np.float32)
         if flaw == "allows_all":
             self.action_masks = lambda: [True, True]

@@ -3,16 +3,20 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TypeAlias
 
+from research.backends.backend import GameQuitError
 from research.backends.engines.link import BadMessage, GameLost, Link
+from research.backends.engines.log import GameLog
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.process import GameProcess
 from research.backends.worlds.game import AgentGroup
 from research.contract import slot_seeds
-from research.errors import RunError, warn
+from research.errors import RunError, UserError, warn
+from research.script_errors import ScriptErrors
 
 # From a port and a seed to a link that is ready for its game.
 MakeLink: TypeAlias = Callable[[int, int], Link]
@@ -24,10 +28,19 @@ SEEDS = 2**31
 
 
 class Instance:
-    def __init__(self, make_link: MakeLink, options: EngineOptions, port: int, seed: int, log: Path) -> None:
+    def __init__(
+        self,
+        make_link: MakeLink,
+        options: EngineOptions,
+        port: int,
+        seed: int,
+        log: Path,
+        errors: ScriptErrors,
+    ) -> None:
         self.seed, self.relaunches = seed, 0
         self.played = False
         self._make_link, self._options, self._port, self._log = make_link, options, port, log
+        self._errors = errors
         self._link: Link | None = None
 
     @property
@@ -42,7 +55,8 @@ class Instance:
     def launch(self) -> None:
         self._link, self.played = self._make_link(self._port, self.seed), False
         if self._options.launches():
-            self.link.process = GameProcess(self.link.command(self._log), self._log)
+            log = GameLog(self._log, partial(self._read_output, self.link))
+            self.link.process = GameProcess(self.link.command(), log)
         else:
             print(
                 f"Waiting for {self.link.engine} on port {self.link.port}. Press Play in the editor.",
@@ -64,11 +78,10 @@ class Instance:
         try:
             yield
         except (GameLost, BadMessage) as failure:
-            account = self._account_of(failure)
-            stop_all([self], grace_seconds=0)
+            account, has_quit = self._stop_after(failure)
             allowed = may_relaunch and self._options.launches() and self._options.relaunches
             if isinstance(failure, BadMessage) or not allowed:
-                raise RunError(account) from None
+                raise (GameQuitError if has_quit else RunError)(account) from None
             if self.relaunches == self._options.relaunches:
                 raise RunError(
                     f"{account}\nIt was relaunched {self.relaunches} times (env.relaunches)."
@@ -77,24 +90,36 @@ class Instance:
             # With its first seed, it would meet the same episodes and the same crash again.
             self.seed = slot_seeds(self.seed, 1)[0] % SEEDS
             warn(f"{account}\nLaunching it again ({self.relaunches} of {self._options.relaunches}).")
+        except UserError as error:
+            if self._options.launches():
+                error.add_note(f"The game's log is {self._log}")
+            raise
 
-    def _account_of(self, failure: Exception) -> str:
+    def _read_output(self, link: Link, line: str) -> None:
+        if error := link.read_output(line):
+            self._errors.add(error, self._log)
+
+    def _stop_after(self, failure: Exception) -> tuple[str, bool]:
+        """Returns what happened, and whether the game had connected and then quit in the ordinary way."""
         link, process = self.link, self.link.process
         what = (
             f"sent a message that cannot be used: {failure}"
             if isinstance(failure, BadMessage)
             else str(failure)
         )
-        if process is None:
-            return f"The {link.engine} game on port {link.port} {what}"
         # A connection closes a moment before its process is seen to end.
-        if isinstance(failure, GameLost) and (code := process.exit_code(0.5)) is not None:
+        code = process.exit_code(1) if process and isinstance(failure, GameLost) else None
+        stop_all([self], grace_seconds=0)
+        if code is not None:
             how = f"was killed by signal {-code}" if code < 0 else f"quit with exit code {code}"
             if link.agent_groups:
                 what = f"{how}. It crashed, or quit by itself."
             else:
-                what = f"{how} before it connected. {link.why_unconnected}"
-        return f"The {link.engine} game on port {link.port} {what}\n{process.log_tail()}"
+                what = f"{how} before it connected. {link.obstacle() or link.why_unconnected}"
+        log = f"\n{process.log.tail()}" if process else ""
+        return f"The {link.engine} game on port {link.port} {what}{log}", code == 0 and bool(
+            link.agent_groups
+        )
 
 
 def stop_all(instances: list[Instance], grace_seconds: float = EXIT_SECONDS) -> None:

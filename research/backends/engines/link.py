@@ -6,7 +6,6 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from time import monotonic
 from types import MappingProxyType
 from typing import ClassVar, TypeVar
@@ -44,6 +43,8 @@ class Link(ABC):
     takes_options: ClassVar[bool] = True
     may_idle: ClassVar[bool] = False
     idle_reason: ClassVar[str] = ""
+    # Whether `read_output` knows the engine's script errors.
+    reads_errors: ClassVar[bool] = False
 
     # Set by the constructor, which takes the port, or 0 for a free one, before any game is launched.
     port: int
@@ -52,7 +53,7 @@ class Link(ABC):
     process: GameProcess | None = None
 
     @abstractmethod
-    def command(self, log: Path) -> list[str]: ...
+    def command(self) -> list[str]: ...
 
     @abstractmethod
     def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:
@@ -75,11 +76,21 @@ class Link(ABC):
     def take_statistics(self) -> dict[str, float]:
         return {}
 
+    def read_output(self, line: str) -> str | None:
+        """Gets each line that a launched game prints, on another thread. Returns a script error, if any."""
+        return None
+
+    def obstacle(self) -> str | None:
+        """What its output shows to be wrong with a game that is starting."""
+        return None
+
     def wait(self, poll: Callable[[float], Result | None], deadline: float, failure: str) -> Result:
         """Calls `poll` with the seconds that it may block, until it has a result. It watches the process."""
         while (result := poll(POLL_SECONDS)) is None:
             if self.process is not None and self.process.exit_code() is not None:
                 raise GameLost("ended.")
+            if not self.agent_groups and (obstacle := self.obstacle()):
+                raise GameLost(f"cannot be played. {obstacle}")
             if monotonic() > deadline:
                 raise GameLost(failure)
         return result

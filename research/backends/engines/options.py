@@ -1,9 +1,10 @@
 """The options that all engines have."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -53,6 +54,16 @@ class EngineOptions(Backend):
     def launches(self) -> bool:
         return self.executable is not None
 
+    def stops_on_errors(self) -> bool:
+        return False
+
+    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+        if human:
+            raise UserError("human=true is for simulators and the arena. Your game has its own controls.")
+        if movie:
+            raise UserError("out= cannot record this game's window. Leave it out, and use a screen recorder.")
+        return {"window": True, "relaunches": 0}
+
     def has_second_instance(self) -> bool:
         return self.launches()
 
@@ -72,7 +83,9 @@ def as_setting(value: object) -> str:
 
 def program_at(path: Path) -> Path | None:
     """A game's program. Its name may lack the system's suffix, or be that of a macOS bundle."""
-    candidates = [Path(f"{path}{suffix}") for suffix in ("", ".x86_64", ".exe", ".sh")]
+    # A folder may hold builds for several systems.
+    suffixes = (".exe", ".bat", "") if sys.platform == "win32" else ("", ".x86_64", ".sh", ".exe")
+    candidates = [Path(f"{path}{suffix}") for suffix in suffixes]
     for bundle in (path, Path(f"{path}.app")):
         candidates += sorted(bundle.glob("Contents/MacOS/*"))
     return next((file for file in candidates if file.is_file()), None)

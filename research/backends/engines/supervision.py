@@ -1,10 +1,12 @@
 """Steps all instances of a game at once, and relaunches those that fail."""
 
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from shutil import rmtree
 from statistics import fmean
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from research.backends.backend import EnvironmentSpec
 from research.backends.engines.instance import SEEDS, Instance, MakeLink, stop_all
@@ -13,7 +15,9 @@ from research.backends.engines.options import EngineOptions
 from research.backends.worlds.batch import Worlds
 from research.backends.worlds.game import Actions, Game, GroupResults
 from research.contract import slot_seeds
+from research.errors import RunError
 from research.rows import Info
+from research.script_errors import ScriptErrors
 
 
 def supervised(
@@ -40,12 +44,20 @@ class Instances(Game):
             self.may_idle = True
             self.idle_reason = "a game that crashes drops a transition, unless env.relaunches=0"
         self._options, self._reseeds = options, link_class.reseeds
+        self._errors = ScriptErrors()
+        self.details = (self._errors,) if link_class.reads_errors and options.launches() else ()
         with ExitStack() as cleanup:
-            logs = spec.logs or Path(cleanup.enter_context(TemporaryDirectory()))
+            logs = self._logs = spec.logs or Path(mkdtemp(prefix="game-rl-lab-"))
+            cleanup.callback(self._name_or_remove_logs, are_temporary=spec.logs is None)
             port = _first_port(link_class, options, spec)
             self.instances = [
                 Instance(
-                    make_link, options, port + index if port else 0, seed % SEEDS, logs / f"game-{index}.log"
+                    make_link,
+                    options,
+                    port + index if port else 0,
+                    seed % SEEDS,
+                    logs / f"game-{index}.log",
+                    self._errors,
                 )
                 for index, seed in enumerate(slot_seeds(spec.seed, self.n_worlds))
             ]
@@ -74,6 +86,7 @@ class Instances(Game):
                             instance.seed if seeded else None, options[world]
                         )
                         instance.played = True
+        self._stop_on_errors()
         return [results[world] for world in seeds]
 
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
@@ -85,6 +98,7 @@ class Instances(Game):
             if (instance := self.instances[world]).running:
                 with instance.watched(may_relaunch=True):
                     results[world] = instance.link.receive()
+        self._stop_on_errors()
         return list(results.values())
 
     def take_statistics(self) -> dict[str, float]:
@@ -94,6 +108,19 @@ class Instances(Game):
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _stop_on_errors(self) -> None:
+        if self._errors.count and self._options.stops_on_errors():
+            raise RunError(f"env.stop_on_errors is set, and the game has {self._errors.account()}")
+
+    def _name_or_remove_logs(self, *, are_temporary: bool) -> None:
+        """Any layer may fail for what a game has sent, and each closes the game as it does."""
+        failure = sys.exception() if self._options.launches() else None
+        is_named = str(self._logs) in " ".join([str(failure), *getattr(failure, "__notes__", ())])
+        if isinstance(failure, RunError) and not is_named:
+            failure.add_note(f"The game's logs are in {self._logs}")
+        elif are_temporary and not (is_named or self._errors.count):
+            rmtree(self._logs, ignore_errors=True)
 
     def _start(self, instances: list[Instance], *, may_relaunch: bool) -> None:
         for instance in instances:

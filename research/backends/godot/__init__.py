@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from research.backends.backend import EnvironmentSpec
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.supervision import supervised
-from research.backends.godot.launching import game_command, scene_in_project
-from research.backends.godot.link import GodotLink
+from research.backends.godot.endings import Endings
+from research.backends.godot.importing import failed_assets
+from research.backends.godot.launching import game_command
+from research.backends.godot.link import GodotLink, Setup
+from research.backends.godot.project import EXAMPLES, action_repeat_of, find_project, scene_in_project
 from research.contract import Batch
 from research.errors import UserError
 from research.options import AnyCase, Count, PathKind, Positive, Role, Text, option
@@ -34,6 +38,15 @@ class Options(EngineOptions):
         Role.INCIDENTAL,
         path=PathKind.PROGRAM,
     )
+    blender: Text | None = option(
+        "The Blender that imports .blend files; null looks in PATH, then in the editor's settings",
+        Role.INCIDENTAL,
+        path=PathKind.PROGRAM,
+    )
+    stop_on_errors: bool = option("End the run at the game's first script error", Role.INCIDENTAL)
+    movie: Text | None = option(
+        "An .avi file into which Godot records its window", Role.INCIDENTAL, verbatim=True
+    )
     speedup: Positive | None = option("Game seconds for each real second; null runs as fast as it can")
     action_repeat: Count | None = option("Physics ticks in each step; null takes the game's setting")
     arguments: dict[str, bool | int | float | str] = option("The game's own settings, passed as --name=value")
@@ -47,6 +60,8 @@ class Options(EngineOptions):
         super().__post_init__()
         if self.project and self.executable:
             raise UserError("env.project and env.executable are both set. Set one of them to null.")
+        if self.movie and not (self.window and self.instances == 1):
+            raise UserError("env.movie needs env.window=true and env.instances=1.")
         if self.scene and not self.project:
             raise UserError("env.scene needs env.project. An exported game runs only its main scene.")
         if self.scene and self.project:
@@ -62,6 +77,22 @@ class Options(EngineOptions):
     def launches(self) -> bool:
         return bool(self.project or self.executable)
 
+    def stops_on_errors(self) -> bool:
+        return self.stop_on_errors
+
+    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+        is_arena = (self.project or "").lower() in EXAMPLES
+        values = super().in_own_window(human=human and not is_arena, movie=None if self.launches() else movie)
+        if is_arena:
+            values |= {"arguments.pitches": 1, "arguments.human": human}
+        return values | ({"movie": str(movie), "instances": 1, "speedup": None} if movie else {"speedup": 1})
+
     def make(self, spec: EnvironmentSpec) -> Batch:
         command = game_command(self, spec.logs) if self.launches() else []
-        return supervised(GodotLink, partial(GodotLink, command, self, spec), self, spec)
+        action_repeat, assets = self.action_repeat, []
+        if self.project:
+            project = find_project(self.project)
+            action_repeat = action_repeat or action_repeat_of(project, self.scene)
+            assets = failed_assets(project)
+        setup = Setup(command, self, spec, action_repeat, assets, Endings(spec))
+        return supervised(GodotLink, partial(GodotLink, setup), self, spec)

@@ -11,6 +11,7 @@ import orjson
 from gymnasium import spaces
 
 from research.backends.engines.link import MAX_AGENTS
+from research.backends.godot.endings import Endings
 from research.backends.worlds.game import AgentGroup, GroupResult
 from research.backends.worlds.group_state import numbers_in
 from research.backends.worlds.layout import Layout, checked_shape
@@ -20,6 +21,7 @@ from research.rows import Array, Info, Observations, take_rows
 
 DEFAULT_POLICY = "shared_policy"
 MOST_PREPARED = 4096
+MOST_CHANNELS = 4
 
 
 class Policy:
@@ -28,9 +30,6 @@ class Policy:
         self.agent_group = AgentGroup(
             len(agents), layout.observation_space, layout.action_space, layout=layout
         )
-        # Whether the latest message had an end that may have been a timeout, without its last observation.
-        self.lost_an_ending = False
-        self._tells_timeouts = False
         self._everyone = np.ones(len(agents), bool)
         self._encoded = None
         if not layout.is_continuous and prod(sizes := branch_sizes(layout.action_space)) <= MOST_PREPARED:
@@ -53,7 +52,7 @@ class Policy:
         rows = zip(*[values.tolist() for values in parts.values()], strict=True)
         return list(map(dict, map(zip, repeat(tuple(parts)), rows)))
 
-    def decode(self, *lists: list[Any]) -> GroupResult:
+    def decode(self, endings: Endings, *lists: list[Any]) -> GroupResult:
         """`lists` are the observations, rewards, ends and infos of all agents."""
         if len(lists[0]) > len(self.agents):
             lists = tuple([values[agent] for agent in self.agents] for values in lists)
@@ -65,20 +64,19 @@ class Policy:
         )
         if any(infos):
             result.metrics = numbers_in(((row, info) for row, info in enumerate(infos) if info), size)
-        self.lost_an_ending = False
         for row in ended.nonzero()[0].tolist():
-            self._end(result, row, infos[row] or {})
+            self._end(result, row, infos[row] or {}, endings)
         return result
 
-    def _end(self, result: GroupResult, row: int, info: Info) -> None:
-        result.timed_out[row] = timed_out = bool(info.get("truncated") or info.get("TimeLimit.truncated"))
+    def _end(self, result: GroupResult, row: int, info: Info, endings: Endings) -> None:
+        flags = [info[name] for name in ("truncated", "TimeLimit.truncated") if name in info]
+        result.timed_out[row] = any(flags)
         last = info.get("terminal_observation") or (
             info.get("terminal_obs") and {"obs": info["terminal_obs"]}
         )
         if last and last.keys() >= self._layout.observations.keys():
             result.last[row] = take_rows(self._observations([last]), 0)
-        self._tells_timeouts |= bool(last) or "truncated" in info or "TimeLimit.truncated" in info
-        self.lost_an_ending |= row not in result.last and (timed_out or not self._tells_timeouts)
+        endings.note(timed_out=any(flags) if flags else None, has_last=row in result.last)
 
     def _observations(self, by_agent: list[Info]) -> Observations:
         parts = {}
@@ -99,7 +97,9 @@ class Policy:
         return self._layout.joined(parts)
 
 
-def policies_in(description: Info, first: list[Info], order: str | Sequence[str]) -> dict[str, Policy]:
+def policies_in(
+    description: Info, first: list[Info], order: str | Sequence[str], action_repeat: int | None
+) -> dict[str, Policy]:
     """From the game's `env_info`, in either addon's form, and its first observations."""
     if not 0 < (n_agents := int(description["n_agents"])) <= MAX_AGENTS:
         raise ValueError(
@@ -131,7 +131,8 @@ def policies_in(description: Info, first: list[Info], order: str | Sequence[str]
             for key, part in observations[leader].items()
         }
         taken = {key: _action_space(part) for key, part in actions[leader].items()}
-        policies[name] = Policy([leader, *rest], Layout("Godot", seen, taken, _ordered(list(taken), order)))
+        layout = Layout("Godot", seen, taken, _ordered(list(taken), order), action_repeat)
+        policies[name] = Policy([leader, *rest], layout)
     if not isinstance(order, str) and all(set(order) != set(actions[group[0]]) for group in members.values()):
         raise UserError(
             f"env.action_order must name each of the game's actions once: {', '.join(actions[0])}."
@@ -159,14 +160,21 @@ def _observation_space(name: str, declared: Info, first: Any) -> spaces.Space:
             "use Xvfb if need be."
         )
     if isinstance(first, str) and len(shape) == 3:
-        # A camera declares its channels first and sends them last, and some renderers add one for opacity.
-        _, height, width = shape
-        return spaces.Box(0, 255, (height, width, max(1, len(first) // max(1, 2 * height * width))), np.uint8)
+        return _camera_space(shape, n_bytes=len(first) // 2)
     low, high = (
         np.resize(np.float32(declared.get(end, sign * np.inf)), shape)
         for end, sign in (("low", -1), ("high", 1))
     )
     return spaces.Box(low, high)
+
+
+def _camera_space(declared: tuple[int, ...], n_bytes: int) -> spaces.Box:
+    """A camera sends rows, columns and channels. Some renderers add a channel that it does not declare."""
+    if declared[0] > MOST_CHANNELS >= declared[2]:
+        width, height, _ = declared  # The addon's order until December 2023.
+    else:
+        _, height, width = declared
+    return spaces.Box(0, 255, (height, width, max(1, n_bytes // max(1, height * width))), np.uint8)
 
 
 def _action_space(declared: Info) -> spaces.Space:

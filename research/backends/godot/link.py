@@ -5,7 +5,7 @@ import socket
 import struct
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 from select import select
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -24,8 +24,10 @@ from research.backends.engines.link import (
     understood,
 )
 from research.backends.godot.agents import Policy, policies_in
+from research.backends.godot.endings import Endings
+from research.backends.godot.output import GodotOutput
 from research.backends.worlds.game import Actions, AgentGroup, GroupResults
-from research.errors import UserError, warn_once
+from research.errors import UserError
 from research.rows import Info
 
 if TYPE_CHECKING:
@@ -35,34 +37,50 @@ _LENGTH = struct.Struct("<I")
 # How long the trainer stays awake for a reply, if it has a core that no game needs.
 SPIN_SECONDS = 0.002
 _READ_BYTES = 2**18
-_NO_LAST_OBSERVATION = (
-    "The game ends episodes without sending their last observation, so each such end counts as a "
-    "termination. If some are timeouts, put truncated and terminal_obs into get_info() (docs/godot.md)."
-)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the links to all instances of a game share."""
+
+    command: list[str]
+    options: "Options"
+    spec: EnvironmentSpec
+    action_repeat: int | None
+    failed_assets: list[str]
+    endings: Endings
 
 
 class GodotLink(Link):
     engine = "Godot"
     editor_port = 11008
-    why_unconnected = "Its scene needs the addon's Sync node in training mode, and its scripts have to parse."
+    why_unconnected = (
+        "Its scene needs the addon's Sync node in training mode, and its scripts have to parse. "
+        "Scripts in C# need Godot's .NET build."
+    )
     why_silent = "A script may be stuck or have failed. If the game is just slow, raise that."
     takes_options = False
+    reads_errors = True
 
-    def __init__(
-        self, command: list[str], options: "Options", spec: EnvironmentSpec, port: int, seed: int
-    ) -> None:
+    def __init__(self, setup: Setup, port: int, seed: int) -> None:
         self._socket = listen(port)
         self.port = self._socket.getsockname()[1]
-        self._command = [*command, f"--port={self.port}", f"--env_seed={seed}"]
-        self._options, self._inspector = options, spec.inspector
-        self._spin_seconds = SPIN_SECONDS if spec.threads > options.instances else 0
+        self._command = [*setup.command, f"--port={self.port}", f"--env_seed={seed}"]
+        self._setup, self._options, self._output = setup, setup.options, GodotOutput(setup.failed_assets)
+        self._spin_seconds = SPIN_SECONDS if setup.spec.threads > self._options.instances else 0
         self._received, self._chunk = bytearray(), memoryview(bytearray(_READ_BYTES))
-        self._silence = self.silent(options.timeout)
+        self._silence = self.silent(self._options.timeout)
         self._policies: dict[str, Policy] = {}
         self._opening: GroupResults | None = None
 
-    def command(self, log: Path) -> list[str]:
+    def command(self) -> list[str]:
         return self._command
+
+    def read_output(self, line: str) -> str | None:
+        return self._output.read(line)
+
+    def obstacle(self) -> str | None:
+        return self._output.obstacle()
 
     def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:
         with self._socket as listener:
@@ -76,7 +94,9 @@ class GodotLink(Link):
         # Only an observation tells a camera from a vector, and how many channels it has.
         first = self._reset()
         with understood("env_info"):
-            self._policies = policies_in(description, first["obs"], self._options.action_order)
+            self._policies = policies_in(
+                description, first["obs"], self._options.action_order, self._setup.action_repeat
+            )
             self._n_agents = int(description["n_agents"])
         self.agent_groups = {name: policy.agent_group for name, policy in self._policies.items()}
         self._opening = self._reports(first)
@@ -107,6 +127,7 @@ class GodotLink(Link):
         with suppress(OSError), self._socket:
             self._socket.settimeout(POLL_SECONDS)
             self._socket.sendall(_framed({"type": "close"}))
+        self._setup.endings.conclude()
         return bool(self.agent_groups)
 
     def _reset(self) -> Info:
@@ -134,13 +155,9 @@ class GodotLink(Link):
             ]
             if any(len(values) != self._n_agents for values in lists):
                 raise ValueError(f"it does not have one entry for each of the {self._n_agents} agents")
-            results = {name: policy.decode(*lists) for name, policy in self._policies.items()}
-        if any(policy.lost_an_ending for policy in self._policies.values()):
-            if self._inspector is None:
-                warn_once(_NO_LAST_OBSERVATION)
-            else:
-                self._inspector.note("final", _NO_LAST_OBSERVATION)
-        return results
+            return {
+                name: policy.decode(self._setup.endings, *lists) for name, policy in self._policies.items()
+            }
 
     def _accept(self, seconds: float) -> Any:
         with suppress(TimeoutError):

@@ -13,6 +13,7 @@ from research.conversion import Conversion
 from research.conversion.leaves import ARRAYS, MisfitError, assembled, label_of, leaves_of, taken_apart
 from research.errors import UserError
 from research.masks import branch_sizes
+from research.narration import Narration
 from research.rows import Array, Info, Observations, parts_of
 
 _REQUIRED = ("reset", "step", "observe")
@@ -24,6 +25,8 @@ _ARGUMENTS = {
     "to_move": ("slots",),
     "score": ("slots",),
     "render": ("slot",),
+    "text_view": ("slot", "side"),
+    "action_text": ("action",),
     "get_state": (),
     "set_state": ("state",),
     "close": (),
@@ -106,6 +109,18 @@ class Checked:
         picture = np.asarray(self._game.render(slot))
         return self._copy("render", "a picture", picture, (*picture.shape[:2], 3), np.dtype(np.uint8))
 
+    def narration(self, side_of: Callable[[int], int] | None = None) -> Narration:
+        def view(slot: int) -> str:
+            return str(self._game.text_view(slot, side_of(slot)) if side_of else self._game.text_view(slot))
+
+        def action(own: Any) -> str:
+            return str(self._game.action_text(self.conversion.actions.of_one(own)))
+
+        methods = self.methods
+        return Narration(
+            view if "text_view" in methods else None, action if "action_text" in methods else None
+        )
+
     def get_state(self) -> State:
         return self._game.get_state()
 
@@ -150,7 +165,9 @@ class Checked:
 
     def _check_methods(self) -> None:
         for name, arguments in _ARGUMENTS.items():
-            arguments = tuple(argument for argument in arguments if argument != "sides" or self.sides == 2)
+            arguments = tuple(
+                argument for argument in arguments if argument not in ("side", "sides") or self.sides == 2
+            )
             expected = f"{name}({', '.join(('self', *arguments))})"
             paired = name.endswith("_state") and self.methods & {"get_state", "set_state"}
             if name in self.methods:

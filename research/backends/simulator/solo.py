@@ -29,7 +29,8 @@ class Solo(Batch):
         self.num_envs = n_slots
         self.single_observation_space = description.observation_space
         self.single_action_space = description.action_space
-        self.traits = Traits(details=(description.conversion,))
+        narration = description.narration() if game is description else None
+        self.traits = Traits(details=(description.conversion, narration))
         self.render_mode = "rgb_array" if "render" in description.methods else None
         self.metadata = {
             "autoreset_mode": AutoresetMode.DISABLED,

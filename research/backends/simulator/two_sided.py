@@ -34,7 +34,8 @@ class TwoSided(Solo):
             conversion=description.conversion,
         )
         lineup = Lineup(self._opponents.opponents, description.scripts, has_two_sides=True)
-        self.traits = Traits(details=(lineup, description.conversion))
+        narration = description.narration(self._side_of) if game is description else None
+        self.traits = Traits(details=(lineup, description.conversion, narration))
         self._alternates = spec.side is None
         self._sides_before_first = (
             1 - alternate_sides(self._all_slots, len(spec.opponents))
@@ -79,6 +80,9 @@ class TwoSided(Solo):
         super().set_state(state)
         self._opponents.set_state(state["rivals"])
         self._terminated[:] = self._truncated[:] = False
+
+    def _side_of(self, slot: int) -> int:
+        return int(self.sides[slot])
 
     def _seed(self, slots: Array, seed: int) -> None:
         super()._seed(slots, seed)

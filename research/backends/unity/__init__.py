@@ -1,7 +1,8 @@
 """Unity games that use ML-Agents."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
@@ -35,6 +36,12 @@ class Options(EngineOptions):
     max_agents: Annotated[Count, Field(le=MAX_AGENTS)] | None = option(
         "Slots for each behaviour; null takes the most agents that the survey saw at a time"
     )
+    num_areas: Annotated[Count, Field(le=MAX_AGENTS)] = option(
+        "How many training areas the game's TrainingAreaReplicator makes"
+    )
+
+    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+        return super().in_own_window(human=human, movie=movie) | {"time_scale": 1, "capture_frame_rate": 0}
 
     def make(self, spec: EnvironmentSpec) -> Batch:
         return Worlds(self.start(spec), spec, self.train, self.others)

@@ -1,7 +1,6 @@
 """A session with a Unity player. Its calls carry observations, and the answers to them carry actions."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +48,7 @@ class UnityLink(Link):
         self._opening: GroupResults | None = None
         channels.start_over()
 
-    def command(self, log: Path) -> list[str]:
+    def command(self) -> list[str]:
         graphics = [] if self._options.window else ["-batchmode", "-nographics"]
         return [
             *self._command,
@@ -57,7 +56,7 @@ class UnityLink(Link):
             "--mlagents-port",
             str(self.port),
             "-logFile",
-            str(log.absolute()),
+            "-",  # The standard output.
             *self._options.arguments,
         ]
 
@@ -74,7 +73,7 @@ class UnityLink(Link):
             "communication_version": PROTOCOL_VERSION,
             "package_version": PACKAGE_VERSION,
         }
-        greeting |= {"capabilities": _CAPABILITIES, "num_areas": 1}
+        greeting |= {"capabilities": _CAPABILITIES, "num_areas": self._options.num_areas}
         self._answer(wire.Message(unity_input={"rl_initialization_input": greeting}))
         self._next_call(seconds, self.unconnected(seconds))
         self._survey(known)

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from research.backends.backend import EnvironmentSpec
 from research.backends.engines.options import EngineOptions, find_executable, require_grpc
 from research.backends.engines.supervision import supervised
 from research.contract import Batch
+from research.errors import warn_once
 from research.options import Count, Text, option
 
 
@@ -24,8 +27,22 @@ class Options(EngineOptions):
         from research.backends.unreal.link import UnrealLink
 
         command = [str(find_executable(self.executable))] if self.executable else []
+        if self.map and command and _is_shipping_build(Path(command[0])):
+            warn_once(
+                f"This is a Shipping build, in which Unreal ignores env.map={self.map}. "
+                "Package the game as Development, or make that map its default."
+            )
         return supervised(UnrealLink, partial(UnrealLink, command, self), self, spec)
 
     def has_second_instance(self) -> bool:
         """Training's game would give up while it waited."""
         return False
+
+    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+        return super().in_own_window(human=human, movie=movie) | {"fps": None}
+
+
+def _is_shipping_build(program: Path) -> bool:
+    """A packaged game's launcher `NAME` starts `NAME/Binaries/SYSTEM/NAME-SYSTEM-Shipping`."""
+    binaries = program.parent / program.stem / "Binaries"
+    return "-Shipping" in program.name or any(binaries.glob("*/*-Shipping*"))

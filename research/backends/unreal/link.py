@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -68,16 +67,14 @@ class UnrealLink(Link):
         self._groups: dict[str, Group] = {}
         self._pending: Any = None
 
-    def command(self, log: Path) -> list[str]:
+    def command(self) -> list[str]:
         options = self._options
-        words = [
-            "-UNATTENDED",
-            "-WINDOWED" if options.window else "-nullRHI",
-            *([options.map] if options.map else []),
-        ]
+        # The engine takes the first word without a dash for the map, so the port must not stand alone.
+        words = [options.map] if options.map else []
+        words += ["-UNATTENDED", "-WINDOWED" if options.window else "-nullRHI"]
         words += ["-LOG", "-stdout", *(["-BENCHMARK", f"-FPS={options.fps}"] if options.fps else [])]
         # The two generations spell the port differently, and each finds its own first in this order.
-        words += ["-ScholaDisableScript", "-ScholaPort", str(self.port), f"-ScholaPort={self.port}"]
+        words += ["-ScholaDisableScript", f"-ScholaPort{self.port}", f"-ScholaPort={self.port}"]
         return [*self._command, *words, *options.arguments]
 
     def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:

@@ -67,6 +67,7 @@ class Worlds(Batch):
                 Lineup(opponents, has_two_sides=self._has_two_sides),
                 agent_group.layout,
                 agent_group.conversion,
+                *game.details,
             ),
         )
         self._world_of = mapping.rows // agent_group.n_agents

@@ -83,6 +83,8 @@ class Game(ABC):
     takes_options = True
     may_idle = False
     idle_reason = ""
+    # What it adds to the details of the batch's traits.
+    details: tuple[object, ...] = ()
 
     @abstractmethod
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:

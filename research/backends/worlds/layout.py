@@ -31,6 +31,8 @@ class Layout:
     actions: Mapping[str, Any]
     # The names of the actions, in the order in which they are flattened.
     order: tuple[str, ...]
+    # The physics ticks in a step, where they are known.
+    action_repeat: int | None = None
 
     def __post_init__(self) -> None:
         if not (self.observations and self.actions):
