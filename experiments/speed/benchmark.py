@@ -21,6 +21,7 @@ PARTS = (
     runs.start_up,
     simulators.simulators,
     engines.godot,
+    engines.gdscript,
     engines.unity,
     engines.unreal,
     sweeps.parallel_jobs,

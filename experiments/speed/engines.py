@@ -1,8 +1,10 @@
 """The engines' clients: Godot on the example game, and Unity and Unreal on the tests' stand-ins."""
 
 import argparse
+import re
 import shlex
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import closing, redirect_stdout
 from functools import partial
@@ -16,9 +18,11 @@ from typing import Any
 from gymnasium.vector.utils import batch_space
 
 from experiments.speed.timing import DEADLINE_SECONDS, ROUND_SECONDS, ROUNDS, rate, spread
-from research import load_config, make_vec_envs
+from research import load_config, make_vec_envs, run_experiment
 from research.backends.engines.link import free_port
-from research.backends.godot.launching import EXAMPLES, find_godot
+from research.backends.godot.launching import find_godot
+from research.backends.godot.project import EXAMPLES
+from research.config.overrides import quoted
 from research.rows import Array
 from tests.stand_ins import executable
 
@@ -88,6 +92,21 @@ def godot(arguments: argparse.Namespace) -> None:
     print(
         f"  godot-rl at --speedup=8: {spread(paced)}; ratio of the medians {median(own) / median(paced):.1f}"
     )
+
+
+def gdscript(arguments: argparse.Namespace) -> None:
+    """An export tells the median time of the decisions on which it checks itself."""
+    with TemporaryDirectory() as run:
+        briefly = ("train.steps=1", "eval.final_episodes=0", "logger=none")
+        with redirect_stdout(None):
+            run_experiment(load_config("+experiment=godot_arena", *briefly), run)
+        command = [sys.executable, "-m", "research.export", f"run={quoted(run)}", "target=gdscript"]
+        accounts = [
+            subprocess.check_output([*command, "overwrite=true"], text=True, timeout=DEADLINE_SECONDS)
+            for _ in range(3)
+        ]
+    times = [float(time) for time in re.findall(r"([\d.]+) ms", "".join(accounts))]
+    print(f"A decision of the arena's policy in GDScript: {spread(times, '.2f')} ms")
 
 
 def unity(arguments: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from research.backends.worlds.layout import n_scores
-from research.errors import UserError
+from research.errors import UserError, warn
 from research.exporting.engine_graph import EngineGraph, is_picture
 from research.exporting.network import Network
 from research.rows import Array, Observations
@@ -19,7 +19,13 @@ class GodotGraph(EngineGraph):
         super().__init__(network)
         if network.memory_size or any(map(is_picture, self.layout.observations.values())):
             raise UserError(
-                "The addon cannot run a policy with a camera, an LSTM or frame_stack. Try target=onnx."
+                "The addon cannot run a policy with a camera, an LSTM or frame_stack. "
+                "Try target=gdscript, or target=onnx for a camera."
+            )
+        if list(self.layout.observations) != ["obs"]:
+            warn(
+                f"This game's observations are {', '.join(self.layout.observations)}. An addon from before "
+                "April 2025 feeds only obs, so update it or use target=gdscript."
             )
         # In a mix, the addon skips as many values after a continuous action as that has.
         self._pads = not all(isinstance(part, spaces.Box) for part in self.layout.actions.values())
@@ -39,6 +45,9 @@ class GodotGraph(EngineGraph):
         }
         columns = []
         for name, scores in self.by_part(self.decide(observations, None).scores).items():
+            if not isinstance(self.layout.actions[name], spaces.Box):
+                # Some versions of the addon take the first option unless another's score is above 0.
+                scores = scores - scores.amax(dim=1, keepdim=True) + 1
             columns += [scores, scores * 0] if self._is_padded(name) else [scores]
         return {"output": torch.cat(columns, dim=1), "state_outs": inputs["state_ins"] * 0}, None
 
@@ -46,7 +55,8 @@ class GodotGraph(EngineGraph):
         parts, start = {}, 0
         for name, part in self.layout.actions.items():
             values = outputs["output"][:, start : start + n_scores(part)]
-            parts[name] = values.clip(-1, 1) if isinstance(part, spaces.Box) else values.argmax(axis=1)
+            is_number = isinstance(part, spaces.Box)
+            parts[name] = values.clip(-1, 1) if is_number else values.clip(min=0).argmax(axis=1)
             start += 2 * n_scores(part) if self._is_padded(name) else n_scores(part)
         return parts
 

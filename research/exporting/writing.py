@@ -10,18 +10,23 @@ from research.runs.files import replacing
 from research.runs.locks import output_locked
 from research.runs.sources import Source
 
+_SUFFIXES = {"sb3": "zip", "gdscript": "gd"}
+_DRIVER = Path(__file__).with_name("gdscript") / "policy_driver.gd"
+
 
 def write_export(source: Source, folders: list[str], request: ExportRequest) -> tuple[Path, str]:
     """The file, and a few words on what it takes and how it was checked. `folders` hold modules."""
     if source.run is None:
         raise UserError(f"{source.label} is a zip. Train from it with init_from=, and export that run.")
-    is_zip = request.target == "sb3"
-    for module in () if is_zip else ("onnx", "onnxruntime"):
+    suffix = _SUFFIXES.get(request.target, "onnx")
+    for module in ("onnx", "onnxruntime") if suffix == "onnx" else ():
         require_extra(module, "export", f"target={request.target}")
-    usual = source.home / f"policy-{request.target}.{'zip' if is_zip else 'onnx'}"
+    usual = source.home / f"policy-{request.target}.{suffix}"
     out = user_path(request.out or usual)
     if out.is_dir():
         raise UserError(f"out={out} exists. Name a new file.")
+    if out.name == _DRIVER.name:
+        raise UserError(f"out={out} is the name of the node that drives a policy. Name another file.")
     import_paths = [*folders, *source.values["import_paths"]]
     config = parse_config(source.values | {"device": "cpu", "import_paths": import_paths})
     with output_locked(out):
@@ -33,4 +38,20 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
         content, account = exported(request.target, source, config)
         with replacing(out) as file:
             file.write(content)
+        if request.target == "gdscript" and source.values["env"].get("name") == "godot":
+            account += _write_driver(out)
     return out, account
+
+
+def _write_driver(script: Path) -> str:
+    """Returns what to do with the two files. A driver that the user has changed stays."""
+    driver = script.with_name(_DRIVER.name)
+    is_new = not driver.exists()
+    if is_new:
+        with replacing(driver) as file:
+            file.write(_DRIVER.read_bytes())
+    return (
+        f"\n{'Wrote' if is_new else 'Kept'} {driver}\n"
+        f"Put both files anywhere in your Godot project. Add a Node to the scene, attach {driver.name} "
+        f"to it, and drag {script.name} onto its Policy."
+    )

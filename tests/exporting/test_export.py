@@ -8,6 +8,7 @@ import pytest
 
 from research.envs.stack import evaluation_stack
 from research.evaluation.players import load_opponent
+from research.runs.checkpoints import RESUMING
 from research.wrappers.normalize import Normalize
 from tests.harness import USER_CONF, command, config, refusal, train
 from tests.stand_ins import executable
@@ -146,6 +147,16 @@ def test_the_godot_layout(tmp_path, actions, width):
     }
     model = onnx.load(path)
     assert (model.ir_version, model.opset_import[0].version) == (8, 17)
+
+
+def test_an_addon_whose_argmax_starts_at_zero_takes_the_policys_choice(tmp_path):
+    run = engine_run(tmp_path, "godot", "godot_game", "--actions=aim")
+    checkpoint = run.checkpoints.load_latest(RESUMING)
+    checkpoint["policy"]["action_net.bias"] += np.float32([-90, -80, -50, -70, -60])
+    run.checkpoints.save_latest(checkpoint)
+    feed = {"obs": np.zeros((1, 4), np.float32), "state_ins": np.ones(1, np.float32)}
+    (scores,) = onnxruntime.InferenceSession(export(run, "godot")).run(["output"], feed)
+    assert np.flatnonzero(scores > 0).tolist() == [2]
 
 
 def test_the_unity_layout(tmp_path):

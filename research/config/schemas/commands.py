@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from research.config.schemas.run import Device, EpisodeCount, PlayerNames
-from research.options import AnyCase, Count, OneOrMore, Positive, Real, Seed, Text, option
+from research.options import AnyCase, Count, OneOrMore, Positive, Real, Seed, Text, Whole, option
 
 Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
 
@@ -47,6 +47,17 @@ class EvaluateOptions(EvaluationRequest, LoadOptions):
 
 
 @dataclass(frozen=True)
+class PlayOptions(PlayRequest, LoadOptions):
+    episodes: Annotated[Count, Field(le=10_000)] = option("How many episodes are played")
+    human: bool = option("Play against the policy: a two-sided game in the terminal, or the arena")
+    side: Annotated[Whole, Field(le=1)] = option("Which side the policy plays, of 0 and 1, if there are two")
+    out: Text | None = option("A new .gif, .mp4 or .webm file to write, in place of showing a window")
+    fps: Annotated[Positive, Field(ge=0.01, le=1000)] | None = option(
+        "Steps in a second; null takes the game's own rate"
+    )
+
+
+@dataclass(frozen=True)
 class GenerationRequest(PlayRequest):
     count: EpisodeCount = option("How many levels are written")
     # From Python, these two also take rows of tile ids.
@@ -76,8 +87,11 @@ class GenerateOptions(GenerationRequest, LoadOptions):
 @dataclass(frozen=True)
 class ExportRequest:
     target: Annotated[
-        Literal["onnx", "sb3", "godot", "unity", "schola_1.1", "schola_2.0", "schola_2.1"], AnyCase
-    ] = option("The layout: onnx, sb3, godot, unity, schola_1.1 (up to 1.3), schola_2.0 or schola_2.1")
+        Literal["onnx", "sb3", "gdscript", "godot", "unity", "schola_1.1", "schola_2.0", "schola_2.1"],
+        AnyCase,
+    ] = option(
+        "The layout: onnx, sb3, gdscript, godot, unity, schola_1.1 (up to 1.3), schola_2.0 or schola_2.1"
+    )
     out: Text | None = option("The file to write; null puts policy-TARGET into the run directory")
     overwrite: bool = option("Replace that file if it exists")
 

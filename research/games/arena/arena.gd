@@ -1,15 +1,20 @@
-## Runs several matches in lockstep with a trainer, and draws the first.
-## It takes the addon's arguments, and --pitches=N and --seconds=S of its own.
+## Runs several matches, in lockstep with a trainer or by itself, and draws the first.
+## It takes the addon's arguments, and those of its own that docs/godot.md lists.
 extends Node2D
 
 const Link := preload("res://link.gd")
 const Pitch := preload("res://pitch.gd")
+const Exhibition := preload("res://exhibition.gd")
 const SCALE := 430.0
 const CENTRE := Vector2(480, 322)
 const COLOURS: Array[Color] = [Color("4aa3ff"), Color("ff8a4a")]
 const CHALK := Color("d9ead9")
 
-var _settings := {"port": 11008, "env_seed": 1, "action_repeat": 8, "speedup": 1, "pitches": 16, "seconds": 20}
+var _settings := {
+	"port": 11008, "env_seed": 1, "action_repeat": 8, "speedup": 1,
+	"pitches": 16, "seconds": 20, "human": "false", "policy": "", "matches": 0,
+}
+var _exhibition: Exhibition
 var _link := Link.new()
 var _pitches: Array[Pitch] = []
 var _ticks_to_go := 0
@@ -18,9 +23,9 @@ var _owes_step := false
 
 func _ready() -> void:
 	for argument in OS.get_cmdline_args():
-		var words := argument.trim_prefix("--").split("=")
-		if words.size() == 2:
-			_settings[words[0]] = words[1].to_float()
+		var words := argument.trim_prefix("--").split("=", true, 1)
+		if words.size() == 2 and _settings.has(words[0]):
+			_settings[words[0]] = words[1] if _settings[words[0]] is String else words[1].to_float()
 	seed(int(_settings.env_seed))
 	Engine.time_scale = _settings.speedup
 	Engine.physics_ticks_per_second = roundi(60 * _settings.speedup)
@@ -28,20 +33,51 @@ func _ready() -> void:
 		_pitches.append(Pitch.new())
 		_pitches[index].kick_off(_settings.seconds)
 	set_process(DisplayServer.get_name() != "headless")
-	if not _link.open(int(_settings.port)):
+	if _settings.policy:
+		_begin_exhibition(load(_settings.policy))
+	elif not _link.open(int(_settings.port)):
 		printerr("No trainer listens on port %d." % _settings.port)
 		_quit(1)
 
 
 func _physics_process(_delta: float) -> void:
 	if _ticks_to_go == 0:
-		if _owes_step:
-			_report_step()
-		_serve_until_action()
+		if _exhibition:
+			_play_exhibition()
+		else:
+			if _owes_step:
+				_report_step()
+			_serve_until_action()
 		_ticks_to_go = int(_settings.action_repeat)
 	_ticks_to_go -= 1
+	if _settings.human == "true":
+		_pitches[0].control(0, _keyboard_action())
 	for pitch in _pitches:
 		pitch.tick()
+
+
+func _begin_exhibition(policy: GDScript) -> void:
+	if policy == null:
+		_quit(1)
+		return
+	_exhibition = Exhibition.new(policy, _pitches, _settings.seconds)
+	if policy.ACTION_REPEAT > 0:
+		_settings.action_repeat = policy.ACTION_REPEAT
+
+
+func _play_exhibition() -> void:
+	_exhibition.decide()
+	if _settings.matches > 0 and _exhibition.matches >= _settings.matches:
+		print("The policy won %d, drew %d and lost %d." % _exhibition.tally)
+		_quit(0)
+
+
+func _keyboard_action() -> Dictionary:
+	return {
+		"run": Input.get_axis("ui_left", "ui_right") + 1.0,
+		"sidestep": Input.get_axis("ui_up", "ui_down") + 1.0,
+		"kick": float(Input.is_action_pressed("ui_accept")),
+	}
 
 
 func _serve_until_action() -> void:
@@ -129,6 +165,9 @@ func _draw() -> void:
 		_write(str(pitch.goals[side]), CENTRE.x + 240 * side - 120, COLOURS[side])
 	draw_circle(CENTRE + pitch.ball * SCALE, Pitch.BALL_RADIUS * SCALE, Color.WHITE)
 	_write("%d s" % ceili(pitch.ticks_left * Pitch.TICK), CENTRE.x, CHALK)
+	if _settings.human == "true":
+		var help := "You are blue. The arrows move, and the space bar kicks."
+		draw_string(ThemeDB.fallback_font, Vector2(0, 596), help, HORIZONTAL_ALIGNMENT_CENTER, 960, 14, CHALK)
 
 
 func _write(text: String, x: float, colour: Color) -> void:
