@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from math import ceil, sqrt
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import GifImagePlugin, Image, ImageDraw, ImageFont
@@ -58,19 +59,13 @@ class Clip:
         self.frames.append(Frame.of(frame))
 
     def save(self, path: Path) -> None:
-        """Writes frame by frame, since Pillow's `save_all` holds them all in memory."""
-        palette, shown = self._palette(), None
         with path.open("wb") as file:
+            gif = GifWriter(file, self._palette())
             for number, frame in enumerate(self.frames, start=1):
-                image = Image.fromarray(frame.pixels()).quantize(palette=palette, dither=Image.Dither.NONE)
-                indices = np.asarray(image)
-                if shown is None:
-                    file.writelines(GifImagePlugin.getheader(image, info={"loop": 0, "optimize": False})[0])
-                box = _changed_box(shown, indices)
-                duration = self._frame_ms + (LAST_FRAME_MS if number == len(self.frames) else 0)
-                file.writelines(GifImagePlugin.getdata(image.crop(box), box[:2], duration=duration))
-                shown = indices
-            file.write(_GIF_END)
+                gif.write(
+                    frame.pixels(), self._frame_ms + (LAST_FRAME_MS if number == len(self.frames) else 0)
+                )
+            gif.finish()
 
     def _palette(self) -> Image.Image:
         """One for all frames is several times faster than one for each, and does not flicker."""
@@ -79,11 +74,35 @@ class Clip:
         return Image.fromarray(pixels).quantize(method=Image.Quantize.FASTOCTREE)
 
 
+class GifWriter:
+    """Writes frame by frame, since Pillow's `save_all` holds them all in memory."""
+
+    def __init__(self, file: BinaryIO, palette: Image.Image | None = None) -> None:
+        """Without a `palette`, each frame has its own."""
+        self._file, self._palette = file, palette
+        self._shown: Array | None = None
+
+    def write(self, pixels: Array, milliseconds: int) -> None:
+        box = _changed_box(self._shown, pixels)
+        image = Image.fromarray(pixels).crop(box)
+        image = image.quantize(
+            method=Image.Quantize.FASTOCTREE, palette=self._palette, dither=Image.Dither.NONE
+        )
+        if self._shown is None:
+            self._file.writelines(GifImagePlugin.getheader(image, info={"loop": 0, "optimize": False})[0])
+        options = {"duration": milliseconds, "include_color_table": self._palette is None}
+        self._file.writelines(GifImagePlugin.getdata(image, box[:2], **options))
+        self._shown = pixels
+
+    def finish(self) -> None:
+        self._file.write(_GIF_END)
+
+
 def _changed_box(before: Array | None, after: Array) -> tuple[int, int, int, int]:
     """Left, top, right and bottom. A GIF's frame holds at least one pixel."""
     if before is None or before.shape != after.shape:
         return 0, 0, after.shape[1], after.shape[0]
-    return Image.fromarray(before != after).getbbox() or (0, 0, 1, 1)
+    return Image.fromarray((before != after).any(axis=2)).getbbox() or (0, 0, 1, 1)
 
 
 def save_sheet(pictures: Iterable[Array], captions: Sequence[str], path: Path) -> None:

@@ -1,7 +1,7 @@
 """Plays scored episodes in environments of their own."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -46,12 +46,12 @@ class Evaluator:
         self, player: Player, count: int, seed: int, *, config: Config | None = None, **options: Any
     ) -> Episodes:
         """With a `config`, the episodes are played in that one."""
-
-        def make_actor(stack: VectorEnv) -> Actor:
-            player.require_fit(GameSpaces.of(stack), stack)
-            return player.actor(stack.num_envs, self._deterministic)
-
+        make_actor = partial(self.actor_of, player)
         return self._run(config or self.config, player, make_actor, count, seed, {}, options)
+
+    def actor_of(self, player: Player, stack: VectorEnv) -> Actor:
+        player.require_fit(GameSpaces.of(stack), stack)
+        return player.actor(stack.num_envs, self._deterministic)
 
     def play_baseline(
         self, baseline: Baseline, player: Player, count: int, seed: int, **options: Any
@@ -96,6 +96,15 @@ class Evaluator:
         spec: dict[str, Any],
         options: dict[str, Any],
     ) -> Episodes:
+        with self.opened(config, player, count, seed, **spec) as (stack, own_seed):
+            return play_episodes(stack, make_actor(stack), count, own_seed, **options)
+
+    @contextmanager
+    def opened(
+        self, config: Config, player: Player, count: int, seed: int, **spec: Any
+    ) -> Iterator[tuple[VectorEnv, int]]:
+        """A stack for `count` episodes at once, with its opponents, and the seed to reset it with."""
+
         def actor_for(opponent: Opponent) -> Actor:
             return WrappedActor.for_opponent(
                 self._named(opponent.player, player), opponent, self._deterministic
@@ -109,4 +118,4 @@ class Evaluator:
             stack = evaluation_stack(config, count, player.learned, seed=own_seed, logs=self._logs, **spec)
             cleanup.callback(stack.close)
             fill_opponents(stack, actor_for)
-            return play_episodes(stack, make_actor(stack), count, own_seed, **options)
+            yield stack, own_seed

@@ -9,6 +9,7 @@ from research.contract import State
 from research.errors import RunError
 from research.games.duel import rules
 from research.games.duel.drawing import draw_table
+from research.games.duel.words import move_text, table_text
 from research.rows import Array
 
 
@@ -48,6 +49,12 @@ class _Game:
 
     def render(self, slot: int) -> Array:
         return draw_table(self.tables, slot, self.sides)
+
+    def text_view(self, slot: int, side: int = 0) -> str:
+        return table_text(self.tables, slot, side, self.sides)
+
+    def action_text(self, action: int) -> str:
+        return move_text(int(action))
 
     def get_state(self) -> State:
         return {name: rows.copy() for name, rows in self.tables._asdict().items()}

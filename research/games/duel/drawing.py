@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from research.games.duel import rules
+from research.games.duel.words import last_move
 from research.rows import Array
 
 WIDTH, SIDE_HEIGHT, FOOT = 440, 184, 32
 CARD_WIDTH, CARD_HEIGHT, GAP = 50, 70, 10
 FELT, INK, FAINT, GOLD = "#1f4d3f", "#f3efe2", "#2f6553", "#f2c14e"
-SUIT_NAMES = ("sun", "tree", "block", "gem")
 SUIT_COLOURS = ("#d9532c", "#2e8b3d", "#2769c4", "#7b44ad")
 
 
@@ -52,23 +52,5 @@ def draw_table(tables: rules.Tables, game: int, sides: int) -> Array:
         pen.text((16, hand_top + 4), f"Side {side}", INK, _font(18))
         colour = GOLD if score >= rules.WINNING_SCORE else INK
         pen.text((16, hand_top + 30), f"{score} / {rules.WINNING_SCORE}", colour, _font(28))
-    pen.text((16, sides * SIDE_HEIGHT + 4), _last_move(tables, game, sides), INK, _font(15))
+    pen.text((16, sides * SIDE_HEIGHT + 4), last_move(tables, game, sides), INK, _font(15))
     return np.asarray(picture)
-
-
-def _last_move(tables: rules.Tables, game: int, sides: int) -> str:
-    action, moves = int(tables.last_actions[game]), int(tables.moves[game])
-    if action == rules.NONE:
-        return "The cards are dealt"
-    card, target = rules.read_action(action)
-    mover = f"Move {moves}: side {(moves - 1) % sides}"
-    if target == rules.NONE:
-        return f"{mover} lays {_name(card)}"
-    if action >= rules.FIRST_RAID:
-        return f"{mover} raids {_name(target)} with {_name(card)}"
-    return f"{mover} pairs {_name(card)} with {_name(target)}, +{rules.POINTS[card, target]}"
-
-
-def _name(card: int) -> str:
-    suit, rank = divmod(card, rules.RANKS)
-    return f"{SUIT_NAMES[suit]} {rank + 1}"

@@ -1,0 +1,11 @@
+trust_zip: false
+checkpoint: latest
+seed: 1
+device: cpu
+deterministic: null
+targets: {}
+episodes: 3
+human: false
+side: 1
+out: null
+fps: null

@@ -1,0 +1,1 @@
+"""Showing a policy to a person: in a window, in a film, or as their opponent."""

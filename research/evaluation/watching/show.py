@@ -1,0 +1,141 @@
+"""Shows a saved policy's episodes as `research.play` asks."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from gymnasium.error import DependencyNotInstalled
+from gymnasium.vector import VectorEnv
+
+from research.backends.backend import GameQuitError
+from research.backends.opponents.scripted import CURRENT, default_actions
+from research.config.schemas.commands import PlayOptions
+from research.contract import Actor, batch_of
+from research.errors import UserError, require_extra
+from research.evaluation.episodes import play_episodes, repeated
+from research.evaluation.saved_policy import SavedPolicy
+from research.evaluation.watching.screens import FilmScreen, TerminalScreen, ViewerLeft, WindowScreen
+from research.evaluation.watching.terminal import PlayerLeft, TerminalPlayer, view_of
+from research.evaluation.watching.watched import Show, Watched
+from research.films import Film, film_for, frames_of, require_film_format
+from research.paths import user_path
+from research.rows import Info, Observations
+from research.runs.files import replacing
+from research.runs.locks import output_locked
+from research.window import Window
+
+
+def show(policy: SavedPolicy, request: PlayOptions) -> None:
+    if request.out is None:
+        _show(policy, request, None)
+        return
+    require_film_format(out := user_path(request.out))
+    with output_locked(out):
+        if out.exists():
+            raise UserError(f"out={out} exists. Name a new file.")
+        with replacing(out) as file:
+            _show(policy, request, film := film_for(out, file))
+            if not film.seconds:
+                raise UserError("Nothing was played, so no film was written.")
+            film.finish()
+    print(f"Wrote {out}, which lasts {film.seconds:.1f} s")
+
+
+def _show(policy: SavedPolicy, request: PlayOptions, film: Film | None) -> None:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        movie = Path(scratch, "movie.avi") if film else None
+        values = policy.config.env.in_own_window(human=request.human, movie=movie)
+        if values is None:
+            _play(policy, request, partial(_screen, request, film), TerminalPlayer)
+            return
+        if request.fps:
+            raise UserError(
+                "fps= is for games that have no window of their own. Set the engine's speed in env."
+            )
+        if film:
+            require_extra("av", "video", "Filming an engine's window")
+        changes = {f"env.{key}": value for key, value in values.items() if f"env.{key}" not in policy.changes}
+        # In its own window, the game reads the keyboard in place of the first agent's actions.
+        with suppress(GameQuitError):
+            _play(
+                policy.changed(changes),
+                replace(request, side=1) if request.human else request,
+                _no_screen,
+                _idle_actor,
+            )
+        if film and movie:
+            for pixels, seconds in frames_of(movie):
+                film.add(pixels, seconds)
+
+
+def _play(
+    policy: SavedPolicy,
+    request: PlayOptions,
+    screen_for: Callable[[VectorEnv, ExitStack], Show],
+    person_for: Callable[[VectorEnv], Actor],
+) -> None:
+    options = repeated(policy.target_options(request.targets), request.episodes)
+    evaluator, player = policy.evaluator(request.deterministic), policy.player
+    with ExitStack() as cleanup:
+        if request.human:
+            config = replace(policy.config, wrappers={})
+            opened = evaluator.opened(
+                config, player, 1, request.seed, opponents=(CURRENT,), side=1 - request.side
+            )
+        else:
+            opened = evaluator.opened(policy.config, player, 1, request.seed, side=request.side)
+        stack, seed = cleanup.enter_context(opened)
+        actor = person_for(stack) if request.human else evaluator.actor_of(player, stack)
+        tell_result = partial(_tell_result, count(1), "You" if request.human else "The policy")
+        watched = Watched(stack, screen_for(stack, cleanup), tell_result)
+        with suppress(PlayerLeft, ViewerLeft):
+            play_episodes(watched, actor, request.episodes, seed, options=options)
+
+
+def _screen(request: PlayOptions, film: Film | None, stack: VectorEnv, cleanup: ExitStack) -> Show:
+    if film:
+        return FilmScreen(stack, request.fps, film).show
+    if request.human:  # A picture might show what the other side holds.
+        return partial(_show_end, stack)
+    stack.reset(seed=0)  # Gymnasium draws nothing before that.
+    try:
+        is_drawn = batch_of(stack).render_slot(0) is not None
+    except DependencyNotInstalled:
+        is_drawn = False
+    if not is_drawn:
+        return TerminalScreen(stack, request.fps).show
+    require_extra("pygame", "window", "A window")
+    return WindowScreen(stack, request.fps, cleanup.enter_context(closing(Window()))).show
+
+
+def _no_screen(stack: VectorEnv, cleanup: ExitStack) -> Show:
+    return lambda observations, *, is_last: None
+
+
+def _show_end(stack: VectorEnv, observations: Observations, *, is_last: bool) -> None:
+    if is_last:
+        print(view_of(stack, observations))
+
+
+def _idle_actor(stack: VectorEnv) -> Actor:
+    return lambda observations, masks, slots, beginning: default_actions(
+        stack.single_action_space, masks, len(slots)
+    )
+
+
+def _tell_result(numbers: "count[int]", who: str, episode: Info) -> None:
+    outcomes = {"win": "won", "draw": "drew", "loss": "lost"}
+    verb = next((word for name, word in outcomes.items() if episode.get(name)), "ended")
+    success = (
+        f" Success: {'yes' if episode['success'] == np.True_ else 'no'}." if "success" in episode else ""
+    )
+    print(
+        f"Episode {next(numbers)}: {who} {verb} after {episode['l']:,} steps, "
+        f"with a return of {episode['r']:z,.2f}.{success}",
+        flush=True,
+    )
