@@ -15,6 +15,7 @@ from research.sweeps.space import DEFAULTS, Search
 PAGE = Path(__file__).with_name("reference.md")
 _COMMANDS = (
     commands.EvaluateOptions,
+    commands.PlayOptions,
     commands.GenerateOptions,
     commands.ExportOptions,
     commands.ReportOptions,

@@ -4,12 +4,13 @@ import re
 import runpy
 import shlex
 import shutil
+from io import StringIO
 from pathlib import Path
 
 import pytest
 
 import research
-from research.backends.godot.launching import EXAMPLES
+from research.backends.godot.project import EXAMPLES
 from research.evaluation.levels import control
 from tests.harness import ROOT, command, config, train
 from tests.test_docs import PAGES
@@ -20,10 +21,14 @@ TINY = {
     "train": (*TRAINING, "train.steps=8", "vec.n_envs=4", "algo.n_steps=4", "algo.batch_size=8"),
     "tune": (*TRAINING, "train.steps=8", "search.trials=1", "search.pruner=none"),
     "evaluate": (*PLAYING, "episodes=2"),
+    "play": (*PLAYING, "episodes=1", "fps=1000"),
     "generate": (*PLAYING, "count=2", "keep=all"),
 }
 # These need the reader's own game, a screen, a cluster or an account. Training's config is still checked.
-OUTSIDE = re.compile(r"\.x86_64|Game\.sh|=Soccer|gym-pcgrl|examples/|env\.window|=slurm|YOUR_TEAM")
+OUTSIDE = re.compile(
+    r"\.x86_64|Game\.sh|=Soccer|gym-pcgrl|examples/|env\.window|=slurm|YOUR_TEAM"
+    r"|play run=runs/arena|coin_game|runs/coins"
+)
 # What the pages leave to the reader.
 MY_GAME = """
 import gymnasium
@@ -68,6 +73,8 @@ def prepare(page, request):
             file.write(content)
     if "RUN_DIR" in text:
         shutil.copytree(request.getfixturevalue("zelda_run").path, "RUN_DIR")
+    if page.name == "export.md":
+        train(Path("runs/cartpole"), "+experiment=cartpole", *TINY["train"])
     if page.name == "reports.md":
         shutil.copytree(request.getfixturevalue("zelda_run").path, "runs/gamma/0")
     if "env.project=path/to/game" in text:
@@ -84,7 +91,7 @@ def check_only(name, words):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).touch(0o755)
     for path in re.findall(r"env\.project=(\S+)", " ".join(words)):
-        shutil.copytree(EXAMPLES["example:arena"], path)
+        shutil.copytree(EXAMPLES["example:arena"], path, dirs_exist_ok=True)
     if name == "train":
         config(*(word for word in shrunk(name, words) if word != "-m"))
 
@@ -92,6 +99,7 @@ def check_only(name, words):
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_commands_of_a_page_run(page, request, capsys, monkeypatch):
     monkeypatch.setattr(control, "MAX_STEP", 5)
+    monkeypatch.setattr("sys.stdin", StringIO("1\n"))
     prepare(page, request)
     for name, *words in commands(page):
         if OUTSIDE.search(" ".join(words)):

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from research import load_run, run_experiment
-from research.backends.godot.launching import EXAMPLES
+from research.backends.godot.project import EXAMPLES
 from research.runs.directory import RunDirectory
 from tests.harness import command, evaluated, refusal, same_weights, train, training_arguments
 
