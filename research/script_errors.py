@@ -11,6 +11,8 @@ from research.errors import warn
 class ScriptErrors:
     """All instances of a game add to one tally, each from the thread that reads its output."""
 
+    # A sentence for the warning.
+    advice: str
     count: int = 0
     # The first one with its place, and the log that holds it.
     first: str = ""
@@ -21,7 +23,7 @@ class ScriptErrors:
         with self._lock:
             if not self.count:
                 self.first, self.log = error, log
-                warn(f"The game has a script error: {error}\nIts log is {log}")
+                warn(f"The game has a script error: {error}\nIts log is {log}. {self.advice}")
             self.count += 1
 
     def account(self) -> str:

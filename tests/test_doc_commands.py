@@ -27,7 +27,7 @@ TINY = {
 # These need the reader's own game, a screen, a cluster or an account. Training's config is still checked.
 OUTSIDE = re.compile(
     r"\.x86_64|Game\.sh|=Soccer|gym-pcgrl|examples/|env\.window|=slurm|YOUR_TEAM"
-    r"|play run=runs/arena|coin_game|runs/coins"
+    r"|runs/arena human|coin_game|runs/coins"
 )
 # What the pages leave to the reader.
 MY_GAME = """

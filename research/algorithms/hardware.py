@@ -1,5 +1,7 @@
 """Chooses a run's device, its way of computing, and torch's threads."""
 
+from pkgutil import resolve_name
+
 import torch
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import BasePolicy
@@ -43,7 +45,9 @@ def choose_device(config: Config, stack: VectorEnv) -> torch.device:
 def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
     """A user's algorithm may compute with the policy in any way, or change it."""
     assert config.train.threads is not None
-    if config.own_algo or isinstance(config.policy, OwnPolicy) or not architecture_of(policy):
+    own = config.own_algo and config.own_algo.target
+    is_stock = not own or (own.named is resolve_name(config.algo.sb3_class) and not own.arguments)
+    if not is_stock or isinstance(config.policy, OwnPolicy) or not architecture_of(policy):
         return None
     return FastPath(config.train.threads, is_watched=bool(config.callbacks))
 

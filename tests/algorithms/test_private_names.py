@@ -44,11 +44,12 @@ def test_sb3_has_the_names_that_are_read_and_written():
 
 
 def test_no_other_module_reaches_into_another_objects_private_names():
+    """Some operations of torch's published Core ATen set merely begin with an underscore."""
     found = [
         f"{path.relative_to(ROOT)}: {ast.unparse(node)}"
         for path in ROOT.glob("research/**/*.py")
         if path.name not in PRIVATE_HOMES
         for node in attributes(path.read_text("utf-8"))
-        if is_private(node.attr) and ast.unparse(node.value) not in ("self", "cls", "super()")
+        if is_private(node.attr) and ast.unparse(node.value) not in ("self", "cls", "super()", "aten")
     ]
     assert not found

@@ -15,7 +15,8 @@ from tests.stand_ins import executable
 AWKWARD = ("--period=3", "--stagger", "--respawn")
 SHORT = ("algo.n_steps=16", "algo.batch_size=16", "algo.n_epochs=1", "train.steps=128", "train.log_every=1")
 LEARN = (
-    "algo.learning_rate=0.01",
+    "algo.learning_rate=0.004",
+    "algo.ent_coef=0.03",
     "algo.gamma=0.3",
     "algo.n_steps=32",
     "algo.batch_size=64",

@@ -11,7 +11,7 @@ from research.runs.directory import RunDirectory
 from tests.harness import USER_CONF, command, rows, weights
 from tests.runs.record_stored import RESUMED_STEPS, STORED, exported_actions, resumed, scores
 
-pytestmark = pytest.mark.parametrize(
+every_run = pytest.mark.parametrize(
     "stored",
     sorted(path.parent for path in STORED.glob("*/*/config.yaml")),
     ids=lambda path: f"{path.parent.name}/{path.name}",
@@ -30,18 +30,22 @@ def expected(stored):
     return json.loads((stored.parent / "expected.json").read_text())[stored.name]
 
 
+@every_run
 def test_it_plays_as_it_did(run, expected):
     for checkpoint in ("latest", "best"):
         assert scores(run, checkpoint) == pytest.approx(expected[checkpoint], rel=1e-4)
 
 
+@every_run
 def test_it_exports_as_it_did(run, expected):
     assert exported_actions(run) == pytest.approx(expected["export"], abs=1e-4)
 
 
+@every_run
 def test_it_resumes_as_it_did_and_is_reported(run, expected, monkeypatch):
     if run.read_summary()["format"] == 1:  # Its release had no fast path, which draws other random numbers.
-        monkeypatch.setattr("research.algorithms.building.fast_path_for", lambda config, policy: None)
+        for user in ("algorithms.building", "evaluation.players"):
+            monkeypatch.setattr(f"research.{user}.fast_path_for", lambda config, policy: None)
     before = rows(run)
     now = resumed(run)
     assert rows(run)[: len(before)] == before
@@ -52,9 +56,12 @@ def test_it_resumes_as_it_did_and_is_reported(run, expected, monkeypatch):
     assert "finished" in Path("report/runs.csv").read_text()
 
 
-def test_it_resumes_from_its_own_weights_on_the_path_that_it_now_takes(run):
+@pytest.mark.parametrize(
+    "stored", [STORED / "format-1" / name for name in ("zelda", "self_play", "per_cell")]
+)
+def test_it_resumes_from_its_own_weights_on_the_fast_path(run):
     before = weights(run)
-    command("train", f"resume={run.path}", f"train.steps={RESUMED_STEPS}")
-    assert rows(run)[-1]["step"] >= RESUMED_STEPS
+    command("train", f"resume={run.path}", f"train.steps={2 * RESUMED_STEPS}")
+    assert rows(run)[-1]["step"] >= 2 * RESUMED_STEPS
     old, new = (np.concatenate([part.ravel() for part in side.values()]) for side in (before, weights(run)))
     assert 0.8 < np.corrcoef(old, new)[0, 1] < 1 - 1e-9

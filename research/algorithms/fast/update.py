@@ -20,6 +20,8 @@ from research.algorithms.fast.optimisers import steps_of
 from research.algorithms.sb3_private import begin_update, count_update
 from research.rows import Array
 
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
 
 def train_ppo(model: Any, network: FastNetwork) -> None:
     remaining = begin_update(model)
@@ -102,4 +104,5 @@ class _Update:
         if hasattr(model.policy, "log_std"):
             row["std"] = model.policy.log_std.exp().mean().item()
         for name, value in row.items():
-            model.logger.record(f"train/{name}", value)
+            # The sums are in float64, but the gradients of such a loss have overflowed, as torch's would.
+            model.logger.record(f"train/{name}", inf if abs(value) > LARGEST_FLOAT32 else value)

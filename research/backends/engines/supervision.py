@@ -44,7 +44,7 @@ class Instances(Game):
             self.may_idle = True
             self.idle_reason = "a game that crashes drops a transition, unless env.relaunches=0"
         self._options, self._reseeds = options, link_class.reseeds
-        self._errors = ScriptErrors()
+        self._errors = ScriptErrors("To end a run at the first such error, set env.stop_on_errors=true.")
         self.details = (self._errors,) if link_class.reads_errors and options.launches() else ()
         with ExitStack() as cleanup:
             logs = self._logs = spec.logs or Path(mkdtemp(prefix="game-rl-lab-"))
