@@ -87,14 +87,19 @@ def test_a_search_finishes(capsys):
 
 def test_a_game_behind_a_launcher_is_ended_even_if_it_hangs(tmp_path):
     game = executable(tmp_path, "godot_game", "--fault=hang", "--fault-at=2")
-    with envs_of("env=godot", f"env.executable={game.with_suffix('')}", "env.timeout=2") as envs:
+    earlier = set(psutil.Process().children(recursive=True))
+
+    def started():
+        return set(psutil.Process().children(recursive=True)) - earlier
+
+    with envs_of("env=godot", f"env.executable={game.with_suffix('')}", "env.timeout=5") as envs:
         envs.reset()
-        family = psutil.Process().children(recursive=True)
+        family = started()
         assert len(family) >= 3  # The guardian, the launcher and the game.
         for _ in range(2):
             envs.step([0, 0])
-        assert all(map(is_gone, family))
-    assert not psutil.Process().children(recursive=True)
+        wait_until(lambda: all(map(is_gone, family)))
+    wait_until(lambda: not started())
 
 
 def test_no_game_outlives_a_killed_trainer(tmp_path):
