@@ -12,6 +12,9 @@ slot reports an end without a transition, so that a masked reset can hand it the
     running           a slot cut off, or new reset options    draining: its spent slots begin no episode
     draining          no slot left playing or ready           stalled: it is not stepped, and all slots end
     stalled           a reset of all its slots                running, with no slot spent
+
+A world that does not restart by itself stalls as a draining one does, though not while a slot awaits its
+first turn.
 """
 
 from collections.abc import Mapping, Sequence
@@ -210,6 +213,8 @@ class Worlds(Batch):
             worlds, self.game.restart({w: seeds[w] for w in worlds}, options), strict=True
         ):
             self._forget(world)
+            for state in mapping.states.values():
+                state.returns[state.rows(world)] = 0  # A game may end before an agent's first turn.
             self._take(world, results)
         restarted = np.isin(self._world_of, worlds)
         self._ready[restarted] = own.deciding[mapping.rows][restarted]
@@ -245,6 +250,10 @@ class Worlds(Batch):
     def _find_stalled(self) -> None:
         needs_restart = self._draining | (not self.game.restarts_itself)
         self._stalled = needs_restart & ~self._by_world(self._playing | self._ready)
+        if self.game.takes_turns:
+            goes_on = [self._by_world(state.in_episode) for state in self._mapping.states.values()]
+            awaits_first_turn = self._by_world(~self._spent) & np.any(goes_on, axis=0)
+            self._stalled &= ~awaits_first_turn
 
     def _with_masks(self, info: Info) -> Info:
         masks = self._mapping.own.masks_of(self._mapping.rows)

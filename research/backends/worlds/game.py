@@ -80,6 +80,8 @@ class Game(ABC):
     agent_groups: dict[str, AgentGroup]
     # Whether new episodes begin without `restart`.
     restarts_itself = True
+    # Whether an agent's first decision may come later than the others'.
+    takes_turns = False
     takes_options = True
     may_idle = False
     idle_reason = ""

@@ -1,0 +1,68 @@
+"""PettingZoo's games, whether their agents move at once or in turns. Each agent is a slot."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from research.backends.backend import Backend, EnvironmentSpec
+from research.backends.pettingzoo.parallel import ParallelWorld
+from research.backends.pettingzoo.turns import TurnWorld
+from research.backends.pettingzoo.world import World
+from research.backends.vector.inspection import Inspector
+from research.backends.vector.worker_pool import WorkerPool
+from research.backends.worlds.batch import Worlds
+from research.backends.worlds.game import AGENTS, Actions, Game, GroupResults
+from research.contract import Batch
+from research.errors import UserError
+from research.options import option
+from research.reset_options import options_of_slot
+from research.rows import Array, Info
+
+
+@dataclass(frozen=True)
+class Options(Backend):
+    _target_: Any = option("What makes one ParallelEnv or AECEnv. It gets env's other keys as arguments")
+
+    vecs = ("dummy", "subproc")
+
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        return Worlds(PettingZooGames(self._target_, spec), spec)
+
+
+class PettingZooGames(Game):
+    restarts_itself = False
+    may_idle = True
+    idle_reason = "a PettingZoo agent may wait for its turn, or finish before the others"
+
+    def __init__(self, make_env: Callable[[], Any], spec: EnvironmentSpec) -> None:
+        self._pool = WorkerPool(partial(_world_of, make_env, spec.inspector), spec)
+        self.n_worlds = spec.n_envs
+        agent_group, self.takes_turns = self._pool.call("describe", {0: ()})[0]
+        self.agent_groups = {AGENTS: agent_group}
+
+    def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
+        return self._pool.call(
+            "reset", {world: (seed, options_of_slot(options[world], 0)) for world, seed in seeds.items()}
+        )
+
+    def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
+        return self._pool.call("step", {world: (own[AGENTS],) for world, own in actions.items()})
+
+    def render(self) -> Array | None:
+        return self._pool.call("render", {0: ()})[0]
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _world_of(make_env: Callable[[], Any], inspector: Inspector | None) -> World:
+    env = make_env()
+    # That converter asks every agent for a move on each turn, and drops all but one.
+    if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
+        env = env.aec_env
+    if not hasattr(env, "possible_agents"):
+        raise UserError(
+            f"env._target_ must make a PettingZoo ParallelEnv or AECEnv, but it made a {type(env).__name__}."
+        )
+    return TurnWorld(env, inspector) if hasattr(env, "agent_iter") else ParallelWorld(env, inspector)

@@ -1,0 +1,56 @@
+"""A game whose agents all move at once."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from research.backends.pettingzoo.world import World
+from research.backends.vector.results import one_number, unpacked
+from research.backends.worlds.game import AGENTS, GroupResult, GroupResults
+from research.backends.worlds.group_state import numbers_in
+from research.conversion.leaves import kind_of
+from research.errors import UserError
+from research.rows import Array, Info
+
+_RESET = ("observations", "infos")
+_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
+_OLD_INTERFACE = "The old gym interface had no infos from reset, and dones in place of the two kinds of end."
+
+
+class ParallelWorld(World):
+    takes_turns = False
+
+    def reset(self, seed: int | None, options: Info) -> GroupResults:
+        result = self._env.reset(seed=seed, options=options or None)
+        observations, infos = self._by_agent(result, _RESET, "reset")
+        return self._result(observations, {}, {}, {}, infos)
+
+    def step(self, actions: Array) -> GroupResults:
+        chosen = self._for_game(actions)
+        result = self._env.step({agent: chosen[self._rows[agent]] for agent in self._env.agents})
+        return self._result(*self._by_agent(result, _STEP, "step"))
+
+    def _by_agent(self, result: Any, names: tuple[str, ...], method: str) -> Any:
+        if type(result) is tuple and len(result) == len(names) and set(map(type, result)) == {dict}:
+            return result
+        where = f"{self._name}.{method}"
+        for name, values in zip(names, unpacked(result, names, where, _OLD_INTERFACE), strict=True):
+            if not isinstance(values, Mapping):
+                raise UserError(f"{where} must return {name} as a dict by agent, not {kind_of(values)}.")
+        return result
+
+    def _result(
+        self, observations: Info, rewards: Info, terminated: Info, truncated: Info, infos: Info
+    ) -> GroupResults:
+        size, live = len(self._rows), set(self._env.agents)
+        result = GroupResult.blank(self._observations.space, size)
+        for agent, row in self._rows.items():
+            over = terminated.get(agent, False) or truncated.get(agent, False)
+            result.deciding[row] = agent in live and agent in observations and not over
+            result.ended[row] = over or agent not in live
+            result.timed_out[row] = over and not terminated.get(agent)
+            result.rewards[row] = one_number(rewards.get(agent, 0), self._name, "an agent's reward")
+            if agent in observations:
+                self._observe(result, row, observations[agent], infos.get(agent, {}))
+        told = ((self._rows[agent], info) for agent, info in infos.items() if agent in self._rows)
+        result.metrics = numbers_in(told, size)
+        return {AGENTS: result}
