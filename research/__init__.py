@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from research.experiment import run_experiment
     from research.factory import make_vec_envs
     from research.run import Run, load_run
+    from research.special_spaces import EntityList
 
 __all__ = [
+    "EntityList",
     "Level",
     "Run",
     "RunError",
@@ -27,6 +29,7 @@ __all__ = [
 
 # Imported on first use, so that --help and config errors do not wait for torch.
 _HOMES = {
+    "EntityList": "research.special_spaces",
     "Level": "research.evaluation.levels.level",
     "Run": "research.run",
     "RunError": "research.errors",

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from research.errors import RunError, UserError
 from research.kernels import kernel
 from research.rows import Array, Info
+from research.special_spaces import MixedBox
 
 _BLOCK = 64
 
@@ -21,6 +22,8 @@ def branch_sizes(space: spaces.Space) -> list[int]:
         return space.nvec.ravel().tolist()
     if isinstance(space, spaces.MultiBinary):
         return [2] * int(np.prod(space.shape))
+    if isinstance(space, MixedBox):
+        return [size for _, size in space.choices]
     raise UserError(f"The environment gives action masks, but its actions in {space} are not choices.")
 
 

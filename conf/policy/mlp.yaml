@@ -5,3 +5,6 @@ optimizer: null
 optimizer_kwargs: {}
 ortho_init: null
 log_std_init: null
+memory: null
+memory_steps: 32
+joint_actions: null

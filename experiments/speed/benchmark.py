@@ -15,6 +15,7 @@ PARTS = (
     learner.release,
     learner.contention,
     learner.products,
+    learner.memory,
     shares.profile,
     shares.teacher,
     growth.growth,

@@ -72,6 +72,19 @@ def contention(arguments: argparse.Namespace) -> None:
         print(f"{case}, beside a busy process: {spread(beside_busy, '.0%')}")
 
 
+def memory(arguments: argparse.Namespace) -> None:
+    """Both have 64 units, and the same epochs and minibatches, on a batched simulator."""
+    shared = ("+experiment=zelda_narrow", "vec.n_envs=256", "algo.n_steps=32", "algo.batch_size=2048")
+    grus, lstms = [], []
+    for _ in range(TURNS):
+        grus.append(speed_and_memory(*shared, "policy.memory=64")[0])
+        lstms.append(speed_and_memory(*shared, "algo=recurrent_ppo", "algo.lstm_size=64")[0])
+    ratios = [gru / lstm for gru, lstm in zip(grus, lstms, strict=True)]
+    print(
+        f"policy.memory: {spread(grus)} steps/s; recurrent_ppo: {spread(lstms)}; {spread(ratios, '.1f')} times"
+    )
+
+
 @njit
 def _with_tiles(left: Array, right: Array, out: Array, times: int) -> None:
     start = np.zeros((1, out.shape[1]), np.float32)

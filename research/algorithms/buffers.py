@@ -9,26 +9,33 @@ from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, Maska
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
+from research.algorithms.sequences import sequence_minibatches, slot_by_slot
+from research.masks import branch_sizes
+from research.policies.memory import Remembered
 from research.rows import Array, Observations, parts_of
 
-_COLUMNS = ("observations", "actions", "values", "log_probs", "advantages", "returns", "action_masks")
+_COLUMNS = ("observations", "actions", "values", "log_probs", "advantages", "returns")
+_ALL_COLUMNS = (*_COLUMNS, "action_masks", "memories")
 
 
 class SkipsIdle(RolloutBuffer):
     """Leaves the rows of idle slots out of advantages and minibatches."""
 
+    action_masks: Array
+    # For a policy with memory: what it remembered before each step, and how many steps it learns across.
+    memories: Array
+    memory_steps = 0
+
     def reset(self) -> None:
         super().reset()
         self.active = np.ones((self.buffer_size, self.n_envs), bool)
-        if isinstance(self, MaskableRolloutBuffer | MaskableDictRolloutBuffer):
-            self.action_masks: Array = np.ones(self.action_masks.shape, bool)
 
     def recycle(self) -> None:
         """A reset that keeps the memory, since touching new pages can take longer than the network does."""
         if not (self.generator_ready and self.active.all()):
             self.reset()
             return
-        for name in vars(self).keys() & _COLUMNS:
+        for name in vars(self).keys() & _ALL_COLUMNS:
             setattr(self, name, _by_step(getattr(self, name), self.active.shape))
         self.pos, self.full, self.generator_ready = 0, False, False
 
@@ -64,21 +71,33 @@ class SkipsIdle(RolloutBuffer):
 
     def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
         self.flatten()
-        for rows in self.minibatches(batch_size):
-            yield self._get_samples(rows)
+        if not self.memory_steps:
+            yield from map(self._get_samples, self.minibatches(batch_size))
+            return
+        for rows, restarts in sequence_minibatches(self.active, self.memories, self.memory_steps, batch_size):
+            samples = self._get_samples(rows)
+            seen = Remembered(
+                samples.observations, self.to_torch(self.memories[rows]), self.to_torch(restarts)
+            )
+            yield samples._replace(observations=seen)  # type: ignore[arg-type]
+
+    def keep_memory(self, memory: Array, memory_steps: int) -> None:
+        """Before the step's `add`."""
+        if self.pos == 0:
+            self.memories = np.zeros((self.buffer_size, *memory.shape), np.float32)
+            self.memory_steps = memory_steps
+        self.memories[self.pos] = memory
 
     def flatten(self) -> None:
         """Leaves each column with one row for each transition, step by step."""
         if not self.generator_ready:
-            for name in vars(self).keys() & _COLUMNS:
+            for name in vars(self).keys() & _ALL_COLUMNS:
                 setattr(self, name, _transitions(getattr(self, name), self.active))
             self.generator_ready = True
 
     def minibatches(self, batch_size: int | None) -> list[Array]:
         # They are shuffled from SB3's order, slot by slot, so that a seed gives SB3's minibatches.
-        row_numbers = np.cumsum(self.active).reshape(self.active.shape) - 1
-        slot_by_slot = row_numbers.T[self.active.T]
-        order = np.random.permutation(slot_by_slot)
+        order = np.random.permutation(slot_by_slot(self.active))
         # A last minibatch of one joins the one before, since it has no deviation to standardise by.
         starts = range(batch_size, len(order) - 1, batch_size) if batch_size else []
         return np.split(order, starts)
@@ -104,8 +123,7 @@ class Buffer(SkipsIdle):
         """Torch picks rows on all of its threads, and NumPy on one."""
         rows = torch.from_numpy(batch_inds)
         observations, actions, *numbers = (
-            torch.from_numpy(getattr(self, name)).index_select(0, rows).to(self.device)
-            for name in _COLUMNS[:-1]
+            torch.from_numpy(getattr(self, name)).index_select(0, rows).to(self.device) for name in _COLUMNS
         )
         return RolloutBufferSamples(observations, actions.float(), *(column.ravel() for column in numbers))
 
@@ -113,7 +131,25 @@ class Buffer(SkipsIdle):
 class DictBuffer(SkipsIdle, DictRolloutBuffer): ...
 
 
-class MaskableBuffer(SkipsIdle, MaskableRolloutBuffer): ...
+def _reset_masks(buffer: Any) -> None:
+    """In place of sb3-contrib's, which are floats, and which it cannot make for mixed actions."""
+    buffer.mask_dims = sum(branch_sizes(buffer.action_space))
+    buffer.action_masks = np.ones((buffer.buffer_size, buffer.n_envs, buffer.mask_dims), bool)
 
 
-class MaskableDictBuffer(SkipsIdle, MaskableDictRolloutBuffer): ...
+class _WithMasks(MaskableRolloutBuffer):
+    def reset(self) -> None:
+        RolloutBuffer.reset(self)
+        _reset_masks(self)
+
+
+class _DictWithMasks(MaskableDictRolloutBuffer):
+    def reset(self) -> None:
+        DictRolloutBuffer.reset(self)
+        _reset_masks(self)
+
+
+class MaskableBuffer(SkipsIdle, _WithMasks): ...
+
+
+class MaskableDictBuffer(SkipsIdle, _DictWithMasks): ...

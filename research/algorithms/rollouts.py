@@ -26,10 +26,13 @@ from research.algorithms.fast.path import FastPath
 from research.algorithms.fast.update import train_a2c, train_ppo
 from research.algorithms.pending_actions import PendingActions
 from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
+from research.algorithms.slot_memory import SlotMemory
 from research.envs.adapter import adapter_of
 from research.envs.infos import episodes_of
 from research.masks import have_choices, no_legal_action
+from research.policies.memory import Remembers
 from research.rows import Array, Info, Observations, require_finite, stack_rows, take_rows
+from research.special_spaces import MixedBox
 
 
 class BatchedRollouts(OnPolicyAlgorithm):
@@ -38,18 +41,23 @@ class BatchedRollouts(OnPolicyAlgorithm):
     # For observations that are one array, and for dicts.
     buffer_classes: tuple[type[SkipsIdle], type[SkipsIdle]] = (Buffer, DictBuffer)
     fast_path: FastPath | None = None
+    slot_memory: SlotMemory | None = None
     _fast_network: FastNetwork | None = None
 
     def _setup_model(self) -> None:
         self._pending_actions = PendingActions(self.n_envs)
-        leave_out_of_zips(self, "_pending_actions", "fast_path", "_fast_network")
+        leave_out_of_zips(self, "_pending_actions", "fast_path", "slot_memory", "_fast_network")
         if self.rollout_buffer_class is None:
             for_arrays, for_dicts = self.buffer_classes
             self.rollout_buffer_class = (
                 for_dicts if isinstance(self.observation_space, spaces.Dict) else for_arrays
             )
-            leave_out_of_zips(self, "rollout_buffer_class")
+            if not isinstance(self.action_space, MixedBox):  # For that, sb3-contrib has no buffer.
+                leave_out_of_zips(self, "rollout_buffer_class")
         super()._setup_model()
+        if isinstance(self.policy, Remembers):
+            assert isinstance(self.rollout_buffer, SkipsIdle), "policy.memory needs the usual rollout buffer"
+            self.slot_memory = SlotMemory(self.n_envs, self.policy.memory_size, self.device)
         distribution: Any = self.policy.action_dist
         if type(distribution) in (CategoricalDistribution, MaskableCategoricalDistribution):
             self.policy.action_dist = QuickCategorical(distribution.action_dim)
@@ -89,9 +97,10 @@ class BatchedRollouts(OnPolicyAlgorithm):
             action_masks = self._action_masks()
             masking = {} if action_masks is None else {"action_masks": action_masks}
             obs_tensor = obs_as_tensor(observations, self.device)
+            seen = self._recall(obs_tensor, episode_starts, rollout_buffer)
             if self._fast_network is None:
                 with torch.no_grad():
-                    sampled, values, log_probs = self.policy(obs_tensor, **masking)
+                    sampled, values, log_probs = self.policy(seen, **masking)
                 actions, log_probs = sampled.cpu().numpy(), log_probs.cpu().numpy()
             else:
                 actions, log_probs, values = self._fast_network.act(observations, action_masks)
@@ -102,6 +111,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
 
             new_obs, rewards, dones, infos = env.step(clipped_actions)
             self._note_active(stepper.active, dones, rollout_buffer, n_steps)
+            if self.slot_memory is not None:
+                self.slot_memory.advance(seen, stepper.active)
             callback.update_locals(locals())
             if not callback.on_step():
                 return False
@@ -144,7 +155,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
                 self.ep_info_buffer.extend(episodes_of(info))
                 timed_out = np.flatnonzero(truncated & ~terminated)
                 if len(timed_out):
-                    rewards[timed_out] += self._still_to_earn(take_rows(observations, timed_out))
+                    rewards[timed_out] += self._still_to_earn(take_rows(observations, timed_out), timed_out)
                 adapter.stepper.restart(dones)
             buffer.keep_results(actions, rewards, episode_starts, values, log_probs)
             set_last_step(self, observations, dones)
@@ -152,6 +163,15 @@ class BatchedRollouts(OnPolicyAlgorithm):
         buffer.compute_returns_and_advantage(self._values(observations), dones)
         callback.on_rollout_end()
         return True
+
+    def _recall(self, observations: Any, episode_starts: Array, buffer: SkipsIdle) -> Any:
+        """What the policy takes at a step of the rollout."""
+        if self.slot_memory is None:
+            return observations
+        assert isinstance(self.policy, Remembers)
+        self.slot_memory.forget(episode_starts)
+        buffer.keep_memory(self.slot_memory.rows, self.policy.memory_steps)
+        return self.slot_memory.beside(observations)
 
     def _note_active(self, active: Array | None, dones: Array, buffer: SkipsIdle, step: int) -> None:
         self._pending_actions.note(active, dones)
@@ -188,17 +208,20 @@ class BatchedRollouts(OnPolicyAlgorithm):
         truncated = [slot for slot in finished if infos[slot]["TimeLimit.truncated"]]
         if truncated:
             last = stack_rows([infos[slot]["terminal_observation"] for slot in truncated])
-            rewards[truncated] += self._still_to_earn(last)
+            rewards[truncated] += self._still_to_earn(last, truncated)
 
-    def _still_to_earn(self, last_observations: Observations) -> Array:
-        return self.gamma * self._values(last_observations).cpu().numpy().ravel()
+    def _still_to_earn(self, last_observations: Observations, slots: Any) -> Array:
+        return self.gamma * self._values(last_observations, slots).cpu().numpy().ravel()
 
-    def _values(self, observations: Observations) -> torch.Tensor:
+    def _values(self, observations: Observations, slots: Any = slice(None)) -> torch.Tensor:
         if self._fast_network is not None:
             require_finite(observations, "observation")
             return torch.from_numpy(self._fast_network.values(observations)[:, None])
+        seen: Any = obs_as_tensor(observations, self.device)
+        if self.slot_memory is not None:
+            seen = self.slot_memory.beside(seen, slots)
         with torch.no_grad():
-            return self.policy.predict_values(obs_as_tensor(observations, self.device))
+            return self.policy.predict_values(seen)
 
 
 def _check_and_keep(buffer: SkipsIdle, observations: Observations, masks: Array | None, slots: slice) -> None:
@@ -222,7 +245,14 @@ class A2c(BatchedRollouts, sb3.A2C):
             train_a2c(self, self._fast_network)
 
 
-class MaskablePpo(BatchedRollouts, sb3_contrib.MaskablePPO):
+class _TakesMixedActions(OnPolicyAlgorithm):
+    """Lies below an algorithm, and widens the action spaces that this allows."""
+
+    def __init__(self, *args: Any, supported_action_spaces: tuple[type, ...], **kwargs: Any) -> None:
+        super().__init__(*args, supported_action_spaces=(*supported_action_spaces, MixedBox), **kwargs)  # type: ignore[misc]
+
+
+class MaskablePpo(BatchedRollouts, sb3_contrib.MaskablePPO, _TakesMixedActions):
     buffer_classes = (MaskableBuffer, MaskableDictBuffer)
 
     def train(self) -> None:

@@ -9,6 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from research.algorithms.part_state import PartState
+from research.algorithms.rollouts import BatchedRollouts
 from research.algorithms.sb3_private import (
     get_lstm_states,
     get_progress,
@@ -49,6 +50,8 @@ def get_learner(model: BaseAlgorithm, own: PartState | None) -> State:
         arrays = {name: rows for name, rows in vars(replay).items() if name in _REPLAY_ARRAYS}
         filled = {name: take_rows(rows, slice(replay.size())) for name, rows in arrays.items()}
         state["replay"] = {"pos": replay.pos, "full": replay.full, "arrays": filled}
+    if isinstance(model, BatchedRollouts) and model.slot_memory is not None:
+        state["memory"] = model.slot_memory.rows
     state = to_arrays(state)
     if own is not None:
         state["own"] = own.get()
@@ -66,6 +69,8 @@ def set_learner(model: BaseAlgorithm, state: State, own: PartState | None) -> No
         attrgetter(name)(model).data.copy_(to_tensors(value))
     if state["lstm"] is not None:
         set_lstm_states(model, to_tensors(state["lstm"], model.device))
+    if isinstance(model, BatchedRollouts) and model.slot_memory is not None:
+        model.slot_memory.rows[:] = state["memory"]
     set_recent_episodes(model, state["episodes"])
     for name, value in state["unlogged"].items():
         model.logger.record(name, value)

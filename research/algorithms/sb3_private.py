@@ -21,6 +21,7 @@ from research.rows import Array, Info, Observations
 
 OVERRIDDEN = (
     "_build",
+    "_get_action_dist_from_latent",
     "_get_samples",
     "_on_rollout_start",
     "_on_step",

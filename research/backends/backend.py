@@ -40,6 +40,8 @@ class EnvironmentSpec:
     # The side that the slots play against opponents. None shares them out between the two.
     side: int | None = None
     for_evaluation: bool = False
+    # Whether the policy keeps to action masks. An engine that can do that for it gives them only then.
+    takes_masks: bool = False
     # The folder for an engine's logs. None keeps them only while it runs, or if something fails.
     logs: Path | None = None
     inspector: Inspector | None = None

@@ -40,7 +40,7 @@ class OwnAlgorithm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnPolicy(policy.Policy):
+class OwnPolicy(policy.Extensible):
     target: Target
     is_extractor: bool
     # None leaves them to SB3, or to the class.
@@ -103,7 +103,7 @@ def parse_policy(values: Mapping[str, Any]) -> tuple[OwnPolicy, dict[str, Any]]:
             if name not in parameter_names(target.named):
                 raise target.not_an_argument(name, sorted(common))
     options = OwnPolicy(
-        **{name: getattr(mlp, name) for name in option_names(policy.Policy)},
+        **{name: getattr(mlp, name) for name in option_names(policy.Extensible)},
         target=_converted(target),
         is_extractor=is_extractor,
         net_arch=mlp.net_arch if "net_arch" in given else None,
@@ -175,7 +175,7 @@ def _is_target(value: Any) -> bool:
 
 
 def _converted(target: Target) -> Target:
-    """Makes `1e6` an integer where one is wanted, and a dotted path the class that SB3 takes."""
+    """Makes `1e6` and `'20'` integers where those are wanted, and a dotted path the class that SB3 takes."""
     whole = {
         entry.name
         for entry in _all_parameters(target.named)
@@ -183,7 +183,7 @@ def _converted(target: Target) -> Target:
     }
     arguments = dict(target.arguments)
     for name, value in arguments.items():
-        if name in whole and isinstance(value, float) and value.is_integer():
+        if (name in whole and isinstance(value, float) and value.is_integer()) or (name in whole and isinstance(value, str) and value.isdecimal()):
             arguments[name] = int(value)
         elif name.endswith(("_class", "_fn")) and isinstance(value, str) and "." in value:
             import_named(f"{target.where}.{name}", value)

@@ -28,6 +28,7 @@ from research.conversion.leaves import (
 from research.errors import UserError
 from research.masks import as_mask
 from research.rows import Array
+from research.special_spaces import mixed_box
 
 # Up to here, a float64 holds every whole number.
 _LARGEST_WHOLE = 2.0**53
@@ -127,7 +128,11 @@ class ActionConversion:
         if isinstance(game, spaces.Box) and game.shape and game.dtype in (np.float32, np.float64):
             return game
         low, high = np.hstack([self._range(leaf) for leaf in self.leaves.values()]).astype(np.float32)
-        return spaces.Box(low, high)
+        sizes = [
+            prod(leaf.shape) if isinstance(leaf, spaces.Box) else sizes_of(leaf).tolist()
+            for leaf in self.leaves.values()
+        ]
+        return mixed_box(low, high, sizes)
 
     def _range(self, leaf: Any) -> Array:
         """The policy's lower and upper bounds for a leaf, as two rows."""
@@ -165,11 +170,18 @@ def _within(values: Array, box: spaces.Box, label: str) -> Array:
     return values
 
 
+def _with_choices(space: spaces.Dict) -> set[Any]:
+    return {place[0] for place, leaf in leaves_of(space).items() if not isinstance(leaf, spaces.Box)}
+
+
 def _flags(given: Any, space: spaces.Space | None) -> Array:
+    """A part that is only numbers has None for its mask, or is left out."""
+    if given is None:
+        return np.zeros(0)
     if isinstance(given, Mapping):
-        if not isinstance(space, spaces.Dict) or given.keys() != space.keys():
+        if not isinstance(space, spaces.Dict) or not _with_choices(space) <= given.keys() <= space.keys():
             raise UserError(f"An action mask has the keys {list(given)}, which are not those of the actions.")
-        return np.concatenate([_flags(given[key], part) for key, part in space.items()])
+        return np.concatenate([_flags(given.get(key), part) for key, part in space.items()])
     if not isinstance(given, tuple | list) or not given:
         return np.ravel(given)
     if isinstance(space, spaces.Tuple) and len(space) == len(given):

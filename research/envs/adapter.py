@@ -25,6 +25,7 @@ from research.errors import UserError
 from research.masks import branch_sizes
 from research.reset_options import batched_options
 from research.rows import Array, Info, Observations, require_finite, split_rows, take_rows
+from research.special_spaces import MixedBox
 
 
 class Sb3Adapter(VecEnv):
@@ -99,7 +100,7 @@ class Sb3Adapter(VecEnv):
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name == "action_masks":
-            return not isinstance(self.action_space, spaces.Box)
+            return isinstance(self.action_space, MixedBox) or not isinstance(self.action_space, spaces.Box)
         return super().has_attr(attr_name)
 
     def get_images(self) -> Sequence[Array | None]:

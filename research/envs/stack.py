@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 from research.backends.backend import EnvironmentSpec
 from research.backends.opponents.mapping import lineup_of
 from research.config.parse import Config
+from research.config.schemas.algo import MaskablePpo
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
 from research.contract import Batch, State, Wrapper, WrapperOptions, wrappers_of
 from research.envs.state import label_layers, load_learned
@@ -156,6 +157,7 @@ def _backend(config: Config, vec: Vec, spec: dict[str, Any]) -> Batch:
             n_envs=vec.n_envs,
             threads=vec.threads if isinstance(vec, Batched) and vec.threads else usable_cores(),
             worker_timeout=vec.timeout if isinstance(vec, Subproc) else None,
+            takes_masks=isinstance(config.algo, MaskablePpo),
             team_size=config.versus.team_size,
             env_wrappers=config.env_wrappers,
             **spec,

@@ -4,7 +4,7 @@ Each function gives the scores, and the same with the noise that makes them a sa
 """
 
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import torch
 from gymnasium import spaces
@@ -20,6 +20,9 @@ from torch import Tensor
 
 from research.algorithms.sb3_private import best_actions, overrides_prediction
 from research.masks import branch_sizes
+from research.policies.joint import JointActions
+from research.policies.memory import Remembered, Remembers, ThroughMemory
+from research.special_spaces import MixedBox
 
 _STOCK = (
     RecurrentActorCriticPolicy,
@@ -33,7 +36,17 @@ _STOCK = (
 
 
 def decide(policy: Any, seen: Any, before: list[Tensor], after: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """`before` holds an LSTM's state, and its next one is added to `after`."""
+    """`before` holds the policy's memory, and its next one is added to `after`."""
+    if isinstance(policy, Remembers):
+        remembered = Remembered(seen, before[0])
+        decision = _decide(policy, remembered, [], [])
+        assert remembered.next_memory is not None
+        after.append(remembered.next_memory)
+        return decision
+    return _decide(policy, seen, before, after)
+
+
+def _decide(policy: Any, seen: Any, before: list[Tensor], after: list[Tensor]) -> tuple[Tensor, Tensor]:
     stock = next((base for base in _STOCK if isinstance(policy, base)), None)
     if stock is RecurrentActorCriticPolicy:
         features = _through_lstm(policy, _actor_features(policy, seen), before, after)
@@ -56,7 +69,8 @@ def decide(policy: Any, seen: Any, before: list[Tensor], after: list[Tensor]) ->
 
 
 def _actor_features(policy: Any, seen: Any) -> Tensor:
-    return BaseModel.extract_features(policy, seen, policy.pi_features_extractor)
+    base = ThroughMemory if isinstance(policy, ThroughMemory) else BaseModel
+    return base.extract_features(policy, seen, policy.pi_features_extractor)
 
 
 def _through_lstm(policy: Any, features: Tensor, before: list[Tensor], after: list[Tensor]) -> Tensor:
@@ -70,6 +84,13 @@ def _through_lstm(policy: Any, features: Tensor, before: list[Tensor], after: li
 def _from_features(policy: Any, features: Tensor) -> tuple[Tensor, Tensor]:
     latent = policy.mlp_extractor.forward_actor(features)
     scores = policy.action_net(latent).flatten(1)
+    if isinstance(policy, JointActions):
+        is_number = torch.from_numpy(cast(MixedBox, policy.action_space).is_number).float()
+        numbers, choices = _from_mean(policy, scores, policy.log_std.exp()), _from_logits(policy, scores)
+        best, sampled = (
+            is_number * one + (1 - is_number) * other for one, other in zip(numbers, choices, strict=True)
+        )
+        return best, sampled
     if isinstance(policy.action_space, spaces.Box):
         return _from_mean(policy, scores, _deviation(policy.action_dist, policy.log_std, latent))
     return _from_logits(policy, scores)

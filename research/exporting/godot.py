@@ -19,7 +19,7 @@ class GodotGraph(EngineGraph):
         super().__init__(network)
         if network.memory_size or any(map(is_picture, self.layout.observations.values())):
             raise UserError(
-                "The addon cannot run a policy with a camera, an LSTM or frame_stack. "
+                "The addon cannot run a policy with a camera, memory or frame_stack. "
                 "Try target=gdscript, or target=onnx for a camera."
             )
         if list(self.layout.observations) != ["obs"]:

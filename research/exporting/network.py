@@ -4,12 +4,16 @@ from math import prod
 from typing import Any, NamedTuple
 
 import torch
+from gymnasium import spaces
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from torch import Tensor, nn
 
 from research.exporting.decisions import decide
 from research.exporting.pipeline import Pipeline
+from research.masks import branch_sizes
+from research.policies.memory import Remembers
 from research.rows import WHOLE, parts_of
+from research.special_spaces import MixedBox
 from research.wrappers.frame_stack import FrameStack
 
 FORBIDDEN = -1e9
@@ -33,7 +37,9 @@ class Network(nn.Module):
         if isinstance(self.policy, RecurrentActorCriticPolicy):
             lstm = self.policy.lstm_actor
             self._memory_sizes += [lstm.num_layers * lstm.hidden_size] * 2
-        # Stacked frames and an LSTM's state, in one row that is all zeros when an episode begins.
+        if isinstance(self.policy, Remembers):
+            self._memory_sizes.append(self.policy.memory_size)
+        # Stacked frames and the policy's own state, in one row that is all zeros when an episode begins.
         self.memory_size = sum(self._memory_sizes)
 
     def forward(self, observations: dict[str, Tensor], memory: Tensor | None) -> Decision:
@@ -57,6 +63,18 @@ class Network(nn.Module):
         wrappers = self.pipeline.wrappers
         shown = wrappers[-1].single_observation_space if wrappers else self.pipeline.observation_space
         return parts_of(shown)[key].shape != parts_of(self.policy.observation_space)[key].shape
+
+
+def legal_actions(scores: Tensor, space: Any, allowed: Tensor | None) -> Tensor:
+    """The policy's flat actions, from its scores. `allowed` holds 1 or 0 for each option."""
+    if not isinstance(space, spaces.Box):
+        return best_options(scores, branch_sizes(space), allowed)
+    if allowed is None:
+        return scores
+    assert isinstance(space, MixedBox)
+    to_columns = torch.eye(len(space.low))[space.option_columns]
+    forbidden = (1 - allowed) @ to_columns
+    return scores * (1 - forbidden) + FORBIDDEN * forbidden
 
 
 def best_options(scores: Tensor, sizes: list[int], allowed: Tensor | None = None) -> Tensor:

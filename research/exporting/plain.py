@@ -8,8 +8,7 @@ from torch import Tensor
 from research.conversion.leaves import Place
 from research.exporting.conversion import game_actions, policy_observations
 from research.exporting.graph import Graph
-from research.exporting.network import Network, best_options
-from research.masks import branch_sizes
+from research.exporting.network import Network, legal_actions
 from research.rows import Array
 
 
@@ -34,10 +33,8 @@ class PlainGraph(Graph):
     ) -> tuple[dict[str, Tensor], Tensor | None]:
         rows = {place: inputs[_name("obs", place)] for place in self._observations.leaves}
         action, _, memory = self.network(policy_observations(self._observations, rows), memory)
-        if not self._actions.is_continuous:
-            allowed = inputs["action_masks"].float() if self.mask_sizes else None
-            action = best_options(action, branch_sizes(self._actions.space), allowed)
-        parts = game_actions(self._actions, action)
+        allowed = inputs["action_masks"].float() if self.mask_sizes else None
+        parts = game_actions(self._actions, legal_actions(action, self._actions.space, allowed))
         return {_name("action", place): values for place, values in parts.items()}, memory
 
     def output_dtypes(self) -> dict[str, np.dtype]:

@@ -19,9 +19,15 @@ from research.config.target import parameter_names, require_subclass, takes_any
 from research.errors import UserError, choose, import_named, suggest
 from research.policies.cellular import CellularPolicy
 from research.policies.convolutional import CnnFeatures, FullyConvPolicy, PartFeatures, is_layer_name
+from research.policies.entities import EntityFeatures
+from research.policies.extensions import has_joint_actions, memory_size
+from research.policies.joint import JointActions
+from research.policies.memory import Remembers, ThroughMemory
 from research.policies.per_cell import PerCellPolicy
 from research.policies.pictures import axes_to_planes
 from research.policies.tiles import find_tile_channels
+from research.rows import parts_of
+from research.special_spaces import EntityList
 
 _IMAGE_POLICIES: dict[type, type[BasePolicy]] = {
     policy.FullyConv: FullyConvPolicy,
@@ -41,6 +47,8 @@ def choose_policy(
         policy_class, arguments = _IMAGE_POLICIES[type(options)], _image_arguments(options, stack)
     else:
         policy_class, arguments = _stock_class(config, algorithm, space), _extractor_arguments(options, space)
+    policy_class, added_arguments = _extended(policy_class, config, stack.single_action_space)
+    arguments |= added_arguments
 
     # By the config's key: SB3's name for it, and its value.
     general: dict[str, tuple[str, Any]] = {
@@ -60,6 +68,20 @@ def choose_policy(
             )
         arguments[name] = value
     return policy_class, _optimizer_arguments(config) | arguments
+
+
+def _extended(base: Any, config: Config, actions: spaces.Space) -> tuple[type[BasePolicy], dict[str, Any]]:
+    """The class with joint actions and memory, where the run has them, and the arguments for those."""
+    bases, arguments = [base], {}
+    if has_joint_actions(config, actions):
+        bases = [JointActions, *bases]
+    if size := memory_size(config):
+        assert isinstance(config.policy, policy.Extensible)
+        bases = [Remembers, *bases, ThroughMemory]
+        arguments = {"memory_size": size, "memory_steps": config.policy.memory_steps}
+    if len(bases) == 1:
+        return base, {}
+    return type(base.__name__, tuple(bases), {"__module__": __name__}), arguments
 
 
 def _stock_class(config: Config, algorithm: type[BaseAlgorithm], space: spaces.Space) -> type[BasePolicy]:
@@ -98,6 +120,8 @@ def _extractor_arguments(options: policy.Policy, space: spaces.Space) -> dict[st
             "features_extractor_class": CnnFeatures,
             "features_extractor_kwargs": {"options": options, "order": axes_to_planes(space, options)},
         }
+    if any(isinstance(part, EntityList) for part in parts_of(space).values()):
+        return {"features_extractor_class": EntityFeatures}
     parts = space.items() if isinstance(space, spaces.Dict) else ()
     if any(is_image_space(part) or not is_layer_name(key) for key, part in parts):
         return {"features_extractor_class": PartFeatures}

@@ -5,7 +5,7 @@ import platform
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -82,7 +82,11 @@ class RunDirectory:
             raise UserError(
                 f"{self._config} is damaged, or is not a run's. Restore it, or use another directory."
             )
-        upgraded = upgraded_config(values, stored_format or format_of_config(values))
+        stored_format, layout = stored_format or format_of_config(values), None
+        if stored_format < FORMAT:
+            with suppress(UserError):  # Whatever needs the spaces reports their damage.
+                layout = self.read_spaces().layout
+        upgraded = upgraded_config(values, stored_format, layout)
         return moved_to(upgraded, self.path.resolve())
 
     def read_summary(self) -> dict[str, Any]:

@@ -5,8 +5,10 @@ from collections.abc import Collection, Mapping
 from copy import deepcopy
 from typing import Any
 
+from research.backends.worlds.layout import Layout
 from research.config.folders import built_in_names, with_built_in_defaults
 from research.contract import State
+from research.special_spaces import MixedBox
 from research.state_labels import MONITOR_LABEL, UNLABELLED
 
 FORMAT = 2
@@ -32,11 +34,18 @@ def format_of_config(values: Mapping[str, Any]) -> int:
     return FORMAT if "callbacks" in values else 1
 
 
-def upgraded_config(values: dict[str, Any], stored_format: int) -> dict[str, Any]:
-    """Options that a run lacks take their defaults, so that it compares equal with a new one like it."""
+def upgraded_config(
+    values: dict[str, Any], stored_format: int, layout: Layout | None = None
+) -> dict[str, Any]:
+    """Options that a run lacks take their defaults, so that it compares equal with a new one like it.
+
+    `layout` is that of the run's engine.
+    """
     values = deepcopy(values)
     if stored_format < 2:
         _keep_format_1_behaviour(values)
+        if layout is not None:
+            _keep_flat_spaces(values, layout)
     for group in ("algo", "policy", "env"):
         section = values.get(group)
         if (
@@ -97,6 +106,14 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
     if network.get("name") in _CELL_POLICIES and has_own_wrapper:
         network.setdefault("tile_channels", "last")
     _keep_unseen_targets(list(values.get("wrappers", {}).values()))
+
+
+def _keep_flat_spaces(values: dict[str, Any], layout: Layout) -> None:
+    """Format 1 drew scores for the choices in a mix, and flattened Unity's lists of entities."""
+    if isinstance(layout.action_space, MixedBox):
+        values["policy"].setdefault("joint_actions", False)
+    if layout.engine == "Unity" and any(len(part.shape) == 2 for part in layout.observations.values()):
+        values["env"].setdefault("entity_lists", False)
 
 
 def _keep_unseen_targets(wrappers: list[dict[str, Any]]) -> None:

@@ -12,6 +12,7 @@ from research.backends.worlds.layout import Layout
 from research.contract import batch_of
 from research.conversion import Conversion
 from research.conversion.leaves import brief, leaves_of
+from research.special_spaces import EntityList, MixedBox
 
 _SIDES = ("observation", "action")
 
@@ -104,8 +105,11 @@ def _written(space: Any) -> dict[str, Any]:
         lengths = [space.min_length, space.max_length]
         return {"kind": "Text", "lengths": lengths, "characters": "".join(space.character_list)}
     node = {"shape": list(space.shape), "dtype": str(space.dtype)}
+    if isinstance(space, EntityList):
+        return {"kind": "EntityList", **node}
     if isinstance(space, spaces.Box):
-        return {"kind": "Box", **node, "low": _bound(space.low), "high": _bound(space.high)}
+        choices = {"choices": space.choices} if isinstance(space, MixedBox) else {}
+        return {"kind": "Box", **node, "low": _bound(space.low), "high": _bound(space.high), **choices}
     if isinstance(space, spaces.MultiBinary):
         return {"kind": "MultiBinary", **node}
     kind, choices = (
@@ -137,7 +141,11 @@ def _read(node: dict[str, Any]) -> Any:
         low, high = (
             np.resize(np.array(list(map(number, node[end])), dtype), shape) for end in ("low", "high")
         )
-        return spaces.Box(low, high, shape, dtype)
+        return (
+            MixedBox(low, high, node["choices"]) if "choices" in node else spaces.Box(low, high, shape, dtype)
+        )
+    if node["kind"] == "EntityList":
+        return EntityList(*shape)
     if node["kind"] == "MultiBinary":
         return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
     kind = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete}[node["kind"]]

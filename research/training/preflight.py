@@ -17,6 +17,7 @@ from research.envs.stepper import Stepper
 from research.errors import UserError, suggest
 from research.evaluation.assessor import assessor_for
 from research.machine import require_memory
+from research.policies.extensions import has_joint_actions, memory_size
 from research.policies.size import network_size
 from research.runs.sources import find_policy
 from research.traits import Traits
@@ -56,11 +57,15 @@ def check_config(config: Config) -> None:
 
 def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
     traits = traits_of(stack)
+    # These two refuse what the algorithm cannot do.
+    memory_size(config)
+    has_joint_actions(config, stack.single_action_space)
     _check_metric(config, traits)
     _check_actions(config, stack.single_action_space)
     if isinstance(config.algo, algo.RecurrentPpo) and traits.may_idle:
         raise UserError(
-            f"algo=recurrent_ppo cannot leave out idle slots, and {traits.idle_reason}. Use algo=ppo."
+            f"algo=recurrent_ppo cannot leave out idle slots, and {traits.idle_reason}. "
+            "Use algo=ppo with policy.memory=64."
         )
     if config.versus.opponents and config.eval_opponent:
         script_of(config.eval_opponent, stack.single_action_space, lineup_of(stack).scripts)
@@ -119,8 +124,8 @@ def _check_metric(config: Config, traits: Traits) -> None:
 
 
 def _check_actions(config: Config, actions: spaces.Space) -> None:
-    kind = type(actions).__name__
-    if kind not in config.algo.actions:
+    kind = "Box" if isinstance(actions, spaces.Box) else type(actions).__name__
+    if kind not in config.algo.actions and not has_joint_actions(config, actions):
         others = [name for name, schema in algo.SCHEMAS.items() if kind in schema.actions]
         fix = (
             f"Use algo={' or '.join(others)}." if others else "Wrap the environment to give it such actions."
@@ -152,6 +157,7 @@ def _check_memory(config: Config, space: spaces.Space, activations: int, n_envs:
             raise UserError(
                 "algo.normalize_advantage needs a rollout of 2 steps or more. Raise algo.n_steps."
             )
+        per_transition += 2 * 4 * memory_size(config)
         if isinstance(options, algo.RecurrentPpo):
             per_transition += 2 * 4 * 4 * options.lstm_size * options.lstm_layers
     else:

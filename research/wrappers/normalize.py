@@ -16,6 +16,7 @@ from research.errors import UserError
 from research.options import Fraction, Positive, option
 from research.reset_options import reset_slots
 from research.rows import WHOLE, Array, Info, Observations, parts_of, put_rows, take_rows
+from research.special_spaces import EntityList
 
 EPSILON = 1e-8
 ALL = slice(None)
@@ -95,7 +96,8 @@ class Normalize(Wrapper):
     def _declare_observations(self, space: spaces.Space) -> None:
         parts = parts_of(space)
         for key, part in parts.items():
-            if isinstance(part, spaces.Box):
+            # Shifting an entity list would turn its padding into entities.
+            if isinstance(part, spaces.Box) and not isinstance(part, EntityList):
                 self.moments[key] = RunningMeanStd(shape=part.shape)
                 parts[key] = spaces.Box(-self.options.clip, self.options.clip, part.shape, np.float32)
         if not self.moments:

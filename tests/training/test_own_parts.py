@@ -115,7 +115,7 @@ def test_a_callbacks_metric_is_logged_and_reported():
 
 
 def test_the_stock_limit_on_episodes_finishes_the_run():
-    limit = callback(f"{STOCK}.StopTrainingOnMaxEpisodes", max_episodes=7)
+    limit = callback(f"{STOCK}.StopTrainingOnMaxEpisodes", max_episodes="'7'")
     summary = train(Path("run"), *COUNTING, *limit, "eval.final_episodes=2").read_summary()
     # Seven episodes of five steps in each of two slots.
     assert (summary["status"], summary["stopped_by"], summary["steps"]) == ("finished", "own", 70)

@@ -56,6 +56,7 @@ OFF_POLICY = ("algo.learning_starts=40", "algo.buffer_size=120", "algo.batch_siz
         (37, (*ZELDA, *PPO)),
         (37, (*ZELDA, *PPO, "vec=dummy")),
         (37, (*ZELDA, *PPO, "algo=recurrent_ppo", "algo.lstm_size=8")),
+        (37, (*ZELDA, *PPO, "policy.memory=8", "policy.memory_steps=3")),
         (37, (*TAUGHT, *PPO)),
         (37, (*UNIFORM, *PPO)),
         (37, (*ZELDA, "algo=a2c")),

@@ -18,6 +18,7 @@ from research.backends.worlds.layout import Layout, checked_shape
 from research.errors import UserError
 from research.masks import branch_sizes
 from research.rows import Array, Info, Observations, take_rows
+from research.special_spaces import EntityList
 
 DEFAULT_POLICY = "shared_policy"
 MOST_PREPARED = 4096
@@ -150,6 +151,8 @@ def _observation_space(name: str, declared: Info, first: Any) -> spaces.Space:
     shape = checked_shape(declared["size"] if isinstance(declared["size"], list) else [declared["size"]])
     if declared["space"] == "discrete" and min(shape) > 0:
         return spaces.Discrete(shape[0])
+    if declared["space"] == "entities" and len(shape) == 2:
+        return EntityList(*shape)
     if declared["space"] != "box":
         raise ValueError(
             f"the observation {name!r} is a {declared['space']!r} of the size {declared['size']}"

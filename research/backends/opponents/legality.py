@@ -8,6 +8,7 @@ from gymnasium import spaces
 from research.errors import UserError
 from research.masks import branch_sizes, no_legal_action
 from research.rows import Array
+from research.special_spaces import MixedBox
 
 
 def legal_moves(player: str, given: Any, space: Any, masks: Array | None, count: int) -> Array:
@@ -33,6 +34,7 @@ def legal_moves(player: str, given: Any, space: Any, masks: Array | None, count:
 
 def require_unmasked(player: str, actions: Array, space: Any, masks: Array, remedy: str) -> None:
     """The `actions` lie in the space."""
+    actions = space.chosen(actions) if isinstance(space, MixedBox) else actions
     branch_starts = np.cumsum([0, *branch_sizes(space)[:-1]])
     columns = actions.reshape(len(masks), -1) + branch_starts
     allowed = masks[np.arange(len(masks))[:, None], columns]

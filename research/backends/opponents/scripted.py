@@ -14,6 +14,7 @@ from research.errors import UserError, import_named, suggest
 from research.masks import branch_sizes, legal_choices
 from research.paths import user_path
 from research.rows import Array, Observations
+from research.special_spaces import MixedBox
 
 # From some slots' observations and masks, or None for those, to their actions.
 Script: TypeAlias = Callable[[Observations, Array | None], Array]
@@ -36,7 +37,12 @@ class RandomPlayer:
         if isinstance(space, spaces.Box):
             if not self._is_bounded:
                 raise UserError("The game has unbounded actions. Give its action space finite bounds.")
-            return self.generator.uniform(space.low, space.high, shape).astype(space.dtype)
+            actions = self.generator.uniform(space.low, space.high, shape).astype(space.dtype)
+            return (
+                space.within_masks(actions, masks)
+                if isinstance(space, MixedBox) and masks is not None
+                else actions
+            )
         sizes = branch_sizes(space)
         draws = self.generator.random((len(slots), len(sizes)))
         if masks is None:
@@ -46,6 +52,8 @@ class RandomPlayer:
 
 def default_actions(space: Any, masks: Array | None, count: int) -> Array:
     """Zeros, or the nearest that is allowed."""
+    if masks is not None and isinstance(space, MixedBox):
+        return space.within_masks(default_actions(space, None, count), masks)
     if masks is not None:
         return legal_choices(masks, space, np.zeros((count, len(branch_sizes(space)))))
     zeros = np.zeros((count, *space.shape), space.dtype)

@@ -32,6 +32,7 @@ class Options(EngineOptions):
     resolution: tuple[Count, Count] | None = option("The window's [width, height]; null keeps the game's")
     parameters: dict[str, Parameter] = option("Environment parameters: numbers, or samplers")
     group_rewards: bool = option("Add a group's reward to each member's own")
+    entity_lists: bool = option("Give a buffer sensor's entities to an attention encoder, and not flattened")
     survey_steps: Whole = option("Steps played at the start, to count the agents that do not decide at once")
     max_agents: Annotated[Count, Field(le=MAX_AGENTS)] | None = option(
         "Slots for each behaviour; null takes the most agents that the survey saw at a time"
@@ -54,7 +55,7 @@ class Options(EngineOptions):
         command = [str(find_executable(self.executable))] if self.executable else []
 
         def make_link(port: int, seed: int) -> "Link":
-            return UnityLink(command, self, channels or self.channels(), port, seed)
+            return UnityLink(command, self, channels or self.channels(), port, seed, spec.takes_masks)
 
         return Instances(UnityLink, make_link, self, spec)
 

@@ -25,10 +25,19 @@ def action_sizes(parameters: Any) -> tuple[int, list[int]]:
 
 
 class Behaviour:
-    def __init__(self, parameters: Any, first: Any, package_version: str, group_rewards: bool) -> None:
+    def __init__(
+        self,
+        parameters: Any,
+        first: Any,
+        package_version: str,
+        group_rewards: bool,
+        *,
+        entity_lists: bool = True,
+        takes_masks: bool = False,
+    ) -> None:
         self.name, self._group_rewards = parameters.brain_name, group_rewards
         self._n_sensors = len(first.observations)
-        sensors = (Sensor(observation, package_version) for observation in first.observations)
+        sensors = (Sensor(observation, package_version, entity_lists) for observation in first.observations)
         self.sensors = {index: sensor for index, sensor in enumerate(sensors) if sensor.size}
         n_continuous, branches = action_sizes(parameters)
         (self._n_options,) = checked_shape([sum(branches)])
@@ -42,6 +51,8 @@ class Behaviour:
         observations = {f"obs_{index}": sensor.space for index, sensor in self.sensors.items()}
         self.layout = Layout("Unity", observations, actions, tuple(actions))
         self.n_rows = self.most_agents = 0
+        # In a mix, `answer` takes the highest legal score, so a policy need not know of the masks.
+        self._shows_masks = takes_masks or not self.layout.is_continuous
         self._masked = False
         self.forget()
 
@@ -69,7 +80,7 @@ class Behaviour:
         self._asking = rows = np.array([self._row_of(entry.id) for entry in decisions], np.int64)
         self.most_agents = max(self.most_agents, len(self._rows))
         self._allowed = self.allowed(decisions)
-        self._masked |= self._allowed is not None and not self.layout.is_continuous
+        self._masked |= self._allowed is not None and self._shows_masks
         if len(seated := np.flatnonzero(rows != NO_ROW)):
             entries, rows = [decisions[index] for index in seated.tolist()], rows[seated]
             result.deciding[rows] = True
@@ -94,11 +105,11 @@ class Behaviour:
         """Fills in an action for each agent that asks, in their order. One with no row gets a default."""
         if not len(self._asking):
             return
-        hybrid, seated = self.layout.is_continuous, self._asking != NO_ROW
+        seated = self._asking != NO_ROW
         if actions is not None and seated.all():
             chosen = actions[self._asking]
         else:
-            chosen = default_actions(self.layout.action_space, None if hybrid else self._allowed, len(seated))
+            chosen = default_actions(self.layout.action_space, self._allowed, len(seated))
             if actions is not None:
                 chosen[seated] = actions[self._asking[seated]]
         parts = self.layout.split(chosen, self._allowed)

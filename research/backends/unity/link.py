@@ -38,8 +38,15 @@ class UnityLink(Link):
     idle_reason = "Unity's agents need not decide at the same time"
 
     def __init__(
-        self, command: list[str], options: "Options", channels: Channels, port: int, seed: int
+        self,
+        command: list[str],
+        options: "Options",
+        channels: Channels,
+        port: int,
+        seed: int,
+        takes_masks: bool,
     ) -> None:
+        self._takes_masks = takes_masks
         self._exchange = Exchange(port)
         self.port = self._exchange.port
         self._command, self._options, self._channels, self._seed = command, options, channels, seed
@@ -147,7 +154,12 @@ class UnityLink(Link):
                 if (name := parameters.brain_name) not in self._behaviours:
                     first = entries[name].value[0]
                     self._behaviours[name] = Behaviour(
-                        parameters, first, str(self._package_version), self._options.group_rewards
+                        parameters,
+                        first,
+                        str(self._package_version),
+                        self._options.group_rewards,
+                        entity_lists=self._options.entity_lists,
+                        takes_masks=self._takes_masks,
                     )
                     if self.agent_groups:
                         warn_once(

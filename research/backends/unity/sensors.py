@@ -15,9 +15,10 @@ from research.backends.engines.protos import float_bytes
 from research.backends.unity.schema import PNG
 from research.backends.worlds.layout import MAX_VALUES, checked_shape
 from research.rows import Array
+from research.special_spaces import EntityList
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PLAIN, _SPATIAL = 1, 2
+_PLAIN, _SPATIAL, _VARIABLE_LENGTH = 1, 2, 4
 # The package that moved the channels to the front.
 _CHANNELS_FIRST_SINCE = 3
 
@@ -25,7 +26,7 @@ _CHANNELS_FIRST_SINCE = 3
 class Sensor:
     """A grid is given with its channels last, whichever way it came. A camera's values are bytes."""
 
-    def __init__(self, first: Any, package_version: str) -> None:
+    def __init__(self, first: Any, package_version: str, entity_lists: bool) -> None:
         self.name, self.shape = first.name, checked_shape(first.shape)
         self.size = prod(self.shape)
         self.channels_first = len(self.shape) == 3 and _has_channels_first(first, package_version)
@@ -35,11 +36,11 @@ class Sensor:
         self._is_picture = len(self.shape) == 3 and (
             first.compression_type == PNG or bool(camera and _in_unit_range(self.values([first])))
         )
-        self.space = (
-            spaces.Box(0, 255, self._shown, np.uint8)
-            if self._is_picture
-            else spaces.Box(-np.inf, np.inf, self._shown)
-        )
+        self.space: spaces.Box = spaces.Box(-np.inf, np.inf, self._shown)
+        if self._is_picture:
+            self.space = spaces.Box(0, 255, self._shown, np.uint8)
+        elif entity_lists and tuple(first.dimension_properties) == (_VARIABLE_LENGTH, _PLAIN):
+            self.space = EntityList(*self.shape)
 
     def values(self, observations: Sequence[Any]) -> Array:
         """As floats, in the game's own order of axes."""

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from research.errors import UserError
 from research.masks import branch_sizes
 from research.rows import Array, Observations
+from research.special_spaces import mixed_box
 
 MAX_VALUES = 2**24
 # Between the keys of nested dictionaries, in a part's name.
@@ -63,7 +64,8 @@ class Layout:
             part if isinstance(part, spaces.Box) else spaces.Box(-1, 1, (n_scores(part),)) for part in parts
         ]
         low, high = (np.concatenate([getattr(box, end).ravel() for box in boxes]) for end in ("low", "high"))
-        return spaces.Box(low, high)
+        widths = [prod(part.shape) if isinstance(part, spaces.Box) else branch_sizes(part) for part in parts]
+        return mixed_box(low, high, widths)
 
     def columns(self, *, scores: bool) -> dict[str, slice]:
         """Where each part lies in a flat action or, with `scores`, in a row with a value for each option."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag, with_config
 
 from research.errors import UserError
-from research.options import AnyCase, ClassOrName, Count, NonNegative, Real, option
+from research.options import AnyCase, ClassOrName, Count, NonNegative, Real, Whole, option
 
 Width = Annotated[Count, Field(le=16384)]
 Layers = Annotated[list[Width], Field(max_length=64)]
@@ -61,7 +61,21 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Mlp(Policy):
+class Extensible(Policy):
+    """A network that ends in SB3's own actor and critic."""
+
+    memory: Annotated[Whole, Field(le=8192)] | None = option(
+        "Units in a GRU, under ppo and maskable_ppo; 0 or null has none"
+    )
+    memory_steps: Count = option("How many steps back the gradients flow through that memory")
+    joint_actions: bool | None = option(
+        "Where actions mix numbers and choices, draw each by its own distribution; false draws noisy scores "
+        "for the choices, and null does so only where the algorithm can do no better"
+    )
+
+
+@dataclass(frozen=True)
+class Mlp(Extensible):
     net_arch: NetArch = option(
         "Units in each hidden layer of the actor and of the critic, or {pi: [...], vf: [...]} for each apart"
     )
@@ -69,7 +83,7 @@ class Mlp(Policy):
 
 
 @dataclass(frozen=True)
-class Cnn(Policy):
+class Cnn(Extensible):
     filters: Layers = option("Filters in each unpadded 3x3 convolution")
     strides: Layers = option("The stride of each convolution")
     features: Width = option("Units in the dense layer that follows")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from research.conversion.leaves import Place
 from research.errors import UserError
 from research.exporting.conversion import game_actions, policy_observations
-from research.exporting.network import Network, best_options
+from research.exporting.network import Network, best_options, legal_actions
 from research.masks import branch_sizes
 from research.rows import Array
 
@@ -38,7 +38,8 @@ class FlatDecision(nn.Module):
                 self.observation_parts = {(name,): part for name, part in self.layout.observations.items()}
             self.action_parts = {(name,): part for name, part in self.layout.actions.items()}
         self.observation_sizes = [prod(part.shape) for part in self.observation_parts.values()]
-        self.mask_sizes = branch_sizes(pipeline.action_space) if pipeline.masked else []
+        # The addon has no masks.
+        self.mask_sizes = branch_sizes(pipeline.action_space) if pipeline.masked and not self.layout else []
 
     def example(self) -> tuple[Tensor, Tensor, Tensor]:
         observation = self.flat_observations(
@@ -72,6 +73,7 @@ class FlatDecision(nn.Module):
         }
 
     def _action(self, scores: Tensor, allowed: Tensor) -> Tensor:
+        flags = allowed if self.mask_sizes else None
         if self.layout:
             columns = self.layout.columns(scores=True)
             parts = []
@@ -80,8 +82,7 @@ class FlatDecision(nn.Module):
                 is_choice = not isinstance(part, spaces.Box)
                 parts.append(best_options(own, branch_sizes(part)) if is_choice else own)
         else:
-            if not self._actions.is_continuous:
-                sizes = branch_sizes(self._actions.space)
-                scores = best_options(scores, sizes, allowed if self.mask_sizes else None)
-            parts = list(game_actions(self._actions, scores).values())
+            parts = list(
+                game_actions(self._actions, legal_actions(scores, self._actions.space, flags)).values()
+            )
         return torch.cat([part.reshape(-1).double() for part in parts])
