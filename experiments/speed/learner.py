@@ -80,9 +80,8 @@ def memory(arguments: argparse.Namespace) -> None:
         grus.append(speed_and_memory(*shared, "policy.memory=64")[0])
         lstms.append(speed_and_memory(*shared, "algo=recurrent_ppo", "algo.lstm_size=64")[0])
     ratios = [gru / lstm for gru, lstm in zip(grus, lstms, strict=True)]
-    print(
-        f"policy.memory: {spread(grus)} steps/s; recurrent_ppo: {spread(lstms)}; {spread(ratios, '.1f')} times"
-    )
+    print(f"policy.memory: {spread(grus)} steps/s; recurrent_ppo: {spread(lstms)}")
+    print(f"policy.memory: {spread(ratios, '.1f')} times")
 
 
 @njit

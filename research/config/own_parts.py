@@ -183,7 +183,8 @@ def _converted(target: Target) -> Target:
     }
     arguments = dict(target.arguments)
     for name, value in arguments.items():
-        if (name in whole and isinstance(value, float) and value.is_integer()) or (name in whole and isinstance(value, str) and value.isdecimal()):
+        is_whole_float = isinstance(value, float) and value.is_integer()
+        if name in whole and (is_whole_float or (isinstance(value, str) and value.isdecimal())):
             arguments[name] = int(value)
         elif name.endswith(("_class", "_fn")) and isinstance(value, str) and "." in value:
             import_named(f"{target.where}.{name}", value)
