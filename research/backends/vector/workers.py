@@ -62,6 +62,8 @@ class Workers(AsyncVectorEnv):
                 pipe.send(("close", None))
         deadline = monotonic() + CLOSE_SECONDS
         for process in self.processes:
+            if process.pid is None:  # It could not be started.
+                continue
             process.join(max(0, deadline - monotonic()))
             process.kill()
             process.join(CLOSE_SECONDS)
