@@ -5,10 +5,8 @@ from stable_baselines3.common.distributions import CategoricalDistribution
 from torch import Tensor
 from torch.distributions import Categorical
 
+from research.policies.joint import MASKED_LOGIT
 from research.rows import Array
-
-# As in sb3-contrib. Minus infinity would make the entropy NaN.
-MASKED_LOGIT = -1e8
 
 
 class QuickCategorical(CategoricalDistribution):

@@ -117,9 +117,8 @@ class Instance:
             else:
                 what = f"{how} before it connected. {link.obstacle() or link.why_unconnected}"
         log = f"\n{process.log.tail()}" if process else ""
-        return f"The {link.engine} game on port {link.port} {what}{log}", code == 0 and bool(
-            link.agent_groups
-        )
+        has_quit = code == 0 and bool(link.agent_groups)
+        return f"The {link.engine} game on port {link.port} {what}{log}", has_quit
 
 
 def stop_all(instances: list[Instance], grace_seconds: float = EXIT_SECONDS) -> None:

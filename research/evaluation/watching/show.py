@@ -13,7 +13,7 @@ from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import VectorEnv
 
 from research.backends.backend import GameQuitError
-from research.backends.opponents.scripted import CURRENT, default_actions
+from research.backends.opponents.scripted import CURRENT, DEFAULT, script_of
 from research.config.schemas.commands import PlayOptions
 from research.contract import Actor, batch_of
 from research.errors import UserError, require_extra
@@ -123,9 +123,9 @@ def _show_end(stack: VectorEnv, observations: Observations, *, is_last: bool) ->
 
 
 def _idle_actor(stack: VectorEnv) -> Actor:
-    return lambda observations, masks, slots, beginning: default_actions(
-        stack.single_action_space, masks, len(slots)
-    )
+    actor = script_of(DEFAULT, stack.single_action_space, {})
+    assert actor is not None
+    return actor
 
 
 def _tell_result(numbers: "count[int]", who: str, episode: Info) -> None:

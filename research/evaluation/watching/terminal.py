@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv
 
 from research.contract import traits_of
 from research.errors import UserError
-from research.masks import branch_sizes
+from research.masks import branch_sizes, branches
 from research.narration import Narration
 from research.rows import Array, Observations, take_rows
 
@@ -40,9 +40,9 @@ class TerminalPlayer:
     ) -> Array:
         print(view_of(self._stack, observations))
         sizes = branch_sizes(self._space)
-        allowed = np.ones(sum(sizes), bool) if masks is None else masks[0]
+        allowed = np.ones((1, sum(sizes)), bool) if masks is None else masks
         choices = []
-        for number, flags in enumerate(np.split(allowed, np.cumsum(sizes)[:-1]), start=1):
+        for number, flags in enumerate(branches(allowed, self._space), start=1):
             options = np.flatnonzero(flags).tolist()
             question = "Your move" if len(sizes) == 1 else f"Part {number} of your move"
             choices.append(options[_ask(question, [self._name(option) for option in options])])
