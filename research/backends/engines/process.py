@@ -58,6 +58,13 @@ class GameProcess:
             return self._game.wait(seconds)
         return None
 
+    def run_to_end(self, seconds: float) -> int | None:
+        """Its exit code, or None if it had to be stopped after that long."""
+        try:
+            return self.exit_code(seconds)
+        finally:
+            self.stop()
+
     def stop(self, grace_seconds: float = 0) -> None:
         """Afterwards its log is whole."""
         self.exit_code(grace_seconds)

@@ -101,10 +101,7 @@ def _import(godot: str, project: Path, blender: str | None, log_file: Path) -> N
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         variables = _settings_with(blender, Path(scratch)) if blender else {}
         process = GameProcess([godot, "--headless", "--path", str(project), "--import"], log, variables)
-        try:
-            code = process.exit_code(IMPORT_SECONDS)
-        finally:
-            process.stop()
+        code = process.run_to_end(IMPORT_SECONDS)
 
     if lacks_blender:
         lack = f"{blender} does not work as Blender" if blender else "Blender was not found"

@@ -66,11 +66,7 @@ def _answers(godot: str, script: str, episodes: list[Any]) -> dict[str, list[Any
         shutil.copyfile(Path(__file__).with_name("check.gd"), project / "check.gd")
         output: list[str] = []
         command = [godot, "--headless", "--path", folder, "--script", "res://check.gd"]
-        process = GameProcess(command, GameLog(project / "check.log", output.append))
-        try:
-            process.exit_code(DEADLINE_SECONDS)
-        finally:
-            process.stop()
+        GameProcess(command, GameLog(project / "check.log", output.append)).run_to_end(DEADLINE_SECONDS)
         file = project / "answers.json"
         answers = json.loads(file.read_bytes()) if file.exists() else None
     if answers is None or None in answers["actions"]:
