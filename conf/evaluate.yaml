@@ -1,5 +1,6 @@
 trust_zip: false
 checkpoint: latest
+kind: null
 seed: 1
 device: cpu
 deterministic: null

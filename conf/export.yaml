@@ -2,3 +2,4 @@ target: onnx
 out: null
 overwrite: false
 checkpoint: latest
+kind: null

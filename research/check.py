@@ -4,7 +4,9 @@ import sys
 
 from research.config.arguments import composing_parser
 from research.config.compose import compose_config
+from research.config.parse import Config
 from research.envs.conformance import CHECKS, examine
+from research.envs.stack import configs_by_kind
 from research.errors import reported_briefly
 
 __all__: list[str] = []
@@ -15,10 +17,17 @@ def main() -> None:
         "check", "Plays an environment at random, and reports its faults."
     ).parse_intermixed_args()
     config = compose_config(arguments.overrides, arguments.config_dir, arguments.config_name)
-    found = examine(config)
+    n_faults = sum(_report(kind, own) for kind, own in configs_by_kind(config).items())
+    print(f"Faults found: {n_faults}" if n_faults else "No faults found.")
+    if n_faults:
+        sys.exit(1)
 
+
+def _report(kind: str | None, config: Config) -> int:
+    """Returns the number of faults."""
+    found = examine(config)
     print(
-        f"{config.choice('env')}: "
+        f"{kind or config.choice('env')}: "
         f"{found.transitions:,} steps and {found.episodes:,} episodes in {found.n_slots} slots"
     )
     for name in found.checks:
@@ -27,9 +36,7 @@ def main() -> None:
         if remark := found.faults.get(name) or found.unchecked.get(name):
             print(f"{'':<13}{remark}")
     print(f"Speed: {found.steps_per_second:,.0f} steps/s with {config.choice('vec')} and random actions")
-    print(f"Faults found: {len(found.faults)}" if found.faults else "No faults found.")
-    if found.faults:
-        sys.exit(1)
+    return len(found.faults)
 
 
 if __name__ == "__main__":

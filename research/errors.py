@@ -64,6 +64,17 @@ def require_extra(module: str, extra: str, needed_by: str) -> None:
         raise UserError(f'{needed_by} needs {module}. In the checkout, run: pip install ".[{extra}]"')
 
 
+@contextmanager
+def about_kind(kind: str | None) -> Iterator[None]:
+    """Says which of several learners a refusal is about."""
+    try:
+        yield
+    except UserError as error:
+        if kind is not None:
+            error.args = (f"For {kind}: {error}",)
+        raise
+
+
 def warn(message: str) -> None:
     print(f"Warning: {message}", file=sys.stderr)
 

@@ -7,9 +7,10 @@ from research.config.commands import read_play_command
 from research.config.schemas.commands import EvaluateOptions
 from research.errors import UserError, reported_briefly
 from research.evaluation.assessor import Baseline
-from research.evaluation.saved_policy import SavedPolicy, open_policy
+from research.evaluation.saved_policy import SavedPolicy, open_policies
 from research.evaluation.scorecards import show_scores, show_studies, show_tournament
 from research.paths import user_path
+from research.runs.by_kind import ByKind
 from research.runs.files import write_json
 from research.runs.locks import output_locked
 
@@ -20,23 +21,33 @@ def main() -> None:
     command, changes = read_play_command(
         "evaluate", "Scores a run's policy, with intervals.", EvaluateOptions
     )
-    policy = open_policy(command, changes)
+    policies = open_policies(command, changes, command.kind)
+    policy = next(iter(policies.values()))
     policy.assessor.target_options(command.targets)
     baselines = _baselines(command, policy.assessor.baselines())
     if not command.out:
-        _show(command, policy, baselines)
+        _show(command, policies, baselines)
         return
     out = user_path(command.out)
     with output_locked(out):
         if out.exists():
             raise UserError(f"out={out} exists. Name a new file.")
-        write_json(out, _show(command, policy, baselines))
+        write_json(out, _show(command, policies, baselines))
 
 
-def _show(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
-    result = {"steps": policy.player.steps, "episodes": command.episodes, "seed": command.seed}
+def _show(command: EvaluateOptions, policies: ByKind[SavedPolicy], baselines: list[str]) -> dict[str, Any]:
+    policy = next(iter(policies.values()))
+    result: dict[str, Any] = {
+        "steps": policy.player.steps,
+        "episodes": command.episodes,
+        "seed": command.seed,
+    }
     if command.opponents:
         return result | show_tournament(command, policy)
+    if policy.source.kind and not command.kind:
+        return result | {
+            "kinds": {kind: show_scores(command, own, baselines) for kind, own in policies.items()}
+        }
     result |= show_scores(command, policy, baselines)
     if command.grid and not command.targets:
         result |= show_studies(command, policy)

@@ -1,9 +1,12 @@
 """python -m research.export run=RUN_DIR target=NAME out=FILE"""
 
+from dataclasses import replace
+
 from research.config.commands import read_play_command
 from research.config.schemas.commands import ExportOptions
 from research.errors import UserError, reported_briefly
-from research.exporting.writing import write_export
+from research.exporting.writing import named_for_kind, write_export
+from research.paths import user_path
 from research.runs.sources import find_policy
 
 __all__: list[str] = []
@@ -15,8 +18,12 @@ def main() -> None:
     if changes:
         raise UserError(f"{next(iter(changes))} cannot be changed. A policy is exported as it was trained.")
     source = find_policy(command.run, "run", trust_zip=True, best=command.checkpoint == "best")
-    out, account = write_export(source, folders, command)
-    print(f"Wrote {out}\n{account}")
+    for own in source.chosen(command.kind).values():
+        request = command
+        if command.out and own.kind and not command.kind:
+            request = replace(command, out=str(named_for_kind(user_path(command.out), own.kind)))
+        out, account = write_export(own, folders, request)
+        print(f"Wrote {out}\n{account}")
 
 
 if __name__ == "__main__":

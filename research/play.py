@@ -13,7 +13,7 @@ def main() -> None:
     command, changes = read_play_command(
         "play", "Shows a run's policy at its natural speed, films it, or lets you play it.", PlayOptions
     )
-    show(open_policy(command, changes), command)
+    show(open_policy(command, changes, command.kind), command)
 
 
 if __name__ == "__main__":

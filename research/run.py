@@ -13,11 +13,13 @@ from research.config.dict_config import as_dict_config
 from research.config.folders import Folders, built_in_values
 from research.config.schemas.commands import EvaluationRequest, ExportRequest, GenerationRequest, LoadOptions
 from research.errors import UserError, warn
-from research.evaluation.saved_policy import SavedPolicy, open_policy
+from research.evaluation.assessor import score_together
+from research.evaluation.saved_policy import SavedPolicy, open_policies
 from research.evaluation.scores import Score
 from research.exporting.writing import write_export
 from research.options import Schema, option_names, validate
 from research.rows import Array
+from research.runs.by_kind import ByKind
 from research.runs.metrics import read_rows
 
 if TYPE_CHECKING:
@@ -28,34 +30,43 @@ if TYPE_CHECKING:
 class Run:
     """What `load_run` and `run_experiment` return. It reads its checkpoint once."""
 
-    def __init__(self, policy: SavedPolicy) -> None:
-        self._policy = policy
-        if policy.source.run is not None:
-            _ = policy.source.checkpoint, policy.source.spaces  # Read now, as the run may go on training.
+    def __init__(self, policies: ByKind[SavedPolicy]) -> None:
+        self._policies = policies
+        self._first = next(iter(policies.values()))
+        for source in (policy.source for policy in policies.values()):
+            if source.run is not None:
+                _ = source.checkpoint, source.spaces  # Read now, as the run may go on training.
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
     @property
     def path(self) -> Path:
-        return self._policy.source.home
+        return self._first.source.home
+
+    @cached_property
+    def kinds(self) -> dict[str, "Run"]:
+        """Each policy of a run that trained several, by its kind of agent. Other runs have none."""
+        return {kind: Run({None: policy}) for kind, policy in self._policies.items() if kind is not None}
 
     @property
     def config(self) -> DictConfig:
         """A copy, which `run_experiment` and `make_vec_envs` take."""
-        source = self._policy.source
-        return as_dict_config(self._policy.config.values if source.run is None else source.values)
+        source = self._first.source
+        if self.kinds and source.whole:
+            source = source.whole
+        return as_dict_config(self._first.config.values if source.run is None else source.values)
 
     @property
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds now."""
-        directory = self._policy.source.run
+        directory = self._first.source.run
         return {} if directory is None else directory.read_summary()
 
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """The rows that `metrics.jsonl` holds now."""
-        directory = self._policy.source.run
+        directory = self._first.source.run
         return [] if directory is None else read_rows(directory.metrics)[0]
 
     def predict(
@@ -81,9 +92,8 @@ class Run:
 
         `options` are `seed`, `deterministic` and `targets`, as in `research.evaluate`.
         """
-        return self._policy.score(
-            _request(EvaluationRequest, "evaluate", episodes=episodes, **options), baseline
-        )
+        request = _request(EvaluationRequest, "evaluate", episodes=episodes, **options)
+        return score_together({kind: own.episodes(request, baseline) for kind, own in self._policies.items()})
 
     def generate(self, count: int = 16, **options: Any) -> "Levels":
         """A list of levels. `options` are those of `research.generate`, without those for its output."""
@@ -103,6 +113,15 @@ class Run:
         """Writes the policy, and returns the file. `options` are `target` and `overwrite`."""
         request = _request(ExportRequest, "export", out=out and os.fspath(out), **options)
         return write_export(self._policy.source, self._policy.config.run.import_paths, request)[0]
+
+    @property
+    def _policy(self) -> SavedPolicy:
+        if len(self._policies) > 1:
+            raise UserError(
+                f"{self.path} has a policy for each of {', '.join(self.kinds)}. "
+                f"Choose one, as in run.kinds[{next(iter(self.kinds))!r}]."
+            )
+        return self._first
 
     @cached_property
     def _predictor(self) -> "Predictor":
@@ -128,7 +147,7 @@ def load_run(
             raise UserError(f"changes: {key} cannot be changed. Choose keys from: {', '.join(RUN_SECTIONS)}.")
     if config_dir is not None:
         changes["import_paths"] = [str(Folders.at(config_dir).user)]
-    return Run(open_policy(validate(LoadOptions, given, ""), changes))
+    return Run(open_policies(validate(LoadOptions, given, ""), changes))
 
 
 def _request(schema: type[Schema], command: str, **given: Any) -> Schema:

@@ -2,3 +2,5 @@
 env:
   name: pettingzoo
   _target_: ???
+  train: null
+  others: {}

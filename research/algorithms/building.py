@@ -109,18 +109,18 @@ def take_fast_path(model: BaseAlgorithm, config: Config) -> bool:
     return network is not None
 
 
-def follow_budget(model: Any, config: Config, remaining: Callable[[int], float]) -> None:
-    """Makes every schedule follow `remaining(steps)`, the share of the budget that is left."""
+def follow_budget(model: Any, config: Config, remaining: Callable[[], float]) -> None:
+    """Makes every schedule follow `remaining()`, the share of the budget that is left."""
     entropy = config.algo.ent_coef if isinstance(config.algo, algo.OnPolicy) else None
 
-    def progress_at(steps: int) -> float:
-        share = remaining(steps)
+    def progress() -> float:
+        share = remaining()
         if isinstance(entropy, Schedule):  # SB3 has no schedule for it.
             model.ent_coef = entropy(share)
             model.logger.record("train/ent_coef", model.ent_coef)
         return share
 
-    follow_progress(model, progress_at)
+    follow_progress(model, progress)
 
 
 def leaves_out_idle_slots(model: BaseAlgorithm) -> bool:

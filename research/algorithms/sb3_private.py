@@ -121,11 +121,11 @@ def leave_out_of_zips(model: Any, *names: str) -> None:
     model._excluded_save_params = excluded.copy
 
 
-def follow_progress(model: Any, progress_at: Callable[[int], float]) -> None:
-    """Makes the model's schedules follow `progress_at(steps)`, the share of training that is left."""
+def follow_progress(model: Any, progress: Callable[[], float]) -> None:
+    """Makes the model's schedules follow `progress()`, the share of training that is left."""
 
     def update(num_timesteps: int, total_timesteps: int) -> None:
-        model._current_progress_remaining = progress_at(num_timesteps)
+        model._current_progress_remaining = progress()
 
     model._update_current_progress_remaining = update
     leave_out_of_zips(model, "_update_current_progress_remaining")

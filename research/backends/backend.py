@@ -40,6 +40,8 @@ class EnvironmentSpec:
     # The side that the slots play against opponents. None shares them out between the two.
     side: int | None = None
     for_evaluation: bool = False
+    # The other kinds of agent that the policy learned beside. Unless they oppose it, `current` plays them.
+    fellows: tuple[str, ...] = ()
     # Whether the policy keeps to action masks. An engine that can do that for it gives them only then.
     takes_masks: bool = False
     # The folder for an engine's logs. None keeps them only while it runs, or if something fails.
@@ -77,9 +79,15 @@ class Backend(ABC):
     # For one with the option `_target_`: how many arguments it passes first, and which it offers by name.
     target_positionals: ClassVar[int] = 0
     target_offers: ClassVar[tuple[str, ...]] = ()
+    # Its own options that stay the target's arguments, where that has such.
+    options_left_to_target: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def make(self, spec: EnvironmentSpec) -> Batch: ...
+
+    def trains_by_kind(self) -> bool:
+        """Whether there is a learner for each of several kinds of agent."""
+        return False
 
     def has_second_instance(self) -> bool:
         """Whether evaluation can have an environment of its own while training's is open."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from research.backends.backend import Backend, EnvWrapper
+from research.backends.worlds.options import KindOptions, is_kind_named
 from research.config.env_wrappers import parse_env_wrappers
 from research.config.folders import (
     LIST_GROUPS,
@@ -17,6 +18,7 @@ from research.config.folders import (
     built_in_values,
     with_built_in_defaults,
 )
+from research.config.kinds import OWN_GROUPS, checked_kinds, laid_over
 from research.config.own_parts import OwnAlgorithm, parse_algorithm, parse_callback, parse_policy
 from research.config.schemas import algo, logger, policy, vec
 from research.config.schemas.run import Eval, RunOptions, Train, Versus
@@ -30,7 +32,7 @@ from research.config.target import (
     require_callable,
 )
 from research.contract import WrapperOptions
-from research.errors import UserError, choose, suggest
+from research.errors import UserError, about_kind, choose, suggest
 from research.machine import usable_cores
 from research.options import option_names, validate
 
@@ -99,7 +101,7 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     """Options that `values` lacks take their built-in defaults, so older runs stay readable."""
     defaults = built_in_values("config")
     run_keys = option_names(RunOptions)
-    known = [*run_keys, *SECTIONS, *SINGLE_GROUPS, *LIST_GROUPS]
+    known = [*run_keys, *SECTIONS, *SINGLE_GROUPS, *LIST_GROUPS, "kinds"]
     if "search" in values:
         raise UserError("search is for python -m research.tune. Leave it out here.")
     for key in values:
@@ -116,6 +118,9 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     parts["train"] = replace(parts["train"], threads=threads)
     plain = {**asdict(run), **{name: asdict(part) for name, part in parts.items()}}
 
+    kinds = checked_kinds(_section(values, "kinds"))
+    if kinds:
+        values, plain["kinds"] = _for_trained_kind(values, kinds), kinds
     parts["algo"], parts["own_algo"], plain["algo"] = _parse_algo(_section(values, "algo"))
     parts["policy"], plain["policy"] = _parse_policy(_section(values, "policy"))
     parts["vec"], plain["vec"] = _parse_built_in("vec", "vec", _section(values, "vec"))
@@ -130,6 +135,32 @@ def parse_config(values: Mapping[str, Any]) -> Config:
                 group, where, _section(members, label, where)
             )
     return Config(run=run, values=plain, **parts)
+
+
+def config_of_kind(config: Config, kind: str | None) -> Config:
+    """That of one learner in a run that trains several."""
+    return config if kind is None else parse_config(values_of_kind(config.values, kind))
+
+
+def values_of_kind(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    return {**values, "env": {**values["env"], "train": kind}}
+
+
+def _for_trained_kind(values: Mapping[str, Any], kinds: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Where one kind is trained, its own values count. The others' are only checked."""
+    env = _parse_env(_section(values, "env"))[0]
+    if not isinstance(env, KindOptions) or env.train is None:
+        raise UserError("kinds holds values for the kinds of agent that env.train names. Set env.train too.")
+    shared = {group: _section(values, group) for group in OWN_GROUPS}
+    for name, own in kinds.items():
+        with about_kind(name):
+            checked = laid_over(shared, own)
+            _parse_algo(checked["algo"])
+            _parse_policy(checked["policy"])
+    for name, own in kinds.items():
+        if isinstance(env.train, str) and (is_kind_named(env.train, name) or is_kind_named(name, env.train)):
+            values = laid_over(values, own)
+    return values
 
 
 def make_importable(folders: Sequence[str]) -> None:
@@ -199,7 +230,17 @@ def _parse_backend_with_target(name: str, values: Mapping[str, Any]) -> tuple[An
     """The keys that the built-in does not know are the arguments of the user's class."""
     schema: Any = schema_of("env", name)
     given, known = with_built_in_defaults("env", name, values), option_names(schema)
-    arguments = {key: value for key, value in given.items() if key not in known or key == "_target_"}
-    options = validate(schema, {key: value for key, value in given.items() if key in known}, "env")
+    defaults = with_built_in_defaults("env", name, {})
+    left = [key for key in schema.options_left_to_target if _is_argument(key, given, defaults[key])]
+    arguments = {key: value for key, value in given.items() if key not in known or key in ("_target_", *left)}
+    own = {key: defaults[key] if key in left else value for key, value in given.items() if key in known}
+    options = validate(schema, own, "env")
     target = parse_target("env", arguments, schema.target_positionals, schema.target_offers, known)
     return replace(options, _target_=target), {"name": name, **asdict(options), **arguments}
+
+
+def _is_argument(key: str, given: Mapping[str, Any], default: Any) -> bool:
+    """A target with `**kwargs` names no parameter, but no option of ours is a flag."""
+    if given[key] == default:
+        return False
+    return isinstance(given[key], bool) or key in parameter_names(import_target("env", given).named)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import chain, repeat
 from math import prod
 from typing import Any
 
@@ -11,7 +12,8 @@ from gymnasium.vector import VectorEnv
 
 from research.backends.backend import EnvironmentSpec
 from research.backends.opponents.mapping import lineup_of
-from research.config.parse import Config
+from research.backends.worlds.batch import Worlds
+from research.config.parse import Config, config_of_kind
 from research.config.schemas.algo import MaskablePpo
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
 from research.contract import Batch, State, Wrapper, WrapperOptions, wrappers_of
@@ -42,9 +44,37 @@ class OneSidedError(UserError):
 
 def training_stack(config: Config, **spec: Any) -> render_monitor.RenderMonitor:
     """`spec` are further fields of the backend's `EnvironmentSpec`."""
+    if config.env.trains_by_kind():
+        raise UserError("These environments are for one learner. Set env.train to one kind of agent.")
+    return training_stacks(config, **spec)[None]
+
+
+def training_stacks(config: Config, **spec: Any) -> dict[str | None, render_monitor.RenderMonitor]:
+    """One for each learner, by its kind. That of a lone learner is None."""
     spec = {"seed": config.run.seed, "opponents": tuple(config.versus.opponents), **spec}
-    batch = _backend(config, config.vec, spec)
-    return _monitored(batch, config.wrappers, monitor_options(config), training=True)
+    batches = _by_kind(config, _backend(config, config.vec, spec))
+    # They all show the same game.
+    monitors = chain([monitor_options(config)], repeat(_PLAIN_MONITOR))
+    return {
+        kind: _monitored(batch, config.wrappers, monitor, training=True)
+        for (kind, batch), monitor in zip(batches.items(), monitors, strict=False)
+    }
+
+
+def configs_by_kind(config: Config) -> dict[str | None, Config]:
+    """That of each learner. Only the game can tell which kinds it has, so it is started where need be."""
+    if not config.env.trains_by_kind():
+        return {None: config}
+    vec = config.vec if isinstance(config.vec, Batched) else Dummy(n_envs=1)
+    with closing(_backend(config, vec, {"seed": config.run.seed, "opponents": ()})) as batch:
+        return {kind: config_of_kind(config, kind) for kind in _by_kind(config, batch)}
+
+
+def _by_kind(config: Config, batch: Batch) -> dict[str | None, Batch]:
+    if not config.env.trains_by_kind():
+        return {None: batch}
+    assert isinstance(batch, Worlds)
+    return dict(batch.of_each_learner().items())
 
 
 def evaluation_stack(
@@ -145,6 +175,13 @@ def _require_vec(config: Config) -> None:
         raise UserError(f"{config.choice('env')} has {lacks}. Use vec={' or vec='.join(config.env.vecs)}.")
 
 
+def _takes_masks(config: Config) -> bool:
+    """Whether any of the learners does."""
+    kinds = config.values.get("kinds", ()) if config.env.trains_by_kind() else ()
+    configs = [config, *(config_of_kind(config, kind) for kind in kinds)]
+    return any(isinstance(own.algo, MaskablePpo) for own in configs)
+
+
 def _backend(config: Config, vec: Vec, spec: dict[str, Any]) -> Batch:
     _require_vec(config)
     if config.env_wrappers and isinstance(vec, Batched):
@@ -157,7 +194,7 @@ def _backend(config: Config, vec: Vec, spec: dict[str, Any]) -> Batch:
             n_envs=vec.n_envs,
             threads=vec.threads if isinstance(vec, Batched) and vec.threads else usable_cores(),
             worker_timeout=vec.timeout if isinstance(vec, Subproc) else None,
-            takes_masks=isinstance(config.algo, MaskablePpo),
+            takes_masks=_takes_masks(config),
             team_size=config.versus.team_size,
             env_wrappers=config.env_wrappers,
             **spec,

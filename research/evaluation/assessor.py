@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
+import numpy as np
 from gymnasium.vector import VectorEnv
 from rich.console import RenderableType
 
@@ -14,6 +15,7 @@ from research.contract import Actor, Drawing
 from research.errors import UserError
 from research.evaluation.episodes import Episodes
 from research.evaluation.scores import Score, mean_scores
+from research.runs.by_kind import ByKind, score_of_kind
 from research.traits import Traits, checked_target
 
 # `play(count, options=..., config=...)` plays the policy, with a row of reset options for each episode.
@@ -95,3 +97,17 @@ def assessor_for(traits: Traits) -> Assessor:
 
 def score_episodes(episodes: Episodes) -> dict[str, Score]:
     return assessor_for(episodes.traits).scores(episodes)
+
+
+def score_together(by_kind: ByKind[Episodes]) -> dict[str, Score]:
+    """Several kinds have each score under their own names, and its mean under the plain one."""
+    if None in by_kind:
+        return score_episodes(by_kind[None])
+    first, *rest = played = by_kind.values()
+    shared = [name for name in first.scores if all(name in episodes.scores for episodes in rest)]
+    # Episodes of one number may be the same game, so they count as one.
+    means = {name: np.mean([episodes.scores[name] for episodes in played], axis=0) for name in shared}
+    scores = mean_scores(Episodes(first.count, first.traits, means))
+    for kind, episodes in by_kind.items():
+        scores |= {score_of_kind(name, str(kind)): own for name, own in score_episodes(episodes).items()}
+    return scores

@@ -76,9 +76,8 @@ class Evaluator:
             conversion = traits_of(stack).find(Conversion)
             if script := script_of(one, stack.single_action_space, lineup_of(stack).scripts, conversion):
                 return script
-            return WrappedActor(
-                self._named(one, host), GameSpaces.of(stack), stack.num_envs, self._deterministic
-            )
+            player = self._named(one, host).for_kind(lineup_of(stack).kind)
+            return WrappedActor(player, GameSpaces.of(stack), stack.num_envs, self._deterministic)
 
         spec = {"opponents": (other,), "side": side}
         return self._run(replace(self.config, wrappers={}), host, make_actor, count, seed, spec, {})
@@ -115,7 +114,8 @@ class Evaluator:
         with ExitStack() as cleanup:
             cleanup.enter_context(own_randomness(player.policy.device, seed))
             cleanup.enter_context(torch_threads(threads))
-            stack = evaluation_stack(config, count, player.learned, seed=own_seed, logs=self._logs, **spec)
+            spec |= {"seed": own_seed, "logs": self._logs, "fellows": tuple(player.fellows)}
+            stack = evaluation_stack(config, count, player.learned, **spec)
             cleanup.callback(stack.close)
             fill_opponents(stack, actor_for)
             yield stack, own_seed

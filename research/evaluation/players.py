@@ -1,6 +1,7 @@
 """Policies that are ready to play, each with the wrappers and statistics that it was trained with."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from gymnasium.vector import VectorEnv
@@ -13,6 +14,8 @@ from research.algorithms.weights import set_weights
 from research.algorithms.zips import load_zip
 from research.backends.opponents.legality import require_unmasked
 from research.backends.opponents.mapping import Opponent
+from research.backends.opponents.scripted import CURRENT, POOL
+from research.backends.worlds.options import is_kind_named
 from research.config.parse import Config, parse_config
 from research.contract import State, batch_of
 from research.conversion.actions import ActionConversion
@@ -22,6 +25,7 @@ from research.envs.state import load_learned, set_wrapper_states, wrapper_states
 from research.errors import UserError
 from research.evaluation.actors import PolicyActor
 from research.rows import Array, Observations, parts_of
+from research.runs.by_kind import ByKind
 from research.runs.sources import Source, find_policy
 from research.runs.spaces import GameSpaces
 from research.runs.user_code import warn_of_changed_code
@@ -40,6 +44,12 @@ class Player:
     spaces: GameSpaces | None
     # For an opponent: whether the run that it meets wants masked moves stopped, whatever its own run allowed.
     held_to_masks: bool = False
+    # The policies that it learned beside, by their kinds.
+    fellows: Mapping[str, "Player"] = field(default_factory=dict)
+
+    def for_kind(self, kind: str | None) -> "Player":
+        """Who of its run plays that kind of agent."""
+        return self.fellows.get(kind or "", self)
 
     def actor(self, n_slots: int, deterministic: bool) -> PolicyActor:
         refusal = f"{self.label} ignores action masks. To let it play, set train.ignore_masks=true."
@@ -83,6 +93,12 @@ class WrappedActor:
     @classmethod
     def for_opponent(cls, player: Player, opponent: Opponent, deterministic: bool) -> Self:
         game = GameSpaces(opponent.observation_space, opponent.action_space, opponent.layout)
+        player = player.for_kind(opponent.kind)
+        if opponent.player in (CURRENT, POOL) and opponent.kind and player.misfit(game):
+            raise UserError(
+                f"{opponent.player} cannot play {opponent.kind}, which has other spaces than the learner. "
+                "To give it a policy of its own, list both kinds in env.train."
+            )
         return cls(player, game, opponent.n_slots, deterministic)
 
     def __call__(
@@ -135,8 +151,23 @@ def load_opponent(path: str, host: Config, *, best: bool = False) -> Player:
     source = find_policy(path, "opponent", trust_zip=host.run.trust_zip, best=best)
     if source.run is None:
         return load_player(source, replace(host, wrappers={}))
-    player = load_player(source, parse_config(source.values | {"device": host.run.device}))
-    return replace(player, held_to_masks=not host.train.ignore_masks)
+    sources = source.by_kind()
+    players = {kind: load_as_trained(own, host) for kind, own in sources.items()}
+    held = {kind: replace(own, held_to_masks=not host.train.ignore_masks) for kind, own in players.items()}
+    trained = str(host.values["env"].get("train"))
+    leading = next((kind for kind in source.kinds if is_kind_named(kind, trained)), next(iter(sources)))
+    return with_fellows(leading, held)
+
+
+def load_as_trained(source: Source, host: Config) -> Player:
+    """In its run's own config, on the device of the `host` that it plays in."""
+    return load_player(source, parse_config(source.values | {"device": host.run.device}))
+
+
+def with_fellows(kind: str | None, players: ByKind[Player]) -> Player:
+    """The one of a run's `players` that has this kind."""
+    fellows = {other: player for other, player in players.items() if other is not None and other != kind}
+    return replace(players[kind], fellows=fellows)
 
 
 def _zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:

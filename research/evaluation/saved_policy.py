@@ -9,10 +9,11 @@ from gymnasium.vector import VectorEnv
 from research.config.schemas.commands import EvaluationRequest, LoadOptions
 from research.contract import traits_of
 from research.envs.stack import probe
-from research.errors import choose, warn_once
+from research.errors import UserError, choose, warn_once
 from research.evaluation.assessor import Assessor, assessor_for, score_episodes
 from research.evaluation.episodes import Episodes, repeated
 from research.evaluation.scores import Score
+from research.runs.by_kind import ByKind
 from research.runs.sources import Source, find_policy
 from research.runs.stored_config import config_to_play
 from research.traits import Range, Traits
@@ -48,9 +49,12 @@ class SavedPolicy:
 
     @cached_property
     def player(self) -> "Player":
-        from research.evaluation.players import load_player
+        from research.evaluation.players import load_as_trained, load_player, with_fellows
 
-        return load_player(self.source, self.config, self.probed)
+        own = self.source.kind
+        fellows = {kind: source for kind, source in self.source.by_kind().items() if kind != own}
+        players = {kind: load_as_trained(source, self.config) for kind, source in fellows.items()}
+        return with_fellows(own, {**players, own: load_player(self.source, self.config, self.probed)})
 
     def changed(self, changes: Mapping[str, Hashable]) -> "SavedPolicy":
         """The same weights in another config."""
@@ -86,14 +90,17 @@ class SavedPolicy:
 
     def score(self, request: EvaluationRequest, baseline: str | None = None) -> dict[str, Score]:
         """The scores of the policy, or of the `baseline` of that name in its place."""
+        return score_episodes(self.episodes(request, baseline))
+
+    def episodes(self, request: EvaluationRequest, baseline: str | None = None) -> Episodes:
         count, seed, assessor = request.episodes, request.seed, self.assessor
         options = repeated(self.target_options(request.targets), count)
         if baseline is None:
-            return score_episodes(self.play(count, seed, request.deterministic, options=options))
+            return self.play(count, seed, request.deterministic, options=options)
         baselines = assessor.baselines()
         chosen = baselines[choose("baseline", baseline, baselines)]
         evaluator = self.evaluator(request.deterministic)
-        return score_episodes(evaluator.play_baseline(chosen, self.player, count, seed, options=options))
+        return evaluator.play_baseline(chosen, self.player, count, seed, options=options)
 
     @cached_property
     def _trained_targets(self) -> Mapping[str, Range]:
@@ -112,9 +119,18 @@ class SavedPolicy:
         return load_opponent(path, self.config, best=self._best)
 
 
-def open_policy(options: LoadOptions, changes: Mapping[str, Any]) -> SavedPolicy:
+def open_policies(
+    options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None
+) -> ByKind[SavedPolicy]:
+    """That of the `kind`, or else all of the run's."""
     best = options.checkpoint == "best"
     source = find_policy(options.run, "run", trust_zip=options.trust_zip, best=best)
-    return SavedPolicy(
-        source, {**changes, "device": options.device, "trust_zip": options.trust_zip}, best=best
-    )
+    if source.kinds and "env.train" in changes:
+        raise UserError(f"{source.label} has a policy for each kind. Choose one with kind=, not env.train=.")
+    changes = {**changes, "device": options.device, "trust_zip": options.trust_zip}
+    return {name: SavedPolicy(own, changes, best=best) for name, own in source.chosen(kind).items()}
+
+
+def open_policy(options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None) -> SavedPolicy:
+    """That of the `kind`, or else the run's first."""
+    return next(iter(open_policies(options, changes, kind).values()))

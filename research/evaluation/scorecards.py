@@ -17,7 +17,7 @@ from research.runs.directory import RunDirectory
 
 def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
     scored = {"policy": policy.score(command)} | {name: policy.score(command, name) for name in baselines}
-    title = title_of(policy.config, command.episodes, policy.player.steps)
+    title = title_of(policy.config, command.episodes, policy.player.steps, policy.source.kind)
     show(score_table(title, scored, brief=baselines if set(baselines) - {RANDOM} else ()))
     for name in baselines:
         if remark := policy.assessor.baselines()[name].remark:

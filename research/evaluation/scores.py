@@ -49,9 +49,10 @@ def mean_scores(episodes: Episodes) -> dict[str, Score]:
     return {name: estimate(values) for name, values in given.items() if len(values)}
 
 
-def title_of(config: Config, count: int, steps: int) -> str:
+def title_of(config: Config, count: int, steps: int, kind: str | None = None) -> str:
     against = f" against {config.eval_opponent}" if config.eval_opponent else ""
-    return f"{count} episodes{against} after {steps:,} steps"
+    of_kind = f" of {kind}" if kind else ""
+    return f"{count} episodes{of_kind}{against} after {steps:,} steps"
 
 
 def score_table(

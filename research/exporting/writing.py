@@ -1,5 +1,6 @@
 """Writes a run's policy into a file. Torch takes seconds to load, so bad input is refused first."""
 
+import re
 from pathlib import Path
 
 from research.config.parse import parse_config
@@ -22,7 +23,7 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
     for module in ("onnx", "onnxruntime") if suffix == "onnx" else ():
         require_extra(module, "export", f"target={request.target}")
     usual = source.home / f"policy-{request.target}.{suffix}"
-    out = user_path(request.out or usual)
+    out = user_path(request.out or named_for_kind(usual, source.kind))
     if out.is_dir():
         raise UserError(f"out={out} exists. Name a new file.")
     if out.name == _DRIVER.name:
@@ -39,19 +40,28 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
         with replacing(out) as file:
             file.write(content)
         if request.target == "gdscript" and source.values["env"].get("name") == "godot":
-            account += _write_driver(out)
+            account += _write_driver(out, source.kind)
     return out, account
 
 
-def _write_driver(script: Path) -> str:
+def named_for_kind(path: Path, kind: str | None) -> Path:
+    """`policy.gd` becomes `policy-KIND.gd`, without the signs that a file's name cannot hold."""
+    if kind is None or not path.name:
+        return path
+    plain = re.sub(r"[^-\w]", "_", kind)
+    return path.with_stem(f"{path.stem}-{plain}")
+
+
+def _write_driver(script: Path, kind: str | None) -> str:
     """Returns what to do with the two files. A driver that the user has changed stays."""
     driver = script.with_name(_DRIVER.name)
     is_new = not driver.exists()
     if is_new:
         with replacing(driver) as file:
             file.write(_DRIVER.read_bytes())
+    naming = f" Each kind has its own Node: set this one's Policy Name to {kind}." if kind else ""
     return (
         f"\n{'Wrote' if is_new else 'Kept'} {driver}\n"
         f"Put both files anywhere in your Godot project. Add a Node to the scene, attach {driver.name} "
-        f"to it, and drag {script.name} onto its Policy."
+        f"to it, and drag {script.name} onto its Policy.{naming}"
     )

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from research.config.output_dirs import moved_to
-from research.errors import UserError, warn_once
+from research.errors import UserError, about_kind, warn_once
 from research.paths import user_path
+from research.runs.by_kind import ByKind
 from research.runs.checkpoints import Checkpoints
 from research.runs.files import named_like, remove_partial_files, remove_unless_open, write_json, write_text
 from research.runs.locks import is_locked, locked
@@ -85,7 +86,7 @@ class RunDirectory:
         stored_format, layout = stored_format or format_of_config(values), None
         if stored_format < FORMAT:
             with suppress(UserError):  # Whatever needs the spaces reports their damage.
-                layout = self.read_spaces().layout
+                layout = self.read_spaces()[None].layout
         upgraded = upgraded_config(values, stored_format, layout)
         return moved_to(upgraded, self.path.resolve())
 
@@ -96,16 +97,28 @@ class RunDirectory:
         except FileNotFoundError:
             return {}
 
-    def read_spaces(self) -> GameSpaces:
+    def read_spaces(self) -> ByKind[GameSpaces]:
         try:
-            return GameSpaces.from_json(json.loads(self._spaces.read_bytes()))
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            stored = json.loads(self._spaces.read_bytes())
+            by_kind = stored.get("kinds") or {None: stored}
+            return {kind: GameSpaces.from_json(own) for kind, own in by_kind.items()}
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             raise UserError(f"{self._spaces} is missing or damaged. Restore it from a copy.") from None
 
-    def require_same_spaces(self, spaces: GameSpaces) -> None:
+    def require_same_spaces(self, spaces: ByKind[GameSpaces]) -> None:
         """A game can change between two commands, and the policy would then drive the wrong controls."""
-        if self._spaces.exists() and (difference := self.read_spaces().difference(spaces)):
-            raise UserError(f"{self.path} was trained on a game {difference}")
+        if not self._spaces.exists():
+            return
+        stored = self.read_spaces()
+        if stored.keys() != spaces.keys():
+            before, now = (", ".join(map(str, kinds)) for kinds in (stored, spaces))
+            raise UserError(
+                f"{self.path} was trained on a game with the kinds {before}, but this one has {now}."
+            )
+        for kind, own in stored.items():
+            with about_kind(kind):
+                if difference := own.difference(spaces[kind]):
+                    raise UserError(f"{self.path} was trained on a game {difference}")
 
     def is_live(self) -> bool:
         """Whether a process is training in it, or is about to."""
@@ -131,11 +144,12 @@ class RunDirectory:
         if any(self.path.glob("*/logs/job.json")):
             raise UserError(f"{self.path} holds a sweep or a search. Choose another hydra.run.dir.")
 
-    def start(self, values: dict[str, Any], spaces: GameSpaces, **entries: Any) -> None:
+    def start(self, values: dict[str, Any], spaces: ByKind[GameSpaces], **entries: Any) -> None:
         """Records that the run with the config `values` is training. `entries` are for its summary."""
         self.checkpoints.upgrade_best()
         write_text(self._config, config_text(values))
-        write_json(self._spaces, spaces.as_json())
+        by_kind = {kind: own.as_json() for kind, own in spaces.items()}
+        write_json(self._spaces, by_kind[None] if None in by_kind else {"kinds": by_kind})
         self.checkpoints.folder.mkdir(exist_ok=True)
         remove_partial_files(self.checkpoints.folder)
         self._reserve.write_bytes(bytes(RESERVE_BYTES))

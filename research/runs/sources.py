@@ -1,13 +1,16 @@
 """Where a saved policy comes from: a run, one of its checkpoints, or an SB3 zip."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from research.backends.worlds.options import is_by_kind, kind_named
+from research.config.parse import values_of_kind
 from research.contract import State
 from research.errors import UserError
 from research.paths import user_path
+from research.runs.by_kind import ByKind
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
 from research.runs.paths import located_config
@@ -22,27 +25,59 @@ class Source:
     run: RunDirectory | None
     # None for a run's latest checkpoint.
     file: Path | None
+    # For one of a run's several policies: its kind, and the source of them all.
+    kind: str | None = None
+    whole: "Source | None" = None
 
     @property
     def home(self) -> Path:
         """Where a command writes what it makes of this policy."""
         return Path() if self.run is None else self.run.path
 
+    @cached_property
+    def kinds(self) -> list[str]:
+        """Those of a run that has a policy for each of several. Each is played through `of_kind`."""
+        if self.run is None or self.kind or not is_by_kind(self.values["env"].get("train")):
+            return []
+        return [kind for kind in self._all_spaces if kind is not None]
+
+    def of_kind(self, name: str, key: str = "kind") -> "Source":
+        kind = kind_named(key, name, self.kinds)
+        return replace(self, label=f"{kind} of {self.label}", kind=kind, whole=self)
+
+    def chosen(self, kind: str | None) -> "ByKind[Source]":
+        """The policy that a command's `kind` names, or without that all."""
+        if kind is None:
+            return self.by_kind()
+        if not self.kinds:
+            raise UserError(f"kind={kind}: {self.label} has only one policy. Leave kind out.")
+        source = self.of_kind(kind)
+        return {source.kind: source}
+
+    def by_kind(self) -> "ByKind[Source]":
+        """Each policy of the run that this is, or is a part of."""
+        whole = self.whole or self
+        return {kind: whole.of_kind(kind) for kind in whole.kinds} or {None: self}
+
     # A run's files are each read once, so that a loaded policy stays as it is while its run goes on.
 
     @cached_property
     def values(self) -> dict[str, Any]:
         assert self.run is not None
+        if self.whole and self.kind:
+            return values_of_kind(self.whole.values, self.kind)
         return located_config(self.run)
 
     @cached_property
     def spaces(self) -> GameSpaces:
-        assert self.run is not None
-        return self.run.read_spaces()
+        return (self.whole or self)._all_spaces[self.kind]
 
     @cached_property
     def checkpoint(self) -> State:
         assert self.run is not None
+        if self.whole:
+            stored = self.whole.checkpoint
+            return {**stored, **{part: stored[part][self.kind] for part in ("policy", "wrappers")}}
         if self.file is None:
             return self.run.checkpoints.load_latest(PLAYING)
         checkpoint = self.run.checkpoints.read_if_whole(self.file, PLAYING)
@@ -51,6 +86,11 @@ class Source:
                 f"{self.label}: {self.file} is missing or damaged. Use the run's latest checkpoint."
             )
         return checkpoint
+
+    @cached_property
+    def _all_spaces(self) -> ByKind[GameSpaces]:
+        assert self.run is not None
+        return self.run.read_spaces()
 
 
 def find_policy(path: str, key: str, *, trust_zip: bool, best: bool = False) -> Source:

@@ -3,59 +3,40 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from stable_baselines3.common.base_class import BaseAlgorithm
-
-from research.algorithms.weights import get_weights
 from research.backends.opponents.scripted import is_saved_policy
 from research.config.parse import Config
-from research.contract import State
-from research.envs.adapter import Sb3Adapter
-from research.envs.state import learned_states, wrapper_states
 from research.errors import RunError, suggest, warn
-from research.evaluation.assessor import Baseline, score_episodes
+from research.evaluation.assessor import Baseline, score_together
 from research.evaluation.episodes import Episodes
 from research.evaluation.evaluator import Evaluator
-from research.evaluation.players import Player
 from research.evaluation.scores import Score
+from research.runs.by_kind import ByKind
 from research.runs.checkpoints import RANKED
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
 from research.runs.paths import first_named
-from research.runs.spaces import GameSpaces
-
-
-def playing_parts(model: BaseAlgorithm, envs: Sb3Adapter) -> State:
-    return {
-        "steps": model.num_timesteps,
-        "policy": get_weights(model.policy),
-        "wrappers": wrapper_states(envs.stack),
-    }
-
-
-def learner_as_player(config: Config, model: BaseAlgorithm, envs: Sb3Adapter) -> Player:
-    learned, spaces = learned_states(envs.stack), GameSpaces.of(envs.stack)
-    return Player("The learner", config, model.policy, learned, model.num_timesteps, spaces)
+from research.training.learner import Learner
+from research.training.team import Team
 
 
 class RunEvaluation:
     """`before_step` is called before each step, and may end an evaluation by raising."""
 
     def __init__(
-        self,
-        config: Config,
-        model: BaseAlgorithm,
-        envs: Sb3Adapter,
-        run: RunDirectory,
-        before_step: Callable[[], None],
+        self, config: Config, team: Team, run: RunDirectory, before_step: Callable[[], None]
     ) -> None:
-        self._config, self._model, self._envs = config, model, envs
+        self._config, self._team = config, team
         self._run, self._before_step = run, before_step
         options = config.eval
-        self._evaluator = Evaluator(config, options.deterministic, run.logs / "evaluation")
+        self._evaluators = {
+            learner: Evaluator(learner.config, options.deterministic, run.logs / "evaluation")
+            for learner in team.learners
+        }
         self.possible = config.env.has_second_instance()
         opponent = config.eval_opponent if self.possible else None
         if opponent and is_saved_policy(opponent):
-            self._evaluator.load(opponent)
+            for evaluator in self._evaluators.values():
+                evaluator.load(opponent)
             # It is the same opponent from another working directory, and after a move.
             opponent = first_named(run, config.values)["eval"]["opponent"]
         self._measure: dict[str, Any] = {
@@ -78,26 +59,29 @@ class RunEvaluation:
         elif best is not None and best["ranking"]["rank"] is not None:
             self._unlike_best = best["steps"]
 
-    def play(self, count: int, **options: Any) -> Episodes:
+    def play(self, learner: Learner, count: int, **options: Any) -> Episodes:
         """`options` are those of `Evaluator.play`."""
-        seed = self._config.eval.seed
-        return self._evaluator.play(self._player(), count, seed, before_step=self._before_step, **options)
+        player, seed = self._team.player_of(learner), self._config.eval.seed
+        return self._evaluators[learner].play(player, count, seed, before_step=self._before_step, **options)
 
-    def evaluate(self, count: int, *, film: bool = False) -> tuple[Episodes, dict[str, Score]]:
+    def evaluate(self, count: int, *, film: bool = False) -> tuple[ByKind[Episodes], dict[str, Score]]:
         """Plays the present policy, logs its scores, and saves it if it is the best so far."""
-        episodes = self.play(count, film=film)
-        scores = score_episodes(episodes)
+        episodes = {
+            learner.kind: self.play(learner, count, film=film and learner is self._team.first)
+            for learner in self._team.learners
+        }
+        scores = score_together(episodes)
         means = {name: score.mean for name, score in scores.items()}
         for name, mean in means.items():
-            self._model.logger.record(metric_name("eval", name), mean)
+            self._team.logger.record(metric_name("eval", name), mean)
         if self.possible:
             self.keep_if_best(means, count)
         return episodes, scores
 
-    def play_baseline(self, baseline: Baseline, count: int) -> Episodes:
-        seed = self._config.eval.seed
-        return self._evaluator.play_baseline(
-            baseline, self._player(), count, seed, before_step=self._before_step
+    def play_baseline(self, learner: Learner, baseline: Baseline, count: int) -> Episodes:
+        player, seed = self._team.player_of(learner), self._config.eval.seed
+        return self._evaluators[learner].play_baseline(
+            baseline, player, count, seed, before_step=self._before_step
         )
 
     def keep_if_best(self, means: Mapping[str, float], count: int) -> None:
@@ -118,9 +102,6 @@ class RunEvaluation:
         same_episodes = ranking["count"] in counts or not self.possible
         return same_episodes and self._measure.items() <= ranking.items()
 
-    def _player(self) -> Player:
-        return learner_as_player(self._config, self._model, self._envs)
-
     def _save_best(self, rank: list[float] | None, count: int) -> None:
         checkpoints, ranking = self._run.checkpoints, {**self._measure, "count": count, "rank": rank}
         try:
@@ -128,11 +109,11 @@ class RunEvaluation:
                 kept = checkpoints.set_best_aside(self._unlike_best)
                 print(f"The best checkpoint so far was scored under other eval options. It is now {kept}")
                 self._unlike_best = None
-            checkpoints.save_best({**playing_parts(self._model, self._envs), "ranking": ranking})
+            checkpoints.save_best({**self._team.playing_parts(), "ranking": ranking})
         except PermissionError:
             warn(f"{checkpoints.best} cannot take a better policy. Close the program that has it open.")
             return
         chosen_by = {name: self._measure[name] for name in ("metric", "episodes", "opponent")}
         mean = None if rank is None else rank[0]
-        self._run.update_summary(best={**chosen_by, "steps": self._model.num_timesteps, "mean": mean})
+        self._run.update_summary(best={**chosen_by, "steps": self._team.steps, "mean": mean})
         self._best_rank = rank

@@ -1,5 +1,6 @@
 """Refuses a config whose parts do not fit together or into memory. Only a user's own parts need torch."""
 
+from collections.abc import Collection
 from contextlib import closing
 
 from gymnasium import spaces
@@ -7,14 +8,15 @@ from gymnasium.vector import VectorEnv
 
 from research.backends.opponents.mapping import fill_opponents, lineup_of, random_stand_in
 from research.backends.opponents.scripted import POOL, RANDOM, is_saved_policy, script_of
+from research.backends.worlds.options import is_kind_named
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, logger, policy
 from research.config.target import OwnWrapper
 from research.contract import traits_of
-from research.envs.stack import evaluation_stack, small_stack, space_bytes
+from research.envs.stack import configs_by_kind, evaluation_stack, small_stack, space_bytes
 from research.envs.stepper import Stepper
-from research.errors import UserError, suggest
+from research.errors import UserError, about_kind, suggest
 from research.evaluation.assessor import assessor_for
 from research.machine import require_memory
 from research.policies.extensions import has_joint_actions, memory_size
@@ -43,6 +45,12 @@ def check_config(config: Config) -> None:
         raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
     if not config.env.can_be_probed:
         return
+    for kind, own in configs_by_kind(config).items():
+        with about_kind(kind):
+            _check_learner(own)
+
+
+def _check_learner(config: Config) -> None:
     with closing(small_stack(config)) as stack:
         check_stack(config, stack, config.vec.n_envs)
         refusal = mask_refusal(config)
@@ -57,6 +65,7 @@ def check_config(config: Config) -> None:
 
 def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
     traits = traits_of(stack)
+    _check_kinds(config, lineup_of(stack).kinds)
     # These two refuse what the algorithm cannot do.
     memory_size(config)
     has_joint_actions(config, stack.single_action_space)
@@ -110,6 +119,12 @@ def _check_own_parts(config: Config, stack: VectorEnv) -> None:
         from research.training.callbacks import UserCallbacks
 
         UserCallbacks(config.callbacks, Stepper(stack))
+
+
+def _check_kinds(config: Config, kinds: Collection[str]) -> None:
+    for name in config.values.get("kinds", ()):
+        if not any(is_kind_named(kind, name) for kind in kinds):
+            raise UserError(f"kinds: there is no {name!r}. Choose from: {', '.join(kinds)}.")
 
 
 def _check_metric(config: Config, traits: Traits) -> None:

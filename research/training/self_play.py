@@ -17,9 +17,13 @@ from research.contract import State
 from research.envs.adapter import Sb3Adapter
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import learned_states, load_learned
-from research.evaluation.players import WrappedActor, load_opponent
+from research.evaluation.players import Player, WrappedActor, load_opponent
 from research.runs.spaces import GameSpaces
-from research.training.evaluation import learner_as_player
+
+
+def learner_as_player(config: Config, model: BaseAlgorithm, envs: Sb3Adapter) -> Player:
+    learned, spaces = learned_states(envs.stack), GameSpaces.of(envs.stack)
+    return Player("The learner", config, model.policy, learned, model.num_timesteps, spaces)
 
 
 class SelfPlay:

@@ -14,6 +14,10 @@ from research.processes import STOP_SIGNALS
 REPEAT_SECONDS = 1.0
 
 
+class StopTraining(Exception):  # noqa: N818
+    """The budget is spent, or a signal asked for a stop."""
+
+
 @dataclass
 class StopRequest:
     made_at: float | None = None

@@ -3,6 +3,7 @@
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from research.algorithms.weights import get_weights, set_weights
+from research.backends.opponents.mapping import lineup_of
 from research.config.parse import Config
 from research.envs.adapter import Sb3Adapter
 from research.envs.state import load_learned_where_saved
@@ -14,6 +15,8 @@ from research.runs.sources import find_policy
 
 def start_from(config: Config, path: str, model: BaseAlgorithm, envs: Sb3Adapter) -> None:
     source = find_policy(path, "init_from", trust_zip=config.run.trust_zip)
+    if source.kinds:
+        source = source.of_kind(lineup_of(envs.stack).kind or "", "init_from")
     if source.run is not None:
         checkpoint = source.checkpoint
         set_weights(model.policy, checkpoint["policy"], source.label)

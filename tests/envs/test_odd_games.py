@@ -237,7 +237,7 @@ def test_a_run_that_did_not_record_its_games_spaces_asks_the_game(cards_run, tmp
     assert "Warning" not in capsys.readouterr().err
     assert run.evaluate(episodes=2)["length"].mean == 3
     command("train", f"resume={cards_run.path}", "train.steps=32")
-    assert cards_run.read_spaces().conversion.actions.game_space == FROM_TEN
+    assert cards_run.read_spaces()[None].conversion.actions.game_space == FROM_TEN
 
 
 @pytest.mark.parametrize("reason", ["cannot be made here", "trained on a game with observations in"])

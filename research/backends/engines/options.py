@@ -8,16 +8,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from research.backends.backend import Backend
+from research.backends.worlds.options import KindOptions
 from research.errors import UserError, require_extra
-from research.options import Count, PathKind, PlayerName, Positive, Role, Text, Whole, option
+from research.options import Count, PathKind, Positive, Role, Text, Whole, option
 from research.paths import user_path
 
 Port = Annotated[Count, Field(le=65535)]
 
 
 @dataclass(frozen=True)
-class EngineOptions(Backend):
+class EngineOptions(KindOptions):
     executable: Text | None = option(
         "The built game; null waits for the editor", verbatim=True, path=PathKind.GAME
     )
@@ -26,10 +26,6 @@ class EngineOptions(Backend):
         "The first instance's port; null takes free ones, or the editor's usual one", Role.INCIDENTAL
     )
     window: bool = option("Show the game, and let its cameras draw", Role.INCIDENTAL)
-    train: Text | None = option("Which kind of agent is trained, if the game has several", verbatim=True)
-    others: dict[str, PlayerName] = option(
-        "A player for each other kind: current, random, default, or a run", path=PathKind.PLAYER
-    )
     connect_timeout: Positive | None = option(
         "Seconds to wait for the game; null takes 60, or 600 for the editor", Role.INCIDENTAL
     )

@@ -14,6 +14,7 @@ from research.backends.engines.link import BadMessage, Link
 from research.backends.engines.options import EngineOptions
 from research.backends.worlds.batch import Worlds
 from research.backends.worlds.game import Actions, Game, GroupResults
+from research.backends.worlds.shared import SharedWorlds
 from research.contract import slot_seeds
 from research.errors import RunError
 from research.rows import Info
@@ -23,7 +24,7 @@ from research.script_errors import ScriptErrors
 def supervised(
     link_class: type[Link], make_link: MakeLink, options: EngineOptions, spec: EnvironmentSpec
 ) -> Worlds:
-    return Worlds(Instances(link_class, make_link, options, spec), spec, options.train, options.others)
+    return Worlds(SharedWorlds(Instances(link_class, make_link, options, spec), spec, options))
 
 
 def _first_port(link_class: type[Link], options: EngineOptions, spec: EnvironmentSpec) -> int | None:

@@ -26,6 +26,8 @@ class Opponent:
     layout: Layout | None
     # Backends know no networks, so an opponent that needs one has no actor until `fill_opponents`.
     actor: Actor | None
+    # The kind of agent that it plays, where the game has kinds.
+    kind: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Lineup:
     scripts: Mapping[str, Script] = field(default_factory=dict)
     # False where the others are only bystanders or partners.
     has_two_sides: bool = False
+    # Where the game has kinds of agent: that of the slots, and all of them.
+    kind: str | None = None
+    kinds: tuple[str, ...] = ()
 
 
 class OpponentMapping:
@@ -51,6 +56,7 @@ class OpponentMapping:
         scripts: Mapping[str, Script],
         layout: Layout | None = None,
         conversion: Conversion | None = None,
+        kind: str | None = None,
     ) -> None:
         names = list(dict.fromkeys(players))
         self._space: Any = action_space
@@ -61,7 +67,8 @@ class OpponentMapping:
             own = np.flatnonzero(self._opponent_of == index)
             self._place[own] = np.arange(len(own))
             actor = script_of(name, action_space, scripts, conversion)
-            self.opponents.append(Opponent(name, len(own), observation_space, action_space, layout, actor))
+            opponent = Opponent(name, len(own), observation_space, action_space, layout, actor, kind)
+            self.opponents.append(opponent)
 
     def seed(self, seed: int) -> None:
         for index, player in enumerate(self._random_players()):

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from research.backends.backend import Backend, EnvironmentSpec
+from research.backends.backend import EnvironmentSpec
 from research.backends.pettingzoo.parallel import ParallelWorld
 from research.backends.pettingzoo.turns import TurnWorld
 from research.backends.pettingzoo.world import World
 from research.backends.vector.inspection import Inspector
 from research.backends.vector.worker_pool import WorkerPool
 from research.backends.worlds.batch import Worlds
-from research.backends.worlds.game import AGENTS, Actions, Game, GroupResults
+from research.backends.worlds.game import Actions, Game, GroupResults
+from research.backends.worlds.options import KindOptions
+from research.backends.worlds.shared import SharedWorlds
 from research.contract import Batch
 from research.errors import UserError
 from research.options import option
@@ -21,13 +23,15 @@ from research.rows import Array, Info
 
 
 @dataclass(frozen=True)
-class Options(Backend):
+class Options(KindOptions):
     _target_: Any = option("What makes one ParallelEnv or AECEnv. It gets env's other keys as arguments")
 
     vecs = ("dummy", "subproc")
+    options_left_to_target = ("train", "others")
 
     def make(self, spec: EnvironmentSpec) -> Batch:
-        return Worlds(PettingZooGames(self._target_, spec), spec)
+        games = PettingZooGames(self._target_, spec, by_name=bool(self.train or self.others))
+        return Worlds(SharedWorlds(games, spec, self))
 
 
 class PettingZooGames(Game):
@@ -35,11 +39,10 @@ class PettingZooGames(Game):
     may_idle = True
     idle_reason = "a PettingZoo agent may wait for its turn, or finish before the others"
 
-    def __init__(self, make_env: Callable[[], Any], spec: EnvironmentSpec) -> None:
-        self._pool = WorkerPool(partial(_world_of, make_env, spec.inspector), spec)
+    def __init__(self, make_env: Callable[[], Any], spec: EnvironmentSpec, *, by_name: bool) -> None:
+        self._pool = WorkerPool(partial(_world_of, make_env, spec.inspector, by_name), spec)
         self.n_worlds = spec.n_envs
-        agent_group, self.takes_turns = self._pool.call("describe", {0: ()})[0]
-        self.agent_groups = {AGENTS: agent_group}
+        self.agent_groups, self.takes_turns = self._pool.call("describe", {0: ()})[0]
 
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
         return self._pool.call(
@@ -47,7 +50,7 @@ class PettingZooGames(Game):
         )
 
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
-        return self._pool.call("step", {world: (own[AGENTS],) for world, own in actions.items()})
+        return self._pool.call("step", {world: (own,) for world, own in actions.items()})
 
     def render(self) -> Array | None:
         return self._pool.call("render", {0: ()})[0]
@@ -56,7 +59,7 @@ class PettingZooGames(Game):
         self._pool.close()
 
 
-def _world_of(make_env: Callable[[], Any], inspector: Inspector | None) -> World:
+def _world_of(make_env: Callable[[], Any], inspector: Inspector | None, by_name: bool) -> World:
     env = make_env()
     # That converter asks every agent for a move on each turn, and drops all but one.
     if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
@@ -65,4 +68,5 @@ def _world_of(make_env: Callable[[], Any], inspector: Inspector | None) -> World
         raise UserError(
             f"env._target_ must make a PettingZoo ParallelEnv or AECEnv, but it made a {type(env).__name__}."
         )
-    return TurnWorld(env, inspector) if hasattr(env, "agent_iter") else ParallelWorld(env, inspector)
+    world_class = TurnWorld if hasattr(env, "agent_iter") else ParallelWorld
+    return world_class(env, inspector, by_name=by_name)

@@ -12,6 +12,7 @@ from research.backends.engines.options import EngineOptions, find_executable, re
 from research.backends.engines.supervision import Instances
 from research.backends.unity.channels import Channels, Parameter
 from research.backends.worlds.batch import Worlds
+from research.backends.worlds.shared import SharedWorlds
 from research.contract import Batch
 from research.options import Count, Real, Text, Whole, option
 
@@ -45,7 +46,7 @@ class Options(EngineOptions):
         return super().in_own_window(human=human, movie=movie) | {"time_scale": 1, "capture_frame_rate": 0}
 
     def make(self, spec: EnvironmentSpec) -> Batch:
-        return Worlds(self.start(spec), spec, self.train, self.others)
+        return Worlds(SharedWorlds(self.start(spec), spec, self))
 
     def start(self, spec: EnvironmentSpec, channels: Channels | None = None) -> Instances:
         """Each link has side channels of its own, unless they are given."""

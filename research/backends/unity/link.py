@@ -116,7 +116,7 @@ class UnityLink(Link):
     def _survey(self, known: Mapping[str, AgentGroup]) -> None:
         """Unity never says how many agents it has. They show only when they ask for a decision."""
         options, steps = self._options, 0
-        wanted = {name.lower() for name in (options.train, *options.others, *known) if name}
+        wanted = {name.lower() for name in (*options.named_kinds(), *known)}
         self._answer(self._input("RESET"))
         self._take(output := self._next_output())
         while steps < options.survey_steps or (steps < MAX_SURVEY_STEPS and not self._has_met(wanted)):

@@ -27,10 +27,7 @@ class Group:
         observations = {part.name: part.observed_space() for part in definition.observations}
         self._layout = layout = Layout("Unreal", observations, actions, tuple(actions))
         self._readers = [Reader(part) for part in definition.observations]
-        first_rows: dict[int, int] = {}
-        groups = tuple(
-            first_rows.setdefault(environment, row) for row, (environment, _) in enumerate(members)
-        )
+        groups = tuple(environment for environment, _ in members)
         self.agent_group = AgentGroup(
             len(members), layout.observation_space, layout.action_space, groups, layout
         )

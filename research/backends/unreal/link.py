@@ -24,7 +24,8 @@ from research.backends.engines.protos import GRPC_OPTIONS
 from research.backends.unreal.agents import Group, groups_of
 from research.backends.unreal.generations import Generation, generation_of
 from research.backends.unreal.schema import DEFINITION, INITIAL, SERVICE, START, UPDATE
-from research.backends.worlds.game import Actions, AgentGroup, GroupResults, group_named
+from research.backends.worlds.game import Actions, AgentGroup, GroupResults
+from research.backends.worlds.options import trained_kinds
 from research.contract import slot_seeds
 from research.reset_options import options_of_slot
 from research.rows import Info
@@ -99,7 +100,7 @@ class UnrealLink(Link):
             for own, own_seed in zip(settings, slot_seeds(seed, count), strict=True):
                 own["seed"] = own_seed % SEEDS
         if options:
-            members = self._groups[group_named("env.train", self._options.train, self.agent_groups)].members
+            members = self._groups[trained_kinds(self._options.train, self.agent_groups)[0]].members
             for row, (environment, _) in enumerate(members):
                 for name, value in options_of_slot(options, row).items():
                     settings[environment]["options"][name] = as_setting(value)

@@ -1,7 +1,7 @@
-"""What such a backend has to provide. `Worlds` makes a batch of it."""
+"""What such a backend has to provide. `SharedWorlds` runs it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,7 +11,6 @@ from gymnasium.vector.utils import create_empty_array
 
 from research.backends.worlds.layout import Layout
 from research.conversion import Conversion
-from research.errors import UserError, choose
 from research.rows import Array, Info, Observations
 
 # The name of the only kind, in a game that has none for it.
@@ -25,25 +24,11 @@ class AgentGroup:
     n_agents: int
     observation_space: spaces.Space
     action_space: spaces.Space
-    # A number below `n_agents` for each row. Equal ones share their reset options; with None, all rows do.
+    # A small number for each row. Equal ones share their reset options, in any kind. With None, all do.
     option_groups: tuple[int, ...] | None = None
     layout: Layout | None = None
     # How the two spaces above follow from the game's own, where a user has declared those.
     conversion: Conversion | None = None
-
-
-def group_named(key: str, name: str | None, agent_groups: Collection[str]) -> str:
-    """The kind that the option `key` names. Unity's `?team=N` may be left out where that leaves no doubt."""
-    if name is None:
-        if len(agent_groups) > 1:
-            raise UserError(
-                f"The game has several kinds of agent. Set {key} to one of: {', '.join(agent_groups)}."
-            )
-        return next(iter(agent_groups))
-    matches = [
-        agent_group for agent_group in agent_groups if agent_group.partition("?")[0].lower() == name.lower()
-    ]
-    return matches[0] if len(matches) == 1 else choose(key, name, agent_groups)
 
 
 @dataclass

@@ -35,6 +35,7 @@ class EvaluationRequest(PlayRequest):
 
 @dataclass(frozen=True)
 class EvaluateOptions(EvaluationRequest, LoadOptions):
+    kind: Text | None = option("Which of a run's several policies is scored; null scores each")
     opponents: PlayerNames = option(
         "Runs, checkpoints, zips or scripted players who all meet the run and each other"
     )
@@ -48,6 +49,7 @@ class EvaluateOptions(EvaluationRequest, LoadOptions):
 
 @dataclass(frozen=True)
 class PlayOptions(PlayRequest, LoadOptions):
+    kind: Text | None = option("Whose episodes count, if the run has several policies; null takes the first")
     episodes: Annotated[Count, Field(le=10_000)] = option("How many episodes are played")
     human: bool = option("Play against the policy: a two-sided game in the terminal, or the arena")
     side: Annotated[Whole, Field(le=1)] = option("Which side the policy plays, of 0 and 1, if there are two")
@@ -99,6 +101,7 @@ class ExportRequest:
 @dataclass(frozen=True)
 class ExportOptions(ExportRequest):
     run: Text = option("A run directory, or one of its checkpoints")
+    kind: Text | None = option("Which of a run's several policies is written; null writes a file for each")
     checkpoint: Checkpoint = option("Which checkpoint: latest or best")
 
 

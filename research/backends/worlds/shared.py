@@ -1,0 +1,168 @@
+"""The running worlds, which all learners step and restart together.
+
+    A world that is   on                                      becomes
+    running           a slot cut off, or new reset options    draining: its spent slots begin no episode
+    draining          no slot left playing or ready           stalled: it is not stepped, and all slots end
+    stalled           a reset of all its slots                running, with no slot spent
+
+A world that does not restart by itself stalls as a draining one does, though not while a slot awaits its
+first turn.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from research.backends.backend import EnvironmentSpec
+from research.backends.worlds.game import Game, GroupResults
+from research.backends.worlds.options import KindOptions
+from research.backends.worlds.policy_mapping import PolicyMapping
+from research.backends.worlds.slots import Slots
+from research.backends.worlds.tasks import SharedTasks
+from research.contract import ResetResult, StepResult, slot_seeds
+from research.errors import RunError
+from research.rows import Array, Info
+
+MAX_IDLE_STEPS = 100_000
+
+
+@dataclass(frozen=True)
+class ResetRequest:
+    mask: Array
+    tasks: Info
+    seed: int | None
+    # Whether the caller starts afresh, and does not just want the next episodes.
+    is_whole: bool
+
+
+class SharedWorlds:
+    """Its methods take and give a value for each learner, by kind."""
+
+    def __init__(self, game: Game, spec: EnvironmentSpec, options: KindOptions | None = None) -> None:
+        self.game, self.has_two_sides = game, bool(spec.opponents)
+        with ExitStack() as cleanup:
+            cleanup.callback(game.close)
+            self.mapping = PolicyMapping(game, spec, options)
+            self._cleanup = cleanup.pop_all()
+        self.slots = {
+            agents.kind: Slots(agents, game.n_worlds, has_two_sides=self.has_two_sides)
+            for agents in self.mapping.learners
+        }
+        self._tasks = SharedTasks(self.slots)
+        self._draining = np.ones(game.n_worlds, bool)
+        self._stalled = np.ones(game.n_worlds, bool)
+        self._idle_steps = 0
+
+    def reset(self, requests: Mapping[str, ResetRequest]) -> dict[str, ResetResult]:
+        """A learner that has nothing to reset makes no request."""
+        for kind, request in requests.items():
+            self._leave_episodes(self.slots[kind], request)
+        has_unmasked_slot = np.zeros(self.game.n_worlds, bool)
+        for kind, slots in self.slots.items():
+            slots.bar(self._draining)
+            unmasked = ~requests[kind].mask if kind in requests else np.ones(slots.count, bool)
+            has_unmasked_slot |= slots.by_world(unmasked)
+        self._find_stalled()
+        if worlds := np.flatnonzero(self._stalled & ~has_unmasked_slot).tolist():
+            self._restart(worlds, requests)
+
+        results = {}
+        for kind, request in requests.items():
+            has_task = request.tasks and self._tasks.has_names_of(request.tasks)
+            info = {"task": self._tasks.in_force(kind)} if has_task else {}
+            results[kind] = self.slots[kind].begin(request.mask, info)
+        return results
+
+    def step(self, actions: Mapping[str, Array]) -> dict[str, StepResult]:
+        for kind, slots in self.slots.items():
+            slots.choose(actions[kind])
+        self._advance()
+        if all(slots.went_on for slots in self.slots.values()):
+            self._idle_steps = 0
+            return {kind: slots.steady_result() for kind, slots in self.slots.items()}
+
+        for slots in self.slots.values():
+            slots.follow_step(self._draining)
+        self._find_stalled()
+        has_acted = any(slots.active.any() for slots in self.slots.values())
+        self._idle_steps = 0 if has_acted else self._idle_steps + 1
+        if self._idle_steps > MAX_IDLE_STEPS:
+            raise RunError(
+                f"None of the trained agents has acted for {MAX_IDLE_STEPS:,} steps. Are they gone?"
+            )
+        return {kind: slots.result(self._stalled) for kind, slots in self.slots.items()}
+
+    def close(self) -> None:
+        """Each learner may call it."""
+        self._cleanup.close()
+
+    def _leave_episodes(self, slots: Slots, request: ResetRequest) -> None:
+        mask = request.mask
+        if request.is_whole or not self._tasks.has_names_of(request.tasks):
+            # What these slots' worlds are playing now is of no use to them.
+            slots.spent |= mask
+            needing_restart = mask
+        elif request.tasks:
+            needing_restart = mask
+        else:
+            needing_restart = mask & slots.playing  # They were cut off.
+        self._draining[slots.world_of[needing_restart]] = True
+        slots.playing &= ~mask
+
+    def _advance(self) -> None:
+        states = self.mapping.states
+        for part in self.mapping.parts:
+            part.act()
+        for state in states.values():
+            state.start_step()
+        asked = {
+            world: {kind: state.actions[state.rows(world)] for kind, state in states.items()}
+            for world in (~self._stalled).nonzero()[0].tolist()
+        }
+        for world, results in zip(asked, self.game.advance(asked) if asked else [], strict=True):
+            if results is not None:
+                self._take(world, results)
+                continue
+            self._forget(world)
+            self._draining[world] = True
+            for slots in self.slots.values():
+                slots.playing[slots.world_of == world] = False
+
+    def _restart(self, worlds: list[int], requests: Mapping[str, ResetRequest]) -> None:
+        seed = next((request.seed for request in requests.values() if request.seed is not None), None)
+        seeds: Sequence[int | None] = [None] * self.game.n_worlds
+        if seed is not None:
+            seeds = world_seeds = slot_seeds(seed, self.game.n_worlds)
+            for index, part in enumerate(self.mapping.parts):
+                part.opponents.seed(world_seeds[0] + index)
+        options = self._tasks.restart(worlds, {kind: request.tasks for kind, request in requests.items()})
+        restarted = self.game.restart({world: seeds[world] for world in worlds}, options)
+        for world, results in zip(worlds, restarted, strict=True):
+            self._forget(world)
+            for state in self.mapping.states.values():
+                state.returns[state.rows(world)] = 0  # A game may end before an agent's first turn.
+            self._take(world, results)
+        for slots in self.slots.values():
+            slots.restart(worlds)
+        self._draining[worlds] = self._stalled[worlds] = False
+
+    def _take(self, world: int, results: GroupResults) -> None:
+        for kind, result in results.items():
+            self.mapping.states[kind].take(world, result)
+
+    def _forget(self, world: int) -> None:
+        for state in self.mapping.states.values():
+            state.forget(world)
+
+    def _find_stalled(self) -> None:
+        self._stalled = self._draining | (not self.game.restarts_itself)
+        for slots in self.slots.values():
+            self._stalled &= ~slots.by_world(slots.playing | slots.ready)
+        if self.game.takes_turns and self._stalled.any():
+            states = self.mapping.states.values()
+            in_episode = np.hstack([state.in_episode.reshape(self.game.n_worlds, -1) for state in states])
+            for slots in self.slots.values():
+                awaits_first_turn = slots.by_world(~slots.spent) & in_episode.any(axis=1)
+                self._stalled &= ~awaits_first_turn
