@@ -149,7 +149,7 @@ class RunDirectory:
         self.checkpoints.upgrade_best()
         write_text(self._config, config_text(values))
         by_kind = {kind: own.as_json() for kind, own in spaces.items()}
-        write_json(self._spaces, by_kind[None] if None in by_kind else {"kinds": by_kind})
+        write_json(self._spaces, by_kind.get(None) or {"kinds": by_kind})
         self.checkpoints.folder.mkdir(exist_ok=True)
         remove_partial_files(self.checkpoints.folder)
         self._reserve.write_bytes(bytes(RESERVE_BYTES))

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from research.backends.backend import EnvironmentSpec
 from research.backends.opponents.scripted import default_actions
 from research.backends.unity import Options
-from research.backends.worlds.batch import MAX_IDLE_STEPS
 from research.backends.worlds.game import GroupResults
 from research.backends.worlds.group_state import GroupState
+from research.backends.worlds.shared import MAX_IDLE_STEPS
 from research.config.folders import built_in_values
 from research.contract import slot_seeds
 from research.errors import RunError, UserError

@@ -34,8 +34,10 @@ class Kind:
                 )
         # The mask reaches the algorithm, and is no input for the network.
         space = self._given_space
-        self._unpacks = isinstance(space, spaces.Dict) and space.keys() == BESIDE_MASK
-        conversion = Conversion(space["observation"] if self._unpacks else space, action_space)
+        self._unpacks = False
+        if isinstance(space, spaces.Dict) and space.keys() == BESIDE_MASK:
+            self._unpacks, space = True, space["observation"]
+        conversion = Conversion(space, action_space)
         self._actions = conversion.actions
         self._reader = ObservationReader(conversion.observations, game_name)
         shown = conversion.observations.space, conversion.actions.space
