@@ -9,7 +9,7 @@ from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, Maska
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
-from research.algorithms.sequences import sequence_minibatches, slot_by_slot
+from research.algorithms.sequences import Minibatch, sequence_minibatches, slot_by_slot
 from research.masks import branch_sizes
 from research.policies.memory import Remembered
 from research.rows import Array, Observations, parts_of
@@ -71,15 +71,13 @@ class SkipsIdle(RolloutBuffer):
 
     def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
         self.flatten()
-        if not self.memory_steps:
-            yield from map(self._get_samples, self.minibatches(batch_size))
-            return
-        for rows, restarts in sequence_minibatches(self.active, self.memories, self.memory_steps, batch_size):
-            samples = self._get_samples(rows)
-            seen = Remembered(
-                samples.observations, self.to_torch(self.memories[rows]), self.to_torch(restarts)
-            )
-            yield samples._replace(observations=seen)  # type: ignore[arg-type]
+        for rows, restarts in self.minibatches(batch_size):
+            samples: Any = self._get_samples(rows)
+            if restarts is not None:
+                memories = self.to_torch(self.memories[rows])
+                seen = Remembered(samples.observations, memories, self.to_torch(restarts))
+                samples = samples._replace(observations=seen)
+            yield samples
 
     def keep_memory(self, memory: Array, memory_steps: int) -> None:
         """Before the step's `add`."""
@@ -95,12 +93,14 @@ class SkipsIdle(RolloutBuffer):
                 setattr(self, name, _transitions(getattr(self, name), self.active))
             self.generator_ready = True
 
-    def minibatches(self, batch_size: int | None) -> list[Array]:
+    def minibatches(self, batch_size: int | None) -> list[Minibatch]:
+        if self.memory_steps:
+            return list(sequence_minibatches(self.active, self.memories, self.memory_steps, batch_size))
         # They are shuffled from SB3's order, slot by slot, so that a seed gives SB3's minibatches.
         order = np.random.permutation(slot_by_slot(self.active))
         # A last minibatch of one joins the one before, since it has no deviation to standardise by.
         starts = range(batch_size, len(order) - 1, batch_size) if batch_size else []
-        return np.split(order, starts)
+        return [Minibatch(rows) for rows in np.split(order, starts)]
 
     def to_torch(self, array: Array, copy: bool = True) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)  # Picking the rows has copied them already.

@@ -97,13 +97,15 @@ class BatchedRollouts(OnPolicyAlgorithm):
             action_masks = self._action_masks()
             masking = {} if action_masks is None else {"action_masks": action_masks}
             obs_tensor = obs_as_tensor(observations, self.device)
-            seen = self._recall(obs_tensor, episode_starts, rollout_buffer)
+            seen = self._recall(
+                observations if self._fast_network else obs_tensor, episode_starts, rollout_buffer
+            )
             if self._fast_network is None:
                 with torch.no_grad():
                     sampled, values, log_probs = self.policy(seen, **masking)
                 actions, log_probs = sampled.cpu().numpy(), log_probs.cpu().numpy()
             else:
-                actions, log_probs, values = self._fast_network.act(observations, action_masks)
+                actions, log_probs, values = self._fast_network.act(seen, action_masks)
                 values = torch.from_numpy(values[:, None])
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
             log_probs = torch.from_numpy(log_probs)
@@ -143,7 +145,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
             observations, episode_starts = last_step(self)
             masks = self._action_masks()
             keep = partial(_check_and_keep, buffer, observations, masks)
-            actions, log_probs, values = self._fast_network.act(observations, masks, alongside=keep)
+            seen = self._recall(observations, episode_starts, buffer)
+            actions, log_probs, values = self._fast_network.act(seen, masks, alongside=keep)
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
 
             observations, rewards, terminated, truncated, info = adapter.step_batch(
@@ -151,6 +154,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
             )
             dones = terminated | truncated
             self._note_active(adapter.stepper.active, dones, buffer, step)
+            if self.slot_memory is not None:
+                self.slot_memory.advance(seen, adapter.stepper.active)
             if dones.any():
                 self.ep_info_buffer.extend(episodes_of(info))
                 timed_out = np.flatnonzero(truncated & ~terminated)
@@ -214,12 +219,12 @@ class BatchedRollouts(OnPolicyAlgorithm):
         return self.gamma * self._values(last_observations, slots).cpu().numpy().ravel()
 
     def _values(self, observations: Observations, slots: Any = slice(None)) -> torch.Tensor:
-        if self._fast_network is not None:
-            require_finite(observations, "observation")
-            return torch.from_numpy(self._fast_network.values(observations)[:, None])
-        seen: Any = obs_as_tensor(observations, self.device)
+        seen: Any = observations if self._fast_network else obs_as_tensor(observations, self.device)
         if self.slot_memory is not None:
             seen = self.slot_memory.beside(seen, slots)
+        if self._fast_network is not None:
+            require_finite(observations, "observation")
+            return torch.from_numpy(self._fast_network.values(seen)[:, None])
         with torch.no_grad():
             return self.policy.predict_values(seen)
 

@@ -6,10 +6,18 @@ span several episodes and slots, so none needs padding.
 
 from collections.abc import Iterator
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from research.rows import Array
+
+
+class Minibatch(NamedTuple):
+    # The transitions' numbers. Those of sequences go step by step.
+    rows: Array
+    # Only sequences have these, as in a `Remembered`.
+    restarts: Array | None = None
 
 
 def slot_by_slot(active: Array) -> Array:
@@ -20,8 +28,8 @@ def slot_by_slot(active: Array) -> Array:
 
 def sequence_minibatches(
     active: Array, memories: Array, longest: int, batch_size: int | None
-) -> Iterator[tuple[Array, Array]]:
-    """One epoch's. Each has its transitions step by step, and the `restarts` of a `Remembered`."""
+) -> Iterator[Minibatch]:
+    """One epoch's."""
     order = slot_by_slot(active)
     slots = active.T.nonzero()[0]
     begins_slot = np.diff(slots, prepend=-1) != 0
@@ -34,4 +42,4 @@ def sequence_minibatches(
     starts = np.random.randint(length) + length * np.random.permutation(ceil(len(order) / length))
     for own_starts in np.array_split(starts, ceil(len(order) / batch_size)):
         places = (own_starts + np.arange(length)[:, None]) % len(order)
-        yield order[places.ravel()], restarts[places]
+        yield Minibatch(order[places.ravel()], restarts[places])

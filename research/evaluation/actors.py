@@ -13,6 +13,7 @@ from research.algorithms.fast.network import FastNetwork
 from research.algorithms.fast.path import FastPath
 from research.errors import UserError
 from research.masks import have_choices, no_legal_action
+from research.policies.memory import Remembers
 from research.rows import Array, Observations
 
 
@@ -28,7 +29,8 @@ class PolicyActor:
         fast_path: FastPath | None = None,
     ) -> None:
         """With a `mask_refusal`, a mask that the policy cannot honour raises that as an error."""
-        self._mask_refusal, self._fast_path = mask_refusal, fast_path
+        self._mask_refusal = mask_refusal
+        self._fast_path = None if isinstance(policy, Remembers) else fast_path
         self.policy, self._n_slots, self._deterministic = policy, n_slots, deterministic
         self._noisy = (
             [] if deterministic else [part for part in policy.modules() if vars(part).get("use_sde")]

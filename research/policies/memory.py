@@ -32,6 +32,12 @@ class Gru(nn.Module):
         super().__init__()
         self.size = size
         self.from_inputs, self.from_memory = nn.Linear(n_inputs, 3 * size), nn.Linear(size, 3 * size)
+        # With torch's own start, a cue fades within a few steps, and a policy settles before it is noticed.
+        for gate in self.from_memory.weight.detach().split(size):
+            nn.init.orthogonal_(gate)
+        nn.init.zeros_(self.from_inputs.bias)
+        nn.init.zeros_(self.from_memory.bias)
+        nn.init.ones_(self.from_memory.bias[size : 2 * size])  # The gate that keeps the memory.
 
     def forward(self, inputs: Tensor, memory: Tensor, restarts: Tensor | None) -> Tensor:
         projected = self.from_inputs(inputs)

@@ -95,7 +95,7 @@ def assert_paths_agree(make_game, *overrides):
     assert fast_log == pytest.approx(log, rel=1e-3, abs=1e-5)
 
 
-@settings(max_examples=60)
+@settings(max_examples=80)
 @given(st.data())
 def test_both_paths_find_the_same_gradients(data):
     def pick(*choices):
@@ -117,6 +117,7 @@ def test_both_paths_find_the_same_gradients(data):
     if algo != "a2c":
         overrides += [*EPOCHS, f"algo.clip_range={pick(0.2, 0.002)}"]
         overrides += [f"algo.clip_range_vf={pick('null', 0.01)}", f"algo.target_kl={pick('null', 1e-5)}"]
+        overrides += [f"policy.memory={pick('null', 'null', 3, 35)}", f"policy.memory_steps={pick(2, 32)}"]
     if isinstance(actions, spaces.Box):
         overrides.append(f"policy.log_std_init={pick(0.0, -0.7)}")
     assert_paths_agree(lambda: Noise(observations, actions, legal, idles), "env=counter", *overrides)
@@ -174,13 +175,14 @@ def test_adams_steps_are_torchs(actions, monkeypatch):
         ("ppo", "dict", "numbers", None),
         ("maskable_ppo", "bytes", "many", 0.02),
         ("a2c", "floats", "few", None),
+        ("ppo policy.memory=5", "floats", "few", None),
     ],
 )
 @pytest.mark.parametrize("idles", [False, True])
 def test_a_callback_that_only_watches_changes_no_bit(algo, observations, actions, legal, idles):
     def trained_with(*callbacks):
         return trained(
-            Noise(SPACES[observations], ACTIONS[actions], legal, idles), f"algo={algo}", *callbacks
+            Noise(SPACES[observations], ACTIONS[actions], legal, idles), *f"algo={algo}".split(), *callbacks
         )
 
     np.testing.assert_equal(trained_with(), trained_with("callbacks=[tally]"))

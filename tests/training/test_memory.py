@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from stable_baselines3.common.logger import Logger
 
+from research.algorithms.fast.path import FastPath
 from research.algorithms.sequences import sequence_minibatches
 from research.policies.memory import Gru
 from tests.harness import USER_CONF, command, model, refusal, train
@@ -22,17 +23,21 @@ LEARN = ("algo.n_steps=32", "algo.batch_size=64", "algo.n_epochs=4", "algo.learn
 @pytest.mark.parametrize(("memory", "lowest", "highest"), [(16, 0.95, 1), (0, 0.2, 0.47)])
 def test_only_a_policy_with_memory_recalls_a_cue_across_masks_and_idle_steps(memory, lowest, highest):
     scoring = ("eval.final_episodes=200", "eval.deterministic=true")
-    run = train(Path("run"), OWN, *RECALL, *LEARN, f"policy.memory={memory}", "train.steps=2500", *scoring)
+    # Three steps in four have one legal move, so the bonus has to be large to keep the fourth exploring.
+    patiently = ("algo.ent_coef=0.3", "algo.learning_rate=0.002", "train.steps=8000")
+    run = train(Path("run"), OWN, *RECALL, *LEARN, *patiently, f"policy.memory={memory}", *scoring)
     assert lowest <= run.read_summary()["scores"]["return"]["mean"] <= highest
 
 
+@pytest.mark.parametrize("is_fast", [False, True])
 @pytest.mark.parametrize(
     ("steps", "more"), [(5, ()), (64, ("wrappers=[max_step]", "wrappers.max_step.steps=3"))]
 )
-def test_an_update_replays_the_values_and_probabilities_of_the_rollout(steps, more):
+def test_an_update_replays_the_values_and_probabilities_of_the_rollout(steps, more, is_fast):
     learner = model(
         *RECALL, *LEARN, "policy.memory=8", f"policy.memory_steps={steps}", "policy.ortho_init=false", *more
     )
+    learner.fast_path = FastPath(2, is_watched=False) if is_fast else None
     learner.set_logger(Logger(None, []))
     learner.train = lambda: None
     learner.learn(150)

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from research.algorithms.fast.architecture import Architecture, Dense
-from research.algorithms.fast.layout import LAYER, Choices, Network, Nonzeros, Workspace
+from research.algorithms.fast.layout import LAYER, Choices, Network, Nonzeros, Tape, Workspace
 from research.algorithms.fast.losses import OUTCOMES
 from research.algorithms.fast.products import ROW_BLOCK
 from research.algorithms.fast.vectors import LANES
@@ -24,10 +24,14 @@ def allocate_network(architecture: Architecture, actions: spaces.Space) -> Netwo
     used = Counter[str]()
     actor = _layers(architecture.actor, chunk * n_cells, used)
     critic = _layers(architecture.critic, chunk, used)
-    actor[0]["is_first"] = len(actor) > 1
+    gru = np.zeros(len(architecture.gru), LAYER)
+    for at, dense in enumerate(architecture.gru):
+        (gru[at],) = _layers([dense], 0, used)
+    reads_observations = not architecture.gru
+    actor[0]["is_first"] = reads_observations and len(actor) > 1
     if not architecture.pools:
         critic[0]["inputs"] = actor[0]["inputs"]
-        critic[0]["is_first"] = len(critic) > 1
+        critic[0]["is_first"] = reads_observations and len(critic) > 1
 
     head = actor[-1]
     places = np.arange(n_cells)[:, None] * head["output_width"] + np.arange(head["n_outputs"])
@@ -39,6 +43,7 @@ def allocate_network(architecture: Architecture, actions: spaces.Space) -> Netwo
     return Network(
         actor=actor,
         critic=critic,
+        gru=gru,
         weights=aligned_zeros(used["weights"]),
         transposed=aligned_zeros(used["transposed"]),
         zeros=aligned_zeros(max(*actor["input_width"], *critic["input_width"])),
@@ -73,6 +78,21 @@ def allocate_workspace(network: Network) -> Workspace:
         actions=np.zeros((network.chunk, action_size), np.float32),
         outcomes=np.zeros((network.chunk, len(OUTCOMES)), np.float32),
         log_probs=np.zeros(network.chunk, np.float32),
+    )
+
+
+def allocate_tape(network: Network, n_rows: int) -> Tape:
+    from_inputs, from_memory = network.gru
+
+    def rows_of(width: int) -> Array:
+        return aligned_zeros(n_rows * width).reshape(n_rows, width)
+
+    return Tape(
+        inputs=rows_of(from_inputs["input_width"]),
+        before=rows_of(from_memory["input_width"]),
+        gates=rows_of(from_inputs["output_width"]),
+        from_memory=rows_of(from_memory["output_width"]),
+        carried=rows_of(from_memory["input_width"]),
     )
 
 

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from research.algorithms.fast.layout import LINEAR, RELU, TANH
 from research.algorithms.sb3_private import has_hooks
 from research.policies.convolutional import PartFeatures
+from research.policies.memory import Gru, Remembers, ThroughMemory
 from research.policies.per_cell import PerCellPolicy
 from research.rows import parts_of
 
@@ -43,6 +44,7 @@ class Architecture:
 
     actor: list[Dense]
     critic: list[Dense]
+    gru: tuple[Dense, ...] = ()
     log_std: Tensor | None = None
     n_cells: int = 1
     pools: bool = False
@@ -51,7 +53,8 @@ class Architecture:
 
 def architecture_of(policy: Any) -> Architecture | None:
     """None unless it is exactly a built-in MLP on the CPU. A subclass may compute anything."""
-    if type(policy) not in (*_MLP_POLICIES, PerCellPolicy) or not _is_ordinary(policy):
+    remembers = type(policy).__bases__ in [(Remembers, base, ThroughMemory) for base in _MLP_POLICIES]
+    if not (remembers or type(policy) in (*_MLP_POLICIES, PerCellPolicy)) or not _is_ordinary(policy):
         return None
     network = policy.mlp_extractor
     if type(policy) is PerCellPolicy:
@@ -63,6 +66,11 @@ def architecture_of(policy: Any) -> Architecture | None:
         actor = _dense(network.policy_net, policy.action_net)
         critic = _dense(network.value_net, policy.value_net)
         particulars = {"log_std": getattr(policy, "log_std", None)}
+    if remembers:
+        linears = list(policy.gru.children())
+        if type(policy.gru) is not Gru or set(map(type, linears)) != {nn.Linear}:
+            return None
+        particulars["gru"] = tuple(Dense(linear, LINEAR) for linear in linears)
     return Architecture(actor, critic, **particulars) if actor and critic else None
 
 

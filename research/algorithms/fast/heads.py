@@ -65,9 +65,8 @@ def all_logits_backward(network: Network, work: Workspace, n_samples: int, gradi
     for sample in range(n_samples):
         for choice in range(choices.ends[sample, -1]):
             slopes[sample, network.places[choices.numbers[sample, choice]]] = choices.logits[sample, choice]
-    backward(
-        network.actor[-1:], network, work, n_samples * network.n_cells, len(network.actor) > 1, gradients
-    )
+    to_inputs = len(network.actor) > 1 or len(network.gru) > 0
+    backward(network.actor[-1:], network, work, n_samples * network.n_cells, to_inputs, gradients)
 
 
 @inner_kernel

@@ -49,7 +49,7 @@ def backward(
     network: Network,
     work: Workspace,
     n_rows: int,
-    to_inputs: bool | np.bool_,
+    to_inputs: bool,
     gradients: Array,
 ) -> None:
     """Starts from the slopes of the last layer's outputs, and adds to the gradients."""
@@ -114,7 +114,7 @@ def _activate(activation: int, values: Array) -> None:
             values[index] = _ZERO if values[index] < 0 else values[index]
     elif activation == TANH:
         for index in range(len(values)):
-            values[index] = _tanh(values[index])
+            values[index] = tanh(values[index])
 
 
 @inner_kernel
@@ -128,7 +128,7 @@ def _through_activation(activation: int, values: Array, slopes: Array) -> None:
 
 
 @inner_kernel
-def _tanh(x: Any) -> Any:
+def tanh(x: Any) -> Any:
     """Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))). The C library's is not vectorised."""
     x = _SATURATED if x > _SATURATED else x
     x = -_SATURATED if x < -_SATURATED else x

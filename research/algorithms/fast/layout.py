@@ -38,6 +38,8 @@ class Network(NamedTuple):
     # A `LAYER` for each layer. The last ones are the heads.
     actor: Array
     critic: Array
+    # With `policy.memory`, the GRU's layers for its inputs and for its memory. Otherwise there are none.
+    gru: Array
     weights: Array
     transposed: Array
     # As many as the widest layer has units.
@@ -88,3 +90,16 @@ class Workspace(NamedTuple):
     actions: Array
     outcomes: Array
     log_probs: Array
+
+
+class Tape(NamedTuple):
+    """What the GRU keeps for its backward pass, with a row for each step of each sequence."""
+
+    inputs: Array
+    # The memory before the step.
+    before: Array
+    # The two projections. Each has the reset gate, the keep gate and the news, side by side.
+    gates: Array
+    from_memory: Array
+    # For each sequence, the slopes that the later steps have passed back.
+    carried: Array

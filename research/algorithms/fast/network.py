@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from gymnasium import spaces
+from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
@@ -13,7 +15,10 @@ from research.algorithms.fast import heads, passes
 from research.algorithms.fast.allocation import aligned_zeros, allocate_network, allocate_workspace
 from research.algorithms.fast.architecture import Architecture, architecture_of
 from research.algorithms.fast.losses import TOTALS, Objective, mean_and_std
+from research.algorithms.fast.memory import FastGru
 from research.algorithms.fast.products import transpose
+from research.algorithms.sequences import Minibatch
+from research.policies.memory import Remembered
 from research.rows import Array, Observations, parts_of, take_rows
 from research.thread_pool import piece_of, pieces_for, share_out
 
@@ -25,7 +30,19 @@ _LEARNING_COST = 3
 _FEWEST_ROWS_TO_BALANCE = 1024
 _WEIGHTS_WORTH_SHARING = 100_000
 _NO_MASKS = np.zeros((0, 0), bool)
+_NO_SLOPES = np.zeros((0, 0), np.float32)
 _READ_AS_THEY_ARE = (np.dtype(np.float32), np.dtype(np.uint8))
+
+
+class Rollout(NamedTuple):
+    """A row for each transition."""
+
+    observations: Observations
+    masks: Array | None
+    memories: Array | None
+    actions: Array
+    # The columns are `losses.OUTCOMES`.
+    outcomes: Array
 
 
 class FastNetwork:
@@ -41,13 +58,15 @@ class FastNetwork:
         # What `find_gradients` found last, laid out like `weights`. Each piece of a minibatch has its own.
         self.gradients = aligned_zeros(len(self.weights))
         self._gradients = [self.gradients]
-        self._layers = np.concatenate([network.actor, network.critic])
+        self._layers = np.concatenate([network.actor, network.critic, network.gru])
         self._all_but_head = self._without_head(self._layers)
         self._places = self._find_places()
-        sizes = [layers["n_inputs"] @ layers["n_outputs"] for layers in (network.actor, network.critic)]
-        self._seconds_per_sample = int(network.n_cells * sizes[0] + sizes[1]) / USES_PER_SECOND
+        sizes = self._layers["n_inputs"] * self._layers["n_outputs"]
+        sizes[: len(network.actor)] *= network.n_cells
+        self._seconds_per_sample = int(sizes.sum()) / USES_PER_SECOND
+        self._gru = FastGru(network) if architecture.gru else None
         self._is_flat = isinstance(policy.observation_space, spaces.Box)
-        self._n_channels = architecture.actor[0].linear.in_features
+        self._n_channels = (architecture.gru or architecture.actor)[0].linear.in_features
         self._is_gaussian = architecture.log_std is not None
         self._action_size = self._workspaces[0].actions.shape[1]
         self._action_shape = policy.action_space.shape
@@ -75,10 +94,13 @@ class FastNetwork:
         """Does now what the first passes would, so that it does not count as time spent on training."""
         nothing, no_rows = np.zeros((0, 0), np.float32), np.arange(0)
         dtype = self._policy.observation_space.dtype if self._reads_as_given else np.float32
+        if self._gru is not None:
+            self._gru.compile(np.dtype(dtype))
+            dtype = np.float32
         start = self._network, self._workspaces[0], nothing.astype(dtype), _NO_MASKS, False, nothing
         passes.act(*start, no_rows, (nothing, nothing.ravel(), nothing.ravel()))
         objective = Objective(True, 0.0, 0.0, 0.0, 0.0)
-        passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0))
+        passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0), _NO_SLOPES)
         mean_and_std(np.zeros(2, np.float32), np.arange(2))
 
     def load_weights(self) -> None:
@@ -100,7 +122,7 @@ class FastNetwork:
 
     def act(
         self,
-        observations: Observations,
+        seen: Observations | Remembered,
         masks: Array | None,
         *,
         deterministic: bool = False,
@@ -111,8 +133,13 @@ class FastNetwork:
 
         `alongside` is called for each piece of the rows, on the thread whose cache is about to hold them.
         """
-        inputs = self._inputs(observations)
+        features = inputs = self._inputs(_observations_in(seen))
         count = len(inputs) // self._network.n_cells
+        if self._gru is not None:
+            assert isinstance(seen, Remembered)
+            memories = _plain(seen.memory.numpy(), np.float32, self._gru.size)
+            features = np.empty((count, self._n_channels + self._gru.size), np.float32)
+            seen.next_memory = torch.from_numpy(features[:, self._n_channels :])
         masking = self._masking(masks, np.arange(count))
         draws = self._draws(count, deterministic)
         actions, log_probs = np.empty(draws.shape, np.float32), np.empty(count, np.float32)
@@ -123,43 +150,55 @@ class FastNetwork:
             some = piece_of(count, piece, n_pieces)
             if alongside:
                 alongside(some)
+            if self._gru is not None:
+                self._gru.step(inputs, memories, some, features, thread)
             rows, out = np.arange(some.start, some.stop), (actions, log_probs, values)
-            passes.act(self._network, self._workspace(thread), inputs, *masking, draws, rows, out)
+            passes.act(self._network, self._workspace(thread), features, *masking, draws, rows, out)
 
         share_out(act_on, n_pieces, self._threads)
         shaped = actions.reshape(count, *self._action_shape)
         return shaped if self._is_gaussian else shaped.astype(np.int64), log_probs, values
 
-    def values(self, observations: Observations) -> Array:
+    def values(self, seen: Observations | Remembered) -> Array:
         """With no action legal, a wide head costs next to nothing."""
-        count = len(next(iter(parts_of(observations).values())))
+        count = len(next(iter(parts_of(_observations_in(seen)).values())))
         nothing_legal = None if self._is_gaussian else np.zeros((count, len(self._network.places)), bool)
-        _, _, values = self.act(observations, nothing_legal, deterministic=True)
+        _, _, values = self.act(seen, nothing_legal, deterministic=True)
         return values
 
-    def find_gradients(
-        self,
-        observations: Observations,
-        masks: Array | None,
-        actions: Array,
-        outcomes: Array,
-        rows: Array,
-        objective: Objective,
-    ) -> Array:
-        """For the minibatch `rows` of a rollout. Returns the means of `losses.TOTALS`."""
+    def find_gradients(self, rollout: Rollout, minibatch: Minibatch, objective: Objective) -> Array:
+        """Returns the means of `losses.TOTALS`."""
+        rows, restarts = minibatch
         if not self._reads_as_given:
             # Only the minibatch is converted, since floats may take several times the memory.
-            observations, masks = take_rows(observations, rows), None if masks is None else masks[rows]
-            actions, outcomes, rows = actions[rows], outcomes[rows], np.arange(len(rows))
-        rollout = self._inputs(observations), *self._masking(masks, rows), actions, outcomes
+            rollout = Rollout(*(None if column is None else take_rows(column, rows) for column in rollout))  # type: ignore[arg-type]
+            rows = np.arange(len(rows))
+        inputs = self._inputs(rollout.observations)
+        masks, is_sparse = self._masking(rollout.masks, rows)
         n_pieces = self._pieces_to_learn_from(len(rows))
         while len(self._gradients) < n_pieces:
             self._gradients.append(aligned_zeros(len(self.weights)))
         totals = np.zeros((n_pieces, len(TOTALS)))
 
         def learn_from(piece: int, thread: int) -> None:
-            some, out = rows[piece_of(len(rows), piece, n_pieces)], (self._gradients[piece], totals[piece])
-            passes.find_gradients(self._network, self._workspace(thread), *rollout, objective, some, *out)
+            start, gradients = (self._network, self._workspace(thread)), self._gradients[piece]
+            gradients.fill(0)
+            if self._gru is None or restarts is None:
+                columns = inputs, masks, is_sparse, rollout.actions, rollout.outcomes
+                some = rows[piece_of(len(rows), piece, n_pieces)]
+                passes.find_gradients(*start, *columns, objective, some, gradients, totals[piece], _NO_SLOPES)
+                return
+
+            def through_heads(some: Array, features: Array, slopes: Array) -> None:
+                legal = masks[some] if len(masks) else masks
+                columns = features, legal, is_sparse, rollout.actions[some], rollout.outcomes[some]
+                every = np.arange(len(some))
+                passes.find_gradients(*start, *columns, objective, every, gradients, totals[piece], slopes)
+
+            assert rollout.memories is not None
+            own = piece_of(restarts.shape[1], piece, n_pieces)
+            sequences = rows.reshape(restarts.shape)[:, own], restarts[:, own]
+            self._gru.add_gradients(inputs, rollout.memories, sequences, through_heads, gradients, thread)
 
         share_out(learn_from, n_pieces, self._threads)
         for gradients in self._gradients[1:n_pieces]:
@@ -193,8 +232,9 @@ class FastNetwork:
 
     def _inputs(self, observations: Observations) -> Array:
         if not self._is_flat:
-            features = self._policy.extract_features(obs_as_tensor(observations, self._policy.device))
-            observations = (features[0] if isinstance(features, tuple) else features).numpy()
+            policy = self._policy
+            tensors = obs_as_tensor(observations, policy.device)
+            observations = BaseModel.extract_features(policy, tensors, policy.features_extractor).numpy()
         as_given = self._reads_as_given and observations.dtype in _READ_AS_THEY_ARE
         return _plain(observations, observations.dtype if as_given else np.float32, self._n_channels)
 
@@ -223,13 +263,18 @@ class FastNetwork:
         """Each parameter with its start, and how far apart its numbers lie along each axis."""
         places: list[tuple[Tensor, int, tuple[int, ...]]] = []
         architecture = self._architecture
-        for (linear, _), layer in zip(architecture.actor + architecture.critic, self._layers, strict=True):
+        denses = (*architecture.actor, *architecture.critic, *architecture.gru)
+        for (linear, _), layer in zip(denses, self._layers, strict=True):
             steps = (1, layer["output_width"]) if layer["is_first"] else (layer["input_width"], 1)
             places.append((linear.weight, layer["weights"], steps))
             places.append((linear.bias, layer["bias"], (1,)))
         if architecture.log_std is not None:
             places.append((architecture.log_std, self._network.log_std, (1,)))
         return places
+
+
+def _observations_in(seen: Observations | Remembered) -> Observations:
+    return seen.observations if isinstance(seen, Remembered) else seen
 
 
 def _plain(rows: Array, dtype: Any, width: int) -> Array:

@@ -3,8 +3,6 @@
 `observations` have a row for each cell of each sample. Where all actions are legal, `masks` has no rows.
 """
 
-import numpy as np
-
 from research.algorithms.fast import categorical, gaussian, heads
 from research.algorithms.fast.cells import pool, unpool
 from research.algorithms.fast.layers import backward, copy_rows, forward, inputs_of, outputs_of
@@ -62,8 +60,10 @@ def find_gradients(
     rows: Array,
     gradients: Array,
     totals: Array,
+    memory_slopes: Array,
 ) -> None:
-    gradients[:] = 0
+    """Adds to the last three. With a GRU, the observations end with its memory, which gets slopes too."""
+    remembers = len(network.gru) > 0
     for start in range(0, len(rows), network.chunk):
         chunk = rows[start : start + network.chunk]
         n_samples = len(chunk)
@@ -83,15 +83,28 @@ def find_gradients(
         entropy_slope = -objective.ent_coef / objective.batch_size
         totals[ENTROPY] += _distribution_backward(network, work, actions, log_probs, entropy_slope, gradients)
 
-        backward(network.critic, network, work, n_samples, network.pools, gradients)
+        backward(network.critic, network, work, n_samples, network.pools or remembers, gradients)
+        if remembers:
+            _add_memory_slopes(network, work, chunk, memory_slopes)
         if few_are_legal:
             heads.legal_logits_backward(network, work, n_samples, gradients)
         else:
             heads.all_logits_backward(network, work, n_samples, gradients)
         if network.pools:
             unpool(network, work, n_samples)
-        to_inputs = np.bool_(False)  # For a literal, Numba would compile `backward` once more.
-        backward(network.actor[:-1], network, work, n_samples * network.n_cells, to_inputs, gradients)
+        backward(network.actor[:-1], network, work, n_samples * network.n_cells, remembers, gradients)
+        if remembers:
+            _add_memory_slopes(network, work, chunk, memory_slopes)
+
+
+@inner_kernel
+def _add_memory_slopes(network: Network, work: Workspace, rows: Array, memory_slopes: Array) -> None:
+    """The actor and the critic leave their inputs' slopes in the same place, one after the other."""
+    slopes, first = inputs_of(network.actor[0], work.slopes, len(rows)), network.gru[0].n_inputs
+    for sample, row in enumerate(rows):
+        given, sums = slopes[sample, first:], memory_slopes[row]
+        for unit in range(len(sums)):
+            sums[unit] += given[unit]
 
 
 @inner_kernel

@@ -15,9 +15,10 @@ from research.algorithms.fast.losses import (
     Objective,
     mean_and_std,
 )
-from research.algorithms.fast.network import FastNetwork
+from research.algorithms.fast.network import FastNetwork, Rollout
 from research.algorithms.fast.optimisers import steps_of
 from research.algorithms.sb3_private import begin_update, count_update
+from research.algorithms.sequences import Minibatch
 from research.rows import Array
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -35,8 +36,8 @@ def train_ppo(model: Any, network: FastNetwork) -> None:
     has_strayed = False
     while len(epochs) < model.n_epochs and not has_strayed:
         epochs.append([])
-        for rows in model.rollout_buffer.minibatches(model.batch_size):
-            means = update.find_gradients(rows)
+        for minibatch in model.rollout_buffer.minibatches(model.batch_size):
+            means = update.find_gradients(minibatch)
             epochs[-1].append(means)
             has_strayed = means[APPROX_KL] > max_kl
             if has_strayed:
@@ -59,8 +60,8 @@ def train_ppo(model: Any, network: FastNetwork) -> None:
 def train_a2c(model: Any, network: FastNetwork) -> None:
     begin_update(model)
     update = _Update(model, network, Objective(False, inf, inf, float(model.ent_coef), float(model.vf_coef)))
-    (rows,) = model.rollout_buffer.minibatches(None)
-    means = update.find_gradients(rows)
+    (everything,) = model.rollout_buffer.minibatches(None)
+    means = update.find_gradients(everything)
     update.step()
     count_update(model)
     update.finish(means, policy_loss=means[POLICY_LOSS])
@@ -72,21 +73,23 @@ class _Update:
         self._buffer = buffer = model.rollout_buffer
         self._steps = steps_of(model.policy.optimizer, network)
         buffer.flatten()
-        self._actions = buffer.actions.astype(np.float32)
         # Side by side, so that picking a transition reads one cache line.
-        self._outcomes = np.column_stack([buffer.log_probs, buffer.values, buffer.advantages, buffer.returns])
-        self._outcomes = self._outcomes.astype(np.float32, copy=False)
+        outcomes = np.column_stack([buffer.log_probs, buffer.values, buffer.advantages, buffer.returns])
+        self._rollout = Rollout(
+            buffer.observations,
+            masks=getattr(buffer, "action_masks", None),
+            memories=buffer.memories if buffer.memory_steps else None,
+            actions=buffer.actions.astype(np.float32),
+            outcomes=outcomes.astype(np.float32, copy=False),
+        )
 
-    def find_gradients(self, rows: Array) -> Array:
-        mean, std = 0.0, 1.0
+    def find_gradients(self, minibatch: Minibatch) -> Array:
+        rows, mean, std = minibatch.rows, 0.0, 1.0
         if self._model.normalize_advantage and len(rows) > 1:
             mean, std = mean_and_std(self._buffer.advantages, rows)
             std += 1e-8
         objective = self._objective._replace(advantage_mean=mean, advantage_std=std, batch_size=len(rows))
-        observations, masks = self._buffer.observations, getattr(self._buffer, "action_masks", None)
-        return self._network.find_gradients(
-            observations, masks, self._actions, self._outcomes, rows, objective
-        )
+        return self._network.find_gradients(self._rollout, minibatch, objective)
 
     def step(self) -> None:
         self._steps.step(self._model.max_grad_norm)
