@@ -1,14 +1,17 @@
-"""Several learners, memory and turns, on games that others wrote. See README.md in this folder."""
+"""Several learners, memory and turns. See README.md in this folder."""
 
 from pathlib import Path
 
 from experiments.trials import Case, parser_for, run_cases
 from research.config.overrides import quoted
 
+TEST_GAMES = Path(__file__).parents[2] / "tests" / "user_conf"
+
 
 def cases_in(examples: Path) -> dict[str, Case]:
     robot = ("+experiment=multi_agent_simple", f"env.project={quoted(examples / 'MultiAgentSimple')}")
-    recall = (
+    recall = ("+experiment=recall", f"import_paths=[{quoted(TEST_GAMES)}]")
+    numbers = (
         "+experiment=simple_memory_test",
         f"env.project={quoted(examples / 'TestExamples' / 'SimpleMemoryTest')}",
     )
@@ -20,8 +23,10 @@ def cases_in(examples: Path) -> dict[str, Case]:
         "listener_alone": Case(
             ("+experiment=speaker_listener", "env.train=listener", "env.others.speaker=random")
         ),
-        "with_memory": Case(recall),
-        "without_memory": Case((*recall, "policy.memory=null")),
+        "with_memory": Case(numbers),
+        "without_memory": Case((*numbers, "policy.memory=null")),
+        "recall_with_memory": Case(recall),
+        "recall_without_memory": Case((*recall, "policy.memory=null")),
         "connect_four": Case(("+experiment=connect_four",), score="win"),
     }
 

@@ -39,7 +39,9 @@ def parse_override(line: str, *, in_sweep: bool = False) -> Override:
     as_text = f"{key}={quoted(value)}"
     is_folder = key in ("hydra.run.dir", "hydra.sweep.dir") and "${" not in value
     is_path = _is_verbatim(key.lstrip("+")) or is_folder or (key == "runs" and not value.startswith("["))
-    if is_path and value not in ("", "null") and value[0] not in "'\"":
+    # A user's game may have a flag named like an engine's option, as in env.train=false.
+    is_flag = key.lstrip("+").startswith("env.") and value.lower() in ("true", "false")
+    if is_path and not is_flag and value not in ("", "null") and value[0] not in "'\"":
         spellings = [as_text]
     elif value[:1] in "[{'\"":
         spellings = [line, _with_words_quoted(line)]

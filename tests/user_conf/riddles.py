@@ -1,9 +1,9 @@
-"""Games that only memory, joint actions or attention can solve."""
+"""Games that only memory, joint actions, attention or two learners can solve."""
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import AECEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from research import EntityList
 
@@ -91,6 +91,73 @@ class Crowd(gymnasium.Env):
 
     def step(self, action):
         return self.seen, float(action == self.side), True, False, {}
+
+
+class Signal(ParallelEnv):
+    """The speaker sees which door pays, and the listeners see only its last word. All are paid alike."""
+
+    possible_agents = ("speaker_0", "listener_0", "listener_1")
+    metadata = {}  # noqa: RUF012
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2 if agent == "speaker_0" else 4)
+
+    def action_space(self, agent):
+        return spaces.Discrete(3 if agent == "speaker_0" else 2)
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self.random = np.random.default_rng(seed)
+        self.agents, self.door, self.word = list(self.possible_agents), self.random.integers(2), 3
+        return self._seen(), self._each({})
+
+    def step(self, actions):
+        is_over, self.word = self.word != 3, actions["speaker_0"]
+        reward = is_over * np.mean([actions[agent] == self.door for agent in self.possible_agents[1:]])
+        self.agents = [] if is_over else self.agents
+        return self._seen(), self._each(reward), self._each(is_over), self._each(False), self._each({})
+
+    def _seen(self):
+        return self._each(self.word) | {"speaker_0": self.door}
+
+    def _each(self, value):
+        return dict.fromkeys(self.possible_agents, value)
+
+
+class Penalty(ParallelEnv):
+    """A shot below 0 costs the striker a point. Any other wins one, unless the keeper dives."""
+
+    possible_agents = ("striker", "keeper")
+    metadata = {}  # noqa: RUF012
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 2, (1 + (agent == "keeper"),))
+
+    def action_space(self, agent):
+        return spaces.Box(-1, 1, (1,)) if agent == "striker" else spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.shots = list(self.possible_agents), 0
+        return self._seen(), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        self.shots += 1
+        gain = float(actions["keeper"] == 0) if actions["striker"][0] > 0 else -1.0
+        ended = dict.fromkeys(self.agents, self.shots == 2)
+        self.agents = [] if self.shots == 2 else self.agents
+        rewards = {"striker": gain, "keeper": -gain}
+        return self._seen(), rewards, ended, dict.fromkeys(ended, False), {agent: {} for agent in ended}
+
+    def _seen(self):
+        return {
+            agent: np.full(self.observation_space(agent).shape, self.shots, "f")
+            for agent in self.possible_agents
+        }
+
+
+def recall_that_takes_train(train):
+    assert train is True
+    return Recall()
 
 
 def converted_tictactoe():
