@@ -15,14 +15,14 @@ def cases_in(examples: Path) -> dict[str, Case]:
         "+experiment=simple_memory_test",
         f"env.project={quoted(examples / 'TestExamples' / 'SimpleMemoryTest')}",
     )
+    # With half the steps, the listener has as many as it has beside the speaker.
+    deaf = ("env.train=listener", "env.others.speaker=random", "train.steps=700000")
     return {
         "together": Case(robot, episodes=100),
         "player_alone": Case((*robot, "env.train=player", "env.others.platform=random"), episodes=100),
         "platform_alone": Case((*robot, "env.train=platform", "env.others.player=random"), episodes=100),
         "speaker_listener": Case(("+experiment=speaker_listener",)),
-        "listener_alone": Case(
-            ("+experiment=speaker_listener", "env.train=listener", "env.others.speaker=random")
-        ),
+        "listener_alone": Case(("+experiment=speaker_listener", *deaf)),
         "with_memory": Case(numbers),
         "without_memory": Case((*numbers, "policy.memory=null")),
         "recall_with_memory": Case(recall),
