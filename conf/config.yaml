@@ -6,6 +6,7 @@ defaults:
   - algo: ppo
   - env: pcgrl
   - policy: mlp
+  - imitation: none
   - callbacks: []
   - logger: [wandb]
   - override hydra/job_logging: none
@@ -24,6 +25,7 @@ output_dirs: {}
 train:
   steps: 1_000_000
   minutes: null
+  until: {}
   threads: null
   log_every: 1000
   checkpoint_seconds: 30

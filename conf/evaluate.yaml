@@ -11,3 +11,5 @@ greedy: null
 out: null
 targets: {}
 grid: true
+player: null
+record: null

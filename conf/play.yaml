@@ -10,3 +10,5 @@ human: false
 side: 1
 out: null
 fps: null
+player: null
+record: null

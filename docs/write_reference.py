@@ -19,6 +19,7 @@ _COMMANDS = (
     commands.GenerateOptions,
     commands.ExportOptions,
     commands.ReportOptions,
+    commands.ConvertOptions,
     commands.DashboardOptions,
 )
 

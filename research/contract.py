@@ -69,6 +69,10 @@ class Wrapper(VectorWrapper):
         """What takes its place outside training: itself, a stand-in, or `self.env` to be left out."""
         return self
 
+    def logged(self) -> dict[str, float]:
+        """What it adds to each row of the run's metrics, as `LABEL/NAME`."""
+        return {}
+
     def pictures(self) -> dict[str, Drawing]:
         """What it adds to the run's media at each evaluation, by name."""
         return {}

@@ -7,6 +7,7 @@ from research.config.commands import read_play_command
 from research.config.schemas.commands import EvaluateOptions
 from research.errors import UserError, reported_briefly
 from research.evaluation.assessor import Baseline
+from research.evaluation.recorder import recording_path
 from research.evaluation.saved_policy import SavedPolicy, open_policies
 from research.evaluation.scorecards import show_scores, show_studies, show_tournament
 from research.paths import user_path
@@ -24,6 +25,7 @@ def main() -> None:
     policies = open_policies(command, changes, command.kind)
     policy = next(iter(policies.values()))
     policy.assessor.target_options(command.targets)
+    _check_recording(command, policies)
     baselines = _baselines(command, policy.assessor.baselines())
     if not command.out:
         _show(command, policies, baselines)
@@ -49,9 +51,20 @@ def _show(command: EvaluateOptions, policies: ByKind[SavedPolicy], baselines: li
             "kinds": {kind: show_scores(command, own, baselines) for kind, own in policies.items()}
         }
     result |= show_scores(command, policy, baselines)
-    if command.grid and not command.targets:
+    if command.grid and not (command.targets or command.player):
         result |= show_studies(command, policy)
     return result
+
+
+def _check_recording(command: EvaluateOptions, policies: ByKind[SavedPolicy]) -> None:
+    if command.record:
+        recording_path(command.record)
+    if (command.record or command.player) and command.opponents:
+        raise UserError("record= and player= are for one player. For their opponent, set eval.opponent.")
+    if (command.record or command.player) and len(policies) > 1:
+        raise UserError(
+            f"record= and player= are for one kind. Set kind= to one of {', '.join(map(str, policies))}."
+        )
 
 
 def _baselines(command: EvaluateOptions, offered: Mapping[str, Baseline]) -> list[str]:

@@ -1,11 +1,12 @@
 """Reset options have a row for each slot. With a mask `_NAME`, the option `NAME` is for its slots only."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from research.errors import warn_once
 from research.rows import Array, Info, columns
 
 
@@ -40,6 +41,46 @@ def options_of_slot(options: Info, slot: int) -> Info:
         for name, rows in columns(options).items()
         if name != "reset_mask" and len(slots_given(options, name, np.array([slot])))
     }
+
+
+class WatchedOptions(dict[str, Any]):
+    """One game's reset options. They know which of them it has not looked at."""
+
+    def __init__(self, options: Info) -> None:
+        super().__init__(options)
+        self._unread = dict.fromkeys(options)
+
+    def warn_of_unread(self, game: str) -> None:
+        """For the end of their episode, since a game may keep them until it needs them."""
+        if self._unread:
+            warn_once(f"{game} never looked at the reset option {', '.join(self._unread)}. Check the name.")
+
+    def __getitem__(self, name: str) -> Any:
+        self._unread.pop(name, None)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def pop(self, name: str, *default: Any) -> Any:
+        self._unread.pop(name, None)
+        return super().pop(name, *default)
+
+    # Whoever takes them all at once may use any.
+    def __iter__(self) -> Iterator[str]:
+        self._unread.clear()
+        return super().__iter__()
+
+    def items(self) -> Any:
+        self._unread.clear()
+        return super().items()
+
+    def values(self) -> Any:
+        self._unread.clear()
+        return super().values()
+
+    def __reduce__(self) -> tuple[type, tuple[Info]]:
+        return dict, (dict(self.items()),)
 
 
 def batched_options(by_slot: Sequence[Info]) -> Info:

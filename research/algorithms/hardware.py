@@ -10,6 +10,7 @@ from research.algorithms.fast.architecture import architecture_of
 from research.algorithms.fast.path import FastPath
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
+from research.config.schemas.imitation import Gail
 from research.config.schemas.policy import Mlp, PerCell
 from research.errors import UserError
 from research.policies.size import network_size
@@ -49,7 +50,9 @@ def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
     is_stock = not own or (own.named is resolve_name(config.algo.sb3_class) and not own.arguments)
     if not is_stock or isinstance(config.policy, OwnPolicy) or not architecture_of(policy):
         return None
-    return FastPath(config.train.threads, is_watched=bool(config.callbacks))
+    return FastPath(
+        config.train.threads, is_watched=bool(config.callbacks) or isinstance(config.imitation, Gail)
+    )
 
 
 def useful_threads(config: Config, policy: BasePolicy, n_rows: int) -> int:

@@ -27,6 +27,8 @@ def clean_up(values: dict[Any, Any], typed: Collection[str], folders: Folders) -
     for group in LIST_GROUPS:
         if isinstance(values.setdefault(group, {}), dict) and not goes_over_stored:
             _drop_stubs(group, values[group], typed, folders)
+    if "imitation" in typed and chosen("imitation") == "none":
+        values.pop("imitation", None)
     for group in SINGLE_GROUPS:
         options = values.get(group)
         if not isinstance(options, dict):

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from research.config.cleanup import clean_up
 from research.config.dict_config import resolved
-from research.config.folders import BUILT_IN, SINGLE_GROUPS, Folders
+from research.config.folders import BUILT_IN, REQUIRED_GROUPS, Folders
 from research.config.hydra_errors import (
     BUILD_ON_CONFIG,
     composition_errors_explained,
@@ -98,8 +98,10 @@ def job_values(cfg: DictConfig, folders: Folders) -> dict[str, Any]:
     if OmegaConf.is_missing(cfg.hydra.runtime, "output_dir"):
         place_alone(cfg)
     values = resolved_job(cfg)
-    if folders.has_own_primary and not values.keys() >= set(SINGLE_GROUPS):
-        raise UserError(f"{folders.primary}.yaml lacks one of {', '.join(SINGLE_GROUPS)}. {BUILD_ON_CONFIG}")
+    if folders.has_own_primary and not values.keys() >= set(REQUIRED_GROUPS):
+        raise UserError(
+            f"{folders.primary}.yaml lacks one of {', '.join(REQUIRED_GROUPS)}. {BUILD_ON_CONFIG}"
+        )
     if values.get("resume"):
         _require_typed_references(cfg, job_keys(folders))
     if folders.user and isinstance(paths := values.setdefault("import_paths", []), list):

@@ -16,7 +16,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package, and a checkout beside it.
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 PRIMARY = "config"
-SINGLE_GROUPS = ("env", "vec", "algo", "policy")
+REQUIRED_GROUPS = ("env", "vec", "algo", "policy")
+SINGLE_GROUPS = (*REQUIRED_GROUPS, "imitation")
 LIST_GROUPS = ("wrappers", "callbacks", "logger")
 
 

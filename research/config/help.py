@@ -31,7 +31,7 @@ def training_help(folders: Folders, values: Mapping[str, Any]) -> str:
     lines += ["", "options of this config (KEY=VALUE):", *option_lines(RunOptions, values)]
     for name, schema in SECTIONS.items():
         lines += option_lines(schema, values[name], f"{name}.")
-    nodes = [(group, group, values[group]) for group in SINGLE_GROUPS]
+    nodes = [(group, group, values[group]) for group in SINGLE_GROUPS if group in values]
     nodes += [
         (group, f"{group}.{label}", node) for group in LIST_GROUPS for label, node in values[group].items()
     ]

@@ -20,7 +20,7 @@ from research.config.texts import with_real_paths_escaped
 from research.errors import UserError, choose, require_extra
 
 # A path is text even where it looks like a number, a list or a sweep.
-_PATH_KEYS = ("run", "out", "resume", "init_from", "start", "pins")
+_PATH_KEYS = ("run", "out", "resume", "init_from", "start", "pins", "record", "file", "imitation.demos")
 _WORD = re.compile(r"""(?P<quoted>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(?:\$\{[^}]*\}|[^,\[\]{}'"])+|.""")
 MAX_LENGTH = 100_000
 

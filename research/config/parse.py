@@ -20,7 +20,7 @@ from research.config.folders import (
 )
 from research.config.kinds import OWN_GROUPS, checked_kinds, laid_over
 from research.config.own_parts import OwnAlgorithm, parse_algorithm, parse_callback, parse_policy
-from research.config.schemas import algo, logger, policy, vec
+from research.config.schemas import algo, imitation, logger, policy, vec
 from research.config.schemas.run import Eval, RunOptions, Train, Versus
 from research.config.target import (
     OwnEnv,
@@ -42,6 +42,7 @@ _SCHEMAS: dict[str, Mapping[str, type]] = {
     "vec": vec.SCHEMAS,
     "algo": algo.SCHEMAS,
     "policy": policy.SCHEMAS,
+    "imitation": imitation.SCHEMAS,
     "logger": logger.SCHEMAS,
 }
 # These groups have a module for each built-in.
@@ -62,6 +63,7 @@ class Config:
     algo: algo.Algo
     own_algo: OwnAlgorithm | None
     policy: policy.Policy
+    imitation: imitation.Bc | None
     callbacks: dict[str, Target]
     logger: dict[str, logger.Wandb | logger.Tensorboard]
     # The same in plain form, complete and with one spelling for each value: what `config.yaml` holds.
@@ -124,6 +126,11 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     parts["algo"], parts["own_algo"], plain["algo"] = _parse_algo(_section(values, "algo"))
     parts["policy"], plain["policy"] = _parse_policy(_section(values, "policy"))
     parts["vec"], plain["vec"] = _parse_built_in("vec", "vec", _section(values, "vec"))
+    parts["imitation"] = None
+    if given := _section(values, "imitation"):
+        parts["imitation"], plain["imitation"] = _parse_built_in("imitation", "imitation", given)
+    if parts["train"].steps == 0 and not (parts["imitation"] and parts["imitation"].epochs):
+        raise UserError("train.steps=0 is only for cloning with imitation=bc. It should be 1 or more.")
     # Backends and wrappers come last, since their schemas take longest to import.
     parts["env"], parts["env_wrappers"], plain["env"] = _parse_env(_section(values, "env"))
     for group in ("logger", "callbacks", "wrappers"):
@@ -218,6 +225,10 @@ def _parse_member(group: str, where: str, values: Mapping[str, Any]) -> tuple[An
 
 
 def _parse_built_in(group: str, where: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if "name" not in values and group == "imitation":
+        raise UserError(
+            f"imitation.{next(iter(values))} has no effect alone. Add imitation=bc or imitation=gail."
+        )
     if "name" not in values:
         extra = "" if group in ("vec", "logger") else ", or a _target_"
         raise UserError(f"{where} needs a name ({', '.join(built_in_names(group))}){extra}.")

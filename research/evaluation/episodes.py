@@ -12,6 +12,7 @@ from gymnasium.vector.utils import create_empty_array
 
 from research.contract import Actor, active_slots, batch_of, traits_of
 from research.envs.stepper import Stepper
+from research.evaluation.recorder import EpisodeRecorder
 from research.machine import require_memory
 from research.media import Clip
 from research.rows import Array, Info, columns, require_finite, take_rows
@@ -69,6 +70,7 @@ def play_episodes(
     options: Mapping[str, Array] | None = None,
     film: bool = False,
     before_step: Callable[[], None] = lambda: None,
+    recorder: EpisodeRecorder | None = None,
 ) -> Episodes:
     """Plays the first `count` episodes that are started, each to its end. With `film`, it records the first.
 
@@ -106,7 +108,11 @@ def play_episodes(
             require_finite(seen, "observation")
             masks = None if stepper.masks is None else stepper.masks[acting]
             actions[acting] = actor(seen, masks, acting, beginning[acting])
+        if recorder is not None:
+            recorder.note_decisions(acting[tickets.numbers[acting] < count], beginning, stepper.masks)
         _, rewards, terminated, truncated, info = stepper.step(actions)
+        if recorder is not None:
+            recorder.note_step(info)
         require_finite(rewards, "reward")
         finished = terminated | truncated
         choosing[:], beginning[:] = info.get("active", True), False
@@ -116,6 +122,8 @@ def play_episodes(
             ended = np.flatnonzero(finished & (tickets.numbers < count))
             played = active_slots(info, ended)
             episodes.end(tickets.numbers[played], played, info)
+            if recorder is not None:
+                recorder.end_episodes(played)
             tickets.collect(ended, played)
             note_beginnings(finished, stepper.restart(finished, next_options(finished))[1])
     return episodes

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.vector import VectorEnv
 
-from research.config.schemas.commands import EvaluationRequest, LoadOptions
+from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions
 from research.contract import traits_of
 from research.envs.stack import probe
 from research.errors import UserError, choose, warn_once
 from research.evaluation.assessor import Assessor, assessor_for, score_episodes
-from research.evaluation.episodes import Episodes, repeated
+from research.evaluation.episodes import Episodes, play_episodes, repeated
+from research.evaluation.game_view import with_game_view
+from research.evaluation.recorder import recorder_for
 from research.evaluation.scores import Score
+from research.evaluation.stand_in import stand_in_for
 from research.runs.by_kind import ByKind
 from research.runs.sources import Source, find_policy
 from research.runs.stored_config import config_to_play
@@ -101,6 +104,18 @@ class SavedPolicy:
         chosen = baselines[choose("baseline", baseline, baselines)]
         evaluator = self.evaluator(request.deterministic)
         return evaluator.play_baseline(chosen, self.player, count, seed, options=options)
+
+    def recorded_episodes(self, request: EvaluateOptions) -> Episodes:
+        """Those of the policy or of the request's `player`, written into its `record` if it has one."""
+        count, evaluator = request.episodes, self.evaluator(request.deterministic)
+        options = repeated(self.target_options(request.targets), count)
+        with evaluator.opened(with_game_view(self.config), self.player, count, request.seed) as (stack, seed):
+            if request.player:
+                actor = stand_in_for(request.player, stack, request.seed)
+            else:
+                actor = evaluator.actor_of(self.player, stack)
+            with recorder_for(request.record, stack) as recorder:
+                return play_episodes(stack, actor, count, seed, options=options, recorder=recorder)
 
     @cached_property
     def _trained_targets(self) -> Mapping[str, Range]:

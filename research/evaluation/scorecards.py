@@ -10,13 +10,17 @@ from rich import print as show
 from research.backends.opponents.scripted import RANDOM
 from research.config.schemas.commands import EvaluateOptions
 from research.errors import warn
+from research.evaluation.assessor import score_episodes
 from research.evaluation.saved_policy import SavedPolicy
 from research.evaluation.scores import score_table, title_of
 from research.runs.directory import RunDirectory
 
 
 def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
-    scored = {"policy": policy.score(command)} | {name: policy.score(command, name) for name in baselines}
+    is_plain = not (command.player or command.record)
+    own = policy.score(command) if is_plain else score_episodes(policy.recorded_episodes(command))
+    scored = {command.player or "policy": own}
+    scored |= {name: policy.score(command, name) for name in baselines if name not in scored}
     title = title_of(policy.config, command.episodes, policy.player.steps, policy.source.kind)
     show(score_table(title, scored, brief=baselines if set(baselines) - {RANDOM} else ()))
     for name in baselines:

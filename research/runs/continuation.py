@@ -47,7 +47,8 @@ def is_finished(run: RunDirectory, config: Config) -> bool:
         return False
     stored = run.read_config()["train"]
     same_budget = (stored["steps"], stored["minutes"]) == (config.train.steps, config.train.minutes)
-    return same_budget and run.checkpoints.latest_is_whole()
+    same_goal = stored.get("until", {}) == config.train.until
+    return same_budget and same_goal and run.checkpoints.latest_is_whole()
 
 
 def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from research.config.output_dirs import as_written
 def experiment_text(values: dict[str, Any], summary: str) -> str:
     """Built-ins are chosen under `defaults`, so that the command line can still replace them."""
     body, defaults = as_written(values), []
-    for group in SINGLE_GROUPS:
+    for group in filter(body.get, SINGLE_GROUPS):
         built_in = body[group].get("name") in built_in_names(group)
         defaults.append({f"override /{group}": body[group].pop("name") if built_in else None})
     for group in LIST_GROUPS:

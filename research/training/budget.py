@@ -8,7 +8,7 @@ from research.config.schemas.run import Train
 
 class Budget:
     def __init__(self, options: Train) -> None:
-        self._steps = options.steps or inf
+        self._steps = inf if options.steps is None else options.steps
         self._seconds = 60 * options.minutes if options.minutes else inf
         self.seconds_before = 0.0
         self._started: float | None = None
@@ -37,8 +37,11 @@ class Budget:
 
     def remaining(self, steps: int) -> float:
         """The share that schedules see. It follows the steps if it can, since only they repeat exactly."""
-        return max(0.0, 1 - (steps / self._steps if self._steps < inf else self.seconds / self._seconds))
+        return max(0.0, 1 - (self._share_of(steps) if self._steps < inf else self.seconds / self._seconds))
 
     def used(self, steps: int) -> float:
         """The share of whichever budget is nearer its end."""
-        return min(1.0, max(steps / self._steps, self.seconds / self._seconds))
+        return min(1.0, max(self._share_of(steps), self.seconds / self._seconds))
+
+    def _share_of(self, steps: int) -> float:
+        return steps / self._steps if self._steps else 1.0

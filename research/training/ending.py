@@ -29,7 +29,8 @@ def finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Record
     trainer.evaluation.keep_if_unrivalled()
     trainer.log()
     trainer.save()
-    run.end("finished", scores=scores, stopped_by=trainer.team.stopped_by)
+    stopped_by = "train.until" if trainer.has_reached_goal else trainer.team.stopped_by
+    run.end("finished", scores=scores, stopped_by=stopped_by)
     if (errors := envs.traits.find(ScriptErrors)) and errors.count:
         print(f"Errors:  Training's game had {errors.account()}")
     print(f"Run:     {run.path}")

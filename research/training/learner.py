@@ -20,6 +20,7 @@ from research.errors import RunError
 from research.evaluation.episodes import SCORE_NAMES
 from research.runs.recorder import numbers_among
 from research.training.callbacks import UserCallbacks
+from research.training.imitation.methods import Imitation
 from research.training.self_play import SelfPlay
 from research.training.signals import StopTraining
 
@@ -46,6 +47,7 @@ class Learner:
         """`kind` is None where it is the run's only one."""
         self.kind, self.config, self.model, self.envs = kind, config, model, envs
         self._opponents = SelfPlay(config, model, envs)
+        self.imitation = Imitation(config, model, envs.stack) if config.imitation else None
         self._own_state = own_state_of(model) if config.own_algo else None
         self._callbacks = UserCallbacks(config.callbacks, envs.stepper)
         # What `restore` has left for the moment at which training is under way.
@@ -69,7 +71,8 @@ class Learner:
                 self.model.policy.reset_noise(self.model.n_envs)  # type: ignore[operator]
 
         hooks = _Hooks(on_start, start_rollout)
-        callback = CallbackList([hooks, self._callbacks]) if self.config.callbacks else hooks
+        further = [part for part in (self.imitation, self._callbacks) if part and part.callbacks]
+        callback = CallbackList([hooks, *further]) if further else hooks
         try:
             self.model.learn(steps, callback, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
         except StopTraining:
@@ -83,12 +86,13 @@ class Learner:
         return {"policy": get_weights(self.model.policy), "wrappers": wrapper_states(self.envs.stack)}
 
     def resuming_parts(self) -> State:
+        imitation = {"imitation": self.imitation.get_state()} if self.imitation else {}
         return {
             **self.playing_parts(),
             # A callback stops in mid-step, when the games are ahead of the learner.
             "backend": None if self.stopped_by else batch_of(self.envs.stack).get_state(),
             "masks": self.envs.stepper.masks,
-            "learner": get_learner(self.model, self._own_state),
+            "learner": get_learner(self.model, self._own_state) | imitation,
             "opponents": self._opponents.get_state(),
             "callbacks": self._callbacks.get_states(),
         }
@@ -104,6 +108,8 @@ class Learner:
         set_wrapper_states(stack, parts["wrappers"])
         set_learner(self.model, parts["learner"], self._own_state)
         self._opponents.set_state(parts["opponents"])
+        if self.imitation:
+            self.imitation.set_state(parts["learner"]["imitation"])
         if not episodes_go_on:
             self.envs.seed(fresh_seed)
             set_last_step(self.model, None, None)

@@ -21,6 +21,7 @@ from research.evaluation.assessor import assessor_for
 from research.machine import require_memory
 from research.policies.extensions import has_joint_actions, memory_size
 from research.policies.size import network_size
+from research.recordings.reading import find_recordings
 from research.runs.sources import find_policy
 from research.traits import Traits
 
@@ -43,11 +44,24 @@ def check_config(config: Config) -> None:
             find_policy(player, key, trust_zip=config.run.trust_zip)
     if config.eval.opponent == POOL:
         raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
+    _check_imitation(config)
     if not config.env.can_be_probed:
         return
     for kind, own in configs_by_kind(config).items():
         with about_kind(kind):
             _check_learner(own)
+
+
+def _check_imitation(config: Config) -> None:
+    if config.imitation is None:
+        return
+    if not config.imitation.demos:
+        raise UserError(f"{config.choice('imitation')} needs recordings. Set imitation.demos=FILE_OR_FOLDER.")
+    if not isinstance(config.algo, algo.Ppo | algo.MaskablePpo | algo.A2c):
+        raise UserError(f"{config.choice('algo')} cannot imitate. Use algo=ppo, maskable_ppo or a2c.")
+    if config.env.trains_by_kind():
+        raise UserError("Recordings are of one kind of agent. For imitation, set env.train to that kind.")
+    find_recordings(config.imitation.demos)
 
 
 def _check_learner(config: Config) -> None:
@@ -76,6 +90,8 @@ def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
             f"algo=recurrent_ppo cannot leave out idle slots, and {traits.idle_reason}. "
             "Use algo=ppo with policy.memory=64."
         )
+    if config.imitation and traits.tasks and traits.tasks.controls:
+        raise UserError("This policy follows targets, which recordings do not hold. Set imitation=none.")
     if config.versus.opponents and config.eval_opponent:
         script_of(config.eval_opponent, stack.single_action_space, lineup_of(stack).scripts)
     activations, weights = network_size(config, stack)

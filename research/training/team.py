@@ -10,7 +10,8 @@ from typing import Any
 from stable_baselines3.common.logger import KVWriter, Logger
 
 from research.backends.worlds.batch import Worlds
-from research.contract import State, batch_of
+from research.contract import State, Wrapper, batch_of, wrappers_of
+from research.envs.state import label_of
 from research.evaluation.players import Player, with_fellows
 from research.runs.by_kind import metric_of_kind, packed, part_of, score_of_kind
 from research.runs.recorder import Recorder
@@ -73,6 +74,21 @@ class Team:
         return {name: fmean(means[name] for means in by_kind.values()) for name in shared} | {
             score_of_kind(name, kind): mean for kind, means in by_kind.items() for name, mean in means.items()
         }
+
+    @property
+    def has_full_windows(self) -> bool:
+        """Whether those means rest on as many episodes as they ever will."""
+        windows = (learner.model.ep_info_buffer for learner in self.learners)
+        return all(window is not None and len(window) == window.maxlen for window in windows)
+
+    def logged_by_wrappers(self) -> dict[str, float]:
+        row = {}
+        for learner in self.learners:
+            for wrapper in wrappers_of(learner.envs.stack):
+                for name, value in wrapper.logged().items() if isinstance(wrapper, Wrapper) else ():
+                    metric = f"{label_of(wrapper)}/{name}"
+                    row[metric_of_kind(metric, learner.kind) if learner.kind else metric] = value
+        return row
 
     def player_of(self, learner: Learner) -> Player:
         """Its policy as it is now, beside the others'."""

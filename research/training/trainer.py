@@ -13,6 +13,7 @@ from research.runs.recorder import Recorder
 from research.script_errors import ScriptErrors
 from research.training.budget import Budget
 from research.training.evaluation import RunEvaluation
+from research.training.goal import is_reached
 from research.training.progress import TrainingProgress
 from research.training.signals import StopRequest, StopTraining
 from research.training.team import Team
@@ -41,6 +42,7 @@ class Trainer:
     ) -> None:
         self.team = team
         self.counters = ProgressCounters()
+        self.has_reached_goal = False
         self.budget = Budget(config.train)
         self.evaluation = RunEvaluation(config, team, run, self._stop_if_due)
         self._config, self._run, self._recorder, self._stop = config, run, recorder, stop
@@ -50,7 +52,10 @@ class Trainer:
         self._seconds_per_update = 0.0
         self._earlier_errors = run.read_summary().get("script_errors", 0)
         for learner in team.learners:
-            follow_budget(learner.model, learner.config, lambda: self.budget.remaining(team.steps))
+            follow_budget(learner.model, learner.config, self._remaining)
+        self._cloning = team.first.imitation.cloning if team.first.imitation else None
+        if self._cloning:
+            self._cloning.remaining, self._cloning.between_epochs = self._remaining, self._stop_cloning_if_due
 
     def restore(self, checkpoint: State) -> None:
         self.counters = ProgressCounters(**checkpoint["marks"])
@@ -66,6 +71,8 @@ class Trainer:
             self.budget.pause()
             self.save()
             self._progress.show(team.steps, self._rollout_metrics(), last=not self._stop)
+        if self.has_reached_goal:
+            print(f"train.until was reached at step {team.steps:,}.")
         if team.stopped_by:
             print(f"callbacks.{team.stopped_by} stopped training at step {team.steps:,}.")
 
@@ -83,12 +90,16 @@ class Trainer:
             if self.budget.running:
                 self._progress.show(steps, row)
 
-    def rank(self, count: int) -> None:
-        """Keeps the policy if it is the best so far, by training's episodes where there can be no others."""
+    def rank(self, count: int) -> dict[str, float]:
+        """Keeps the policy if it is the best so far, by training's episodes where there can be no others.
+
+        Returns the mean scores of its evaluation, if there was one.
+        """
         if self.evaluation.possible:
-            self.evaluation.evaluate(count)
-        elif "return" in (means := self.team.episode_means()):
+            return {name: score.mean for name, score in self.evaluation.evaluate(count)[1].items()}
+        if "return" in (means := self.team.episode_means()):
             self.evaluation.keep_if_best(means, count)
+        return {}
 
     def draw_wrappers_pictures(self) -> None:
         for learner in self.team.learners:
@@ -103,6 +114,8 @@ class Trainer:
         self._run.checkpoints.save_latest({**self.team.resuming_parts(), "marks": asdict(self.counters)})
         self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
         self._run.update_summary(steps=self.team.steps, seconds=self.counters.seconds)
+        if self._cloning and self._cloning.agreement:
+            self._run.update_summary(cloning=self._cloning.agreement)
         self.record_script_errors()
 
     def record_script_errors(self) -> None:
@@ -118,19 +131,31 @@ class Trainer:
             self._seconds_per_update = monotonic() - self._rollout_started
         steps, options = self.team.steps, self._config
         self._stop_if_due()
+        evaluated = {}
         if (
             options.eval.every
             and steps // options.eval.every > self.counters.evaluated_at // options.eval.every
         ):
-            self.rank(options.eval.episodes)
+            evaluated = self.rank(options.eval.episodes)
             self.counters.evaluated_at = steps
             self.draw_wrappers_pictures()
             self.log()
         if steps // options.train.log_every > self.counters.logged_at // options.train.log_every:
             self.log()
+        if options.train.until:
+            self._stop_at_goal(evaluated)
         if monotonic() >= self._next_save_time:
             self.save()
         self._rollout_started = monotonic()
+
+    def _stop_at_goal(self, evaluated: dict[str, float]) -> None:
+        scores = evaluated
+        has_evaluations = self._config.eval.every and self.evaluation.possible
+        if not has_evaluations and self.team.has_full_windows:
+            scores = self.team.episode_means()
+        if is_reached(self._config.train.until, scores, self.team.logged_by_wrappers()):
+            self.has_reached_goal = True
+            raise StopTraining
 
     def _stop_if_due(self) -> None:
         # A run stays within its minutes by not starting an update that might end after them.
@@ -139,7 +164,15 @@ class Trainer:
         if self._stop or (spent and self.budget.running):
             raise StopTraining
 
+    def _stop_cloning_if_due(self) -> None:
+        if self._stop or self.budget.seconds_left <= 0:
+            raise StopTraining
+
+    def _remaining(self) -> float:
+        return self.budget.remaining(self.team.steps)
+
     def _rollout_metrics(self) -> dict[str, float]:
         seconds = self.budget.seconds
         row = {"time/time_elapsed": seconds, "time/fps": self.team.steps / max(seconds, 1e-9)}
+        row |= self.team.logged_by_wrappers()
         return row | {metric_name("rollout", key): mean for key, mean in self.team.episode_means().items()}

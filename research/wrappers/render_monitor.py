@@ -67,7 +67,7 @@ class RenderMonitor(Wrapper):
             # An idle slot is also told to restart when its next episode is ready.
             info = {
                 **info,
-                "episode": episode | _metrics(info),
+                "episode": episode | episode_metrics(info),
                 "_episode": finished & (self._lengths > 0),
             }
         if self._clip is not None:
@@ -113,7 +113,8 @@ class RenderMonitor(Wrapper):
             self._clip, self._last_clip_time = None, monotonic()
 
 
-def _metrics(info: Info) -> dict[str, Array]:
+def episode_metrics(info: Info) -> dict[str, Array]:
+    """The game's own scores for the episodes that end with this step."""
     given = columns(info.get("metrics", {}))
     metrics = {f"game_{name}" if name in _TAKEN_NAMES else name: values for name, values in given.items()}
     if "is_success" in info:  # The name that Gymnasium environments use.

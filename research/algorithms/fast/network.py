@@ -1,7 +1,7 @@
 """A torch policy's twin, which the kernels compute."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -181,19 +181,20 @@ class FastNetwork:
         totals = np.zeros((n_pieces, len(TOTALS)))
 
         def learn_from(piece: int, thread: int) -> None:
-            start, gradients = (self._network, self._workspace(thread)), self._gradients[piece]
+            gradients = self._gradients[piece]
             gradients.fill(0)
+            add_gradients = partial(passes.find_gradients, self._network, self._workspace(thread))
             if self._gru is None or restarts is None:
                 columns = inputs, masks, is_sparse, rollout.actions, rollout.outcomes
                 some = rows[piece_of(len(rows), piece, n_pieces)]
-                passes.find_gradients(*start, *columns, objective, some, gradients, totals[piece], _NO_SLOPES)
+                add_gradients(*columns, objective, some, gradients, totals[piece], _NO_SLOPES)
                 return
 
             def through_heads(some: Array, features: Array, slopes: Array) -> None:
                 legal = masks[some] if len(masks) else masks
                 columns = features, legal, is_sparse, rollout.actions[some], rollout.outcomes[some]
                 every = np.arange(len(some))
-                passes.find_gradients(*start, *columns, objective, every, gradients, totals[piece], slopes)
+                add_gradients(*columns, objective, every, gradients, totals[piece], slopes)
 
             assert rollout.memories is not None
             own = piece_of(restarts.shape[1], piece, n_pieces)

@@ -40,7 +40,6 @@ class Link(ABC):
     why_silent: ClassVar[str]
     # Whether a reset can take a seed and options. Without, a new seed takes a new process.
     reseeds: ClassVar[bool] = False
-    takes_options: ClassVar[bool] = True
     may_idle: ClassVar[bool] = False
     idle_reason: ClassVar[str] = ""
     # Whether `read_output` knows the engine's script errors.

@@ -39,7 +39,6 @@ class Instances(Game):
         self, link_class: type[Link], make_link: MakeLink, options: EngineOptions, spec: EnvironmentSpec
     ) -> None:
         self.n_worlds = 1 if spec.for_evaluation else options.instances
-        self.takes_options = link_class.takes_options
         self.may_idle, self.idle_reason = link_class.may_idle, link_class.idle_reason
         if options.relaunches and options.launches() and not self.may_idle:
             self.may_idle = True

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from research.backends.engines.link import MAX_AGENTS
 from research.backends.godot.endings import Endings
+from research.backends.opponents.scripted import default_actions
 from research.backends.worlds.game import AgentGroup, GroupResult
 from research.backends.worlds.group_state import numbers_in
 from research.backends.worlds.layout import Layout, checked_shape
@@ -47,6 +48,9 @@ class Policy:
         return self._encoded[
             np.ravel_multi_index(tuple(actions.reshape(len(actions), -1).T), self._sizes)
         ].tolist()
+
+    def default_action(self) -> Info:
+        return self._by_name(default_actions(self._layout.action_space, None, 1))[0]
 
     def _by_name(self, actions: Array) -> list[Info]:
         parts = self._layout.split(actions)

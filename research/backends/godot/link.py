@@ -26,8 +26,9 @@ from research.backends.engines.link import (
 from research.backends.godot.agents import Policy, policies_in
 from research.backends.godot.endings import Endings
 from research.backends.godot.output import GodotOutput
+from research.backends.godot.tasks import TASK_KEY, TASK_METHOD, checked_task, task_names
 from research.backends.worlds.game import Actions, AgentGroup, GroupResults
-from research.errors import UserError
+from research.reset_options import options_of_slot
 from research.rows import Info
 
 if TYPE_CHECKING:
@@ -59,7 +60,6 @@ class GodotLink(Link):
         "Scripts in C# need Godot's .NET build."
     )
     why_silent = "A script may be stuck or have failed. If the game is just slow, raise that."
-    takes_options = False
     reads_errors = True
 
     def __init__(self, setup: Setup, port: int, seed: int) -> None:
@@ -72,6 +72,7 @@ class GodotLink(Link):
         self._silence = self.silent(self._options.timeout)
         self._policies: dict[str, Policy] = {}
         self._opening: GroupResults | None = None
+        self._task_names: list[str] | None = None
 
     def command(self) -> list[str]:
         return self._command
@@ -102,10 +103,10 @@ class GodotLink(Link):
         self._opening = self._reports(first)
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
+        opening, self._opening = self._opening, None
         if options:
-            raise UserError(f"A Godot game cannot take the reset options {', '.join(options)}.")
-        if (opening := self._opening) is not None:
-            self._opening = None
+            self._send_task(options_of_slot(options, 0))
+        elif opening is not None:
             return opening
         return self._reports(self._reset())
 
@@ -130,13 +131,29 @@ class GodotLink(Link):
         self._setup.endings.conclude()
         return bool(self.agent_groups)
 
+    def _send_task(self, options: Info) -> None:
+        """The addon has no message for that, but hands a controller whatever stands beside its actions."""
+        if self._task_names is None:
+            self._task_names = task_names(self._call(TASK_METHOD))
+        task = checked_task(options, self._task_names)
+        by_agent: list[Any] = [None] * self._n_agents
+        for policy in self._policies.values():
+            action = policy.default_action() | {TASK_KEY: task}
+            for agent in policy.agents:
+                by_agent[agent] = action
+        self._write({"type": "action", "action": by_agent})
+        self._read("step")
+
+    def _call(self, method: str) -> Any:
+        self._write({"type": "call", "method": method})
+        return self._read("call").get("returns")
+
     def _reset(self) -> Info:
         self._write({"type": "reset"})
         reply = self._read("reset")
         # The addon would report the rewards and ends from before a reset in the step after it.
         for method in ("zero_reward", "set_done_false"):
-            self._write({"type": "call", "method": method})
-            self._read("call")
+            self._call(method)
         return reply
 
     def _reports(self, message: Info) -> GroupResults:

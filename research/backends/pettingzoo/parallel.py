@@ -20,8 +20,8 @@ _OLD_INTERFACE = "The old gym interface had no infos from reset, and dones in pl
 class ParallelWorld(World):
     takes_turns = False
 
-    def reset(self, seed: int | None, options: Info) -> GroupResults:
-        result = self._env.reset(seed=seed, options=options or None)
+    def _begin(self, seed: int | None, options: Info | None) -> GroupResults:
+        result = self._env.reset(seed=seed, options=options)
         observations, infos = self._by_agent(result, _RESET, "reset")
         return self._results(observations, {}, {}, {}, infos)
 

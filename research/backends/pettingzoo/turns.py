@@ -13,8 +13,8 @@ class TurnWorld(World):
 
     takes_turns = True
 
-    def reset(self, seed: int | None, options: Info) -> GroupResults:
-        self._env.reset(seed=seed, options=options or None)
+    def _begin(self, seed: int | None, options: Info | None) -> GroupResults:
+        self._env.reset(seed=seed, options=options)
         return self._until_next_turn()
 
     def step(self, actions: Actions) -> GroupResults:

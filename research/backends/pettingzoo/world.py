@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from research.backends.pettingzoo.kinds import Kind, agents_by_kind
 from research.backends.vector.inspection import Inspector
 from research.backends.worlds.game import Actions, AgentGroup, GroupResults
+from research.reset_options import WatchedOptions
 from research.rows import Array, Info
 
 
@@ -13,7 +14,7 @@ class World(ABC):
     takes_turns: ClassVar[bool]
 
     def __init__(self, env: Any, inspector: Inspector | None, *, by_name: bool) -> None:
-        self._env = env
+        self._env, self._given = env, WatchedOptions({})
         self._name = type(getattr(env, "unwrapped", env)).__name__
         self._kinds = {
             name: Kind(env, agents, self._name, inspector)
@@ -24,8 +25,14 @@ class World(ABC):
             agent: (name, row) for name, kind in self._kinds.items() for agent, row in kind.rows.items()
         }
 
+    def reset(self, seed: int | None, options: Info) -> GroupResults:
+        if seed is None:  # Otherwise the episode before may not have been played.
+            self._given.warn_of_unread(self._name)
+        self._given = WatchedOptions(options)
+        return self._begin(seed, self._given or None)
+
     @abstractmethod
-    def reset(self, seed: int | None, options: Info) -> GroupResults: ...
+    def _begin(self, seed: int | None, options: Info | None) -> GroupResults: ...
 
     @abstractmethod
     def step(self, actions: Actions) -> GroupResults:

@@ -84,7 +84,7 @@ class Behaviour:
         if len(seated := np.flatnonzero(rows != NO_ROW)):
             entries, rows = [decisions[index] for index in seated.tolist()], rows[seated]
             result.deciding[rows] = True
-            put_rows(result.observations, rows, self._observations(entries))
+            put_rows(result.observations, rows, self.observations_of(entries))
             # The first decision of an episode has no action that its reward could belong to.
             result.rewards[rows] += np.where(result.ended[rows], 0, self._rewards(entries))
         if self._masked:
@@ -130,7 +130,7 @@ class Behaviour:
             self._free[entry.id] = row
             result.ended[row], result.timed_out[row] = True, entry.max_step_reached
             result.rewards[row] = self._rewards([entry])[0]
-            result.last[row] = take_rows(self._observations([entry]), 0)
+            result.last[row] = take_rows(self.observations_of([entry]), 0)
 
     def _row_of(self, agent: int) -> int:
         if agent not in self._rows:
@@ -149,7 +149,7 @@ class Behaviour:
             return [entry.reward + entry.group_reward for entry in entries]
         return [entry.reward for entry in entries]
 
-    def _observations(self, entries: Sequence[Any]) -> Observations:
+    def observations_of(self, entries: Sequence[Any]) -> Observations:
         given = [entry.observations for entry in entries]
         if set(map(len, given)) != {self._n_sensors}:
             raise ValueError(

@@ -37,6 +37,8 @@ wire = compile_schema(
         "AgentActionList": "1 value AgentAction[]",
         "AgentAction": """1 vector_actions_deprecated float[]; 4 value float; 6 continuous_actions float[];
             7 discrete_actions int32[]""",
+        "DemoMeta": "3 number_steps int32",
+        "DemoRecord": "1 agent_info AgentInfo; 2 action_info AgentAction",
     },
     {
         "Command": "STEP RESET QUIT",

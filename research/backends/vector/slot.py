@@ -12,6 +12,7 @@ from research.contract import ResetResult
 from research.conversion import Conversion
 from research.masks import find_mask
 from research.processes import STOP_SIGNALS
+from research.reset_options import WatchedOptions
 from research.rows import Info
 from research.streams import forgive_output_errors
 
@@ -27,6 +28,7 @@ class Slot(gymnasium.Wrapper):
         self._name = name_of(env)
         self._shown = ObservationReader(self.conversion.observations, self._name).shown
         self._options: Info = {}
+        self._given = WatchedOptions({})
         self._ask_mask = (
             env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
         )
@@ -36,8 +38,10 @@ class Slot(gymnasium.Wrapper):
         self._options = options
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        options, self._options = self._options, {}
-        observation, info = checked_reset(self.env.reset(seed=seed, options=options or None), self._name)
+        if seed is None:  # Otherwise the episode before may not have been played.
+            self._given.warn_of_unread(self._name)
+        self._given, self._options = WatchedOptions(self._options), {}
+        observation, info = checked_reset(self.env.reset(seed=seed, options=self._given or None), self._name)
         return self._shown(observation), self._with_mask(observation, info)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from research.config.schemas.run import Device, EpisodeCount, PlayerNames
-from research.options import AnyCase, Count, OneOrMore, Positive, Real, Seed, Text, Whole, option
+from research.options import AnyCase, Count, OneOrMore, PlayerName, Positive, Real, Seed, Text, Whole, option
 
 Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
 
@@ -34,7 +34,15 @@ class EvaluationRequest(PlayRequest):
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(EvaluationRequest, LoadOptions):
+class RecordOptions:
+    player: PlayerName | None = option(
+        "Who plays in the policy's place: random, one of the game's scripted players, or MODULE.FUNCTION"
+    )
+    record: Text | None = option("A new .episodes file into which the episodes are recorded")
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(RecordOptions, EvaluationRequest, LoadOptions):
     kind: Text | None = option("Which of a run's several policies is scored; null scores each")
     opponents: PlayerNames = option(
         "Runs, checkpoints, zips or scripted players who all meet the run and each other"
@@ -48,10 +56,12 @@ class EvaluateOptions(EvaluationRequest, LoadOptions):
 
 
 @dataclass(frozen=True)
-class PlayOptions(PlayRequest, LoadOptions):
+class PlayOptions(RecordOptions, PlayRequest, LoadOptions):
     kind: Text | None = option("Whose episodes count, if the run has several policies; null takes the first")
     episodes: Annotated[Count, Field(le=10_000)] = option("How many episodes are played")
-    human: bool = option("Play against the policy: a two-sided game in the terminal, or the arena")
+    human: bool = option(
+        "Play yourself, in the terminal or the arena: against the policy if there are two sides"
+    )
     side: Annotated[Whole, Field(le=1)] = option("Which side the policy plays, of 0 and 1, if there are two")
     out: Text | None = option("A new .gif, .mp4 or .webm file to write, in place of showing a window")
     fps: Annotated[Positive, Field(ge=0.01, le=1000)] | None = option(
@@ -115,6 +125,15 @@ class ReportOptions:
         "A score such as success, or any logged name; null takes the runs' eval.metric"
     )
     lower_is_better: bool = option("Rank the settings from the lowest score")
+
+
+@dataclass(frozen=True)
+class ConvertOptions:
+    file: Text = option("An ML-Agents trainer config, or a file of RL Zoo's hyperparameters")
+    name: Text | None = option("Which entry of the Zoo's, or which one behaviour; null takes all behaviours")
+    algo: Annotated[str, AnyCase] | None = option("The Zoo's algorithm; null goes by the file's name")
+    agents: Count = option("How many agents of a behaviour one instance of the Unity game has")
+    out: Text | None = option("The new file; null writes into my_conf/experiment")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from research.options import (
     PathKind,
     PlayerName,
     Positive,
+    Real,
     Role,
     Seed,
     Text,
@@ -38,11 +39,16 @@ Threads = Annotated[Count, Field(le=1024)]
 
 @dataclass(frozen=True)
 class Train:
-    steps: Count | None = option(
-        "The budget in environment steps; schedules follow it when it is set", Role.CHANGEABLE
+    steps: Whole | None = option(
+        "The budget in environment steps, which schedules follow when it is set; 0 only clones",
+        Role.CHANGEABLE,
     )
     minutes: Positive | None = option(
         "The budget in minutes, with periodic evaluation and across resumes", Role.CHANGEABLE
+    )
+    until: dict[str, Real] = option(
+        "Stop once all of these are reached, as in {success: 0.9}: scores, or what wrappers log",
+        Role.CHANGEABLE,
     )
     threads: Threads | None = option(
         "The learner's most threads, on which the weights depend; null takes up to 4 cores"

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
@@ -16,9 +17,13 @@ from research.backends.backend import GameQuitError
 from research.backends.opponents.scripted import CURRENT, DEFAULT, script_of
 from research.config.schemas.commands import PlayOptions
 from research.contract import Actor, batch_of
+from research.envs.stack import OneSidedError
 from research.errors import UserError, require_extra
 from research.evaluation.episodes import play_episodes, repeated
+from research.evaluation.game_view import game_view_of, with_game_view
+from research.evaluation.recorder import recorder_for, recording_path
 from research.evaluation.saved_policy import SavedPolicy
+from research.evaluation.stand_in import stand_in_for
 from research.evaluation.watching.screens import FilmScreen, TerminalScreen, ViewerLeft, WindowScreen
 from research.evaluation.watching.terminal import PlayerLeft, TerminalPlayer, view_of
 from research.evaluation.watching.watched import Show, Watched
@@ -29,8 +34,16 @@ from research.runs.files import replacing
 from research.runs.locks import output_locked
 from research.window import Window
 
+if TYPE_CHECKING:
+    from research.evaluation.evaluator import Evaluator
+    from research.evaluation.players import Player
+
 
 def show(policy: SavedPolicy, request: PlayOptions) -> None:
+    if request.human and request.player:
+        raise UserError("human=true and player= both take the same place. Leave one out.")
+    if request.record:
+        recording_path(request.record)
     if request.out is None:
         _show(policy, request, None)
         return
@@ -82,19 +95,30 @@ def _play(
     options = repeated(policy.target_options(request.targets), request.episodes)
     evaluator, player = policy.evaluator(request.deterministic), policy.player
     with ExitStack() as cleanup:
+        stack, seed = _open(evaluator, player, request, cleanup)
         if request.human:
-            config = replace(policy.config, wrappers={})
-            opened = evaluator.opened(
-                config, player, 1, request.seed, opponents=(CURRENT,), side=1 - request.side
-            )
+            who, actor = "You", game_view_of(stack).shown_to(person_for(stack))
+        elif request.player:
+            who, actor = request.player, stand_in_for(request.player, stack, request.seed)
         else:
-            opened = evaluator.opened(policy.config, player, 1, request.seed, side=request.side)
-        stack, seed = cleanup.enter_context(opened)
-        actor = person_for(stack) if request.human else evaluator.actor_of(player, stack)
-        tell_result = partial(_tell_result, count(1), "You" if request.human else "The policy")
-        watched = Watched(stack, screen_for(stack, cleanup), tell_result)
+            who, actor = "The policy", evaluator.actor_of(player, stack)
+        watched = Watched(stack, screen_for(stack, cleanup), partial(_tell_result, count(1), who))
+        recorder = cleanup.enter_context(recorder_for(request.record, stack))
         with suppress(PlayerLeft, ViewerLeft):
-            play_episodes(watched, actor, request.episodes, seed, options=options)
+            play_episodes(watched, actor, request.episodes, seed, options=options, recorder=recorder)
+
+
+def _open(
+    evaluator: "Evaluator", player: "Player", request: PlayOptions, cleanup: ExitStack
+) -> tuple[VectorEnv, int]:
+    """The stack and its seed. A person meets the policy if the game has two sides, and else plays alone."""
+    if request.human:
+        bare = with_game_view(replace(evaluator.config, wrappers={}))
+        against = {"opponents": (CURRENT,), "side": 1 - request.side}
+        with suppress(OneSidedError):
+            return cleanup.enter_context(evaluator.opened(bare, player, 1, request.seed, **against))
+    config = with_game_view(evaluator.config)
+    return cleanup.enter_context(evaluator.opened(config, player, 1, request.seed, side=request.side))
 
 
 def _screen(request: PlayOptions, film: Film | None, stack: VectorEnv, cleanup: ExitStack) -> Show:
@@ -119,7 +143,7 @@ def _no_screen(stack: VectorEnv, cleanup: ExitStack) -> Show:
 
 def _show_end(stack: VectorEnv, observations: Observations, *, is_last: bool) -> None:
     if is_last:
-        print(view_of(stack, observations))
+        print(view_of(stack, game_view_of(stack).observations))
 
 
 def _idle_actor(stack: VectorEnv) -> Actor:

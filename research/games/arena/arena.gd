@@ -19,6 +19,7 @@ var _link := Link.new()
 var _pitches: Array[Pitch] = []
 var _ticks_to_go := 0
 var _owes_step := false
+var _played := {}
 
 
 func _ready() -> void:
@@ -51,7 +52,8 @@ func _physics_process(_delta: float) -> void:
 		_ticks_to_go = int(_settings.action_repeat)
 	_ticks_to_go -= 1
 	if _settings.human == "true":
-		_pitches[0].control(0, _keyboard_action())
+		_played = _keyboard_action()
+		_pitches[0].control(0, _played)
 	for pitch in _pitches:
 		pitch.tick()
 
@@ -74,8 +76,8 @@ func _play_exhibition() -> void:
 
 func _keyboard_action() -> Dictionary:
 	return {
-		"run": Input.get_axis("ui_left", "ui_right") + 1.0,
-		"sidestep": Input.get_axis("ui_up", "ui_down") + 1.0,
+		"run": signf(Input.get_axis("ui_left", "ui_right")) + 1.0,
+		"sidestep": signf(Input.get_axis("ui_up", "ui_down")) + 1.0,
 		"kick": float(Input.is_action_pressed("ui_accept")),
 	}
 
@@ -94,12 +96,15 @@ func _serve_until_action() -> void:
 				_link.send({"type": "reset", "obs": observations})
 			"action":
 				for agent in 2 * _pitches.size():
-					_pitches[agent >> 1].control(agent & 1, message["action"][agent])
+					var action: Dictionary = message["action"][agent]
+					_pitches[agent >> 1].control(agent & 1, action)
+					_pitches[agent >> 1].task.merge(action.get("new_task", {}), true)
 				_owes_step = true
 				return
 			"call":
 				# A reset has already cleared what a trainer calls the addon's controllers to clear.
-				_link.send({"type": "call", "returns": null})
+				var returns := [_pitches[0].task] if message["method"] == "get_task" else []
+				_link.send({"type": "call", "returns": returns})
 			"close":
 				_quit(0)
 				return
@@ -135,6 +140,10 @@ func _report_step() -> void:
 			pitch.kick_off(_settings.seconds)
 		for side in 2:
 			step.obs.append({"obs": pitch.observe(side)})
+	if _settings.human == "true":
+		# So that the trainer can record what the person did.
+		for name: String in _played:
+			step.info[0]["played/" + name] = _played[name]
 	_link.send(step)
 
 
@@ -156,7 +165,7 @@ func _draw() -> void:
 	draw_arc(CENTRE, 0.18 * SCALE, 0, TAU, 48, CHALK, 2, true)
 	for side in 2:
 		var goal := CENTRE + Vector2(2 * side - 1, 0) * (Pitch.HALF.x * SCALE + 8)
-		var posts := Vector2(0, Pitch.GOAL_HALF * SCALE)
+		var posts := Vector2(0, pitch.goal_half * SCALE)
 		draw_line(goal - posts, goal + posts, COLOURS[side], 16)
 		var place := CENTRE + pitch.players[side] * SCALE
 		draw_circle(place, Pitch.PLAYER_RADIUS * SCALE, COLOURS[side])

@@ -2,7 +2,6 @@
 extends RefCounted
 
 const HALF := Vector2(1.0, 0.6)
-const GOAL_HALF := 0.3
 const PLAYER_RADIUS := 0.07
 const BALL_RADIUS := 0.045
 const KICK_REACH := 0.16
@@ -16,6 +15,9 @@ const OBSERVATION_SIZE := 14
 const ADVANCE_REWARD := 0.5
 const APPROACH_REWARD := 0.2
 
+## What a trainer may change for the next match. The pitch is 1.2 wide.
+var task := {"goal_width": 0.6}
+var goal_half := 0.3
 var players := PackedVector2Array([Vector2.ZERO, Vector2.ZERO])
 var speeds := PackedVector2Array([Vector2.ZERO, Vector2.ZERO])
 var thrusts := PackedVector2Array([Vector2.ZERO, Vector2.ZERO])
@@ -39,6 +41,7 @@ func kick_off(seconds: float) -> void:
 		kicks[side] = false
 	ball = Vector2(randf_range(-0.1, 0.1), randf_range(-0.3, 0.3))
 	ball_speed = Vector2.ZERO
+	goal_half = task.goal_width / 2.0
 	ticks_left = roundi(seconds / TICK)
 	result = 0
 	over = false
@@ -114,7 +117,7 @@ func _touch(side: int) -> Vector2:
 func _bounce_or_score() -> void:
 	var limit := HALF - Vector2.ONE * BALL_RADIUS
 	if absf(ball.x) > limit.x:
-		if absf(ball.y) < GOAL_HALF:
+		if absf(ball.y) < goal_half:
 			result = int(signf(ball.x))
 			goals[0 if result > 0 else 1] += 1
 			return

@@ -9,7 +9,7 @@ from research.contract import WrapperOptions, traits_of
 from research.errors import UserError, choose, warn_once
 from research.options import Real, option
 from research.rows import Array, Info
-from research.traits import Range, TaskSpace, checked_target
+from research.traits import Range, TaskSpace, Traits, checked_target
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,9 @@ class TaskOptions(WrapperOptions):
 
 class TaskBox:
     def __init__(self, env: VectorEnv, options: TaskOptions, wrapper: str) -> None:
-        where, traits = f"wrappers.{wrapper}", traits_of(env)
-        if not traits.takes_options:
-            raise UserError(
-                f"{where} sends tasks as reset options, which this engine cannot take. Remove it."
-            )
-        # Those of the stack once a teacher is on it.
-        self.traits = traits
-        if not traits.resets_one_slot:
-            self.traits = traits.idling(f"a slot waits until its whole game can take a task from {where}")
-        known = traits.tasks
+        where = f"wrappers.{wrapper}"
+        self.traits = traits_with_teacher(env, where)
+        known = self.traits.tasks
         if known is None:
             sides = dict(options.box)
             for name, side in sides.items():
@@ -55,6 +48,16 @@ class TaskBox:
     def as_options(self, tasks: Array) -> Info:
         columns = tasks.T.astype(int if self._whole_numbers else float)
         return dict(zip(self.names, columns, strict=True))
+
+
+def traits_with_teacher(env: VectorEnv, where: str) -> Traits:
+    """Those of the stack once the teacher at that place in the config is on it."""
+    traits = traits_of(env)
+    if not traits.takes_options:
+        raise UserError(f"{where} sends tasks as reset options, which this game cannot take. Remove it.")
+    if traits.resets_one_slot:
+        return traits
+    return traits.idling(f"a slot waits until its whole game can take a task from {where}")
 
 
 def _target_sides(known: TaskSpace, options: TaskOptions, where: str) -> dict[str, Range]:

@@ -1,0 +1,4 @@
+name: null
+algo: null
+agents: 16
+out: null

@@ -1,0 +1,5 @@
+# @package wrappers.lessons
+name: lessons
+stages: []
+whole_numbers: false
+evaluate: null

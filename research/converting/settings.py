@@ -1,0 +1,102 @@
+"""Another trainer's settings, which keep track of what has been carried over."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from math import isfinite
+from typing import Any
+
+from research.errors import UserError, choose
+
+
+@dataclass
+class Experiment:
+    name: str
+    # A config with only what differs from the built-in files. Each group has its choice under `name`.
+    values: dict[str, Any]
+    # Each setting that was not carried over, with the reason.
+    dropped: list[str] = field(default_factory=list)
+    # What its reader has to check or to know.
+    remarks: list[str] = field(default_factory=list)
+
+
+class Settings:
+    """One section. Reading a key counts as carrying it over."""
+
+    def __init__(self, values: Any, where: str) -> None:
+        if not isinstance(values, Mapping | None):
+            raise UserError(f"{where} should be a section of KEY: VALUE lines, but it is {values!r:.60}.")
+        self._values = {str(key): value for key, value in (values or {}).items()}
+        self._where = where
+        self._read: dict[str, list[Settings]] = {}
+        self._reasons: dict[str, str] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return self._values.get(key) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def place(self, key: str) -> str:
+        return f"{self._where}.{key}" if self._where else key
+
+    def peek(self, key: str) -> Any:
+        return self._values.get(key)
+
+    def take(self, key: str, default: Any = None) -> Any:
+        self._read.setdefault(key, [])
+        return self._values[key] if key in self else default
+
+    def number(self, key: str, default: float | None = None) -> float:
+        value = self.take(key, default)
+        if type(value) not in (int, float) or not isfinite(value):
+            raise UserError(f"{self.place(key)} should be a number, but it is {value!r:.60}.")
+        return value
+
+    def count(self, key: str, default: int | None = None, *, most: float = 1e18) -> int:
+        value = self.number(key, default)
+        if value != int(value) or not 0 <= value <= most:
+            raise UserError(
+                f"{self.place(key)} should be a whole number from 0 to {most:g}, but it is {value}."
+            )
+        return int(value)
+
+    def flag(self, key: str, default: bool) -> bool:
+        value = self.take(key, default)
+        if not isinstance(value, bool):
+            raise UserError(f"{self.place(key)} should be true or false, but it is {value!r:.60}.")
+        return value
+
+    def choice(self, key: str, default: str, choices: tuple[str, ...]) -> str:
+        return choose(self.place(key), str(self.take(key, default)), choices)
+
+    def section(self, key: str) -> "Settings":
+        if not self._read.get(key):
+            self.adopt(key, Settings(self.peek(key), self.place(key)))
+        return self._read[key][0]
+
+    def sections(self, key: str) -> list["Settings"]:
+        listed = self.peek(key)
+        if not isinstance(listed, list) or not listed:
+            raise UserError(f"{self.place(key)} should be a list, but it is {listed!r:.60}.")
+        self._read[key] = [Settings(item, self.place(f"{key}.{index}")) for index, item in enumerate(listed)]
+        return self._read[key]
+
+    def adopt(self, key: str, section: "Settings") -> "Settings":
+        """Lets `section` stand for what the key holds."""
+        self._read[key] = [section]
+        return section
+
+    def drop(self, key: str, reason: str) -> None:
+        """Has the key listed with that reason, if it is set."""
+        self._reasons[key] = reason
+
+    def left_over(self, reasons: Mapping[str, str]) -> Iterator[str]:
+        """A line for each setting that was not carried over. `reasons` go by the key's last word."""
+        for key, value in self._values.items():
+            if key in self._read and key not in self._reasons:
+                for section in self._read[key]:
+                    yield from section.left_over(reasons)
+            elif value is not None:
+                reason = self._reasons.get(key) or reasons.get(key, "there is no such option here")
+                shown = "" if isinstance(value, Mapping | list) else f"={value!s:.60}"
+                yield f"{self.place(key)}{shown}: {reason}"

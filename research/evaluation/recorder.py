@@ -1,0 +1,91 @@
+"""Writes the episodes that are played into a recording."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from research.errors import UserError
+from research.evaluation.game_view import game_view_of
+from research.paths import user_path
+from research.recordings.actions import from_flat
+from research.recordings.own import SUFFIX, write_episode, write_header
+from research.rows import Array, Info, stack_rows, take_rows
+from research.runs.spaces import GameSpaces
+
+# A game in which a person plays in a slot's place reports each of their actions as this metric.
+PLAYED = "played/{}"
+
+
+def recording_path(given: str) -> Path:
+    path = user_path(given)
+    if path.suffix.lower() != SUFFIX:
+        raise UserError(f"record={given} should end in {SUFFIX}.")
+    if path.exists():
+        raise UserError(f"record={given} exists. Name a new file; imitation.demos takes a whole folder.")
+    return path
+
+
+@contextmanager
+def recorder_for(given: str | None, stack: VectorEnv) -> Iterator["EpisodeRecorder | None"]:
+    """`stack` has a `GameView`. However the playing ends, the episodes that were finished are kept."""
+    if given is None:
+        yield None
+        return
+    path = recording_path(given)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        recorder = EpisodeRecorder(file, stack)
+        try:
+            yield recorder
+        finally:
+            file.close()
+            if recorder.n_episodes:
+                print(f"Recorded {recorder.n_episodes:,} episode(s) in {path}")
+            else:
+                path.unlink()
+                print("No episode was finished, so nothing was recorded.")
+
+
+class EpisodeRecorder:
+    def __init__(self, file: BinaryIO, stack: VectorEnv) -> None:
+        self.n_episodes = 0
+        self._file, self._view, self._game = file, game_view_of(stack), GameSpaces.of(stack)
+        # By slot, the observation, action and mask of each step.
+        self._steps: dict[int, list[list[Any]]] = defaultdict(list)
+        write_header(file, self._game)
+
+    def note_decisions(self, slots: Array, beginning: Array, masks: Array | None) -> None:
+        """For the slots that have just chosen. The other arguments have a row for every slot."""
+        for slot in slots.tolist():
+            if beginning[slot]:
+                self._steps[slot].clear()  # Its game may have crashed in the episode before.
+            seen = take_rows(take_rows(self._view.observations, [slot]), 0)
+            self._steps[slot].append([seen, None, None if masks is None else masks[slot].copy()])
+
+    def note_step(self, info: Info) -> None:
+        """Takes the actions as the game got them, which a wrapper may have changed."""
+        for slot, steps in self._steps.items():
+            if steps and steps[-1][1] is None:
+                steps[-1][1] = self._action_of(slot, info.get("metrics", {}))
+
+    def end_episodes(self, slots: Array) -> None:
+        for slot in slots.tolist():
+            observations, actions, masks = zip(*self._steps.pop(slot), strict=True)
+            # A game may give its first mask in mid-episode.
+            known = next((mask for mask in masks if mask is not None), None)
+            if known is not None:
+                known = np.array([np.ones_like(known) if mask is None else mask for mask in masks])
+            write_episode(self._file, self._game, stack_rows(list(observations)), np.array(actions), known)
+            self.n_episodes += 1
+
+    def _action_of(self, slot: int, metrics: Info) -> Array:
+        names = [PLAYED.format(name) for name in self._game.layout.actions] if self._game.layout else []
+        played = np.array([[metrics[name][slot] if name in metrics else np.nan for name in names]])
+        if names and not np.isnan(played).any():
+            return from_flat(played, self._game)[0]
+        return self._view.actions[slot].copy()

@@ -1,0 +1,109 @@
+"""The Godot addon's recordings: a JSON list of `[observations, actions]`, one for each episode.
+
+It is read row by row, since a JSON parser would take eight times the memory and nothing of a cut-off file.
+"""
+
+import re
+from array import array
+from codecs import BOM_UTF8
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import orjson
+from gymnasium import spaces
+
+from research.conversion.leaves import brief
+from research.errors import UserError, warn_once
+from research.recordings.actions import from_flat
+from research.recordings.recording import RecordingBuilder, stride_between
+from research.rows import Array
+from research.runs.spaces import GameSpaces
+
+# A list that holds no other, or one bracket.
+_TOKEN = re.compile(rb"[\s,]*(\[[^\[\]]*\]|\[|\])")
+_IN_FILE, _IN_EPISODE, _IN_ROWS = 1, 2, 3
+_FORM = "it is no list of [observations, actions], each of which is a list of flat lists"
+
+
+def read_godot(path: Path, builder: RecordingBuilder, action_repeat: int | None) -> bool:
+    """Returns whether the file is whole."""
+    stride = _stride(builder.game, action_repeat)
+    text = path.read_bytes()
+    place, depth = len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0, 0
+    tables: list[_Rows] = []
+    while match := _TOKEN.match(text, place):
+        token, place = match[1], match.end()
+        if len(token) > 1 and depth == _IN_ROWS:
+            tables[-1].append(token)
+        elif len(token) > 1:
+            if token[1:-1].strip() or depth == _IN_FILE:
+                raise ValueError(_FORM)
+            tables.append(_Rows())
+        elif token == b"[":
+            depth += 1
+            if depth == _IN_ROWS:
+                tables.append(_Rows())
+        else:
+            depth -= 1
+            if depth == _IN_FILE:
+                _add_episode(tables, builder, stride)
+                tables = []
+    rest = text[place : place + 100].strip()
+    if depth < 0 or (rest and not depth) or _TOKEN.search(text[place : place + 10_000]):
+        raise ValueError(_FORM)
+    return depth == 0
+
+
+class _Rows:
+    def __init__(self) -> None:
+        self._values, self.count = array("f"), 0
+
+    def append(self, text: bytes) -> None:
+        row = orjson.loads(text)
+        if self.count and len(row) * self.count != len(self._values):
+            raise ValueError(f"its rows have both {len(self._values) // self.count} and {len(row)} values")
+        try:
+            self._values.extend(row)
+        except TypeError:
+            raise ValueError(f"a row holds more than plain numbers: {row!r:.60}") from None
+        self.count += 1
+
+    def as_array(self) -> Array:
+        return np.frombuffer(self._values, np.float32).reshape(self.count, -1)
+
+
+def _add_episode(tables: list[_Rows], builder: RecordingBuilder, stride: int) -> None:
+    if len(tables) != 2:
+        raise ValueError(_FORM)
+    seen, done = tables
+    if seen.count != done.count + 1:
+        raise ValueError(f"an episode has {seen.count} observations, and so needs {seen.count - 1} actions")
+    if not done.count:
+        return
+    # The last observation usually shows the next episode already.
+    observations, space = seen.as_array()[:-1], builder.game.observation
+    if not isinstance(space, spaces.Box):
+        raise UserError(
+            f"It holds only obs, of {observations.shape[1]} values. The game shows {brief(space)}."
+        )
+    if observations.shape[1] != prod(space.shape):
+        raise UserError(
+            f"Its observations have {observations.shape[1]} values, but the game's have {prod(space.shape)}."
+        )
+    builder.add(observations, from_flat(done.as_array(), builder.game))
+    builder.end_episode(stride)
+
+
+def _stride(game: GameSpaces, recorded_ticks: int | None) -> int:
+    game_ticks = game.layout.action_repeat if game.layout else None
+    if recorded_ticks is not None:
+        if game_ticks is None:
+            raise UserError("imitation.action_repeat needs the game's own beside it. Set env.action_repeat.")
+        return stride_between(recorded_ticks, game_ticks)
+    if game.layout and game_ticks != 1:
+        warn_once(
+            "A Godot recording does not say how often it sampled, so each sample counts as one step. If "
+            "the controller's action_repeat (1 by default) was not the game's, set imitation.action_repeat."
+        )
+    return 1

@@ -1,0 +1,1 @@
+"""Learning from recordings. Each method is an ordinary SB3 callback."""

@@ -1,0 +1,137 @@
+"""GAIL (Ho and Ermon 2016): pays the policy for steps that a discriminator takes for recorded ones."""
+
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.utils import obs_as_tensor
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from research.algorithms.buffers import SkipsIdle
+from research.algorithms.weights import to_arrays, to_tensors
+from research.config.schemas.imitation import Gail
+from research.contract import State
+from research.recordings.actions import choices_in, numbers_in, sizes_of
+from research.rows import WHOLE, Array, Observations, parts_of, take_rows
+from research.training.imitation.demonstrations import Demonstrations
+
+# On the slope at the recorded steps. Without it the discriminator soon wins, and its reward is flat.
+GRADIENT_PENALTY = 0.1
+ROWS_AT_ONCE = 1024
+
+
+class Discriminator(nn.Module):
+    """Its logit is high for a recorded step. It reads observations with a network like the policy's."""
+
+    def __init__(self, policy: Any, options: Gail) -> None:
+        super().__init__()
+        self._observation_space, self._action_space = policy.observation_space, policy.action_space
+        self._scales_pictures, self._uses_actions = policy.normalize_images, options.use_actions
+        self.extractor = policy.make_features_extractor()
+        n_numbers, self._branches = sizes_of(policy.action_space)
+        n_action_inputs = n_numbers + sum(self._branches) if options.use_actions else 0
+        n_inputs = self.extractor.features_dim + n_action_inputs
+        self.layers = nn.Sequential(*create_mlp(n_inputs, 1, options.net_arch, nn.ReLU))
+
+    def inputs(self, observations: Observations, actions: Array) -> Tensor:
+        device = next(self.parameters()).device
+        seen = preprocess_obs(
+            obs_as_tensor(observations, device), self._observation_space, self._scales_pictures
+        )
+        features = self.extractor(seen).flatten(1)
+        if not self._uses_actions:
+            return features
+        # The scores behind a choice would give the policy's steps away.
+        choices = choices_in(actions, self._action_space).T
+        flags = [own[:, None] == np.arange(size) for own, size in zip(choices, self._branches, strict=True)]
+        done = np.hstack([numbers_in(actions, self._action_space), *flags], dtype=np.float32)
+        return torch.cat([features, torch.as_tensor(done, device=device)], dim=1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.layers(inputs)[:, 0]
+
+
+class GailReward(BaseCallback):
+    def __init__(self, options: Gail, model: OnPolicyAlgorithm, demonstrations: Demonstrations) -> None:
+        super().__init__()
+        self._options, self._demonstrations, self._policy = options, demonstrations, model.policy
+        self._discriminator = Discriminator(model.policy, options).to(model.device)
+        self._optimizer = torch.optim.Adam(self._discriminator.parameters(), options.learning_rate)
+
+    def get_state(self) -> State:
+        return to_arrays(
+            {"weights": self._discriminator.state_dict(), "optimizer": self._optimizer.state_dict()}
+        )
+
+    def set_state(self, state: State) -> None:
+        self._discriminator.load_state_dict(to_tensors(state["weights"]))
+        self._optimizer.load_state_dict(to_tensors(state["optimizer"]))
+
+    def _on_step(self) -> bool:
+        self.locals["rewards"] *= self._options.game_reward_weight
+        return True
+
+    def _on_rollout_end(self) -> None:
+        buffer = self.locals["rollout_buffer"]
+        active = buffer.active if isinstance(buffer, SkipsIdle) else np.ones(buffer.rewards.shape, bool)
+        if not active.any():
+            return
+        observations, actions = self._transitions(buffer, active)
+        self._train(observations, actions)
+        rewards = self._rewards(observations, actions)
+        self.logger.record("imitation/reward", float(rewards.mean()))
+        buffer.rewards[active] += self._options.reward_weight * rewards
+        buffer.compute_returns_and_advantage(self.locals["values"], self.locals["dones"])
+
+    def _transitions(self, buffer: Any, active: Array) -> tuple[Observations, Array]:
+        """As the game met them, and in the shapes of the recorded ones."""
+        policy, stored = self._policy, parts_of(buffer.observations)
+        parts = {
+            key: stored[key][active].reshape(-1, *part.shape)
+            for key, part in parts_of(policy.observation_space).items()
+        }
+        space: Any = policy.action_space
+        actions = buffer.actions[active].reshape(-1, *space.shape)
+        if policy.squash_output:
+            actions = policy.unscale_action(actions)
+        elif isinstance(space, spaces.Box):
+            actions = actions.clip(space.low, space.high)
+        return parts.get(WHOLE, parts), actions
+
+    def _train(self, observations: Observations, actions: Array) -> None:
+        """One pass over the rollout, beside as many recorded steps."""
+        demonstrations, size = self._demonstrations, self._options.batch_size
+        recorded = cycle(demonstrations.steps_of(demonstrations.draw(len(actions))))
+        order, losses = np.random.permutation(len(actions)), []
+        for first, steps in zip(range(0, len(order), size), recorded, strict=False):
+            own_rows = order[first : first + size]
+            their_rows = np.random.randint(len(steps.actions), size=len(own_rows))
+            own = self._discriminator.inputs(take_rows(observations, own_rows), actions[own_rows])
+            theirs = self._discriminator.inputs(
+                take_rows(steps.observations, their_rows), steps.actions[their_rows]
+            )
+            losses.append(self._step(own, theirs.requires_grad_()))
+        self.logger.record("imitation/discriminator_loss", float(np.mean(losses)))
+
+    def _step(self, own: Tensor, theirs: Tensor) -> float:
+        own_logits, their_logits = self._discriminator(own), self._discriminator(theirs)
+        loss = softplus(own_logits).mean() + softplus(-their_logits).mean()
+        (slopes,) = torch.autograd.grad(their_logits.sum(), theirs, create_graph=True)
+        self._optimizer.zero_grad()
+        (loss + GRADIENT_PENALTY * slopes.square().sum(dim=1).mean()).backward()
+        self._optimizer.step()
+        return loss.item()
+
+    @torch.no_grad()
+    def _rewards(self, observations: Observations, actions: Array) -> Array:
+        """-log(1 - D), where D is the chance that the step was recorded."""
+        blocks = (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(actions), ROWS_AT_ONCE))
+        inputs = (self._discriminator.inputs(take_rows(observations, rows), actions[rows]) for rows in blocks)
+        return softplus(torch.cat([self._discriminator(own) for own in inputs])).cpu().numpy()

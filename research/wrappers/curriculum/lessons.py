@@ -1,0 +1,189 @@
+"""Sets the game's parameters lesson by lesson, and moves on when a lesson's score is reached."""
+
+from collections import deque
+from dataclasses import dataclass
+from math import ceil, floor, isnan, nan
+from statistics import fmean
+from typing import Annotated, Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+from pydantic import Field
+
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
+from research.errors import UserError, choose, suggest
+from research.options import Text, option
+from research.reset_options import reset_slots, with_defaults
+from research.rows import Array, Info
+from research.traits import TaskSpace, checked_target
+from research.wrappers.curriculum.episode_draws import EpisodeDraws
+from research.wrappers.curriculum.lesson import STEPS, Lesson, parameters_by_lesson
+from research.wrappers.curriculum.task_box import traits_with_teacher
+from research.wrappers.render_monitor import episode_metrics
+
+WHERE = "wrappers.lessons"
+# A game may report a score in only some of its episodes, so it gets this many to show them all.
+EPISODES_TO_SHOW_SCORES = 20
+
+
+@dataclass(frozen=True)
+class Options(WrapperOptions):
+    stages: Annotated[list[Lesson], Field(max_length=1000)] = option(
+        "The lessons in order, each with parameters, a value to reach, and maybe a name, score and episodes"
+    )
+    whole_numbers: bool = option("Draw only whole numbers from a range")
+    evaluate: Text | None = option(
+        "The lesson that evaluation plays, by its name or its number from 1; null takes the last"
+    )
+
+    def __post_init__(self) -> None:
+        for number, lesson in enumerate(self.stages[:-1], start=1):
+            if lesson.reach is None:
+                raise UserError(f"{WHERE}: lesson {number} would never end. Give it a value to reach.")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return Lessons(env, self)
+
+    def evaluated_index(self) -> int:
+        if self.evaluate is None:
+            return len(self.stages) - 1
+        indices = {str(index + 1): index for index in range(len(self.stages))}
+        indices |= {lesson.name: index for index, lesson in enumerate(self.stages) if lesson.name}
+        return indices[choose(f"{WHERE}.evaluate", self.evaluate, indices)]
+
+
+class Lessons(Wrapper):
+    learns = False
+
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        if not options.stages or not options.stages[0].parameters:
+            raise UserError(
+                f"{WHERE}.stages needs lessons with parameters, as in "
+                "[{parameters: {size: 3}, reach: 0.8}, {parameters: {size: [3, 9]}}]."
+            )
+        self.traits = traits_with_teacher(env, WHERE)
+        self._options, self._lessons = options, options.stages
+        self._parameters = [
+            _checked(own, self.traits.tasks, options) for own in parameters_by_lesson(options.stages)
+        ]
+        self._evaluated = options.evaluated_index()
+        self._draws = EpisodeDraws(self.num_envs)
+        self._n_passed = self._steps = self._n_episodes = 0
+        # Those of the present lesson's latest episodes.
+        self._scores: deque[float] = deque(maxlen=self._lessons[0].episodes)
+        self._score_names = dict.fromkeys([STEPS])
+        self._returns = np.zeros(self.num_envs)
+        # Of each slot's episode: its length, and how many lessons were passed when it began.
+        self._lengths, self._begun_in = np.zeros((2, self.num_envs), np.int64)
+        self._last_info: Info = {}
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots = reset_slots(options, self.num_envs)
+        # Episodes count here, since a wrapper further out may have cut them off.
+        if self.training and "reset_mask" in (options or {}):
+            self._count_episodes(slots[self._lengths[slots] > 0])
+        self._returns[slots] = self._lengths[slots] = 0
+        self._begun_in[slots] = self._n_passed
+        self._draws.begin_episodes(slots, seed)
+        return self.env.reset(seed=seed, options=with_defaults(options, self._tasks(slots)))
+
+    def step(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self._returns += info.get("raw_reward", rewards)
+        self._lengths += info.get("active", 1)
+        self._steps += int(info["active"].sum()) if "active" in info else self.num_envs
+        self._last_info = info
+        return observations, rewards, terminated, truncated, info
+
+    def logged(self) -> dict[str, float]:
+        return {"lesson": self._index + 1, "passed": self._n_passed}
+
+    def get_state(self) -> State:
+        return {
+            "counts": (self._n_passed, self._steps, self._n_episodes),
+            "scores": list(self._scores),
+            "score_names": list(self._score_names),
+            "episodes": (self._returns.copy(), self._lengths.copy(), self._begun_in.copy()),
+            "draws": self._draws.get_state(),
+        }
+
+    def set_state(self, state: State) -> None:
+        self._n_passed, self._steps, self._n_episodes = state["counts"]
+        self._scores = deque(state["scores"], self._lessons[self._index].episodes)
+        self._score_names = dict.fromkeys(state["score_names"])
+        self._returns[:], self._lengths[:], self._begun_in[:] = state["episodes"]
+        self._draws.set_state(state["draws"])
+
+    @property
+    def _index(self) -> int:
+        """That of the lesson in which episodes begin now."""
+        return min(self._n_passed, len(self._lessons) - 1) if self.training else self._evaluated
+
+    def _tasks(self, slots: Array) -> Info:
+        tasks = {}
+        for name, value in self._parameters[self._index].items():
+            if not isinstance(value, list):
+                tasks[name] = np.full(self.num_envs, value)
+                continue
+            low, high = value
+            draws = np.zeros(self.num_envs)
+            draws[slots] = self._draws.uniform(slots, 1)[:, 0]
+            if self._options.whole_numbers:
+                tasks[name] = low + (draws * (high - low + 1)).astype(int)
+            else:
+                tasks[name] = low + draws * (high - low)
+        return tasks
+
+    def _count_episodes(self, slots: Array) -> None:
+        if not len(slots) or self._n_passed == len(self._lessons):
+            return
+        scores = {"return": self._returns, "length": self._lengths, **episode_metrics(self._last_info)}
+        self._require_known_scores(scores, len(slots))
+        lesson = self._lessons[self._index]
+        values = scores.get(lesson.score, np.full(self.num_envs, nan))
+        own = values[slots[self._begun_in[slots] == self._n_passed]].astype(float).tolist()
+        self._scores.extend(value for value in own if not isnan(value))
+        if self._is_passed(lesson):
+            self._n_passed += 1
+            self._scores = deque(maxlen=self._lessons[self._index].episodes)
+            name = f" ({lesson.name})" if lesson.name else ""
+            print(f"Passed lesson {self._n_passed}{name} of {len(self._lessons)} at step {self._steps:,}.")
+
+    def _is_passed(self, lesson: Lesson) -> bool:
+        if lesson.reach is None:
+            return False
+        if lesson.score == STEPS:
+            return self._steps >= lesson.reach
+        return len(self._scores) == lesson.episodes and fmean(self._scores) >= lesson.reach
+
+    def _require_known_scores(self, scores: Info, n_episodes: int) -> None:
+        """Those of later lessons too, so that a run does not fail after hours."""
+        self._score_names |= dict.fromkeys(scores)
+        self._n_episodes += n_episodes
+        if self._n_episodes < EPISODES_TO_SHOW_SCORES:
+            return
+        for number, lesson in enumerate(self._lessons, start=1):
+            if lesson.score not in self._score_names:
+                raise UserError(
+                    f"{WHERE}: lesson {number} goes by {lesson.score!r}, which the game's episodes do not "
+                    f"have. {suggest(lesson.score, self._score_names)}"
+                )
+
+
+def _checked(parameters: dict[str, Any], known: TaskSpace | None, options: Options) -> dict[str, Any]:
+    """With the names that the game has for them, and whole ends where only such numbers are drawn."""
+    if known is not None and not known.limits:
+        raise UserError(f"{WHERE}: the game takes no {next(iter(parameters))}. {known.advice}")
+    checked = {}
+    for name, value in parameters.items():
+        if known is not None and isinstance(value, str):
+            raise UserError(f"{WHERE}: {name}={value} should be a number, or [low, high].")
+        if known is not None:
+            name = checked_target(known.limits, f"{WHERE}.parameters", name, value)
+        if options.whole_numbers and isinstance(value, list):
+            if ceil(value[0]) > floor(value[1]):
+                raise UserError(f"{WHERE}: {name}={value} holds no whole number.")
+            value = [ceil(value[0]), floor(value[1])]
+        checked[name] = value
+    return checked
