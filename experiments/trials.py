@@ -5,7 +5,7 @@ import csv
 import json
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,11 +19,13 @@ DEADLINE_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Case:
-    # The arguments of `research.train`, and further ones of `research.evaluate`.
+    # The arguments of `research.train`.
     training: tuple[str, ...]
-    scoring: tuple[str, ...] = ()
     score: str = "return"
+    # With 0, the score is one of the cloning's.
     episodes: int = 1000
+    # Takes the seed and a folder, makes what the run needs there, and gives further arguments.
+    prepare: Callable[[int, Path], list[str]] = lambda seed, folder: []
 
 
 def call(command: str, *words: str) -> None:
@@ -54,27 +56,30 @@ def run_cases(cases: Mapping[str, Case], configs: Path, options: argparse.Namesp
         table.writerows(rows)
 
 
-def _row(case: Case, configs: Path, seed: int, run: Path) -> dict[str, object]:
-    scores = run / "scores.json"
-    if not scores.exists():
+def _row(case: Case, configs: Path, seed: int, folder: Path) -> dict[str, object]:
+    run = RunDirectory(folder)
+    if run.read_summary().get("status") != "finished":
+        inputs = folder.with_name(f"{seed}-inputs")
+        inputs.mkdir(parents=True, exist_ok=True)
+        training = (*case.training, *case.prepare(seed, inputs), f"seed={seed}")
         quiet = ("logger=none", "train.threads=1", "eval.every=0", "eval.final_episodes=0")
-        call(
-            "train",
-            f"--config-dir={configs}",
-            *case.training,
-            *quiet,
-            f"seed={seed}",
-            f"hydra.run.dir={quoted(run)}",
-        )
-        playing = (f"run={quoted(run)}", f"seed={seed}", f"episodes={case.episodes}", "baseline=false")
-        call("evaluate", *playing, *case.scoring, f"out={quoted(scores)}")
-    result = json.loads(scores.read_text())
-    if "kinds" in result:  # These games pay both kinds alike.
-        result = next(iter(result["kinds"].values()))
-    score, summary = result["policy"][case.score], RunDirectory(run).read_summary()
+        call("train", f"--config-dir={configs}", *training, *quiet, f"hydra.run.dir={quoted(folder)}")
+    summary = run.read_summary()
+    score = _score(case, seed, folder) if case.episodes else {"mean": summary["cloning"][case.score]}
     return {
         "score": case.score,
-        **{part: round(score[part], 4) for part in ("mean", "low", "high")},
+        **{part: round(score[part], 4) if part in score else "" for part in ("mean", "low", "high")},
         "steps": summary["steps"],
         "seconds": round(summary["seconds"]),
     }
+
+
+def _score(case: Case, seed: int, run: Path) -> dict[str, float]:
+    scores = run / "scores.json"
+    if not scores.exists():
+        playing = (f"run={quoted(run)}", f"seed={seed}", f"episodes={case.episodes}", "baseline=false")
+        call("evaluate", *playing, f"out={quoted(scores)}")
+    result = json.loads(scores.read_text())
+    if "kinds" in result:  # These games pay both kinds alike.
+        result = next(iter(result["kinds"].values()))
+    return result["policy"][case.score]

@@ -4,6 +4,6 @@ action_repeat: null
 held_out: 0.2
 batch_size: 64
 learning_rate: 1.0e-3
-epochs: 40
+epochs: null
 cloning_weight: 0.3
 fade: 0.5

@@ -3,13 +3,12 @@
 import argparse
 import csv
 import json
-import subprocess
-import sys
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from statistics import median
 
+from experiments.trials import call
 from research.config.overrides import quoted
 from research.runs.directory import RunDirectory
 
@@ -19,12 +18,6 @@ PUBLISHED = ("zelda_narrow_paper", "binary_narrow_paper", "binary_wide_paper")
 # Tuning trained on seed 100, and was scored on the episodes of seeds 0 and 5.
 SEEDS = (11, 12, 13)
 SHORT_SECONDS, LONG_SECONDS = 20, 300
-DEADLINE_SECONDS = 3600
-
-
-def call(command: str, *words: str) -> None:
-    arguments = [sys.executable, "-m", f"research.{command}", *words]
-    subprocess.run(arguments, stdout=subprocess.DEVNULL, check=True, timeout=DEADLINE_SECONDS)
 
 
 def rows_of(experiment: str, seconds: float, seed: int, options: argparse.Namespace) -> Iterator[dict]:

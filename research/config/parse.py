@@ -129,7 +129,7 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     parts["imitation"] = None
     if given := _section(values, "imitation"):
         parts["imitation"], plain["imitation"] = _parse_built_in("imitation", "imitation", given)
-    if parts["train"].steps == 0 and not (parts["imitation"] and parts["imitation"].epochs):
+    if parts["train"].steps == 0 and (parts["imitation"] is None or parts["imitation"].epochs == 0):
         raise UserError("train.steps=0 is only for cloning with imitation=bc. It should be 1 or more.")
     # Backends and wrappers come last, since their schemas take longest to import.
     parts["env"], parts["env_wrappers"], plain["env"] = _parse_env(_section(values, "env"))

@@ -18,6 +18,14 @@ from research.errors import UserError, choose
 from research.paths import user_path
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_sequence(
+        self, tag: str, sequence: Any, flow_style: bool | None = None
+    ) -> yaml.SequenceNode:
+        """A list of plain values takes one line."""
+        return super().represent_sequence(tag, sequence, not any(isinstance(item, dict) for item in sequence))
+
+
 def converted(options: ConvertOptions) -> Experiment:
     path = user_path(options.file)
     if not path.is_file():
@@ -68,7 +76,7 @@ def experiment_text(experiment: Experiment, source: str) -> str:
     comments = "".join(f"# {_as_one_line(line)}\n" for line in lines)
     sections = {"defaults": defaults} | {key: escaped(value) for key, value in body.items() if value != {}}
     texts = (
-        yaml.safe_dump({key: value}, sort_keys=False, default_flow_style=False, allow_unicode=True)
+        yaml.dump({key: value}, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
         for key, value in sections.items()
     )
     return comments + "\n".join(texts)

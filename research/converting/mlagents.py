@@ -42,7 +42,9 @@ def convert_mlagents(values: dict[Any, Any], only: str | None, n_agents: int) ->
     behaviours = {name: read_behaviour(section, n_agents) for name, section in sections.items()}
     first_name, first = next(iter(behaviours.items()))
     steps = {name: behaviour.steps for name, behaviour in behaviours.items()}
-    env["parameters"], lessons = read_parameters(given.section("environment_parameters"), steps)
+    parameters, lessons = read_parameters(given.section("environment_parameters"), steps)
+    if parameters:
+        env["parameters"] = parameters
 
     experiment = Experiment("_".join(behaviours), {"env": env, "vec": {"name": "batched"}})
     experiment.values |= {

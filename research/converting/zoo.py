@@ -90,7 +90,7 @@ def _game_wrapper(entry: Settings, given: Any) -> dict[str, Any]:
         raise UserError(f"{entry.place('env_wrapper')} should list classes, but it has {given!r:.60}.")
     # Gymnasium has moved its wrappers between modules, and always offers them at the top.
     path = re.sub(r"^gym(?:nasium)?\.wrappers\.(?:\w+\.)?", "gymnasium.wrappers.", path)
-    return {**(arguments or {}), "_target_": path}
+    return {"_target_": path} | {key: value for key, value in (arguments or {}).items() if key != "_target_"}
 
 
 def _wrappers(entry: Settings, gamma: float) -> dict[str, Any]:

@@ -54,8 +54,8 @@ def read_own(path: Path, builder: RecordingBuilder) -> bool:
             rows = _next_episode(file, size, game)
             if rows is None:
                 return False
-            actions, space = rows["action"], game.action
-            from_parts(numbers_in(actions, space), choices_in(actions, space), space)  # It checks them.
+            stored, space = rows["action"], game.action
+            actions = from_parts(numbers_in(stored, space), choices_in(stored, space), space)
             parts = {key: rows[_field(key)] for key in parts_of(game.observation)}
             has_masks = "mask" in (rows.dtype.names or ())
             builder.add(parts.get(WHOLE, parts), actions, rows["mask"] if has_masks else None)
@@ -84,7 +84,7 @@ def _next_episode(file: BinaryIO, size: int, game: GameSpaces) -> Array | None:
     try:
         read_magic(file)
         shape, _, row_type = read_array_header_2_0(file, max_header_size=_MAX_HEADER_BYTES)
-    except ValueError:
+    except Exception:  # Damage raises nearly anything, depending on the byte that it hit.
         if file.tell() < size:
             raise ValueError("an episode's header is damaged") from None
         return None

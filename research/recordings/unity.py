@@ -69,10 +69,10 @@ def _add_records(parameters: Any, records: Iterator[Any], builder: RecordingBuil
         if behaviour is None:
             behaviour = Behaviour(parameters, entry, "", group_rewards=False)
             _require_fit(behaviour.layout.observation_space, (n_numbers, branches), builder.game)
-        if before is not None and before.id == entry.id:
-            # A record holds the action that led to its observation.
-            taken = record.action_info
-            values = [*taken.continuous_actions, *taken.discrete_actions] or taken.vector_actions_deprecated
+        # A record holds the action that led to its observation. The one that stopping writes has none.
+        taken = record.action_info
+        values = [*taken.continuous_actions, *taken.discrete_actions] or taken.vector_actions_deprecated
+        if values and before is not None and before.id == entry.id:
             if len(values) != n_numbers + len(branches):
                 raise ValueError(f"record {n_read} has an action of {len(values)} values")
             numbers, choices = np.hsplit(np.array([values]), [n_numbers])

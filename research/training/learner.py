@@ -63,6 +63,8 @@ class Learner:
 
         def start_rollout() -> None:
             self._finish_restoring()
+            if self.imitation:
+                self.imitation.cloning.clone_first()
             self._require_finite()
             after_update()
             self._opponents.start_rollout()
@@ -70,6 +72,10 @@ class Learner:
                 # SB3 drew the rollout's noise before the checkpoint, which could not repeat that.
                 self.model.policy.reset_noise(self.model.n_envs)  # type: ignore[operator]
 
+        if self.imitation:
+            steps = max(
+                steps, 1
+            )  # Cloning waits for a rollout to start, which `after_update` then calls off.
         hooks = _Hooks(on_start, start_rollout)
         further = [part for part in (self.imitation, self._callbacks) if part and part.callbacks]
         callback = CallbackList([hooks, *further]) if further else hooks

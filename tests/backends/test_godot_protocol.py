@@ -255,7 +255,11 @@ def test_a_failing_game_ends_the_run_and_keeps_its_checkpoint(game, tmp_path, ca
         ([], ["env.arguments.port=1"], ["env.port"]),
         ([], ["env.action_order=[pack]"], ["pick"]),
         ([], ["algo=recurrent_ppo"], ["env.relaunches=0"]),
-        ([], ["wrappers=[alp_gmm]", "wrappers.alp_gmm.box.size=[0,1]"], ["cannot take"]),
+        (
+            [],
+            ["wrappers=[alp_gmm]", "wrappers.alp_gmm.box.size=[0,1]"],
+            ["takes no parameter size", "get_task()"],
+        ),
         ([], ["vec=subproc"], ["vec=batched"]),
     ],
 )

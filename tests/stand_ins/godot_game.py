@@ -108,10 +108,9 @@ def main():
             case "env_info":
                 reply = {"type": "env_info", **describe(names)}
             case "call":
-                for agent in agents:
-                    setattr(
-                        agent, {"zero_reward": "reward", "set_done_false": "done"}[message["method"]], False
-                    )
+                cleared = {"zero_reward": "reward", "set_done_false": "done"}.get(message["method"])
+                for agent in agents if cleared else ():
+                    setattr(agent, cleared, False)
                 reply = {"type": "call", "returns": [None] * len(agents)}
             case "reset":
                 for agent in agents:

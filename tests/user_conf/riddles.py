@@ -55,6 +55,17 @@ class Recall(AECEnv):
             self.agent_selection = self.agents[self.random.integers(len(self.agents))]
 
 
+class Remembering:
+    """Plays `Recall` perfectly, as an actor."""
+
+    def __init__(self):
+        self.cues = {}
+
+    def __call__(self, observations, masks, slots, beginning):
+        self.cues |= dict(zip(slots[beginning], observations[beginning].argmax(axis=1), strict=True))
+        return np.where(observations[:, -1], [self.cues[slot] for slot in slots], Recall.CUES)
+
+
 class Archer(gymnasium.Env):
     """It pays for the target that the cue names, and for the right pull. One other target is closed."""
 
@@ -72,6 +83,47 @@ class Archer(gymnasium.Env):
         assert self.open[action["target"] - 1], "a forbidden action"
         reward = (action["target"] - 1 == self.cue) - abs(action["pull"][0] - (self.cue - 1) / 2)
         return self.cue, reward, True, False, {}
+
+
+def archer(observations, masks):
+    """Plays `Archer` perfectly."""
+    return {"pull": (observations[:, None] - 1) / 2, "target": observations + 1}
+
+
+class Corridor(gymnasium.Env):
+    """Each cell has one right door, and a wrong one ends the episode. Only the last cell pays."""
+
+    observation_space = spaces.Box(0, 50, (2,))
+    action_space = spaces.Discrete(3)
+
+    def __init__(self, cells=12):
+        self.usual_cells = cells
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cells, self.cell = (options or {}).get("cells", self.usual_cells), 0
+        return self._observe(), {}
+
+    def step(self, action):
+        is_right = action == self.door
+        self.cell += 1
+        has_won = bool(is_right and self.cell >= self.cells)
+        ended = has_won or not is_right
+        return (
+            self._observe(),
+            float(has_won),
+            ended,
+            False,
+            {"is_success": has_won, "metrics": {"cells": self.cells}},
+        )
+
+    def _observe(self):
+        self.door = self.np_random.integers(3)
+        return np.float32([20 + self.door, self.cell / 12])
+
+
+def right_door(observations, masks):
+    return observations[:, 0].astype(int) - 20
 
 
 class Crowd(gymnasium.Env):

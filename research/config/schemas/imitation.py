@@ -22,7 +22,9 @@ class Bc:
     )
     batch_size: Count = option("Recorded steps in a minibatch")
     learning_rate: Positive = option("The step size of cloning, and of GAIL's discriminator")
-    epochs: Whole = option("Passes of cloning over the recordings, before training begins")
+    epochs: Whole | None = option(
+        "Passes of cloning over the recordings before training; null takes 5 to 300, for 3,000 minibatches"
+    )
     cloning_weight: NonNegative = option(
         "The share of that step size with which cloning goes on after each update, at first"
     )

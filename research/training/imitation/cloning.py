@@ -19,6 +19,7 @@ from research.training.imitation.policy_inputs import shuffled_minibatches
 # A script repeats itself exactly, and a policy that took its deviation would explore no more.
 LOWEST_LOG_STD = -2.0
 MAX_GRADIENT_NORM = 1.0
+USUAL_MINIBATCHES, FEWEST_EPOCHS, MOST_EPOCHS = 3000, 5, 300
 
 
 class Cloning(BaseCallback):
@@ -44,15 +45,21 @@ class Cloning(BaseCallback):
         self._optimizer.load_state_dict(to_tensors(state["optimizer"]))
         self._epochs_done, self.agreement = state["epochs"], state["agreement"]
 
-    def _on_training_start(self) -> None:
+    def clone_first(self) -> None:
+        """The epochs that are still due before training."""
         options, demonstrations = self._options, self._demonstrations
-        if self._epochs_done >= options.epochs:
+        n_epochs = (
+            _usual_epochs(demonstrations.n_training_steps / options.batch_size)
+            if options.epochs is None
+            else options.epochs
+        )
+        if self._epochs_done >= n_epochs:
             return
         print(
-            f"Cloning {len(demonstrations.recording.actions):,} recorded steps, {options.epochs} times.",
+            f"Cloning {demonstrations.n_training_steps:,} recorded steps, {n_epochs} times.",
             flush=True,
         )
-        while self._epochs_done < options.epochs:
+        while self._epochs_done < n_epochs:
             self.between_epochs()
             self._clone(np.random.permutation(demonstrations.training), options.learning_rate)
             self._epochs_done += 1
@@ -96,3 +103,8 @@ class Cloning(BaseCallback):
             log_std.grad[(log_std <= LOWEST_LOG_STD) & (log_std.grad > 0)] = 0
         torch.nn.utils.clip_grad_norm_(self._policy.parameters(), MAX_GRADIENT_NORM)
         self._optimizer.step()
+
+
+def _usual_epochs(minibatches_in_one: float) -> int:
+    """A short recording needs many passes, and a long one few."""
+    return min(max(round(USUAL_MINIBATCHES / minibatches_in_one), FEWEST_EPOCHS), MOST_EPOCHS)

@@ -56,6 +56,7 @@ class Demonstrations:
         # Each piece is a first row, the row after the last, and a stride.
         self.held_out = _pieces(episodes[: self.n_held_out])
         self.training = _pieces(episodes[self.n_held_out :])
+        self.n_training_steps = int(_lengths(self.training).sum())
 
     def teach_wrappers(self) -> None:
         """A normaliser has seen nothing before training, so it takes the recordings' statistics."""

@@ -1,0 +1,198 @@
+"""python -m research.convert"""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from research.config.compose import compose_config
+from research.converting.literals import Code, read_literal
+from tests.harness import command, refusal, rows, train
+from tests.stand_ins import executable
+
+UNITY = """
+default_settings:
+  max_steps: 4e3
+  network_settings: {hidden_units: 16, num_layers: 3, normalize: true}
+behaviors:
+  Runner:
+    hyperparameters: {batch_size: 32, buffer_size: 256, beta: 1e-2, epsilon_schedule: constant, colour: red}
+    network_settings:
+      memory: {memory_size: 16, sequence_length: 4}
+    reward_signals:
+      extrinsic: {gamma: 0.9, strength: 2}
+      curiosity: {strength: 0.1}
+environment_parameters:
+  mass: 2
+  wind: {sampler_type: gaussian, sampler_parameters: {mean: 1, st_dev: 0.5}}
+  height:
+    curriculum:
+      - {name: low, value: 1, completion_criteria: {measure: progress, behavior: Runner, threshold: 0.05}}
+      - value: {sampler_type: uniform, sampler_parameters: {min_value: 2, max_value: 3}}
+        completion_criteria: {measure: reward, behavior: Runner, threshold: 700, min_lesson_length: 9}
+      - {name: high, value: 4}
+"""
+RIVALS = """
+behaviors:
+  Runner: {self_play: {window: 3, save_steps: 100, play_against_latest_model_ratio: 0.25}, max_steps: 100}
+  Rival: {trainer_type: sac, max_steps: 200, hyperparameters: {steps_per_update: 32}}
+"""
+IMITATING = """
+behaviors:
+  Runner:
+    max_steps: 1000
+    behavioral_cloning: {demo_path: a.demo, strength: 0.5, steps: 250}
+    reward_signals:
+      gail: {demo_path: a.demo, strength: 0.1, gamma: 0.8, use_vail: true, network_settings: {num_layers: 1}}
+"""
+ZOO = """
+Other-v0: &shared
+  n_timesteps: !!float 2e2
+  policy: MlpPolicy
+Pendulum-v1:
+  <<: *shared
+  n_envs: 2
+  learning_rate: lin_2.5e-4
+  normalize: "{'norm_obs': True, 'norm_reward': False}"
+  frame_stack: 2
+  env_wrapper: [{gymnasium.wrappers.time_limit.TimeLimit: {max_episode_steps: 7}}]
+  policy_kwargs: "dict(log_std_init=-2, activation_fn=nn.GELU,
+                       net_arch=dict(pi=[8], vf=[4]), hook=open('touched', 'w'))"
+"""
+
+
+def convert(capsys, text, *options, name="old.yaml"):
+    """The config, and the settings that were listed as not carried over."""
+    Path(name).write_bytes(text.encode())
+    command("convert", f"file={name}", "out=my_conf/experiment/new.yaml", *options)
+    listed = [line[2:] for line in capsys.readouterr().out.splitlines() if line.startswith("- ")]
+    assert all(f"# - {line}" in Path("my_conf/experiment/new.yaml").read_text() for line in listed)
+    keys = [line.partition(": ")[0].partition("=")[0] for line in listed]
+    return compose_config(["+experiment=new"], "my_conf").values, keys
+
+
+def run(*overrides):
+    return train(Path("run"), "--config-dir=my_conf", "+experiment=new", "train.log_every=1", *overrides)
+
+
+@pytest.mark.parametrize("text", [UNITY, "\ufeff" + UNITY.replace("\n", "\r\n")])
+def test_an_mlagents_config_keeps_its_settings_and_defaults_and_lists_the_rest(capsys, text):
+    values, dropped = convert(capsys, text, "agents=4")
+    assert dropped == ["behaviors.Runner.hyperparameters.colour", "behaviors.Runner.reward_signals.curiosity"]
+    wanted = {"n_steps": 64, "batch_size": 32, "n_epochs": 3, "gamma": 0.9, "clip_range": 0.2}
+    assert wanted.items() <= values["algo"].items()
+    assert values["algo"]["ent_coef"] == {"start": 0.01, "end": 1e-5, "shape": "linear"}
+    assert {"net_arch": [16] * 3, "memory": 8, "memory_steps": 4}.items() <= values["policy"].items()
+    assert {"observations": True, "rewards": False, "reward_scale": 2}.items() <= values["wrappers"][
+        "normalize"
+    ].items()
+    assert values["env"]["parameters"] == {"mass": 2, "wind": {"gaussian": [1, 0.5]}}
+    stages = [
+        (own["parameters"]["height"], own["score"], own["reach"])
+        for own in values["wrappers"]["lessons"]["stages"]
+    ]
+    assert stages == [(1, "steps", 200), ([2, 3], "return", 700), (4, "return", None)]
+
+
+def test_it_runs_its_lessons_in_unity(capsys, tmp_path):
+    convert(capsys, UNITY, "agents=4")
+    trained = run(f"env.executable={executable(tmp_path, 'unity_player')}", "train.steps=600")
+    assert rows(trained)[-1]["lessons/lesson"] == 2
+
+
+def test_several_behaviours_become_several_learners(capsys, tmp_path):
+    values, dropped = convert(capsys, RIVALS)
+    assert (values["env"]["train"], values["train"]["steps"]) == (["Runner", "Rival"], 300)
+    assert values["versus"]["opponents"] == ["current", "pool", "pool", "pool"]
+    assert {"name": "sac", "train_freq": 2, "gradient_steps": 1}.items() <= values["kinds"]["Rival"][
+        "algo"
+    ].items()
+    assert dropped == ["behaviors.Rival, max_steps", "behaviors.Rival, self_play"]
+    game = executable(tmp_path, "unity_player", "--rivals=1", "--actions=continuous")
+    trained = run(
+        f"env.executable={game}",
+        "algo.n_steps=8",
+        "algo.batch_size=8",
+        "env.instances=2",
+        "versus.opponents=[current,pool]",
+    )
+    assert "train/Rival?team=1/actor_loss" in {name for row in rows(trained) for name in row}
+
+
+def test_one_behaviour_can_be_chosen(capsys):
+    values, dropped = convert(capsys, RIVALS, "name=runner")
+    assert (values["env"]["train"], dropped) == ("Runner?team=0", ["behaviors.Rival"])
+
+
+def test_cloning_and_gail_go_together(capsys):
+    values, dropped = convert(capsys, IMITATING)
+    wanted = {"name": "gail", "demos": "a.demo", "cloning_weight": 0.5, "fade": 0.25, "net_arch": [128]}
+    wanted |= {"reward_weight": 0.1, "game_reward_weight": 0, "use_actions": False}
+    assert wanted.items() <= values["imitation"].items()
+    assert (values["algo"]["gamma"], dropped) == (0.8, ["behaviors.Runner.reward_signals.gail.use_vail"])
+
+
+@pytest.mark.parametrize(
+    ("algo", "defaults"), [("ppo", {"n_steps": 2048, "batch_size": 64}), ("sac", {"learning_starts": 100})]
+)
+def test_a_zoo_entry_takes_sb3s_defaults_and_runs_and_its_code_does_not(capsys, algo, defaults):
+    text = ZOO if algo == "ppo" else ZOO.replace("log_std_init=-2, ", "")
+    values, dropped = convert(capsys, text, "name=pendulum-v1", name=f"{algo}.yml")
+    assert (dropped, Path("touched").exists()) == (["Pendulum-v1.policy_kwargs.hook"], False)
+    assert {**defaults, "learning_rate": {"start": 2.5e-4, "end": 0, "shape": "linear"}}.items() <= values[
+        "algo"
+    ].items()
+    assert {"activation": "gelu", "net_arch": {"pi": [8], "vf": [4]}}.items() <= values["policy"].items()
+    assert list(values["wrappers"]) == ["normalize", "frame_stack"]
+    trained = run(*(["algo.n_steps=64"] if algo == "ppo" else []))
+    assert rows(trained)[-1]["rollout/ep_len_mean"] == 7
+
+
+def test_text_from_the_file_stays_text(capsys):
+    keys = ['env_kwargs: {home: "${oc.env:HOME}"}', r'"x\nseed: 7\n#": 1', "env_wrapper: this.Zen"]
+    Path("ppo.yml").write_text("\n  ".join(["Odd-v0:", "n_timesteps: 5", *keys]))
+    command("convert", "file=ppo.yml")
+    written = Path("my_conf/experiment/ppo_Odd_v0.yaml")
+    assert "Beautiful" not in capsys.readouterr().out
+    written.write_text(written.read_text().replace("this.Zen", "gymnasium.Wrapper"))
+    values = compose_config(["+experiment=ppo_Odd_v0"], "my_conf").values
+    assert (values["seed"], values["env"]["kwargs"]) == (0, {"home": "${oc.env:HOME}"})
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("Brain: {trainer: ppo}", (), "neither"),
+        ("behaviors: [a]", (), "should be a section"),
+        ("behaviors: {A: {max_steps: many}}", (), "behaviors.A.max_steps should be a number"),
+        ("behaviors: {A: {trainer_type: dqn}}", (), "there is no 'dqn'"),
+        ("behaviors: {A: {hyperparameters: {lambd: 2}}}", (), "gae_lambda"),
+        ("behaviors: {A: {}}", ("name=B",), "there is no 'B'"),
+        ("behaviors: {A: !!python/object/apply:os.getcwd []}", (), "tag"),
+        (ZOO, (), "Other-v0, Pendulum-v1"),
+        (ZOO, ("name=Other-v0",), "Set algo="),
+        (UNITY, ("out=old.yaml",), "exists"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(capsys, text, options, message):
+    Path("old.yaml").write_text(text)
+    assert message in refusal(capsys, "convert", "file=old.yaml", *options)
+    assert (list(Path().iterdir()), Path("old.yaml").read_text()) == ([Path("old.yaml")], text)
+
+
+PLAIN = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text("ab'\\"),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ab"), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@given(PLAIN)
+def test_a_plain_value_reads_as_itself_and_a_call_around_it_as_code(value):
+    assert read_literal(f" dict(key={value!r})") == {"key": value}
+    assert isinstance(read_literal(f"list({value!r})"), Code)

@@ -1,0 +1,2 @@
+_target_: riddles.Corridor
+cells: 12
