@@ -54,8 +54,10 @@ def shrunk(name, words):
         return words
     if any(word.startswith("resume=") for word in words):
         tiny = ("train.steps=1100",) if len(words) > 1 else ()
-    elif {"+experiment=pendulum", "algo=dqn"} & set(words):
+    elif {"+experiment=pendulum", "+experiment=swing", "algo=dqn"} & set(words):
         tiny = tuple(word for word in tiny if "n_steps" not in word)
+    if "imitation=bc" in words:
+        tiny = (*tiny, "imitation.epochs=2")
     replaced = {word.partition("=")[0] for word in tiny}
     kept = [word for word in words if word.partition("=")[0] not in replaced]
     # Each job of a sweep starts a process, so a list of numbers is cut to its first.
@@ -77,6 +79,8 @@ def prepare(page, request):
         train(Path("runs/cartpole"), "+experiment=cartpole", *TINY["train"])
     if page.name == "reports.md":
         shutil.copytree(request.getfixturevalue("zelda_run").path, "runs/gamma/0")
+    if "+experiment=godot_arena" in text:
+        request.getfixturevalue("godot")
     if "env.project=path/to/game" in text:
         request.getfixturevalue("godot")
         shutil.copytree(EXAMPLES["example:arena"], "path/to/game")

@@ -18,6 +18,9 @@ CASES = {name: overrides for name, overrides in RUNS.items() if name != "own_par
     "td3": (*CONTINUOUS, *REPLAY, "algo=td3"),
     "tqc": (*CONTINUOUS, *REPLAY, "algo=tqc"),
     "qrdqn": ("env=counter", *REPLAY, "algo=qrdqn"),
+    "memory": ("env=pettingzoo", "env._target_=riddles.Recall", *PPO, "algo=maskable_ppo", "policy.memory=8"),
+    "mixed": ("env=corridor", "~env.cells", "env._target_=riddles.Archer", *PPO, "algo=maskable_ppo"),
+    "entities": ("env=corridor", "~env.cells", "env._target_=riddles.Crowd", *PPO),
     "own_parts": ("env=counter", "policy=wide", "algo=predicting", "callbacks=[tally]", *PPO),
 }
 
@@ -36,3 +39,26 @@ def test_it_trains_resumes_and_then_plays_on_either_device(case):
     lengths = [load_run("run", device=device).evaluate(4)["length"].mean for device in ("cuda", "cpu")]
     assert lengths[0] == pytest.approx(lengths[1], rel=0.5)
     assert load_run("run", device="cuda").export("policy.onnx").is_file()
+
+
+@pytest.mark.parametrize("case", ["memory", "mixed", "entities", "gsde"])
+def test_it_imitates_and_resumes(case):
+    overrides = (f"--config-dir={USER_CONF}", *COMMON, *CASES[case], "device=cuda")
+    train(Path("first"), *overrides)
+    command("evaluate", "run=first", "device=cuda", "episodes=9", "record=own.episodes")
+    both = ("imitation=gail", "imitation.epochs=2", "imitation.cloning_weight=1", "imitation.fade=1")
+    run = train(Path("run"), *overrides, *both, "imitation.demos=own.episodes")
+    command("train", "resume=run", "train.steps=256")
+    assert {"imitation/cloning_loss", "imitation/discriminator_loss"} <= rows(run)[-1].keys()
+
+
+def test_several_learners_train_and_resume():
+    game = (
+        "env=pettingzoo",
+        "env._target_=riddles.Penalty",
+        "env.train=all",
+        "versus.opponents=[current,pool]",
+    )
+    run = train(Path("run"), f"--config-dir={USER_CONF}", *COMMON, *game, *PPO, "vec.n_envs=4", "device=cuda")
+    command("train", "resume=run", "train.steps=256")
+    assert {"train/striker/loss", "train/keeper/loss"} <= rows(run)[-1].keys()
