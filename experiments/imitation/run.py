@@ -44,12 +44,13 @@ def record_script(experiment: str, script: str, seed: int, folder: Path) -> list
 
 def cases_with(project: Path, hallway: Path) -> dict[str, Case]:
     game = f"env.project={quoted(project)}"
+    briefly = (game, "train.minutes=1")
     vault = partial(Case, score="success", episodes=300)
     cloning = ("env=hallway", "imitation=bc", f"imitation.demos={quoted(hallway)}", "train.steps=0")
     return {
         "vault_plain": vault(("+experiment=vault", game)),
-        "vault_cloned": vault(("+experiment=vault", game), prepare=partial(record_thief, project)),
-        "vault_lessons": vault(("+experiment=vault_lessons", game)),
+        "vault_cloned": vault(("+experiment=vault", *briefly), prepare=partial(record_thief, project)),
+        "vault_lessons": vault(("+experiment=vault_lessons", *briefly)),
         "gail_pendulum": Case(
             ("+experiment=gail_pendulum",),
             episodes=300,

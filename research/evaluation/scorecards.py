@@ -22,6 +22,8 @@ def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[s
     scored = {command.player or "policy": own}
     scored |= {name: policy.score(command, name) for name in baselines if name not in scored}
     title = title_of(policy.config, command.episodes, policy.player.steps, policy.source.kind)
+    if command.player:  # The policy's steps say nothing of them.
+        title = f"{command.episodes:,} episodes"
     show(score_table(title, scored, brief=baselines if set(baselines) - {RANDOM} else ()))
     for name in baselines:
         if remark := policy.assessor.baselines()[name].remark:

@@ -32,7 +32,7 @@ class TrainingProgress(Progress):
             0 if last else min(self._budget.seconds_left, self._budget.steps_left(steps) / max(speed, 1e-9))
         )
         minutes, seconds = divmod(round(max(left, 0)), 60)
-        words = [f"{speed:,.0f} steps/s", f"{minutes}:{seconds:02} left"]
+        words = [f"{speed:,.0f} steps/s", f"{minutes}:{seconds:02} left"] if steps else []
         if "rollout/ep_rew_mean" in row:
             words.append(f"return {row['rollout/ep_rew_mean']:.1f}")
         if "rollout/success_rate" in row:

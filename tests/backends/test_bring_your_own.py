@@ -105,7 +105,7 @@ def test_the_agents_of_one_game_share_a_task():
     ("overrides", "words"),
     [
         ((*RELAY, "algo=recurrent_ppo"), "idle"),
-        ((*RELAY, "+env.uneven=true"), "different spaces"),
+        ((*RELAY, "+env.uneven=true"), "env.train to one of: early, late"),
         ((*RELAY, "vec=batched"), "vec=dummy"),
         ((*RELAY, "+env.masked=true"), "maskable_ppo"),
         ((*RELAY, "versus.opponents=random", "versus.team_size=2"), "pairs of teams"),

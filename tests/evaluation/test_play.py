@@ -122,7 +122,7 @@ def test_what_cannot_be_shown_is_refused_and_nothing_is_overwritten(zelda_run, c
     shutil.copytree(zelda_run.path, "run")
     Path("old.gif").write_text("mine")
     for argument, words in (
-        ("human=true", "only one side"),
+        ("record=film.gif", "should end in .episodes"),
         ("out=old.gif", "exists"),
         ("out=film.png", ".gif, .mp4 or .webm"),
         ("fps=0", "fps"),

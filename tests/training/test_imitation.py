@@ -226,7 +226,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(monkeypatch, in_cloning, 
     whole = train(Path("whole"), *overrides)
     with monkeypatch.context() as patched:
         # The recordings step through a copy of that wrapper.
-        patched.setenv("INTERRUPT_AT", "1" if in_cloning else "150")
+        patched.setenv("INTERRUPT_AT", "1" if in_cloning else "400")
         parts = train(Path("parts"), *overrides)
     assert (parts.read_summary()["steps"] == 0, same_weights(whole, parts)) == (in_cloning, False)
     command("train", "resume=parts")

@@ -1,16 +1,16 @@
-## Has to fetch a key and then reach the vault, in the open. Only that pays, and only once.
+## Has to fetch three keys in turn, and then reach the vault. Only the vault pays.
 extends "res://addons/godot_rl_agents/controller/ai_controller_2d.gd"
 
 const SPEED := 0.025
 const REACH := 0.08
-const TICKS := 160
+const TICKS := 240
+const KEYS := 3
 
-## How far the key is from the start, and the vault from the key.
+## How far each key, and the vault, is from the place before.
 var task := {"distance": 1.0}
 
-var _to_key := Vector2.ZERO
-var _to_vault := Vector2.ZERO
-var _has_key := false
+var _to_goal := Vector2.ZERO
+var _keys := 0
 var _heading := Vector2.ZERO
 var _ending := {}
 
@@ -24,10 +24,11 @@ func _physics_process(_delta: float) -> void:
 	if needs_reset:
 		reset()
 	n_steps += 1
-	_to_key -= SPEED * _heading
-	_to_vault -= SPEED * _heading
-	_has_key = _has_key or _to_key.length() < REACH
-	var has_won := _has_key and _to_vault.length() < REACH
+	_to_goal -= SPEED * _heading
+	if _to_goal.length() < REACH:
+		_keys += 1
+		_place_goal()
+	var has_won := _keys > KEYS
 	if has_won or n_steps == TICKS:
 		reward += float(has_won)
 		_ending = {"is_success": has_won, "truncated": not has_won, "terminal_obs": get_obs().obs}
@@ -37,10 +38,13 @@ func _physics_process(_delta: float) -> void:
 
 func reset() -> void:
 	super()
-	_to_key = Vector2.from_angle(randf() * TAU) * task.distance
-	_to_vault = _to_key + Vector2.from_angle(randf() * TAU) * task.distance
-	_has_key = false
+	_place_goal()
+	_keys = 0
 	_heading = Vector2.ZERO
+
+
+func _place_goal() -> void:
+	_to_goal = Vector2.from_angle(randf() * TAU) * task.distance
 
 
 func get_task() -> Dictionary:
@@ -48,8 +52,7 @@ func get_task() -> Dictionary:
 
 
 func get_obs() -> Dictionary:
-	var to_key := Vector2.ZERO if _has_key else _to_key
-	return {"obs": [to_key.x, to_key.y, _to_vault.x, _to_vault.y, float(_has_key)]}
+	return {"obs": [_to_goal.x, _to_goal.y, float(_keys) / KEYS]}
 
 
 func get_reward() -> float:
@@ -67,8 +70,7 @@ func get_action_space() -> Dictionary:
 ## The addon's recorder calls it without an action, and then the script steers.
 func set_action(action = null) -> void:
 	if action == null:
-		var goal := _to_vault if _has_key else _to_key
-		_heading = goal.normalized().round()
+		_heading = _to_goal.normalized().round()
 		return
 	task.merge(action.get("new_task", {}), true)
 	_heading = Vector2(action.x - 1, action.y - 1)

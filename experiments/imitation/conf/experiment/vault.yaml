@@ -1,5 +1,5 @@
 # @package _global_
-# A sparse game in Godot: fetch a key, and then reach the vault. Give it env.project.
+# A sparse game in Godot: fetch three keys, and then reach the vault. Give it env.project.
 defaults:
   - override /env: godot
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The same game, with the key and the vault close by at first.
+# The same game, with the keys and the vault close by at first.
 defaults:
   - vault
   - override /wrappers: [lessons]
