@@ -39,7 +39,7 @@ class Source:
         """Those of a run that has a policy for each of several. Each is played through `of_kind`."""
         if self.run is None or self.kind or not is_by_kind(self.values["env"].get("train")):
             return []
-        return [kind for kind in self._all_spaces if kind is not None]
+        return [kind for kind in self.spaces_by_kind if kind is not None]
 
     def of_kind(self, name: str, key: str = "kind") -> "Source":
         kind = kind_named(key, name, self.kinds)
@@ -70,7 +70,7 @@ class Source:
 
     @cached_property
     def spaces(self) -> GameSpaces:
-        return (self.whole or self)._all_spaces[self.kind]
+        return (self.whole or self).spaces_by_kind[self.kind]
 
     @cached_property
     def checkpoint(self) -> State:
@@ -88,7 +88,7 @@ class Source:
         return checkpoint
 
     @cached_property
-    def _all_spaces(self) -> ByKind[GameSpaces]:
+    def spaces_by_kind(self) -> ByKind[GameSpaces]:
         assert self.run is not None
         return self.run.read_spaces()
 

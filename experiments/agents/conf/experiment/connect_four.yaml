@@ -21,7 +21,8 @@ algo:
   n_steps: 32
   batch_size: 256
   n_epochs: 4
-  ent_coef: 0.02
+  # With less, self-play settles on a few openings, and forgets how to meet other moves.
+  ent_coef: {start: 0.25, end: 0.05}
 
 train:
   steps: null
