@@ -24,7 +24,7 @@ class SpacesOnly(gymnasium.Env):
     """Has the sensors and the one choice of a Unity behaviour, so that its recordings can be cloned."""
 
     def __init__(self, sensors: list[int], n_options: int) -> None:
-        parts = {f"obs_{index}": spaces.Box(-np.inf, np.inf, (size,)) for index, size in enumerate(sensors)}
+        parts = [(f"obs_{index}", spaces.Box(-np.inf, np.inf, (size,))) for index, size in enumerate(sensors)]
         self.observation_space, self.action_space = spaces.Dict(parts), spaces.Discrete(n_options)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from math import isfinite
 from typing import Any
 
+from research.converting.literals import read_literal
 from research.errors import UserError, choose
+
+LARGEST = 1e300
 
 
 @dataclass
@@ -47,9 +49,10 @@ class Settings:
         return self._values[key] if key in self else default
 
     def number(self, key: str, default: float | None = None) -> float:
-        value = self.take(key, default)
-        if type(value) not in (int, float) or not isfinite(value):
-            raise UserError(f"{self.place(key)} should be a number, but it is {value!r:.60}.")
+        given = self.take(key, default)
+        value = read_literal(given) if isinstance(given, str) else given
+        if type(value) not in (int, float) or not abs(value) < LARGEST:
+            raise UserError(f"{self.place(key)} should be a number, but it is {given!r:.60}.")
         return value
 
     def count(self, key: str, default: int | None = None, *, most: float = 1e18) -> int:

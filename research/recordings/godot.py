@@ -60,13 +60,14 @@ class _Rows:
         self._values, self.count = array("f"), 0
 
     def append(self, text: bytes) -> None:
-        row = orjson.loads(text)
+        try:
+            row = array("f", orjson.loads(text))
+        except (TypeError, orjson.JSONDecodeError):
+            shown = text[:60].decode(errors="replace")
+            raise ValueError(f"a row holds more than plain numbers: {shown!r}") from None
         if self.count and len(row) * self.count != len(self._values):
             raise ValueError(f"its rows have both {len(self._values) // self.count} and {len(row)} values")
-        try:
-            self._values.extend(row)
-        except TypeError:
-            raise ValueError(f"a row holds more than plain numbers: {row!r:.60}") from None
+        self._values += row
         self.count += 1
 
     def as_array(self) -> Array:

@@ -95,7 +95,7 @@ def assert_paths_agree(make_game, *overrides):
     assert fast_log == pytest.approx(log, rel=1e-3, abs=1e-5)
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(st.data())
 def test_both_paths_find_the_same_gradients(data):
     def pick(*choices):

@@ -21,7 +21,7 @@ behaviors:
     network_settings:
       memory: {memory_size: 16, sequence_length: 4}
     reward_signals:
-      extrinsic: {gamma: 0.9, strength: 2}
+      extrinsic: {gamma: "0.9", strength: 2}
       curiosity: {strength: 0.1}
 environment_parameters:
   mass: 2
