@@ -49,7 +49,7 @@ def test_a_generator_trains_stops_resumes_plays_and_exports(capsys):
 
 def test_files_that_another_program_has_open_do_not_end_training(monkeypatch):
     monkeypatch.setattr(files, "OPEN_ELSEWHERE_SECONDS", 0.1)
-    run = train(Path("run"), *COUNTING, "train.steps=32", "eval.final_episodes=2")
+    run = train(Path("run"), *COUNTING, "algo.gamma=0", "train.steps=32", "eval.final_episodes=100")
     oldest = run.checkpoints.newest_first()[-1]
     with oldest.open("rb"), run.checkpoints.best.open("rb"), (run.path / "summary.json").open("rb"):
         command("train", "resume=run", "train.steps=640", "train.checkpoint_seconds=1e-6")
