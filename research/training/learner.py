@@ -73,9 +73,8 @@ class Learner:
                 self.model.policy.reset_noise(self.model.n_envs)  # type: ignore[operator]
 
         if self.imitation:
-            steps = max(
-                steps, 1
-            )  # Cloning waits for a rollout to start, which `after_update` then calls off.
+            # Cloning waits for a rollout to start, which `after_update` then calls off.
+            steps = max(steps, 1)
         hooks = _Hooks(on_start, start_rollout)
         further = [part for part in (self.imitation, self._callbacks) if part and part.callbacks]
         callback = CallbackList([hooks, *further]) if further else hooks
