@@ -10,6 +10,12 @@ baseline: true
 greedy: null
 out: null
 targets: {}
+start: null
+pins: null
+pin_tiles: []
+strength: 0.0
+ignore_layers: []
+level: null
 grid: true
 player: null
 record: null

@@ -9,9 +9,11 @@ targets: {}
 start: null
 pins: null
 pin_tiles: []
+strength: 0.0
 ignore_layers: []
 level: null
 keep: all
+select: first
 distinct: false
 attempts: null
 formats: []

@@ -24,7 +24,10 @@ def main() -> None:
     )
     policies = open_policies(command, changes, command.kind)
     policy = next(iter(policies.values()))
-    policy.assessor.target_options(command.targets)
+    if command.opponents and command.gives_a_level:
+        raise UserError("start= and pins= are for one generator. Leave opponents out.")
+    if not command.gives_a_level:  # A level may be of another size, with other bounds.
+        policy.assessor.target_options(command.targets)
     _check_recording(command, policies)
     baselines = _baselines(command, policy.assessor.baselines())
     if not command.out:
@@ -51,7 +54,7 @@ def _show(command: EvaluateOptions, policies: ByKind[SavedPolicy], baselines: li
             "kinds": {kind: show_scores(command, own, baselines) for kind, own in policies.items()}
         }
     result |= show_scores(command, policy, baselines)
-    if command.grid and not (command.targets or command.player):
+    if command.grid and not (command.targets or command.player or command.gives_a_level):
         result |= show_studies(command, policy)
     return result
 

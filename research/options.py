@@ -69,6 +69,8 @@ NonNegative = Annotated[Real, Field(ge=0)]
 Positive = Annotated[Real, Field(gt=0)]
 Fraction = Annotated[Real, Field(ge=0, le=1)]
 Seed = Annotated[Whole, Field(lt=2**32)]
+# A number, or a range whose ends may be left open.
+Target = Real | tuple[Real | None, Real | None]
 # Hydra reads a folder called 2026 as a number.
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 

@@ -90,10 +90,15 @@ class Run:
     ) -> dict[str, Score]:
         """Scores by name. With `baseline`, those of `random` or `greedy` from the same start states.
 
-        `options` are `seed`, `deterministic` and `targets`, as in `research.evaluate`.
+        `options` are `seed`, `deterministic`, `targets`, and `start` and `pins` with theirs, as in
+        `research.evaluate`.
         """
         request = _request(EvaluationRequest, "evaluate", episodes=episodes, **options)
-        return score_together({kind: own.episodes(request, baseline) for kind, own in self._policies.items()})
+        episodes = {}
+        for kind, policy in self._policies.items():
+            fitted, starts = policy.started(request)
+            episodes[kind] = fitted.episodes(request, starts, baseline)
+        return score_together(episodes)
 
     def generate(self, count: int = 16, **options: Any) -> "Levels":
         """A list of levels. `options` are those of `research.generate`, without those for its output."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from math import inf, isfinite
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from research.rows import Array, Info, Observations
 
 Detail = TypeVar("Detail")
 Range: TypeAlias = tuple[float, float]
+ANY_NUMBER: Range = (-inf, inf)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class TaskSpace:
     retarget: Callable[[Array, Mapping[str, Array]], None] | None = None
     # The targets that the controls get when nobody asks for others.
     usual: Mapping[str, Range] = field(default_factory=dict)
+    # The metric by which a teacher judges an episode, unless it is given another.
+    score: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,15 +77,21 @@ class Traits:
         return replace(self, may_idle=True, idle_reason=self.idle_reason or reason)
 
 
+def ends_of(target: Any) -> Range:
+    """Those of a number or a range. An open end is infinite."""
+    low, high = target if np.ndim(target) else (target, target)
+    return -inf if low is None else low, inf if high is None else high
+
+
 def checked_target(bounds: Mapping[str, Range], where: str, name: str, target: Any) -> str:
     """The one of `bounds` that `name` means, once `target`, a number or a range, is known to lie in it."""
     name = choose(where, name, bounds)
     lowest, highest = bounds[name]
-    ends = np.atleast_1d(target)
-    shown = list(target) if len(ends) > 1 else f"{target:g}"
-    if ends[0] > ends[-1]:
+    low, high = ends_of(target)
+    shown = list(target) if np.ndim(target) else f"{target:g}"
+    if low > high:
         raise UserError(f"{where}.{name}={shown} falls. Put the lower end first.")
-    if ends[0] < lowest or ends[-1] > highest:
+    if any(isfinite(end) and not lowest <= end <= highest for end in (low, high)):
         raise UserError(
             f"{where}.{name}={shown} is out of bounds. Targets go from {lowest:g} up to {highest:g}."
         )

@@ -14,6 +14,8 @@ env:
   warp: null
   inverted_settling: false
   random_start: true
+  layout: null
+  show_pins: false
   timeouts_terminate: false
   parameters: {}
   weights: {}

@@ -2,14 +2,20 @@
 # Mazes grown by a neural cellular automaton, which rewrites the whole map on each step.
 defaults:
   - override /env: pcgrl
-  - override /wrappers: [one_hot, conditional_reward, normalize, render_monitor]
+  - override /wrappers: [one_hot, conditional_reward, success_bonus, normalize, render_monitor]
   - override /policy: nca
 
 env:
-  problem: binary_ctrl
+  problem: binary
   representation: cellular
 
 wrappers:
+  # A cell cannot tell from its surroundings alone whether a wall would cut the maze in two.
+  one_hot:
+    paths: true
+  # A success is one region with a path 20 longer than at the start, as for the other maze presets.
+  conditional_reward:
+    success: problem
   normalize:
     observations: false
     rewards: false
@@ -22,6 +28,9 @@ algo:
   n_steps: 16
   n_epochs: 1
 
+policy:
+  filters: []
+
 train:
   steps: null
   minutes: 5
@@ -29,4 +38,3 @@ train:
 eval:
   every: 200_000
   episodes: 50
-  metric: return

@@ -3,11 +3,13 @@
 defaults:
   - binary_narrow
   - _self_
-  - override /wrappers: [level_features, max_step, conditional_reward, uniform_targets, normalize, render_monitor]
+  - override /wrappers: [level_features, max_step, conditional_reward, uniform_targets, pocket_cost, success_bonus, normalize, render_monitor]
 
 env:
   problem: binary_ctrl
   change_percentage: 1.0
+  # An open map's path is 30 moves long, and only a long series of walls would shorten it.
+  layout: rock
   # At the published weight of 1, half of the mazes are left with a sealed pocket.
   weights:
     regions: 3
@@ -17,12 +19,18 @@ vec:
 
 wrappers:
   level_features:
-    window: 5
+    positions: false
+    window: 1
+    budget: true
+  pocket_cost:
+    cost: 0.3
+  success_bonus:
+    bonus: 20
   max_step:
-    steps: 1500
+    steps: 2500
   conditional_reward:
     controls: [path-length]
-    show: gap
+    show: all
   uniform_targets:
     # Within its steps and changes, the generator gets no nearer to the published bound of 136.
     box:
@@ -33,7 +41,7 @@ algo:
   learning_rate: {start: 4.0e-3, end: 0.0}
   n_steps: 16
   normalize_advantage: true
-  gamma: 0.9
-  gae_lambda: 0.8
-  # Shortening an open map's path takes rare edits at its corners, which a confident policy never tries.
-  ent_coef: {start: 0.15, end: 0.02}
+  gamma: 0.99
+  gae_lambda: 0.6
+  batch_size: 1024
+  ent_coef: {start: 0.05, end: 0.002}

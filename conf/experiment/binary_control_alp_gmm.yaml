@@ -3,7 +3,7 @@
 defaults:
   - binary_control
   - _self_
-  - override /wrappers: [level_features, max_step, conditional_reward, alp_gmm, normalize, render_monitor]
+  - override /wrappers: [level_features, max_step, conditional_reward, alp_gmm, pocket_cost, success_bonus, normalize, render_monitor]
 
 wrappers:
   alp_gmm:

@@ -3,15 +3,31 @@
 defaults:
   - sokoban_narrow
   - _self_
-  - override /wrappers: [level_features, max_step, normalize, render_monitor]
+  - override /wrappers: [level_features, max_step, success_bonus, normalize, render_monitor]
 
 env:
   problem: mdungeon
+  # At the published weights it strews treasure about, since the solver's detours lengthen the solution.
+  weights: {potions: 2, treasures: 2, enemies: 4, col-enemies: 1, sol-length: 0.5}
 
 wrappers:
+  level_features:
+    positions: false
+    window: 1
+    paths: true
+    routes: true
   max_step:
-    steps: 1000
+    steps: 2000
+  success_bonus:
+    bonus: 20
 
 algo:
-  gamma: 0.95
-  ent_coef: {start: 0.08, end: 0.005}
+  learning_rate: {start: 2.0e-3, end: 0.0}
+  # The solver takes most of the time, so each step is used more than once.
+  n_epochs: 3
+  batch_size: 1024
+  gamma: 0.99
+  ent_coef: {start: 0.04, end: 0.005}
+
+policy:
+  net_arch: [64, 64]

@@ -3,8 +3,9 @@ name: alp_gmm
 box: {}
 whole_numbers: false
 unseen: false
+score: null
 refit_every: 250
-refit_steps: 500_000
+refit_steps: 100_000
 fit_size: 250
 history: 2000
 uniform_share: 0.2

@@ -1,3 +1,4 @@
 # @package wrappers.change_cost
 name: change_cost
 cost: 0.5
+tiles: []

@@ -3,3 +3,6 @@ name: level_features
 window: 5
 paths: false
 budget: false
+routes: false
+neighbours: false
+positions: true

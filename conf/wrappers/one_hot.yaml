@@ -1,3 +1,4 @@
 # @package wrappers.one_hot
 name: one_hot
 split_binary: false
+paths: false

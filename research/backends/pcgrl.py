@@ -40,6 +40,8 @@ class Options(Backend):
     )
     inverted_settling: bool = option("Cellular: end only on a map that still changes, as control-pcgrl does")
     random_start: bool = option("Draw a new start map for each episode instead of reusing the slot's first")
+    layout: str | None = option("Gives start maps a structure: rooms, rock, or smb's terrain; null is noise")
+    show_pins: bool = option("Tell the policy which cells are pinned")
     timeouts_terminate: bool = option("The iteration limit and max_step terminate, as in the reference")
     parameters: dict[str, Any] = option("The problem's thresholds, such as target_path")
     weights: dict[str, Real] = option("Reward weights, by statistic")

@@ -11,12 +11,14 @@ from rich.console import RenderableType
 
 from research.backends.opponents.scripted import RANDOM, RandomPlayer
 from research.config.parse import Config
+from research.config.schemas.commands import StartRequest
 from research.contract import Actor, Drawing
 from research.errors import UserError
 from research.evaluation.episodes import Episodes
 from research.evaluation.scores import Score, mean_scores
+from research.rows import Array
 from research.runs.by_kind import ByKind, score_of_kind
-from research.traits import Traits, checked_target
+from research.traits import Range, Traits, checked_target, ends_of
 
 # `play(count, options=..., config=...)` plays the policy, with a row of reset options for each episode.
 Play: TypeAlias = Callable[..., Episodes]
@@ -47,6 +49,18 @@ class Study:
     values: dict[str, Any]
 
 
+class Starts:
+    """Where episodes begin. These are the game's own."""
+
+    def config_changes(self) -> dict[str, Any]:
+        """The values, by dotted key, that the config needs for them."""
+        return {}
+
+    def reset_options(self, count: int, seed: int) -> dict[str, Array]:
+        """With a row for each episode."""
+        return {}
+
+
 class Assessor:
     """What every game has. A backend names its subclass in its traits."""
 
@@ -65,14 +79,23 @@ class Assessor:
 
     def pictures(self, episodes: Episodes, config: Config, play: Play) -> dict[str, Drawing]:
         """What a run ends with, by name. `episodes` are those of its final evaluation."""
+        return self.plots(episodes)
+
+    def plots(self, episodes: Episodes) -> dict[str, Drawing]:
+        """What `research.evaluate` draws of the episodes that it has scored, by name."""
         return {}
+
+    def starts(self, request: StartRequest) -> Starts:
+        if request.gives_a_level:
+            raise UserError("start, pins and their options are for level generators, and this run plays a game.")
+        return Starts()
 
     def studies(self, config: Config, seed: int, play: Play) -> Iterator[Study]:
         """What `research.evaluate` shows after the scores."""
         return iter(())
 
-    def target_options(self, targets: Mapping[str, float]) -> dict[str, float]:
-        """The reset options that ask for `targets`."""
+    def target_options(self, targets: Mapping[str, Any]) -> dict[str, float | Range]:
+        """The reset options that ask for `targets`, which are numbers or ranges."""
         tasks = self.traits.tasks
         if not targets:
             return {}
@@ -80,14 +103,15 @@ class Assessor:
             raise UserError(
                 "targets: this run follows none. Train one that does, such as +experiment=binary_control."
             )
-        options = {}
+        options: dict[str, float | Range] = {}
         for given, target in targets.items():
             name = checked_target(tasks.limits, "targets", given, target)
             if name not in tasks.controls:
                 raise UserError(
                     f"targets.{name}: this run does not follow it. Choose from: {', '.join(tasks.controls)}."
                 )
-            options[name] = target
+            low, high = np.clip(ends_of(target), *tasks.limits[name]).tolist()
+            options[name] = low if low == high else (low, high)
         return options
 
 

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.vector import VectorEnv
 
-from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions
+from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions, StartRequest
 from research.contract import traits_of
 from research.envs.stack import probe
 from research.errors import UserError, choose, warn_once
-from research.evaluation.assessor import Assessor, assessor_for, score_episodes
+from research.evaluation.assessor import Assessor, Starts, assessor_for
 from research.evaluation.episodes import Episodes, play_episodes, repeated
 from research.evaluation.game_view import with_game_view
 from research.evaluation.recorder import recorder_for
-from research.evaluation.scores import Score
 from research.evaluation.stand_in import stand_in_for
+from research.rows import Array
 from research.runs.by_kind import ByKind
 from research.runs.sources import Source, find_policy
 from research.runs.stored_config import config_to_play
-from research.traits import Range, Traits
+from research.traits import ANY_NUMBER, Range, Traits, ends_of
 
 if TYPE_CHECKING:
     from research.evaluation.evaluator import Evaluator
@@ -63,19 +63,37 @@ class SavedPolicy:
         """The same weights in another config."""
         return self._variant(tuple(changes.items())) if changes else self
 
-    def target_options(self, targets: Mapping[str, float]) -> dict[str, float]:
+    def started(self, request: StartRequest) -> tuple["SavedPolicy", Starts]:
+        """Where the request's episodes begin, and this policy in a config that fits that."""
+        starts = self.assessor.starts(request)
+        changes = starts.config_changes()
+        for key, value in changes.items():
+            if self.changes.get(key, value) != value:
+                raise UserError(f"{key}={self.changes[key]}, but the level file has {value}. Leave {key} out.")
+        return self.changed(changes), starts
+
+    def reset_options(self, request: StartRequest, starts: Starts, count: int, seed: int) -> dict[str, Array]:
+        """With a row for each of `count` episodes."""
+        return starts.reset_options(count, seed) | repeated(self.target_options(request.targets), count)
+
+    def target_options(self, targets: Mapping[str, Any]) -> dict[str, float | Range]:
         """The reset options that ask for `targets`."""
         options = self.assessor.target_options(targets)
         self.warn_of_untrained(options)
         return options
 
-    def warn_of_untrained(self, targets: Mapping[str, float]) -> None:
+    def warn_of_untrained(self, targets: Mapping[str, float | Range]) -> None:
+        """A generator aims at the middle of a range."""
         for name, target in targets.items():
-            lowest, highest = self._trained_targets.get(name, (target, target))
-            if not lowest <= target <= highest:
+            lowest, highest = self._trained_targets.get(name, ANY_NUMBER)
+            aim = sum(ends_of(target)) / 2
+            if not lowest <= aim <= highest:
+                asked = f"targets.{name}={aim:g}"
+                if isinstance(target, tuple):
+                    asked = f"The middle of targets.{name}, {aim:g},"
                 trained = f"{lowest:g}" if lowest == highest else f"{lowest:g} to {highest:g}"
                 warn_once(
-                    f"targets.{name}={target:g} is outside what the run trained on, which is "
+                    f"{asked} is outside what the run trained on, which is "
                     f"{trained}. Its levels may miss it by far."
                 )
 
@@ -91,24 +109,21 @@ class SavedPolicy:
         """`options` are those of `Evaluator.play`."""
         return self.evaluator(deterministic).play(self.player, count, seed, **options)
 
-    def score(self, request: EvaluationRequest, baseline: str | None = None) -> dict[str, Score]:
-        """The scores of the policy, or of the `baseline` of that name in its place."""
-        return score_episodes(self.episodes(request, baseline))
-
-    def episodes(self, request: EvaluationRequest, baseline: str | None = None) -> Episodes:
-        count, seed, assessor = request.episodes, request.seed, self.assessor
-        options = repeated(self.target_options(request.targets), count)
+    def episodes(self, request: EvaluationRequest, starts: Starts, baseline: str | None = None) -> Episodes:
+        """Those of the policy, or of the `baseline` of that name in its place."""
+        count, seed = request.episodes, request.seed
+        options = self.reset_options(request, starts, count, seed)
         if baseline is None:
             return self.play(count, seed, request.deterministic, options=options)
-        baselines = assessor.baselines()
+        baselines = self.assessor.baselines()
         chosen = baselines[choose("baseline", baseline, baselines)]
         evaluator = self.evaluator(request.deterministic)
         return evaluator.play_baseline(chosen, self.player, count, seed, options=options)
 
-    def recorded_episodes(self, request: EvaluateOptions) -> Episodes:
+    def recorded_episodes(self, request: EvaluateOptions, starts: Starts) -> Episodes:
         """Those of the policy or of the request's `player`, written into its `record` if it has one."""
         count, evaluator = request.episodes, self.evaluator(request.deterministic)
-        options = repeated(self.target_options(request.targets), count)
+        options = self.reset_options(request, starts, count, request.seed)
         with evaluator.opened(with_game_view(self.config), self.player, count, request.seed) as (stack, seed):
             if request.player:
                 actor = stand_in_for(request.player, stack, request.seed)

@@ -18,9 +18,12 @@ from research.runs.directory import RunDirectory
 
 def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
     is_plain = not (command.player or command.record)
-    own = policy.score(command) if is_plain else score_episodes(policy.recorded_episodes(command))
-    scored = {command.player or "policy": own}
-    scored |= {name: policy.score(command, name) for name in baselines if name not in scored}
+    policy, starts = policy.started(command)
+    episodes = policy.episodes(command, starts) if is_plain else policy.recorded_episodes(command, starts)
+    scored = {command.player or "policy": score_episodes(episodes)}
+    for name in baselines:
+        if name not in scored:
+            scored[name] = score_episodes(policy.episodes(command, starts, name))
     title = title_of(policy.config, command.episodes, policy.player.steps, policy.source.kind)
     if command.player:  # The policy's steps say nothing of them.
         title = f"{command.episodes:,} episodes"
@@ -28,6 +31,9 @@ def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[s
     for name in baselines:
         if remark := policy.assessor.baselines()[name].remark:
             print(remark)
+    if not command.player:
+        for name, drawing in policy.assessor.plots(episodes).items():
+            _draw("Picture", policy, name, drawing)
     return dict(scored)
 
 

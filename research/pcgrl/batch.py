@@ -14,7 +14,7 @@ from research.kernels import is_ours
 from research.pcgrl.drawing import draw_level
 from research.pcgrl.rules import ENDLESS, FREE, Rules
 from research.pcgrl.scoring import STAT_LIMIT, Scorer
-from research.pcgrl.starts import draw_cursors, draw_maps
+from research.pcgrl.starts import StartMaps, begin_map_streams, draw_cursors
 from research.reset_options import reset_slots, slots_given
 from research.rows import Array, Info, Observations
 from research.traits import TaskSpace, Traits
@@ -81,7 +81,7 @@ class LevelBatch(Batch):
         self._checks_edits = not is_ours(type(rules.representation))
         self._n_cells = rules.width * rules.height
         self._scorer = Scorer(rules, threads)
-        self._thresholds = np.cumsum(rules.probabilities)[:-1]
+        self._start_maps = StartMaps(rules)
         self._named_start_stats = self._by_name(self.start_stats)
         space: Any = self.single_action_space
         self._action_shape = (n_envs, *space.shape)
@@ -104,8 +104,8 @@ class LevelBatch(Batch):
             self.episodes[slots] = 0
 
         numbers = self.episodes if rules.random_start else np.zeros_like(self.episodes)
-        drawn_density = rules.problem.draws_density()
-        draw_maps(self.levels, slots, self.generators, self.seeds, numbers, self._thresholds, drawn_density)
+        begin_map_streams(slots, self.generators, self.seeds, numbers)
+        self._start_maps.draw(self.levels, slots, self.generators)
         apply_option("map", self.levels)
         self.pins[slots] = FREE
         self.pinned[slots] = False
@@ -171,8 +171,9 @@ class LevelBatch(Batch):
     def _restore_pins(self) -> Array:
         """Puts the pinned tiles in place, and returns how many cells of each level that changed."""
         overwritten = (self.pins != FREE) & (self.pins != self.levels)
-        self.levels[overwritten] = self.pins[overwritten]
-        return overwritten.sum(axis=(1, 2))
+        slots, rows, columns = np.unravel_index(np.flatnonzero(overwritten), overwritten.shape)
+        self.levels[slots, rows, columns] = self.pins[slots, rows, columns]
+        return np.bincount(slots, minlength=self.num_envs)
 
     def _observe(self, maps: Array) -> tuple[Observations, Info]:
         observations = {
@@ -182,6 +183,8 @@ class LevelBatch(Batch):
         }
         if self.rules.representation.has_cursor:
             observations["cursor"] = self.cursors.copy()
+        if self.rules.show_pins:
+            observations["pinned"] = (self.pins != FREE).view(np.uint8)
         metrics = {
             "playable": self.playable.copy(),
             **self._by_name(self.stats.copy()),
@@ -261,4 +264,6 @@ def _observation_space(rules: Rules) -> spaces.Dict:
     }
     if rules.representation.has_cursor:
         parts["cursor"] = spaces.Box(0, np.array([rules.width - 1, rules.height - 1]), dtype=np.int32)
+    if rules.show_pins:
+        parts["pinned"] = spaces.Box(0, 1, (rules.height, rules.width), np.uint8)
     return spaces.Dict(parts)

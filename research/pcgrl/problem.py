@@ -8,6 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from research.pcgrl import layouts
+from research.pcgrl.likeness import Signature, route_signature
+from research.pcgrl.routes import walking
 from research.rows import Array
 
 
@@ -75,6 +78,14 @@ class Problem(ABC):
     # writes one into `out` for each name, as seen from the cell (x, y).
     feature_names: ClassVar[tuple[str, ...]] = ()
     describe: ClassVar[Callable[..., None]]
+    # The kernel behind `level_features.routes`, as `research.pcgrl.routes` describes it.
+    survey: ClassVar[Callable[..., None]] = staticmethod(walking.survey)
+    # What `env.layout` chooses from, as `research.pcgrl.layouts` describes them.
+    layouts: ClassVar[dict[str, Callable[..., None]]] = {"rooms": layouts.rooms, "rock": layouts.rock}
+    # Two levels are alike if their signatures are nearer than this or, with `compares_tiles`, if they differ
+    # in a smaller share of their cells. Levels without a signature are always compared by their cells.
+    least_distance: ClassVar[float] = 0.4
+    compares_tiles: ClassVar[bool] = False
     # Statistics that count toward the reward but are left out of reports.
     unreported: ClassVar[tuple[str, ...]] = ()
     # What the environment's options default to.
@@ -110,6 +121,14 @@ class Problem(ABC):
     def solution(self, level: Array) -> list[tuple[int, int]]:
         """The cells (x, y) on the way through a playable level."""
         return []
+
+    def signature(self, level: Array) -> Signature:
+        """What a player would remember of a playable level, as a sequence of whole numbers."""
+        return route_signature(self.solution(level), level.shape[1], level.shape[0])
+
+    def survey_entries(self, width: int, height: int) -> int:
+        """How many entries `survey` writes for each cell."""
+        return walking.entries_for(len(self.landmarks))
 
     def draws_density(self) -> bool:
         """Whether each start map mixes the first two tiles in a ratio of its own."""

@@ -38,6 +38,8 @@ class Rules:
     max_changes: int
     random_start: bool
     timeouts_terminate: bool
+    layout: str | None = None
+    show_pins: bool = False
 
     @property
     def max_iterations(self) -> int:
@@ -58,6 +60,27 @@ class Rules:
     @property
     def border(self) -> int:
         return self.tiles.index(self.problem.border)
+
+    @property
+    def wall(self) -> int:
+        """The first obstacle, or else the border's tile."""
+        return self.tiles.index((*self.problem.obstacles, self.problem.border)[0])
+
+    @property
+    def floor(self) -> int:
+        """The first tile that is no obstacle."""
+        return next((tile for tile, name in enumerate(self.tiles) if name not in self.problem.obstacles), 0)
+
+    @property
+    def passable(self) -> int:
+        return int(~self.tile_set(self.problem.obstacles))
+
+    @property
+    def landmarks(self) -> Array:
+        return self.tile_ids(self.problem.landmarks)
+
+    def tile_ids(self, names: Iterable[str]) -> Array:
+        return np.array([self.tiles.index(name) for name in names], np.int64)
 
     def tile_set(self, names: Iterable[str]) -> int:
         return tile_set(*map(self.tiles.index, names))
@@ -88,6 +111,8 @@ def make_rules(
     warp: bool | None = None,
     inverted_settling: bool = False,
     random_start: bool = True,
+    layout: str | None = None,
+    show_pins: bool = False,
     timeouts_terminate: bool = False,
     parameters: Mapping[str, Any] | None = None,
     weights: Mapping[str, float] | None = None,
@@ -128,6 +153,8 @@ def make_rules(
         max_changes=changes_allowed(share, width, height),
         random_start=random_start,
         timeouts_terminate=timeouts_terminate,
+        layout=None if layout is None else choose("env.layout", layout, game.layouts),
+        show_pins=show_pins,
     )
 
 

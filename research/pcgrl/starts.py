@@ -1,24 +1,49 @@
 """Draws the map and the cursor that an episode starts from."""
 
-from research.kernels import kernel
+from collections.abc import Callable
+
+import numpy as np
+
+from research.kernels import kernel, specialise
+from research.pcgrl.rules import Rules
 from research.random_generators import below, restart, uniform
 from research.rows import Array
 
+lay_out: Callable[..., None]  # Bound to each layout's kernel by `specialise`.
+
+
+class StartMaps:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._thresholds = np.cumsum(rules.probabilities)[:-1]
+        self._lay_out_slots = None
+        if rules.layout is not None:
+            self._lay_out_slots = specialise(_lay_out_slots, "lay_out", rules.problem.layouts[rules.layout])
+            self._floor, self._wall = rules.floor, rules.wall
+
+    def draw(self, levels: Array, slots: Array, generators: Array) -> None:
+        draws_density = self._rules.problem.draws_density()
+        _draw_tiles(levels, slots, generators, self._thresholds, draws_density)
+        if self._lay_out_slots is not None:
+            self._lay_out_slots(levels, slots, self._floor, self._wall, generators)
+
+
+def _lay_out_slots(levels: Array, slots: Array, floor: int, wall: int, generators: Array) -> None:
+    for slot in slots:
+        lay_out(levels[slot], floor, wall, generators, slot)  # noqa: F821
+
 
 @kernel
-def draw_maps(
-    levels: Array,
-    slots: Array,
-    generators: Array,
-    seeds: Array,
-    episodes: Array,
-    thresholds: Array,
-    draws_density: bool,
-) -> None:
+def begin_map_streams(slots: Array, generators: Array, seeds: Array, episodes: Array) -> None:
     """A map depends only on its slot's seed and episode number, so all policies meet the same ones."""
-    thresholds = thresholds.copy()
     for slot in slots:
         restart(generators, slot, seeds[slot], 2 * episodes[slot])
+
+
+@kernel
+def _draw_tiles(levels: Array, slots: Array, generators: Array, thresholds: Array, draws_density: bool) -> None:
+    thresholds = thresholds.copy()
+    for slot in slots:
         if draws_density:
             thresholds[0] = uniform(generators, slot)
         for y in range(levels.shape[1]):

@@ -11,7 +11,7 @@ from research.kernels import kernel
 from research.pcgrl.rules import Rules
 from research.pcgrl.scoring import FAR, goal_table
 from research.rows import Array
-from research.traits import Range, checked_target
+from research.traits import Range, checked_target, ends_of
 
 
 @kernel
@@ -26,15 +26,15 @@ def _loss(stats: Array, low: Array, high: Array, weights: Array) -> Array:
 
 @kernel
 def _reached(
-    stats: Array, low: Array, high: Array, is_range: Array, aimed: Array, outside_ranges: bool
+    stats: Array, low: Array, high: Array, is_range: Array, slack: Array, outside_ranges: bool
 ) -> Array:
     reached = np.ones(len(stats), np.bool_)
     for slot in range(len(stats)):
-        for stat in range(len(aimed)):
+        for stat in range(len(slack)):
             value = stats[slot, stat]
             if not is_range[slot, stat]:
-                reached[slot] &= value == np.trunc(low[slot, stat])
-            elif aimed[stat]:
+                reached[slot] &= abs(value - np.trunc(low[slot, stat])) <= slack[stat]
+            elif low[slot, stat] > -FAR or high[slot, stat] < FAR:
                 reached[slot] &= (low[slot, stat] <= value <= high[slot, stat]) != outside_ranges
     return reached
 
@@ -48,15 +48,18 @@ class Targets:
         is_range = np.array([goal.is_range for goal in rules.targets.values()])
         for name, target in static.items():
             stat = self.names.index(checked_target(rules.bounds, where, name, target))
-            ends = np.atleast_1d(target)
-            low[stat], high[stat], is_range[stat] = ends[0], ends[-1], len(ends) > 1
-        self._aimed = (low > -FAR) | (high < FAR)
+            low[stat], high[stat] = np.clip(ends_of(target), -FAR, FAR)
+            is_range[stat] = np.ndim(target) > 0
+        # How far from a single value each statistic may be, and still have reached it.
+        self.tolerances = np.zeros(len(self.names))
         self.low, self.high, self.is_range = (np.tile(row, (n_slots, 1)) for row in (low, high, is_range))
 
-    def replace(self, name: str, slots: Array, values: Array | float) -> None:
+    def replace(self, name: str, slots: Array, values: Array) -> None:
+        """`values` has a number for each of the slots, or a row of low and high."""
         stat = self.names.index(name)
-        self.low[slots, stat] = self.high[slots, stat] = values
-        self.is_range[slots, stat] = False
+        low, high = values.clip(-FAR, FAR).T if values.ndim == 2 else (values, values)
+        self.low[slots, stat], self.high[slots, stat] = low, high
+        self.is_range[slots, stat] = low < high
 
     def stats_of(self, metrics: Mapping[str, Array]) -> Array:
         return np.stack([metrics[name] for name in self.names], axis=1, dtype=float)
@@ -67,7 +70,7 @@ class Targets:
 
     def reached(self, stats: Array, outside_ranges: bool = False) -> Array:
         """A fractional target is reached at its whole part, whatever its weight."""
-        return _reached(stats, self.low, self.high, self.is_range, self._aimed, outside_ranges)
+        return _reached(stats, self.low, self.high, self.is_range, self.tolerances, outside_ranges)
 
     def error(self, stats: Array, name: str) -> Array:
         stat = self.names.index(name)

@@ -105,6 +105,9 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
     has_own_wrapper = any("_target_" in node for node in values.get("wrappers", {}).values())
     if network.get("name") in _CELL_POLICIES and has_own_wrapper:
         network.setdefault("tile_channels", "last")
+    for node in values.get("wrappers", {}).values():
+        if node.get("name") == "alp_gmm":
+            node.setdefault("score", "return_per_step")
     _keep_unseen_targets(list(values.get("wrappers", {}).values()))
 
 

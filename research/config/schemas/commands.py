@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from research.config.schemas.run import Device, EpisodeCount, PlayerNames
-from research.options import AnyCase, Count, OneOrMore, PlayerName, Positive, Real, Seed, Text, Whole, option
+from research.options import AnyCase, Count, Fraction, OneOrMore, PlayerName, Positive, Seed, Target, Text, Whole, option
 
 Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
+AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,33 @@ class PlayRequest:
     deterministic: bool | None = option(
         "Take the most likely action; null follows the run's eval.deterministic"
     )
-    targets: dict[str, Real] = option("Targets for a controllable run, as in +targets.path-length=60")
+    targets: dict[str, Target] = option(
+        "Targets for a controllable run, as in +targets.path-length=60 or +targets.path-length=[40,60]"
+    )
 
 
 @dataclass(frozen=True)
-class EvaluationRequest(PlayRequest):
+class StartRequest(PlayRequest):
+    """Where a level generator's episodes begin."""
+
+    # From Python, these two also take rows of tile ids.
+    start: Any = option("A level file to start every episode from; it sets the map's size")
+    pins: Any = option("A level file of tiles that may not change, with ? in the other cells")
+    pin_tiles: Annotated[list[str], OneOrMore] = option(
+        "Tiles of the start level that may not change, by name"
+    )
+    strength: Fraction = option("For variations of the start level: the share of it that is drawn anew")
+    ignore_layers: Annotated[list[Text], OneOrMore] = option("Layers or groups of a Tiled map to leave out")
+    level: Text | None = option("Which level of an XSB collection: its number from 1, or its title")
+
+    @property
+    def gives_a_level(self) -> bool:
+        has_map = self.start is not None or self.pins is not None
+        return has_map or any((self.pin_tiles, self.strength, self.ignore_layers, self.level))
+
+
+@dataclass(frozen=True)
+class EvaluationRequest(StartRequest):
     episodes: EpisodeCount = option("How many episodes are scored")
 
 
@@ -70,18 +93,13 @@ class PlayOptions(RecordOptions, PlayRequest, LoadOptions):
 
 
 @dataclass(frozen=True)
-class GenerationRequest(PlayRequest):
+class GenerationRequest(StartRequest):
     count: EpisodeCount = option("How many levels are written")
-    # From Python, these two also take rows of tile ids.
-    start: Any = option("A level file to start every episode from; it sets the map's size")
-    pins: Any = option("A level file of tiles that may not change, with ? in the other cells")
-    pin_tiles: Annotated[list[str], OneOrMore] = option(
-        "Tiles of the start level that may not change, by name"
+    keep: Annotated[list[str | dict[str, Target]], AsList] = option(
+        "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]}, or a list of these"
     )
-    ignore_layers: Annotated[list[Text], OneOrMore] = option("Layers or groups of a Tiled map to leave out")
-    level: Text | None = option("Which level of an XSB collection: its number from 1, or its title")
-    keep: Annotated[Literal["all", "playable", "successful"], AnyCase] = option(
-        "Which levels count: all, playable, or successful (and playable)"
+    select: Annotated[Literal["first", "varied"], AnyCase] = option(
+        "Which of those are taken: the first, or a varied set from all attempts"
     )
     distinct: bool = option("Count no level twice")
     attempts: Count | None = option("The most episodes that are played; null allows 20 for each level")

@@ -1,4 +1,4 @@
-"""What PCGRL adds to evaluation: diversity, the hill-climber, sheets of levels, and grids of targets."""
+"""What PCGRL adds to evaluation: variety, the hill-climber, sheets of levels, and grids of targets."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,12 +6,15 @@ from itertools import islice
 from math import nan
 
 from research.config.parse import Config
+from research.config.schemas.commands import StartRequest
 from research.contract import Drawing
-from research.evaluation.assessor import Assessor, Baseline, Play, Study
+from research.evaluation.assessor import Assessor, Baseline, Play, Starts, Study
 from research.evaluation.episodes import Episodes
 from research.evaluation.levels.control import grid_config, grid_table, score_grid
 from research.evaluation.levels.diversity import diversity
 from research.evaluation.levels.level import levels_of, save_level_sheet
+from research.evaluation.levels.own_level import OwnLevel
+from research.evaluation.levels.variety import Distances, count_unique
 from research.evaluation.scores import Score
 from research.pcgrl.greedy import HillClimber, can_climb, climbs_quickly
 from research.pcgrl.rules import Rules
@@ -19,6 +22,9 @@ from research.pcgrl.targets import StaticTargets
 from research.traits import Traits
 
 SHEET_LEVELS = 16
+# The more levels, the smaller the share that is unique. So that is always taken of this many.
+UNIQUE_AMONG = 100
+PLOTTED_LEVELS = 2000
 GREEDY_REMARK = "greedy is a hill-climber. It tries each edit before it chooses, which the policy cannot."
 
 
@@ -30,12 +36,13 @@ class LevelAssessor(Assessor):
         self.rules = rules
 
     def score_names(self) -> list[str]:
-        return ["return", "length", "success", "playable", "diversity", *self.rules.goals]
+        return ["return", "length", "success", "playable", "diversity", "unique", *self.rules.goals]
 
     def scores(self, episodes: Episodes) -> dict[str, Score]:
         scores = super().scores(episodes)
         if episodes.count > 1:
             scores["diversity"] = Score(diversity(episodes.last_info["map"]), nan, nan, is_rate=True)
+            scores["unique"] = Score(self._unique_share(episodes), nan, nan, is_rate=True)
         return scores
 
     def baselines(self) -> dict[str, Baseline]:
@@ -52,13 +59,28 @@ class LevelAssessor(Assessor):
     def pictures(self, episodes: Episodes, config: Config, play: Play) -> dict[str, Drawing]:
         levels = list(islice(levels_of(self.rules, episodes), SHEET_LEVELS))
         pictures: dict[str, Drawing] = {"levels": partial(save_level_sheet, self.rules, levels)}
+        pictures |= self.plots(episodes)
         followed = [names for names in self._grid_statistics() if set(names) <= set(self._controls())]
         if followed:
             pictures["control"] = self._study(followed[0], config, config.eval.seed, play).picture
         return pictures
 
+    def plots(self, episodes: Episodes) -> dict[str, Drawing]:
+        from research.evaluation.levels.variety_plot import save_variety  # It loads Matplotlib.
+
+        playable = (level for level in levels_of(self.rules, episodes) if level.playable)
+        levels = list(islice(playable, PLOTTED_LEVELS))
+        return {"variety": partial(save_variety, levels)} if len(levels) > 1 else {}
+
+    def starts(self, request: StartRequest) -> Starts:
+        return OwnLevel(request, self.rules)
+
     def studies(self, config: Config, seed: int, play: Play) -> Iterator[Study]:
         return (self._study(names, config, seed, play) for names in self._grid_statistics())
+
+    def _unique_share(self, episodes: Episodes) -> float:
+        maps, playable = episodes.last_info["map"][:UNIQUE_AMONG], episodes.scores["playable"][:UNIQUE_AMONG]
+        return count_unique(Distances(self.rules.problem, list(maps[playable]))) / len(maps)
 
     def _controls(self) -> list[str]:
         return list(self.traits.tasks.controls) if self.traits.tasks else []

@@ -1,51 +1,54 @@
 """Plays a generator until it has made the levels that a designer asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count, islice
 
 from research.config.schemas.commands import GenerationRequest
-from research.errors import UserError
-from research.evaluation.episodes import repeated
+from research.errors import UserError, warn
+from research.evaluation.levels.keeping import Filter
 from research.evaluation.levels.level import Level, Levels, levels_of
-from research.evaluation.levels.own_level import start_and_pins, warn_of_hopeless_pins
+from research.evaluation.levels.own_level import OwnLevel, warn_of_hopeless_pins
+from research.evaluation.levels.variety import Distances, choose_varied
 from research.evaluation.saved_policy import SavedPolicy
 from research.machine import require_memory
 from research.pcgrl.rules import Rules
-from research.rows import Array
 
 ATTEMPTS_PER_LEVEL = 20
 SMALLEST_RETRY = 256
 BYTES_PER_RECORD = 2000
+# Choosing takes time by the product of these two.
+MOST_VARIED, LARGEST_POOL = 1000, 100_000
 # Each further round of a request plays with a seed that no user can type.
 ROUND_SEEDS = 2**33
 
 
 def generate_levels(policy: SavedPolicy, request: GenerationRequest) -> Levels:
-    """Plays until `count` levels are kept or the attempts are spent."""
-    given = start_and_pins(request, generator_rules(policy))
-    policy = policy.changed(_size_changes(given, policy))
+    """Plays until `count` levels are kept or the attempts are spent. `select=varied` spends them all."""
+    generator_rules(policy)
+    policy, own = policy.started(request)
+    assert isinstance(own, OwnLevel)
     rules = generator_rules(policy)
-    options = given | policy.target_options(request.targets)
-    per_level = 4 * rules.width * rules.height + BYTES_PER_RECORD
-    require_memory(request.count * per_level, f"count={request.count}", "Ask for fewer levels.")
-
+    keep = Filter(request.keep, rules)
     limit = request.attempts or ATTEMPTS_PER_LEVEL * request.count
-    kept, seen, rounds = Levels(), set[bytes](), 0
-    while len(kept) < request.count and kept.attempts < limit:
-        missing = request.count - len(kept)
-        size = min(max(missing, SMALLEST_RETRY) if rounds else missing, limit - kept.attempts)
-        seed = request.seed + rounds * ROUND_SEEDS
-        episodes = policy.play(size, seed, request.deterministic, options=repeated(options, size))
-        if rounds == 0 and "pins" in given and not episodes.scores["playable"].any():
-            warn_of_hopeless_pins(rules, given["pins"], episodes.last_info["map"])
-        for level in levels_of(rules, episodes):
-            kept.attempts += 1
-            is_repeat = request.distinct and level.map.tobytes() in seen
-            if _is_wanted(level, request.keep) and not is_repeat:
-                kept.append(level)
-                seen.add(level.map.tobytes())
-            if len(kept) == request.count:
-                break
-        rounds += 1
+    wanted = _pool_size(request, limit) if request.select == "varied" else request.count
+    per_level = 4 * rules.width * rules.height + BYTES_PER_RECORD
+    require_memory(wanted * per_level, f"count={request.count}", "Ask for fewer levels.")
+
+    kept, seen = Levels(), set[bytes]()
+    for level in islice(_attempts(policy, request, own, kept, wanted, limit), limit):
+        kept.attempts += 1
+        is_repeat = request.distinct and level.map.tobytes() in seen
+        is_no_variation = request.strength > 0 and own.is_start(level.map)
+        if keep.allows(level) and not is_repeat and not is_no_variation:
+            kept.append(level)
+            seen.add(level.map.tobytes())
+        if len(kept) == wanted:
+            break
+    if len(kept) > 1 and all(own.is_start(level.map) for level in kept):
+        warn("The generator found nothing to change in your level. For variations of it, add strength=0.3.")
+    if request.select == "varied":
+        kept[:] = _spread_out(kept, request.count, rules)
     return kept
 
 
@@ -58,18 +61,40 @@ def generator_rules(policy: SavedPolicy) -> Rules:
     return rules
 
 
-def _is_wanted(level: Level, keep: str) -> bool:
-    return {"all": True, "playable": level.playable, "successful": level.playable and level.success}[keep]
+def _pool_size(request: GenerationRequest, attempts: int) -> int:
+    if request.count > MOST_VARIED or attempts > LARGEST_POOL:
+        raise UserError(
+            f"select=varied chooses up to {MOST_VARIED:,} levels from up to {LARGEST_POOL:,} attempts. "
+            "Lower count or attempts."
+        )
+    return attempts
 
 
-def _size_changes(options: Mapping[str, Array], policy: SavedPolicy) -> dict[str, int]:
-    """The config keys that fit the map to the designer's level."""
-    rules = generator_rules(policy)
-    shape = next((level.shape for level in options.values()), None)
-    if shape in (None, (rules.height, rules.width)):
-        return {}
-    sizes = dict(zip(("env.height", "env.width"), shape, strict=True))
-    for key, size in sizes.items():
-        if policy.changes.get(key, size) != size:
-            raise UserError(f"{key}={policy.changes[key]}, but the level file has {size}. Leave {key} out.")
-    return sizes
+def _attempts(
+    policy: SavedPolicy, request: GenerationRequest, own: OwnLevel, kept: Levels, wanted: int, limit: int
+) -> Iterator[Level]:
+    """Plays round after round, each as large as what `kept` then lacks."""
+    rules, asked = generator_rules(policy), policy.assessor.target_options(request.targets)
+    ranges = {name: target for name, target in asked.items() if isinstance(target, tuple)}
+    for number in count():
+        missing = wanted - len(kept)
+        size = min(max(missing, SMALLEST_RETRY) if number else missing, limit - kept.attempts)
+        seed = request.seed + number * ROUND_SEEDS
+        options = policy.reset_options(request, own, size, seed)
+        episodes = policy.play(size, seed, request.deterministic, options=options)
+        if number == 0 and own.pins is not None and not episodes.scores["playable"].any():
+            warn_of_hopeless_pins(rules, own.pins, episodes.last_info["map"])
+        for level in levels_of(rules, episodes):
+            yield replace(level, targets=level.targets | ranges) if ranges else level
+
+
+def _spread_out(levels: list[Level], count: int, rules: Rules) -> list[Level]:
+    """Failures are the most unusual levels of all, so they only fill what is left."""
+    successes = [level for level in levels if level.playable and level.success]
+    others = [level for level in levels if level.playable and not level.success]
+    chosen: list[Level] = []
+    for pool in (successes, others):
+        if pool and len(chosen) < count:
+            distances = Distances(rules.problem, [level.map for level in pool])
+            chosen += [pool[number] for number in choose_varied(distances, count - len(chosen))]
+    return [*chosen, *(level for level in levels if not level.playable)][:count]

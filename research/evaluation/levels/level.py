@@ -15,6 +15,7 @@ from research.pcgrl.level_files import FORMATS, TILESET_IMAGE
 from research.pcgrl.rules import Rules
 from research.rows import Array
 from research.runs.files import replacing
+from research.traits import Range, ends_of
 
 SHEET_PIXELS = 16_000_000
 _CAPTIONED = {"path-length": "path", "sol-length": "moves"}
@@ -29,7 +30,7 @@ class Level:
     stats: dict[str, int]
     success: bool
     playable: bool
-    targets: dict[str, float]
+    targets: dict[str, float | Range]
     rules: Rules = field(repr=False)
 
     @property
@@ -60,7 +61,8 @@ class Level:
             "success" if self.success and self.playable else "playable" if self.playable else "not playable"
         ]
         for name in dict.fromkeys([*self.targets, *(name for name in _CAPTIONED if name in self.stats)]):
-            asked = f"/{self.targets[name]:.3g}" if name in self.targets else ""
+            ends = dict.fromkeys(ends_of(self.targets[name])) if name in self.targets else {}
+            asked = "/" + "-".join(f"{end:.3g}" for end in ends) if ends else ""
             words.append(f"{_CAPTIONED.get(name, name)} {self.stats[name]}{asked}")
         return ", ".join(words)
 

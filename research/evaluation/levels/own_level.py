@@ -7,19 +7,56 @@ from typing import Any
 
 import numpy as np
 
-from research.config.schemas.commands import GenerationRequest
+from research.config.schemas.commands import StartRequest
 from research.errors import UserError, choose, warn
+from research.evaluation.assessor import Starts
+from research.evaluation.episodes import repeated
 from research.evaluation.levels.level import Level
+from research.machine import require_memory
 from research.paths import user_path
 from research.pcgrl.completion import complete
 from research.pcgrl.level_files import read_start_and_pins
 from research.pcgrl.rules import FREE, Rules
+from research.pcgrl.starts import StartMaps
+from research.pcgrl.variations import numbers_needed, with_patches
 from research.rows import Array
 
 MOST_LISTED = 3
+BYTES_PER_VARIED_CELL = 40
 
 
-def start_and_pins(request: GenerationRequest, rules: Rules) -> dict[str, Array]:
+class OwnLevel(Starts):
+    def __init__(self, request: StartRequest, rules: Rules) -> None:
+        self._given = _start_and_pins(request, rules)
+        self.pins, self._strength, self._rules = self._given.get("pins"), request.strength, rules
+        if request.strength and "map" not in self._given:
+            raise UserError("strength varies a level of your own. Give that as start=FILE.")
+
+    def config_changes(self) -> dict[str, Any]:
+        """The keys that fit the map to the designer's level."""
+        usual = (self._rules.height, self._rules.width)
+        shape = next((level.shape for level in self._given.values()), usual)
+        return {} if shape == usual else dict(zip(("env.height", "env.width"), shape, strict=True))
+
+    def reset_options(self, count: int, seed: int) -> dict[str, Array]:
+        options = repeated(self._given, count)
+        if self._strength:
+            options["map"] = self._variations(options["map"], seed)
+        return options
+
+    def is_start(self, level: Array) -> bool:
+        return "map" in self._given and np.array_equal(level, self._given["map"])
+
+    def _variations(self, levels: Array, seed: int) -> Array:
+        count, height, width = levels.shape
+        require_memory(BYTES_PER_VARIED_CELL * levels.size, f"{count:,} variations", "Ask for fewer.")
+        generator, fresh = np.random.default_rng(seed), np.zeros(levels.shape, np.uint8)
+        StartMaps(self._rules).draw(fresh, np.arange(count), generator.integers(2**64, size=count, dtype=np.uint64))
+        numbers = generator.random((count, numbers_needed(width * height)))
+        return with_patches(levels, fresh, self._strength, numbers)
+
+
+def _start_and_pins(request: StartRequest, rules: Rules) -> dict[str, Array]:
     """The reset options `map` and `pins`, as far as the request gives them. They have the same shape."""
     options = read_start_and_pins(
         _as_path(request.start),

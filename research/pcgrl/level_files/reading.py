@@ -1,6 +1,6 @@
 """Reading a level from a file of any format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from research.errors import UserError, suggest
@@ -31,6 +31,13 @@ def read_level(
     file = _LevelFile(path, Legend(tiles, allow_free))
     _require_layers([file], ignore_layers)
     return file.read(ignore_layers, level)
+
+
+def read_all_levels(path: Path, tiles: Sequence[str]) -> Iterator[Array]:
+    """Those of a collection, or else the file's one."""
+    file = _LevelFile(path, Legend(tiles, allow_free=False))
+    for number in range(1, len(file.boards) + 1) or [None]:
+        yield file.read((), number)
 
 
 def read_start_and_pins(

@@ -28,6 +28,7 @@ class Maze(Problem):
     random_probs: bool = True
 
     tiles: ClassVar = {"empty": 0.5, "solid": 0.5}
+    compares_tiles = True
     measure = staticmethod(measure)
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:

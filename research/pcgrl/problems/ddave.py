@@ -8,6 +8,7 @@ from research.kernels import kernel
 from research.options import Whole
 from research.pcgrl.measures import count, count_regions, drop, store, tile_set
 from research.pcgrl.problem import Goal, at_least, at_most, exactly, maximise, minimise, unrewarded
+from research.pcgrl.routes import jumping
 from research.pcgrl.solver_problem import SolverPower, SolverProblem
 from research.pcgrl.solvers import ddave
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
@@ -52,6 +53,7 @@ class Ddave(SolverProblem):
     landmarks = ("player", "key", "exit")
     unique_tiles = ("player", "key", "exit")
     measure = staticmethod(measure)
+    survey = staticmethod(jumping.survey)
 
     def goals(self) -> dict[str, Goal]:
         return {
@@ -70,6 +72,9 @@ class Ddave(SolverProblem):
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
         return (stats["sol-length"] >= self.target_solution) & (stats["num-jumps"] > self.target_jumps)
+
+    def survey_entries(self, width: int, height: int) -> int:
+        return jumping.ENTRIES
 
     def workspace(self, width: int, height: int) -> Array:
         return make_workspace(width * height, self.solver_power, ddave.widest_node(width * height))

@@ -12,6 +12,7 @@ from research.pcgrl.problem import Goal, at_least, between, exactly
 from research.pcgrl.solver_problem import SolverProblem
 from research.pcgrl.solvers import smb
 from research.pcgrl.solvers.search import distance_to_win, make_workspace
+from research.pcgrl.terrain import terrain
 from research.rows import Array
 
 EMPTY, ENEMY, FLOOR = tile_set(0), tile_set(2), tile_set(1, 3, 4)
@@ -71,6 +72,7 @@ class Smb(SolverProblem):
     border = "empty"
     min_height = 4
     obstacles = ("solid", "brick", "question", "tube")
+    layouts: ClassVar = SolverProblem.layouts | {"terrain": terrain}
     measure = staticmethod(measure)
 
     def __post_init__(self) -> None:

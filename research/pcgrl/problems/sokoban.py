@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import ClassVar
 
+import numpy as np
+
+from research.errors import UserError
 from research.kernels import kernel
 from research.options import Count, Whole
+from research.pcgrl.likeness import Signature, moves_signature
 from research.pcgrl.measures import count, count_regions, store, tile_set
 from research.pcgrl.problem import Goal, between, exactly, maximise, minimise
+from research.pcgrl.routes import pushing
 from research.pcgrl.solver_problem import SolverPower, SolverProblem
 from research.pcgrl.solvers import sokoban
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
@@ -39,7 +45,9 @@ class Warehouse(SolverProblem):
     crop_size = 10
     landmarks = ("player", "crate", "target")
     unique_tiles = ("player",)
+    least_distance = 0.5
     measure = staticmethod(measure)
+    survey = staticmethod(pushing.survey)
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
         cells = width * height
@@ -50,6 +58,26 @@ class Warehouse(SolverProblem):
             "dist-win": (0, cells * (width + height)),
             "sol-length": (0, 8 * cells / 5),  # 40 at 5x5.
         }
+
+    def signature(self, level: Array) -> Signature:
+        """The solution's walks and pushes."""
+        route = self.solution(level)
+        crates = {(x, y) for y, x in np.argwhere(level == sokoban.CRATE).tolist()}
+        pushes = []
+        for (from_x, from_y), (x, y) in pairwise(route):
+            pushes.append((x, y) in crates)
+            if pushes[-1]:
+                crates.remove((x, y))
+                crates.add((2 * x - from_x, 2 * y - from_y))
+        return moves_signature(route, pushes)
+
+    def survey_entries(self, width: int, height: int) -> int:
+        if width * height > pushing.MAX_CELLS:
+            raise UserError(
+                f"wrappers.level_features.routes follows crates on up to {pushing.MAX_CELLS:,} cells, "
+                f"and this map is {width}x{height}. Make it smaller."
+            )
+        return pushing.ENTRIES
 
     def workspace(self, width: int, height: int) -> Array:
         return make_workspace(width * height, self.solver_power, sokoban.widest_node(width * height))

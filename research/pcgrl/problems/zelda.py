@@ -8,6 +8,7 @@ from pydantic import Field
 
 from research.kernels import kernel
 from research.options import Whole
+from research.pcgrl.likeness import Signature, route_signature
 from research.pcgrl.measures import count, count_regions, distance, store, tile_set
 from research.pcgrl.paths import shortest_path
 from research.pcgrl.problem import Goal, Problem, at_least, between, exactly, maximise, zigzag_length
@@ -54,6 +55,7 @@ class Room(Problem):
     obstacles = ("solid", "door")
     landmarks = ("player", "key", "door")
     unique_tiles = ("player", "key", "door")
+    least_distance = 0.3
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
         return dict.fromkeys(("player", "key", "door", "enemies"), (0, width * height - 2)) | {
@@ -65,6 +67,12 @@ class Room(Problem):
     def solution(self, level: Array) -> list[tuple[int, int]]:
         player, key, door = (int((level == tile).argmax()) for tile in (2, 3, 4))
         return shortest_path(level, OPEN, player, key) + shortest_path(level, OPEN | DOOR, key, door)[1:]
+
+    def signature(self, level: Array) -> Signature:
+        """The way to the key, as the letters of its coordinates. That is how the PCG Benchmark compares."""
+        player, key = (int((level == tile).argmax()) for tile in (2, 3))
+        way = route_signature(shortest_path(level, OPEN, key, player)[::-1], level.shape[1], level.shape[0])
+        return "".join(f"{x},{y}|" for x, y in zip(way[::2], way[1::2], strict=True)).encode()
 
 
 @dataclass(frozen=True)

@@ -135,6 +135,13 @@ def solution_length(node: Array) -> int:
     return node[DEPTH] if node[OUTCOME] == WON else 0
 
 
+@kernel
+def solved_nodes(level: Array, work: Array) -> tuple[Array, int]:
+    """The nodes of the last search in a workspace, and which of them it returned."""
+    header, _, _, nodes = _carve(level, work)
+    return nodes, header[RESULT]
+
+
 def read_trace(level: Array, work: Array) -> Trace:
     header, _, _, nodes = _carve(level, work)
     if not header[STAGES_RUN]:

@@ -86,6 +86,11 @@ def _judge(level: Array, notes: Array, node: Array) -> None:
 
 
 @kernel
+def crates_of(node: Array) -> Array:
+    return node[GAME:]
+
+
+@kernel
 def _crate_at(node: Array, cell: int) -> int:
     for crate in range(GAME, len(node)):
         if node[crate] == cell:

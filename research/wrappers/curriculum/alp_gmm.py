@@ -1,4 +1,4 @@
-"""Lets one ALP-GMM teacher choose the tasks of all slots. An episode's score is its return for each step."""
+"""Lets one ALP-GMM teacher choose the tasks of all slots."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +9,10 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field
 
 from research.contract import Drawing, ResetResult, State, StepResult, Wrapper, active_slots
+from research.errors import RunError, suggest
 from research.options import Count, Fraction, Whole, option
 from research.reset_options import reset_slots, slots_given, with_defaults
-from research.rows import Array, Info
+from research.rows import Array, Info, columns
 from research.wrappers.curriculum import uniform_targets
 from research.wrappers.curriculum.task_box import TaskBox, TaskOptions
 from research.wrappers.curriculum.teacher import MAX_COMPONENTS, Teacher
@@ -19,6 +20,10 @@ from research.wrappers.curriculum.teacher import MAX_COMPONENTS, Teacher
 
 @dataclass(frozen=True)
 class Options(TaskOptions):
+    score: str | None = option(
+        "What an episode is judged by: return, return_per_step, or one of its metrics. "
+        "null takes closeness under conditional_reward, and else return_per_step"
+    )
     refit_every: Count = option("The fewest episodes between two fits")
     refit_steps: Whole = option(
         "The fewest steps between two fits, which bounds their cost; the reference's is 0"
@@ -74,7 +79,7 @@ class AlpGmm(Wrapper):
         self._lengths += info.get("active", 1)
         self._steps_since_fit += int(info["active"].sum()) if "active" in info else self.num_envs
         if len(slots := active_slots(info, (terminated | truncated).nonzero()[0])):
-            self.teacher.report(self._tasks[slots], self._returns[slots] / self._lengths[slots])
+            self.teacher.report(self._tasks[slots], self._scores(slots, info))
             enough_episodes = self.teacher.reports_since_fit >= self._options.refit_every
             if enough_episodes and self._steps_since_fit >= self._options.refit_steps:
                 self.teacher.fit()
@@ -102,3 +107,14 @@ class AlpGmm(Wrapper):
         self.teacher.set_state(state["teacher"])
         self._tasks[:], self._returns[:], self._lengths[:] = state["episodes"]
         self._steps_since_fit = state["steps_since_fit"]
+
+    def _scores(self, slots: Array, info: Info) -> Array:
+        scores = {
+            **columns(info.get("metrics", {})),
+            "return": self._returns,
+            "return_per_step": self._returns / np.maximum(self._lengths, 1),
+        }
+        name = self._options.score or (self.traits.tasks and self.traits.tasks.score) or "return_per_step"
+        if name not in scores:
+            raise RunError(f"wrappers.alp_gmm.score: episodes have no {name!r}. {suggest(name, scores)}")
+        return scores[name][slots].astype(float)

@@ -9,7 +9,7 @@ from research.contract import WrapperOptions, traits_of
 from research.errors import UserError, choose, warn_once
 from research.options import Real, option
 from research.rows import Array, Info
-from research.traits import Range, TaskSpace, Traits, checked_target
+from research.traits import ANY_NUMBER, Range, TaskSpace, Traits, checked_target
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class TaskBox:
         if known is None:
             sides = dict(options.box)
             for name, side in sides.items():
-                checked_target({name: (-np.inf, np.inf)}, f"{where}.box", name, side)
+                checked_target({name: ANY_NUMBER}, f"{where}.box", name, side)
         else:
             sides = _target_sides(known, options, where)
             self.traits = replace(self.traits, tasks=replace(known, usual=sides))

@@ -31,6 +31,7 @@ class Teacher:
         # An even sample of all tasks, for plots. Each row is an episode's number and its task.
         self.log = np.empty((0, 1 + len(low)))
         self._low, self._high, self._fit_size, self._uniform_share = low, high, fit_size, uniform_share
+        self._sides = np.where(high > low, high - low, 1)
         self._kept = None if history is None else history + fit_size
         self._random = np.random.default_rng()
         # Blocks of rows that are a task followed by its score, oldest first.
@@ -42,10 +43,9 @@ class Teacher:
 
     def draw(self, count: int) -> Array:
         tasks = self._low + (self._high - self._low) * self._random.random((count, len(self._low)))
-        if self.mixture is None:
+        if self.mixture is None or not self.mixture.points[:, -1].any():
             return tasks
-        progress = np.maximum(self.mixture.means[:, -1], 0)
-        chances = np.cumsum(progress if progress.any() else np.ones_like(progress))
+        chances = np.cumsum(np.maximum(self.mixture.means[:, -1], 0))
         chosen = np.searchsorted(chances, self._random.random(count) * chances[-1])
         roots = np.linalg.cholesky(self.mixture.covariances[:, :-1, :-1])
         noise = roots[chosen] @ self._random.standard_normal((*tasks.shape, 1))
@@ -74,13 +74,17 @@ class Teacher:
         if self._reports < MAX_COMPONENTS:
             return
         points = self.latest_progress()
+        # In their own units, a long side of the box would decide the clusters alone, and progress not at all.
+        scales = np.append(self._sides, points[:, -1].max() or 1)
+        scaled = points / scales
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
             fits = [
-                GaussianMixture(size, random_state=self._random.integers(2**31)).fit(points)
+                GaussianMixture(size, random_state=self._random.integers(2**31)).fit(scaled)
                 for size in range(2, MAX_COMPONENTS + 1)
             ]
-        best = min(fits, key=lambda fit: fit.aic(points))
-        self.mixture, self.reports_since_fit = Mixture(points, best.means_, best.covariances_), 0
+        best = min(fits, key=lambda fit: fit.aic(scaled))
+        self.mixture = Mixture(points, best.means_ * scales, best.covariances_ * np.outer(scales, scales))
+        self.reports_since_fit = 0
 
     def latest_progress(self) -> Array:
         """The latest tasks, each followed by how far its score is from that of the nearest earlier task.
@@ -93,15 +97,15 @@ class Teacher:
         history = self._history()
         require_finite(history, "reward")
         older, latest = history[: -self._fit_size], history[-self._fit_size :]
-        tasks = latest[:, :-1]
+        tasks = latest[:, :-1] / self._sides
         apart = np.where(np.tri(len(latest), k=-1, dtype=bool), cdist(tasks, tasks), np.inf)
         earlier_scores = latest[apart.argmin(axis=1), -1]
         if len(older):
-            distances, nearest = KDTree(older[:, :-1]).query(tasks)
+            distances, nearest = KDTree(older[:, :-1] / self._sides).query(tasks)
             earlier_scores = np.where(distances < apart.min(axis=1), older[nearest, -1], earlier_scores)
         progress = np.abs(latest[:, -1] - earlier_scores)
         progress[: max(0, TASKS_WITHOUT_PROGRESS - (self._reports - len(latest)))] = 0
-        return np.column_stack([tasks, progress])
+        return np.column_stack([latest[:, :-1], progress])
 
     def get_state(self) -> State:
         return {

@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
 from research.errors import UserError, choose
-from research.options import AnyCase, OneOrMore, Real, option
+from research.options import AnyCase, NonNegative, OneOrMore, Target, option
 from research.pcgrl.batch import teacher_advice
 from research.pcgrl.rules import rules_of
 from research.pcgrl.targets import StaticTargets, Targets
@@ -29,11 +29,19 @@ class Options(WrapperOptions):
     controls: Annotated[list[str], OneOrMore] = option(
         "The statistics whose targets the policy sees, in order"
     )
-    targets: dict[str, Real | tuple[Real, Real]] = option(
-        "Static targets by statistic: a number or [low, high]"
+    targets: dict[str, Target] = option(
+        "Static targets by statistic: a number or [low, high], with null for an open end"
     )
-    show: Annotated[Literal["sign", "values", "gap"], AnyCase] = option(
-        "For each control: the sign of target less value; target and value (ca_action); or sign and size"
+    show: Annotated[Literal["sign", "values", "gap", "all"], AnyCase] = option(
+        "For each control: the sign of target less value; target and value (ca_action); sign and size; "
+        "or sign, size and target"
+    )
+    tolerance: dict[str, NonNegative] = option("How far a statistic may miss a single value, and reach it")
+    unplayable_loss: NonNegative = option(
+        "Added to an unplayable level's loss. Above 0, only a playable one reaches its targets"
+    )
+    success: Annotated[Literal["targets", "problem"], AnyCase] = option(
+        "What counts as a success and ends an episode: reaching the targets, or the problem's own test"
     )
     inverted_ranges: bool = option("A range counts as reached from outside it, as in control-pcgrl")
     lagging_view: bool = option("Show values that are one step old, as control-pcgrl does")
@@ -53,9 +61,13 @@ class ConditionalReward(Wrapper):
             raise UserError(f"{KEY}.controls names a statistic twice. List each once.")
         self._options = options
         self._targets = Targets(rules, self.num_envs, options.targets, f"{KEY}.targets")
+        for name, tolerance in options.tolerance.items():
+            stat = self._targets.names.index(choose(f"{KEY}.tolerance", name, rules.goals))
+            self._targets.tolerances[stat] = tolerance
         self._view = ControlView(env.single_observation_space, self._targets, controls, options.show)
         self._stats = np.zeros((self.num_envs, len(rules.goals)))
-        self._keep_going = np.zeros(self.num_envs, bool)
+        self._playable = np.zeros(self.num_envs, bool)
+        self._ends_on_own_success = np.full(self.num_envs, options.success == "problem")
         self.single_observation_space = self._view.space
         bounds = rules.bounds
         tasks = TaskSpace(
@@ -64,6 +76,7 @@ class ConditionalReward(Wrapper):
             advice=teacher_advice(rules),
             retarget=self._retarget,
             usual={name: self._targets.span(name) for name in controls},
+            score="closeness",
         )
         self.traits = replace(
             self.traits,
@@ -81,27 +94,31 @@ class ConditionalReward(Wrapper):
                 self._targets.replace(name, given, np.asarray(others.pop(name))[given])
                 others.pop(f"_{name}", None)
         others.pop("_ends_on_success", None)
-        others["ends_on_success"] = self._keep_going  # The targets decide that here.
+        others["ends_on_success"] = self._ends_on_own_success
         observations, info = self.env.reset(seed=seed, options=others)
         before = self._stats.copy()
         self._stats[slots] = self._targets.stats_of(info["metrics"])[slots]
+        self._playable[slots] = info["metrics"]["playable"][slots]
         shown = before if self._options.lagging_view else self._stats
-        info = {**info, "metrics": {**info["metrics"], "loss": self._targets.loss(self._stats)}}
+        info = {**info, "metrics": {**info["metrics"], "loss": self._loss()}}
         return self._view.add(observations, shown, slots), info
 
     def step(self, actions: Array) -> StepResult:
         observations, _, terminated, truncated, info = self.env.step(actions)
-        before, self._stats = self._stats, self._targets.stats_of(info["metrics"])
         # Both losses use the present targets, so that replacing one in mid-episode pays nothing.
-        loss = self._targets.loss(self._stats)
-        rewards = self._targets.loss(before) - loss
-        reached = self._targets.reached(self._stats)
-        ends = (
-            self._targets.reached(self._stats, outside_ranges=True)
-            if self._options.inverted_ranges
-            else reached
-        )
-        metrics = {**info["metrics"], "success": reached, "loss": loss, **self._view.metrics(self._stats)}
+        before, loss_before = self._stats, self._loss()
+        self._stats = self._targets.stats_of(info["metrics"])
+        self._playable[:] = info["metrics"]["playable"]
+        loss = self._loss()
+        rewards = loss_before - loss
+        if self._options.success == "problem":
+            ends = success = info["metrics"]["success"]
+        else:
+            success = self._reached()
+            ends = self._reached(outside_ranges=True) if self._options.inverted_ranges else success
+        metrics = {**info["metrics"], "success": success, "loss": loss, **self._view.metrics(self._stats)}
+        # Far from its targets, a level's loss varies much by chance. This then stays near 0.
+        metrics["closeness"] = 1 / (1 + np.maximum(loss, 0))
         info = {**info, "metrics": metrics}
         info.pop("raw_reward", None)  # That was the reward which this one replaces.
         observations = self._view.add(observations, before if self._options.lagging_view else self._stats)
@@ -109,11 +126,25 @@ class ConditionalReward(Wrapper):
         return observations, rewards, terminated, truncated & ~terminated, info
 
     def get_state(self) -> State:
-        return {"stats": self._stats.copy(), "targets": self._targets.get_state()}
+        return {
+            "stats": self._stats.copy(),
+            "playable": self._playable.copy(),
+            "targets": self._targets.get_state(),
+        }
 
     def set_state(self, state: State) -> None:
         self._stats[:] = state["stats"]
+        self._playable[:] = state.get("playable", True)  # Format 1 had no loss for it.
         self._targets.set_state(state["targets"])
+
+    def _loss(self) -> Array:
+        loss = self._targets.loss(self._stats)
+        loss[~self._playable] += self._options.unplayable_loss
+        return loss
+
+    def _reached(self, *, outside_ranges: bool = False) -> Array:
+        reached = self._targets.reached(self._stats, outside_ranges)
+        return reached & self._playable if self._options.unplayable_loss else reached
 
     def _retarget(self, slots: Array, targets: Mapping[str, Array]) -> None:
         for name, values in targets.items():

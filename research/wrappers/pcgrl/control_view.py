@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 from gymnasium import spaces
 
+from research.pcgrl.routes import MOVES_UNIT
 from research.pcgrl.targets import Targets
 from research.rows import Array, Observations
 from research.traits import TileChannels
 
-VALUES_PER_CONTROL = {"sign": 1, "values": 2, "gap": 2}
+VALUES_PER_CONTROL = {"sign": 1, "values": 2, "gap": 2, "all": 3}
+LARGEST_SHOWN = 16
 
 
 class ControlView:
@@ -63,7 +65,11 @@ class ControlView:
         if self._show == "values":
             return target / span, value / span
         # A logarithm tells a gap of 1 from one of 2 as clearly as 30 from 60.
-        return sign, sign * np.log1p(np.abs(target - value)) / np.log1p(span)
+        gap = sign * np.log1p(np.abs(target - value)) / np.log1p(span)
+        if self._show == "gap":
+            return sign, gap
+        # In the unit of the routes, a network can compare the target with a distance.
+        return sign, gap, np.clip(target / MOVES_UNIT, -LARGEST_SHOWN, LARGEST_SHOWN)
 
     def _fresh_rows(self, make: Callable[..., Array]) -> Array:
         return make((len(self._targets.low), *(self.space.shape or ())), np.float32)

@@ -57,9 +57,15 @@ class Crop(Encoder):
         window = spaces.Box(0, len(rules.tiles) - 1, (size, size), np.uint8)
         super().__init__(env, window)
         del parts["map"]
+        if "pinned" in parts:
+            parts["pinned"] = spaces.Box(0, 1, (size, size), np.uint8)
         self.single_observation_space = spaces.Dict({**parts, "window": window})
         self._border = rules.border
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
         self._share(partial(_crop, observations["map"], observations["cursor"], self._border, out), slots)
-        return {key: rows for key, rows in observations.items() if key != "map"} | {"window": out}
+        cropped = {key: rows for key, rows in observations.items() if key != "map"} | {"window": out}
+        if "pinned" in observations:  # What lies outside the map cannot be changed either.
+            cropped["pinned"] = np.zeros_like(out)
+            _crop(observations["pinned"], observations["cursor"], 1, cropped["pinned"], slots)
+        return cropped

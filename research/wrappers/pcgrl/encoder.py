@@ -53,6 +53,12 @@ class Encoder(Wrapper, ABC):
         return np.zeros_like(self._fresh_rows())
 
 
+def every_cell(n_slots: int, rules: Rules) -> Array:
+    """For each slot, the (x, y) of all cells in scan order."""
+    cells = np.argwhere(np.ones((rules.height, rules.width)))[:, ::-1].astype(np.int32)
+    return np.broadcast_to(cells, (n_slots, *cells.shape))
+
+
 def level_parts(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.Space]]:
     """The rules and the parts of the observation, for a wrapper that reads PCGRL's dict."""
     rules = rules_of(env, f"wrappers.{wrapper}")

@@ -14,14 +14,17 @@ from pydantic import Field
 from research.contract import WrapperOptions
 from research.kernels import kernel
 from research.options import Count, option
+from research.pcgrl.solvers.grid import STEP_X, STEP_Y
 from research.rows import Array, Observations
 from research.wrappers.pcgrl import path_features
-from research.wrappers.pcgrl.encoder import Encoder, whole_map_parts
+from research.wrappers.pcgrl.encoder import Encoder, every_cell, whole_map_parts
 from research.wrappers.pcgrl.own_features import OwnFeatures
+from research.wrappers.pcgrl.route_features import RouteFeatures
 
 PER_STAT = 4
 PER_LANDMARK = 5
 BUDGET_ENTRIES = 2
+POSITION_ENTRIES = 2
 LIMIT = 8.0
 # The budget of changes is told apart up to this share of the cells, which is the published one.
 BUDGET_SHARE = 0.2
@@ -32,6 +35,11 @@ class Options(WrapperOptions):
     window: Annotated[Count, Field(le=63)] = option("Side of the passability window around the cell")
     paths: bool = option("Add how the cell lies to the regions, the walls and the longest path")
     budget: bool = option("Add how many changes are left")
+    routes: bool = option("Add how far the cell is from each landmark, by the game's own moves")
+    neighbours: bool = option("Add how many of the four neighbours hold each tile")
+    positions: bool = option(
+        "Show where the cell and the landmarks are. Without that and a window, no side can be favoured"
+    )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return LevelFeatures(env, self)
@@ -92,14 +100,14 @@ def _describe_landmark(level: Array, x: int, y: int, cell: int, out: Array, at: 
 def _describe(
     observed: tuple[Array, Array, Array],
     places: Array,
-    layout: tuple[int, int, int, int, bool],
+    layout: tuple[int, int, int, int, bool, bool],
     ranges: Array,
     landmarks: Array,
     slots: Array,
     out: Array,
 ) -> None:
     levels, stats, changes_left = observed
-    side, n_tiles, passable, border, budget = layout
+    side, n_tiles, passable, border, budget, positions = layout
     _, height, width = levels.shape
     found = np.empty_like(landmarks)
     for slot in slots:
@@ -116,46 +124,92 @@ def _describe(
             x, y, row = places[slot, place, 0], places[slot, place, 1], out[slot, place]
             for entry in range(shared if place else 0):
                 row[entry] = first[entry]
-            row[shared], row[shared + 1] = _centred(x, width), _centred(y, height)
-            _describe_window(level, x, y, side, passable, border, row, shared + 2)
+            window_at = shared
+            if positions:
+                row[shared], row[shared + 1] = _centred(x, width), _centred(y, height)
+                window_at += POSITION_ENTRIES
+            _describe_window(level, x, y, side, passable, border, row, window_at)
             for landmark in range(len(landmarks)):
                 if found[landmark] >= 0:
-                    at = shared + 2 + side * side + PER_LANDMARK * landmark
+                    at = window_at + side * side + PER_LANDMARK * landmark
                     _describe_landmark(level, x, y, found[landmark], row, at)
             row[len(row) - n_tiles + level[y, x]] = 1
+
+
+@kernel
+def _describe_neighbours(levels: Array, places: Array, border: int, slots: Array, out: Array, at: int) -> None:
+    _, height, width = levels.shape
+    for slot in slots:
+        for place in range(places.shape[1]):
+            for side in range(len(STEP_X)):
+                at_x, at_y = places[slot, place, 0] + STEP_X[side], places[slot, place, 1] + STEP_Y[side]
+                tile = levels[slot, at_y, at_x] if 0 <= at_x < width and 0 <= at_y < height else border
+                out[slot, place, at + tile] += 0.5
+
+
+@kernel
+def _describe_pins(
+    levels: Array, pinned: Array, places: Array, landmarks: Array, slots: Array, out: Array, at: int
+) -> None:
+    """Whether the cell is pinned, and then whether the first of each landmark is."""
+    for slot in slots:
+        for place in range(places.shape[1]):
+            out[slot, place, at] = pinned[slot, places[slot, place, 1], places[slot, place, 0]]
+        for landmark in range(len(landmarks)):
+            cell = _find(levels[slot], landmarks[landmark])
+            if cell >= 0:
+                out[slot, :, at + 1 + landmark] = pinned[slot].flat[cell]
 
 
 class LevelFeatures(Encoder):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         rules, parts = whole_map_parts(env, "level_features")
         n_tiles, n_stats = len(rules.tiles), len(rules.goals)
-        passable = int(~rules.tile_set(rules.problem.obstacles))
-        self._layout = (options.window, n_tiles, passable, rules.border, options.budget)
+        passable, self._border, self._landmarks = rules.passable, rules.border, rules.landmarks
+        self._layout = (options.window, n_tiles, passable, rules.border, options.budget, options.positions)
         self._ranges = np.array([(goal.low, goal.high) for goal in rules.goals.values()], np.float64)
-        self._landmarks = np.array([rules.tiles.index(name) for name in rules.problem.landmarks], np.int64)
+        self._located = self._landmarks if options.positions else self._landmarks[:0]
         size = PER_STAT * n_stats + (BUDGET_ENTRIES if options.budget else 0)
-        size += 2 + options.window**2 + PER_LANDMARK * len(self._landmarks)
+        size += POSITION_ENTRIES if options.positions else 0
+        size += options.window**2 + PER_LANDMARK * len(self._located)
         self._paths_at, self._paths = size, None
         if options.paths:
             self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, passable)
             size += len(path_features.NAMES)
+        self._routes = None
+        if options.routes:
+            self._routes = RouteFeatures(rules, env.num_envs, size, LIMIT)
+            size += self._routes.size
+        self._neighbours_at = None
+        if options.neighbours:
+            self._neighbours_at, size = size, size + n_tiles
+        self._pins_at = None
+        if rules.show_pins:
+            self._pins_at, size = size, size + 1 + len(self._landmarks)
         self._own = OwnFeatures(rules, size, LIMIT) if rules.problem.feature_names else None
         size += len(rules.problem.feature_names)
         cells = () if "cursor" in parts else (rules.height, rules.width)
         super().__init__(env, spaces.Box(-LIMIT, LIMIT, (*cells, size + n_tiles), np.float32))
         self._declare_last_channels_as_tile(n_tiles)
-        every_cell = np.argwhere(np.ones(cells))[:, ::-1].astype(np.int32)
-        self._every_cell = np.broadcast_to(every_cell, (self.num_envs, *every_cell.shape))
+        self._every_cell = every_cell(self.num_envs, rules)
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
         places = observations["cursor"][:, None] if "cursor" in observations else self._every_cell
         rows = out.reshape(self.num_envs, -1, out.shape[-1])
-        observed = tuple(observations[key] for key in ("map", "stats", "changes_left"))
+        levels = observations["map"]
+        observed = (levels, observations["stats"], observations["changes_left"])
 
         def describe(some: Array) -> None:
-            _describe(observed, places, self._layout, self._ranges, self._landmarks, some, rows)
+            _describe(observed, places, self._layout, self._ranges, self._located, some, rows)
             if self._paths is not None:
-                self._paths.describe(observations["map"], places, some, rows, self._paths_at)
+                self._paths.describe(levels, places, some, rows, self._paths_at)
+            if self._routes is not None:
+                self._routes.describe(observations, places, some, rows)
+            if self._neighbours_at is not None:
+                _describe_neighbours(levels, places, self._border, some, rows, self._neighbours_at)
+            if self._pins_at is not None:
+                pinned = observations["pinned"]
+                _describe_pins(levels, pinned, places, self._landmarks, some, rows, self._pins_at)
             if self._own is not None:
                 self._own.describe(observations, places, some, rows)
 

@@ -12,7 +12,8 @@ from research.kernels import kernel
 from research.options import option
 from research.pcgrl.representations.cellular import Cellular
 from research.rows import Array, Observations
-from research.wrappers.pcgrl.encoder import Encoder, level_parts
+from research.wrappers.pcgrl import path_features
+from research.wrappers.pcgrl.encoder import Encoder, every_cell, level_parts, whole_map_parts
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Options(WrapperOptions):
     split_binary: bool = option(
         "Give a two-tile map two channels instead of its tile id; cellular always does"
     )
+    paths: bool = option("Add channels for how each cell lies to the regions, the walls and the longest path")
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return OneHot(env, self)
@@ -44,18 +46,40 @@ def _set_bytes(cells: Array, out: Array, slots: Array) -> None:
 
 
 class OneHot(Encoder):
+    """The channels are the path features, then whether a cell is pinned, and last the tiles."""
+
     def __init__(self, env: VectorEnv, options: Options) -> None:
-        rules, parts = level_parts(env, "one_hot")
+        rules, parts = (whole_map_parts if options.paths else level_parts)(env, "one_hot")
         self._key = "window" if "window" in parts else "map"
-        n_tiles = len(rules.tiles)
+        cells, n_tiles = parts[self._key].shape or (), len(rules.tiles)
         split = options.split_binary or isinstance(rules.representation, Cellular)
         self._channels = 1 if n_tiles == 2 and not split else n_tiles
         self._codes = np.eye(n_tiles, dtype=np.uint8)
-        super().__init__(env, spaces.Box(0, 1, (*(parts[self._key].shape or ()), self._channels), np.uint8))
+        self._leading, self._paths = int(rules.show_pins), None
+        space = spaces.Box(0, 1, (*cells, self._leading + self._channels), np.uint8)
+        if options.paths:
+            self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, rules.passable)
+            self._places = every_cell(env.num_envs, rules)
+            self._leading += len(path_features.NAMES)
+            space = spaces.Box(0, path_features.LARGEST, (*cells, self._leading + self._channels), np.float32)
+        super().__init__(env, space)
         self._declare_last_channels_as_tile(self._channels)
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
         tiles = observations[self._key]
+        if not self._leading:
+            return self._tile_channels(tiles, slots, out)
+        out[slots] = 0
+        if self._paths is not None:
+            rows = out.reshape(self.num_envs, -1, out.shape[-1])
+            self._share(partial(self._paths.describe, tiles, self._places, out=rows, at=0), slots)
+        if "pinned" in observations:
+            out[slots, ..., self._leading - 1] = observations["pinned"][slots]
+        channels = self._tile_channels(tiles, slots, np.empty((*tiles.shape, self._channels), np.uint8))
+        out[slots, ..., self._leading :] = channels[slots]
+        return out
+
+    def _tile_channels(self, tiles: Array, slots: Array, out: Array) -> Array:
         if self._channels == 1:
             return tiles[..., None]
         cells, rows = tiles.reshape(self.num_envs, -1), out.reshape(self.num_envs, -1)

@@ -26,6 +26,7 @@ _LEVEL, _OWN, _SHAPE, _WALLS, _REGIONS, _MAIN = map(
 )
 # Distances are given in this unit, up to twice it.
 MOVES = 16
+LARGEST = 2
 FAR = 2**30
 _cell = np.uint32
 _LOGARITHMS = np.array([log1p(count) / log1p(2 * MOVES) for count in range(2 * MOVES + 1)], np.float32)

@@ -1,0 +1,35 @@
+# @package _global_
+# Mazes that differ in their walls and in their routes, and that are built around a designer's pins.
+defaults:
+  - binary_narrow
+  - _self_
+  - override /wrappers:
+      [random_pins, level_features, max_step, conditional_reward, change_cost, success_bonus, normalize, render_monitor]
+
+env:
+  change_percentage: 1.0
+  show_pins: true
+  parameters:
+    random_probs: false
+  probabilities:
+    empty: 0.45
+    solid: 0.55
+
+wrappers:
+  random_pins:
+    share: 0.4
+    shortest_side: 0.7
+  level_features:
+    positions: false
+    window: 1
+    budget: false
+  max_step:
+    steps: 3000
+  conditional_reward:
+    targets:
+      path-length: [40, null]
+
+algo:
+  n_steps: 32
+  gamma: 0.99
+  gae_lambda: 0.9

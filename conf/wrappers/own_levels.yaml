@@ -1,0 +1,5 @@
+# @package wrappers.own_levels
+name: own_levels
+folder: null
+share: 0.75
+strength: 0.3

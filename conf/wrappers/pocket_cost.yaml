@@ -1,0 +1,3 @@
+# @package wrappers.pocket_cost
+name: pocket_cost
+cost: 0.5

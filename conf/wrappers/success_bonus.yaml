@@ -1,0 +1,3 @@
+# @package wrappers.success_bonus
+name: success_bonus
+bonus: 10.0

@@ -1,0 +1,94 @@
+"""Starts training episodes from the levels in a folder, each with a random patch drawn anew."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from research.contract import ResetResult, State, Wrapper, WrapperOptions
+from research.errors import UserError
+from research.options import Fraction, PathKind, Text, option
+from research.paths import user_path
+from research.pcgrl.level_files.folder import read_folder
+from research.pcgrl.rules import FREE, rules_of
+from research.pcgrl.starts import StartMaps
+from research.pcgrl.variations import numbers_needed, with_patches
+from research.reset_options import reset_slots, with_defaults
+from research.rows import Array, Info
+from research.wrappers.curriculum.episode_draws import EpisodeDraws
+
+KEY = "wrappers.own_levels"
+
+
+@dataclass(frozen=True)
+class Options(WrapperOptions):
+    folder: Text | None = option("The folder of level files", verbatim=True, path=PathKind.OTHER)
+    share: Fraction = option("The share of episodes that start from one of them")
+    strength: Fraction = option("The share of such a level's cells that are drawn anew")
+
+    def __post_init__(self) -> None:
+        if not self.folder:
+            raise UserError(f"{KEY} needs your levels. Add {KEY}.folder=FOLDER.")
+
+    def wrap(self, env: VectorEnv) -> VectorEnv:
+        return OwnLevels(env, self)
+
+
+class OwnLevels(Wrapper):
+    learns = False
+
+    def __init__(self, env: VectorEnv, options: Options) -> None:
+        super().__init__(env)
+        self._rules, self._options = rules_of(env, KEY), options
+        self._start_maps = StartMaps(self._rules)
+        self._draws = EpisodeDraws(self.num_envs, stream=2)
+        self._maps = np.zeros((self.num_envs, self._rules.height, self._rules.width), np.uint8)
+        self._pins = np.full(self._maps.shape, FREE, np.int8)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        levels, outlines = self._library
+        slots = reset_slots(options, self.num_envs)
+        self._draws.begin_episodes(slots, seed)
+        slots = slots[self._draws.uniform(slots, 1)[:, 0] < self._options.share]
+        chosen = (self._draws.uniform(slots, 1)[:, 0] * len(levels)).astype(int)
+        self._start_maps.draw(self._maps, slots, self._draws.generators)
+        numbers = self._draws.uniform(slots, numbers_needed(levels[0].size))
+        self._maps[slots] = with_patches(levels[chosen], self._maps[slots], self._options.strength, numbers)
+        self._pins[slots] = outlines[chosen]
+
+        has_map, has_pins = np.zeros((2, self.num_envs), bool)
+        has_map[slots] = True
+        has_pins[slots] = (self._pins[slots] != FREE).any(axis=(1, 2))
+        starts = {"map": self._maps, "_map": has_map, "pins": self._pins, "_pins": has_pins}
+        return self.env.reset(seed=seed, options=with_defaults(options, starts))
+
+    def for_evaluation(self) -> VectorEnv:
+        return self.env
+
+    def get_state(self) -> State:
+        return self._draws.get_state()
+
+    def set_state(self, state: State) -> None:
+        self._draws.set_state(state)
+
+    @cached_property
+    def _library(self) -> tuple[Array, Array]:
+        """The levels, and the pins around those that are smaller than the map.
+
+        They are read at the first reset, so that a trained run plays without the folder.
+        """
+        rules = self._rules
+        found = read_folder(user_path(str(self._options.folder)), rules.tiles)
+        levels = np.full((len(found), rules.height, rules.width), rules.wall, np.uint8)
+        outlines = levels.astype(np.int8)
+        for number, (path, level) in enumerate(found):
+            height, width = level.shape
+            if height > rules.height or width > rules.width:
+                raise UserError(
+                    f"{path} is {width}x{height}, and the map is {rules.width}x{rules.height}. "
+                    "Raise env.width and env.height to fit your largest level."
+                )
+            levels[number, :height, :width] = level
+            outlines[number, :height, :width] = FREE
+        return levels, outlines
