@@ -4,16 +4,18 @@ defaults:
   - binary_narrow
   - _self_
   - override /wrappers:
-      [random_pins, level_features, max_step, conditional_reward, change_cost, success_bonus, normalize, render_monitor]
+      [random_pins, level_features, max_step, conditional_reward, change_cost, pocket_cost, success_bonus,
+       normalize, render_monitor]
 
 env:
   change_percentage: 1.0
   show_pins: true
+  # Mazes can differ most where half of their cells are walls.
   parameters:
     random_probs: false
   probabilities:
-    empty: 0.45
-    solid: 0.55
+    empty: 0.48
+    solid: 0.52
 
 wrappers:
   random_pins:
@@ -27,9 +29,16 @@ wrappers:
     steps: 3000
   conditional_reward:
     targets:
-      path-length: [40, null]
+      path-length: [30, null]
+  # Each change makes the mazes a little more like each other.
+  change_cost:
+    cost: 0.3
+  pocket_cost:
+    cost: 1.5
 
 algo:
   n_steps: 32
   gamma: 0.99
   gae_lambda: 0.9
+  normalize_advantage: true
+  ent_coef: {start: 0.06, end: 0.005}

@@ -87,7 +87,9 @@ class Assessor:
 
     def starts(self, request: StartRequest) -> Starts:
         if request.gives_a_level:
-            raise UserError("start, pins and their options are for level generators, and this run plays a game.")
+            raise UserError(
+                "start, pins and their options are for level generators, and this run plays a game."
+            )
         return Starts()
 
     def studies(self, config: Config, seed: int, play: Play) -> Iterator[Study]:

@@ -69,7 +69,9 @@ class SavedPolicy:
         changes = starts.config_changes()
         for key, value in changes.items():
             if self.changes.get(key, value) != value:
-                raise UserError(f"{key}={self.changes[key]}, but the level file has {value}. Leave {key} out.")
+                raise UserError(
+                    f"{key}={self.changes[key]}, but the level file has {value}. Leave {key} out."
+                )
         return self.changed(changes), starts
 
     def reset_options(self, request: StartRequest, starts: Starts, count: int, seed: int) -> dict[str, Array]:

@@ -35,7 +35,10 @@ def moves_signature(route: Sequence[tuple[int, int]], is_special: Sequence[bool]
     for axis in steps.T:
         if axis.any():
             axis *= axis[axis != 0][0]
-    moves = [(x + 1) + 3 * (y + 1) + 9 * special for (x, y), special in zip(steps.tolist(), is_special, strict=True)]
+    moves = [
+        (x + 1) + 3 * (y + 1) + 9 * special
+        for (x, y), special in zip(steps.tolist(), is_special, strict=True)
+    ]
     return [move for move, _ in groupby(moves)]
 
 

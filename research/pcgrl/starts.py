@@ -41,7 +41,9 @@ def begin_map_streams(slots: Array, generators: Array, seeds: Array, episodes: A
 
 
 @kernel
-def _draw_tiles(levels: Array, slots: Array, generators: Array, thresholds: Array, draws_density: bool) -> None:
+def _draw_tiles(
+    levels: Array, slots: Array, generators: Array, thresholds: Array, draws_density: bool
+) -> None:
     thresholds = thresholds.copy()
     for slot in slots:
         if draws_density:

@@ -10,6 +10,7 @@ from research import UserError, load_run
 from research.evaluation.episodes import Episodes
 from research.evaluation.levels.control import START_MAPS, grid_axes, score_grid
 from research.evaluation.levels.diversity import diversity
+from research.evaluation.levels.variety import Distances, count_unique
 from research.pcgrl import level_stats, problems
 from research.pcgrl.level_files import read_level
 from research.pcgrl.rules import make_rules
@@ -167,6 +168,14 @@ def test_the_drawn_solution_is_a_walk_of_the_measured_length(problem):
         ("formats=[text,xsb]", "for Sokoban's tiles"),
         ("start=floor.txt pin_tiles=[empty,solid]", "has no solid to pin. Its tiles are: empty"),
         ("level=2", "start=FILE"),
+        ("strength=0.3", "start=FILE"),
+        ("start=maze.txt strength=30", "less than or equal to 1"),
+        ("+targets.path-length=[9,5]", "lower end first"),
+        ("keep=good", "all, playable, successful"),
+        ("+keep.path=[1,2]", "path-length"),
+        ("+keep.path-length=[9,5]", "lower end first"),
+        ("select=best", "'first' or 'varied'"),
+        ("select=varied attempts=1e6", "100,000 attempts"),
         ("start=maze.txt level=2", "not an XSB collection"),
         ("start=maze.txt ignore_layers=decor", "no layer 'decor'"),
     ],
@@ -176,6 +185,63 @@ def test_bad_input(control_run, capsys, arguments, expected):
     Path("floor.txt").write_text("...\n")
     assert expected in refusal(capsys, "generate", f"run={control_run.path}", "out=out", *arguments.split())
     assert not Path("out").exists()
+
+
+def test_a_target_may_be_a_range(control_run):
+    levels = generated(control_run, "out", "+targets.path-length=[6,12]", "count=300")
+    assert {tuple(level["targets"]["path-length"]) for level in levels} == {(6, 12)}
+    lengths = {level["stats"]["path-length"] for level in levels if level["success"]}
+    assert len(lengths) > 2
+    assert lengths <= set(range(6, 13))
+
+
+@pytest.mark.parametrize(
+    ("keep", "all_playable"),
+    [("+keep.path-length=[8,10]", True), ("keep=[ALL,{Path-Length:[8,10]}]", False)],
+)
+def test_keep_filters_on_a_range(control_run, keep, all_playable):
+    levels = generated(control_run, "out", keep, "count=10", "attempts=5000")
+    assert {level["stats"]["path-length"] for level in levels} <= {8, 9, 10}
+    assert all(level["playable"] for level in levels) == all_playable
+
+
+def test_a_varied_set_has_more_unique_levels_than_the_first(control_run):
+    run = load_run(control_run.path)
+    first = run.generate(12, keep="playable", attempts=3000)
+    varied = run.generate(12, select="Varied", attempts=3000)
+    assert varied.attempts == 3000
+    assert all(level.playable for level in varied)
+    varied = run.generate(12, select="varied", keep={"path-length": (8, None)}, attempts=3000)
+    unique = [
+        count_unique(Distances(first[0].rules.problem, [one.map for one in own])) for own in (first, varied)
+    ]
+    assert unique[0] < unique[1]
+
+
+def test_variations_differ_more_with_their_strength(zelda_run, capsys):
+    good = np.zeros((7, 11), int)
+    good[0, [0, 10]], good[6, [0, 9, 10]] = (2, 3), (4, 5, 6)
+    run = load_run(zelda_run.path, changes={"eval.max_steps": 1})
+
+    def differences(strength):
+        levels = run.generate(32, start=good, strength=strength, pin_tiles="player")
+        assert all(level.map[0, 0] == 2 for level in levels)
+        return np.array([(level.map != good).sum() for level in levels])
+
+    slight, strong = differences(0.05), differences(0.8)
+    assert 1 <= slight.min() <= slight.max() <= 5 < strong.min()
+    run.generate(4, start=good, pins=good)
+    assert "add strength" in capsys.readouterr().err
+
+
+def test_evaluate_takes_pins_and_draws_the_variety(control_run, tmp_path, capsys):
+    free = evaluated(tmp_path, f"run={control_run.path}", "episodes=400", "grid=false")["policy"]
+    assert 0 < free["unique"]["mean"] <= free["playable"]["high"]
+    assert Image.open(next(control_run.media.glob("variety-*.png"))).width > 1000
+    Path("pins.txt").write_text(".#.\r\n.#?\r\n")
+    split = evaluated(tmp_path, f"run={control_run.path}", "episodes=20", "pins=pins.txt")
+    assert split["policy"]["regions"]["mean"] == split["random"]["regions"]["mean"] == 2
+    assert load_run(control_run.path).evaluate(4, pins=[[0, 1, 0, 1, 0, -1]])["regions"].mean == 3
 
 
 def test_a_run_without_controls_refuses_targets(zelda_run, capsys):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import envs_of
+from tests.harness import envs_of, stack
 
 SMALL = ("env.width=4", "env.height=3", "env.change_percentage=0.5", "vec.n_envs=3")
 
@@ -31,3 +31,32 @@ def test_each_change_is_charged_once_and_returns_stay_raw(vec):
         assert [episode["r"] for episode in episodes[slot]] == [
             episode["r"] for episode in raw_episodes[slot]
         ]
+
+
+def corridor_rewards(actions, *overrides):
+    """On a zelda corridor whose cursor scans from the left, and whose own rewards are switched off."""
+    names = ("player", "key", "door", "enemies", "regions", "nearest-enemy", "path-length")
+    corridor = ("env.problem=zelda", "env.width=6", "env.height=1", "env.random_tile=false", "vec.n_envs=1")
+    unrewarded = (f"+env.weights.{name}=0" for name in names)
+    env = stack(*corridor, "env.change_percentage=1", *unrewarded, *overrides)
+    env.reset(options={"map": [[[0, 0, 0, 1, 0, 0]]], "cursor": [(0, 0)]})
+    return [env.step(np.array([action]))[1][0] for action in actions]
+
+
+def test_only_the_named_tiles_are_charged_for():
+    walls = ("wrappers=[change_cost]", "wrappers.change_cost.tiles=Solid")
+    assert corridor_rewards([2, 3, 0, 4, 1], *walls) == [-0.5, 0, 0, -0.5, 0]
+
+
+def test_each_cell_of_a_pocket_is_paid_for():
+    assert corridor_rewards([0, 0, 0, 0, 2, 2], "wrappers=[pocket_cost]") == [0, 0, 0, 0, 0.5, 0.5]
+    assert corridor_rewards([0, 0, 0, 1, 2], "wrappers=[pocket_cost]") == [0, 0, 0, 1, -0.5]
+
+
+def test_a_success_is_paid_once_and_returns_stay_raw():
+    maze = ("env.width=3", "env.height=1", "+env.parameters.target_path=2", "env.random_tile=false")
+    env = stack(*maze, "env.change_percentage=1", "vec.n_envs=1", "wrappers=[success_bonus]")
+    env.reset(options={"map": [[[0, 1, 1]]], "cursor": [(1, 0)]})
+    steps = [env.step(np.array([1])) for _ in range(2)]
+    assert [step[1][0] for step in steps] == [1, 11]
+    assert steps[1][4]["episode"]["r"][0] == 2

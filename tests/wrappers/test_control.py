@@ -40,6 +40,34 @@ def test_meeting_every_target_ends_the_episode_unless_ranges_are_inverted(invert
     assert info["metrics"]["path-length-error"][0] == pytest.approx(0.6)
 
 
+@pytest.mark.parametrize(("tolerance", "reached"), [(1, False), (2, True)])
+def test_a_tolerance_widens_a_single_target(tolerance, reached):
+    env, _ = corridor(f"+wrappers.conditional_reward.tolerance.Path-Length={tolerance}")
+    env.reset(options={"map": [ALL_BUT_ONE_ENEMY], "cursor": [(8, 0)], "path-length": [7]})
+    assert env.step(PLACE_ENEMY)[2][0] == reached
+
+
+@pytest.mark.parametrize("loss", [0, 3])
+def test_with_a_loss_for_it_an_unplayable_level_reaches_no_target(loss):
+    """A door that cannot be reached takes 1 off the path, which may then be just right."""
+    env, _ = corridor(f"wrappers.conditional_reward.unplayable_loss={loss}")
+    env.reset(options={"map": [[[4, 1, 2, 0, 0, 3, 0, 5, 0]]], "cursor": [(8, 0)], "path-length": [2]})
+    _, _, terminated, _, info = env.step(PLACE_ENEMY)
+    assert (terminated[0], info["metrics"]["loss"][0]) == (not loss, loss)
+
+
+def test_the_problems_own_success_can_be_kept():
+    maze = ("env.width=3", "env.height=1", "+env.parameters.target_path=1", "env.change_percentage=1")
+    env = stack(
+        *maze, "vec.n_envs=1", "wrappers=[conditional_reward]", "wrappers.conditional_reward.success=problem"
+    )
+    env.reset(options={"map": [[[0, 1, 1]]], "cursor": [(1, 0)]})
+    _, _, terminated, _, info = env.step(np.array([1]))
+    assert terminated[0]
+    assert info["metrics"]["success"][0]
+    assert info["metrics"]["closeness"][0] == 1 / (1 + info["metrics"]["loss"][0]) < 1
+
+
 def test_the_view_shows_present_values():
     env, observations = corridor("wrappers.conditional_reward.show=values")
     assert observations["controls"][0] == pytest.approx([9.6 / 9, 9 / 9])

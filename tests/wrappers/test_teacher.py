@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from experiments.curriculum.hypercubes import Hypercubes, unlocked_share
 from research.wrappers.curriculum.teacher import MAX_LOGGED, Teacher
 
 
@@ -27,6 +28,26 @@ def shares_near_a_moving_frontier(pupil):
 def test_it_follows_a_moving_region_of_progress_and_uniform_sampling_does_not(seed):
     assert min(shares_near_a_moving_frontier(teacher(history=500, seed=seed))) > 0.5
     assert max(shares_near_a_moving_frontier(teacher(history=500, seed=seed, uniform_share=1))) < 0.35
+
+
+def test_it_unlocks_the_papers_hypercubes_faster_than_uniform_sampling():
+    taught, uniform = (
+        unlocked_share(Hypercubes(2, 10), teacher(2, history=2000, uniform_share=share), 6000, 250)
+        for share in (0.2, 1)
+    )
+    assert taught > 3 * uniform
+
+
+def test_the_units_of_the_box_and_of_the_scores_do_not_matter():
+    def draws(sides, unit):
+        pupil = Teacher(np.zeros(2), np.array(sides), 250, None, 0.2)
+        pupil.seed(0)
+        tasks = pupil.draw(250)
+        pupil.report(tasks, unit * np.sin(9 * tasks[:, 0] / sides[0]))
+        pupil.fit()
+        return pupil.draw(50) / sides
+
+    assert draws([1, 1], 1) == pytest.approx(draws([1, 1024], 1 / 64))
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=8), st.integers(1, 3))

@@ -21,7 +21,7 @@ ZEROS = np.zeros(2, int)
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 45), st.integers(0, 1000))
 def test_crop_and_one_hot_equal_numpy(width, height, size, seed):
     engine = LevelBatch(make_rules("zelda", "narrow", width=width, height=height), 3)
-    env = one_hot.Options(split_binary=False).wrap(crop.Options(size).wrap(engine))
+    env = one_hot.Options(split_binary=False, paths=False).wrap(crop.Options(size).wrap(engine))
     env.reset(seed=seed)
     restarted, _ = env.reset(options={"reset_mask": np.array([False, True, False])})
     expected = [

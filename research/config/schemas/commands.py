@@ -6,7 +6,19 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from research.config.schemas.run import Device, EpisodeCount, PlayerNames
-from research.options import AnyCase, Count, Fraction, OneOrMore, PlayerName, Positive, Seed, Target, Text, Whole, option
+from research.options import (
+    AnyCase,
+    Count,
+    Fraction,
+    OneOrMore,
+    PlayerName,
+    Positive,
+    Seed,
+    Target,
+    Text,
+    Whole,
+    option,
+)
 
 Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
 AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
@@ -96,7 +108,7 @@ class PlayOptions(RecordOptions, PlayRequest, LoadOptions):
 class GenerationRequest(StartRequest):
     count: EpisodeCount = option("How many levels are written")
     keep: Annotated[list[str | dict[str, Target]], AsList] = option(
-        "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]}, or a list of these"
+        "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]}, or a list"
     )
     select: Annotated[Literal["first", "varied"], AnyCase] = option(
         "Which of those are taken: the first, or a varied set from all attempts"

@@ -137,7 +137,9 @@ def _describe(
 
 
 @kernel
-def _describe_neighbours(levels: Array, places: Array, border: int, slots: Array, out: Array, at: int) -> None:
+def _describe_neighbours(
+    levels: Array, places: Array, border: int, slots: Array, out: Array, at: int
+) -> None:
     _, height, width = levels.shape
     for slot in slots:
         for place in range(places.shape[1]):

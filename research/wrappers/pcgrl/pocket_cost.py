@@ -20,7 +20,9 @@ from research.rows import Array, Info
 
 @dataclass(frozen=True)
 class Options(WrapperOptions):
-    cost: NonNegative = option("What cutting a cell off costs, and undoing that pays. Reported returns stay raw")
+    cost: NonNegative = option(
+        "What cutting a cell off costs, and undoing that pays. Reported returns stay raw"
+    )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return PocketCost(env, self)

@@ -40,7 +40,10 @@ def _draw_outline(pins: Array, shortest_side: float, wall: int, generators: Arra
     room = pins[top : top + height, left : left + width]
     room[:] = FREE
     if uniform(generators, slot) < 0.5:
-        cut_width, cut_height = below(generators, slot, width // 2 + 1), below(generators, slot, height // 2 + 1)
+        cut_width, cut_height = (
+            below(generators, slot, width // 2 + 1),
+            below(generators, slot, height // 2 + 1),
+        )
         cut_left = below(generators, slot, 2) * (width - cut_width)
         cut_top = below(generators, slot, 2) * (height - cut_height)
         room[cut_top : cut_top + cut_height, cut_left : cut_left + cut_width] = wall

@@ -1,4 +1,4 @@
-"""Pays the learner for a success. Since that ends the rewards, a generator may otherwise learn to avoid it."""
+"""Pays the learner for a success. That ends the rewards, so a generator may otherwise learn to avoid it."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,9 @@ from research.rows import Array
 
 @dataclass(frozen=True)
 class Options(WrapperOptions):
-    bonus: NonNegative = option("What ending on a playable success adds to the reward. Reported returns stay raw")
+    bonus: NonNegative = option(
+        "What ending on a playable success adds to the reward. Reported returns stay raw"
+    )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return SuccessBonus(env, self)

@@ -1,0 +1,33 @@
+"""The PCG Benchmark's verdict on our levels. It runs from a checkout, which needs only NumPy and Pillow."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from research.rows import Array
+
+FIRST_ENEMY = 5
+
+
+class Judge:
+    def __init__(self, checkout: Path, problem: str) -> None:
+        sys.path.append(str(checkout))
+        self._env = import_module("pcg_benchmark").make(f"{problem}-v0")
+
+    def verdict(self, maps: Sequence[Array]) -> dict[str, int]:
+        """How many pass its test of quality, and how many of those are unique among them."""
+        if not maps:
+            return {"feasible": 0, "unique": 0}
+        _, qualities, described = self._env.quality([_converted(level) for level in maps])
+        feasible = [level for level, quality in zip(described, qualities, strict=True) if quality >= 1]
+        uniqueness = self._env.diversity(feasible)[1] if feasible else []
+        return {"feasible": len(feasible), "unique": int(np.sum(np.asarray(uniqueness) >= 1))}
+
+
+def _converted(level: Array) -> Array:
+    """Its 0 is solid and its 1 empty, and it has one kind of enemy."""
+    tiles = level.astype(int)
+    return np.where(tiles < 2, 1 - tiles, np.minimum(tiles, FIRST_ENEMY))
