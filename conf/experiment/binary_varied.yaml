@@ -10,12 +10,12 @@ defaults:
 env:
   change_percentage: 1.0
   show_pins: true
-  # Mazes can differ most where half of their cells are walls.
+  # Mazes can differ most where half of their cells are walls. Filling the pockets adds the rest.
   parameters:
     random_probs: false
   probabilities:
-    empty: 0.48
-    solid: 0.52
+    empty: 0.54
+    solid: 0.46
 
 wrappers:
   random_pins:
