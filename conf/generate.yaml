@@ -17,4 +17,5 @@ select: first
 distinct: false
 attempts: null
 formats: []
+tileset: null
 solutions: true

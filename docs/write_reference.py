@@ -17,6 +17,7 @@ _COMMANDS = (
     commands.EvaluateOptions,
     commands.PlayOptions,
     commands.GenerateOptions,
+    commands.DesignOptions,
     commands.ExportOptions,
     commands.ReportOptions,
     commands.ConvertOptions,

@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import cache
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from research.openmp import idle_threads_sleep
 from research.streams import output_errors_forgiven
 
 INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 class UserError(ValueError):
@@ -76,7 +78,21 @@ def about_kind(kind: str | None) -> Iterator[None]:
 
 
 def warn(message: str) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    if (collected := _collected.get()) is not None:
+        collected.append(message)
+    else:
+        print(f"Warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """This thread's warnings go into the list, for a user who is not looking at the terminal."""
+    warnings: list[str] = []
+    token = _collected.set(warnings)
+    try:
+        yield warnings
+    finally:
+        _collected.reset(token)
 
 
 # For what each evaluation of a run would find again.

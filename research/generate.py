@@ -6,10 +6,12 @@ from pathlib import Path
 from research.config.commands import read_play_command
 from research.config.schemas.commands import GenerateOptions
 from research.errors import RunError, UserError, reported_briefly
+from research.evaluation.levels.files import art_of, save_level_files, save_level_sheet, save_records
 from research.evaluation.levels.generation import generate_levels, generator_rules
-from research.evaluation.levels.level import Levels, save_level_files, save_level_sheet, save_records
+from research.evaluation.levels.level import Levels
 from research.evaluation.saved_policy import open_policy
 from research.paths import user_path
+from research.pcgrl.art import Art
 from research.pcgrl.level_files import require_format
 from research.runs.locks import output_folder_locked
 
@@ -22,8 +24,10 @@ SHEET_LEVELS = 64
 def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", GenerateOptions)
     policy = open_policy(command, changes)
+    rules = generator_rules(policy)
     for name in command.formats:
-        require_format(name, generator_rules(policy).tiles)
+        require_format(name, rules.tiles)
+    art = art_of(rules, command.tileset)
     usual = policy.source.home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     out = user_path(command.out or usual)
     with output_folder_locked(out):
@@ -31,7 +35,7 @@ def main() -> None:
             raise UserError(f"out={out} already holds levels. Name another folder.")
         levels = generate_levels(policy, command)
         if levels:
-            _write(levels, command, out)
+            _write(levels, command, out, art)
     if len(levels) < command.count:
         raise RunError(
             f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels. "
@@ -39,12 +43,11 @@ def main() -> None:
         )
 
 
-def _write(levels: Levels, command: GenerateOptions, out: Path) -> None:
-    rules = levels[0].rules
+def _write(levels: Levels, command: GenerateOptions, out: Path, art: Art) -> None:
     save_records(levels, out / RECORDS)
     for name in dict.fromkeys(command.formats):
-        save_level_files(rules, levels, name, out / name)
-    shown = save_level_sheet(rules, levels[:SHEET_LEVELS], out / SHEET, solutions=command.solutions)
+        save_level_files(levels, name, out / name, art)
+    shown = save_level_sheet(levels[:SHEET_LEVELS], out / SHEET, art, solutions=command.solutions)
     playable = sum(level.playable for level in levels)
     successful = sum(level.success for level in levels)
     print(

@@ -1,5 +1,6 @@
 """Pictures in time and in rows: GIF clips and contact sheets."""
 
+import io
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -105,7 +106,13 @@ def _changed_box(before: Array | None, after: Array) -> tuple[int, int, int, int
     return Image.fromarray((before != after).any(axis=2)).getbbox() or (0, 0, 1, 1)
 
 
-def save_sheet(pictures: Iterable[Array], captions: Sequence[str], path: Path) -> None:
+def png_bytes(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "png")
+    return file.getvalue()
+
+
+def sheet_of(pictures: Iterable[Array], captions: Sequence[str]) -> Image.Image:
     """Lays out equally sized pictures in a grid, each above its caption."""
     font, gap, caption_height = ImageFont.load_default(size=16), 16, 26
     later = iter(pictures)
@@ -121,4 +128,4 @@ def save_sheet(pictures: Iterable[Array], captions: Sequence[str], path: Path) -
         left, top = gap + index % columns * cell_width, gap + index // columns * cell_height
         sheet.paste(Image.fromarray(picture), (left, top))
         pen.text((left, top + height + 5), caption, fill="#30343f", font=font)
-    sheet.save(path)
+    return sheet

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig
 
-from research.config.commands import RUN_SECTIONS
+from research.config.commands import RUN_SECTIONS, request_for
 from research.config.dict_config import as_dict_config
-from research.config.folders import Folders, built_in_values
+from research.config.folders import Folders
 from research.config.schemas.commands import EvaluationRequest, ExportRequest, GenerationRequest, LoadOptions
 from research.errors import UserError, warn
 from research.evaluation.assessor import score_together
 from research.evaluation.saved_policy import SavedPolicy, open_policies
 from research.evaluation.scores import Score
 from research.exporting.writing import write_export
-from research.options import Schema, option_names, validate
+from research.options import validate
 from research.rows import Array
 from research.runs.by_kind import ByKind
 from research.runs.metrics import read_rows
@@ -93,7 +93,7 @@ class Run:
         `options` are `seed`, `deterministic`, `targets`, and `start` and `pins` with theirs, as in
         `research.evaluate`.
         """
-        request = _request(EvaluationRequest, "evaluate", episodes=episodes, **options)
+        request = request_for(EvaluationRequest, "evaluate", episodes=episodes, **options)
         episodes = {}
         for kind, policy in self._policies.items():
             fitted, starts = policy.started(request)
@@ -105,7 +105,7 @@ class Run:
         from research.evaluation.levels.generation import generate_levels
 
         levels = generate_levels(
-            self._policy, _request(GenerationRequest, "generate", count=count, **options)
+            self._policy, request_for(GenerationRequest, "generate", count=count, **options)
         )
         if len(levels) < count:
             warn(
@@ -116,7 +116,7 @@ class Run:
 
     def export(self, out: str | os.PathLike[str] | None = None, **options: Any) -> Path:
         """Writes the policy, and returns the file. `options` are `target` and `overwrite`."""
-        request = _request(ExportRequest, "export", out=out and os.fspath(out), **options)
+        request = request_for(ExportRequest, "export", out=out and os.fspath(out), **options)
         return write_export(self._policy.source, self._policy.config.run.import_paths, request)[0]
 
     @property
@@ -153,13 +153,3 @@ def load_run(
     if config_dir is not None:
         changes["import_paths"] = [str(Folders.at(config_dir).user)]
     return Run(open_policies(validate(LoadOptions, given, ""), changes))
-
-
-def _request(schema: type[Schema], command: str, **given: Any) -> Schema:
-    """What is not given takes the command's default."""
-    defaults = {
-        name: value for name, value in built_in_values(command).items() if name in option_names(schema)
-    }
-    return validate(
-        schema, defaults | {name: value for name, value in given.items() if value is not None}, ""
-    )

@@ -6,7 +6,7 @@ from research.config.arguments import overrides_parser
 from research.config.folders import Folders, built_in_values
 from research.config.help import option_lines
 from research.config.overrides import parse_override, single_value, with_value
-from research.options import validate
+from research.options import option_names, validate
 
 Command = TypeVar("Command")
 
@@ -21,6 +21,12 @@ def read_command(name: str, description: str, schema: type[Command]) -> Command:
 def read_play_command(name: str, description: str, schema: type[Command]) -> tuple[Command, dict[str, Any]]:
     """The command's own options, and the values that it changes in the run's config, by dotted key."""
     return _read(name, description, schema, RUN_SECTIONS)
+
+
+def request_for(schema: type[Command], name: str, **given: Any) -> Command:
+    """The options of the command `name`, as Python gives them. What is not given takes its default."""
+    defaults = {key: value for key, value in built_in_values(name).items() if key in option_names(schema)}
+    return validate(schema, defaults | {key: value for key, value in given.items() if value is not None}, "")
 
 
 def _read(

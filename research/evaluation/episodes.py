@@ -35,11 +35,15 @@ class Episodes:
     last_info: dict[str, Array] = field(default_factory=dict)
     clip: Clip | None = None
 
+    def __post_init__(self) -> None:
+        self.ended = np.zeros(self.count, bool)
+
     def begin(self, numbers: Array, slots: Array, info: Info) -> None:
         self._keep(self.first_info, numbers, slots, info)
         self._note(self.start_scores, numbers, slots, columns(info.get("metrics", {})))
 
     def end(self, numbers: Array, slots: Array, info: Info) -> None:
+        self.ended[numbers] = True
         self._keep(self.last_info, numbers, slots, info)
         self._note(self.scores, numbers, slots, info["episode"])
 
@@ -71,11 +75,13 @@ def play_episodes(
     film: bool = False,
     before_step: Callable[[], None] = lambda: None,
     recorder: EpisodeRecorder | None = None,
+    watcher: Callable[[Episodes, Array, Info], bool] | None = None,
 ) -> Episodes:
     """Plays the first `count` episodes that are started, each to its end. With `film`, it records the first.
 
     Taking whichever finish first would count short episodes too often. `options` are reset options with a row
-    for each episode.
+    for each episode. After each step, a `watcher` gets the episodes so far, each slot's episode number and
+    the info. It may cut the playing short by returning True.
     """
     stepper, episodes, tickets = Stepper(stack), Episodes(count, traits_of(stack)), _Tickets(stack, count)
     actions: Any = create_empty_array(stack.single_action_space, stack.num_envs)
@@ -118,6 +124,8 @@ def play_episodes(
         choosing[:], beginning[:] = info.get("active", True), False
         if episodes.clip is not None and tickets.numbers[0] == 0:
             episodes.clip.capture(last=finished[0])
+        if watcher is not None and watcher(episodes, tickets.numbers, info):
+            break
         if finished.any():
             ended = np.flatnonzero(finished & (tickets.numbers < count))
             played = active_slots(info, ended)

@@ -29,6 +29,7 @@ from research.pcgrl.problem import (
 )
 from research.pcgrl.representation import Representation, advance, paint, walk
 from research.pcgrl.rules import rules_of
+from research.random_generators import below, uniform
 
 __all__ = [
     "Goal",
@@ -37,6 +38,7 @@ __all__ = [
     "advance",
     "at_least",
     "at_most",
+    "below",
     "between",
     "count",
     "count_regions",
@@ -52,6 +54,7 @@ __all__ = [
     "rules_of",
     "store",
     "tile_set",
+    "uniform",
     "unrewarded",
     "walk",
 ]

@@ -207,7 +207,7 @@ class LevelBatch(Batch):
         """For each option, the slots that get it and their rows. The other rows may hold anything."""
         checks: dict[str, Callable[[Array], Array]] = {
             "map": lambda rows: self.rules.as_levels(rows, len(rows)),
-            "pins": lambda rows: self.rules.as_levels(rows, len(rows), "pins"),
+            "pins": lambda rows: self.rules.as_levels(rows, len(rows), "pins", allow_free=True),
             "cursor": self._as_cursors,
             "max_changes": self._as_budgets,
             "ends_on_success": np.asarray,

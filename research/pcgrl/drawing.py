@@ -1,35 +1,27 @@
 """Draws levels."""
 
 from collections.abc import Sequence
-from functools import cache
 from math import isqrt
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from research.pcgrl.art import TILE_PIXELS, Art
 from research.pcgrl.rules import Rules
-from research.pcgrl.sprites import draw_tile
 from research.rows import Array
 
-TILE_PIXELS = 32
 MAX_PICTURE_PIXELS = 1280**2
 MAX_PICTURE_SIDE = 1920
 PATH_OPACITY = 190
 MARK_COLOUR = (235, 52, 94)
 
 
-@cache
-def _atlas(tiles: tuple[str, ...], pixels: int) -> Array:
-    return np.stack([np.asarray(draw_tile(name, tile, pixels)) for tile, name in enumerate(tiles)])
-
-
-def draw_tileset(rules: Rules) -> Array:
-    """All tiles in a row."""
-    return np.concatenate(list(_atlas(rules.tiles, TILE_PIXELS)), axis=1)
-
-
 def draw_level(
-    rules: Rules, level: Array, cursor: Array | None = None, path: Sequence[tuple[int, int]] = ()
+    rules: Rules,
+    level: Array,
+    cursor: Array | None = None,
+    path: Sequence[tuple[int, int]] = (),
+    art: Art | None = None,
 ) -> Array:
     """An RGB picture of a level inside its border. Tiles shrink to keep a large map's picture small."""
     framed = np.pad(level, 1, constant_values=rules.border)
@@ -37,7 +29,8 @@ def draw_level(
     pixels = min(
         TILE_PIXELS, isqrt(MAX_PICTURE_PIXELS // framed.size), MAX_PICTURE_SIDE // max(rows, columns)
     )
-    picture = _atlas(rules.tiles, pixels)[framed].swapaxes(1, 2).reshape(rows * pixels, columns * pixels, 3)
+    atlas = (art or Art(rules.tiles)).atlas(pixels)
+    picture = atlas[framed].swapaxes(1, 2).reshape(rows * pixels, columns * pixels, 3)
     if cursor is not None:
         left, top = (cursor + 1) * pixels
         cell, line = picture[top : top + pixels, left : left + pixels], max(1, pixels // 10)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import inf
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -86,6 +86,9 @@ class Problem(ABC):
     # in a smaller share of their cells. Levels without a signature are always compared by their cells.
     least_distance: ClassVar[float] = 0.4
     compares_tiles: ClassVar[bool] = False
+    # How the designer's page plays a level with the arrow keys: by walking to each landmark in turn or, without
+    # landmarks, to the end of the solution; by pushing each `crate` onto a `target`; or not at all.
+    moves: ClassVar[Literal["walk", "push"] | None] = None
     # Statistics that count toward the reward but are left out of reports.
     unreported: ClassVar[tuple[str, ...]] = ()
     # What the environment's options default to.

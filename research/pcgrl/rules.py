@@ -85,7 +85,7 @@ class Rules:
     def tile_set(self, names: Iterable[str]) -> int:
         return tile_set(*map(self.tiles.index, names))
 
-    def as_levels(self, tiles: Any, n_levels: int, option: str = "map") -> Array:
+    def as_levels(self, tiles: Any, n_levels: int, option: str = "map", *, allow_free: bool = False) -> Array:
         """Checks maps that come from outside, since kernels trust what they are given."""
         levels = np.asarray(tiles)
         if levels.shape != (n_levels, self.height, self.width):
@@ -93,11 +93,11 @@ class Rules:
                 f"{option}: expected {n_levels} of {self.height} rows by {self.width} columns, "
                 f"but the shape is {levels.shape}."
             )
-        lowest = FREE if option == "pins" else 0
+        lowest = FREE if allow_free else 0
         if levels.dtype.kind not in "biuf" or not _all_in_range(levels, lowest, len(self.tiles)):
             legend = ", ".join(f"{tile} {name}" for tile, name in enumerate(self.tiles))
             raise UserError(f"{option}: every cell must hold a tile id ({legend}).")
-        return np.ascontiguousarray(levels, dtype=np.int8 if option == "pins" else np.uint8)
+        return np.ascontiguousarray(levels, dtype=np.int8 if allow_free else np.uint8)
 
 
 def make_rules(

@@ -1,7 +1,7 @@
 """A target for each statistic in each slot, and how far levels are from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -100,3 +100,4 @@ class StaticTargets:
     """A detail of the traits of a stack whose reward follows targets: those that its config sets."""
 
     by_statistic: Mapping[str, Any]
+    tolerances: Mapping[str, float] = field(default_factory=dict)

@@ -118,11 +118,25 @@ class GenerationRequest(StartRequest):
 
 
 @dataclass(frozen=True)
-class GenerateOptions(GenerationRequest, LoadOptions):
-    out: Text | None = option("The folder to write into; null makes a new one under the run's levels/")
-    formats: Annotated[list[Annotated[Literal["text", "csv", "tiled", "xsb"], AnyCase]], OneOrMore] = option(
-        "Also write a file for each level, in any of text, csv, tiled and, for Sokoban, xsb"
+class ArtOptions:
+    tileset: Text | None = option("Your own art: a Tiled tileset whose classes name the tiles")
+
+
+@dataclass(frozen=True)
+class DesignOptions(ArtOptions, LoadOptions):
+    open: bool = option("Open the page in your browser")
+    port: Annotated[Whole, Field(le=65_535)] = option("The page's port on this machine; 0 takes a free one")
+    collection: Text | None = option(
+        "The folder of the levels that you keep; null takes the run's collection/"
     )
+
+
+@dataclass(frozen=True)
+class GenerateOptions(ArtOptions, GenerationRequest, LoadOptions):
+    out: Text | None = option("The folder to write into; null makes a new one under the run's levels/")
+    formats: Annotated[
+        list[Annotated[Literal["text", "csv", "tiled", "godot", "xsb"], AnyCase]], OneOrMore
+    ] = option("Also write a file for each level, in any of text, csv, tiled, godot and, for Sokoban, xsb")
     solutions: bool = option("Draw the way through each playable level")
 
 

@@ -12,7 +12,8 @@ from research.evaluation.assessor import Assessor, Baseline, Play, Starts, Study
 from research.evaluation.episodes import Episodes
 from research.evaluation.levels.control import grid_config, grid_table, score_grid
 from research.evaluation.levels.diversity import diversity
-from research.evaluation.levels.level import levels_of, save_level_sheet
+from research.evaluation.levels.files import save_level_sheet
+from research.evaluation.levels.level import levels_of
 from research.evaluation.levels.own_level import OwnLevel
 from research.evaluation.levels.variety import Distances, count_unique
 from research.evaluation.scores import Score
@@ -58,7 +59,7 @@ class LevelAssessor(Assessor):
 
     def pictures(self, episodes: Episodes, config: Config, play: Play) -> dict[str, Drawing]:
         levels = list(islice(levels_of(self.rules, episodes), SHEET_LEVELS))
-        pictures: dict[str, Drawing] = {"levels": partial(save_level_sheet, self.rules, levels)}
+        pictures: dict[str, Drawing] = {"levels": partial(save_level_sheet, levels)}
         pictures |= self.plots(episodes)
         followed = [names for names in self._grid_statistics() if set(names) <= set(self._controls())]
         if followed:

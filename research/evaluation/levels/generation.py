@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, islice
+
+import numpy as np
 
 from research.config.schemas.commands import GenerationRequest
 from research.errors import UserError, warn
+from research.evaluation.levels.history import History
 from research.evaluation.levels.keeping import Filter
 from research.evaluation.levels.level import Level, Levels, levels_of
 from research.evaluation.levels.own_level import OwnLevel, warn_of_hopeless_pins
@@ -23,8 +25,13 @@ MOST_VARIED, LARGEST_POOL = 1000, 100_000
 ROUND_SEEDS = 2**33
 
 
-def generate_levels(policy: SavedPolicy, request: GenerationRequest) -> Levels:
-    """Plays until `count` levels are kept or the attempts are spent. `select=varied` spends them all."""
+def generate_levels(
+    policy: SavedPolicy, request: GenerationRequest, history: History | None = None
+) -> Levels:
+    """Plays until `count` levels are kept or the attempts are spent. `select=varied` spends them all.
+
+    With a `history`, one round is played, and each level has its edits.
+    """
     generator_rules(policy)
     policy, own = policy.started(request)
     assert isinstance(own, OwnLevel)
@@ -36,7 +43,14 @@ def generate_levels(policy: SavedPolicy, request: GenerationRequest) -> Levels:
     require_memory(wanted * per_level, f"count={request.count}", "Ask for fewer levels.")
 
     kept, seen = Levels(), set[bytes]()
-    for level in islice(_attempts(policy, request, own, kept, wanted, limit), limit):
+
+    def round_sizes() -> Iterator[int]:
+        """Each is as large as what is then missing."""
+        yield min(wanted, limit)
+        while kept.attempts < limit and history is None:
+            yield min(max(wanted - len(kept), SMALLEST_RETRY), limit - kept.attempts)
+
+    for level in _attempts(policy, request, own, round_sizes(), history):
         kept.attempts += 1
         is_repeat = request.distinct and level.map.tobytes() in seen
         is_no_variation = request.strength > 0 and own.is_start(level.map)
@@ -71,21 +85,24 @@ def _pool_size(request: GenerationRequest, attempts: int) -> int:
 
 
 def _attempts(
-    policy: SavedPolicy, request: GenerationRequest, own: OwnLevel, kept: Levels, wanted: int, limit: int
+    policy: SavedPolicy,
+    request: GenerationRequest,
+    own: OwnLevel,
+    sizes: Iterator[int],
+    history: History | None,
 ) -> Iterator[Level]:
-    """Plays round after round, each as large as what `kept` then lacks."""
+    """Plays a round of episodes for each of the `sizes`."""
     rules, asked = generator_rules(policy), policy.assessor.target_options(request.targets)
     ranges = {name: target for name, target in asked.items() if isinstance(target, tuple)}
-    for number in count():
-        missing = wanted - len(kept)
-        size = min(max(missing, SMALLEST_RETRY) if number else missing, limit - kept.attempts)
-        seed = request.seed + number * ROUND_SEEDS
+    for turn, size in enumerate(sizes):
+        seed = request.seed + turn * ROUND_SEEDS
         options = policy.reset_options(request, own, size, seed)
-        episodes = policy.play(size, seed, request.deterministic, options=options)
-        if number == 0 and own.pins is not None and not episodes.scores["playable"].any():
+        episodes = policy.play(size, seed, request.deterministic, options=options, watcher=history)
+        if turn == 0 and own.pins is not None and not episodes.scores["playable"].any():
             warn_of_hopeless_pins(rules, own.pins, episodes.last_info["map"])
-        for level in levels_of(rules, episodes):
-            yield replace(level, targets=level.targets | ranges) if ranges else level
+        for number, level in zip(np.flatnonzero(episodes.ended), levels_of(rules, episodes), strict=True):
+            edits = () if history is None else history.edits_of(number)
+            yield replace(level, targets=level.targets | ranges, edits=edits)
 
 
 def _spread_out(levels: list[Level], count: int, rules: Rules) -> list[Level]:

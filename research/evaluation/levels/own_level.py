@@ -40,7 +40,7 @@ class OwnLevel(Starts):
 
     def reset_options(self, count: int, seed: int) -> dict[str, Array]:
         options = repeated(self._given, count)
-        if self._strength:
+        if "map" in options and (self._strength or FREE in self._given["map"]):
             options["map"] = self._variations(options["map"], seed)
         return options
 
@@ -48,6 +48,7 @@ class OwnLevel(Starts):
         return "map" in self._given and np.array_equal(level, self._given["map"])
 
     def _variations(self, levels: Array, seed: int) -> Array:
+        """Their free cells, and a patch of the size that the strength says, come from fresh start maps."""
         count, height, width = levels.shape
         require_memory(BYTES_PER_VARIED_CELL * levels.size, f"{count:,} variations", "Ask for fewer.")
         generator, fresh = np.random.default_rng(seed), np.zeros(levels.shape, np.uint8)
@@ -55,7 +56,7 @@ class OwnLevel(Starts):
             fresh, np.arange(count), generator.integers(2**64, size=count, dtype=np.uint64)
         )
         numbers = generator.random((count, numbers_needed(width * height)))
-        return with_patches(levels, fresh, self._strength, numbers)
+        return with_patches(np.where(levels == FREE, fresh, levels), fresh, self._strength, numbers)
 
 
 def _start_and_pins(request: StartRequest, rules: Rules) -> dict[str, Array]:
@@ -104,13 +105,13 @@ def _as_path(given: Any) -> Path | None:
 
 
 def _as_map(key: str, given: Any, rules: Rules) -> Array:
-    """`given` is a `Level`, or rows of tile ids."""
+    """`given` is a `Level`, or rows of tile ids in which a free cell is -1."""
     try:
         rows = np.asarray(given.map if isinstance(given, Level) else given)
         height, width = rows.shape
     except ValueError:
         raise UserError(f"{key}: expected a level file, or rows of tile ids that are equally long.") from None
-    checked = replace(rules, width=width, height=height).as_levels(rows[None], 1, key)
+    checked = replace(rules, width=width, height=height).as_levels(rows[None], 1, key, allow_free=True)
     return checked[0].astype(np.int8)
 
 
@@ -124,7 +125,7 @@ def _pins_by_tile(names: list[str], start: Array | None, rules: Rules) -> Array:
     tiles = [rules.tiles.index(choose("pin_tiles", name, rules.tiles)) for name in names]
     for tile in tiles:
         if tile not in start:
-            present = ", ".join(rules.tiles[other] for other in np.unique(start))
+            present = ", ".join(rules.tiles[other] for other in np.unique(start[start != FREE]))
             raise UserError(
                 f"pin_tiles: the start level has no {rules.tiles[tile]} to pin. Its tiles are: {present}."
             )

@@ -29,6 +29,7 @@ class Maze(Problem):
 
     tiles: ClassVar = {"empty": 0.5, "solid": 0.5}
     compares_tiles = True
+    moves = "walk"
     measure = staticmethod(measure)
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:

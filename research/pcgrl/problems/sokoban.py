@@ -46,6 +46,7 @@ class Warehouse(SolverProblem):
     landmarks = ("player", "crate", "target")
     unique_tiles = ("player",)
     least_distance = 0.5
+    moves = "push"
     measure = staticmethod(measure)
     survey = staticmethod(pushing.survey)
 

@@ -56,6 +56,7 @@ class Room(Problem):
     landmarks = ("player", "key", "door")
     unique_tiles = ("player", "key", "door")
     least_distance = 0.3
+    moves = "walk"
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
         return dict.fromkeys(("player", "key", "door", "enemies"), (0, width * height - 2)) | {

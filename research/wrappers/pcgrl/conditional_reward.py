@@ -61,9 +61,9 @@ class ConditionalReward(Wrapper):
             raise UserError(f"{KEY}.controls names a statistic twice. List each once.")
         self._options = options
         self._targets = Targets(rules, self.num_envs, options.targets, f"{KEY}.targets")
-        for name, tolerance in options.tolerance.items():
-            stat = self._targets.names.index(choose(f"{KEY}.tolerance", name, rules.goals))
-            self._targets.tolerances[stat] = tolerance
+        static = {choose(KEY, name, rules.goals): target for name, target in options.targets.items()}
+        slack = {choose(f"{KEY}.tolerance", name, rules.goals): by for name, by in options.tolerance.items()}
+        self._targets.tolerances[:] = [slack.get(name, 0) for name in rules.goals]
         self._view = ControlView(env.single_observation_space, self._targets, controls, options.show)
         self._stats = np.zeros((self.num_envs, len(rules.goals)))
         self._playable = np.zeros(self.num_envs, bool)
@@ -82,7 +82,7 @@ class ConditionalReward(Wrapper):
             self.traits,
             tasks=tasks,
             tile_channels=self._view.moved(self.traits.tile_channels),
-            details=(*self.traits.details, StaticTargets(options.targets)),
+            details=(*self.traits.details, StaticTargets(static, slack)),
         )
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:

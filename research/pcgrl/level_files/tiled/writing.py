@@ -2,39 +2,71 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
-from research.pcgrl.drawing import TILE_PIXELS
+import numpy as np
+
+from research.media import png_bytes
+from research.pcgrl.art import Art, OwnArt
 from research.rows import Array
 
 TILESET_IMAGE = "tiles.png"
+OWN_TILESET_FOLDER = "tileset"
 
 
-def as_tiled(level: Array, tiles: Sequence[str]) -> str:
-    """A map whose tileset is the picture `TILESET_IMAGE` beside it."""
+def as_tiled(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
+    """A map that needs `tiled_companions` beside it. With the built-in art, that is `TILESET_IMAGE`."""
+    art = art or Art(tuple(tiles))
+    if isinstance(art, OwnArt):
+        ids, tileset = np.array(art.tileset.ids), {"source": f"{OWN_TILESET_FOLDER}/{art.tileset.name}"}
+    else:
+        ids, tileset = np.arange(len(tiles)), _embedded_tileset(art)
     height, width = level.shape
     size = {"width": width, "height": height}
-    tile_size = {"tilewidth": TILE_PIXELS, "tileheight": TILE_PIXELS}
-    layer = {"type": "tilelayer", "id": 1, "name": "level", "x": 0, "y": 0, "opacity": 1, "visible": True}
-    tileset = {
-        "firstgid": 1,
-        "name": "tiles",
-        "tilecount": len(tiles),
-        "columns": len(tiles),
-        "margin": 0,
-        "spacing": 0,
-    }
-    image = {"image": TILESET_IMAGE, "imagewidth": TILE_PIXELS * len(tiles), "imageheight": TILE_PIXELS}
-    names = [{"id": tile, "type": name} for tile, name in enumerate(tiles)]
+    shown = {"floor": art.ground_under(level), "level": level}
+    layers = [
+        {"type": "tilelayer", "name": name, "x": 0, "y": 0, "opacity": 1, "visible": True}
+        | size
+        | {"data": (ids[cells.ravel()] + 1).tolist()}
+        for name, cells in shown.items()
+        if cells is not None
+    ]
     header = {"type": "map", "version": "1.10", "orientation": "orthogonal", "renderorder": "right-down"}
     return json.dumps(
         {
             **header,
             **size,
-            **tile_size,
+            **_tile_size(art),
             "infinite": False,
-            "nextlayerid": 2,
+            "nextlayerid": len(layers) + 1,
             "nextobjectid": 1,
-            "layers": [{**layer, **size, "data": (level.ravel() + 1).tolist()}],
-            "tilesets": [{**tileset, **tile_size, **image, "tiles": names}],
+            "layers": [{"id": number, **layer} for number, layer in enumerate(layers, start=1)],
+            "tilesets": [{"firstgid": 1, **tileset}],
         }
     )
+
+
+def tiled_companions(art: Art) -> dict[str, bytes]:
+    if isinstance(art, OwnArt):
+        return {f"{OWN_TILESET_FOLDER}/{name}": data for name, data in art.tileset.files.items()}
+    return {TILESET_IMAGE: png_bytes(art.strip())}
+
+
+def _tile_size(art: Art) -> dict[str, int]:
+    return {"tilewidth": art.cell[0], "tileheight": art.cell[1]}
+
+
+def _embedded_tileset(art: Art) -> dict[str, Any]:
+    count = len(art.tiles)
+    return {
+        "name": "tiles",
+        "tilecount": count,
+        "columns": count,
+        "margin": 0,
+        "spacing": 0,
+        **_tile_size(art),
+        "image": TILESET_IMAGE,
+        "imagewidth": art.cell[0] * count,
+        "imageheight": art.cell[1],
+        "tiles": [{"id": tile, "type": name} for tile, name in enumerate(art.tiles)],
+    }

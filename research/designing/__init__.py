@@ -1,0 +1,1 @@
+"""The designer's page. `page/` holds what the browser runs."""

@@ -1,0 +1,110 @@
+"""What the page can ask for."""
+
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from flask import Blueprint, Response, request
+from PIL import Image
+
+from research.designing.collection import Collection
+from research.designing.downloads import download_of
+from research.designing.messages import MAX_NAME_LETTERS, ExportRequest, Sketch, SuggestionRequest
+from research.designing.studio import Studio
+from research.designing.uploads import read_uploads
+from research.errors import UserError, collected_warnings
+from research.media import png_bytes
+from research.pcgrl.level_files import require_format
+
+ATLAS_PIXELS = 96
+Reply = dict[str, Any]
+
+
+def generator_routes(studio: Studio) -> Blueprint:
+    routes = Blueprint("generator", __name__)
+
+    @routes.get("/setup")
+    def setup() -> Reply:
+        return studio.setup()
+
+    @routes.get("/tiles.png")
+    def tiles() -> Response:
+        strip = np.concatenate(list(studio.art.atlas(ATLAS_PIXELS)), axis=1)
+        return Response(png_bytes(Image.fromarray(strip)), mimetype="image/png")
+
+    @routes.post("/judge")
+    def judge() -> Reply:
+        return studio.judge(_sketch())
+
+    @routes.post("/suggest")
+    def suggest() -> Reply:
+        return studio.suggest(SuggestionRequest.model_validate_json(request.get_data()))
+
+    return routes
+
+
+def file_routes(studio: Studio, collection: Collection) -> Blueprint:
+    routes = Blueprint("files", __name__)
+
+    @routes.post("/open")
+    def open_files() -> Reply:
+        uploads = {file.filename or "": file.read() for file in request.files.getlist("files")}
+        with collected_warnings() as warnings:
+            levels = read_uploads(uploads, studio.art)
+        for _, level in levels:
+            studio.require_size(level.shape[1], level.shape[0])
+        named = [{"name": name[:MAX_NAME_LETTERS], "map": level.tolist()} for name, level in levels]
+        return {"levels": named, "warnings": warnings}
+
+    @routes.post("/export")
+    def export() -> Response:
+        wanted = ExportRequest.model_validate_json(request.get_data())
+        require_format(wanted.format, studio.rules.tiles)
+        sketches = [wanted.sketch] if wanted.sketch else collection.levels()[0].values()
+        if not sketches:
+            raise UserError("The collection is empty. Keep a level first.")
+        levels = [(sketch.name, studio.filled(sketch)) for sketch in sketches]
+        name, content = download_of(levels, wanted.format.lower(), studio.art)
+        return Response(content, mimetype="application/octet-stream", headers={"File-Name": quote(name)})
+
+    return routes
+
+
+def collection_routes(collection: Collection) -> Blueprint:
+    routes = Blueprint("collection", __name__)
+
+    @routes.get("/levels")
+    def levels() -> Reply:
+        kept, faults = collection.levels()
+        listed = [{"key": key, "sketch": sketch.model_dump()} for key, sketch in kept.items()]
+        return {"folder": str(collection.folder), "levels": listed, "warnings": faults}
+
+    @routes.post("/levels")
+    def add() -> Reply:
+        return {"key": collection.add(_sketch())}
+
+    @routes.delete("/levels/<key>")
+    def remove(key: str) -> Reply:
+        collection.remove(key)
+        return {}
+
+    @routes.post("/levels/<key>/restore")
+    def restore(key: str) -> Reply:
+        collection.restore(key)
+        return {}
+
+    @routes.get("/draft")
+    def draft() -> Reply:
+        sketch = collection.draft()
+        return {"sketch": sketch and sketch.model_dump()}
+
+    @routes.put("/draft")
+    def save_draft() -> Reply:
+        collection.save_draft(_sketch())
+        return {}
+
+    return routes
+
+
+def _sketch() -> Sketch:
+    return Sketch.model_validate_json(request.get_data())

@@ -1,0 +1,105 @@
+"""Serves the page to this machine's own browser, and to no other site that is open in it."""
+
+import logging
+import mimetypes
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from flask import Flask, Response, abort, request
+from pydantic import ValidationError
+from waitress import create_server
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from research.designing.api import Reply, collection_routes, file_routes, generator_routes
+from research.designing.collection import Collection
+from research.designing.studio import Studio
+from research.errors import RunError, UserError
+from research.pcgrl.level_files.limits import MAX_BYTES, MAX_MEGABYTES
+
+LOOPBACK = "127.0.0.1"
+THREADS = 6
+IDLE_SECONDS = 120
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+@dataclass(frozen=True)
+class Server:
+    address: str
+    # Returns after Ctrl-C.
+    run: Callable[[], None]
+
+
+@contextmanager
+def serving(studio: Studio, collection: Collection, port: int) -> Iterator[Server]:
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise UserError(f"port={port} cannot be used: {error.strerror}. Leave port out.") from None
+    with listener:
+        port = listener.getsockname()[1]
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        server = create_server(
+            _application(studio, collection, port),
+            sockets=[listener],
+            threads=THREADS,
+            channel_timeout=IDLE_SECONDS,
+            # Up to here the refusal is ours, and below this nothing goes into a temporary file.
+            max_request_body_size=2 * MAX_BYTES,
+            inbuf_overflow=2 * MAX_BYTES,
+        )
+        try:
+            yield Server(f"http://{LOOPBACK}:{port}/", server.run)
+        finally:
+            server.close()
+
+
+def _application(studio: Studio, collection: Collection, port: int) -> Flask:
+    # Windows' registry may call scripts plain text, which browsers then refuse to run.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
+    application = Flask(__name__, static_folder="page", static_url_path="")
+    application.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
+    application.add_url_rule("/", "page", lambda: application.send_static_file("index.html"))
+    for routes in (generator_routes(studio), file_routes(studio, collection), collection_routes(collection)):
+        application.register_blueprint(routes, url_prefix="/api")
+    application.before_request(lambda: _refuse_strangers(port))
+    application.after_request(_with_headers)
+    for kind in (UserError, RunError, OSError, ValidationError, HTTPException):
+        application.register_error_handler(kind, _explained)
+    return application
+
+
+def _refuse_strangers(port: int) -> None:
+    """Another site can point its own name at this machine, or send requests here from its own page."""
+    host = request.headers.get("Host", "").lower()
+    if host not in (f"{LOOPBACK}:{port}", f"localhost:{port}"):
+        abort(403, f"This page answers only at http://{LOOPBACK}:{port}/.")
+    is_own = request.headers.get("Origin", f"http://{host}") == f"http://{host}"
+    is_embedded = request.path != "/" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+    if not is_own or is_embedded:
+        abort(403, "Requests from other sites are refused.")
+
+
+def _with_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    return response
+
+
+def _explained(error: Exception) -> tuple[Reply, int]:
+    if isinstance(error, RequestEntityTooLarge):
+        return {"error": f"That is too large. The page takes up to {MAX_MEGABYTES} MB at once."}, 413
+    if isinstance(error, HTTPException):
+        return {"error": error.description}, error.code or 500
+    if isinstance(error, ValidationError):
+        fault = error.errors()[0]
+        return {"error": f"{'.'.join(map(str, fault['loc'])) or 'The request'}: {fault['msg']}."}, 400
+    if isinstance(error, OSError):
+        return {"error": f"{error.filename} cannot be written: {error.strerror}."}, 500
+    return {"error": str(error)}, 400 if isinstance(error, UserError) else 500

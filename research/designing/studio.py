@@ -1,0 +1,159 @@
+"""A generator as the page meets it: it judges a sketch, and suggests levels."""
+
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from research.config.commands import request_for
+from research.config.schemas.commands import GenerationRequest
+from research.designing.messages import BLANK, UNPINNED, Sketch, SuggestionRequest
+from research.designing.verdict import Judge
+from research.errors import UserError, collected_warnings
+from research.evaluation.levels.files import art_of
+from research.evaluation.levels.generation import generate_levels, generator_rules
+from research.evaluation.levels.history import History
+from research.evaluation.levels.level import Level
+from research.evaluation.saved_policy import SavedPolicy
+from research.pcgrl.level_files.formats import formats_for
+from research.pcgrl.level_files.limits import MAX_MEGABYTES
+from research.pcgrl.rules import FREE, MAX_SIDE
+from research.pcgrl.targets import StaticTargets
+from research.rows import Array
+
+SUGGESTIONS = 8
+# So many episodes run side by side, until so many are successes to choose from.
+ATTEMPTS, ENOUGH = 48, 12
+# A generator that has not finished after this many looks at each cell is stuck.
+STEPS_PER_CELL = 10
+DEADLINE_SECONDS = 60
+MAX_CELLS = 64 * 64
+
+
+class Studio:
+    def __init__(self, policy: SavedPolicy, tileset: str | None) -> None:
+        self._policy, self.rules = policy, generator_rules(policy)
+        self.art = art_of(self.rules, tileset)
+        self._max_cells = max(MAX_CELLS, self.rules.width * self.rules.height)
+        self._judge_for = lru_cache(maxsize=16)(self._make_judge)
+        self._generating = Lock()
+
+    def warm_up(self) -> None:
+        """Loads the network and the kernels, which would otherwise delay the first stroke and request."""
+        blank = np.full((self.rules.height, self.rules.width), BLANK)
+        sketch = Sketch(map=blank.tolist(), pinned=np.zeros_like(blank).tolist())
+        self.judge(sketch)
+        self.suggest(SuggestionRequest(sketch=sketch, mode="vary", seed=0))
+        _ = self._is_resizable
+
+    def setup(self) -> dict[str, Any]:
+        """What the page has to know about the game and the generator."""
+        rules, tasks = self.rules, self._policy.traits.tasks
+        return {
+            "run": self._policy.source.home.name,
+            "game": type(rules.problem).__name__,
+            "tiles": rules.tiles,
+            "floor": rules.floor,
+            "wall": rules.wall,
+            "obstacles": rules.tile_ids(rules.problem.obstacles).tolist(),
+            "landmarks": rules.landmarks.tolist(),
+            "uniqueTiles": rules.tile_ids(rules.problem.unique_tiles).tolist(),
+            "moves": rules.problem.moves,
+            "width": rules.width,
+            "height": rules.height,
+            "resizable": self._is_resizable,
+            "maxSide": MAX_SIDE,
+            "maxMegabytes": MAX_MEGABYTES,
+            "controls": {name: tasks.usual[name] for name in tasks.controls} if tasks else {},
+            "formats": formats_for(rules.tiles),
+        }
+
+    def judge(self, sketch: Sketch) -> dict[str, Any]:
+        level = self.filled(sketch)
+        return self._judge_for(*level.shape)(level, sketch.targets)
+
+    def filled(self, sketch: Sketch) -> Array:
+        """Its map, with floor in the blank cells."""
+        tiles = self._tiles_of(sketch)
+        return np.where(tiles == BLANK, self.rules.floor, tiles).astype(np.uint8)
+
+    def suggest(self, request: SuggestionRequest) -> dict[str, Any]:
+        if not self._generating.acquire(timeout=DEADLINE_SECONDS):
+            raise UserError("The generator is busy with another request. Try again.")
+        try:
+            with collected_warnings() as warnings:
+                levels = self._generate(request)
+        finally:
+            self._generating.release()
+        if not levels:
+            raise UserError(
+                "The generator only came back to this level. Unpin some cells, or raise the strength."
+            )
+        return {"levels": [_described(level) for level in levels], "warnings": warnings}
+
+    def require_size(self, width: int, height: int) -> None:
+        rules = self.rules
+        if (width, height) == (rules.width, rules.height):
+            return
+        if not self._is_resizable:
+            raise UserError(
+                f"That is {width}x{height}, and this generator works only on {rules.width}x{rules.height}."
+            )
+        if width * height > self._max_cells:
+            raise UserError(f"{width}x{height} is too large. The page takes up to {self._max_cells:,} cells.")
+        if height < rules.problem.min_height:
+            raise UserError(f"This game needs {rules.problem.min_height} rows or more.")
+
+    def _generate(self, request: SuggestionRequest) -> list[Level]:
+        tiles = self._tiles_of(request.sketch)
+        pins = np.where(np.array(request.sketch.pinned) == UNPINNED, FREE, tiles)
+        if FREE not in pins:
+            raise UserError("Every cell is pinned, so the generator can change nothing. Unpin some.")
+        options = request_for(
+            GenerationRequest,
+            "generate",
+            count=SUGGESTIONS,
+            attempts=ATTEMPTS,
+            select="varied",
+            distinct=True,
+            seed=request.seed,
+            targets=request.sketch.targets,
+            pins=pins,
+            start=None if request.mode == "new" else tiles,
+            strength=request.strength if request.mode == "vary" else 0,
+        )
+        most_steps = min(self._policy.config.eval.max_steps, STEPS_PER_CELL * tiles.size)
+        policy = self._policy.changed({"eval.max_steps": most_steps})
+        return generate_levels(policy, options, History(ENOUGH, DEADLINE_SECONDS))
+
+    def _tiles_of(self, sketch: Sketch) -> Array:
+        tiles = sketch.tiles(len(self.rules.tiles))
+        self.require_size(tiles.shape[1], tiles.shape[0])
+        return tiles
+
+    def _make_judge(self, height: int, width: int) -> Judge:
+        return Judge(replace(self.rules, width=width, height=height), self._policy.traits.find(StaticTargets))
+
+    @cached_property
+    def _is_resizable(self) -> bool:
+        """A network that takes the whole map as one vector fits no other size."""
+        width = self.rules.width + 1 if self.rules.width < MAX_SIDE else MAX_SIDE - 1
+        try:
+            self._policy.changed({"env.width": width, "eval.max_steps": 1}).play(1, 0, None)
+        except UserError:
+            return False
+        return True
+
+
+def _described(level: Level) -> dict[str, Any]:
+    return {
+        "start": level.start.tolist(),
+        "edits": level.edits,
+        "map": level.map.tolist(),
+        "playable": level.playable,
+        "success": level.success and level.playable,
+        "caption": level.figures(),
+        "solution": level.solution(),
+    }

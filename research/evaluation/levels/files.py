@@ -1,0 +1,51 @@
+"""Writes generated levels as data, as files for editors and engines, and as a picture."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from research.evaluation.levels.level import Level
+from research.media import sheet_of
+from research.paths import user_path
+from research.pcgrl.art import Art
+from research.pcgrl.drawing import draw_level
+from research.pcgrl.level_files.formats import files_of
+from research.pcgrl.rules import Rules
+from research.runs.files import replacing
+
+SHEET_PIXELS = 16_000_000
+
+
+def art_of(rules: Rules, tileset: str | None) -> Art:
+    if tileset is None:
+        return Art(rules.tiles)
+    from research.pcgrl.level_files.tiled.own_art import read_art
+
+    return read_art(user_path(tileset), rules)
+
+
+def save_records(levels: Iterable[Level], path: Path) -> None:
+    with replacing(path) as file:
+        file.writelines(f"{level.as_json()}\n".encode() for level in levels)
+
+
+def save_level_files(levels: Sequence[Level], format_name: str, folder: Path, art: Art) -> None:
+    digits = len(str(len(levels)))
+    named = ((f"level-{number:0{digits}}", level.map) for number, level in enumerate(levels, start=1))
+    for name, content in files_of(named, format_name, art):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def save_level_sheet(
+    levels: Sequence[Level], path: Path, art: Art | None = None, *, solutions: bool = True
+) -> int:
+    """Draws as many of the levels as fit on a sheet, and returns their number."""
+    height, width, _ = draw_level(levels[0].rules, levels[0].map).shape
+    shown = levels[: max(1, SHEET_PIXELS // (height * width))]
+    pictures = (
+        draw_level(level.rules, level.map, path=level.solution() if solutions else (), art=art)
+        for level in shown
+    )
+    captions = [f"{number}. {level.caption()}" for number, level in enumerate(shown, start=1)]
+    sheet_of(pictures, captions).save(path)
+    return len(shown)

@@ -1,0 +1,75 @@
+"""The pictures of a problem's tiles: the built-in ones, or those of the user's Tiled tileset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from research.pcgrl.pen import FLOOR
+from research.pcgrl.sprites import draw_tile
+from research.rows import Array
+
+TILE_PIXELS = 32
+
+
+@dataclass(frozen=True)
+class OwnTileset:
+    # Its name among `files`, which hold it and its pictures, by their paths from a common folder.
+    name: str
+    files: Mapping[str, bytes]
+    # The id that it gives each of the problem's tiles.
+    ids: Sequence[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Art:
+    """This draws the built-in pictures."""
+
+    tiles: tuple[str, ...]
+    # The width and the height of a cell in written files.
+    cell: tuple[int, int] = (TILE_PIXELS, TILE_PIXELS)
+
+    def atlas(self, pixels: int) -> Array:
+        """A square of RGB pixels for each tile."""
+        return _built_in_atlas(self.tiles, pixels)
+
+    def strip(self) -> Image.Image:
+        """All tiles in a row, each of the size of a cell."""
+        return Image.fromarray(np.concatenate(list(self.atlas(TILE_PIXELS)), axis=1))
+
+    def ground_under(self, level: Array) -> Array | None:
+        """The tiles that have to be drawn below the level's, if any."""
+        return None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnArt(Art):
+    # An RGBA picture for each tile, of the size of a cell.
+    sprites: Sequence[Image.Image]
+    floor: int
+    tileset: OwnTileset
+    _atlases: dict[int, Array] = field(default_factory=dict)
+
+    def atlas(self, pixels: int) -> Array:
+        if pixels not in self._atlases:
+            ground = Image.alpha_composite(Image.new("RGBA", self.cell, FLOOR), self.sprites[self.floor])
+            # Pixel art stays sharp when it is enlarged.
+            method = Image.Resampling.NEAREST if pixels >= max(self.cell) else Image.Resampling.BOX
+            whole = (Image.alpha_composite(ground, sprite).convert("RGB") for sprite in self.sprites)
+            self._atlases[pixels] = np.stack([tile.resize((pixels, pixels), method) for tile in whole])
+        return self._atlases[pixels]
+
+    def strip(self) -> Image.Image:
+        return Image.fromarray(np.concatenate([np.asarray(sprite) for sprite in self.sprites], axis=1))
+
+    def ground_under(self, level: Array) -> Array | None:
+        others = (sprite for tile, sprite in enumerate(self.sprites) if tile != self.floor)
+        shows_through = any(np.min(sprite.getchannel("A")) < 255 for sprite in others)
+        return np.full_like(level, self.floor) if shows_through else None
+
+
+@cache
+def _built_in_atlas(tiles: tuple[str, ...], pixels: int) -> Array:
+    return np.stack([np.asarray(draw_tile(name, tile, pixels)) for tile, name in enumerate(tiles)])

@@ -1,0 +1,67 @@
+"""Writing a level as a Godot scene. Its paths are relative, so the folder may lie anywhere in a project."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from research.media import png_bytes
+from research.pcgrl.art import Art
+from research.rows import Array
+
+TILE_SET, TEXTURE = "tiles.tres", "tiles.png"
+# A tile's custom data of this name holds the name of the problem's tile.
+NAME_LAYER = "name"
+_STRING_TYPE, _NEAREST_FILTER, _DATA_VERSION = 4, 1, 0
+
+
+def as_scene(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
+    """A `TileMapLayer` that needs `godot_companions` beside it."""
+    lines = [
+        "[gd_scene load_steps=2 format=3]",
+        "",
+        f'[ext_resource type="TileSet" path="{TILE_SET}" id="1"]',
+        "",
+        '[node name="Level" type="TileMapLayer"]',
+        f"texture_filter = {_NEAREST_FILTER}",
+        *_layer_lines(level),
+    ]
+    ground = None if art is None else art.ground_under(level)
+    if ground is not None:
+        lines += ["", '[node name="Floor" type="TileMapLayer" parent="."]', "show_behind_parent = true"]
+        lines += _layer_lines(ground)
+    return "\n".join(lines) + "\n"
+
+
+def godot_companions(art: Art) -> dict[str, bytes]:
+    """In the atlas, a tile's column is its id."""
+    cell = f"Vector2i({art.cell[0]}, {art.cell[1]})"
+    lines = [
+        '[gd_resource type="TileSet" load_steps=3 format=3]',
+        "",
+        f'[ext_resource type="Texture2D" path="{TEXTURE}" id="1"]',
+        "",
+        '[sub_resource type="TileSetAtlasSource" id="atlas"]',
+        'texture = ExtResource("1")',
+        f"texture_region_size = {cell}",
+    ]
+    for tile, name in enumerate(art.tiles):
+        lines += [f"{tile}:0/0 = 0", f"{tile}:0/0/custom_data_0 = {json.dumps(name)}"]
+    lines += [
+        "",
+        "[resource]",
+        f"tile_size = {cell}",
+        f'custom_data_layer_0/name = "{NAME_LAYER}"',
+        f"custom_data_layer_0/type = {_STRING_TYPE}",
+        'sources/0 = SubResource("atlas")',
+    ]
+    return {TILE_SET: ("\n".join(lines) + "\n").encode(), TEXTURE: png_bytes(art.strip())}
+
+
+def _layer_lines(level: Array) -> list[str]:
+    """After the version, each cell has six 16-bit numbers: x, y, source, atlas x, atlas y, alternative."""
+    cells = np.zeros((level.size, 6), int)
+    cells[:, 1], cells[:, 0] = np.indices(level.shape).reshape(2, -1)
+    cells[:, 3] = level.ravel()
+    data = np.append(_DATA_VERSION, cells).astype("<u2").tobytes()
+    return [f"tile_map_data = PackedByteArray({', '.join(map(str, data))})", 'tile_set = ExtResource("1")']
