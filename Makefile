@@ -12,7 +12,7 @@ test: .venv/installed-dev
 
 quick: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rfE --quick tests \
-		--ignore tests/training --ignore tests/sweeps --ignore tests/test_doc_commands.py \
+		--ignore tests/training --ignore tests/sweeps --ignore tests/designing --ignore tests/test_doc_commands.py \
 		--ignore tests/algorithms/test_fast_path.py --ignore tests/wrappers/test_teacher.py
 
 lint: .venv/installed-dev

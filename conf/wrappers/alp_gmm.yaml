@@ -9,3 +9,4 @@ refit_steps: 100_000
 fit_size: 250
 history: 2000
 uniform_share: 0.2
+rescale: true

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from experiments.speed import engines, growth, learner, levels, runs, shares, simulators, sweeps
+from experiments.speed import engines, growth, learner, levels, page, runs, shares, simulators, sweeps
 
 PARTS = (
     levels.stepping,
@@ -27,6 +27,7 @@ PARTS = (
     engines.unreal,
     sweeps.parallel_jobs,
     sweeps.report,
+    page.page,
 )
 
 
@@ -36,6 +37,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
     parser.add_argument("--release", type=Path, metavar="DIR", help="a checkout of an earlier release")
     parser.add_argument("--presets", nargs="+", help="others for the parts release and contention")
+    parser.add_argument("--generators", nargs="+", type=Path, metavar="RUN", help="runs for the part page")
     parser.add_argument("--gym-pcgrl", metavar="DIR", help="a checkout of gym-pcgrl to time side by side")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that can run that checkout")
     parser.add_argument("--mlagents-python", metavar="PYTHON", help="an interpreter with mlagents-envs")

@@ -86,8 +86,8 @@ class Problem(ABC):
     # in a smaller share of their cells. Levels without a signature are always compared by their cells.
     least_distance: ClassVar[float] = 0.4
     compares_tiles: ClassVar[bool] = False
-    # How the designer's page plays a level with the arrow keys: by walking to each landmark in turn or, without
-    # landmarks, to the end of the solution; by pushing each `crate` onto a `target`; or not at all.
+    # How the designer's page plays a level with the arrow keys: by walking to each landmark in turn or,
+    # without landmarks, to the end of the solution; by pushing each `crate` onto a `target`; or not at all.
     moves: ClassVar[Literal["walk", "push"] | None] = None
     # Statistics that count toward the reward but are left out of reports.
     unreported: ClassVar[tuple[str, ...]] = ()

@@ -108,6 +108,7 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
     for node in values.get("wrappers", {}).values():
         if node.get("name") == "alp_gmm":
             node.setdefault("score", "return_per_step")
+            node.setdefault("rescale", False)
     _keep_unseen_targets(list(values.get("wrappers", {}).values()))
 
 

@@ -164,7 +164,7 @@ def test_the_drawn_solution_is_a_walk_of_the_measured_length(problem):
         ("start=maze.txt env.width=9", "Leave env.width out"),
         ("start=maze.txt pin_tiles=[lava]", "Choose from: empty, solid"),
         ("pin_tiles=solid", "start=FILE"),
-        ("formats=[png]", "'csv', 'tiled' or 'xsb'"),
+        ("formats=[png]", "'tiled', 'godot' or 'xsb'"),
         ("formats=[text,xsb]", "for Sokoban's tiles"),
         ("start=floor.txt pin_tiles=[empty,solid]", "has no solid to pin. Its tiles are: empty"),
         ("level=2", "start=FILE"),

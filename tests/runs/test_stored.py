@@ -30,10 +30,17 @@ def expected(stored):
     return json.loads((stored.parent / "expected.json").read_text())[stored.name]
 
 
+def same_names(now, then):
+    """A later release may report further scores."""
+    return {name: now[name] for name in then}
+
+
 @every_run
 def test_it_plays_as_it_did(run, expected):
     for checkpoint in ("latest", "best"):
-        assert scores(run, checkpoint) == pytest.approx(expected[checkpoint], rel=1e-4)
+        assert same_names(scores(run, checkpoint), expected[checkpoint]) == pytest.approx(
+            expected[checkpoint], rel=1e-4
+        )
 
 
 @every_run
@@ -51,7 +58,9 @@ def test_it_resumes_as_it_did_and_is_reported(run, expected, monkeypatch):
     assert rows(run)[: len(before)] == before
     # Another CPU rounds differently.
     assert now["weights"] == pytest.approx(expected["weights"], rel=1e-3, abs=1e-5)
-    assert now["last_row"] == pytest.approx(expected["last_row"], rel=1e-2, abs=1e-3)
+    assert same_names(now["last_row"], expected["last_row"]) == pytest.approx(
+        expected["last_row"], rel=1e-2, abs=1e-3
+    )
     command("report", f"runs={run.path.parent}", "out=report")
     assert "finished" in Path("report/runs.csv").read_text()
 

@@ -47,7 +47,7 @@ function suggestionCard(level, number, pinned) {
   const [outcome, className] = level.success ? ["Success", "good"]
     : level.playable ? ["Off target", "fair"] : ["Unplayable", "bad"];
   const made = card(
-    level,
+    { ...level, pinned },
     `Take suggestion ${number + 1}`,
     take,
     element("strong", { className }, outcome),

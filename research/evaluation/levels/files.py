@@ -9,6 +9,7 @@ from research.paths import user_path
 from research.pcgrl.art import Art
 from research.pcgrl.drawing import draw_level
 from research.pcgrl.level_files.formats import files_of
+from research.pcgrl.level_files.tiled.own_art import read_art
 from research.pcgrl.rules import Rules
 from research.runs.files import replacing
 
@@ -16,11 +17,7 @@ SHEET_PIXELS = 16_000_000
 
 
 def art_of(rules: Rules, tileset: str | None) -> Art:
-    if tileset is None:
-        return Art(rules.tiles)
-    from research.pcgrl.level_files.tiled.own_art import read_art
-
-    return read_art(user_path(tileset), rules)
+    return Art(rules.tiles) if tileset is None else read_art(user_path(tileset), rules)
 
 
 def save_records(levels: Iterable[Level], path: Path) -> None:

@@ -35,6 +35,9 @@ class Options(TaskOptions):
         "Episodes kept to measure progress against; null keeps all, as the reference does"
     )
     uniform_share: Fraction = option("The share of tasks that are drawn uniformly")
+    rescale: bool = option(
+        "Give each side of the box, and the progress, the same weight; the reference does not"
+    )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return AlpGmm(env, self)
@@ -48,7 +51,12 @@ class AlpGmm(Wrapper):
         self.box = TaskBox(env, options, "alp_gmm")
         self.traits = self.box.traits
         self.teacher = Teacher(
-            self.box.low, self.box.high, options.fit_size, options.history, options.uniform_share
+            self.box.low,
+            self.box.high,
+            options.fit_size,
+            options.history,
+            options.uniform_share,
+            options.rescale,
         )
         self._options = options
         self._tasks = np.zeros((self.num_envs, len(self.box.names)))

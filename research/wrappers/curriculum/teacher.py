@@ -24,14 +24,22 @@ class Mixture:
 
 class Teacher:
     def __init__(
-        self, low: Array, high: Array, fit_size: int, history: int | None, uniform_share: float
+        self,
+        low: Array,
+        high: Array,
+        fit_size: int,
+        history: int | None,
+        uniform_share: float,
+        rescale: bool = True,
     ) -> None:
         self.mixture: Mixture | None = None
         self.reports_since_fit = 0
         # An even sample of all tasks, for plots. Each row is an episode's number and its task.
         self.log = np.empty((0, 1 + len(low)))
         self._low, self._high, self._fit_size, self._uniform_share = low, high, fit_size, uniform_share
-        self._sides = np.where(high > low, high - low, 1)
+        # In their own units, a long side of the box would decide the clusters alone, and progress not at all.
+        self._rescales = rescale
+        self._sides = np.where(rescale & (high > low), high - low, 1)
         self._kept = None if history is None else history + fit_size
         self._random = np.random.default_rng()
         # Blocks of rows that are a task followed by its score, oldest first.
@@ -43,9 +51,10 @@ class Teacher:
 
     def draw(self, count: int) -> Array:
         tasks = self._low + (self._high - self._low) * self._random.random((count, len(self._low)))
-        if self.mixture is None or not self.mixture.points[:, -1].any():
+        if self.mixture is None:
             return tasks
-        chances = np.cumsum(np.maximum(self.mixture.means[:, -1], 0))
+        progress = np.maximum(self.mixture.means[:, -1], 0)
+        chances = np.cumsum(progress if progress.any() else np.ones_like(progress))
         chosen = np.searchsorted(chances, self._random.random(count) * chances[-1])
         roots = np.linalg.cholesky(self.mixture.covariances[:, :-1, :-1])
         noise = roots[chosen] @ self._random.standard_normal((*tasks.shape, 1))
@@ -74,8 +83,8 @@ class Teacher:
         if self._reports < MAX_COMPONENTS:
             return
         points = self.latest_progress()
-        # In their own units, a long side of the box would decide the clusters alone, and progress not at all.
-        scales = np.append(self._sides, points[:, -1].max() or 1)
+        most_progress = points[:, -1].max()
+        scales = np.append(self._sides, most_progress if self._rescales and most_progress else 1)
         scaled = points / scales
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
             fits = [

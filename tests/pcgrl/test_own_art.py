@@ -1,0 +1,119 @@
+"""The user's tileset in sheets, Tiled maps and Godot scenes."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from research import UserError
+from research.pcgrl.level_files import read_level
+from research.pcgrl.level_files.tiled.own_art import read_art
+from research.pcgrl.rules import make_rules
+from tests.harness import DEADLINE_SECONDS, generated
+
+ZELDA = make_rules("zelda", "narrow")
+# For each of zelda's tiles.
+IDS = [9, 2, 5, 0, 7, 3, 11, 4]
+COLOURS = [(10 + 20 * tile, 200 - 15 * tile, 7) for tile in range(12)]
+READ_CELLS = """
+extends SceneTree
+
+func _init():
+	var layer: TileMapLayer = load("res://levels/deep/godot/level-2.tscn").instantiate()
+	var source: TileSetAtlasSource = layer.tile_set.get_source(0)
+	var picture := source.texture.get_image()
+	var cells := []
+	for cell in layer.get_used_cells():
+		var region := source.get_tile_texture_region(layer.get_cell_atlas_coords(cell))
+		var colour := picture.get_pixelv(region.get_center())
+		cells.append([cell.x, cell.y, layer.get_cell_tile_data(cell).get_custom_data("name"), colour.r8])
+	var floors := layer.get_children().map(func(child): return child.get_used_cells().size())
+	FileAccess.open("res://cells.json", FileAccess.WRITE).store_string(JSON.stringify([cells, floors]))
+	layer.free()
+	quit()
+"""
+
+
+@pytest.fixture
+def sheet():
+    """Tiles of 8x8 with a margin of 1 and a spacing of 2. Their first pixel has the transparent colour."""
+    picture = Image.new("RGB", (40, 30), "#ff00ff")
+    for tile, colour in enumerate(COLOURS):
+        left, top = 1 + 10 * (tile % 4), 1 + 10 * (tile // 4)
+        picture.paste(colour, (left, top, left + 8, top + 8))
+        picture.putpixel((left, top), (255, 0, 255))
+    for folder in ("art/sets", "art/pictures"):
+        Path(folder).mkdir(parents=True)
+    picture.save("art/pictures/my sheet.png")
+    tiles = "".join(
+        f'<tile id="{tile}" class=" {name.title()}"/>' for tile, name in zip(IDS, ZELDA.tiles, strict=True)
+    )
+    Path("art/sets/mine.tsx").write_text(
+        '<tileset name="mine" tilewidth="8" tileheight="8" margin="1" spacing="2" columns="4">\r\n'
+        '<image source="../pictures/my sheet.png" trans="ff00ff"/>'
+        f'<tile id="10" class="solid"/>{tiles}</tileset>',
+        "utf-8-sig",
+    )
+    return Path("art/sets/mine.tsx")
+
+
+def test_a_sheet_and_a_collection_of_pictures_give_the_same_tiles(sheet):
+    tiles = []
+    for tile, name in zip(IDS, ZELDA.tiles, strict=True):
+        Image.new("RGB", (8, 8), COLOURS[tile]).save(f"{name}.png")
+        tiles.append({"id": tile, "type": name, "image": f"{name}.png"})
+    Path("each.tsj").write_text(
+        json.dumps({"type": "tileset", "tilewidth": 8, "tileheight": 8, "tiles": tiles})
+    )
+    for path in (sheet, Path("each.tsj")):
+        art = read_art(path, ZELDA)
+        assert art.tileset.ids == IDS
+        assert art.atlas(16)[:, 8, 8].tolist() == [list(COLOURS[tile]) for tile in IDS]
+        assert (art.ground_under(np.ones((1, 1))) is not None) == (path == sheet)
+
+
+def test_generate_draws_with_it_and_its_tiled_maps_keep_its_ids(sheet, zelda_run):
+    levels = generated(zelda_run, "out", f"tileset={sheet}", "formats=tiled", "count=2")
+    assert Path("out/tiled/tileset/sets/mine.tsx").read_bytes() == sheet.read_bytes()
+    assert Path("out/tiled/tileset/pictures/my sheet.png").exists()
+    path = Path("out/tiled/level-1.tmj")
+    assert json.loads(path.read_text())["layers"][-1]["data"] == [
+        IDS[tile] + 1 for tile in np.ravel(levels[0]["map"])
+    ]
+    assert read_level(path, ZELDA.tiles).tolist() == levels[0]["map"]
+    assert COLOURS[IDS[1]] in {colour for _, colour in Image.open("out/levels.png").getcolors(2**24)}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (" Key", "lock", "no tile of the class key"),
+        ("my sheet", "absent", "absent.png cannot be read"),
+        ("../pictures/my sheet.png", "mine.tsx", "not a picture"),
+        ('id="11"', 'id="99"', "tile 99 lies outside"),
+        ('tilewidth="8"', 'tilewidth="0"', "tiles of 0x8"),
+        ('tilewidth="8"', "", "'tilewidth' is missing"),
+        ("tileset", "map", "it is a map"),
+    ],
+)
+def test_a_tileset_that_does_not_fit_is_explained(sheet, old, new, expected):
+    sheet.write_text(sheet.read_text("utf-8").replace(old, new), "utf-8")
+    with pytest.raises(UserError, match=expected):
+        read_art(sheet, ZELDA)
+
+
+def test_godot_reads_the_cells_back(sheet, zelda_run, godot):
+    level = generated(zelda_run, "game/levels/deep", f"tileset={sheet}", "formats=Godot", "count=2")[1]["map"]
+    Path("game/project.godot").write_text("config_version=5\n")
+    Path("game/read.gd").write_text(READ_CELLS)
+    for arguments in (["--import"], ["--script", "res://read.gd"]):
+        command = [godot, "--headless", "--path", "game", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS, check=True)
+    assert "ERROR" not in done.stderr
+    cells, floors = json.loads(Path("game/cells.json").read_text())
+    wanted = [[x, y, ZELDA.tiles[tile], COLOURS[IDS[tile]][0]] for (y, x), tile in np.ndenumerate(level)]
+    assert sorted(cells) == sorted(wanted)
+    assert floors == [77]
