@@ -94,11 +94,11 @@ class Run:
         `research.evaluate`.
         """
         request = request_for(EvaluationRequest, "evaluate", episodes=episodes, **options)
-        episodes = {}
+        played = {}
         for kind, policy in self._policies.items():
             fitted, starts = policy.started(request)
-            episodes[kind] = fitted.episodes(request, starts, baseline)
-        return score_together(episodes)
+            played[kind] = fitted.episodes(request, starts, baseline)
+        return score_together(played)
 
     def generate(self, count: int = 16, **options: Any) -> "Levels":
         """A list of levels. `options` are those of `research.generate`, without those for its output."""

@@ -10,9 +10,9 @@ env:
   change_percentage: 1.0
   # An open map's path is 30 moves long, and only a long series of walls would shorten it.
   layout: rock
-  # At the published weight of 1, half of the mazes are left with a sealed pocket.
+  # At a higher weight it joins all pockets at once, and then cannot shorten the path enough.
   weights:
-    regions: 3
+    regions: 1
 
 vec:
   n_envs: 1024
@@ -23,7 +23,9 @@ wrappers:
     window: 1
     budget: true
   pocket_cost:
-    cost: 0.3
+    cost: 0.15
+  normalize:
+    reward_scale: 0.2
   success_bonus:
     bonus: 20
   max_step:
@@ -41,7 +43,7 @@ algo:
   learning_rate: {start: 4.0e-3, end: 0.0}
   n_steps: 16
   normalize_advantage: true
-  gamma: 0.99
+  gamma: 0.995
   gae_lambda: 0.6
   batch_size: 1024
   ent_coef: {start: 0.05, end: 0.002}

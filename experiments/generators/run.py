@@ -79,7 +79,7 @@ def zelda(trial: Trial) -> Measures:
         stats = {stat: np.array([level.stats[stat] for level in levels]) for stat in levels[0].stats}
         passes = levels[0].rules.problem.success(stats, stats) & [level.playable for level in levels]
         yield f"{name}: zelda's success", passes.mean()
-        yield f"{name}: the preset's success", np.mean([level.success for level in levels])
+        yield f"{name}: the preset's success", float(np.mean([level.success for level in levels]))
 
 
 def control(cases: list[dict[str, int]], trial: Trial) -> Measures:
@@ -111,7 +111,7 @@ CASES: dict[str, tuple[float, Callable[[Trial], Measures]]] = {
     "zelda_varied": (16e6, zelda),
     "sokoban_varied": (1.2e6, variety),
     "zelda_control": (25e6, partial(control, [{"path-length": length} for length in (10, 25, 40, 55)])),
-    "binary_control": (22e6, partial(control, [{"path-length": length} for length in (20, 40, 60, 80)])),
+    "binary_control": (16e6, partial(control, [{"path-length": length} for length in (20, 40, 60, 80)])),
     "sokoban_control": (
         2.5e6,
         partial(

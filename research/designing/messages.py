@@ -29,7 +29,7 @@ class Message(BaseModel):
 class Sketch(Message):
     """A level as it stands on the page."""
 
-    name: str = Field("", max_length=MAX_NAME_LETTERS)
+    name: str = Field(default="", max_length=MAX_NAME_LETTERS)
     map: Grid
     pinned: Grid
     targets: dict[str, Real] = {}

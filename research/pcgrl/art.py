@@ -58,7 +58,7 @@ class OwnArt(Art):
             # Pixel art stays sharp when it is enlarged.
             method = Image.Resampling.NEAREST if pixels >= max(self.cell) else Image.Resampling.BOX
             whole = (Image.alpha_composite(ground, sprite).convert("RGB") for sprite in self.sprites)
-            self._atlases[pixels] = np.stack([tile.resize((pixels, pixels), method) for tile in whole])
+            self._atlases[pixels] = np.array([tile.resize((pixels, pixels), method) for tile in whole])
         return self._atlases[pixels]
 
     def strip(self) -> Image.Image:
@@ -66,7 +66,7 @@ class OwnArt(Art):
 
     def ground_under(self, level: Array) -> Array | None:
         others = (sprite for tile, sprite in enumerate(self.sprites) if tile != self.floor)
-        shows_through = any(np.min(sprite.getchannel("A")) < 255 for sprite in others)
+        shows_through = any(np.asarray(sprite)[..., -1].min() < 255 for sprite in others)
         return np.full_like(level, self.floor) if shows_through else None
 
 

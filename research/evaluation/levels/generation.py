@@ -100,7 +100,9 @@ def _attempts(
         episodes = policy.play(size, seed, request.deterministic, options=options, watcher=history)
         if turn == 0 and own.pins is not None and not episodes.scores["playable"].any():
             warn_of_hopeless_pins(rules, own.pins, episodes.last_info["map"])
-        for number, level in zip(np.flatnonzero(episodes.ended), levels_of(rules, episodes), strict=True):
+        for number, level in zip(
+            np.flatnonzero(episodes.ended).tolist(), levels_of(rules, episodes), strict=True
+        ):
             edits = () if history is None else history.edits_of(number)
             yield replace(level, targets=level.targets | ranges, edits=edits)
 

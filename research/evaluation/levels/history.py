@@ -31,8 +31,9 @@ class History:
         for row, y, x in np.argwhere(maps != self._maps[playing]).tolist():
             self._edits[int(playing[row])].append((x, y, int(maps[row, y, x])))
         self._maps[playing] = maps
-        scores = episodes.scores
-        return bool(scores) and np.count_nonzero(scores["success"] & scores["playable"]) >= self._enough
+        if not episodes.ended.any():
+            return False
+        return int((episodes.scores["success"] & episodes.scores["playable"]).sum()) >= self._enough
 
     def edits_of(self, number: int) -> list[Edit]:
         return self._edits[number]

@@ -52,9 +52,8 @@ class OwnLevel(Starts):
         count, height, width = levels.shape
         require_memory(BYTES_PER_VARIED_CELL * levels.size, f"{count:,} variations", "Ask for fewer.")
         generator, fresh = np.random.default_rng(seed), np.zeros(levels.shape, np.uint8)
-        StartMaps(self._rules).draw(
-            fresh, np.arange(count), generator.integers(2**64, size=count, dtype=np.uint64)
-        )
+        generators = np.random.SeedSequence([seed, 1]).generate_state(count, np.uint64)
+        StartMaps(self._rules).draw(fresh, np.arange(count), generators)
         numbers = generator.random((count, numbers_needed(width * height)))
         return with_patches(np.where(levels == FREE, fresh, levels), fresh, self._strength, numbers)
 

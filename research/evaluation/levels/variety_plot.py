@@ -33,7 +33,9 @@ def save_variety(levels: Sequence[Level], path: Path) -> None:
     width = PANELS_IN_A_ROW * PANEL_WIDTH
     row_height = min(width / columns * 0.8 * rules.height / rules.width, PANEL_WIDTH) + 0.5
     figure = Figure((width, PANEL_WIDTH + rows * row_height), layout="constrained")
-    upper, lower = figure.subfigures(2, 1, height_ratios=(PANEL_WIDTH, rows * row_height))
+    (upper,), (lower,) = figure.subfigures(
+        2, 1, squeeze=False, height_ratios=(PANEL_WIDTH, rows * row_height)
+    )
     upper.suptitle(f"The expressive range of {len(levels):,} playable levels")
     lower.suptitle("How often each cell holds")
 

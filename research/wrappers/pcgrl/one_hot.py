@@ -56,7 +56,7 @@ class OneHot(Encoder):
         self._channels = 1 if n_tiles == 2 and not split else n_tiles
         self._codes = np.eye(n_tiles, dtype=np.uint8)
         self._leading, self._paths = int(rules.show_pins), None
-        space = spaces.Box(0, 1, (*cells, self._leading + self._channels), np.uint8)
+        space: spaces.Box = spaces.Box(0, 1, (*cells, self._leading + self._channels), np.uint8)
         if options.paths:
             self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, rules.passable)
             self._places = every_cell(env.num_envs, rules)

@@ -27,7 +27,7 @@ def _describe_slots(
     cells = levels.reshape(surveyed.shape)
     for slot in slots:
         differences = np.uint8(0)
-        for cell in range(cells.shape[1]):
+        for cell in range(len(cells[slot])):
             differences = np.uint8(differences | (cells[slot, cell] ^ surveyed[slot, cell]))
         if differences:
             surveyed[slot] = cells[slot]
