@@ -72,6 +72,7 @@ def _answers(godot: str, script: str, episodes: list[Any]) -> dict[str, list[Any
     if answers is None or None in answers["actions"]:
         said = "\n  ".join(output[:8])
         raise RunError(
-            f"{godot} could not run the script, which needs Godot 4.2. Nothing was written.\n  {said}"
+            f"{godot} could not run the script. Such scripts are tested on Godot 4.6. "
+            f"Nothing was written.\n  {said}"
         )
     return answers
