@@ -46,8 +46,10 @@ def choose_device(config: Config, stack: VectorEnv) -> torch.device:
 def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
     """A user's algorithm may compute with the policy in any way, or change it."""
     assert config.train.threads is not None
-    own = config.own_algo and config.own_algo.target
-    is_stock = not own or (own.named is resolve_name(config.algo.sb3_class) and not own.arguments)
+    is_stock = True
+    if config.own_algo:
+        target = config.own_algo.target
+        is_stock = target.named is resolve_name(config.algo.sb3_class) and not target.arguments
     if not is_stock or isinstance(config.policy, OwnPolicy) or not architecture_of(policy):
         return None
     return FastPath(

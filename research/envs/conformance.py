@@ -75,7 +75,7 @@ class _Round:
         slots = active_slots(info, everyone)
         self._take(stepper, take_rows(observations, slots), going_on=slots)
         deadline = perf_counter() + MAX_SECONDS
-        while len(self.seconds) < steps if steps else self._wants_more(deadline):
+        while self._wants_more(steps, deadline):
             self._step(stepper, player(None, stepper.masks, everyone, everyone))
 
     def _step(self, stepper: Stepper, actions: Array) -> None:
@@ -98,10 +98,14 @@ class _Round:
         self.inspector.watch("stack", observations)
         self.seconds.append(seconds)
 
-    def _wants_more(self, deadline: float) -> bool:
+    def _wants_more(self, exact_steps: int | None, deadline: float) -> bool:
         steps = len(self.seconds)
+        if exact_steps:
+            return steps < exact_steps
+        if steps == 0:
+            return True
         enough = steps >= ENOUGH_STEPS and self.episodes >= max(ENOUGH_ENDS, 2 * self.stack.num_envs)
-        return not steps or not (enough or steps >= MAX_STEPS or perf_counter() > deadline)
+        return not enough and steps < MAX_STEPS and perf_counter() <= deadline
 
     def _take(self, stepper: Stepper, rows: Observations, going_on: Array) -> None:
         """`rows` are new observations, and `going_on` the slots that have to act on theirs."""

@@ -30,4 +30,5 @@ def _rows(values: Any, slots: Array) -> list[Any]:
         nested = by_slot(values)
         return [nested[slot] for slot in slots.tolist()]
     table = zip(*[_rows(column, slots) for column in values.values()], strict=True)
+    # A dict for each row, made without a loop in Python, since thousands of episodes may end in one step.
     return list(map(dict, map(zip, repeat(tuple(values)), table)))

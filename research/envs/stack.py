@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import chain, repeat
 from math import prod
 from typing import Any
 
@@ -53,12 +52,12 @@ def training_stacks(config: Config, **spec: Any) -> dict[str | None, render_moni
     """One for each learner, by its kind. That of a lone learner is None."""
     spec = {"seed": config.run.seed, "opponents": tuple(config.versus.opponents), **spec}
     batches = _by_kind(config, _backend(config, config.vec, spec))
-    # They all show the same game.
-    monitors = chain([monitor_options(config)], repeat(_PLAIN_MONITOR))
-    return {
-        kind: _monitored(batch, config.wrappers, monitor, training=True)
-        for (kind, batch), monitor in zip(batches.items(), monitors, strict=False)
-    }
+    stacks: dict[str | None, render_monitor.RenderMonitor] = {}
+    for index, (kind, batch) in enumerate(batches.items()):
+        # They all show the same game, so only the first films it.
+        monitor = monitor_options(config) if index == 0 else _PLAIN_MONITOR
+        stacks[kind] = _monitored(batch, config.wrappers, monitor, training=True)
+    return stacks
 
 
 def configs_by_kind(config: Config) -> dict[str | None, Config]:

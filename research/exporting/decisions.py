@@ -52,11 +52,11 @@ def _decide(policy: Any, seen: Any, before: list[Tensor], after: list[Tensor]) -
         features = _through_lstm(policy, _actor_features(policy, seen), before, after)
         return _from_features(policy, features)
     if stock is MaskableActorCriticPolicy or stock is ActorCriticPolicy:
-        if type(policy).get_distribution is stock.get_distribution and not overrides_prediction(
-            policy, stock
-        ):
+        has_own_distribution = type(policy).get_distribution is not stock.get_distribution
+        has_own_prediction = overrides_prediction(policy, stock)
+        if not has_own_distribution and not has_own_prediction:
             return _from_features(policy, _actor_features(policy, seen))
-        if stock is MaskableActorCriticPolicy or not overrides_prediction(policy, stock):
+        if stock is MaskableActorCriticPolicy or not has_own_prediction:
             return _from_distribution(policy, policy.get_distribution(seen))
     if stock is None or overrides_prediction(policy, stock):
         return _from_actions(policy, best_actions(policy, seen))
@@ -114,9 +114,9 @@ def _from_mean(policy: Any, mean: Tensor, deviation: Tensor) -> tuple[Tensor, Te
 
 
 def _from_logits(policy: Any, logits: Tensor) -> tuple[Tensor, Tensor]:
-    if isinstance(policy.action_space, spaces.MultiBinary) and not isinstance(
-        policy, MaskableActorCriticPolicy
-    ):
+    is_maskable = isinstance(policy, MaskableActorCriticPolicy)
+    if isinstance(policy.action_space, spaces.MultiBinary) and not is_maskable:
+        # SB3 has one logit for each flag, and a choice needs a score for both of its options.
         logits = torch.stack([logits * 0, logits], dim=2).flatten(1)
     uniform = torch.rand_like(logits) + 1e-20
     gumbel_noise = -(1e-20 - uniform.log()).log()

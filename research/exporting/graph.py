@@ -56,7 +56,7 @@ class Graph(nn.Module, ABC):
         """The same parts, from the policy's actions."""
 
     def output_dtypes(self) -> dict[str, np.dtype]:
-        """Where they may be others than `compute` gives."""
+        """The dtypes that outputs are cast to after `compute`, by their names."""
         return {}
 
     def constants(self) -> dict[str, Array]:
@@ -94,11 +94,10 @@ class Graph(nn.Module, ABC):
 
     def _traced(self) -> onnx.ModelProto:
         example = self.feed(*self._draw(np.random.default_rng(0), 1)) | self._blank_memory(1)
-        self._input_names, tensors = (
-            list(example),
-            tuple(torch.from_numpy(traceable(rows)) for rows in example.values()),
-        )
-        self.eval()(*tensors)
+        self._input_names = list(example)
+        tensors = tuple(torch.from_numpy(traceable(rows)) for rows in example.values())
+        self.eval()
+        self(*tensors)  # This notes the outputs' names and shapes.
         shapes, file = self._output_shapes, io.BytesIO()
         with warnings.catch_warnings(action="ignore"):
             # Torch's newer exporter cannot write the operator sets that the engines read.
@@ -133,11 +132,10 @@ class Graph(nn.Module, ABC):
             reference, memory = self.network.pipeline.reference(count), self._blank_memory(count)
             for step in range(STEPS):
                 observations, masks = self._draw(generator, count)
-                outputs: dict[str, Any] = dict(
-                    zip(names, session.run(names, self.feed(observations, masks) | memory), strict=True)
-                )
-                memory = memory and {self.memory_names[0]: outputs[self.memory_names[1]]}
-                pairs.append(
-                    (self.read(outputs), self.expected(reference(observations, masks, step == 0), masks))
-                )
+                results = session.run(names, self.feed(observations, masks) | memory)
+                outputs: dict[str, Any] = dict(zip(names, results, strict=True))
+                if memory:
+                    memory = {self.memory_names[0]: outputs[self.memory_names[1]]}
+                actions = reference(observations, masks, step == 0)
+                pairs.append((self.read(outputs), self.expected(actions, masks)))
         return require_agreement(pairs, "ONNX Runtime")

@@ -141,7 +141,8 @@ def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) ->
         def _predict_masked(self, *arguments: Any) -> tuple[Any, Any]:
             """The last argument is the masks, which only a maskable policy takes."""
             is_maskable = isinstance(self, MaskableActorCriticPolicy)
-            return super().predict(*arguments if is_maskable else arguments[:-1])
+            taken = arguments if is_maskable else arguments[:-1]
+            return super().predict(*taken)
 
     return ConvertingPolicy
 

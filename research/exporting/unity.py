@@ -31,7 +31,8 @@ class UnityGraph(EngineGraph):
             for name, rows in self.named(observations).items()
         }
         if masks is not None:
-            inputs["action_masks"] = (masks | (not self._compares_masks)).astype(np.float32)
+            allowed = masks if self._compares_masks else np.ones_like(masks)
+            inputs["action_masks"] = allowed.astype(np.float32)
         return inputs
 
     def compute(

@@ -9,6 +9,11 @@ from research.errors import UserError
 from research.special_spaces import MixedBox
 
 
+def is_own_class(options: policy.Policy) -> bool:
+    """Whether the whole policy is the user's, and not only its features extractor."""
+    return isinstance(options, OwnPolicy) and not options.is_extractor
+
+
 def memory_size(config: Config) -> int:
     size = config.policy.memory if isinstance(config.policy, policy.Extensible) else None
     if size and not isinstance(config.algo, algo.Ppo | algo.MaskablePpo):
@@ -30,5 +35,4 @@ def has_joint_actions(config: Config, actions: spaces.Space) -> bool:
     if options.joint_actions is not None:
         return options.joint_actions
     # A user's own policy may make its own distribution.
-    is_own_class = isinstance(options, OwnPolicy) and not options.is_extractor
-    return is_masked or (is_able and not is_own_class)
+    return is_masked or (is_able and not is_own_class(options))

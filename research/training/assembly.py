@@ -15,8 +15,10 @@ from research.contract import slot_seeds
 from research.envs.adapter import Sb3Adapter
 from research.errors import UserError, about_kind, warn
 from research.runs.by_kind import ByKind
+from research.training.budget import Budget
 from research.training.learner import Learner
 from research.training.preflight import check_opponents, check_stack, mask_refusal
+from research.training.signals import StopRequest
 from research.training.warm_start import start_from
 from research.traits import Traits
 
@@ -41,7 +43,7 @@ class Assembly:
                 check_stack(own, stack, stack.num_envs)
                 check_opponents(stack)
 
-    def learners(self, *, is_new: bool) -> list[Learner]:
+    def learners(self, budget: Budget, stop: StopRequest, *, is_new: bool) -> list[Learner]:
         learners, threads = [], 1
         for kind, config in self._configs.items():
             envs = self._envs[kind]
@@ -56,7 +58,7 @@ class Assembly:
                 _check_idle_slots(config, model, envs.traits)
                 if is_new and config.run.init_from:
                     start_from(config, config.run.init_from, model, envs)
-                learners.append(Learner(kind, config, model, envs))
+                learners.append(Learner(kind, config, model, envs, budget, stop))
         self._cleanup.enter_context(torch_threads(threads))
         return learners
 

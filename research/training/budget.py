@@ -1,9 +1,14 @@
-"""How much of a run's steps and minutes is used."""
+"""How much of a run's steps and minutes is used, and when periodic work is due."""
 
 from math import inf
 from time import monotonic
 
 from research.config.schemas.run import Train
+
+
+def is_due(steps: int, last_done_at: int, every: int) -> bool:
+    """Whether a multiple of `every` has been reached since then. Steps come a rollout at a time."""
+    return steps // every > last_done_at // every
 
 
 class Budget:

@@ -14,5 +14,7 @@ def print_input_account(config: Config, stack: VectorEnv) -> None:
     lines = conversion.account() if conversion else []
     # A picture that a wrapper has drawn, and described, leaves no doubt.
     is_described = traits.tile_channels is not None and traits.tile_channels.shape == space.shape
-    for line in lines if is_described else lines + picture_account(space, config.policy):
+    if not is_described:
+        lines = lines + picture_account(space, config.policy)
+    for line in lines:
         print(line)

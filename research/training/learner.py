@@ -19,10 +19,11 @@ from research.envs.state import set_wrapper_states, wrapper_states
 from research.errors import RunError
 from research.evaluation.episodes import SCORE_NAMES
 from research.runs.recorder import numbers_among
+from research.training.budget import Budget
 from research.training.callbacks import UserCallbacks
 from research.training.imitation.methods import Imitation
 from research.training.self_play import SelfPlay
-from research.training.signals import StopTraining
+from research.training.signals import StopRequest, StopTraining
 
 
 class _Hooks(BaseCallback):
@@ -43,11 +44,19 @@ class _Hooks(BaseCallback):
 
 
 class Learner:
-    def __init__(self, kind: str | None, config: Config, model: BaseAlgorithm, envs: Sb3Adapter) -> None:
+    def __init__(
+        self,
+        kind: str | None,
+        config: Config,
+        model: BaseAlgorithm,
+        envs: Sb3Adapter,
+        budget: Budget,
+        stop: StopRequest,
+    ) -> None:
         """`kind` is None where it is the run's only one."""
         self.kind, self.config, self.model, self.envs = kind, config, model, envs
         self._opponents = SelfPlay(config, model, envs)
-        self.imitation = Imitation(config, model, envs.stack) if config.imitation else None
+        self.imitation = Imitation(config, model, envs.stack, budget, stop) if config.imitation else None
         self._own_state = own_state_of(model) if config.own_algo else None
         self._callbacks = UserCallbacks(config.callbacks, envs.stepper)
         # What `restore` has left for the moment at which training is under way.

@@ -21,6 +21,7 @@ from research.runs.user_code import (
     with_import_folders,
 )
 from research.training.assembly import Assembly
+from research.training.budget import Budget
 from research.training.ending import finish
 from research.training.input_account import print_input_account
 from research.training.signals import StopRequest, StopTraining
@@ -46,9 +47,9 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         assembly = Assembly(config, stacks, cleanup)
         spaces = {kind: GameSpaces.of(stack) for kind, stack in stacks.items()}
         run.require_same_spaces(spaces)
-        recorder = Recorder(run)
-        team = Team(assembly.learners(is_new=checkpoint is None), recorder, run.path)
-        trainer = Trainer(config, run, team, recorder, stop)
+        recorder, budget = Recorder(run), Budget(config.train)
+        team = Team(assembly.learners(budget, stop, is_new=checkpoint is None), recorder, run.path)
+        trainer = Trainer(config, run, team, recorder, budget, stop)
         if checkpoint:
             warn_of_changed_code(run, config.values)
             trainer.restore(checkpoint)
@@ -64,19 +65,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         keep_user_code(run, config.values, steps)
         recorder.start(config, steps, kept_bytes)
         stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", team.steps, clip.save)
-        print(f"{f'Continuing from step {steps:,}' if steps else 'Training'} in {run.path}", flush=True)
-        for learner in team.learners:
-            if learner.kind:
-                print(
-                    f"{learner.kind}: {learner.envs.num_envs} slots, {learner.config.choice('algo')}.",
-                    end=" ",
-                )
-            print(assembly.hardware_accounts[learner.kind])
-            print_input_account(learner.config, learner.envs.stack)
-        if not trainer.evaluation.possible:
-            print(
-                "There is no second game to evaluate in, so the best checkpoint goes by training's episodes."
-            )
+        _announce(run, steps, trainer, assembly)
 
         trainer.learn()
         add_late_imports(run, config.values)
@@ -88,3 +77,15 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
             run.end("interrupted")
             print(f"Saved at step {team.steps:,}. To continue:")
             print(f"  python -m research.train {oslex.quote(f'resume={run.path}')}")
+
+
+def _announce(run: RunDirectory, steps: int, trainer: Trainer, assembly: Assembly) -> None:
+    doing = f"Continuing from step {steps:,}" if steps else "Training"
+    print(f"{doing} in {run.path}", flush=True)
+    for learner in trainer.team.learners:
+        if learner.kind:
+            print(f"{learner.kind}: {learner.envs.num_envs} slots, {learner.config.choice('algo')}.", end=" ")
+        print(assembly.hardware_accounts[learner.kind])
+        print_input_account(learner.config, learner.envs.stack)
+    if not trainer.evaluation.possible:
+        print("There is no second game to evaluate in, so the best checkpoint goes by training's episodes.")

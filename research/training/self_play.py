@@ -19,6 +19,7 @@ from research.envs.preprocessor import Preprocessor
 from research.envs.state import learned_states, load_learned
 from research.evaluation.players import Player, WrappedActor, load_opponent
 from research.runs.spaces import GameSpaces
+from research.training.budget import is_due
 
 
 def learner_as_player(config: Config, model: BaseAlgorithm, envs: Sb3Adapter) -> Player:
@@ -76,7 +77,7 @@ class SelfPlay:
 
     def _admit_if_due(self) -> None:
         steps, every = self._model.num_timesteps, self._config.versus.pool_every
-        if not self.pool or steps // every > self.pool[-1]["steps"] // every:
+        if not self.pool or is_due(steps, self.pool[-1]["steps"], every):
             member = {
                 "steps": steps,
                 "policy": get_weights(self._model.policy),

@@ -29,8 +29,10 @@ class Team:
         self.logger = Logger(str(folder), [recorder])
         self._by_kind = {learner.kind: learner for learner in learners if learner.kind is not None}
         for learner in learners:
-            own = learner.kind and Logger(str(folder), [_KindWriter(learner.kind, self.logger)])
-            learner.model.set_logger(own or self.logger)
+            if learner.kind:
+                learner.model.set_logger(Logger(str(folder), [_KindWriter(learner.kind, self.logger)]))
+            else:
+                learner.model.set_logger(self.logger)
 
     @property
     def steps(self) -> int:
@@ -71,9 +73,10 @@ class Team:
         by_kind = {kind: learner.episode_means() for kind, learner in self._by_kind.items()}
         first, *rest = by_kind.values()
         shared = [name for name in first if all(name in means for means in rest)]
-        return {name: fmean(means[name] for means in by_kind.values()) for name in shared} | {
-            score_of_kind(name, kind): mean for kind, means in by_kind.items() for name, mean in means.items()
-        }
+        scores = {name: fmean(means[name] for means in by_kind.values()) for name in shared}
+        for kind, means in by_kind.items():
+            scores |= {score_of_kind(name, kind): mean for name, mean in means.items()}
+        return scores
 
     @property
     def has_full_windows(self) -> bool:

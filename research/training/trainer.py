@@ -11,7 +11,7 @@ from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
 from research.runs.recorder import Recorder
 from research.script_errors import ScriptErrors
-from research.training.budget import Budget
+from research.training.budget import Budget, is_due
 from research.training.evaluation import RunEvaluation
 from research.training.goal import is_reached
 from research.training.progress import TrainingProgress
@@ -38,12 +38,18 @@ class ProgressCounters:
 
 class Trainer:
     def __init__(
-        self, config: Config, run: RunDirectory, team: Team, recorder: Recorder, stop: StopRequest
+        self,
+        config: Config,
+        run: RunDirectory,
+        team: Team,
+        recorder: Recorder,
+        budget: Budget,
+        stop: StopRequest,
     ) -> None:
         self.team = team
         self.counters = ProgressCounters()
         self.has_reached_goal = False
-        self.budget = Budget(config.train)
+        self.budget = budget
         self.evaluation = RunEvaluation(config, team, run, self._stop_if_due)
         self._config, self._run, self._recorder, self._stop = config, run, recorder, stop
         self._progress = TrainingProgress(self.budget)
@@ -53,9 +59,6 @@ class Trainer:
         self._earlier_errors = run.read_summary().get("script_errors", 0)
         for learner in team.learners:
             follow_budget(learner.model, learner.config, self._remaining)
-        self._cloning = team.first.imitation.cloning if team.first.imitation else None
-        if self._cloning:
-            self._cloning.remaining, self._cloning.between_epochs = self._remaining, self._stop_cloning_if_due
 
     def restore(self, checkpoint: State) -> None:
         self.counters = ProgressCounters(**checkpoint["marks"])
@@ -114,8 +117,9 @@ class Trainer:
         self._run.checkpoints.save_latest({**self.team.resuming_parts(), "marks": asdict(self.counters)})
         self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
         self._run.update_summary(steps=self.team.steps, seconds=self.counters.seconds)
-        if self._cloning and self._cloning.agreement:
-            self._run.update_summary(cloning=self._cloning.agreement)
+        imitation = self.team.first.imitation
+        if imitation and imitation.cloning.agreement:
+            self._run.update_summary(cloning=imitation.cloning.agreement)
         self.record_script_errors()
 
     def record_script_errors(self) -> None:
@@ -132,15 +136,12 @@ class Trainer:
         steps, options = self.team.steps, self._config
         self._stop_if_due()
         evaluated = {}
-        if (
-            options.eval.every
-            and steps // options.eval.every > self.counters.evaluated_at // options.eval.every
-        ):
+        if options.eval.every and is_due(steps, self.counters.evaluated_at, options.eval.every):
             evaluated = self.rank(options.eval.episodes)
             self.counters.evaluated_at = steps
             self.draw_wrappers_pictures()
             self.log()
-        if steps // options.train.log_every > self.counters.logged_at // options.train.log_every:
+        if is_due(steps, self.counters.logged_at, options.train.log_every):
             self.log()
         if options.train.until:
             self._stop_at_goal(evaluated)
@@ -162,10 +163,6 @@ class Trainer:
         out_of_time = self.budget.seconds_left <= 1.25 * self._seconds_per_update + SPARE_SECONDS
         spent = out_of_time or self.budget.steps_left(self.team.steps) <= 0
         if self._stop or (spent and self.budget.running):
-            raise StopTraining
-
-    def _stop_cloning_if_due(self) -> None:
-        if self._stop or self.budget.seconds_left <= 0:
             raise StopTraining
 
     def _remaining(self) -> float:

@@ -32,7 +32,8 @@ class FastGru:
         for first in range(some.start, some.stop, _BLOCK_ROWS):
             end = min(first + _BLOCK_ROWS, some.stop)
             rows, tape = np.arange(first, end)[None], self._tape(thread, _BLOCK_ROWS)
-            gru.forward(self._network, tape, inputs, memories, rows, rows < 0, features[first:end])
+            no_restarts = np.zeros(rows.shape, bool)
+            gru.forward(self._network, tape, inputs, memories, rows, no_restarts, features[first:end])
 
     def add_gradients(
         self,

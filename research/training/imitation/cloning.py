@@ -1,6 +1,5 @@
 """Behavioural cloning: first alone, and then fading while the algorithm trains."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,11 @@ from research.algorithms.weights import to_arrays, to_tensors
 from research.config.schemas.imitation import Bc
 from research.contract import State
 from research.rows import Array
+from research.training.budget import Budget
 from research.training.imitation.agreement import account_of, measure_agreement
 from research.training.imitation.demonstrations import Demonstrations
 from research.training.imitation.policy_inputs import shuffled_minibatches
+from research.training.signals import StopRequest, StopTraining
 
 # A script repeats itself exactly, and a policy that took its deviation would explore no more.
 LOWEST_LOG_STD = -2.0
@@ -23,9 +24,17 @@ USUAL_MINIBATCHES, FEWEST_EPOCHS, MOST_EPOCHS = 3000, 5, 300
 
 
 class Cloning(BaseCallback):
-    def __init__(self, options: Bc, model: OnPolicyAlgorithm, demonstrations: Demonstrations) -> None:
+    def __init__(
+        self,
+        options: Bc,
+        model: OnPolicyAlgorithm,
+        demonstrations: Demonstrations,
+        budget: Budget,
+        stop: StopRequest,
+    ) -> None:
         super().__init__()
         self._options, self._demonstrations = options, demonstrations
+        self._budget, self._stop = budget, stop
         self._policy: Any = model.policy
         self._steps_per_rollout = model.n_steps * model.n_envs
         # Its own, so that the algorithm's keeps the scale of its gradients.
@@ -33,9 +42,6 @@ class Cloning(BaseCallback):
         self._epochs_done = 0
         # How well the first cloning went, for the run's summary.
         self.agreement: dict[str, float] | None = None
-        # The trainer sets these: the share of the budget that is left, and a check that may raise to stop.
-        self.remaining: Callable[[], float] = lambda: 1.0
-        self.between_epochs: Callable[[], None] = lambda: None
 
     def get_state(self) -> State:
         optimizer = to_arrays(self._optimizer.state_dict())
@@ -46,7 +52,7 @@ class Cloning(BaseCallback):
         self._epochs_done, self.agreement = state["epochs"], state["agreement"]
 
     def clone_first(self) -> None:
-        """The epochs that are still due before training."""
+        """The epochs that are still due before training. Between two, it may raise `StopTraining`."""
         options, demonstrations = self._options, self._demonstrations
         n_epochs = (
             _usual_epochs(demonstrations.n_training_steps / options.batch_size)
@@ -60,7 +66,8 @@ class Cloning(BaseCallback):
             flush=True,
         )
         while self._epochs_done < n_epochs:
-            self.between_epochs()
+            if self._stop or self._budget.seconds_left <= 0:
+                raise StopTraining
             self._clone(np.random.permutation(demonstrations.training), options.learning_rate)
             self._epochs_done += 1
         self.agreement = measure_agreement(self._policy, demonstrations)
@@ -68,7 +75,8 @@ class Cloning(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         options = self._options
-        weight = options.cloning_weight * max(0.0, 1 - (1 - self.remaining()) / options.fade)
+        spent = 1 - self._budget.remaining(self.model.num_timesteps)
+        weight = options.cloning_weight * max(0.0, 1 - spent / options.fade)
         if weight:
             loss = self._clone(
                 self._demonstrations.draw(self._steps_per_rollout), weight * options.learning_rate
