@@ -13,7 +13,7 @@ from research.evaluation.scorecards import show_scores, show_studies, show_tourn
 from research.paths import user_path
 from research.runs.by_kind import ByKind
 from research.runs.files import write_json
-from research.runs.locks import output_locked
+from research.runs.locks import new_output_locked
 
 __all__: list[str] = []
 
@@ -34,9 +34,7 @@ def main() -> None:
         _show(command, policies, baselines)
         return
     out = user_path(command.out)
-    with output_locked(out):
-        if out.exists():
-            raise UserError(f"out={out} exists. Name a new file.")
+    with new_output_locked(out):
         write_json(out, _show(command, policies, baselines))
 
 

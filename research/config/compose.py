@@ -16,13 +16,10 @@ from omegaconf import DictConfig, OmegaConf
 from research.config.cleanup import clean_up
 from research.config.dict_config import resolved
 from research.config.folders import BUILT_IN, REQUIRED_GROUPS, Folders
-from research.config.hydra_errors import (
-    BUILD_ON_CONFIG,
-    composition_errors_explained,
-)
+from research.config.hydra_errors import BUILD_ON_CONFIG, composition_errors_explained
 from research.config.hydra_private import get_overrides_dirname, own_hydra
 from research.config.output_dirs import leaves
-from research.config.overrides import parse_override, single_value, tidy_overrides
+from research.config.overrides import is_among, parse_override, single_value, tidy_overrides
 from research.config.parse import Config, make_importable, parse_config
 from research.config.placement import place_alone, set_hydra_values
 from research.config.references import hydra_keys, references, require_bounded, texts_in
@@ -177,15 +174,11 @@ def _require_typed_references(cfg: DictConfig, typed: list[str]) -> None:
     """A resumed run takes its other values from its directory, which composition knows nothing of."""
     if "experiment" in typed:
         return
-
-    def is_typed(key: tuple[str, ...]) -> bool:
-        return any(f"{'.'.join(key)}.".startswith(f"{start}.") for start in typed)
-
     for key, text in texts_in(unresolved(cfg)):
         if ".".join(key) not in typed or key == ("resume",):
             continue
         for wanted in references(text, key):
-            if wanted[0] != "hydra" and not is_typed(wanted):
+            if wanted[0] != "hydra" and not is_among(".".join(wanted), typed):
                 raise UserError(
                     f"{'.'.join(key)} refers to {'.'.join(wanted)}, which resume takes from the run. "
                     "Type the value itself."

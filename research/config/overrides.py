@@ -33,23 +33,11 @@ def parse_override(line: str, *, in_sweep: bool = False) -> Override:
     if not isinstance(line, str):
         raise UserError(f"{line!r} is not an override. Pass each as a text of its own, as in 'seed=1'.")
     _require_within_limits(line)
-    key, equals, value = line.partition("=")
+    key, equals, _ = line.partition("=")
     if not equals and not line.startswith("~"):
         raise UserError(f"{line!r} is not an override. Write KEY=VALUE, without spaces around the =.")
-    as_text = f"{key}={quoted(value)}"
-    is_folder = key in ("hydra.run.dir", "hydra.sweep.dir") and "${" not in value
-    is_path = _is_verbatim(key.lstrip("+")) or is_folder or (key == "runs" and not value.startswith("["))
-    # A user's game may have a flag named like an engine's option, as in env.train=false.
-    is_flag = key.lstrip("+").startswith("env.") and value.lower() in ("true", "false")
-    if is_path and not is_flag and value not in ("", "null") and value[0] not in "'\"":
-        spellings = [as_text]
-    elif value[:1] in "[{'\"":
-        spellings = [line, _with_words_quoted(line)]
-    else:
-        # Hydra's grammar refuses brackets and non-ASCII letters in text that is not quoted.
-        spellings = [line, _with_words_quoted(line), as_text] if in_sweep else [line, as_text]
     reasons = []
-    for spelling in spellings:
+    for spelling in _spellings(line, in_sweep=in_sweep):
         try:
             return OverridesParser.create().parse_overrides([spelling])[0]
         except HydraException as error:
@@ -60,6 +48,33 @@ def parse_override(line: str, *, in_sweep: bool = False) -> Override:
     if not key.isascii():
         reason = "Hydra takes only ASCII letters in a key here, so set it in a file"
     raise UserError(f"{line if line.isprintable() else repr(line)} cannot be read: {reason}.")
+
+
+def _spellings(line: str, *, in_sweep: bool) -> list[str]:
+    """The ways to hand the line to Hydra's parser. The first that it can read counts."""
+    key, _, value = line.partition("=")
+    as_text = f"{key}={quoted(value)}"
+    if _is_bare_path(key, value):
+        return [as_text]
+    if value[:1] in "[{'\"":
+        return [line, _with_words_quoted(line)]
+    # Hydra's grammar refuses brackets and non-ASCII letters in text that is not quoted.
+    return [line, _with_words_quoted(line), as_text] if in_sweep else [line, as_text]
+
+
+def _is_bare_path(key: str, value: str) -> bool:
+    """Whether the value is a path, or other verbatim text, that was typed without quotes."""
+    if value in ("", "null") or value[0] in "'\"":
+        return False
+    if key in ("hydra.run.dir", "hydra.sweep.dir"):
+        return "${" not in value
+    if key == "runs":
+        return not value.startswith("[")
+    key = key.lstrip("+")
+    # A user's game may have a flag named like an engine's option, as in env.train=false.
+    if key.startswith("env.") and value.lower() in ("true", "false"):
+        return False
+    return _is_verbatim(key)
 
 
 def _with_words_quoted(line: str) -> str:
@@ -109,7 +124,7 @@ def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> li
         key, line, value = override.key_or_group, str(override.input_line), override.value()
         if "${" in line and (literal := with_real_paths_escaped(value)) != value:
             line = as_override(line.partition("=")[0], literal)
-        if f"{key}.".startswith(("hydra.runtime.", "hydra.overrides.")):
+        if is_among(key, ("hydra.runtime", "hydra.overrides")):
             raise UserError(f"{key} is filled in by Hydra, and cannot be set.")
         if key == "hydra/launcher":
             _require_launcher(str(value))
@@ -190,6 +205,11 @@ def single_value(override: Override) -> Any:
             "and lists in [brackets]; training sweeps with -m."
         )
     return override.value()
+
+
+def is_among(key: str, keys: Iterable[str]) -> bool:
+    """Whether the dotted `key` is one of `keys`, or lies below one."""
+    return any(f"{key}.".startswith(f"{other}.") for other in keys)
 
 
 def with_value(values: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:

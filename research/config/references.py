@@ -76,5 +76,8 @@ def require_bounded(values: dict[Any, Any]) -> None:
 
 
 def _children(value: Any) -> dict[str, Any]:
-    pairs = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    return {str(name): child for name, child in pairs}
+    if isinstance(value, list):
+        return {str(index): child for index, child in enumerate(value)}
+    if isinstance(value, dict):
+        return {str(name): child for name, child in value.items()}
+    return {}

@@ -47,8 +47,12 @@ def run_training_command(
         show_config(lines, folders, arguments.cfg, resolve=arguments.resolve)
     elif arguments.info:
         show_info(lines, folders, arguments.info)
-    elif arguments.multirun or "hydra.mode=MULTIRUN" in lines or not _run_alone(lines, folders, make_request):
+    elif arguments.multirun or "hydra.mode=MULTIRUN" in lines:
         sweep(lines, folders)
+    else:
+        has_run = _run_alone(lines, folders, make_request)
+        if not has_run:
+            sweep(lines, folders)
 
 
 def _run_alone(lines: Sequence[str], folders: Folders, make_request: Callable[..., Any]) -> bool:

@@ -46,8 +46,8 @@ class Evaluator:
         self, player: Player, count: int, seed: int, *, config: Config | None = None, **options: Any
     ) -> Episodes:
         """With a `config`, the episodes are played in that one."""
-        make_actor = partial(self.actor_of, player)
-        return self._run(config or self.config, player, make_actor, count, seed, {}, options)
+        with self.opened(config or self.config, player, count, seed) as (stack, own_seed):
+            return play_episodes(stack, self.actor_of(player, stack), count, own_seed, **options)
 
     def actor_of(self, player: Player, stack: VectorEnv) -> Actor:
         player.require_fit(GameSpaces.of(stack), stack)
@@ -63,9 +63,8 @@ class Evaluator:
                 label: own for label, own in config.wrappers.items() if isinstance(own, max_step.Options)
             }
             config = replace(config, wrappers=dict(limits))
-        return self._run(
-            config, player, lambda stack: baseline.make_actor(stack, seed), count, seed, {}, options
-        )
+        with self.opened(config, player, count, seed) as (stack, own_seed):
+            return play_episodes(stack, baseline.make_actor(stack, seed), count, own_seed, **options)
 
     def meet(self, host: Player, one: str, other: str, side: int, count: int, seed: int) -> Episodes:
         """Two players by name, `host` being `current`. Each sees the game through its own wrappers."""
@@ -79,24 +78,12 @@ class Evaluator:
             player = self._named(one, host).for_kind(lineup_of(stack).kind)
             return WrappedActor(player, GameSpaces.of(stack), stack.num_envs, self._deterministic)
 
-        spec = {"opponents": (other,), "side": side}
-        return self._run(replace(self.config, wrappers={}), host, make_actor, count, seed, spec, {})
+        bare = replace(self.config, wrappers={})
+        with self.opened(bare, host, count, seed, opponents=(other,), side=side) as (stack, own_seed):
+            return play_episodes(stack, make_actor(stack), count, own_seed)
 
     def _named(self, name: str, host: Player) -> Player:
         return host if name in (CURRENT, POOL) else self.load(name)
-
-    def _run(
-        self,
-        config: Config,
-        player: Player,
-        make_actor: Callable[[VectorEnv], Actor],
-        count: int,
-        seed: int,
-        spec: dict[str, Any],
-        options: dict[str, Any],
-    ) -> Episodes:
-        with self.opened(config, player, count, seed, **spec) as (stack, own_seed):
-            return play_episodes(stack, make_actor(stack), count, own_seed, **options)
 
     @contextmanager
     def opened(

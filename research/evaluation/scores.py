@@ -22,7 +22,12 @@ class Score(dict[str, float]):
         self.mean, self.low, self.high, self.is_rate = mean, low, high, is_rate
 
     def cells(self) -> tuple[str, str]:
-        style = ".1%" if self.is_rate else "z,.2f" if abs(self.mean) < 100 else "z,.0f"
+        if self.is_rate:
+            style = ".1%"
+        elif abs(self.mean) < 100:
+            style = "z,.2f"
+        else:
+            style = "z,.0f"
         interval = f"{self.low:{style}} to {self.high:{style}}" if self.low <= self.high else ""
         return format(self.mean, style), interval
 

@@ -42,7 +42,9 @@ class Setting:
         others = Counter(run.status for run in self.runs if run not in self.counted)
         names = {"finished": "finished but not counted"}
         remarks = [f"{count} {names.get(status, status)}" for status, count in others.items()]
-        return ["too few seeds"] * (len(self.scores) < ENOUGH_SEEDS) + remarks
+        if len(self.scores) < ENOUGH_SEEDS:
+            remarks.insert(0, "too few seeds")
+        return remarks
 
 
 class Comparison:
@@ -113,8 +115,9 @@ class Comparison:
 def _chosen(metric: str | None, runs: list[ReportedRun]) -> str:
     known = {name.lower(): name for name in sorted({name for run in runs for name in run.metric_names})}
     if metric is None:
-        wanted = Counter(_own_metric(run) for run in runs if run.values)
-        return next(iter(wanted)) if len(wanted) == 1 and next(iter(wanted)).lower() in known else "return"
+        wanted = {_own_metric(run) for run in runs if run.values}
+        shared = wanted.pop() if len(wanted) == 1 else "return"
+        return shared if shared.lower() in known else "return"
     if metric.lower() not in known:
         scores = [name for name in known.values() if "/" not in name]
         others = [name for name in known.values() if "/" in name and score_name(name) is None]

@@ -54,11 +54,10 @@ def _page(comparison: Comparison, title: str, figures: dict[str, str]) -> str:
 
 def _samples(setting: Setting) -> list[tuple[str, str]]:
     """The latest picture of each kind, with its caption. They come from the median seed, and not the best."""
-    run = (
-        setting.counted[setting.scores.argsort()[(len(setting.scores) - 1) // 2]]
-        if setting.counted
-        else setting.runs[0]
-    )
+    run = setting.runs[0]
+    if setting.counted:
+        by_score = setting.scores.argsort()
+        run = setting.counted[by_score[(len(by_score) - 1) // 2]]
     pictures = [path for path in run.directory.media_files() if path.is_file() and os.access(path, os.R_OK)]
     latest = {
         path.stem.rpartition("-")[0]: path for path in pictures if path.stat().st_size <= MAX_SAMPLE_BYTES

@@ -24,15 +24,22 @@ def number(value: float | None, comparison: Comparison) -> str:
     if value is None or not isfinite(value):
         return ""
     largest = max((abs(own.estimate[0]) for own in comparison.settings if len(own.scores)), default=0) or 1
-    return f"{value:z.{max(0, min(3 - floor(log10(largest)), 3 if largest > 0.1 else 12))}f}"
+    most_decimals = 3 if largest > 0.1 else 12
+    decimals = max(0, min(3 - floor(log10(largest)), most_decimals))
+    return f"{value:z.{decimals}f}"
 
 
 def results_csv(comparison: Comparison) -> str:
     head = ["setting", "metric", "seeds", "iqm", "low", "high", "mean", "runs", "remarks", *comparison.keys]
     rows = [
         [
-            *(own.label, comparison.metric, len(own.scores), *own.estimate),
-            *(own.scores.mean() if len(own.scores) else None, len(own.runs), "; ".join(own.remarks)),
+            own.label,
+            comparison.metric,
+            len(own.scores),
+            *own.estimate,
+            own.scores.mean() if len(own.scores) else None,
+            len(own.runs),
+            "; ".join(own.remarks),
             *own.keys.values(),
         ]
         for own in comparison.settings
@@ -57,14 +64,17 @@ def runs_csv(comparison: Comparison) -> str:
     ]
     rows = [
         [
-            *(run.name, labels.get(run), run.values.get("seed"), run.status),
-            *(
-                run.summary.get("steps"),
-                run.summary.get("seconds"),
-                comparison.metric,
-                comparison.score_of(run),
-            ),
-            *(" ".join(run.remarks), run.command, run.summary.get("git_commit")),
+            run.name,
+            labels.get(run),
+            run.values.get("seed"),
+            run.status,
+            run.summary.get("steps"),
+            run.summary.get("seconds"),
+            comparison.metric,
+            comparison.score_of(run),
+            " ".join(run.remarks),
+            run.command,
+            run.summary.get("git_commit"),
         ]
         for run in comparison.runs
     ]
@@ -99,13 +109,16 @@ def _csv(rows: Iterable[list[Any]]) -> str:
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return float(value) if isfinite(value) else None
-    # A spreadsheet would take it for a formula.
-    risky = isinstance(value, str) and value.lstrip()[:1] in ("=", "+", "-", "@")
-    return (
-        f"'{value}"
-        if risky and not value.lstrip("-").replace(".", "", 1).isdigit() and value != "-"
-        else value
-    )
+    if isinstance(value, str) and _reads_as_formula(value):
+        return f"'{value}"
+    return value
+
+
+def _reads_as_formula(text: str) -> bool:
+    """To a spreadsheet. A negative number and a lone dash are harmless."""
+    if text == "-" or text.lstrip("-").replace(".", "", 1).isdigit():
+        return False
+    return text.lstrip().startswith(("=", "+", "-", "@"))
 
 
 def results_table(comparison: Comparison) -> Table:

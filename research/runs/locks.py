@@ -58,8 +58,17 @@ def output_locked(out: Path) -> AbstractContextManager[None]:
     return locked(file.parent / f".{file.name}.lock", _output_refusal(out))
 
 
+@contextmanager
+def new_output_locked(out: Path) -> Iterator[None]:
+    """Locks the file that `out=` names, and refuses it if it exists."""
+    with output_locked(out):
+        if out.exists():
+            raise UserError(f"out={out} exists. Name a new file.")
+        yield
+
+
 def output_folder_locked(out: Path) -> AbstractContextManager[None]:
-    """The same for a folder. The lock lies inside, since the folder above may be read-only."""
+    """For the folder that `out=` names. The lock lies inside, since the folder above may be read-only."""
     if out.is_file():
         raise UserError(f"out={out} is a file. Name a folder.")
     return locked(out / ".out.lock", _output_refusal(out))

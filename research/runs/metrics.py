@@ -29,17 +29,20 @@ def score_name(metric: str) -> str | None:
 def read_rows(path: Path) -> tuple[list[dict[str, Any]], int]:
     """The whole rows, and how many lines were not, as after a crash in the middle of one."""
     rows, damaged = [], 0
-    for line in path.read_text("utf-8-sig", "replace").splitlines() if path.exists() else ():
+    text = path.read_text("utf-8-sig", "replace") if path.exists() else ""
+    for line in filter(str.strip, text.splitlines()):
         try:
-            row = orjson.loads(line) if line.strip() else None
+            row = orjson.loads(line)
         except orjson.JSONDecodeError:
-            row = line
-        if (
-            isinstance(row, dict)
-            and isinstance(row.get("step"), int)
-            and set(map(type, row.values())) <= _VALUES
-        ):
+            damaged += 1
+            continue
+        if _is_row(row):
             rows.append(row)
-        else:
-            damaged += row is not None
+        elif row is not None:
+            damaged += 1
     return rows, damaged
+
+
+def _is_row(value: Any) -> bool:
+    has_step = isinstance(value, dict) and isinstance(value.get("step"), int)
+    return has_step and set(map(type, value.values())) <= _VALUES

@@ -15,6 +15,7 @@ from typing import Any
 
 from research.backends.engines.options import program_at
 from research.backends.opponents.scripted import is_saved_policy
+from research.config.overrides import is_among
 from research.errors import UserError, warn_once
 from research.options import PathKind
 from research.paths import user_path
@@ -103,7 +104,7 @@ def with_moves(stored: Mapping[str, Any], wanted: Mapping[str, Any], *, resuming
 
     def moved(old: _Entry) -> str:
         new = wanted_at.get(old.place)
-        if new is None or not old.is_path or _is_among(old.key, may_change):
+        if new is None or not old.is_path or is_among(old.key, may_change):
             return old.text
         if _is_same(old, new):
             return new.text
@@ -146,7 +147,7 @@ def _first_names(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, str]
         old = old_at.get(new.place)
         if old is None:
             name = new.text
-        elif not _is_among(new.key, may_change) or _is_same(old, new) or _has_moved(old, new):
+        elif not is_among(new.key, may_change) or _is_same(old, new) or _has_moved(old, new):
             name = name_at[new.place]
         else:
             # From another working directory, the old name can lead to something else.
@@ -190,10 +191,6 @@ def _absolute(text: str) -> str:
     if path.is_absolute():
         return str(path)
     return str(path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name)
-
-
-def _is_among(key: str, keys: Collection[str]) -> bool:
-    return any(f"{key}.".startswith(f"{other}.") for other in keys)
 
 
 def _changed(values: Mapping[str, Any], change: Callable[[_Entry], str]) -> dict[str, Any]:

@@ -61,7 +61,9 @@ def _fit_task_boxes(values: dict[str, Any], changes: dict[str, Any]) -> None:
     config = parse_config(values)
     bounds = config.env.task_limits()
     for label, options in config.wrappers.items():
-        for name, side in options.box.items() if isinstance(options, TaskOptions) else ():
+        if not isinstance(options, TaskOptions):
+            continue
+        for name, side in options.box.items():
             if name in bounds and f"wrappers.{label}.box.{name}" not in changes:
                 lowest, highest = bounds[name]
                 values["wrappers"][label]["box"][name] = [min(max(end, lowest), highest) for end in side]

@@ -34,11 +34,11 @@ def user_modules(values: Mapping[str, Any]) -> dict[str, ModuleType]:
         if not isinstance(file, str) or not file.endswith(".py") or file.startswith(libraries):
             continue
         path = Path(file).resolve()
-        is_library = str(path).startswith(libraries) or bool(
-            {"site-packages", "dist-packages"} & set(path.parts)
-        )
+        is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+        if is_installed or str(path).startswith(libraries) or not path.is_file():
+            continue
         is_script = name in ("__main__", "__mp_main__")
-        if path.is_file() and not is_library and (not is_script or (names_script and name == "__main__")):
+        if not is_script or (names_script and name == "__main__"):
             found[name] = module
     return found
 

@@ -16,8 +16,11 @@ def experiment_text(values: dict[str, Any], summary: str) -> str:
         defaults.append({f"override /{group}": body[group].pop("name") if built_in else None})
     for group in LIST_GROUPS:
         members = body[group]
-        built_in = all(node.get("name") == label in built_in_names(group) for label, node in members.items())
-        defaults.append(
-            {f"override /{group}": [node.pop("name") for node in members.values()] if built_in else []}
-        )
+        names = [node.get("name") for node in members.values()]
+        # A defaults list gives each member its file's name as its label.
+        built_in = names == list(members) and all(name in built_in_names(group) for name in names)
+        if built_in:
+            for node in members.values():
+                del node["name"]
+        defaults.append({f"override /{group}": names if built_in else []})
     return f"# @package _global_\n# {summary}\n" + OmegaConf.to_yaml({"defaults": defaults, **body})

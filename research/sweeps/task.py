@@ -35,10 +35,10 @@ class Task:
             _serve(self.owner)
         job = Job(Path(HydraConfig.get().runtime.output_dir))
         warnings: list[tuple] = []
-        # This is how Slurm warns of the time limit. Submitit's handler requeues the job, so it has to wait.
-        requeue: Any = self.owner is None and signal.signal(
-            signal.SIGUSR2, lambda *given: warnings.append(given)
-        )
+        requeue: Any = None
+        if self.owner is None:
+            # This is how Slurm warns of the time limit. Submitit's handler requeues the job, so it must wait.
+            requeue = signal.signal(signal.SIGUSR2, lambda *given: warnings.append(given))
         with closing(JobProcess(job)) as process:
             while not (process.has_ended(POLL_SECONDS) or warnings or self.stop_file.exists()):
                 pass

@@ -118,6 +118,14 @@ def test_the_arena_runs_by_the_clock_and_the_keyboard_replaces_the_first_side(go
     assert len(re.findall(r"You (won|drew|lost) after", capsys.readouterr().out)) == 2
 
 
+def test_a_target_may_be_a_range(capsys):
+    train(Path("run"), "+experiment=binary_control", *TINY, "eval.final_episodes=0")
+    brief = ("play", "run=run", "episodes=1", "eval.max_steps=3", "out=film.gif")
+    assert "Put the lower end first" in refusal(capsys, *brief, "+targets.path-length=[60,40]")
+    command(*brief, "+targets.path-length=[40,60]")
+    assert len(steps_in(capsys.readouterr().out)) == 1
+
+
 def test_what_cannot_be_shown_is_refused_and_nothing_is_overwritten(zelda_run, capsys):
     shutil.copytree(zelda_run.path, "run")
     Path("old.gif").write_text("mine")

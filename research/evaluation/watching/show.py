@@ -31,7 +31,7 @@ from research.films import Film, film_for, frames_of, require_film_format
 from research.paths import user_path
 from research.rows import Info, Observations
 from research.runs.files import replacing
-from research.runs.locks import output_locked
+from research.runs.locks import new_output_locked
 from research.window import Window
 
 if TYPE_CHECKING:
@@ -47,15 +47,14 @@ def show(policy: SavedPolicy, request: PlayOptions) -> None:
     if request.out is None:
         _show(policy, request, None)
         return
-    require_film_format(out := user_path(request.out))
-    with output_locked(out):
-        if out.exists():
-            raise UserError(f"out={out} exists. Name a new file.")
-        with replacing(out) as file:
-            _show(policy, request, film := film_for(out, file))
-            if not film.seconds:
-                raise UserError("Nothing was played, so no film was written.")
-            film.finish()
+    out = user_path(request.out)
+    require_film_format(out)
+    with new_output_locked(out), replacing(out) as file:
+        film = film_for(out, file)
+        _show(policy, request, film)
+        if not film.seconds:
+            raise UserError("Nothing was played, so no film was written.")
+        film.finish()
     print(f"Wrote {out}, which lasts {film.seconds:.1f} s")
 
 
@@ -155,9 +154,9 @@ def _idle_actor(stack: VectorEnv) -> Actor:
 def _tell_result(numbers: "count[int]", who: str, episode: Info) -> None:
     outcomes = {"win": "won", "draw": "drew", "loss": "lost"}
     verb = next((word for name, word in outcomes.items() if episode.get(name)), "ended")
-    success = (
-        f" Success: {'yes' if episode['success'] == np.True_ else 'no'}." if "success" in episode else ""
-    )
+    success = ""
+    if "success" in episode:
+        success = " Success: yes." if episode["success"] == np.True_ else " Success: no."
     print(
         f"Episode {next(numbers)}: {who} {verb} after {episode['l']:,} steps, "
         f"with a return of {episode['r']:z,.2f}.{success}",
