@@ -201,6 +201,9 @@ def test_another_protocol_version_and_a_bad_parameter_are_refused(game, capsys):
     assert "{uniform: [low, high]}" in refusal(
         capsys, "train", *game(), "env.parameters.length={unifrom:[1,2]}"
     )
+    assert "seed should be a whole number" in refusal(
+        capsys, "train", *game(), "env.parameters.length={uniform:[1,2],seed:0.5}"
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo.test")

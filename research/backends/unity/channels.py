@@ -3,7 +3,6 @@
 import struct
 from collections import defaultdict, deque
 from collections.abc import Callable
-from itertools import chain
 from typing import Annotated, Any, TypeAlias
 from uuid import UUID
 from zlib import crc32
@@ -18,28 +17,36 @@ STATISTICS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 PROPERTIES = UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7")
 _SAMPLERS = ("uniform", "gaussian", "ranges")
 _LATEST, _SUM = 1, 2
+# A frame begins with its channel and the length of its payload.
+_HEADER = struct.Struct("<16si")
 MAX_NAMES, MAX_UNREAD = 256, 1024
 
 
 def _sampler_bytes(sampler: dict[str, Any]) -> bytes:
-    (kind, values), *more = ((key.lower(), value) for key, value in sampler.items() if key != "seed")
+    # Beside its seed it has one entry, and the unpacking refuses any other number.
+    ((kind, values),) = [(str(key).lower(), value) for key, value in sampler.items() if key != "seed"]
     if kind == "ranges":
-        values = [2 * len(values), *chain.from_iterable((low, high) for low, high in values)]
-    if more:
-        raise ValueError
-    return struct.pack(
-        f"<ii{len(values) - 1}f" if kind == "ranges" else "<i2f", _SAMPLERS.index(kind), *values
-    )
+        ends = [end for low, high in values for end in (low, high)]
+        return struct.pack(f"<ii{len(ends)}f", _SAMPLERS.index(kind), len(ends), *ends)
+    return struct.pack("<i2f", _SAMPLERS.index(kind), *values)
 
 
 def _checked(value: Any) -> Any:
     try:
-        _sampler_bytes(value) if isinstance(value, dict) else struct.pack("<f", value)
+        if isinstance(value, dict):
+            _sampler_bytes(value)
+        else:
+            struct.pack("<f", value)
     except (ValueError, TypeError, OverflowError, struct.error):
         raise ValueError(
             "It should be a number, {uniform: [low, high]}, "
             "{gaussian: [mean, deviation]} or {ranges: [[low, high]]}"
         ) from None
+    if isinstance(value, dict):
+        try:
+            struct.pack("<i", value.get("seed", 0))
+        except struct.error:
+            raise ValueError("Its seed should be a whole number that fits 32 bits") from None
     return value
 
 
@@ -68,23 +75,31 @@ class Channels:
         target_frame_rate: int | None = None,
         capture_frame_rate: int | None = None,
     ) -> None:
-        values = (resolution, quality_level, time_scale, target_frame_rate, capture_frame_rate)
-        for kind, (form, value) in enumerate(zip(("2i", "i", "f", "i", "i"), values, strict=True)):
+        # Unity knows each setting by its place here.
+        settings: list[tuple[str, Any]] = [
+            ("2i", resolution),
+            ("i", quality_level),
+            ("f", time_scale),
+            ("i", target_frame_rate),
+            ("i", capture_frame_rate),
+        ]
+        for kind, (form, value) in enumerate(settings):
             if value is not None:
-                self._keep(ENGINE, kind, struct.pack(f"<i{form}", kind, *(value if kind == 0 else [value])))  # type: ignore[misc]
+                numbers = value if form == "2i" else [value]
+                self._keep(ENGINE, kind, struct.pack(f"<i{form}", kind, *numbers))
 
     def set_parameter(self, name: str, value: Any) -> None:
         """`value` is a number, or a sampler as in `env.parameters`, which may have a `seed` of its own."""
         key = _text(name)
         if not isinstance(_checked(value), dict):
-            return self._keep(PARAMETERS, name, key + struct.pack("<if", 0, value))
+            self._keep(PARAMETERS, name, key + struct.pack("<if", 0, value))
+            return
 
         def frame(seed: int) -> bytes:
             own_seed = value.get("seed", crc32(key, seed) >> 1)
             return _frame(PARAMETERS, key + struct.pack("<ii", 1, own_seed) + _sampler_bytes(value))
 
         self._settings[PARAMETERS, name] = self._unsent[PARAMETERS, name] = frame
-        return None
 
     def set_property(self, name: str, value: float) -> None:
         self.properties[name] = value
@@ -110,8 +125,10 @@ class Channels:
     def take_in(self, data: bytes) -> None:
         start = 0
         while start < len(data):
-            channel, length = struct.unpack_from("<16si", data, start)
-            payload, start = data[start + 20 : start + 20 + length], start + 20 + length
+            channel, length = _HEADER.unpack_from(data, start)
+            start += _HEADER.size
+            payload = data[start : start + length]
+            start += length
             if len(payload) != length:
                 raise ValueError("a side channel's frame is cut off")
             self._take_frame(UUID(bytes_le=channel), payload)
@@ -121,11 +138,13 @@ class Channels:
             self.unread.append((channel, payload))
             return
         end = 4 + struct.unpack_from("<I", payload)[0]
-        name, (value,) = payload[4:end].decode("ascii", "replace"), struct.unpack_from("<f", payload, end)
+        name = payload[4:end].decode("ascii", "replace")
+        (value,) = struct.unpack_from("<f", payload, end)
         if channel == PROPERTIES:
             self.properties[name] = value
         elif name in self._totals or len(self._totals) < MAX_NAMES:
-            (aggregation,), (total, count) = struct.unpack_from("<i", payload, end + 4), self._totals[name]
+            (aggregation,) = struct.unpack_from("<i", payload, end + 4)
+            total, count = self._totals[name]
             total = value if aggregation == _LATEST else total + value
             self._totals[name] = [total, 1 if aggregation in (_LATEST, _SUM) else count + 1]
 
@@ -134,7 +153,7 @@ class Channels:
 
 
 def _frame(channel: UUID, payload: bytes) -> bytes:
-    return channel.bytes_le + struct.pack("<i", len(payload)) + payload
+    return _HEADER.pack(channel.bytes_le, len(payload)) + payload
 
 
 def _text(name: str) -> bytes:
