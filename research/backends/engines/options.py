@@ -1,6 +1,7 @@
 """The options that all engines have."""
 
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,3 +96,8 @@ def find_executable(given: str, key: str = "env.executable") -> Path:
     if not os.access(found, os.X_OK):
         raise UserError(f"{key}={given} may not be run. Make it executable, as with chmod +x.")
     return found
+
+
+def find_program(given: str, key: str) -> str:
+    """`given` is a name in PATH, or a path. `key` names its setting in an error."""
+    return shutil.which(given) or str(find_executable(given, key))

@@ -9,7 +9,7 @@ from research.backends.backend import EnvironmentSpec
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.supervision import supervised
 from research.backends.godot.endings import Endings
-from research.backends.godot.importing import failed_assets
+from research.backends.godot.importing import import_if_needed
 from research.backends.godot.launching import game_command
 from research.backends.godot.link import GodotLink, Setup
 from research.backends.godot.project import EXAMPLES, action_repeat_of, find_project, scene_in_project
@@ -82,17 +82,21 @@ class Options(EngineOptions):
 
     def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
         is_arena = (self.project or "").lower() in EXAMPLES
+        # The base class refuses both, but the arena takes the keyboard, and a launched Godot can record.
         values = super().in_own_window(human=human and not is_arena, movie=None if self.launches() else movie)
         if is_arena:
             values |= {"arguments.pitches": 1, "arguments.human": human}
-        return values | ({"movie": str(movie), "instances": 1, "speedup": None} if movie else {"speedup": 1})
+        if movie:
+            return values | {"movie": str(movie), "instances": 1, "speedup": None}
+        return values | {"speedup": 1}
 
     def make(self, spec: EnvironmentSpec) -> Batch:
-        command = game_command(self, spec.logs) if self.launches() else []
-        action_repeat, assets = self.action_repeat, []
+        command = game_command(self) if self.launches() else []
+        action_repeat = self.action_repeat
+        failed_assets: list[str] = []
         if self.project:
-            project = find_project(self.project)
+            godot, project = command[0], find_project(self.project)
+            failed_assets = import_if_needed(godot, project, self.blender, spec.logs)
             action_repeat = action_repeat or action_repeat_of(project, self.scene)
-            assets = failed_assets(project)
-        setup = Setup(command, self, spec, action_repeat, assets, Endings(spec))
+        setup = Setup(command, self, spec, action_repeat, failed_assets, Endings(spec))
         return supervised(GodotLink, partial(GodotLink, setup), self, spec)

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory, gettempdir
 from filelock import FileLock, Timeout
 
 from research.backends.engines.log import GameLog
-from research.backends.engines.options import find_executable
+from research.backends.engines.options import find_program
 from research.backends.engines.process import GameProcess
-from research.backends.godot.project import files_of
+from research.backends.godot.project import EXAMPLES, files_of
 from research.errors import RunError, UserError, warn
 
 IMPORT_SECONDS = 1800
@@ -32,10 +32,13 @@ _SETTINGS_HOME = {
 _TRIED: set[Path] = set()
 
 
-def import_if_needed(godot: str, project: Path, blender: str | None, logs: Path | None) -> None:
-    """The jobs of a sweep take turns."""
-    if not _needs_import(project):
-        return
+def import_if_needed(godot: str, project: Path, blender: str | None, logs: Path | None) -> list[str]:
+    """Returns the assets that Godot could not import. The jobs of a sweep take turns."""
+    if project in EXAMPLES.values():  # They need no import, and may lie where nothing can be written.
+        return []
+    failed = _failed_assets(project)
+    if not _needs_import(project, failed):
+        return failed
     if not os.access(project, os.W_OK):
         raise UserError(
             f"env.project={project} is read-only, and Godot has yet to import it. "
@@ -44,13 +47,15 @@ def import_if_needed(godot: str, project: Path, blender: str | None, logs: Path 
     lock = Path(gettempdir(), f"game-rl-lab-{sha256(os.fsencode(project)).hexdigest()[:16]}.lock")
     try:
         with FileLock(lock, timeout=IMPORT_SECONDS):
-            if _needs_import(project):
+            # Another job may have imported it meanwhile.
+            if _needs_import(project, _failed_assets(project)):
                 _import(godot, project, _find_blender(blender), (logs or project / ".godot") / "import.log")
     except Timeout:
         raise RunError(f"Another run has been importing {project} for {IMPORT_SECONDS} s.") from None
+    return _failed_assets(project)
 
 
-def failed_assets(project: Path) -> list[str]:
+def _failed_assets(project: Path) -> list[str]:
     return [f"res://{asset.relative_to(project).as_posix()}" for asset in _failed_files(project)]
 
 
@@ -61,13 +66,13 @@ def _failed_files(project: Path) -> list[Path]:
     return [asset for asset in failed if asset.exists()]
 
 
-def _needs_import(project: Path) -> bool:
+def _needs_import(project: Path, failed_assets: list[str]) -> bool:
     if not (project / _CLASSES).exists() or (project / _UNFINISHED).exists():
         return True
     # An import that gave up for lack of Blender leaves the classes, and no assets.
     if any(files_of(project, ".import")) and not any(project.glob(".godot/imported/*")):
         return True
-    return project not in _TRIED and os.access(project, os.W_OK) and bool(_failed_files(project))
+    return bool(failed_assets) and project not in _TRIED and os.access(project, os.W_OK)
 
 
 def _forget_failures(project: Path) -> None:
@@ -80,9 +85,7 @@ def _forget_failures(project: Path) -> None:
 
 
 def _find_blender(given: str | None) -> str | None:
-    if given:
-        return shutil.which(given) or str(find_executable(given, "env.blender"))
-    return shutil.which("blender")
+    return find_program(given, "env.blender") if given else shutil.which("blender")
 
 
 def _import(godot: str, project: Path, blender: str | None, log_file: Path) -> None:
@@ -113,7 +116,7 @@ def _import(godot: str, project: Path, blender: str | None, log_file: Path) -> N
         raise RunError(f"Godot could not import {project}. Open it in the editor once.\n{log.tail()}")
     unfinished.unlink()
     _TRIED.add(project)
-    if assets := failed_assets(project):
+    if assets := _failed_assets(project):
         _warn_of_failed_assets(assets, log_file)
 
 

@@ -3,12 +3,10 @@
 import os
 import shutil
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from research.backends.engines.options import as_setting, find_executable
-from research.backends.godot.importing import import_if_needed
-from research.backends.godot.project import EXAMPLES, find_project, find_scene
+from research.backends.engines.options import as_setting, find_executable, find_program
+from research.backends.godot.project import find_project, find_scene
 from research.errors import UserError
 from research.paths import user_path
 
@@ -18,24 +16,22 @@ if TYPE_CHECKING:
 TICKS_PER_SECOND = 60
 
 
-def game_command(options: "Options", logs: Path | None) -> list[str]:
-    """All but the port and the seed."""
+def game_command(options: "Options") -> list[str]:
+    """The program and its arguments, but for the port and the seed."""
     if options.project is None:
         command = [str(find_executable(str(options.executable)))]
     else:
         godot, project = find_godot(options.godot), find_project(options.project)
-        command = [
-            godot,
-            "--path",
-            str(project),
-            *([find_scene(project, options.scene)] if options.scene else []),
-        ]
-        if project not in EXAMPLES.values():  # They need no import, and may lie where nothing can be written.
-            import_if_needed(godot, project, options.blender, logs)
-    command += [] if options.window else ["--headless", "--disable-render-loop"]
-    command += ["--write-movie", str(user_path(options.movie).absolute())] if options.movie else []
-    # As one word, --fixed-fps is ignored. A speed-up of 1 overrides the game's, so a frame is one tick.
-    command += ["--fixed-fps", str(TICKS_PER_SECOND)] if options.speedup is None else []
+        command = [godot, "--path", str(project)]
+        if options.scene:
+            command.append(find_scene(project, options.scene))
+    if not options.window:
+        command += ["--headless", "--disable-render-loop"]
+    if options.movie:
+        command += ["--write-movie", str(user_path(options.movie).absolute())]
+    if options.speedup is None:
+        command += ["--fixed-fps", str(TICKS_PER_SECOND)]  # As one word, it would be ignored.
+    # A speed-up of 1 overrides the game's, so that a frame is one tick.
     settings = {"speedup": options.speedup or 1, "action_repeat": options.action_repeat, **options.arguments}
     return command + [
         f"--{name}={as_setting(value)}" for name, value in settings.items() if value is not None
@@ -53,7 +49,7 @@ def godot_at_hand(given: str | None) -> str | None:
 def find_godot(given: str | None) -> str:
     for key, value in (("env.godot", given), ("GODOT", os.environ.get("GODOT"))):
         if value:
-            return shutil.which(value) or str(find_executable(value, key))
+            return find_program(value, key)
     if found := shutil.which("godot") or shutil.which("godot4"):
         return found
     raise UserError(
