@@ -51,13 +51,13 @@ def _lesson(given: Settings, parameter: str, steps: Mapping[str, int], *, is_las
         given.drop("completion_criteria", "no lesson follows")
         return lesson
     criteria = given.section("completion_criteria")
-    behaviour = criteria.take("behavior", next(iter(steps)))
-    if behaviour != next(iter(steps)):
-        criteria.drop("behavior", f"lessons go by the first kind that is trained, {next(iter(steps))}")
+    first_behaviour, budget = next(iter(steps.items()))
+    if criteria.take("behavior", first_behaviour) != first_behaviour:
+        criteria.drop("behavior", f"lessons go by the first kind that is trained, {first_behaviour}")
     threshold = criteria.number("threshold", 0.0)
     if criteria.choice("measure", "reward", ("reward", "progress")) == "reward":
         return lesson | {"reach": threshold, "episodes": max(1, criteria.count("min_lesson_length", 0))}
-    return lesson | {"score": STEPS, "reach": round(threshold * next(iter(steps.values())))}
+    return lesson | {"score": STEPS, "reach": round(threshold * budget)}
 
 
 def _value_or_range(lesson: Settings) -> Any:

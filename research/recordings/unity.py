@@ -16,6 +16,7 @@ from research.rows import parts_of
 from research.runs.spaces import GameSpaces
 
 _PARAMETERS_AT = 33
+_DAMAGED = "it is not in Unity's format, or it is damaged"
 
 
 def read_unity(path: Path, builder: RecordingBuilder) -> bool:
@@ -37,7 +38,7 @@ def read_unity(path: Path, builder: RecordingBuilder) -> bool:
             records = map(wire.DemoRecord.FromString, islice(_messages(file), n_steps))
             n_read = _add_records(wire.BrainParameters.FromString(parameters), records, builder)
     except DecodeError:
-        raise ValueError("it is not in Unity's format, or it is damaged") from None
+        raise ValueError(_DAMAGED) from None
     if n_read == n_steps:
         builder.end_episode()  # Whoever records stops in mid-episode.
     return n_read == n_steps
@@ -47,9 +48,10 @@ def _messages(file: BinaryIO) -> Iterator[bytes]:
     """Each follows its length, which has seven bits in a byte. It stops at one that is cut off."""
     length = shift = 0
     while byte := file.read(1):
-        length, shift = length | (byte[0] & 0x7F) << shift, shift + 7
+        length |= (byte[0] & 0x7F) << shift
+        shift += 7
         if length > MAX_MESSAGE_BYTES or shift > 35:
-            raise ValueError("it is not in Unity's format, or it is damaged")
+            raise ValueError(_DAMAGED)
         if byte[0] < 0x80:
             message = file.read(length)
             if len(message) < length:

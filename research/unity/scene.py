@@ -74,7 +74,8 @@ class Scene:
                 state.start_step()
             for agent, action in actions.items():
                 if action is not None and self.is_deciding(agent):
-                    self.places[agent][0].actions[self.places[agent][1]] = action
+                    state, row = self.places[agent]
+                    state.actions[row] = action
             (results,) = self._game.advance(
                 {0: {name: state.actions for name, state in self._states.items()}}
             )
@@ -98,8 +99,10 @@ class Scene:
 
     def flags(self, agent: str) -> tuple[bool, bool]:
         """Whether it is terminated, and whether it is truncated."""
-        over = agent in self.finished
-        return over and not self.finished[agent][1], over and self.finished[agent][1]
+        if agent not in self.finished:
+            return False, False
+        _, timed_out = self.finished[agent]
+        return not timed_out, timed_out
 
     def info(self, agent: str) -> Info:
         (state, row), space = self.places[agent], self.action_spaces[agent]

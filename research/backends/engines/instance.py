@@ -122,7 +122,8 @@ class Instance:
 
 
 def stop_all(instances: list[Instance], grace_seconds: float = EXIT_SECONDS) -> None:
-    released, deadline = [instance.release() for instance in instances], monotonic() + grace_seconds
-    for process, ending in released:
+    released = [instance.release() for instance in instances]
+    deadline = monotonic() + grace_seconds
+    for process, ends_by_itself in released:
         if process is not None:
-            process.stop(max(0, deadline - monotonic()) * ending)
+            process.stop(max(0, deadline - monotonic()) if ends_by_itself else 0)

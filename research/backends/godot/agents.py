@@ -76,9 +76,9 @@ class Policy:
     def _end(self, result: GroupResult, row: int, info: Info, endings: Endings) -> None:
         flags = [info[name] for name in ("truncated", "TimeLimit.truncated") if name in info]
         result.timed_out[row] = any(flags)
-        last = info.get("terminal_observation") or (
-            info.get("terminal_obs") and {"obs": info["terminal_obs"]}
-        )
+        last = info.get("terminal_observation")
+        if not last and info.get("terminal_obs"):
+            last = {"obs": info["terminal_obs"]}
         if last and last.keys() >= self._layout.observations.keys():
             result.last[row] = take_rows(self._observations([last]), 0)
         endings.note(timed_out=any(flags) if flags else None, has_last=row in result.last)
@@ -148,7 +148,10 @@ def policies_in(
 def _ordered(declared: list[str], order: str | Sequence[str]) -> tuple[str, ...]:
     if order == "sorted":
         return tuple(sorted(declared))
-    return tuple(order if sorted(order) == sorted(declared) and order != "declared" else declared)
+    # A list applies only to the policies that have exactly its actions.
+    if order != "declared" and sorted(order) == sorted(declared):
+        return tuple(order)
+    return tuple(declared)
 
 
 def _observation_space(name: str, declared: Info, first: Any) -> spaces.Space:

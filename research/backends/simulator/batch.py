@@ -21,7 +21,8 @@ def simulated(make_simulator: Callable[[int], Any], shaping: Shaping, spec: Envi
     description = Checked(make_simulator, n_slots)
     _check_options(description, shaping, spec)
     # Some of the slots, so that a method that answers for all of them shows.
-    _rehearse(description, n_slots, np.arange(n_slots)[1:][-2:] if n_slots > 1 else np.arange(1))
+    some_slots = np.arange(max(1, n_slots - 2), n_slots) if n_slots > 1 else np.arange(1)
+    _rehearse(description, n_slots, some_slots)
     game: Checked | PooledSimulator = description
     if spec.vec != "batched":
         description.close()

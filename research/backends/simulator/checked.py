@@ -48,7 +48,7 @@ class Checked:
         # The policy's spaces, which all methods here deal in.
         self.observation_space = self.conversion.observations.space
         self.action_space = self.conversion.actions.space
-        self._per_side = (2,) * (self.sides - 1)
+        self._per_side: tuple[int, ...] = (2,) if self.sides == 2 else ()
         self._check_methods()
 
     def reset(self, slots: Array, seeds: Array, options: Info) -> None:
@@ -98,7 +98,7 @@ class Checked:
 
     def to_move(self, slots: Array) -> Array:
         sides = self._copy("to_move", "sides", self._game.to_move(slots), (len(slots),), int)
-        if (sides & ~1).any():
+        if (sides & ~1).any():  # Only 0 and 1 have no other bit.
             raise UserError(f"{self.name}.to_move must return 0 or 1 for each slot.")
         return sides
 

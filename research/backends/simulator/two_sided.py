@@ -74,7 +74,7 @@ class TwoSided(Solo):
 
     def get_state(self) -> State | None:
         state = super().get_state()
-        return state and {**state, "rivals": self._opponents.get_state()}
+        return None if state is None else {**state, "rivals": self._opponents.get_state()}
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
@@ -107,7 +107,8 @@ class TwoSided(Solo):
         raise RunError(f"{MAX_DEALS} games in a row ended before the learner's first move.")
 
     def _look(self, slots: Array, *sides: Array) -> tuple[Observations, Info]:
-        return super()._look(slots, *sides or [self.sides[slots]])
+        """From each slot's own side, unless `sides` are given."""
+        return super()._look(slots, sides[0] if sides else self.sides[slots])
 
     def _lead(self, slots: Array, scores: Array) -> Array:
         return (scores[:, 0] - scores[:, 1]) * (1 - 2 * self.sides[slots])

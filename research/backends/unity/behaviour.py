@@ -134,9 +134,8 @@ class Behaviour:
 
     def _row_of(self, agent: int) -> int:
         if agent not in self._rows:
-            self._rows[agent] = self._free.pop(
-                agent if agent in self._free else next(iter(self._free), None), NO_ROW
-            )
+            last_owner = agent if agent in self._free else next(iter(self._free), None)
+            self._rows[agent] = self._free.pop(last_owner, NO_ROW)
             if self._rows[agent] == NO_ROW and self.n_rows:
                 warn_once(
                     f"{self.name} has more than {self.n_rows} agents at times, and the rest get default "

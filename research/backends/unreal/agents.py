@@ -100,10 +100,12 @@ def groups_of(generation: Generation, by_label: bool) -> dict[str, Group]:
         for index, environment in enumerate(generation.environments)
         for agent, definition in environment.items()
     }
-    by_label |= any(not _alike(definition, next(iter(agents.values()))) for definition in agents.values())
+    first, *others = agents.values()
+    by_label |= not all(_alike(first, other) for other in others)
     members = defaultdict(list)
     for member, definition in agents.items():
-        members[(by_label and definition.group) or AGENTS].append(member)
+        name = definition.group if by_label and definition.group else AGENTS
+        members[name].append(member)
     for leader, *rest in members.values():
         if odd := [member for member in rest if not _alike(agents[member], agents[leader])]:
             raise UserError(

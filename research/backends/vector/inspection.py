@@ -64,8 +64,9 @@ class Inspector:
         if rows.shape[1:] != space.shape:
             self.note("space", f"{name} has the shape {rows.shape[1:]}, but its space has {space.shape}.")
             return
-        exact = isinstance(space, spaces.Box)
-        if rows.dtype != space.dtype if exact else rows.dtype.kind not in "iub":
+        # Choices may be whole numbers of any width.
+        fits = rows.dtype == space.dtype if isinstance(space, spaces.Box) else rows.dtype.kind in "iub"
+        if not fits:
             self.note("dtype", f"{name} is {rows.dtype}, but its space says {space.dtype}. Convert it.")
         if not np.isfinite(rows).all():
             self.note("numbers", f"{name} holds a NaN or an infinity.")

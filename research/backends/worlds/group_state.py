@@ -98,7 +98,8 @@ def numbers_in(infos: Iterable[tuple[int, Mapping[str, Any]]], n_rows: int) -> d
     metrics: dict[str, Array] = {}
     for row, info in infos:
         nested = info.get("metrics")
-        for name, value in {**info, **nested}.items() if isinstance(nested, dict) else info.items():
+        entries = {**info, **nested} if isinstance(nested, dict) else info
+        for name, value in entries.items():
             if isinstance(value, Real | np.bool_) and name not in ("truncated", "TimeLimit.truncated"):
                 name = "success" if name == "is_success" else str(name)
                 if name not in metrics:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from research.conversion.leaves import best_indices
 from research.errors import UserError
 from research.masks import branch_sizes
 from research.rows import Array, Observations
@@ -87,8 +88,7 @@ class Layout:
                 if masks is not None:
                     values = np.where(masks[:, masked : masked + n_scores(part)], values, -np.inf)
                     masked += n_scores(part)
-                branches = np.split(values, np.cumsum(branch_sizes(part))[:-1], axis=1)
-                values = np.column_stack([branch.argmax(axis=1) for branch in branches])
+                values = best_indices(values, part)
             parts[name] = values.reshape(len(actions), *part.shape)
         return parts
 

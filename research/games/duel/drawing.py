@@ -39,7 +39,8 @@ def draw_table(tables: rules.Tables, game: int, sides: int) -> Array:
     for side in range(sides):
         top = (sides - 1 - side) * SIDE_HEIGHT + GAP
         # The two rows face each other.
-        row_top, hand_top = (top, top + CARD_HEIGHT + 2 * GAP)[:: -1 if side else 1]
+        lower = top + CARD_HEIGHT + 2 * GAP
+        row_top, hand_top = (lower, top) if side else (top, lower)
         for cards, y in ((tables.rows[game, side], row_top), (tables.hands[game, side], hand_top)):
             for place, card in enumerate(cards.tolist()):
                 x = 130 + (2 * place + rules.HAND - len(cards)) * (CARD_WIDTH + GAP) // 2
