@@ -75,6 +75,9 @@ def prepare(page, request):
             file.write(content)
     if "RUN_DIR" in text:
         shutil.copytree(request.getfixturevalue("zelda_run").path, "RUN_DIR")
+    if "folder=my_levels" in text:
+        Path("my_levels").mkdir()
+        Path("my_levels/room.txt").write_text("@..k..d\n")
     if page.name == "export.md":
         train(Path("runs/cartpole"), "+experiment=cartpole", *TINY["train"])
     if page.name == "reports.md":
@@ -106,7 +109,7 @@ def test_the_commands_of_a_page_run(page, request, capsys, monkeypatch):
     monkeypatch.setattr("sys.stdin", StringIO("1\n"))
     prepare(page, request)
     for name, *words in commands(page):
-        if OUTSIDE.search(" ".join(words)):
+        if name == "design" or OUTSIDE.search(" ".join(words)):
             check_only(name, words)
             continue
         capsys.readouterr()

@@ -7,7 +7,7 @@ from nbclient import NotebookClient
 
 from tests.harness import DEADLINE_SECONDS, ROOT
 
-TINY = '"train.steps=16", "vec.n_envs=4", "algo.n_steps=4", "algo.batch_size=16", "eval.max_steps=9", "logger=none"'
+TINY = "train.steps=16 vec.n_envs=4 algo.n_steps=4 algo.batch_size=16 eval.max_steps=9 logger=none"
 
 
 def test_the_notebook_runs_and_draws_its_levels(monkeypatch):
@@ -20,7 +20,7 @@ def test_the_notebook_runs_and_draws_its_levels(monkeypatch):
 
     notebook = nbformat.read(ROOT / "docs/tutorials/levels.ipynb", as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    code[0].source = code[0].source.replace('"train.minutes=1"', TINY)
+    code[0].source = code[0].source.replace('"train.minutes=1"', f"*{TINY.split()}")
     NotebookClient(notebook, timeout=2 * DEADLINE_SECONDS).execute()
     shown = [output.get("data", {}) for cell in code for output in cell.outputs]
     assert sum("image/png" in data for data in shown) == 3

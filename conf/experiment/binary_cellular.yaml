@@ -28,8 +28,9 @@ algo:
   n_steps: 16
   n_epochs: 1
 
+# Those features tell a cell all that it needs of its neighbours.
 policy:
-  filters: []
+  reach: 0
 
 train:
   steps: null

@@ -10,12 +10,12 @@ defaults:
 env:
   change_percentage: 1.0
   show_pins: true
-  # Mazes can differ most where half of their cells are walls. Filling the pockets adds the rest.
+  # Mazes can differ most where half of their cells are walls.
   parameters:
     random_probs: false
   probabilities:
-    empty: 0.54
-    solid: 0.46
+    empty: 0.48
+    solid: 0.52
 
 wrappers:
   random_pins:
@@ -33,8 +33,10 @@ wrappers:
   # Each change makes the mazes a little more like each other.
   change_cost:
     cost: 0.3
+  # Filled pockets make blocks of wall, so only the last few cells are worth filling.
   pocket_cost:
     cost: 1.5
+    most_cells: 10
 
 algo:
   n_steps: 32

@@ -7,8 +7,6 @@ defaults:
 
 env:
   problem: mdungeon
-  # At the published weights it strews treasure about, since the solver's detours lengthen the solution.
-  weights: {potions: 2, treasures: 2, enemies: 4, col-enemies: 1, sol-length: 0.5}
 
 wrappers:
   level_features:

@@ -1,5 +1,6 @@
 name: nca
 filters: [32]
+reach: 1
 features: 32
 inertia: 4.0
 tile_channels: declared

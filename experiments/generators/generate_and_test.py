@@ -17,11 +17,12 @@ PASSES: dict[str, Callable[[Mapping[str, Array]], Array]] = {
     "zelda": lambda stats: (stats["path-length"] >= 18) & (stats["enemies"] >= 2) & (stats["enemies"] <= 4),
     "sokoban": lambda stats: stats["sol-length"] >= 10,
 }
-# Maps that suit it: fewer walls than a generator starts from, and about the right number of each piece.
+# Maps that suit it: as many walls as still let it fill its pool in time,
+# and about the right number of each piece.
 SUITABLE: dict[str, dict[str, Any]] = {
-    "binary": {"parameters": {"random_probs": False}, "probabilities": {"empty": 0.7, "solid": 0.3}},
+    "binary": {"parameters": {"random_probs": False}, "probabilities": {"empty": 0.57, "solid": 0.43}},
     "zelda": {
-        "probabilities": {"empty": 0.65, "solid": 0.27}
+        "probabilities": {"empty": 0.52, "solid": 0.4}
         | dict.fromkeys(("player", "key", "door", "bat", "scorpion", "spider"), 1 / 77)
     },
     "sokoban": {

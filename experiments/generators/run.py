@@ -13,7 +13,7 @@ from experiments.generators.generate_and_test import passing_maps
 from experiments.generators.judge import Judge
 from experiments.generators.side_scroller import looks
 from experiments.generators.training import cpu_time, train_once
-from experiments.trials import parser_for
+from experiments.trials import SEEDS, parser_for
 from research import Run, load_run
 from research.evaluation.levels.variety import Distances, choose_varied
 from research.pcgrl.problems import find_problem
@@ -50,6 +50,8 @@ def variety(trial: Trial) -> Measures:
     yield from _named("varied", judge.verdict([level.map for level in varied]))
     yield "varied: cpu seconds", taken.seconds
 
+    if trial.seed != SEEDS[0]:  # The baseline learns nothing that a seed could change, and is slow to judge.
+        return
     with cpu_time() as drawing:
         drawn = passing_maps(problem, trial.seed, trial.training_seconds + taken.seconds, POOLS[problem])
     chosen = choose_varied(Distances(find_problem(problem)(), drawn), LEVELS)
@@ -145,7 +147,7 @@ def main() -> None:
     for name in options.only or CASES:
         by_seed = [measured(name, seed, options.out, options.benchmark) for seed in options.seeds]
         for measure in by_seed[0]:
-            values = [measures[measure] for measures in by_seed]
+            values = [measures[measure] for measures in by_seed if measure in measures]
             rows.append([name, measure, *(f"{value:.10g}" for value in (round(np.mean(values), 3), *values))])
             print(", ".join(rows[-1]), flush=True)
     with (options.out / "results.csv").open("w", newline="") as file:

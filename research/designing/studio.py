@@ -1,7 +1,8 @@
 """A generator as the page meets it: it judges a sketch, and suggests levels."""
 
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from threading import Lock
 from typing import Any
 
@@ -39,18 +40,22 @@ class Studio:
         self._max_cells = max(MAX_CELLS, self.rules.width * self.rules.height)
         self._judge_for = lru_cache(maxsize=16)(self._make_judge)
         self._generating = Lock()
+        tasks = policy.traits.tasks
+        # The range of targets that each control was trained on.
+        self._controls = {name: tasks.usual[name] for name in tasks.controls} if tasks else {}
+        self._is_resizable = self._fits_another_size()
 
     def warm_up(self) -> None:
         """Loads the network and the kernels, which would otherwise delay the first stroke and request."""
         blank = np.full((self.rules.height, self.rules.width), BLANK)
         sketch = Sketch(map=blank.tolist(), pinned=np.zeros_like(blank).tolist())
         self.judge(sketch)
-        self.suggest(SuggestionRequest(sketch=sketch, mode="vary", seed=0))
-        _ = self._is_resizable
+        with suppress(UserError):  # The page says so when the designer asks for the same.
+            self.suggest(SuggestionRequest(sketch=sketch, mode="vary", seed=0))
 
     def setup(self) -> dict[str, Any]:
         """What the page has to know about the game and the generator."""
-        rules, tasks = self.rules, self._policy.traits.tasks
+        rules = self.rules
         return {
             "run": self._policy.source.home.name,
             "game": type(rules.problem).__name__,
@@ -66,17 +71,18 @@ class Studio:
             "resizable": self._is_resizable,
             "maxSide": MAX_SIDE,
             "maxMegabytes": MAX_MEGABYTES,
-            "controls": {name: tasks.usual[name] for name in tasks.controls} if tasks else {},
+            "controls": self._controls,
             "formats": formats_for(rules.tiles),
         }
 
     def judge(self, sketch: Sketch) -> dict[str, Any]:
         level = self.filled(sketch)
-        return self._judge_for(*level.shape)(level, sketch.targets)
+        self.require_size(level.shape[1], level.shape[0])
+        return self._judge_for(*level.shape)(level, self._controls | sketch.targets)
 
     def filled(self, sketch: Sketch) -> Array:
         """Its map, with floor in the blank cells."""
-        tiles = self._tiles_of(sketch)
+        tiles = sketch.tiles(len(self.rules.tiles))
         return np.where(tiles == BLANK, self.rules.floor, tiles).astype(np.uint8)
 
     def suggest(self, request: SuggestionRequest) -> dict[str, Any]:
@@ -107,7 +113,8 @@ class Studio:
             raise UserError(f"This game needs {rules.problem.min_height} rows or more.")
 
     def _generate(self, request: SuggestionRequest) -> list[Level]:
-        tiles = self._tiles_of(request.sketch)
+        tiles = request.sketch.tiles(len(self.rules.tiles))
+        self.require_size(tiles.shape[1], tiles.shape[0])
         pins = np.where(np.array(request.sketch.pinned) == UNPINNED, FREE, tiles)
         if FREE not in pins:
             raise UserError("Every cell is pinned, so the generator can change nothing. Unpin some.")
@@ -119,7 +126,7 @@ class Studio:
             select="varied",
             distinct=True,
             seed=request.seed,
-            targets=request.sketch.targets,
+            targets=self._controls | request.sketch.targets,
             pins=pins,
             start=None if request.mode == "new" else tiles,
             strength=request.strength if request.mode == "vary" else 0,
@@ -128,16 +135,10 @@ class Studio:
         policy = self._policy.changed({"eval.max_steps": most_steps})
         return generate_levels(policy, options, History(ENOUGH, DEADLINE_SECONDS))
 
-    def _tiles_of(self, sketch: Sketch) -> Array:
-        tiles = sketch.tiles(len(self.rules.tiles))
-        self.require_size(tiles.shape[1], tiles.shape[0])
-        return tiles
-
     def _make_judge(self, height: int, width: int) -> Judge:
         return Judge(replace(self.rules, width=width, height=height), self._policy.traits.find(StaticTargets))
 
-    @cached_property
-    def _is_resizable(self) -> bool:
+    def _fits_another_size(self) -> bool:
         """A network that takes the whole map as one vector fits no other size."""
         width = self.rules.width + 1 if self.rules.width < MAX_SIDE else MAX_SIDE - 1
         try:

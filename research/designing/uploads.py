@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO, cast
 
+from research.designing.collection import SUFFIX
 from research.errors import UserError
 from research.pcgrl.art import Art, OwnArt
 from research.pcgrl.level_files.reading import read_all_levels
@@ -52,6 +53,8 @@ def read_uploads(uploads: Mapping[str, bytes], art: Art) -> list[tuple[str, Arra
     known = dict(art.tileset.files) if isinstance(art, OwnArt) else {}
     files = {_base_name(name): data for name, data in (known | dict(uploads)).items()}
     names = [name for name in map(_base_name, uploads) if not name.lower().endswith(_COMPANIONS)]
+    if any(name.endswith(SUFFIX) for name in names):
+        raise UserError(f"Copy {SUFFIX} files into the collection's folder, and reload the page.")
     if not names:
         raise UserError("None of these files is a level. Choose a text, CSV, Tiled or XSB file.")
     found: list[tuple[str, Array]] = []

@@ -25,7 +25,7 @@ class Judge:
             self._goals |= {name: ends_of(target) for name, target in static.by_statistic.items()}
             self._tolerances = static.tolerances
 
-    def __call__(self, level: Array, targets: Mapping[str, float]) -> dict[str, Any]:
+    def __call__(self, level: Array, targets: Mapping[str, float | Range]) -> dict[str, Any]:
         stats, playable = np.zeros((1, len(self._goals)), np.int32), np.zeros(1, bool)
         self._scorer.measure(level[None], _ONLY_SLOT, stats, playable)
         values = dict(zip(self._rules.goals, stats[0].tolist(), strict=True))
@@ -37,11 +37,12 @@ class Judge:
             "solution": np.array(self._rules.problem.solution(level) if playable[0] else []).tolist(),
         }
 
-    def _goal_of(self, name: str, targets: Mapping[str, float]) -> Range:
+    def _goal_of(self, name: str, targets: Mapping[str, float | Range]) -> Range:
         if name not in targets:
             return self._goals[name]
-        slack = self._tolerances.get(name, 0)
-        return targets[name] - slack, targets[name] + slack
+        low, high = ends_of(targets[name])
+        slack = self._tolerances.get(name, 0) if low == high else 0
+        return low - slack, high + slack
 
 
 def _row(name: str, value: int, goal: Range) -> dict[str, Any]:

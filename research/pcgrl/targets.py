@@ -11,7 +11,7 @@ from research.kernels import kernel
 from research.pcgrl.rules import Rules
 from research.pcgrl.scoring import FAR, goal_table
 from research.rows import Array
-from research.traits import Range, checked_target, ends_of
+from research.traits import ANY_NUMBER, Range, checked_target, ends_of
 
 
 @kernel
@@ -47,7 +47,10 @@ class Targets:
         low, high, self.weights = goal_table(rules.targets).T.copy()
         is_range = np.array([goal.is_range for goal in rules.targets.values()])
         for name, target in static.items():
-            stat = self.names.index(checked_target(rules.bounds, where, name, target))
+            # One with an open end is a threshold. Like the problem's own, it may be beyond a small map.
+            is_open = np.isinf(ends_of(target)).any()
+            bounds = dict.fromkeys(rules.bounds, ANY_NUMBER) if is_open else rules.bounds
+            stat = self.names.index(checked_target(bounds, where, name, target))
             low[stat], high[stat] = np.clip(ends_of(target), -FAR, FAR)
             is_range[stat] = np.ndim(target) > 0
         # How far from a single value each statistic may be, and still have reached it.

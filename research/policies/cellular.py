@@ -8,7 +8,6 @@ from torch.distributions import Categorical
 from research.config.schemas.policy import Nca
 from research.policies.convolutional import convolutions
 from research.policies.image import CellNetwork, ImagePolicy
-from research.policies.size import KERNEL
 from research.policies.tiles import tile_flags
 
 
@@ -41,7 +40,9 @@ class _Automaton(CellNetwork):
         super().__init__()
         self._shape, self._tile_channels, self._inertia = shape, tile_channels, options.inertia
         depths = [shape[-1], *options.filters]
-        self.convolutions = convolutions(depths, [1] * len(options.filters), padding=KERNEL // 2)
+        self.convolutions = convolutions(
+            depths, [1] * len(options.filters), options.reach, 2 * options.reach + 1
+        )
         self.trunk = nn.Sequential(nn.Linear(depths[-1], options.features), nn.ReLU())
         self.policy_head = nn.Linear(options.features, n_tiles)
 

@@ -16,10 +16,12 @@ from research.policies.size import KERNEL, shrunk
 from research.rows import parts_of
 
 
-def convolutions(channels: list[int], strides: list[int], padding: int) -> nn.Sequential:
+def convolutions(
+    channels: list[int], strides: list[int], padding: int, kernel: int = KERNEL
+) -> nn.Sequential:
     layers: list[nn.Module] = []
     for (inputs, outputs), stride in zip(pairwise(channels), strides, strict=True):
-        layers += [nn.Conv2d(inputs, outputs, KERNEL, stride, padding), nn.ReLU()]
+        layers += [nn.Conv2d(inputs, outputs, kernel, stride, padding), nn.ReLU()]
     return nn.Sequential(*layers)
 
 

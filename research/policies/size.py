@@ -73,7 +73,8 @@ def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
             "policy=per_cell needs a channel for each tile. "
             "Use level_features, or set wrappers.one_hot.split_binary=true."
         )
-    return inputs + outputs + height * width * sum(widths), KERNEL**2 * sum(size * size for size in widths)
+    kernel = 2 * network.reach + 1 if isinstance(network, policy.Nca) else KERNEL
+    return inputs + outputs + height * width * sum(widths), kernel**2 * sum(size * size for size in widths)
 
 
 def _image_size(config: Config, space: spaces.Space) -> tuple[int, int]:

@@ -190,6 +190,8 @@ def test_bad_input(control_run, capsys, arguments, expected):
 def test_a_target_may_be_a_range(control_run):
     levels = generated(control_run, "out", "+targets.path-length=[6,12]", "count=300")
     assert {tuple(level["targets"]["path-length"]) for level in levels} == {(6, 12)}
+    at_least = generated(control_run, "open", "+targets.path-length=[6,null]", "count=1")
+    assert at_least[0]["targets"]["path-length"] == [6, 20]
     lengths = {level["stats"]["path-length"] for level in levels if level["success"]}
     assert len(lengths) > 2
     assert lengths <= set(range(6, 13))

@@ -51,6 +51,8 @@ def test_only_the_named_tiles_are_charged_for():
 def test_each_cell_of_a_pocket_is_paid_for():
     assert corridor_rewards([0, 0, 0, 0, 2, 2], "wrappers=[pocket_cost]") == [0, 0, 0, 0, 0.5, 0.5]
     assert corridor_rewards([0, 0, 0, 1, 2], "wrappers=[pocket_cost]") == [0, 0, 0, 1, -0.5]
+    capped = ("wrappers=[pocket_cost]", "wrappers.pocket_cost.most_cells=1")
+    assert corridor_rewards([0, 0, 0, 0, 2, 2], *capped) == [0, 0, 0, 0, 0, 0.5]
 
 
 def test_a_success_is_paid_once_and_returns_stay_raw():

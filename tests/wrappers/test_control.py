@@ -56,6 +56,14 @@ def test_with_a_loss_for_it_an_unplayable_level_reaches_no_target(loss):
     assert (terminated[0], info["metrics"]["loss"][0]) == (not loss, loss)
 
 
+def test_a_presets_threshold_does_not_rule_out_a_small_map():
+    env = stack("+experiment=binary_varied", "env.width=4", "env.height=4", "vec.n_envs=1")
+    assert (
+        env.reset(options={"map": np.zeros((1, 4, 4)), "pins": np.zeros((1, 4, 4))})[1]["metrics"]["loss"]
+        == 24
+    )
+
+
 def test_the_problems_own_success_can_be_kept():
     maze = ("env.width=3", "env.height=1", "+env.parameters.target_path=1", "env.change_percentage=1")
     env = stack(

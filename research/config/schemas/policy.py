@@ -106,7 +106,8 @@ class FullyConv(Policy):
 
 @dataclass(frozen=True)
 class Nca(Policy):
-    filters: Layers = option("Filters in each padded 3x3 convolution by which a cell sees its surroundings")
+    filters: Layers = option("Filters in each padded convolution by which a cell sees its surroundings")
+    reach: Annotated[Whole, Field(le=3)] = option("How many cells each of those sees in every direction")
     features: Width = option("Units in the layer that each cell then applies alone")
     inertia: NonNegative = option(
         "Added to the logit of a cell's present tile, so that few cells change at first"

@@ -9,6 +9,7 @@ import { setTargets } from "./verdict.js";
 
 const titleOf = (level) => level.name || "Untitled";
 const pathOf = (key) => `levels/${encodeURIComponent(key)}`;
+const RETRY_MS = 2000;
 // By key.
 let kept = new Map();
 let isDraftSaved = true;
@@ -60,15 +61,27 @@ async function saveDraft() {
   isDraftSaved = saved === JSON.stringify(sketch);
 }
 
+function saveFromNowOn() {
+  const save = oneAtATime(saveDraft);
+  sketch.addEventListener("settle", reporting(save));
+  // The first failure has been reported, and a name that is being typed has not settled.
+  setInterval(() => isDraftSaved || save().catch(() => {}), RETRY_MS);
+}
+
 export async function startCollection() {
   const draft = (await ask("GET", "draft")).sketch;
   sketch.begin(draft ?? sketch.level);
   if (draft) setTargets(draft.targets);
-  const save = reporting(oneAtATime(saveDraft));
-  sketch.addEventListener("settle", () => {
+  sketch.addEventListener("change", () => {
     isDraftSaved = false;
-    save();
   });
+  // Two tabs would write over each other's board, so one saves at a time.
+  const waiting = setTimeout(() => warn(["The page is open in another tab. Until that is closed, this board " +
+    "is saved only by Keep."]), RETRY_MS);
+  navigator.locks.request("draft", () => new Promise(() => {
+    clearTimeout(waiting);
+    saveFromNowOn();
+  }));
   addEventListener("beforeunload", (event) => {
     if (!isDraftSaved) event.preventDefault();
   });

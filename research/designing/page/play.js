@@ -5,6 +5,7 @@ import { redraw, showScene } from "./board.js";
 import { ARROWS, button, byId } from "./dom.js";
 import { drawDisc, drawTile } from "./drawing.js";
 import { Game } from "./games.js";
+import { reporting } from "./notice.js";
 import { BLANK, sketch } from "./sketch.js";
 import { verdict } from "./verdict.js";
 
@@ -37,6 +38,7 @@ function play() {
   const map = sketch.level.map.map((row) => row.map((tile) => (tile === BLANK ? setup.floor : tile)));
   const { solution } = verdict;
   const game = new Game(map, solution);
+  if (!game.player) throw new Error("This game names no two landmarks and no solution, so there is nowhere to walk.");
   let moves = 0;
   const report = () => {
     const known = solution.length ? ` The solver takes ${solution.length - 1}.` : "";
@@ -59,5 +61,5 @@ function play() {
 
 export function startPlay() {
   byId("play").hidden = Game === undefined;
-  byId("play").onclick = play;
+  byId("play").onclick = reporting(play);
 }

@@ -104,8 +104,12 @@ function buttonFor(own) {
   return buttons.get(own);
 }
 
-function showSize() {
-  [byId("width").value, byId("height").value] = sizeOf(sketch.level.map);
+/** Only a side that has changed is written, since the other may just be being typed. */
+function showSize({ both = false } = {}) {
+  const [width, height] = sizeOf(sketch.level.map);
+  for (const [field, side] of [[byId("width"), width], [byId("height"), height]]) {
+    if (both || field.dataset.shown !== String(side)) field.value = field.dataset.shown = side;
+  }
 }
 
 /** The server says whether the generator takes the size, before the level is touched. */
@@ -119,7 +123,7 @@ async function resize() {
     const fitted = (cells, filler) => grid(width, height, (x, y) => cells[y]?.[x] ?? filler);
     sketch.change({ map: fitted(sketch.level.map, BLANK), pinned: fitted(sketch.level.pinned, UNPINNED) });
   } catch (error) {
-    showSize();
+    showSize({ both: true });
     throw error;
   }
 }
@@ -135,10 +139,12 @@ export function startTools() {
   });
 
   byId("unpin-all").onclick = () => sketch.change({ pinned: unpinned(sketch.level.map) });
-  byId("clear").onclick = () => sketch.change(blankLevel(...sizeOf(sketch.level.map)));
+  byId("clear").onclick = () => {
+    sketch.change(blankLevel(...(setup.resizable ? sizeOf(sketch.level.map) : [setup.width, setup.height])));
+  };
   for (const side of [byId("width"), byId("height")]) {
     Object.assign(side, { max: setup.maxSide, disabled: !setup.resizable, onchange: reporting(resize) });
   }
   if (!setup.resizable) byId("size").title = "This generator works at one size only";
-  sketch.addEventListener("settle", showSize);
+  sketch.addEventListener("settle", () => showSize());
 }

@@ -16,7 +16,13 @@ function statRow({ name, value, goal, met }) {
 }
 
 async function judge() {
-  verdict = await ask("POST", "judge", sketch);
+  verdict = await ask("POST", "judge", sketch).catch((error) => {
+    byId("playable").textContent = "Not judged";
+    byId("playable").className = "badge";
+    byId("play").disabled = true;
+    showSolution([]);
+    throw error;
+  });
   byId("stats").replaceChildren(...verdict.stats.map(statRow));
   byId("playable").textContent = verdict.playable ? "Playable" : "Not playable yet";
   byId("playable").className = `badge ${verdict.playable ? "good" : "bad"}`;

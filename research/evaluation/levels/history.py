@@ -1,6 +1,7 @@
 """Follows a generator's episodes edit by edit, for someone who is waiting for their levels."""
 
 from collections import defaultdict
+from math import inf
 from time import monotonic
 
 import numpy as np
@@ -15,7 +16,7 @@ class History:
     """It ends a round once `enough` of its levels are successes, and refuses one that takes too long."""
 
     def __init__(self, enough: int, seconds: float) -> None:
-        self._enough, self._seconds, self._deadline = enough, seconds, monotonic() + seconds
+        self._enough, self._seconds, self._deadline = enough, seconds, inf
         self._edits: dict[int, list[Edit]] = defaultdict(list)
         self._maps: Array | None = None
 
@@ -26,6 +27,8 @@ class History:
             )
         if self._maps is None:
             self._maps = episodes.first_info["map"].copy()
+            # Loading and compiling lie behind it now.
+            self._deadline = monotonic() + self._seconds
         slots = np.flatnonzero(numbers < episodes.count)
         playing, maps = numbers[slots], info["map"][slots]
         for row, y, x in np.argwhere(maps != self._maps[playing]).tolist():

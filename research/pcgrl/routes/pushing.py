@@ -19,6 +19,8 @@ ENTRIES = 9
 # A crate's search has a state for each pair of cells.
 MAX_CELLS = 32 * 32
 PUSHES_UNIT = 4
+# Its place among the statistics.
+SOLUTION_LENGTH = 6
 NO_WAY = -1
 
 
@@ -40,8 +42,7 @@ def survey(level: Array, stats: Array, landmarks: Array, passable: int, out: Arr
         stuck += tiles[cell] == sokoban.CRATE and out[cell, TARGETS] == 0
         unserved += tiles[cell] == sokoban.TARGET and out[cell, CRATES] == 0
     out[:, STUCK_CRATES], out[:, UNSERVED_TARGETS] = stuck, unserved
-    solution_length = stats[-1]
-    if solution_length > 0:
+    if stats[SOLUTION_LENGTH] > 0:
         _mark_solution(level, n_crates, out, work)
 
 

@@ -23,19 +23,20 @@ def entries_for(n_landmarks: int) -> int:
 @kernel
 def survey(level: Array, stats: Array, landmarks: Array, passable: int, out: Array, work: Array) -> None:
     moves = np.full((len(landmarks), level.size), NO_WAY, np.int32)
+    scratch = np.empty(2 * level.size, np.int32)  # A problem's own `work` may be of any size.
     places = np.full(len(landmarks), NO_WAY)
     for landmark in range(len(landmarks)):
         for cell in range(level.size - 1, -1, -1):
             if level.flat[cell] == landmarks[landmark]:
                 places[landmark] = cell
         if places[landmark] != NO_WAY:
-            distances = distances_from(level, passable, places[landmark], work)
+            distances = distances_from(level, passable, places[landmark], scratch)
             _describe_distances(distances, level.shape[1], moves[landmark], out, PER_LANDMARK * landmark)
     for leg in range(len(landmarks) - 1):
         end = places[leg + 1]
         if end != NO_WAY and moves[leg, end] != NO_WAY:
             at = PER_LANDMARK * len(landmarks) + PER_LEG * leg
-            _describe_leg(moves[leg], moves[leg + 1], moves[leg, end], out, at, work)
+            _describe_leg(moves[leg], moves[leg + 1], moves[leg, end], out, at, scratch)
 
 
 @kernel

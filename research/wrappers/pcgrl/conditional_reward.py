@@ -41,7 +41,7 @@ class Options(WrapperOptions):
         "Added to an unplayable level's loss. Above 0, only a playable one reaches its targets"
     )
     success: Annotated[Literal["targets", "problem"], AnyCase] = option(
-        "What counts as a success and ends an episode: reaching the targets, or the problem's own test"
+        "What a success is while no controls or targets are set: all targets reached, or the problem's test"
     )
     inverted_ranges: bool = option("A range counts as reached from outside it, as in control-pcgrl")
     lagging_view: bool = option("Show values that are one step old, as control-pcgrl does")
@@ -67,7 +67,8 @@ class ConditionalReward(Wrapper):
         self._view = ControlView(env.single_observation_space, self._targets, controls, options.show)
         self._stats = np.zeros((self.num_envs, len(rules.goals)))
         self._playable = np.zeros(self.num_envs, bool)
-        self._ends_on_own_success = np.full(self.num_envs, options.success == "problem")
+        self._keeps_own_success = options.success == "problem" and not (controls or static)
+        self._ends_on_own_success = np.full(self.num_envs, self._keeps_own_success)
         self.single_observation_space = self._view.space
         bounds = rules.bounds
         tasks = TaskSpace(
@@ -111,7 +112,7 @@ class ConditionalReward(Wrapper):
         self._playable[:] = info["metrics"]["playable"]
         loss = self._loss()
         rewards = loss_before - loss
-        if self._options.success == "problem":
+        if self._keeps_own_success:
             ends = success = info["metrics"]["success"]
         else:
             success = self._reached()

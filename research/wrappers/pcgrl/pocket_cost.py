@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 
 from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
 from research.kernels import kernel
-from research.options import NonNegative, option
+from research.options import Count, NonNegative, option
 from research.pcgrl.measures import count
 from research.pcgrl.queue_search import distances_from, survey
 from research.pcgrl.rules import rules_of
@@ -22,6 +22,9 @@ from research.rows import Array, Info
 class Options(WrapperOptions):
     cost: NonNegative = option(
         "What cutting a cell off costs, and undoing that pays. Reported returns stay raw"
+    )
+    most_cells: Count | None = option(
+        "Count no more cells than this, so that large pockets are joined and not filled; null counts all"
     )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
@@ -45,7 +48,7 @@ class PocketCost(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self._passable = rules_of(env, "wrappers.pocket_cost").passable
-        self._cost = options.cost
+        self._cost, self._most_cells = options.cost, options.most_cells
         self._cut_off = np.zeros(self.num_envs, np.int64)
         self._changes = np.zeros(self.num_envs, np.int64)
 
@@ -61,7 +64,8 @@ class PocketCost(Wrapper):
         before, changes = self._cut_off.copy(), info["metrics"]["changes"]
         _count_cut_off(info["map"], np.flatnonzero(changes != self._changes), self._passable, self._cut_off)
         self._changes[:] = changes
-        charged = rewards - self._cost * (self._cut_off - before)
+        counted_before, counted = np.clip((before, self._cut_off), 0, self._most_cells)
+        charged = rewards - self._cost * (counted - counted_before)
         return observations, charged, terminated, truncated, keep_raw_rewards(info, rewards)
 
     def get_state(self) -> State:

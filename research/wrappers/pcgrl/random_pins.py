@@ -104,7 +104,10 @@ class RandomPins(Wrapper):
         slots = reset_slots(options, self.num_envs)
         self._draws.begin_episodes(slots, seed)
         _draw_pins(self._pins, slots, self._chances, self._tiles, self._draws.generators)
-        return self.env.reset(seed=seed, options=with_defaults(options, {"pins": self._pins}))
+        has_pins = np.zeros(self.num_envs, bool)
+        has_pins[slots] = (self._pins[slots] != FREE).any(axis=(1, 2))
+        drawn = {"pins": self._pins, "_pins": has_pins}
+        return self.env.reset(seed=seed, options=with_defaults(options, drawn))
 
     def for_evaluation(self) -> VectorEnv:
         return self if self._evaluates else self.env
