@@ -13,9 +13,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnxruntime
 
+from research import load_run
+from research.config.output_dirs import leaves
 from research.runs.directory import RunDirectory
 from research.runs.migration import FORMAT
-from tests.harness import command, evaluated, rows, train, weights
+from tests.harness import ROOT, command, evaluated, rows, train, weights
 
 STORED = Path(__file__).with_name("stored")
 STEPS, RESUMED_STEPS = 128, 256
@@ -66,20 +68,37 @@ RUNS = {
         *("versus.opponents=[current,pool,random]", "versus.pool_every=64"),
         "wrappers=[normalize,frame_stack]",
     ),
+    "pinned": ("+experiment=zelda_varied", *MAZE, *PPO, "policy.net_arch=[4]", "env.layout=rooms"),
+    "memory": ("env=gymnasium", "env.id=CartPole-v1", *PPO, "policy.net_arch=[4]", "policy.memory=2"),
+    "several_learners": (
+        *("env=pettingzoo", "env._target_=riddles.Signal", "env.train=all", *PPO, "policy.net_arch=[4]"),
+    ),
+    "imitating": (
+        *("env=gymnasium", "env.id=CartPole-v1", *PPO, "policy.net_arch=[4]", "imitation=bc"),
+        *("imitation.demos=random.episodes", "imitation.epochs=1"),
+    ),
 }
 
 
 def scores(run, checkpoint):
     options = (f"checkpoint={checkpoint}", "episodes=6", "baseline=false", "grid=false")
     result = evaluated(Path(), f"run={run.path}", *options)
+    if "kinds" in result:
+        result = next(iter(result["kinds"].values()))
     return {name: score["mean"] for name, score in result["policy"].items()}
 
 
 def exported_actions(run):
     """What the ONNX export does on fixed inputs."""
-    command("export", f"run={run.path}", "out=policy.onnx", "overwrite=true")
+    kind = [f"kind={kind}" for kind in load_run(run.path).kinds][:1]
+    command("export", f"run={run.path}", "out=policy.onnx", "overwrite=true", *kind)
     session, generator = onnxruntime.InferenceSession("policy.onnx"), np.random.default_rng(0)
-    dtypes = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8, "tensor(bool)": bool}
+    dtypes = {
+        "tensor(float)": np.float32,
+        "tensor(uint8)": np.uint8,
+        "tensor(bool)": bool,
+        "tensor(int64)": int,
+    }
     inputs = {
         entry.name: (generator.random((8, *entry.shape[1:])) < 0.6).astype(dtypes[entry.type])
         for entry in session.get_inputs()
@@ -90,16 +109,23 @@ def exported_actions(run):
 def resumed(run):
     """The size of each layer's weights after further training, and the last row of metrics."""
     command("train", f"resume={run.path}", f"train.steps={RESUMED_STEPS}")
-    sizes = [float(np.abs(layer).sum()) for layer in weights(run).values()]
+    sizes = [float(np.abs(layer).sum()) for _, layer in leaves(weights(run))]
     last_row = {name: value for name, value in rows(run)[-1].items() if not name.startswith("time/")}
     return {"weights": sizes, "last_row": last_row}
 
 
+def store(name, home):
+    """As if it came from another machine."""
+    run = train(Path(name), *COMMON, *RUNS[name])
+    run.checkpoints.newest_first()[-1].unlink()  # That of step 0.
+    shutil.copytree(run.path, home / name, ignore=shutil.ignore_patterns(".*", "media", "tests"))
+    for file in (home / name / "config.yaml", home / name / "summary.json"):
+        file.write_text(file.read_text().replace(str(Path.cwd()), "/recorded").replace(str(ROOT), "/project"))
+
+
 def record(name, home):
-    run = train(Path(name), *COMMON, *RUNS[name]) if name in RUNS else None
-    if run is not None:
-        run.checkpoints.newest_first()[-1].unlink()  # That of step 0.
-        shutil.copytree(run.path, home / name, ignore=shutil.ignore_patterns(".*", "media"))
+    if not (home / name).exists():
+        store(name, home)
     copy = RunDirectory(shutil.copytree(home / name, f"copy-of-{name}"))
     played = {checkpoint: scores(copy, checkpoint) for checkpoint in ("latest", "best")}
     return {**played, "export": exported_actions(copy), **resumed(copy)}
@@ -110,6 +136,8 @@ if __name__ == "__main__":
     home = STORED / f"format-{FORMAT}"
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        train(Path("recorded"), *COMMON, *RUNS["memory"])
+        command("evaluate", "run=recorded", "player=random", "episodes=4", "record=random.episodes")
         names = sorted({*RUNS, *(path.parent.name for path in home.glob("*/config.yaml"))})
         lines = [f"{json.dumps(name)}: {json.dumps(record(name, home))}" for name in names]
     (home / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
