@@ -12,7 +12,7 @@ class Hypercubes:
     """The unit box is cut into cubes, of which only the first corner's is unlocked.
 
     A task in an unlocked cube scores the number of tasks that the cube has had. A cube that is mastered
-    unlocks its neighbours. Further sides of the box, beyond `n_sides`, change nothing.
+    unlocks its neighbours.
     """
 
     def __init__(self, n_sides: int, cubes_per_side: int) -> None:
@@ -21,8 +21,8 @@ class Hypercubes:
         self.unlocked.flat[0] = True
 
     def score(self, task: Array) -> int:
-        n_sides, cubes_per_side = self._counts.ndim, len(self._counts)
-        cube = tuple(np.minimum(task[:n_sides] * cubes_per_side, cubes_per_side - 1).astype(int))
+        cubes_per_side = len(self._counts)
+        cube = tuple(np.minimum(task * cubes_per_side, cubes_per_side - 1).astype(int))
         if not self.unlocked[cube]:
             return 0
         self._counts[cube] += 1

@@ -16,35 +16,32 @@ from research.plots import save_figure
 from research.wrappers.curriculum.teacher import Teacher
 
 SEEDS = (11, 12, 13, 14, 15)
-STEPS, EPISODES, TOY_EPISODES = 10e6, 500, 20_000
+STEPS, EPISODES, TOY_EPISODES = 10e6, 300, 20_000
 PRESET, KEY = "+experiment=zelda_control_alp_gmm", "wrappers.alp_gmm"
 TEACHERS = {
     "uniform": (f"{KEY}.uniform_share=1", f"{KEY}.refit_every=1e9"),
     "alp_gmm": (),
-    "alp_gmm by return": (f"{KEY}.score=return_per_step",),
 }
 # What zelda_control trains on.
 REACHABLE = {f"{KEY}.box.nearest-enemy": [1, 25], f"{KEY}.box.path-length": [3, 60]}
 
 
-def toy(uniform_share: float, seed: int) -> float:
+def toy(is_uniform: bool, seed: int) -> float:
     defaults = built_in_values("wrappers", "alp_gmm")
+    uniform_share = 1.0 if is_uniform else defaults["uniform_share"]
     teacher = Teacher(np.zeros(2), np.ones(2), defaults["fit_size"], defaults["history"], uniform_share)
     teacher.seed(seed)
     return unlocked_share(Hypercubes(2, 10), teacher, TOY_EPISODES, defaults["refit_every"])
 
 
 def rows_of(teacher: str, seed: int, out: Path) -> Iterator[tuple[str, float]]:
-    folder = out / teacher.replace(" ", "_") / str(seed)
+    folder = out / teacher / str(seed)
     yield "cpu seconds", train_once(folder, seed, STEPS, [PRESET, *TEACHERS[teacher]])
     scores = load_run(folder, changes=REACHABLE).evaluate(EPISODES)
     yield "success on reachable targets", scores["success"].mean
     yield "miss of their path length", scores["path-length-error"].mean
     yield "success on the whole box", load_run(folder).evaluate(EPISODES)["success"].mean
-    if teacher == "uniform":
-        yield "cubes unlocked", toy(1.0, seed)
-    elif teacher == "alp_gmm":
-        yield "cubes unlocked", toy(built_in_values("wrappers", "alp_gmm")["uniform_share"], seed)
+    yield "cubes unlocked", toy(teacher == "uniform", seed)
 
 
 def save_plot(results: dict[tuple[str, str], list[float]], path: Path) -> None:

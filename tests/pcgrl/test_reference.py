@@ -68,12 +68,15 @@ def as_recorded(record):
     env = forced = RecordedCursor(LevelBatch(rules, 1))
     if record["crop_size"]:
         env = crop.Options(record["crop_size"]).wrap(env)
-    env = one_hot.Options(split_binary=record["representation"] == "cellular").wrap(env)
+    env = one_hot.Options(split_binary=record["representation"] == "cellular", paths=False).wrap(env)
     if limit:
         env = max_step.Options(limit).wrap(env)
     if "controls" in record:
         show = "values" if two_planes else "sign"
-        env = conditional_reward.Options(record["controls"], {}, show, True, True).wrap(env)
+        quirks = {"controls": record["controls"], "show": show, "inverted_ranges": True, "lagging_view": True}
+        env = conditional_reward.Options(
+            tolerance={}, targets={}, unplayable_loss=0, success="targets", **quirks
+        ).wrap(env)
         assert list(env.single_observation_space.shape) == record["obs_shape"]
     return env, forced
 

@@ -138,6 +138,8 @@ if __name__ == "__main__":
         os.chdir(scratch)
         train(Path("recorded"), *COMMON, *RUNS["memory"])
         command("evaluate", "run=recorded", "player=random", "episodes=4", "record=random.episodes")
+        home.mkdir(exist_ok=True)
+        shutil.copy("random.episodes", home)
         names = sorted({*RUNS, *(path.parent.name for path in home.glob("*/config.yaml"))})
         lines = [f"{json.dumps(name)}: {json.dumps(record(name, home))}" for name in names]
     (home / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

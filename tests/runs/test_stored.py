@@ -22,7 +22,10 @@ every_run = pytest.mark.parametrize(
 def run(stored, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(STORED / "modules")
     monkeypatch.syspath_prepend(USER_CONF)
-    return RunDirectory(shutil.copytree(stored, tmp_path / "runs" / "old"))
+    copy = shutil.copytree(stored, tmp_path / "runs" / "old")
+    for recording in stored.parent.glob("*.episodes"):
+        shutil.copy(recording, tmp_path)
+    return RunDirectory(copy)
 
 
 @pytest.fixture
