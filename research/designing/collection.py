@@ -38,7 +38,7 @@ class Collection:
         with locked(folder / ".design.lock", refusal):
             remove_partial_files(folder)
             collection = cls(folder, tiles)
-            collection._set_aside_unreadable_draft()
+            collection.set_aside_unreadable_draft()
             yield collection
 
     def levels(self) -> tuple[dict[str, Sketch], list[str]]:
@@ -75,7 +75,7 @@ class Collection:
     def save_draft(self, sketch: Sketch) -> None:
         self._write(self.folder / DRAFT, sketch)
 
-    def _set_aside_unreadable_draft(self) -> None:
+    def set_aside_unreadable_draft(self) -> None:
         """It may be another game's, and the first stroke would write over it."""
         try:
             self.draft()
