@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from flask import Flask, Response, abort, request
 from pydantic import ValidationError
-from waitress import create_server
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from research.designing.api import Reply, collection_routes, file_routes, generator_routes
