@@ -13,6 +13,7 @@ vec:
   n_envs: 1024
 
 wrappers:
+  # When it can tell directions apart, it learns to walk in circles.
   level_features:
     positions: false
     window: 1
