@@ -60,10 +60,8 @@ def read_uploads(uploads: Mapping[str, bytes], art: Art) -> list[tuple[str, Arra
     found: list[tuple[str, Array]] = []
     for name in names:
         path = cast(Path, _Upload(name, files))
-        levels, stem = (
-            list(islice(read_all_levels(path, art.tiles), MAX_LEVELS + 1)),
-            PureWindowsPath(name).stem,
-        )
+        levels = list(islice(read_all_levels(path, art.tiles), MAX_LEVELS + 1))
+        stem = PureWindowsPath(name).stem
         for number, level in enumerate(levels, start=1):
             found.append((f"{stem} {number}" if len(levels) > 1 else stem, level))
         if len(found) > MAX_LEVELS:

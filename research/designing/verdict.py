@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from research.pcgrl.inspection import measure_level
 from research.pcgrl.rules import Rules
 from research.pcgrl.scoring import Scorer
 from research.pcgrl.targets import StaticTargets
 from research.rows import Array
 from research.traits import Range, ends_of
-
-_ONLY_SLOT = np.arange(1)
 
 
 class Judge:
@@ -26,15 +25,11 @@ class Judge:
             self._tolerances = static.tolerances
 
     def __call__(self, level: Array, targets: Mapping[str, float | Range]) -> dict[str, Any]:
-        stats, playable = np.zeros((1, len(self._goals)), np.int32), np.zeros(1, bool)
-        self._scorer.measure(level[None], _ONLY_SLOT, stats, playable)
-        values = dict(zip(self._rules.goals, stats[0].tolist(), strict=True))
+        stats, playable = measure_level(self._rules, self._scorer, level)
         return {
-            "stats": [
-                _row(name, values[name], self._goal_of(name, targets)) for name in self._rules.reported
-            ],
-            "playable": bool(playable[0]),
-            "solution": np.array(self._rules.problem.solution(level) if playable[0] else []).tolist(),
+            "stats": [_row(name, value, self._goal_of(name, targets)) for name, value in stats.items()],
+            "playable": playable,
+            "solution": np.array(self._rules.problem.solution(level) if playable else []).tolist(),
         }
 
     def _goal_of(self, name: str, targets: Mapping[str, float | Range]) -> Range:

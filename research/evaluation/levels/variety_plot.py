@@ -21,7 +21,7 @@ PANEL_WIDTH = 3.8
 def save_variety(levels: Sequence[Level], path: Path) -> None:
     """The expressive range, and then how often each cell holds a landmark, an obstacle or the route."""
     rules, maps = levels[0].rules, np.array([level.map for level in levels])
-    routes = [rules.problem.solution(level.map) for level in levels]
+    routes = [level.solution() for level in levels]
     blocked = np.isin(maps, rules.tile_ids(rules.problem.obstacles))
     places = {name: maps == rules.tiles.index(name) for name in rules.problem.landmarks}
     places["obstacles"] = blocked
