@@ -54,8 +54,12 @@ class StartRequest(PlayRequest):
         "Tiles of the start level that may not change, by name"
     )
     strength: Fraction = option("For variations of the start level: the share of it that is drawn anew")
-    ignore_layers: Annotated[list[Text], OneOrMore] = option("Layers or groups of a Tiled map to leave out")
-    level: Text | None = option("Which level of an XSB collection: its number from 1, or its title")
+    ignore_layers: Annotated[list[Text], OneOrMore] = option(
+        "Layers or groups of a Tiled map or an LDtk level to leave out"
+    )
+    level: Text | None = option(
+        "Which level of a Sokoban collection or an LDtk project: its number from 1, or its title"
+    )
 
     @property
     def gives_a_level(self) -> bool:
@@ -107,8 +111,9 @@ class PlayOptions(RecordOptions, PlayRequest, LoadOptions):
 @dataclass(frozen=True)
 class GenerationRequest(StartRequest):
     count: EpisodeCount = option("How many levels are written")
-    keep: Annotated[list[str | dict[str, Target]], AsList] = option(
-        "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]}, or a list"
+    keep: Annotated[list[str | dict[str, Target]], AsList] | None = option(
+        "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]}, or a list; "
+        "null is playable with formats, and else all"
     )
     select: Annotated[Literal["first", "varied"], AnyCase] = option(
         "Which of those are taken: the first, or a varied set from all attempts"
