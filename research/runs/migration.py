@@ -64,12 +64,24 @@ def parts_stored_in(stored_format: int, wanted: Collection[str]) -> set[str]:
         parts.discard("callbacks")
         if "opponents" in parts:
             parts.add("wrappers")
+    else:
+        parts.add("format")
     return parts
 
 
 def upgraded_checkpoint(parts: State, values: Mapping[str, Any]) -> State:
-    """From format 1. `values` are the config of its run."""
+    """The parts of an earlier format's checkpoint, as they are stored now. `values` are its run's config."""
+    if "format" not in parts:
+        parts = _checkpoint_from_format_1(parts, values)
+    return parts
+
+
+def _checkpoint_from_format_1(parts: State, values: Mapping[str, Any]) -> State:
     parts = {**parts, "callbacks": {}}
+    env = values["env"]
+    is_duel = env.get("name") == "duel" or env.get("_target_", "").startswith("research.games.duel.")
+    if is_duel and parts.get("backend"):
+        _rename_duel_generators(parts["backend"]["game"])
     if "policy" in parts:
         parts["policy"] = upgraded_weights(parts["policy"], values)
     if "wrappers" in parts:
@@ -84,6 +96,12 @@ def upgraded_checkpoint(parts: State, values: Mapping[str, Any]) -> State:
         same_as_now = {name: options[name] for name in ("deterministic", "max_steps", "seed")}
         parts["ranking"] = {**same_as_now, "count": options["episodes"], **parts["ranking"]}
     return parts
+
+
+def _rename_duel_generators(game: State | list[State]) -> None:
+    """Under vec=dummy and subproc, each slot has a state of its own."""
+    for tables in game if isinstance(game, list) else [game]:
+        tables["generators"] = tables.pop("streams")
 
 
 def upgraded_weights(weights: State, values: Mapping[str, Any]) -> State:
