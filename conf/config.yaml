@@ -17,6 +17,8 @@ device: auto
 resume: null
 init_from: null
 trust_zip: false
+trust_run: false
+code: null
 incidental: []
 path_keys: []
 import_paths: []

@@ -1,4 +1,6 @@
 trust_zip: false
+trust_run: false
+code: null
 checkpoint: latest
 device: cpu
 open: true

@@ -1,4 +1,6 @@
 trust_zip: false
+trust_run: false
+code: null
 checkpoint: latest
 kind: null
 seed: 1

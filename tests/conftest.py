@@ -39,6 +39,12 @@ def _quick(pytestconfig):
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _signing_keys(tmp_path_factory):
+    """Runs are signed with a key of the tests, and not with the user's."""
+    os.environ["GAME_RL_LAB_KEYS"] = str(tmp_path_factory.mktemp("keys"))
+
+
 @pytest.fixture(autouse=True)
 def _own_working_directory(tmp_path, monkeypatch):
     """The modules that a test writes there are forgotten with it, since another's may have their names."""

@@ -11,7 +11,7 @@ from research.contract import State
 from research.special_spaces import MixedBox
 from research.state_labels import MONITOR_LABEL, UNLABELLED
 
-FORMAT = 2
+FORMAT = 3
 
 # Format 1 named a wrapper's state after its class, and these networks' layers as the code then did.
 _CLASS_NAMES = {
@@ -31,7 +31,9 @@ _ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches"
 
 def format_of_config(values: Mapping[str, Any]) -> int:
     """For where no summary says it."""
-    return FORMAT if "callbacks" in values else 1
+    if "trust_run" in values:
+        return 3
+    return 2 if "callbacks" in values else 1
 
 
 def upgraded_config(

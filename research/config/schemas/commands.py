@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from research.config.schemas.run import Device, EpisodeCount, PlayerNames
+from research.config.schemas.run import Device, EpisodeCount, OpenOptions, PlayerNames
 from research.options import (
     AnyCase,
     Count,
@@ -25,9 +25,8 @@ AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple) 
 
 
 @dataclass(frozen=True)
-class LoadOptions:
+class LoadOptions(OpenOptions):
     run: Text = option("A run directory, one of its checkpoints, or an SB3 zip with +experiment=NAME")
-    trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold")
     checkpoint: Checkpoint = option("Which checkpoint: latest or best")
     device: Device = option("Where the network runs")
 
@@ -158,7 +157,7 @@ class ExportRequest:
 
 
 @dataclass(frozen=True)
-class ExportOptions(ExportRequest):
+class ExportOptions(ExportRequest, OpenOptions):
     run: Text = option("A run directory, or one of its checkpoints")
     kind: Text | None = option("Which of a run's several policies is written; null writes a file for each")
     checkpoint: Checkpoint = option("Which checkpoint: latest or best")

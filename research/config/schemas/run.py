@@ -1,7 +1,7 @@
 """The options of a run that belong to no group."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -95,14 +95,28 @@ class Eval:
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class OpenOptions:
+    """What the user has decided about the code that a stored policy brings."""
+
+    trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold", Role.INCIDENTAL)
+    trust_run: bool | Annotated[Literal["always"], AnyCase] = option(
+        "Run the code and programs that someone else's run names; always also marks the run as yours",
+        Role.INCIDENTAL,
+    )
+    code: Annotated[Literal["run", "current"], AnyCase] | None = option(
+        "If your modules have changed since a run was trained: use the run's copy, or the current ones",
+        Role.INCIDENTAL,
+    )
+
+
+@dataclass(frozen=True)
+class RunOptions(OpenOptions):
     seed: Seed = option("The seed of the environments, the initial weights and the sampled actions")
     device: Device = option("Where the network runs: auto, cpu, cuda, cuda:N or mps")
     resume: Text | None = option("A run directory to continue", Role.INCIDENTAL)
     init_from: Text | None = option(
         "A run, a checkpoint or an SB3 zip whose weights start this run", path=PathKind.OTHER
     )
-    trust_zip: bool = option("Load SB3 zips, which runs whatever code they hold", Role.INCIDENTAL)
     incidental: Annotated[list[str], OneOrMore] = option(
         "Keys of your own parts, such as a port, that may change on resuming and set no runs apart",
         Role.INCIDENTAL,
