@@ -1,6 +1,8 @@
 target: onnx
 out: null
 overwrite: false
+deterministic: null
+without_wrappers: false
 checkpoint: latest
 kind: null
 trust_zip: false

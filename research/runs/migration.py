@@ -27,6 +27,12 @@ _LAYER_NAMES = {"think": "trunk", "choose": "policy_head", "judge": "value_head"
 _CELL_POLICIES = ("per_cell", "nca")
 # Format 1 let these change in any environment's section.
 _ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches", "godot")
+# These never reached a game that ran in its editor.
+_LAUNCH_DEFAULTS: dict[str, dict[str, Any]] = {
+    "godot": {"arguments": {}, "speedup": None},
+    "unity": {"arguments": []},
+    "unreal": {"arguments": [], "map": None},
+}
 
 
 def format_of_config(values: Mapping[str, Any]) -> int:
@@ -48,6 +54,8 @@ def upgraded_config(
         _keep_format_1_behaviour(values)
         if layout is not None:
             _keep_flat_spaces(values, layout)
+    if stored_format < 3:
+        _upgrade_engine_options(values, layout)
     for group in ("algo", "policy", "env"):
         section = values.get(group)
         if (
@@ -130,6 +138,17 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
             node.setdefault("score", "return_per_step")
             node.setdefault("rescale", False)
     _keep_unseen_targets(list(values.get("wrappers", {}).values()))
+
+
+def _upgrade_engine_options(values: dict[str, Any], layout: Layout | None) -> None:
+    """Format 2 took options that had no effect, and assumed others that now have to be given."""
+    env, imitation = values["env"], values.get("imitation") or {}
+    if env.get("name") == "godot":
+        env["stop_on_errors"] = True  # False was the default, and so was nobody's consent.
+        if layout is not None and imitation.get("action_repeat", 0) is None:
+            imitation["action_repeat"] = layout.action_repeat
+    if not (env.get("executable") or env.get("project")):
+        env |= _LAUNCH_DEFAULTS.get(env.get("name"), {})
 
 
 def _keep_flat_spaces(values: dict[str, Any], layout: Layout) -> None:

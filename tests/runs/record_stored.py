@@ -91,7 +91,7 @@ def scores(run, checkpoint):
 def exported_actions(run):
     """What the ONNX export does on fixed inputs."""
     kind = [f"kind={kind}" for kind in load_run(run.path).kinds][:1]
-    command("export", f"run={run.path}", "out=policy.onnx", "overwrite=true", *kind)
+    command("export", f"run={run.path}", "out=policy.onnx", "overwrite=true", "deterministic=true", *kind)
     session, generator = onnxruntime.InferenceSession("policy.onnx"), np.random.default_rng(0)
     dtypes = {
         "tensor(float)": np.float32,

@@ -154,6 +154,12 @@ class ExportRequest:
     )
     out: Text | None = option("The file to write; null puts policy-TARGET into the run directory")
     overwrite: bool = option("Replace that file if it exists")
+    deterministic: bool | None = option(
+        "Take the most likely action, or else sample one; null follows the run's eval.deterministic"
+    )
+    without_wrappers: bool = option(
+        "Leave out custom wrappers that change observations or actions; your game then has to do what they do"
+    )
 
 
 @dataclass(frozen=True)
