@@ -24,6 +24,10 @@ StepResult: TypeAlias = tuple[Observations, Array, Array, Array, Info]
 Actor: TypeAlias = Callable[[Observations, Array | None, Array, Array], Array]
 Drawing: TypeAlias = Callable[[Path], object]  # Saves a picture as the file that it is given.
 
+# What a C `int` holds of a seed, and what a seed has where only our own code takes it.
+GAME_SEED_BITS = 31
+FULL_SEED_BITS = 32
+
 
 @runtime_checkable
 class Stateful(Protocol):
@@ -47,6 +51,8 @@ class Wrapper(VectorWrapper):
     action_space = _batched_on_request("single_action_space")
     # Whether the policy relies on its state, which must then follow the policy wherever that plays.
     learns = True
+    # Whether the rewards that it gives are the game's score. Otherwise they are for the learner alone.
+    defines_score = False
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
@@ -184,11 +190,27 @@ def wrappers_of(env: VectorEnv) -> Iterator[VectorWrapper]:
         env = env.env
 
 
-def slot_seeds(seed: int | None, n_slots: int) -> list[int]:
+def slot_seeds(seed: int | None, n_slots: int, bits: int = FULL_SEED_BITS) -> list[int]:
     """One seed for each slot. Under `seed + i`, seeds 0 and 1 would share all streams but one."""
-    return [int(child.generate_state(1)[0]) for child in np.random.SeedSequence(seed).spawn(n_slots)]
+    children = np.random.SeedSequence(seed).spawn(n_slots)
+    return [int(child.generate_state(1)[0]) % 2**bits for child in children]
 
 
 def active_slots(info: Info, slots: Array) -> Array:
     """Those of `slots` that made a transition in this step, or began an episode in this reset."""
     return slots[info["active"][slots]] if "active" in info else slots
+
+
+def game_steps(info: Info) -> Array | int:
+    """How many steps each slot's game made in this step. A wrapper may repeat an action, or act in a reset."""
+    return info["raw_steps"] if "raw_steps" in info else info.get("active", 1)
+
+
+def games_over(finished: Array, info: Info) -> Array:
+    """Where a step's ends are the game's. A wrapper may also end an episode for the learner, at a lost life."""
+    return finished & ~info["game_goes_on"] if "game_goes_on" in info else finished
+
+
+def new_games(info: Info, slots: Array) -> Array:
+    """Those of the `slots` of a reset in which the game began anew, and did not go on after a lost life."""
+    return slots[~info["game_goes_on"][slots]] if "game_goes_on" in info else slots

@@ -1,5 +1,6 @@
 """Arrays with a row for each slot, and dicts of such arrays."""
 
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -60,3 +61,33 @@ def require_finite(values: Observations, what: str) -> None:
 def columns(table: Info) -> dict[str, Array]:
     """The arrays of a batched info dict, without the `_name` masks that Gymnasium adds."""
     return {name: values for name, values in table.items() if not name.startswith("_")}
+
+
+def numeric_columns(table: Info) -> dict[str, Array]:
+    """The entries of a batched info dict that have a number for each slot.
+
+    Where a slot gave none, a flag is False and any other number is NaN.
+    """
+    numbers = {}
+    for name, values in columns(table).items():
+        if not isinstance(values, np.ndarray) or values.size != len(values):
+            continue
+        values = values.ravel()
+        if values.dtype == object:
+            values = _numbers_among(values.tolist())
+        if values is None or values.dtype.kind not in "biuf":
+            continue
+        given = table.get(f"_{name}")
+        if given is not None and not given.all():
+            values = values & given if values.dtype == bool else np.where(given, values, np.nan)
+        numbers[name] = values
+    return numbers
+
+
+def _numbers_among(values: list[Any]) -> Array | None:
+    known = [value for value in values if isinstance(value, Real | np.bool_)]
+    if not known:
+        return None
+    is_flag = all(isinstance(value, bool | np.bool_) for value in known)
+    absent, dtype = (False, bool) if is_flag else (np.nan, float)
+    return np.array([value if isinstance(value, Real | np.bool_) else absent for value in values], dtype)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, new_games
 from research.options import Count, option
 from research.reset_options import reset_slots
 from research.rows import Array, Info
@@ -32,16 +32,21 @@ class MaxStep(Wrapper):
         self._elapsed = np.zeros(self.num_envs, np.int64)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        self._elapsed[reset_slots(options, self.num_envs)] = 0
-        return self.env.reset(seed=seed, options=options)
+        slots = reset_slots(options, self.num_envs)
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._elapsed[new_games(info, slots)] = 0
+        return observations, info
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         self._elapsed += info.get("active", 1)
         timed_out = self._elapsed >= self.max_step
+        cut_off = timed_out & ~(terminated | truncated)
         if self._terminates:
             terminated = terminated | timed_out
-        return observations, rewards, terminated, (truncated | timed_out) & ~terminated, info
+        truncated = (truncated | timed_out) & ~terminated
+        # It replaces that of a limit further in, so in evaluation it tells what `eval.max_steps` did.
+        return observations, rewards, terminated, truncated, {**info, "cut_off": cut_off}
 
     def get_state(self) -> State:
         return {"elapsed": self._elapsed.copy()}
