@@ -32,6 +32,8 @@ train:
   log_every: 1000
   checkpoint_seconds: 30
   ignore_masks: false
+  inexact_resume: false
+  handles_idle_slots: false
 
 versus:
   opponents: []

@@ -27,6 +27,7 @@ _LAYER_NAMES = {"think": "trunk", "choose": "policy_head", "judge": "value_head"
 _CELL_POLICIES = ("per_cell", "nca")
 # Format 1 let these change in any environment's section.
 _ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches", "godot")
+_MOST_CELLS = 256 * 256
 # These never reached a game that ran in its editor.
 _LAUNCH_DEFAULTS: dict[str, dict[str, Any]] = {
     "godot": {"arguments": {}, "speedup": None},
@@ -56,14 +57,16 @@ def upgraded_config(
             _keep_flat_spaces(values, layout)
     if stored_format < 3:
         _upgrade_engine_options(values, layout)
-    for group in ("algo", "policy", "env"):
-        section = values.get(group)
+        _keep_long_episodes(values["env"])
+    sections = [(group, values.get(group)) for group in ("algo", "policy", "env")]
+    sections += [("wrappers", section) for section in values.get("wrappers", {}).values()]
+    for group, section in sections:
         if (
             isinstance(section, dict)
             and "_target_" not in section
             and section.get("name") in built_in_names(group)
         ):
-            values[group] = section | with_built_in_defaults(group, section["name"], section)
+            section |= with_built_in_defaults(group, section["name"], section)
     return values
 
 
@@ -149,6 +152,13 @@ def _upgrade_engine_options(values: dict[str, Any], layout: Layout | None) -> No
             imitation["action_repeat"] = layout.action_repeat
     if not (env.get("executable") or env.get("project")):
         env |= _LAUNCH_DEFAULTS.get(env.get("name"), {})
+
+
+def _keep_long_episodes(env: dict[str, Any]) -> None:
+    """Up to format 2, only the budget of changes bounded an episode of a custom problem."""
+    is_custom = env.get("name") == "pcgrl" and any(mark in env["problem"] for mark in ".:")
+    if is_custom and env["change_percentage"] != -1:
+        env.setdefault("steps_per_cell", _MOST_CELLS)
 
 
 def _keep_flat_spaces(values: dict[str, Any], layout: Layout) -> None:

@@ -58,6 +58,12 @@ class Train:
     ignore_masks: bool = option(
         "Train on a game with action masks even if the algorithm ignores them", Role.CHANGEABLE
     )
+    inexact_resume: bool = option(
+        "Resume even if some attributes of a custom part were not saved, and so start afresh", Role.INCIDENTAL
+    )
+    handles_idle_slots: bool = option(
+        "Vouch that a custom collect_rollouts leaves out the steps of idle slots", Role.INCIDENTAL
+    )
 
     def __post_init__(self) -> None:
         if self.steps is None and self.minutes is None:
