@@ -23,6 +23,7 @@ incidental: []
 path_keys: []
 import_paths: []
 output_dirs: {}
+from_env: {}
 
 train:
   steps: 1_000_000

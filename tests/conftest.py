@@ -6,6 +6,7 @@ import psutil
 import pytest
 from hypothesis import settings
 
+from research import errors
 from research.backends.engines.link import free_port
 from research.backends.godot.launching import find_godot
 from research.backends.godot.project import EXAMPLES
@@ -61,6 +62,7 @@ def _own_working_directory(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _fresh_warnings():
     warn_once.cache_clear()
+    getattr(errors, "_secrets", {}).clear()
 
 
 @pytest.fixture

@@ -29,6 +29,7 @@ algo:
 
 train:
   steps: 100_000_000
+  minutes: null
 
 eval:
   every: 1_000_000

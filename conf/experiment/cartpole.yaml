@@ -18,6 +18,7 @@ algo:
 
 train:
   steps: 80_000
+  minutes: null
   threads: 1
 
 eval:

@@ -11,6 +11,7 @@ versus:
   opponents: []
 
 train:
+  steps: null
   minutes: 1
 
 eval:

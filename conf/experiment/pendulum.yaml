@@ -23,6 +23,7 @@ policy:
 
 train:
   steps: 12_000
+  minutes: null
   threads: 1
 
 eval:

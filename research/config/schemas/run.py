@@ -140,3 +140,7 @@ class RunOptions(OpenOptions):
         "Filled in for you: the keys whose values follow the run's directory, each with that directory",
         Role.INCIDENTAL,
     )
+    from_env: dict[str, str | None] = option(
+        "Filled in for you: the keys that are read from environment variables, each with a fingerprint",
+        Role.INCIDENTAL,
+    )
