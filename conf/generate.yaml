@@ -14,7 +14,7 @@ pin_tiles: []
 strength: 0.0
 ignore_layers: []
 level: null
-keep: all
+keep: null
 select: first
 distinct: false
 attempts: null
