@@ -24,9 +24,8 @@ StepResult: TypeAlias = tuple[Observations, Array, Array, Array, Info]
 Actor: TypeAlias = Callable[[Observations, Array | None, Array, Array], Array]
 Drawing: TypeAlias = Callable[[Path], object]  # Saves a picture as the file that it is given.
 
-# What a C `int` holds of a seed, and what a seed has where only our own code takes it.
-GAME_SEED_BITS = 31
-FULL_SEED_BITS = 32
+# A user's game may hand its seed on as a C `int`.
+SEED_BITS = 31
 
 
 @runtime_checkable
@@ -70,6 +69,9 @@ class Wrapper(VectorWrapper):
     def load_learned(self, state: State) -> None:
         """Takes what the policy relies on from the state of the wrapper that it was trained with."""
         self.set_state(state)
+
+    def check_for_training(self) -> None:
+        """Refuses bad input that only training reads, such as files, before a run directory is made."""
 
     def for_evaluation(self) -> VectorEnv:
         """What takes its place outside training: itself, a stand-in, or `self.env` to be left out."""
@@ -190,10 +192,14 @@ def wrappers_of(env: VectorEnv) -> Iterator[VectorWrapper]:
         env = env.env
 
 
-def slot_seeds(seed: int | None, n_slots: int, bits: int = FULL_SEED_BITS) -> list[int]:
+def slot_seeds(seed: int | None, n_slots: int) -> list[int]:
     """One seed for each slot. Under `seed + i`, seeds 0 and 1 would share all streams but one."""
-    children = np.random.SeedSequence(seed).spawn(n_slots)
-    return [int(child.generate_state(1)[0]) % 2**bits for child in children]
+    return [int(child.generate_state(1)[0]) for child in np.random.SeedSequence(seed).spawn(n_slots)]
+
+
+def game_seed(seed: Any) -> Any:
+    """A seed, or an array of them, in the range that any game takes."""
+    return seed & (2**SEED_BITS - 1)
 
 
 def active_slots(info: Info, slots: Array) -> Array:
@@ -202,12 +208,12 @@ def active_slots(info: Info, slots: Array) -> Array:
 
 
 def game_steps(info: Info) -> Array | int:
-    """How many steps each slot's game made in this step. A wrapper may repeat an action, or act in a reset."""
+    """How many steps each slot's game made in this step. A wrapper may repeat an action."""
     return info["raw_steps"] if "raw_steps" in info else info.get("active", 1)
 
 
 def games_over(finished: Array, info: Info) -> Array:
-    """Where a step's ends are the game's. A wrapper may also end an episode for the learner, at a lost life."""
+    """Where a step's ends are the game's. A wrapper may end one for the learner alone, at a lost life."""
     return finished & ~info["game_goes_on"] if "game_goes_on" in info else finished
 
 

@@ -8,8 +8,14 @@ from research.rows import Array, Info, columns
 
 
 def by_slot(info: Info) -> dict[int, Info]:
-    """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind."""
+    """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind.
+
+    They are laid over the game's own dict for that slot, where `slot_infos` has one.
+    """
     infos: dict[int, Info] = defaultdict(dict)
+    for slot, given in info.get("slot_infos", {}).items():
+        infos[slot] = dict(given)
+        infos[slot].pop("episode", None)  # SB3 takes that for the monitor's.
     for name, values in info.items():
         if (mask := info.get(f"_{name}")) is not None:
             slots = mask.nonzero()[0]

@@ -19,7 +19,9 @@ from research.traits import TileChannels
 @dataclass(frozen=True)
 class Options(WrapperOptions):
     frames: Annotated[Count, Field(le=256)] = option("How many observations are joined")
-    axis: Annotated[Literal["first", "last"], AnyCase] = option("Which axis grows: that of the channels")
+    axis: Annotated[Literal["first", "last"], AnyCase] | None = option(
+        "Which axis grows: that of the channels; null chooses as SB3's VecFrameStack does"
+    )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return FrameStack(env, self)
@@ -36,13 +38,14 @@ class FrameStack(Wrapper):
                 f"wrappers.frame_stack needs array observations, but gets a {type(space).__name__}. "
                 "Remove it or, for PCGRL, put it after one_hot or level_features."
             )
-        axis = 0 if options.axis == "first" else len(space.shape) - 1
+        is_first = options.axis == "first" if options.axis else _is_channels_first(space)
+        axis = 0 if is_first else len(space.shape) - 1
         low = np.concatenate([np.minimum(space.low, 0)] * options.frames, axis)
         high = np.concatenate([np.maximum(space.high, 0)] * options.frames, axis)
         self.single_observation_space = spaces.Box(low, high, dtype=low.dtype.type)
         self.axis = axis + 1
         tiles = self.traits.tile_channels
-        if tiles is not None and tiles.shape == space.shape and options.axis == "last":
+        if tiles is not None and tiles.shape == space.shape and not is_first:
             newest_frame = low.shape[-1] - space.shape[-1]
             tiles = TileChannels(low.shape, newest_frame + tiles.start, tiles.count)
             self.traits = replace(self.traits, tile_channels=tiles)
@@ -70,3 +73,9 @@ class FrameStack(Wrapper):
 
     def _pushed(self, stack: Array, newest: Array) -> Array:
         return np.concatenate([stack[self._all_but_oldest], newest], self.axis)
+
+
+def _is_channels_first(space: spaces.Box) -> bool:
+    """SB3 takes a picture of bytes to be that if its first axis is the shortest."""
+    has_bytes = space.dtype == np.uint8 and bool((space.low == 0).all() and (space.high == 255).all())
+    return has_bytes and len(space.shape) == 3 and space.shape[0] == min(space.shape)

@@ -138,16 +138,16 @@ def checked_beneath(env: gymnasium.Env, *, gets_wrappers: bool) -> gymnasium.Env
             f"{name_of(env)}.reset must take seed and options, which the old gym interface lacks.\n{OLD_GYM}"
         ) from None
     if above is not None:
-        above.env = _CheckedResults(game)
+        above.env = CheckedResults(game)
         return env
-    return _CheckedResults(env) if gets_wrappers else env
+    return CheckedResults(env) if gets_wrappers else env
 
 
 def name_of(env: gymnasium.Env) -> str:
     return type(env.unwrapped).__name__
 
 
-class _CheckedResults(gymnasium.Wrapper):
+class CheckedResults(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
         self._name = name_of(env)

@@ -11,6 +11,8 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+from research.backends.vector.infos import batched_infos
+from research.backends.vector.scorekeeper import NO_STEP, batched_tallies, layers_of
 from research.backends.vector.slot import Outcome, Slot, Visit, make_slot
 from research.backends.vector.workers import Workers
 from research.contract import Batch, DescribedEnv, ResetResult, State, StepResult, slot_seeds
@@ -50,11 +52,11 @@ class SingleEnvs(Batch):
         seeds: Any = None if seed is None else slot_seeds(seed, self.num_envs)
         mask = {"reset_mask": options["reset_mask"]} if options and "reset_mask" in options else None
         observations, info = self._envs.reset(seed=seeds, options=mask)
-        return observations, _with_whole_masks(info)
+        return observations, self._info_from(info)
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self._envs.step(actions)
-        return observations, rewards, terminated, truncated, _with_whole_masks(info)
+        return observations, rewards, terminated, truncated, self._info_from(info)
 
     def render_slot(self, slot: int) -> Array | None:
         return self.call_slots("render", [slot])[0] if self.render_mode == "rgb_array" else None
@@ -91,6 +93,21 @@ class SingleEnvs(Batch):
                 raise error
         return [result for result, _ in outcomes]
 
+    def _info_from(self, merged: Info) -> Info:
+        """The batch's info, from the reports of those slots that have made one."""
+        reports = {slot: report for slot, report in enumerate(merged.get("report", ())) if report}
+        if not reports:
+            return {}
+        info = batched_infos(
+            {slot: report.info for slot, report in reports.items() if report.info}, self.num_envs
+        )
+        if "action_mask" in info:  # An environment that gave no mask allows every action.
+            info["action_mask"][~info.pop("_action_mask")] = True
+        if any(report.tally for report in reports.values()):
+            tallies = [reports[slot].tally if slot in reports else NO_STEP for slot in range(self.num_envs)]
+            info |= batched_tallies(tallies).as_info()
+        return info
+
     def _visit_each(self, slots: Sequence[int], visit: Visit) -> list[Any]:
         visits = dict.fromkeys(slots, visit)
         results = dict(zip(visits, self.visit(visits), strict=True))
@@ -106,10 +123,7 @@ class InProcess(SyncVectorEnv):
         """Gymnasium's own serves any space and any way of resetting, and is slow beside a quick game."""
         results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
-        info: Info = {}
-        for slot, own in enumerate(infos):
-            if own:
-                info = self._add_info(info, own, slot)
+        info = {"report": [given.get("report") for given in infos]} if any(infos) else {}
         flags = np.array(terminated, bool), np.array(truncated, bool)
         return self._stacked(observations), np.array(rewards, float), *flags, info
 
@@ -137,14 +151,5 @@ def _call(name: str, args: tuple, kwargs: dict[str, Any], slot: Slot) -> Any:
     return slot.env.get_wrapper_attr(name)(*args, **kwargs)
 
 
-def _with_whole_masks(info: Info) -> Info:
-    """An environment that gave no mask allows every action."""
-    if "action_mask" in info:
-        info["action_mask"][~info.pop("_action_mask")] = True
-    return info
-
-
 def _is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:
-    return isinstance(env, gymnasium.Wrapper) and (
-        isinstance(env, wrapper_class) or _is_wrapped(env.env, wrapper_class)
-    )
+    return any(isinstance(layer, wrapper_class) for layer in list(layers_of(env))[:-1])

@@ -3,18 +3,29 @@
 import multiprocessing
 import signal
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import gymnasium
 
 from research.backends.vector.results import ObservationReader, checked_reset, checked_step, name_of
-from research.contract import ResetResult
+from research.backends.vector.scorekeeper import Tally, scorekeeper_of
+from research.contract import DescribedEnv, ResetResult, game_seed
 from research.conversion import Conversion
 from research.masks import find_mask
 from research.processes import STOP_SIGNALS
 from research.reset_options import WatchedOptions
 from research.rows import Info
 from research.streams import forgive_output_errors
+
+
+@dataclass(slots=True)
+class Report:
+    """What a slot gives as `info["report"]`, so that Gymnasium does not merge its info with the others'."""
+
+    info: Info
+    # None where no wrapper lies around the game.
+    tally: Tally | None
 
 
 class Slot(gymnasium.Wrapper):
@@ -27,6 +38,8 @@ class Slot(gymnasium.Wrapper):
         self.observation_space, self.action_space = self.conversion.observations.space, self._actions.space
         self._name = name_of(env)
         self._shown = ObservationReader(self.conversion.observations, self._name).shown
+        self._scorekeeper = scorekeeper_of(env)
+        self._goes_on = False
         self._options: Info = {}
         self._given = WatchedOptions({})
         self._ask_mask = (
@@ -38,11 +51,18 @@ class Slot(gymnasium.Wrapper):
         self._options = options
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        if seed is None:  # Otherwise the episode before may not have been played.
-            self._given.warn_of_unread(self._name)
-        self._given, self._options = WatchedOptions(self._options), {}
+        goes_on, self._goes_on = self._goes_on and seed is None, False
+        if not goes_on:
+            if seed is None:  # Otherwise the episode before may not have been played.
+                self._given.warn_of_unread(self._name)
+            self._given = WatchedOptions(self._options)
+        self._options = {}
+        # Our own games take the whole seed, as their batches do.
+        if seed is not None and not isinstance(self.unwrapped, DescribedEnv):
+            seed = game_seed(seed)
         observation, info = checked_reset(self.env.reset(seed=seed, options=self._given or None), self._name)
-        return self._shown(observation), self._with_mask(observation, info)
+        tally = None if self._scorekeeper is None else Tally(0.0, 0, goes_on)
+        return self._shown(observation), {"report": Report(self._with_mask(observation, info), tally)}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
         if not self._actions.is_plain:
@@ -50,7 +70,12 @@ class Slot(gymnasium.Wrapper):
         observation, reward, terminated, truncated, info = checked_step(self.env.step(action), self._name)
         if self._ask_mask or "action_mask" in info or isinstance(observation, dict):
             info = self._with_mask(observation, info)
-        return self._shown(observation), reward, terminated, truncated, info
+        tally = None
+        if self._scorekeeper is not None:
+            tally = self._scorekeeper.take()
+            self._goes_on = tally.goes_on
+        report = {"report": Report(info, tally)} if info or tally else info
+        return self._shown(observation), reward, terminated, truncated, report
 
     def visit(self, visit: "Visit") -> "Outcome":
         """An error is returned, since raising it would end a worker."""
