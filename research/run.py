@@ -11,8 +11,9 @@ from omegaconf import DictConfig
 from research.config.commands import RUN_SECTIONS, request_for
 from research.config.dict_config import as_dict_config
 from research.config.folders import Folders
+from research.config.imports import make_importable
 from research.config.schemas.commands import EvaluationRequest, ExportRequest, GenerationRequest, LoadOptions
-from research.errors import UserError, warn
+from research.errors import RunError, UserError
 from research.evaluation.assessor import score_together
 from research.evaluation.saved_policy import SavedPolicy, open_policies
 from research.evaluation.scores import Score
@@ -94,6 +95,7 @@ class Run:
         `research.evaluate`.
         """
         request = request_for(EvaluationRequest, "evaluate", episodes=episodes, **options)
+        make_importable(self._first.config.run.import_paths)  # Another run may have been used since.
         played = {}
         for kind, policy in self._policies.items():
             fitted, starts = policy.started(request)
@@ -107,10 +109,10 @@ class Run:
         levels = generate_levels(
             self._policy, request_for(GenerationRequest, "generate", count=count, **options)
         )
-        if len(levels) < count:
-            warn(
+        if len(levels) < count and options.get("attempts") is None:
+            raise RunError(
                 f"{levels.attempts} attempts gave {len(levels)} of {count} levels. "
-                "Raise attempts, or keep more."
+                "Keep more, or give attempts= to take whatever so many episodes yield."
             )
         return levels
 
@@ -121,6 +123,8 @@ class Run:
 
     @property
     def _policy(self) -> SavedPolicy:
+        """The only one, with its own version of the user's modules in force."""
+        make_importable(self._first.config.run.import_paths)
         if len(self._policies) > 1:
             raise UserError(
                 f"{self.path} has a policy for each of {', '.join(self.kinds)}. "
@@ -141,11 +145,14 @@ def load_run(
     *,
     device: str = "cpu",
     trust_zip: bool = False,
+    trust_run: bool | str = False,
+    code: str | None = None,
     config_dir: str | os.PathLike[str] | None = None,
     changes: Mapping[str, Any] | None = None,
 ) -> Run:
     """Opens a run, or one of its checkpoints. `changes` are config values by dotted key."""
-    given = {"run": os.fspath(path), "checkpoint": checkpoint, "device": device, "trust_zip": trust_zip}
+    given: dict[str, Any] = {"run": os.fspath(path), "checkpoint": checkpoint, "device": device}
+    given |= {"trust_zip": trust_zip, "trust_run": trust_run, "code": code}
     changes = dict(changes or {})
     for key in changes:
         if key.partition(".")[0] not in RUN_SECTIONS:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.vector import VectorEnv
 
+from research.config.overrides import is_among
 from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions, StartRequest
 from research.contract import traits_of
 from research.envs.stack import probe
@@ -17,6 +18,7 @@ from research.evaluation.recorder import recorder_for
 from research.evaluation.stand_in import stand_in_for
 from research.rows import Array
 from research.runs.by_kind import ByKind
+from research.runs.paths import require_found
 from research.runs.sources import Source, find_policy
 from research.runs.stored_config import config_to_play
 from research.traits import ANY_NUMBER, Range, Traits, ends_of
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 # How many other configs, such as sizes of map, stay ready.
 KEPT_VARIANTS = 8
+PLAYED_WITH = ("env", "wrappers", "policy")
 
 
 class SavedPolicy:
@@ -39,6 +42,7 @@ class SavedPolicy:
 
     @cached_property
     def probed(self) -> VectorEnv | None:
+        self._require_found([key for key in self.config.run.path_keys if is_among(key, PLAYED_WITH)])
         return probe(self.config)
 
     @property
@@ -52,11 +56,14 @@ class SavedPolicy:
 
     @cached_property
     def player(self) -> "Player":
-        from research.evaluation.players import load_as_trained, load_player, with_fellows
+        from research.evaluation.players import load_player, with_fellows
 
         own = self.source.kind
         fellows = {kind: source for kind, source in self.source.by_kind().items() if kind != own}
-        players = {kind: load_as_trained(source, self.config) for kind, source in fellows.items()}
+        shared = {key: value for key, value in self.changes.items() if key in ("device", "import_paths")}
+        players = {
+            kind: load_player(source, config_to_play(source, shared)) for kind, source in fellows.items()
+        }
         return with_fellows(own, {**players, own: load_player(self.source, self.config, self.probed)})
 
     def changed(self, changes: Mapping[str, Hashable]) -> "SavedPolicy":
@@ -103,6 +110,7 @@ class SavedPolicy:
         """None follows the run's `eval.deterministic`."""
         from research.evaluation.evaluator import Evaluator
 
+        self._require_found(["env", "eval"])
         if deterministic is None:
             deterministic = self.config.eval.deterministic
         return Evaluator(self.config, deterministic, load=self.load_opponent)
@@ -142,6 +150,10 @@ class SavedPolicy:
         as_trained = self if kept == self.changes else SavedPolicy(self.source, kept)
         return as_trained.traits.tasks.usual if as_trained.traits.tasks else {}
 
+    def _require_found(self, keys: list[str]) -> None:
+        if self.source.run is not None:
+            require_found(self.source.run, self.config.values, keys)
+
     def _make_variant(self, changes: tuple[tuple[str, Hashable], ...]) -> "SavedPolicy":
         return SavedPolicy(self.source, self.changes | dict(changes), best=self._best)
 
@@ -156,10 +168,10 @@ def open_policies(
 ) -> ByKind[SavedPolicy]:
     """That of the `kind`, or else all of the run's."""
     best = options.checkpoint == "best"
-    source = find_policy(options.run, "run", trust_zip=options.trust_zip, best=best)
+    source = find_policy(options.run, "run", options, best=best)
     if source.kinds and "env.train" in changes:
         raise UserError(f"{source.label} has a policy for each kind. Choose one with kind=, not env.train=.")
-    changes = {**changes, "device": options.device, "trust_zip": options.trust_zip}
+    changes = {**changes, "device": options.device}
     return {name: SavedPolicy(own, changes, best=best) for name, own in source.chosen(kind).items()}
 
 

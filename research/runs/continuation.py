@@ -1,15 +1,21 @@
 """Decides which config a training command runs with, and whether its directory may take it."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from research.config.folders import built_in_values
 from research.config.output_dirs import moved_to
 from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
+from research.config.schemas.run import RunOptions
 from research.errors import UserError
+from research.options import option_names, validate
 from research.runs.directory import RunDirectory
-from research.runs.paths import located_config, require_path_keys, with_moves
+from research.runs.paths import located_config, require_found, require_path_keys, with_moves
 from research.runs.settings import changeable_keys, flat_keys
 from research.runs.sources import find_policy
+from research.runs.trust import is_signed, named_code, refuse_code, trusted_config
+from research.runs.user_code import with_chosen_code
 
 MOST_SHOWN = 6
 
@@ -20,35 +26,69 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
         values = resumed_values(values, typed)
         if RunDirectory(resume).path.resolve() != run.path.resolve():
             raise UserError("resume continues one run in its own directory, so it cannot be part of a sweep.")
+    if run.exists():
+        values = _with_code(run, values)
     config = parse_config({**moved_to(values, run.path.resolve()), "resume": None})
     require_path_keys(config.values)
     run.require_available()
     if run.exists():
-        stored = with_moves(parse_config(located_config(run)).values, config.values, resuming=bool(resume))
-        if changed := differences(stored, config.values):
-            raise UserError(
-                f"{run.path} holds a run in which {changed}.\n"
-                "Only budgets and logging may change. Start a new run; init_from= keeps the weights."
-            )
+        _require_same_setting(run, config, resuming=bool(resume))
+        if not is_finished(run, config):
+            require_found(run, config.values, config.values.keys() - {"init_from", "import_paths"})
     elif config.run.init_from:
-        find_policy(config.run.init_from, "init_from", trust_zip=config.run.trust_zip)
+        find_policy(config.run.init_from, "init_from", config.run).by_kind()
     return config
 
 
 def resumed_values(values: dict[str, Any], typed: list[str]) -> dict[str, Any]:
     """The stored config of the run that `resume` names, with what was typed laid over it."""
-    stored = located_config(RunDirectory.open(values["resume"], "resume"))
-    return values if "experiment" in typed else _laid_over(stored, values, typed)
+    run = RunDirectory.open(values["resume"], "resume")
+    if "experiment" in typed:
+        return values
+    return _laid_over(trusted_config(run, _run_options(values).trust_run), values, typed)
 
 
 def is_finished(run: RunDirectory, config: Config) -> bool:
     """Whether the run has already been trained to this config's budget."""
-    if not run.exists() or run.read_summary().get("status") != "finished":
+    return run.exists() and _has_reached(run, config.values["train"])
+
+
+def _has_reached(run: RunDirectory, train: Mapping[str, Any]) -> bool:
+    if run.read_summary().get("status") != "finished":
         return False
     stored = run.read_config()["train"]
-    same_budget = (stored["steps"], stored["minutes"]) == (config.train.steps, config.train.minutes)
-    same_goal = stored.get("until", {}) == config.train.until
+    same_budget = all(stored[unit] == train.get(unit) for unit in ("steps", "minutes"))
+    same_goal = stored.get("until", {}) == train.get("until", {})
     return same_budget and same_goal and run.checkpoints.latest_is_whole()
+
+
+def _run_options(values: Mapping[str, Any]) -> RunOptions:
+    """These decide what may be imported, and so are checked before the rest."""
+    given = built_in_values("config") | dict(values)
+    return validate(RunOptions, {name: given[name] for name in option_names(RunOptions)}, "")
+
+
+def _with_code(run: RunDirectory, values: dict[str, Any]) -> dict[str, Any]:
+    """A run that has learned nothing yet, or will learn no more, needs no choice of code."""
+    options = _run_options(values)
+    if options.code is None and (not run.checkpoints.newest_first() or _has_reached(run, values["train"])):
+        return values
+    return with_chosen_code(run, values | {"import_paths": options.import_paths}, options)
+
+
+def _require_same_setting(run: RunDirectory, config: Config, *, resuming: bool) -> None:
+    stored = with_moves(located_config(run), config.values, resuming=resuming)
+    # To be compared, the stored config is parsed. What the command names itself needs no consent.
+    if not config.run.trust_run and not is_signed(run):
+        wanted = named_code(config.values)
+        refuse_code(run, [named for named in named_code(stored) if named not in wanted])
+    stored["import_paths"] = config.run.import_paths
+    stored["incidental"] = [*stored.get("incidental", []), *config.run.incidental]
+    if changed := differences(parse_config(stored).values, config.values):
+        raise UserError(
+            f"{run.path} holds a run in which {changed}.\n"
+            "Only budgets and logging may change. Start a new run; init_from= keeps the weights."
+        )
 
 
 def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str]) -> dict[str, Any]:

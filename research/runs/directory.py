@@ -42,8 +42,9 @@ class RunDirectory:
         self.media = self.path / "media"
         self.logs = self.path / "logs"
         self.code = self.path / "code"
+        self.config = self.path / "config.yaml"
+        self.signature = self.path / "signature"
         self._spaces = self.path / "spaces.json"
-        self._config = self.path / "config.yaml"
         self._summary = self.path / "summary.json"
         self._lock = self.path / ".lock"
         self._reserve = self.path / ".reserve"
@@ -62,7 +63,7 @@ class RunDirectory:
         return run
 
     def exists(self) -> bool:
-        return self._config.is_file()
+        return self.config.is_file()
 
     def media_path(self, name: str, steps: int, suffix: str) -> Path:
         self.media.mkdir(exist_ok=True)
@@ -73,15 +74,16 @@ class RunDirectory:
         return named_like(self.media, r"[A-Za-z0-9-]*-\d{13}\.(png|gif)")
 
     def read_config(self) -> dict[str, Any]:
+        """As it is stored. To parse it, which imports what it names, take `trust.trusted_config`."""
         stored_format = self.read_summary().get("format")
         if stored_format is not None and stored_format > FORMAT:
             raise UserError(
                 f"{self.path} has format {stored_format}, from a newer Game RL Lab. Upgrade to open it."
             )
-        values = config_in(self._config.read_bytes())
+        values = config_in(self.config.read_bytes())
         if values is None:
             raise UserError(
-                f"{self._config} is damaged, or is not a run's. Restore it, or use another directory."
+                f"{self.config} is damaged, or is not a run's. Restore it, or use another directory."
             )
         stored_format, layout = stored_format or format_of_config(values), None
         if stored_format < FORMAT:
@@ -147,7 +149,7 @@ class RunDirectory:
     def start(self, values: dict[str, Any], spaces: ByKind[GameSpaces], **entries: Any) -> None:
         """Records that the run with the config `values` is training. `entries` are for its summary."""
         self.checkpoints.upgrade_best()
-        write_text(self._config, config_text(values))
+        write_text(self.config, config_text(values))
         by_kind = {kind: own.as_json() for kind, own in spaces.items()}
         write_json(self._spaces, by_kind.get(None) or {"kinds": by_kind})
         self.checkpoints.folder.mkdir(exist_ok=True)
@@ -171,18 +173,21 @@ class RunDirectory:
     def update_summary(self, **entries: Any) -> None:
         """While another program locks the file, the entries wait for the next update."""
         self._unwritten |= entries
-        blank = {"format": FORMAT, "steps": 0, "seconds": 0.0}
         try:
-            write_json(self._summary, blank | self.read_summary() | self._unwritten)
+            self._write_summary()
         except PermissionError:
             warn_once(f"{self._summary} cannot be brought up to date. Close the program that has it open.")
-        else:
-            self._unwritten = {}
 
     def end(self, status: str, **entries: Any) -> None:
         # This makes room to record the failure when the disk is full.
         remove_unless_open(self._reserve)
-        self.update_summary(status=status, **entries)
+        self._unwritten |= {"status": status, **entries}
+        self._write_summary()
+
+    def _write_summary(self) -> None:
+        blank = {"format": FORMAT, "steps": 0, "seconds": 0.0}
+        write_json(self._summary, blank | self.read_summary() | self._unwritten)
+        self._unwritten = {}
 
     @property
     def _in_use(self) -> str:

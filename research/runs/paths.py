@@ -1,25 +1,27 @@
-"""The paths in a run's config: stored absolute, found again after a move, and compared by what they name.
+"""The paths in a run's config. They are stored relative to the run, so they move and are copied with it.
 
 The summary keeps the name under which each was first given. Reports go by that, so that the seeds of a
 setting stay together wherever they were trained.
 """
 
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from research.backends.engines.options import program_at
 from research.backends.opponents.scripted import is_saved_policy
 from research.config.overrides import is_among
-from research.errors import UserError, warn_once
+from research.errors import UserError
 from research.options import PathKind
 from research.paths import user_path
 from research.runs.directory import RunDirectory
+from research.runs.migration import format_of_config
 from research.runs.settings import changeable_keys, options_of
 
 # As in example:arena. A single letter would be a drive.
@@ -30,40 +32,45 @@ _SCHEME = re.compile(r"[A-Za-z]{2,}:")
 class _Entry:
     """One text in an option that can hold paths."""
 
-    key: str
     # The keys and list indices that lead to it.
     place: tuple[Any, ...]
     kind: PathKind
     text: str
 
     @property
+    def key(self) -> str:
+        """What to set on a command line, where a list is given whole."""
+        end = next((index for index, step in enumerate(self.place) if isinstance(step, int)), None)
+        return ".".join(self.place[:end])
+
+    @property
     def is_path(self) -> bool:
+        """The same option may take the name of a player, of a program in PATH, or of an example."""
         has_folder = "/" in self.text or "\\" in self.text
         if self.kind is PathKind.PLAYER:
             return has_folder or self.text.lower().endswith((".zip", ".npz")) or is_saved_policy(self.text)
         if self.kind is PathKind.PROGRAM:
-            return has_folder or (shutil.which(self.text) is None and self.is_at(self.text))
+            return has_folder or (shutil.which(self.text) is None and self.exists())
         return self.kind is not PathKind.GAME or (bool(self.text) and not _SCHEME.match(self.text))
 
     @property
     def absolute(self) -> str:
-        return _absolute(self.text)
+        """A link at its end stays, since a game finds its data by the name that it was started under."""
+        path = user_path(self.text)
+        if _is_absolute(self.text) and not path.is_absolute():
+            return self.text
+        return str(path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name)
 
-    def is_at(self, path: str | Path) -> bool:
-        path = Path(_absolute(str(path)))
+    def exists(self) -> bool:
         may_lack_suffix = self.kind in (PathKind.GAME, PathKind.PROGRAM)
+        path = Path(self.absolute)
         return os.access(path, os.F_OK) or (may_lack_suffix and program_at(path) is not None)
 
 
 def require_path_keys(values: Mapping[str, Any]) -> None:
     for key in values["path_keys"]:
-        node: Any = values
-        for name in key.split("."):
-            if not isinstance(node, Mapping) or name not in node:
-                raise UserError(
-                    f"path_keys: the config has no {key}. List whole keys, such as env.level_file."
-                )
-            node = node[name]
+        if _find(values, key) is None:
+            raise UserError(f"path_keys: the config has no {key}. List whole keys, such as env.level_file.")
 
 
 def with_absolute_paths(values: Mapping[str, Any], scripts: Collection[str] = ()) -> dict[str, Any]:
@@ -77,50 +84,66 @@ def with_absolute_paths(values: Mapping[str, Any], scripts: Collection[str] = ()
     return _changed(values, absolute)
 
 
+def with_relative_paths(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """A config as it is stored in `folder`. The paths of `values` are absolute."""
+    return _changed(values, lambda entry: _relative(entry.text, str(folder.resolve())))
+
+
+def located(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The config that is stored in `folder`, with absolute paths."""
+    return _changed(values, lambda entry: _joined(folder, entry.text))
+
+
 def located_config(run: RunDirectory) -> dict[str, Any]:
-    """The stored config. A path that leads nowhere any more is looked for where it may have moved to."""
-    record = run.read_summary().get("paths")
-
-    def located(entry: _Entry) -> str:
-        if not entry.is_path or entry.is_at(entry.text):
-            return entry.text
-        found = next(filter(entry.is_at, _other_places(entry.text, run, record)), None)
-        if found is None:
-            return entry.text
-        if entry.kind is not PathKind.OTHER:
-            warn_once(f"{entry.key}: there is no {entry.text}. Using {found}.")
-        return str(found)
-
-    return _changed(run.read_config(), located)
+    values = run.read_config()
+    if format_of_config(values) >= 3:
+        return located(values, run.path)
+    trained_in = run.read_summary().get("paths", {}).get("run")
+    return _changed(values, lambda entry: _located_in_old_format(entry, run.path, trained_in))
 
 
-def with_moves(stored: Mapping[str, Any], wanted: Mapping[str, Any], *, resuming: bool) -> dict[str, Any]:
+def require_found(run: RunDirectory, values: Mapping[str, Any], keys: Collection[str]) -> None:
+    """Refuses a path below one of `keys` that `values` took from the run, and that leads nowhere."""
+    missing = [entry for entry in _paths_in(values) if is_among(entry.key, keys) and not entry.exists()]
+    if not missing:
+        return
+    stored = {entry.place: entry.text for entry in _entries(run.read_config())}
+    taken = {entry.place: entry.text for entry in _entries(located_config(run))}
+    outputs = run.read_summary().get("paths", {}).get("absent", [])
+    for entry in missing:
+        if taken.get(entry.place) == entry.text and stored[entry.place] not in outputs:
+            raise UserError(
+                f"{run.path} needs {entry.text}, which does not exist. Set {entry.key} to where it is now."
+            )
+
+
+def with_moves(
+    stored: Mapping[str, Any], wanted: Mapping[str, Any], *, resuming: bool = False
+) -> dict[str, Any]:
     """`stored`, with the paths of `wanted` wherever those name the same thing.
 
-    Whoever is `resuming` has named the run, and so cannot have met another's by chance.
+    Whoever is `resuming` has named the run, and may say where its game, or anything that is gone, is now.
     """
     wanted_at = {entry.place: entry for entry in _paths_in(wanted)}
-    may_change = changeable_keys(stored)
 
     def moved(old: _Entry) -> str:
         new = wanted_at.get(old.place)
-        if new is None or not old.is_path or is_among(old.key, may_change):
+        if new is None or not old.is_path:
             return old.text
-        if _is_same(old, new):
-            return new.text
-        is_renamed = resuming and (old.kind is PathKind.GAME or not old.is_at(old.text))
-        if not (is_renamed or _has_moved(old, new)):
-            return old.text
-        if new.is_at(new.text):
-            warn_once(f"{old.key}: the run goes on with {new.absolute} in place of {old.text}.")
-        return new.text
+        is_named_anew = resuming and (old.kind is PathKind.GAME or not old.exists())
+        return new.text if is_named_anew or _is_same(old, new) else old.text
 
     return _changed(stored, moved)
 
 
 def path_record(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, Any]:
     """For the summary of a run that starts or goes on with the config `values`."""
-    return {"run": str(run.path.resolve()), "given": _first_names(run, values)}
+    folder = str(run.path.resolve())
+    values = {**values, "import_paths": []}
+    given = {_relative(path, folder): name for path, name in _first_names(run, values).items()}
+    # A user's part may take the path of a file that it writes.
+    absent = [_relative(entry.absolute, folder) for entry in _paths_in(values) if not entry.exists()]
+    return {"given": given, "absent": absent}
 
 
 def first_named(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,9 +160,9 @@ def as_recorded(values: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[s
 
 def _first_names(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, str]:
     """By absolute path."""
-    located = located_config(run) if run.exists() else {}
+    stored = located_config(run) if run.exists() else {}
     named = as_recorded(run.read_config(), run.read_summary()) if run.exists() else {}
-    old_at = {entry.place: entry for entry in _paths_in(located)}
+    old_at = {entry.place: entry for entry in _paths_in(stored)}
     name_at = {entry.place: entry.text for entry in _entries(named)}
     may_change = changeable_keys(values)
     names: dict[str, str] = {}
@@ -147,7 +170,7 @@ def _first_names(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, str]
         old = old_at.get(new.place)
         if old is None:
             name = new.text
-        elif not is_among(new.key, may_change) or _is_same(old, new) or _has_moved(old, new):
+        elif not is_among(new.key, may_change) or _is_same(old, new):
             name = name_at[new.place]
         else:
             # From another working directory, the old name can lead to something else.
@@ -156,41 +179,42 @@ def _first_names(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, str]
     return names
 
 
-def _other_places(path: str, run: RunDirectory, record: Mapping[str, Any] | None) -> Iterator[Path]:
-    here = run.path.resolve()
-    if record is None:
-        # Format 1 stored paths as they were given, and runs usually lie below the working directory.
-        yield from (folder / path for folder in here.parents)
-        return
-    # A folder that holds both the run and the path may have moved as a whole.
-    old_root, new_root = _parts(record["run"]), here
-    while len(old_root) > 1 and old_root[-1] == new_root.name:
-        old_root, new_root = old_root[:-1], new_root.parent
-    if _parts(path)[: len(old_root)] == old_root:
-        yield new_root.joinpath(*_parts(path)[len(old_root) :])
-    if path in record["given"]:
-        yield Path(_absolute(record["given"][path]))
+def _relative(path: str, folder: str) -> str:
+    """The way from `folder` to an absolute path that shares a folder with it. Any other text stays."""
+    system = PurePosixPath if folder.startswith("/") else PureWindowsPath
+    parts, start = system(path).parts, system(folder).parts
+    if not _is_absolute(path) or parts[:2] != start[:2]:
+        return path
+    # The leading dot tells a path from the name of a player.
+    way = posixpath.relpath(posixpath.join("/", *parts[1:]), posixpath.join("/", *start[1:]))
+    return way if way.startswith("../") else f"./{way}"
+
+
+def _joined(folder: Path, text: str) -> str:
+    return os.path.normpath(folder.resolve() / text) if text.startswith(("./", "../")) else text
+
+
+def _is_absolute(text: str) -> bool:
+    """On any system."""
+    return text.startswith("/") or PureWindowsPath(text).is_absolute()
+
+
+def _located_in_old_format(entry: _Entry, run: Path, trained_in: str | None) -> str:
+    """Format 2 stored absolute paths and where the run was, and format 1 whatever was typed."""
+    if not entry.is_path or entry.text.startswith("~"):
+        return entry.text
+    if not _is_absolute(entry.text):
+        # The working directory of its training is not known, but was above the run.
+        is_above = run.resolve().is_relative_to(Path.cwd())
+        return entry.absolute if is_above else os.path.normpath(run.resolve() / entry.text)
+    if trained_in is None:
+        return entry.text
+    beside = _Entry(entry.place, entry.kind, _joined(run, _relative(entry.text, trained_in)))
+    return beside.text if beside.exists() else entry.text
 
 
 def _is_same(one: _Entry, other: _Entry) -> bool:
     return os.path.realpath(one.absolute) == os.path.realpath(other.absolute)
-
-
-def _has_moved(old: _Entry, new: _Entry) -> bool:
-    return not old.is_at(old.text) and _parts(old.absolute)[-1] == _parts(new.absolute)[-1]
-
-
-def _parts(path: str) -> tuple[str, ...]:
-    """It may have been stored on another system. Windows' rules split at both kinds of slash."""
-    return PureWindowsPath(path).parts
-
-
-def _absolute(text: str) -> str:
-    """A link at its end stays, since a game finds its data by the name that it was started under."""
-    path = user_path(text)
-    if path.is_absolute():
-        return str(path)
-    return str(path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name)
 
 
 def _changed(values: Mapping[str, Any], change: Callable[[_Entry], str]) -> dict[str, Any]:
@@ -211,11 +235,24 @@ def _entries(values: Mapping[str, Any]) -> Iterator[_Entry]:
     kinds = dict.fromkeys(values.get("path_keys", ()), PathKind.GAME)
     kinds |= {key: option.metadata["path"] for key, option in options_of(values) if option.metadata["path"]}
     for key, kind in kinds.items():
-        place = tuple(key.split("."))
-        node: Any = values
-        for name in place:
-            node = node.get(name) if isinstance(node, Mapping) else None
-        yield from (_Entry(key, inner, kind, text) for inner, text in _texts(node, place))
+        for place, text in _texts(*_find(values, key) or (None, ())):
+            # One that is made from an environment variable is stored as that reference.
+            if not is_among(".".join(map(str, place)), values.get("from_env", ())):
+                yield _Entry(place, kind, text)
+
+
+def _find(values: Mapping[str, Any], key: str) -> tuple[Any, tuple[Any, ...]] | None:
+    """The value at a dotted key, such as `env.wrappers.0.file`, and the steps that lead to it."""
+    node: Any = values
+    place = []
+    for name in key.split("."):
+        steps = node if isinstance(node, Mapping) else range(len(node) if isinstance(node, list) else 0)
+        step = next((step for step in steps if str(step) == name), None)
+        if step is None:
+            return None
+        node = node[step]
+        place.append(step)
+    return node, tuple(place)
 
 
 def _texts(node: Any, place: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], str]]:

@@ -1,7 +1,7 @@
 """The text of `config.yaml` and `summary.json`. Damage is recognised here, before a value is used."""
 
 import json
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, ClassVar, NotRequired
 
 import yaml
 from pydantic import AllowInfNan, Field, TypeAdapter
@@ -40,6 +40,7 @@ class _Config(TypedDict):
     incidental: NotRequired[list[str]]
     path_keys: NotRequired[list[str]]
     import_paths: list[str]
+    from_env: NotRequired[dict[str, Any]]
     train: _Train
     versus: dict[str, Any]
     eval: _Eval
@@ -56,8 +57,10 @@ class _Score(TypedDict):
 
 
 class _Paths(TypedDict):
-    run: str
+    # Only in format 2.
+    run: NotRequired[str]
     given: dict[str, str]
+    absent: NotRequired[list[str]]
 
 
 class _Summary(TypedDict, total=False):
@@ -72,6 +75,16 @@ class _Summary(TypedDict, total=False):
     paths: _Paths
 
 
+class _Loader(yaml.SafeLoader):
+    """Knows no bytes or sets, in which a name would pass the check for consent and still reach a schema."""
+
+    yaml_constructors: ClassVar = {  # type: ignore[misc]
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if not str(tag).endswith((":binary", ":set", ":omap", ":pairs"))
+    }
+
+
 _CONFIG, _SUMMARY = TypeAdapter(_Config), TypeAdapter(_Summary)
 
 
@@ -84,7 +97,7 @@ def config_in(content: bytes) -> dict[str, Any] | None:
     if _FIRST_LINE.encode() in content and _LAST_LINE.encode() not in content:
         return None
     try:
-        values = yaml.safe_load(content)
+        values = yaml.load(content, _Loader)
         _CONFIG.validate_python(values, strict=True)
     except (yaml.YAMLError, ValueError, RecursionError):
         return None

@@ -19,10 +19,13 @@ _WHOLE_SECTIONS = {Role.INCIDENTAL: ("logger", "wrappers.render_monitor"), Role.
 def options_of(values: Mapping[str, Any]) -> list[tuple[str, Field]]:
     """The options that the schemas of a config declare, each with its dotted key."""
     schemas: dict[str, type] = {"": RunOptions} | {f"{name}.": schema for name, schema in SECTIONS.items()}
-    for group in SINGLE_GROUPS:
-        name = (values.get(group) or {}).get("name")
-        if name in built_in_names(group):
-            schemas[f"{group}."] = schema_of(group, name)
+    parts = [(group, group, values.get(group) or {}) for group in SINGLE_GROUPS]
+    parts += [("wrappers", f"wrappers.{label}", node) for label, node in values.get("wrappers", {}).items()]
+    for group, where, node in parts:
+        name = str(node.get("name")).lower()
+        # A user's class may have an argument called `name`.
+        if name in built_in_names(group) and (group == "env" or "_target_" not in node):
+            schemas[f"{where}."] = schema_of(group, name)
     return [(prefix + entry.name, entry) for prefix, schema in schemas.items() for entry in fields(schema)]
 
 
@@ -43,7 +46,10 @@ def flat_keys(values: Mapping[str, Any], left_out: Collection[str]) -> dict[str,
     """The values by dotted key, and the order of the wrappers. A run's own directory has one name in all."""
     values = moved_to(values, OUTPUT_DIR)
     order = [label for label in values.get("wrappers") or () if f"wrappers.{label}" not in left_out]
-    return {"wrappers": order, **dict(_leaves(values, left_out))}
+    flat = {"wrappers": order, **dict(_leaves(values, left_out))}
+    # The same reference to an environment variable may have stood for different values.
+    marks = values.get("from_env", {})
+    return flat | {key: f"{flat[key]} #{mark[:6]}" for key, mark in marks.items() if mark and key in flat}
 
 
 def setting_of(values: Mapping[str, Any]) -> dict[str, Any]:

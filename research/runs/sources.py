@@ -1,20 +1,25 @@
 """Where a saved policy comes from: a run, one of its checkpoints, or an SB3 zip."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from research.backends.worlds.options import is_by_kind, kind_named
+from research.config.imports import importing_from
 from research.config.parse import values_of_kind
+from research.config.schemas.run import OpenOptions
 from research.contract import State
 from research.errors import UserError
+from research.options import option_names
 from research.paths import user_path
 from research.runs.by_kind import ByKind
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
-from research.runs.paths import located_config
 from research.runs.spaces import GameSpaces
+from research.runs.trust import trusted_config
+from research.runs.user_code import with_chosen_code
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Source:
     run: RunDirectory | None
     # None for a run's latest checkpoint.
     file: Path | None
+    options: OpenOptions
     # For one of a run's several policies: its kind, and the source of them all.
     kind: str | None = None
     whole: "Source | None" = None
@@ -59,6 +65,17 @@ class Source:
         whole = self.whole or self
         return {kind: whole.of_kind(kind) for kind in whole.kinds} or {None: self}
 
+    def with_code(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A config of this policy, ready to be parsed with the version of its modules that the user chose."""
+        values = {**values, **{name: getattr(self.options, name) for name in option_names(OpenOptions)}}
+        return values if self.run is None else with_chosen_code(self.run, values, self.options)
+
+    def require_playable(self) -> None:
+        """Refuses now what playing it would refuse: for lack of consent, or of a choice of code."""
+        if self.run is not None:
+            with importing_from(self.values["import_paths"]):
+                self.with_code(self.values)
+
     # A run's files are each read once, so that a loaded policy stays as it is while its run goes on.
 
     @cached_property
@@ -66,7 +83,7 @@ class Source:
         assert self.run is not None
         if self.whole and self.kind:
             return values_of_kind(self.whole.values, self.kind)
-        return located_config(self.run)
+        return trusted_config(self.run, self.options.trust_run)
 
     @cached_property
     def spaces(self) -> GameSpaces:
@@ -93,20 +110,23 @@ class Source:
         return self.run.read_spaces()
 
 
-def find_policy(path: str, key: str, *, trust_zip: bool, best: bool = False) -> Source:
+def find_policy(
+    path: str, key: str, options: OpenOptions | None = None, *, trust_zip: bool = False, best: bool = False
+) -> Source:
     """`key` is the option that names it. With `best`, a run stands for its best checkpoint."""
+    options = options or OpenOptions(trust_zip, False, None)
     file, label = user_path(path), f"{key}={path}"
     if file.is_file() and file.suffix.lower() == ".zip":
-        if not trust_zip:
+        if not options.trust_zip:
             raise UserError(
                 f"{label} is an SB3 zip, and loading one runs its code. If you trust it, add trust_zip=true."
             )
-        return Source(label, None, file)
+        return Source(label, None, file, options)
     if file.is_file() and file.suffix == ".npz":
-        return Source(label, RunDirectory.open(file.resolve().parents[1], key), file)
+        return Source(label, RunDirectory.open(file.resolve().parents[1], key), file, options)
     if file.suffix.lower() in (".zip", ".npz") and not file.exists():
         raise UserError(f"{label}: there is no such file.")
     run = RunDirectory.open(path, key)
-    return Source(
-        f"checkpoint=best of {path}" if best else label, run, run.checkpoints.best if best else None
-    )
+    if best:
+        return Source(f"checkpoint=best of {path}", run, run.checkpoints.best, options)
+    return Source(label, run, None, options)

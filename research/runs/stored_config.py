@@ -33,6 +33,7 @@ def config_to_play(source: Source, changes: Mapping[str, Any]) -> Config:
     if "vec" in changes:
         values["vec"] = {"name": changes["vec"]}
     values = with_changes(values, {key: value for key, value in changes.items() if key != "vec"}, source.home)
+    values = source.with_code(values)
     if any(key.startswith("env.") for key in changes):
         _fit_task_boxes(values, changes)
     return parse_config(values)

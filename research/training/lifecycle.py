@@ -1,6 +1,8 @@
 """One run, from its config to its end."""
 
+from collections.abc import Collection
 from contextlib import ExitStack, closing
+from typing import Any
 
 import oslex
 
@@ -11,13 +13,13 @@ from research.config.parse import Config
 from research.envs.stack import training_stacks
 from research.runs.checkpoints import RESUMING
 from research.runs.directory import RunDirectory
-from research.runs.paths import path_record, with_absolute_paths
+from research.runs.paths import path_record, with_absolute_paths, with_relative_paths
 from research.runs.recorder import Recorder
 from research.runs.spaces import GameSpaces
+from research.runs.trust import sign
 from research.runs.user_code import (
     add_late_imports,
     keep_user_code,
-    warn_of_changed_code,
     with_import_folders,
 )
 from research.training.assembly import Assembly
@@ -51,24 +53,25 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         team = Team(assembly.learners(budget, stop, is_new=checkpoint is None), recorder, run.path)
         trainer = Trainer(config, run, team, recorder, budget, stop)
         if checkpoint:
-            warn_of_changed_code(run, config.values)
             trainer.restore(checkpoint)
             checkpoint = None  # It may hold a copy of the replay buffer.
 
         # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
         stack = stacks[team.first.kind]
-        stored = with_import_folders(with_absolute_paths(config.values, lineup_of(stack).scripts))
+        stored = _config_to_store(config, run, lineup_of(stack).scripts)
         run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
         cleanup.callback(trainer.record_script_errors)
         keep_user_code(run, config.values, steps)
+        sign(run)
         recorder.start(config, steps, kept_bytes)
         stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", team.steps, clip.save)
         _announce(run, steps, trainer, assembly)
 
         trainer.learn()
         add_late_imports(run, config.values)
+        sign(run)
         try:
             if stop:
                 raise StopTraining
@@ -77,6 +80,12 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
             run.end("interrupted")
             print(f"Saved at step {team.steps:,}. To continue:")
             print(f"  python -m research.train {oslex.quote(f'resume={run.path}')}")
+
+
+def _config_to_store(config: Config, run: RunDirectory, scripts: Collection[str]) -> dict[str, Any]:
+    values = with_absolute_paths(with_import_folders(config.values), scripts)
+    # A choice of code is for one command, since the modules may change again.
+    return with_relative_paths(values, run.path) | {"code": None, "trust_run": bool(config.run.trust_run)}
 
 
 def _announce(run: RunDirectory, steps: int, trainer: Trainer, assembly: Assembly) -> None:
