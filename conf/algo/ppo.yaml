@@ -12,5 +12,7 @@ n_epochs: 10
 clip_range: 0.2
 clip_range_vf: null
 target_kl: null
+mlagents_loss: false
+time_horizon: null
 use_sde: false
 sde_sample_freq: -1

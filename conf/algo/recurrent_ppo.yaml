@@ -14,5 +14,6 @@ clip_range_vf: null
 target_kl: null
 lstm_size: 128
 lstm_layers: 1
+critic_lstm: true
 use_sde: false
 sde_sample_freq: -1

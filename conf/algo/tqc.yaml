@@ -8,6 +8,7 @@ tau: 0.005
 train_freq: 1
 gradient_steps: 1
 temperature: null
+initial_temperature: 1.0
 use_sde: false
 sde_sample_freq: -1
 n_quantiles: 25

@@ -24,6 +24,7 @@ from research.algorithms.categorical import QuickCategorical
 from research.algorithms.fast.network import FastNetwork
 from research.algorithms.fast.path import FastPath
 from research.algorithms.fast.update import train_a2c, train_ppo
+from research.algorithms.mlagents import by_dimension, train_like_mlagents
 from research.algorithms.pending_actions import PendingActions
 from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
 from research.algorithms.slot_memory import SlotMemory
@@ -101,14 +102,13 @@ class BatchedRollouts(OnPolicyAlgorithm):
                 observations if self._fast_network else obs_tensor, episode_starts, rollout_buffer
             )
             if self._fast_network is None:
-                with torch.no_grad():
-                    sampled, values, log_probs = self.policy(seen, **masking)
+                sampled, values, log_probs = self._sample_step(seen, masking)
                 actions, log_probs = sampled.cpu().numpy(), log_probs.cpu().numpy()
             else:
                 actions, log_probs, values = self._fast_network.act(seen, action_masks)
                 values = torch.from_numpy(values[:, None])
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
-            log_probs = torch.from_numpy(log_probs)
+            log_probs = torch.from_numpy(self._joint_log_probs(log_probs, n_steps))
             clipped_actions = self._within_bounds(actions)
 
             new_obs, rewards, dones, infos = env.step(clipped_actions)
@@ -168,6 +168,15 @@ class BatchedRollouts(OnPolicyAlgorithm):
         buffer.compute_returns_and_advantage(self._values(observations), dones)
         callback.on_rollout_end()
         return True
+
+    @torch.no_grad()
+    def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[torch.Tensor, ...]:
+        """The actions, the values and the log-probabilities of a step, by torch."""
+        return self.policy(seen, **masking)
+
+    def _joint_log_probs(self, log_probs: Array, step: int) -> Array:
+        """One log-probability for each slot, from those that `_sample_step` gave."""
+        return log_probs
 
     def _recall(self, observations: Any, episode_starts: Array, buffer: SkipsIdle) -> Any:
         """What the policy takes at a step of the rollout."""
@@ -234,12 +243,53 @@ def _check_and_keep(buffer: SkipsIdle, observations: Observations, masks: Array 
     buffer.keep_observations(observations, masks, slots)
 
 
-class Ppo(BatchedRollouts, sb3.PPO):
+class _ClippedUpdates(BatchedRollouts):
+    """What both kinds of PPO add: the fast path, and the update of ML-Agents."""
+
+    mlagents_loss = False
+    time_horizon: int | None = None
+
+    def __init__(
+        self, *args: Any, mlagents_loss: bool = False, time_horizon: int | None = None, **kwargs: Any
+    ) -> None:
+        self.mlagents_loss, self.time_horizon = mlagents_loss, time_horizon
+        super().__init__(*args, **kwargs)
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        if self.mlagents_loss or self.time_horizon:
+            buffer = self.rollout_buffer
+            assert isinstance(buffer, SkipsIdle), "mlagents_loss and time_horizon need the usual buffer"
+            buffer.time_horizon = self.time_horizon
+        if self.mlagents_loss:
+            # For each step of the rollout, by slot and by dimension of the action.
+            self._dimension_log_probs: list[Array] = []
+            leave_out_of_zips(self, "_dimension_log_probs")
+
     def train(self) -> None:
-        if self._fast_network is None:
+        if self.mlagents_loss:
+            train_like_mlagents(self, np.stack(self._dimension_log_probs))
+        elif self._fast_network is None:
             super().train()
         else:
             train_ppo(self, self._fast_network)
+
+    @torch.no_grad()
+    def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[torch.Tensor, ...]:
+        if not self.mlagents_loss:
+            return super()._sample_step(seen, masking)
+        distribution = self.policy.get_distribution(seen, **masking)
+        actions = distribution.get_actions().reshape(-1, *self.action_space.shape or ())
+        return actions, self.policy.predict_values(seen), by_dimension(distribution, actions)[0]
+
+    def _joint_log_probs(self, log_probs: Array, step: int) -> Array:
+        if not self.mlagents_loss:
+            return log_probs
+        self._dimension_log_probs[step:] = [log_probs]
+        return log_probs.sum(axis=1)
+
+
+class Ppo(_ClippedUpdates, sb3.PPO): ...
 
 
 class A2c(BatchedRollouts, sb3.A2C):
@@ -257,14 +307,8 @@ class _TakesMixedActions(OnPolicyAlgorithm):
         super().__init__(*args, supported_action_spaces=(*supported_action_spaces, MixedBox), **kwargs)  # type: ignore[misc]
 
 
-class MaskablePpo(BatchedRollouts, sb3_contrib.MaskablePPO, _TakesMixedActions):
+class MaskablePpo(_ClippedUpdates, sb3_contrib.MaskablePPO, _TakesMixedActions):
     buffer_classes = (MaskableBuffer, MaskableDictBuffer)
-
-    def train(self) -> None:
-        if self._fast_network is None:
-            super().train()
-        else:
-            train_ppo(self, self._fast_network)
 
     def _action_masks(self) -> Array:
         adapter = adapter_of(self.env)

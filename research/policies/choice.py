@@ -20,8 +20,9 @@ from research.policies.entities import EntityFeatures
 from research.policies.extensions import has_joint_actions, memory_size
 from research.policies.joint import JointActions
 from research.policies.memory import Remembers, ThroughMemory
+from research.policies.mlagents import MlAgentsHeads, SensorFeatures
 from research.policies.per_cell import PerCellPolicy
-from research.policies.pictures import axes_to_planes
+from research.policies.pictures import axes_to_planes, is_grid
 from research.policies.tiles import find_tile_channels
 from research.policies.torch_classes import activation_class, optimizer_arguments
 from research.rows import parts_of
@@ -68,14 +69,18 @@ def choose_policy(
 
 
 def _extended(base: Any, config: Config, actions: spaces.Space) -> tuple[type[BasePolicy], dict[str, Any]]:
-    """The class with joint actions and memory, where the run has them, and the arguments for those."""
-    bases, arguments = [base], {}
+    """The class with the parts that the run adds to it, such as memory, and the arguments for those."""
+    bases = [base]
+    arguments: dict[str, Any] = {}
     if has_joint_actions(config, actions):
         bases = [JointActions, *bases]
     if size := memory_size(config):
         assert isinstance(config.policy, policy.Extensible)
         bases = [Remembers, *bases, ThroughMemory]
         arguments = {"memory_size": size, "memory_steps": config.policy.memory_steps}
+    if isinstance(config.policy, policy.MlAgents) and isinstance(config.algo, algo.OnPolicy):
+        bases = [MlAgentsHeads, *bases]
+        arguments["share_features_extractor"] = bool(size)  # One memory serves the actor and the critic.
     if len(bases) == 1:
         return base, {}
     return type(base.__name__, tuple(bases), {"__module__": __name__}), arguments
@@ -116,6 +121,14 @@ def _extractor_arguments(options: policy.Policy, space: spaces.Space) -> dict[st
             "net_arch": [],
             "features_extractor_class": CnnFeatures,
             "features_extractor_kwargs": {"options": options, "order": axes_to_planes(space, options)},
+        }
+    if isinstance(options, policy.MlAgents):
+        orders = {
+            key: axes_to_planes(part, options) for key, part in parts_of(space).items() if is_grid(part)
+        }
+        return {
+            "features_extractor_class": SensorFeatures,
+            "features_extractor_kwargs": {"options": options, "orders": orders},
         }
     if any(isinstance(part, EntityList) for part in parts_of(space).values()):
         return {"features_extractor_class": EntityFeatures}

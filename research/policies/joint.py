@@ -46,16 +46,26 @@ class JointDistribution:
         return self._action(self._normal.sample(), self._outputs + gumbel_noise)
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        total = self._normal.log_prob(actions[:, self._numbers]).sum(dim=1)
-        for logits, scores in zip(self._by_choice(self._outputs), self._by_choice(actions), strict=True):
-            total = total + logits.log_softmax(dim=1).gather(1, scores.argmax(dim=1, keepdim=True))[:, 0]
-        return total
+        return self.log_probs(actions).sum(dim=1)
+
+    def log_probs(self, actions: Tensor) -> Tensor:
+        """A column for each number, and then one for each choice."""
+        choices = [
+            logits.log_softmax(dim=1).gather(1, scores.argmax(dim=1, keepdim=True))
+            for logits, scores in zip(self._by_choice(self._outputs), self._by_choice(actions), strict=True)
+        ]
+        return torch.cat([self._normal.log_prob(actions[:, self._numbers]), *choices], dim=1)
 
     def entropy(self) -> Tensor:
-        total = self._normal.entropy().sum(dim=1)
-        for logits in self._by_choice(self._outputs):
-            total = total - (logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1)
-        return total
+        return torch.cat(self.entropies(), dim=1).sum(dim=1)
+
+    def entropies(self) -> tuple[Tensor, Tensor]:
+        """Those of the numbers and those of the choices, with a column for each."""
+        choices = [
+            -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1)
+            for logits in self._by_choice(self._outputs)
+        ]
+        return self._normal.entropy(), torch.stack(choices, dim=1)
 
     def _by_choice(self, rows: Tensor) -> list[Tensor]:
         return [rows[:, start : start + size] for start, size in self._space.choices]

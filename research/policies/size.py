@@ -9,10 +9,12 @@ from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, policy
 from research.errors import UserError
-from research.policies.pictures import other_reading, planes_shape
+from research.policies.pictures import is_grid, other_reading, planes_shape
 from research.rows import parts_of
 
 KERNEL = 3
+# The shortest side that each of ML-Agents' encoders takes.
+_SMALLEST_SIDES = {"resnet": 15, "nature_cnn": 36, "simple": 20, "match3": 5, "fully_connected": 1}
 _OBSERVATIONS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
@@ -33,6 +35,9 @@ def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
     inputs, outputs = spaces.flatdim(space), spaces.flatdim(stack.single_action_space)
     if isinstance(network, OwnPolicy):
         return inputs + outputs, 0  # Only building it tells more.
+    if isinstance(network, policy.MlAgents):
+        for part in filter(is_grid, parts_of(space).values()):
+            _require_encodable(part, network)
     if isinstance(network, policy.Mlp):
         layers = network.net_arch
         both = (layers.pi, layers.vf) if isinstance(layers, policy.Apart) else (layers, layers)
@@ -78,13 +83,23 @@ def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
 
 
 def _image_size(config: Config, space: spaces.Space) -> tuple[int, int]:
-    if not isinstance(space, spaces.Box) or len(space.shape) != 3:
+    if not is_grid(space):
         given = f"have the shape {space.shape}" if space.shape else f"are a {type(space).__name__}"
         raise UserError(
             f"{config.choice('policy')} needs images, but the observations {given}. "
             "Use policy=mlp or, for PCGRL, the one_hot wrapper."
         )
     return planes_shape(space, config.policy)[1:]
+
+
+def _require_encodable(picture: spaces.Space, options: policy.MlAgents) -> None:
+    _, height, width = planes_shape(picture, options)
+    fitting = [name for name, side in _SMALLEST_SIDES.items() if side <= min(height, width)]
+    if options.visual_encoder not in fitting:
+        raise UserError(
+            f"A {width}x{height} picture is too small for policy.visual_encoder={options.visual_encoder}. "
+            f"Set it to {' or '.join(fitting)}."
+        )
 
 
 def _require_large_enough(height: int, width: int, strides: list[int], key: str, advice: str = "") -> None:

@@ -65,12 +65,30 @@ class Clipped(OnPolicy):
 
 
 @dataclass(frozen=True)
-class Ppo(Sde, Clipped):
+class MlAgentsUpdate(Clipped):
+    """The kinds of PPO that can also update as ML-Agents does."""
+
+    mlagents_loss: bool = option(
+        "Clip the ratio of each dimension of an action by itself, and values by clip_range, as ML-Agents does"
+    )
+    time_horizon: Count | None = option(
+        "The most steps that an advantage reaches over; null reaches to the rollout's end"
+    )
+
+    def __post_init__(self) -> None:
+        if self.mlagents_loss and self.clip_range_vf is not None:
+            raise UserError(
+                "algo.mlagents_loss clips values by algo.clip_range. Leave out algo.clip_range_vf."
+            )
+
+
+@dataclass(frozen=True)
+class Ppo(Sde, MlAgentsUpdate):
     sb3_class = "stable_baselines3.PPO"
 
 
 @dataclass(frozen=True)
-class MaskablePpo(Clipped):
+class MaskablePpo(MlAgentsUpdate):
     sb3_class = "sb3_contrib.MaskablePPO"
     actions = ("Discrete", "MultiDiscrete", "MultiBinary")
 
@@ -79,9 +97,14 @@ class MaskablePpo(Clipped):
 class RecurrentPpo(Sde, Clipped):
     lstm_size: Annotated[Count, Field(le=8192)] = option("Units in each LSTM layer")
     lstm_layers: Annotated[Count, Field(le=16)] = option("LSTM layers")
+    critic_lstm: bool = option("Give the critic an LSTM too")
 
     sb3_class = "sb3_contrib.RecurrentPPO"
-    for_policy: ClassVar = {"lstm_size": "lstm_hidden_size", "lstm_layers": "n_lstm_layers"}
+    for_policy: ClassVar = {
+        "lstm_size": "lstm_hidden_size",
+        "lstm_layers": "n_lstm_layers",
+        "critic_lstm": "enable_critic_lstm",
+    }
 
 
 @dataclass(frozen=True)
@@ -129,6 +152,7 @@ class QrDqn(EpsilonGreedy):
 @dataclass(frozen=True)
 class Sac(Sde, OffPolicy):
     temperature: Positive | None = option("The weight of the entropy (SB3's ent_coef); null learns it")
+    initial_temperature: Positive = option("Where a learned temperature starts")
 
     sb3_class = "stable_baselines3.SAC"
     actions = ("Box",)

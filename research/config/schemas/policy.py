@@ -44,6 +44,11 @@ NetArch = Annotated[
     Annotated[Annotated[Layers, Tag("<layers>")] | Annotated[Apart, Tag("<apart>")], Discriminator(_form)],
     BeforeValidator(_with_vf),
 ]
+VisualEncoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], AnyCase]
+Channels = Annotated[Literal["first", "last"], AnyCase] | None
+CHANNELS = (
+    "Where a picture has its channels; null takes last, or for 0-255 bytes first if that axis is shortest"
+)
 TileChannelsOption = Annotated[Literal["declared", "last"], AnyCase]
 TILE_CHANNELS = (
     "Where a cell's present tile is read: where the wrappers have declared, or in the last channels"
@@ -56,7 +61,9 @@ class Policy:
         "A class in torch.optim, such as adamw, or your MODULE.CLASS; null takes the algorithm's own"
     )
     optimizer_kwargs: dict[str, Any] = option("The optimiser's arguments, as in {weight_decay: 0.01}")
-    ortho_init: bool | None = option("On-policy: start from orthogonal weights; null does")
+    ortho_init: bool | None = option(
+        "On-policy: start from orthogonal weights; null does, except in mlagents"
+    )
     log_std_init: Real | None = option("The first log deviation of Box actions; null takes SB3's")
 
 
@@ -83,13 +90,20 @@ class Mlp(Extensible):
 
 
 @dataclass(frozen=True)
+class MlAgents(Mlp):
+    """The network of ML-Agents."""
+
+    visual_encoder: VisualEncoder = option("The convolutions that each picture or grid goes through")
+    visual_features: Width = option("Units in the dense layer that follows them")
+    channels: Channels = option(CHANNELS)
+
+
+@dataclass(frozen=True)
 class Cnn(Extensible):
     filters: Layers = option("Filters in each unpadded 3x3 convolution")
     strides: Layers = option("The stride of each convolution")
     features: Width = option("Units in the dense layer that follows")
-    channels: Annotated[Literal["first", "last"], AnyCase] | None = option(
-        "Where a picture has its channels; null takes last, or for 0-255 bytes first if that axis is shortest"
-    )
+    channels: Channels = option(CHANNELS)
 
     def __post_init__(self) -> None:
         if len(self.filters) != len(self.strides):
@@ -122,4 +136,11 @@ class PerCell(Policy):
     tile_channels: TileChannelsOption = option(TILE_CHANNELS)
 
 
-SCHEMAS = {"mlp": Mlp, "cnn": Cnn, "fully_conv": FullyConv, "nca": Nca, "per_cell": PerCell}
+SCHEMAS = {
+    "mlp": Mlp,
+    "mlagents": MlAgents,
+    "cnn": Cnn,
+    "fully_conv": FullyConv,
+    "nca": Nca,
+    "per_cell": PerCell,
+}
