@@ -10,6 +10,7 @@ from research.config.schemas.commands import ConvertOptions
 from research.converting.files import account_of, converted, experiment_text
 from research.errors import UserError, reported_briefly
 from research.paths import user_path
+from research.runs.files import write_text
 
 __all__: list[str] = []
 
@@ -26,12 +27,11 @@ def main() -> None:
     if out.exists():
         raise UserError(f"{out} exists. Name a new file in out=.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    with out.open("x", encoding="utf-8") as file:
-        file.write(experiment_text(experiment, user_path(command.file).name))
+    write_text(out, experiment_text(experiment, user_path(command.file).name))
     print(*account_of(experiment), f"Wrote {out}", sep="\n")
     if out.parent.name == "experiment":
-        words = ["--config-dir", str(out.parents[1]), f"+experiment={out.stem}"]
-        print(f"To train:\n  python -m research.train {oslex.join(words)}")
+        arguments = ["--config-dir", str(out.parents[1]), f"+experiment={out.stem}"]
+        print(f"To train:\n  python -m research.train {oslex.join(arguments)}")
     else:
         print("To train, move it into the folder experiment of your --config-dir.")
 

@@ -12,9 +12,9 @@ from research.config.parse import parse_config
 from research.config.schemas.commands import ConvertOptions
 from research.config.texts import escaped
 from research.converting.mlagents import convert_mlagents
-from research.converting.settings import Experiment, Settings
-from research.converting.zoo import NETWORKS, convert_zoo
-from research.errors import UserError, choose
+from research.converting.settings import Experiment
+from research.converting.zoo import ALGORITHMS, convert_zoo
+from research.errors import UserError
 from research.paths import user_path
 
 
@@ -44,7 +44,9 @@ def _converted(values: dict[Any, Any], path: Path, options: ConvertOptions) -> E
     if values.keys() & {"behaviors", "default_settings"}:
         return convert_mlagents(values, options.name, options.agents)
     entries = {
-        str(name): own for name, own in values.items() if isinstance(own, dict) and "n_timesteps" in own
+        str(name): entry
+        for name, entry in values.items()
+        if isinstance(entry, dict) and "n_timesteps" in entry
     }
     if not entries:
         raise UserError(
@@ -53,11 +55,10 @@ def _converted(values: dict[Any, Any], path: Path, options: ConvertOptions) -> E
         )
     if options.name is None and len(entries) > 1:
         raise UserError(f"It has several entries. Set name= to one of: {', '.join(entries)}.")
-    name = choose("name", options.name or next(iter(entries)), entries)
     algorithm = options.algo or path.stem.lower()
-    if algorithm not in NETWORKS:
-        raise UserError(f"Set algo= to the algorithm that it is for, of {', '.join(NETWORKS)}.")
-    return convert_zoo(Settings(entries[name], name), name, algorithm)
+    if algorithm not in ALGORITHMS:
+        raise UserError(f"Set algo= to the algorithm that it is for, of {', '.join(ALGORITHMS)}.")
+    return convert_zoo(entries, options.name or next(iter(entries)), algorithm)
 
 
 def _check(values: dict[str, Any]) -> None:

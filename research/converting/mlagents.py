@@ -2,135 +2,211 @@
 
 from typing import Any
 
-from research.converting.mlagents_behaviour import Behaviour, read_behaviour
+from research.converting.mlagents_behaviour import Behaviour, read_behaviour, read_self_play
 from research.converting.mlagents_parameters import read_parameters
 from research.converting.settings import Experiment, Settings
 from research.errors import UserError, choose
 
 _REASONS = {
-    "time_horizon": "returns are bootstrapped where a rollout ends",
     "keep_checkpoints": "a run keeps its two latest checkpoints and its best",
     "checkpoint_interval": "checkpoints go by train.checkpoint_seconds",
-    "vis_encode_type": "a camera gets SB3's CNN",
+    "even_checkpoints": "checkpoints go by train.checkpoint_seconds",
+    "checkpoint_settings": "a run's folder is hydra.run.dir, and resume= continues it",
+    "threaded": "the game waits for each update",
+    "shared_critic": "the actor and the critic have layers of their own",
+    "deterministic": "training samples its actions, and eval.deterministic decides for scores",
+    "vis_encode_type": "the discriminator has the policy's encoder",
     "normalize": "the discriminator sees what the policy sees",
+    "use_vail": "the discriminator has no bottleneck",
     "curiosity": "there is no curiosity reward",
     "rnd": "there is no curiosity reward",
     "init_path": "ML-Agents' weights do not load here",
-    "init_entcoef": "the temperature is learned from 1",
     "save_replay_buffer": "a checkpoint always holds the replay buffer",
-    "team_change": "several kinds learn at once, and one behaviour plays both teams",
-    "swap_steps": "the opponent is drawn anew for each rollout",
     "initial_elo": "ratings come from tournaments",
     "samples_per_update": "cloning takes up to a rollout's worth of steps",
-    "signal_smoothing": "a lesson goes by the plain mean of its latest episodes",
-    "min_lesson_length": "this lesson goes by steps",
-    "require_reset": "the game restarts whenever it gets parameters",
+    "num_epoch": "cloning takes one pass",
+    "min_lesson_length": "this lesson goes by steps alone",
+    "seed": "samplers are seeded from the run's seed",
 }
 # Of the game and the engine: their key, and ours under `env`.
 _ENV_KEYS = {
-    "env_settings": {"env_path": "executable", "env_args": "arguments", "num_areas": "num_areas"},
+    "env_settings": {
+        "env_path": "executable",
+        "env_args": "arguments",
+        "num_areas": "num_areas",
+        "timeout_wait": "timeout",
+        "max_lifetime_restarts": "relaunches",
+    },
     "engine_settings": {name: name for name in ("time_scale", "capture_frame_rate", "quality_level")},
 }
+_USUAL_QUALITY, _USUAL_PORT, _USUAL_SIDE = 5, 5005, 84
 
 
 def convert_mlagents(values: dict[Any, Any], only: str | None, n_agents: int) -> Experiment:
     """`only` names the one behaviour to train. `n_agents` of each play in one instance of the game."""
     given = Settings(values, "")
     env = _game(given)
-    n_agents *= env.get("instances", 1)
-    sections = _behaviours(given, only)
-    behaviours = {name: read_behaviour(section, n_agents) for name, section in sections.items()}
+    sections = _behaviours(given)
+    n_rivals = sum("self_play" in section for section in sections.values())
+    if only:
+        sections = _chosen(given, sections, only)
+    versus = _versus(sections, n_rivals)
+    n_learning = n_agents * env.get("instances", 1) * _learning_share(versus, len(sections))
+    behaviours = {name: read_behaviour(section, n_learning) for name, section in sections.items()}
     first_name, first = next(iter(behaviours.items()))
     steps = {name: behaviour.steps for name, behaviour in behaviours.items()}
-    parameters, lessons = read_parameters(given.section("environment_parameters"), steps)
+    parameters, wrappers = read_parameters(given.section("environment_parameters"), steps)
     if parameters:
         env["parameters"] = parameters
+    if first.normalize:
+        wrappers["normalize"] = first.normalize | {"gamma": first.algo["gamma"]}
 
     experiment = Experiment("_".join(behaviours), {"env": env, "vec": {"name": "batched"}})
     experiment.values |= {
-        "wrappers": lessons | ({"normalize": first.normalize} if first.normalize else {}),
+        "wrappers": wrappers,
         "algo": first.algo,
         "policy": first.policy,
         "train": {"steps": sum(steps.values()), "log_every": first.log_every},
     }
     if (seed := given.section("env_settings").number("seed", -1)) >= 0:
         experiment.values["seed"] = seed
-    if first.versus:
-        experiment.values["versus"] = first.versus
+    if device := given.section("torch_settings").take("device"):
+        experiment.values["device"] = device
+    given.accept("debug", False)
+    if versus:
+        experiment.values["versus"] = versus
     if len(behaviours) > 1:
         env["train"] = list(behaviours)
         experiment.values["kinds"] = _kinds(behaviours, experiment.dropped)
-    elif first.versus or only:
-        env["train"] = f"{first_name}?team=0" if first.versus else first_name
+    elif versus or only:
+        env["train"] = f"{first_name}?team=0" if versus else first_name
     if first.imitation and len(behaviours) == 1:
         experiment.values["imitation"] = first.imitation
     experiment.dropped += given.left_over(_REASONS)
     experiment.remarks = _remarks(list(behaviours.values()), n_agents)
+    if "default_settings" in given and len(given.peek("behaviors") or ()) and not only:
+        experiment.remarks.append(
+            "Only the behaviours that are named train. List any others under behaviors."
+        )
     return experiment
 
 
 def _game(given: Settings) -> dict[str, Any]:
-    env: dict[str, Any] = {"name": "unity"}
+    launching, engine = given.section("env_settings"), given.section("engine_settings")
+    env: dict[str, Any] = {
+        "name": "unity",
+        "window": not engine.flag("no_graphics", False),
+        "quality_level": _USUAL_QUALITY,
+    }
     for name, keys in _ENV_KEYS.items():
         section = given.section(name)
         env |= {ours: section.take(theirs) for theirs, ours in keys.items() if theirs in section}
-    launching, engine = given.section("env_settings"), given.section("engine_settings")
+    port = launching.count("base_port", _USUAL_PORT)
     if "executable" in env:
         env["instances"] = max(1, launching.count("num_envs", 1))
-    else:
+        if port != _USUAL_PORT:  # Otherwise free ones are taken. The editor has its own in both.
+            env["port"] = port
+    elif launching.count("num_envs", 1) != 1:
         launching.drop("num_envs", "without env_path there is only the editor")
-    if "no_graphics" in engine:
-        env["window"] = not engine.flag("no_graphics", False)
     if "width" in engine or "height" in engine:
-        env["resolution"] = [engine.count("width", 84), engine.count("height", 84)]
+        env["resolution"] = [engine.count("width", _USUAL_SIDE), engine.count("height", _USUAL_SIDE)]
+    engine.accept("target_frame_rate", -1)
+    engine.accept("no_graphics_monitor", False)
     return env
 
 
-def _behaviours(given: Settings, only: str | None) -> dict[str, Settings]:
-    """Each over the file's `default_settings`."""
-    listed, defaults = given.section("behaviors"), given.take("default_settings", {})
-    names = list(listed)
-    if only:
-        names = [choose("name", only, names) if names else only]
-    for name in listed:
-        if name not in names:
-            listed.drop(name, f"name={only} was asked for")
-    if not (names or defaults):
+def _behaviours(given: Settings) -> dict[str, Settings]:
+    """Each behaviour's settings, over the file's `default_settings`."""
+    listed = given.section("behaviors")
+    if not (list(listed) or "default_settings" in given):
         raise UserError("behaviors is empty.")
+    defaults = _completed(given.take("default_settings")) if "default_settings" in given else {}
     return {
         name: listed.adopt(name, Settings(_merged(defaults, listed.peek(name) or {}), listed.place(name)))
-        for name in names or ["default"]
+        for name in list(listed) or ["default"]
     }
 
 
-def _merged(defaults: Any, own: Any) -> Any:
-    if not (isinstance(defaults, dict) and isinstance(own, dict)):
-        return own
-    return defaults | {key: _merged(defaults.get(key), value) for key, value in own.items()}
+def _completed(defaults: Any) -> dict[Any, Any]:
+    """ML-Agents fills in `default_settings` before it lays a behaviour over them. These values then stay."""
+    given = Settings(defaults, "default_settings")
+    filled: dict[str, Any] = {}
+    if "reward_signals" not in given:
+        filled["reward_signals"] = {"extrinsic": {}}
+    if given.peek("trainer_type") != "sac":
+        shape = given.section("hyperparameters").take("learning_rate_schedule", "linear")
+        filled["hyperparameters"] = {"beta_schedule": shape, "epsilon_schedule": shape}
+    return _merged(filled, defaults)
+
+
+def _merged(defaults: Any, values: Any) -> Any:
+    if not (isinstance(defaults, dict) and isinstance(values, dict)):
+        return values
+    return defaults | {key: _merged(defaults.get(key), value) for key, value in values.items()}
+
+
+def _chosen(given: Settings, sections: dict[str, Settings], only: str) -> dict[str, Settings]:
+    """The one behaviour that `name=` asks for. Where the file has only defaults, any name takes those."""
+    listed = given.section("behaviors")
+    if not list(listed):
+        return {only: sections["default"]}
+    chosen = choose("name", only, list(sections))
+    for name in sections.keys() - {chosen}:
+        listed.drop(name, f"name={only} was asked for")
+    return {chosen: sections[chosen]}
+
+
+def _versus(sections: dict[str, Settings], n_rivals: int) -> dict[str, Any] | None:
+    """The first behaviour's self-play, which all share. `n_rivals` behaviours of the file have some."""
+    (first_name, first), *others = sections.items()
+    if n_rivals > 1 and not others:
+        first.drop("self_play", "the other team is another behaviour, so leave out name=")
+        return None
+    versus = read_self_play(first.section("self_play")) if "self_play" in first else None
+    for _, section in others:
+        if versus != (read_self_play(section.section("self_play")) if "self_play" in section else None):
+            section.differs("self_play", f"all kinds share what {first_name} has")
+    return versus
+
+
+def _learning_share(versus: dict[str, Any] | None, n_behaviours: int) -> float:
+    """The share of a behaviour's agents that learn from an average step."""
+    if versus is None:
+        return 1.0
+    if n_behaviours == 1:
+        return 0.5  # One of its two teams.
+    together = versus["opponents"].count("current") / len(versus["opponents"])
+    return together + (1 - together) / n_behaviours
 
 
 def _kinds(behaviours: dict[str, Behaviour], dropped: list[str]) -> dict[str, Any]:
     """What differs from the first behaviour. What cannot differ by kind goes to `dropped`."""
-    (first_name, first), kinds = next(iter(behaviours.items())), {}
-    for name, own in behaviours.items():
-        if (own.algo, own.policy) != (first.algo, first.policy):
-            kinds[name] = {"algo": own.algo, "policy": {"memory": None, **own.policy}}
-        if own.imitation:
+    first_name, first = next(iter(behaviours.items()))
+    kinds = {}
+    for name, behaviour in behaviours.items():
+        if (behaviour.algo, behaviour.policy) != (first.algo, first.policy):
+            kinds[name] = {"algo": dict(behaviour.algo), "policy": {"memory": None, **behaviour.policy}}
+            if behaviour.algo["name"] == first.algo["name"]:
+                del kinds[name]["algo"]["name"]  # So that algo=maskable_ppo reaches this kind too.
+        if behaviour.imitation:
             dropped.append(f"behaviors.{name}, cloning and GAIL: they need one learner, as with name={name}")
         for part, what in (
             ("steps", "max_steps"),
             ("log_every", "summary_freq"),
             ("normalize", "normalize and strength"),
-            ("versus", "self_play"),
         ):
-            if getattr(own, part) != getattr(first, part):
+            if getattr(behaviour, part) != getattr(first, part):
                 how = "one budget, the sum of theirs" if part == "steps" else f"what {first_name} has"
                 dropped.append(f"behaviors.{name}, {what}: all kinds share {how}")
     return kinds
 
 
 def _remarks(behaviours: list[Behaviour], n_agents: int) -> list[str]:
-    remarks = [f"The rhythm of updates is that of {n_agents} agents. If yours differ, convert with agents=N."]
+    remarks = [
+        f"Updates are timed for {n_agents} agents of a behaviour in one instance, all teams together. "
+        "If yours differ, convert with agents=N.",
+        "A Buffer Sensor, if there is one, gets an attention encoder that is not ML-Agents'.",
+    ]
     algorithms = {behaviour.algo["name"] for behaviour in behaviours}
     if "ppo" in algorithms:
         remarks.append("If the game masks actions, add algo=maskable_ppo.")

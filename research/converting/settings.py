@@ -15,7 +15,7 @@ class Experiment:
     name: str
     # A config with only what differs from the built-in files. Each group has its choice under `name`.
     values: dict[str, Any]
-    # Each setting that was not carried over, with the reason.
+    # Each setting or default that was not carried over, with the reason.
     dropped: list[str] = field(default_factory=list)
     # What its reader has to check or to know.
     remarks: list[str] = field(default_factory=list)
@@ -31,6 +31,7 @@ class Settings:
         self._where = where
         self._read: dict[str, list[Settings]] = {}
         self._reasons: dict[str, str] = {}
+        self._differences: dict[str, str] = {}
 
     def __contains__(self, key: str) -> bool:
         return self._values.get(key) is not None
@@ -93,13 +94,30 @@ class Settings:
         """Has the key listed with that reason, if it is set."""
         self._reasons[key] = reason
 
+    def differs(self, key: str, how: str) -> None:
+        """Has the key listed even if it is not set, since its default does not mean the same here either."""
+        self.take(key)
+        self._differences[key] = how
+
+    def accept(self, key: str, value: Any) -> None:
+        """Counts the key as carried over if it has the one value that holds here anyway."""
+        if self.peek(key) == value:
+            self.take(key)
+
     def left_over(self, reasons: Mapping[str, str]) -> Iterator[str]:
         """A line for each setting that was not carried over. `reasons` go by the key's last word."""
-        for key, value in self._values.items():
+        for key, how in self._differences.items():
+            yield self._line(key, how)
+        for key in self._values | self._read:
             if key in self._read and key not in self._reasons:
                 for section in self._read[key]:
                     yield from section.left_over(reasons)
-            elif value is not None:
-                reason = self._reasons.get(key) or reasons.get(key, "there is no such option here")
-                shown = "" if isinstance(value, Mapping | list) else f"={value!s:.60}"
-                yield f"{self.place(key)}{shown}: {reason}"
+            elif key in self:
+                yield self._line(
+                    key, self._reasons.get(key) or reasons.get(key, "there is no such option here")
+                )
+
+    def _line(self, key: str, reason: str) -> str:
+        value = self.peek(key)
+        shown = "" if isinstance(value, Mapping | list | None) else f"={' '.join(str(value).split()):.60}"
+        return f"{self.place(key)}{shown}: {reason}"
