@@ -15,6 +15,7 @@ from research.backends.worlds.batch import Worlds
 from research.config.parse import Config, config_of_kind
 from research.config.schemas.algo import MaskablePpo
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
+from research.config.target import OwnWrapper
 from research.contract import Batch, State, Wrapper, WrapperOptions, wrappers_of
 from research.envs.state import label_layers, load_learned
 from research.errors import UserError
@@ -22,6 +23,7 @@ from research.machine import require_memory, usable_cores
 from research.rows import parts_of
 from research.state_labels import MONITOR_LABEL
 from research.wrappers import max_step, render_monitor
+from research.wrappers.raw_rewards import keep_score_below
 
 # A simulator's faults of shape need more than one slot to show.
 PROBE_SLOTS = 3
@@ -83,6 +85,13 @@ def evaluation_stack(
 
     `learned` holds the states of the wrappers that the policy was trained with, if it comes with any.
     """
+    return evaluation_stacks(config, episodes, {None: learned}, **spec)[None]
+
+
+def evaluation_stacks(
+    config: Config, episodes: int, learned: Mapping[str | None, State | None], **spec: Any
+) -> dict[str | None, render_monitor.RenderMonitor]:
+    """The same for each kind that the config trains, all in one game. That of a lone learner is None."""
     # The same number of episodes meets the same start states, whatever the run's vec.n_envs.
     native = isinstance(config.vec, Batched) and config.env.can_be_probed
     n_envs = min(episodes, MAX_EVALUATION_SLOTS if native else config.vec.n_envs)
@@ -91,12 +100,14 @@ def evaluation_stack(
     spec = {"seed": config.eval.seed, "for_evaluation": True, "opponents": opponents, **spec}
     wrappers = config.wrappers | {"eval.max_steps": max_step.Options(config.eval.max_steps)}
     with ExitStack() as on_error:
-        stack = _monitored(_backend(config, vec, spec), wrappers, _PLAIN_MONITOR, training=False)
-        on_error.callback(stack.close)
-        if learned is not None:
-            load_learned(stack, learned)
+        stacks = {}
+        for kind, batch in _by_kind(config, _backend(config, vec, spec)).items():
+            stacks[kind] = stack = _monitored(batch, wrappers, _PLAIN_MONITOR, training=False)
+            on_error.callback(stack.close)
+            if (states := learned[kind]) is not None:
+                load_learned(stack, states)
         on_error.pop_all()
-    return stack
+    return stacks
 
 
 def probe(config: Config) -> VectorEnv | None:
@@ -143,6 +154,8 @@ def wrapped(batch: Batch, wrappers: Mapping[str, WrapperOptions], *, training: b
             raise UserError(f"wrappers.{label}._target_ must make a gymnasium.vector.VectorWrapper.")
         if not training:
             env = _for_evaluation(env, inner)
+        if isinstance(options, OwnWrapper):
+            keep_score_below(env, inner)
         label_layers(label, env, inner)
     return env
 
@@ -187,13 +200,14 @@ def _backend(config: Config, vec: Vec, spec: dict[str, Any]) -> Batch:
         raise UserError(
             "env.wrappers go around single environments, and vec=batched has none. Use vec=dummy."
         )
+    if "takes_masks" not in spec:
+        spec = {**spec, "takes_masks": _takes_masks(config)}
     batch = config.env.make(
         EnvironmentSpec(
             vec=type(vec).__name__.lower(),
             n_envs=vec.n_envs,
             threads=vec.threads if isinstance(vec, Batched) and vec.threads else usable_cores(),
             worker_timeout=vec.timeout if isinstance(vec, Subproc) else None,
-            takes_masks=_takes_masks(config),
             team_size=config.versus.team_size,
             env_wrappers=config.env_wrappers,
             **spec,

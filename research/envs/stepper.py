@@ -4,6 +4,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from research.contract import ResetResult, StepResult
+from research.errors import UserError
 from research.rows import Array, Info, Observations, put_rows, take_rows
 
 
@@ -19,6 +20,8 @@ class Stepper:
         self.active: Array | None = None
         # The slots that are in an episode.
         self.playing = np.ones(stack.num_envs, bool)
+        # The error that the first idle slot raises, for a caller who cannot leave it out.
+        self.idle_refusal: str | None = None
 
     def reset(self, seed: int | None, options: Info | None = None) -> ResetResult:
         self.observations, info = self.stack.reset(seed=seed, options=options or None)
@@ -31,6 +34,8 @@ class Stepper:
         observations, rewards, terminated, truncated, info = self.stack.step(actions)
         masks, self.active = info.get("action_mask"), info.get("active")
         if self.active is not None and not self.active.all():
+            if self.idle_refusal:
+                raise UserError(self.idle_refusal)
             idle = np.flatnonzero(~self.active)
             put_rows(observations, idle, take_rows(self.observations, idle))
             rewards = np.where(self.active, rewards, 0)
@@ -45,8 +50,7 @@ class Stepper:
         observations, info = self.stack.reset(options={**(options or {}), "reset_mask": finished.copy()})
         first = take_rows(observations, slots)
         put_rows(self.observations, slots, first)
-        if "active" in info:
-            self.playing[slots] = info["active"][slots]
+        self.playing[slots] = info["active"][slots] if "active" in info else True
         if "action_mask" in info:
             if self.masks is None:
                 self.masks = np.ones_like(info["action_mask"])

@@ -1,6 +1,6 @@
 """Plays scored episodes in environments of their own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -13,14 +13,20 @@ from research.algorithms.global_state import own_randomness, torch_threads
 from research.algorithms.hardware import useful_threads
 from research.backends.opponents.mapping import Opponent, fill_opponents, lineup_of
 from research.backends.opponents.scripted import CURRENT, POOL, RANDOM, RandomPlayer, script_of
+from research.backends.worlds.options import KindOptions
 from research.config.parse import Config
+from research.config.schemas.algo import MaskablePpo
 from research.contract import Actor, traits_of
 from research.conversion import Conversion
-from research.envs.stack import evaluation_stack
+from research.envs.stack import evaluation_stacks
+from research.errors import UserError
 from research.evaluation.assessor import Baseline
-from research.evaluation.episodes import Episodes, play_episodes
+from research.evaluation.episodes import Episodes, Playing, play_episodes
+from research.evaluation.lockstep import Lockstep
 from research.evaluation.players import Player, WrappedActor, load_opponent
 from research.machine import usable_cores
+from research.progress import Progress
+from research.runs.by_kind import ByKind
 from research.runs.spaces import GameSpaces
 from research.wrappers import max_step
 
@@ -66,6 +72,36 @@ class Evaluator:
         with self.opened(config, player, count, seed) as (stack, own_seed):
             return play_episodes(stack, baseline.make_actor(stack, seed), count, own_seed, **options)
 
+    def play_together(
+        self,
+        players: Mapping[str | None, Player],
+        count: int,
+        seed: int,
+        baseline: Baseline | None = None,
+        *,
+        film: bool = False,
+        before_step: Callable[[], None] = lambda: None,
+    ) -> ByKind[Episodes]:
+        """Scores a run's several kinds in the same games. A `baseline` takes the place of them all."""
+        kinds = sorted(map(str, players))  # They draw from one generator, whichever of them is asked about.
+        assert isinstance(self.config.env, KindOptions)
+        config = replace(self.config, env=replace(self.config.env, train=kinds))
+        takes_masks = any(isinstance(player.config.algo, MaskablePpo) for player in players.values())
+        seated: ByKind[Player] = {kind: players[kind] for kind in kinds}
+        with self._opened(config, seated, count, seed, {"takes_masks": takes_masks}) as (stacks, own_seed):
+            playings = {}
+            for index, kind in enumerate(kinds):
+                stack = stacks[kind]
+                actor = (
+                    baseline.make_actor(stack, seed + index)
+                    if baseline
+                    else self.actor_of(players[kind], stack)
+                )
+                playings[kind] = Playing(stack, actor, count)
+            filmed = next(iter(players)) if film else None
+            _play_in_lockstep(playings, Lockstep(stacks.values()), own_seed, filmed, before_step)
+        return {kind: playings[str(kind)].episodes for kind in players}
+
     def meet(self, host: Player, one: str, other: str, side: int, count: int, seed: int) -> Episodes:
         """Two players by name, `host` being `current`. Each sees the game through its own wrappers."""
 
@@ -80,6 +116,11 @@ class Evaluator:
 
         bare = replace(self.config, wrappers={})
         with self.opened(bare, host, count, seed, opponents=(other,), side=side) as (stack, own_seed):
+            if (n_sides := lineup_of(stack).n_sides) > 2:
+                raise UserError(
+                    f"opponents: a tournament is for two sides, and this game has {n_sides}. "
+                    "To play all the others' seats with one player, set eval.opponent instead."
+                )
             return play_episodes(stack, make_actor(stack), count, own_seed)
 
     def _named(self, name: str, host: Player) -> Player:
@@ -90,6 +131,15 @@ class Evaluator:
         self, config: Config, player: Player, count: int, seed: int, **spec: Any
     ) -> Iterator[tuple[VectorEnv, int]]:
         """A stack for `count` episodes at once, with its opponents, and the seed to reset it with."""
+        spec["fellows"] = tuple(player.fellows)
+        with self._opened(config, {None: player}, count, seed, spec) as (stacks, own_seed):
+            yield stacks[None], own_seed
+
+    @contextmanager
+    def _opened(
+        self, config: Config, players: ByKind[Player], count: int, seed: int, spec: dict[str, Any]
+    ) -> Iterator[tuple[Mapping[str | None, VectorEnv], int]]:
+        player = next(iter(players.values()))
 
         def actor_for(opponent: Opponent) -> Actor:
             return WrappedActor.for_opponent(
@@ -101,8 +151,38 @@ class Evaluator:
         with ExitStack() as cleanup:
             cleanup.enter_context(own_randomness(player.policy.device, seed))
             cleanup.enter_context(torch_threads(threads))
-            spec |= {"seed": own_seed, "logs": self._logs, "fellows": tuple(player.fellows)}
-            stack = evaluation_stack(config, count, player.learned, **spec)
-            cleanup.callback(stack.close)
-            fill_opponents(stack, actor_for)
-            yield stack, own_seed
+            learned = {kind: each.learned for kind, each in players.items()}
+            stacks = evaluation_stacks(config, count, learned, **spec, seed=own_seed, logs=self._logs)
+            for stack in stacks.values():
+                cleanup.callback(stack.close)
+            for stack in stacks.values():
+                fill_opponents(stack, actor_for)
+            yield stacks, own_seed
+
+
+def _play_in_lockstep(
+    playings: Mapping[str, Playing],
+    lockstep: Lockstep,
+    seed: int,
+    filmed: str | None,
+    before_step: Callable[[], None],
+) -> None:
+    """A kind that has its episodes plays on until the others have theirs."""
+    unfinished = set(playings)
+    total = sum(playing.outstanding for playing in playings.values())
+
+    def play(kind: str) -> None:
+        playing = playings[kind]
+        playing.start(seed, film=kind == filmed)
+        while unfinished:
+            playing.restart(*playing.step())
+            if not playing.outstanding:
+                unfinished.discard(kind)
+
+    with Progress("Playing", total, "episodes") as progress:
+
+        def show_progress() -> None:
+            before_step()
+            progress.show(total - sum(playing.outstanding for playing in playings.values()))
+
+        lockstep.run({kind: partial(play, kind) for kind in playings}, show_progress)

@@ -17,6 +17,7 @@ from research.evaluation.players import Player
 from research.evaluation.ratings import Standings
 from research.evaluation.saved_policy import SavedPolicy
 from research.evaluation.scores import Score
+from research.progress import Progress
 from research.rows import Array
 
 
@@ -37,9 +38,13 @@ class Tournament:
         names = [CURRENT, *(name for name in self._names if name not in self._apart)]
         if len(names) == 1:
             return None
+        pairs = list(combinations(range(len(names)), 2))
+        results = {}
         try:
-            pairs = combinations(enumerate(names), 2)
-            results = {(i, j): self._outcomes(one, other) for (i, one), (j, other) in pairs}
+            with Progress("Tournament", len(pairs), "pairs") as progress:
+                for one, other in pairs:
+                    results[one, other] = self._outcomes(names[one], names[other])
+                    progress.show(len(results))
         except OneSidedError:
             if len(self._saved) < len(self._names):
                 raise

@@ -12,8 +12,9 @@ from research.algorithms.building import build_policy
 from research.algorithms.weights import get_weights, to_tensors
 from research.backends.opponents.mapping import Opponent, fill_opponents
 from research.backends.opponents.scripted import CURRENT, POOL
+from research.backends.worlds.batch import Worlds
 from research.config.parse import Config
-from research.contract import State
+from research.contract import State, batch_of
 from research.envs.adapter import Sb3Adapter
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import learned_states, load_learned
@@ -55,6 +56,8 @@ class SelfPlay:
     def set_state(self, state: State) -> None:
         self.pool.extend(state["pool"])
         self._generator.bit_generator.state = state["random"]
+        if isinstance(batch_of(self._envs.stack), Worlds):
+            return  # Their episodes begin anew, and the actors with them.
         for (_, actor), own in zip(self._actors, state["actors"], strict=True):
             actor.set_state(own)
 

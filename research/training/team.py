@@ -9,15 +9,15 @@ from typing import Any
 
 from stable_baselines3.common.logger import KVWriter, Logger
 
-from research.backends.worlds.batch import Worlds
-from research.contract import State, Wrapper, batch_of, wrappers_of
+from research.contract import State, Wrapper, wrappers_of
 from research.envs.state import label_of
+from research.evaluation.lockstep import Lockstep
 from research.evaluation.players import Player, with_fellows
 from research.runs.by_kind import metric_of_kind, packed, part_of, score_of_kind
 from research.runs.recorder import Recorder
 from research.training.learner import Learner
-from research.training.lockstep import Lockstep
 from research.training.self_play import learner_as_player
+from research.training.signals import StopTraining
 
 MOST_STEPS = sys.maxsize // 2
 
@@ -54,12 +54,11 @@ class Team:
                 updated.clear()
                 after_update()
 
-        batches = [batch_of(learner.envs.stack) for learner in self.learners]
         loops = {
             kind: partial(learner.learn, MOST_STEPS, on_start, partial(updated.add, kind))
             for kind, learner in self._by_kind.items()
         }
-        Lockstep([batch for batch in batches if isinstance(batch, Worlds)]).run(loops, before_step)
+        Lockstep(learner.envs.stack for learner in self.learners).run(loops, before_step, StopTraining)
 
     def write_row(self) -> None:
         for learner in self._by_kind.values():

@@ -9,12 +9,22 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, batch_of
+from research.contract import (
+    ResetResult,
+    State,
+    StepResult,
+    Wrapper,
+    WrapperOptions,
+    batch_of,
+    game_steps,
+    games_over,
+    new_games,
+)
 from research.errors import require_extra, warn
 from research.media import Clip
 from research.options import Positive, option
 from research.reset_options import reset_slots
-from research.rows import Array, Info, columns
+from research.rows import Array, Info, numeric_columns
 from research.wrappers.live_window import LiveWindow
 
 # What the episode's own return and length are called.
@@ -52,6 +62,7 @@ class RenderMonitor(Wrapper):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         slots = reset_slots(options, self.num_envs)
         result = self.env.reset(seed=seed, options=options)
+        slots = new_games(result[1], slots)
         self._returns[slots] = self._lengths[slots] = 0
         if len(slots) and slots[0] == 0:
             self._start_clip_if_due()
@@ -60,16 +71,13 @@ class RenderMonitor(Wrapper):
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         self._returns += info.get("raw_reward", rewards)
-        self._lengths += info.get("active", 1)
-        finished = terminated | truncated
+        self._lengths += game_steps(info)
+        finished = games_over(terminated | truncated, info)
         if finished.any():
             episode = {"r": self._returns.copy(), "l": self._lengths.copy()}
             # An idle slot is also told to restart when its next episode is ready.
-            info = {
-                **info,
-                "episode": episode | episode_metrics(info),
-                "_episode": finished & (self._lengths > 0),
-            }
+            had_episode = (self._lengths > 0) | info.get("unplayed", False)
+            info = {**info, "episode": episode | episode_metrics(info), "_episode": finished & had_episode}
         if self._clip is not None:
             self._continue_clip(self._clip, last=finished[0])
         if self._window is not None:
@@ -115,8 +123,10 @@ class RenderMonitor(Wrapper):
 
 def episode_metrics(info: Info) -> dict[str, Array]:
     """The game's own scores for the episodes that end with this step."""
-    given = columns(info.get("metrics", {}))
+    given = numeric_columns(info.get("metrics", {}))
     metrics = {f"game_{name}" if name in _TAKEN_NAMES else name: values for name, values in given.items()}
     if "is_success" in info:  # The name that Gymnasium environments use.
-        metrics["success"] = info["is_success"].astype(bool)
+        for values in numeric_columns({"success": info["is_success"]}).values():
+            has_fraction = ((values > 0) & (values < 1)).any()
+            metrics["success"] = values if has_fraction else values > 0
     return metrics

@@ -14,6 +14,8 @@ from research.contract import Actor, State, traits_of
 from research.conversion import Conversion
 from research.rows import Array, Observations, take_rows
 
+_NOBODY = -1
+
 
 @dataclass
 class Opponent:
@@ -42,14 +44,19 @@ class Lineup:
     # Where the game has kinds of agent: that of the slots, and all of them.
     kind: str | None = None
     kinds: tuple[str, ...] = ()
+    # More than 2 where the learner meets several others at once.
+    n_sides: int = 2
 
 
 class OpponentMapping:
-    """Shares slots out between players, by game, and lets each choose for all of its slots at once."""
+    """Shares slots out between players, by game, and lets each choose for all of its slots at once.
+
+    With `episodes_in_a_turn`, each game goes round the players instead. None leaves a turn to the learner.
+    """
 
     def __init__(
         self,
-        players: Sequence[str],
+        players: Sequence[str | None],
         games: Array,
         observation_space: spaces.Space,
         action_space: spaces.Space,
@@ -57,18 +64,29 @@ class OpponentMapping:
         layout: Layout | None = None,
         conversion: Conversion | None = None,
         kind: str | None = None,
+        episodes_in_a_turn: int | None = None,
     ) -> None:
-        names = list(dict.fromkeys(players))
+        names = [player for player in dict.fromkeys(players) if player is not None]
+        self.in_turns = episodes_in_a_turn is not None
+        self._episodes_in_a_turn = episodes_in_a_turn
         self._space: Any = action_space
-        self._opponent_of = np.array([names.index(player) for player in players])[games % len(players)]
+        self._games = games
+        self._cycle = np.array([_NOBODY if player is None else names.index(player) for player in players])
+        self._opponent_of = self._cycle[games % len(players)]
         self._place = np.zeros(len(games), np.int64)
         self.opponents = []
         for index, name in enumerate(names):
-            own = np.flatnonzero(self._opponent_of == index)
-            self._place[own] = np.arange(len(own))
+            slots = np.flatnonzero((self._opponent_of == index) | self.in_turns)
+            self._place[slots] = np.arange(len(slots))
             actor = script_of(name, action_space, scripts, conversion)
-            opponent = Opponent(name, len(own), observation_space, action_space, layout, actor, kind)
+            opponent = Opponent(name, len(slots), observation_space, action_space, layout, actor, kind)
             self.opponents.append(opponent)
+
+    def take_turns(self, episode_numbers: Array) -> Array:
+        """Gives each slot to the player whose turn that episode is. Returns whether it has one."""
+        turns = self._games + episode_numbers // self._episodes_in_a_turn
+        self._opponent_of = self._cycle[turns % len(self._cycle)]
+        return self._opponent_of != _NOBODY
 
     def seed(self, seed: int) -> None:
         for index, player in enumerate(self._random_players()):
@@ -107,9 +125,7 @@ def lineup_of(stack: VectorEnv) -> Lineup:
 
 def fill_opponents(stack: VectorEnv, actor_for: Callable[[Opponent], Actor]) -> list[Opponent]:
     """Gives an actor to each opponent that waits for a network, and returns those."""
-    waiting = [
-        opponent for opponent in lineup_of(stack).opponents if opponent.actor is None and opponent.n_slots
-    ]
+    waiting = [opponent for opponent in lineup_of(stack).opponents if opponent.actor is None]
     for opponent in waiting:
         opponent.actor = actor_for(opponent)
     return waiting
@@ -120,6 +136,6 @@ def random_stand_in(opponent: Opponent) -> Actor:
     return RandomPlayer(opponent.action_space, 0)
 
 
-def alternate_sides(games: Array, n_players: int) -> Array:
-    """A side for each game, so that every one of the players in an `OpponentMapping` meets both."""
-    return (games // n_players + games % n_players) % 2
+def alternate_sides(games: Array, n_players: int, n_sides: int = 2) -> Array:
+    """A side for each game, so that every one of the players in an `OpponentMapping` meets each."""
+    return (games // n_players + games % n_players) % n_sides

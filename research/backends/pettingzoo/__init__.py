@@ -1,6 +1,6 @@
 """PettingZoo's games, whether their agents move at once or in turns. Each agent is a slot."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -40,9 +40,10 @@ class PettingZooGames(Game):
     idle_reason = "a PettingZoo agent may wait for its turn, or finish before the others"
 
     def __init__(self, make_env: Callable[[], Any], spec: EnvironmentSpec, *, by_name: bool) -> None:
-        self._pool = WorkerPool(partial(_world_of, make_env, spec.inspector, by_name), spec)
+        make_world = partial(_world_of, make_env, spec.inspector, by_name, bool(spec.opponents))
+        self._pool = WorkerPool(make_world, spec)
         self.n_worlds = spec.n_envs
-        self.agent_groups, self.takes_turns = self._pool.call("describe", {0: ()})[0]
+        self.agent_groups, self.always_idles = self._pool.call("describe", {0: ()})[0]
 
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
         return self._pool.call(
@@ -52,6 +53,18 @@ class PettingZooGames(Game):
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
         return self._pool.call("step", {world: (own,) for world, own in actions.items()})
 
+    def rotate_sides(self, kind: str, n_sides: int, team_size: int) -> None:
+        self._pool.call("rotate_sides", dict.fromkeys(range(self.n_worlds), (kind, n_sides, team_size)))
+
+    def get_attr(self, name: str, worlds: Sequence[int]) -> list[Any]:
+        return self._pool.call("get_attr", dict.fromkeys(worlds, (name,)))
+
+    def set_attr(self, name: str, value: Any, worlds: Sequence[int]) -> None:
+        self._pool.call("set_attr", dict.fromkeys(worlds, (name, value)))
+
+    def env_method(self, name: str, worlds: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
+        return self._pool.call("env_method", dict.fromkeys(worlds, (name, args, kwargs)))
+
     def render(self) -> Array | None:
         return self._pool.call("render", {0: ()})[0]
 
@@ -59,7 +72,9 @@ class PettingZooGames(Game):
         self._pool.close()
 
 
-def _world_of(make_env: Callable[[], Any], inspector: Inspector | None, by_name: bool) -> World:
+def _world_of(
+    make_env: Callable[[], Any], inspector: Inspector | None, by_name: bool, has_sides: bool
+) -> World:
     env = make_env()
     # That converter asks every agent for a move on each turn, and drops all but one.
     if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
@@ -69,4 +84,4 @@ def _world_of(make_env: Callable[[], Any], inspector: Inspector | None, by_name:
             f"env._target_ must make a PettingZoo ParallelEnv or AECEnv, but it made a {type(env).__name__}."
         )
     world_class = TurnWorld if hasattr(env, "agent_iter") else ParallelWorld
-    return world_class(env, inspector, by_name=by_name)
+    return world_class(env, inspector, by_name=by_name, has_sides=has_sides)

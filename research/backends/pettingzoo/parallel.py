@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from research.backends.pettingzoo.kinds import Kind
 from research.backends.pettingzoo.world import World
 from research.backends.vector.results import one_number, unpacked
-from research.backends.worlds.game import Actions, GroupResult, GroupResults
-from research.backends.worlds.group_state import numbers_in
+from research.backends.worlds.game import Actions
 from research.conversion.leaves import kind_of
 from research.errors import UserError
 from research.rows import Info
@@ -20,17 +18,19 @@ _OLD_INTERFACE = "The old gym interface had no infos from reset, and dones in pl
 class ParallelWorld(World):
     takes_turns = False
 
-    def _begin(self, seed: int | None, options: Info | None) -> GroupResults:
+    def _begin(self, seed: int | None, options: Info | None) -> None:
         result = self._env.reset(seed=seed, options=options)
         observations, infos = self._by_agent(result, _RESET, "reset")
-        return self._results(observations, {}, {}, {}, infos)
+        self._deal()
+        self._tell(observations, {}, {}, {}, infos)
 
-    def step(self, actions: Actions) -> GroupResults:
+    def _move(self, actions: Actions) -> None:
         chosen: Info = {}
         for name, kind in self._kinds.items():
-            chosen.update(zip(kind.rows, kind.for_game(actions[name]), strict=True))
+            by_row = kind.for_game(actions[name])
+            chosen.update({agent: by_row[row] for agent, row in kind.rows.items()})
         result = self._env.step({agent: chosen[agent] for agent in self._env.agents})
-        return self._results(*self._by_agent(result, _STEP, "step"))
+        self._tell(*self._by_agent(result, _STEP, "step"))
 
     def _by_agent(self, result: Any, names: tuple[str, ...], method: str) -> Any:
         if type(result) is tuple and len(result) == len(names) and set(map(type, result)) == {dict}:
@@ -41,21 +41,19 @@ class ParallelWorld(World):
                 raise UserError(f"{where} must return {name} as a dict by agent, not {kind_of(values)}.")
         return result
 
-    def _results(self, *by_agent: Info) -> GroupResults:
-        return {name: self._result(kind, *by_agent) for name, kind in self._kinds.items()}
-
-    def _result(
-        self, kind: Kind, observations: Info, rewards: Info, terminated: Info, truncated: Info, infos: Info
-    ) -> GroupResult:
-        result, live = kind.blank_result(), set(self._env.agents)
-        for agent, row in kind.rows.items():
-            over = terminated.get(agent, False) or truncated.get(agent, False)
-            result.deciding[row] = agent in live and agent in observations and not over
-            result.ended[row] = over or agent not in live
-            result.timed_out[row] = over and not terminated.get(agent)
-            result.rewards[row] = one_number(rewards.get(agent, 0), self._name, "an agent's reward")
-            if agent in observations:
-                kind.observe(result, row, observations[agent], infos.get(agent, {}))
-        told = ((kind.rows[agent], info) for agent, info in infos.items() if agent in kind.rows)
-        result.metrics = numbers_in(told, len(kind.rows))
-        return result
+    def _tell(
+        self, observations: Info, rewards: Info, terminated: Info, truncated: Info, infos: Info
+    ) -> None:
+        live = set(self._env.agents)
+        for agent, name in self._kind_of.items():
+            kind = self._kinds[name]
+            is_over = terminated.get(agent) or truncated.get(agent) or agent not in live
+            if is_over and agent not in kind.unpaid:  # Its episode has ended earlier, or not begun.
+                continue
+            kind.pay(agent, one_number(rewards.get(agent, 0), self._name, "an agent's reward"))
+            info = infos.get(agent, {})
+            if is_over:
+                timed_out = bool(truncated.get(agent)) and not terminated.get(agent)
+                kind.end(agent, observations.get(agent), info, timed_out=timed_out)
+            elif agent in observations:
+                kind.give_turn(agent, observations[agent], info)

@@ -2,8 +2,7 @@
 
 from research.backends.pettingzoo.world import World
 from research.backends.vector.results import one_number
-from research.backends.worlds.game import Actions, GroupResults
-from research.backends.worlds.group_state import numbers_in
+from research.backends.worlds.game import Actions
 from research.errors import RunError
 from research.rows import Info
 
@@ -13,38 +12,35 @@ class TurnWorld(World):
 
     takes_turns = True
 
-    def _begin(self, seed: int | None, options: Info | None) -> GroupResults:
+    def _begin(self, seed: int | None, options: Info | None) -> None:
         self._env.reset(seed=seed, options=options)
-        return self._until_next_turn()
+        self._deal()
+        self._until_next_turn()
 
-    def step(self, actions: Actions) -> GroupResults:
-        name, row = self._places[self._env.agent_selection]
-        self._env.step(self._kinds[name].for_game(actions[name][[row]])[0])
-        return self._until_next_turn()
+    def _move(self, actions: Actions) -> None:
+        agent = self._env.agent_selection
+        name = self._kind_of[agent]
+        kind = self._kinds[name]
+        self._env.step(kind.for_game(actions[name][[kind.rows[agent]]])[0])
+        self._until_next_turn()
 
-    def _until_next_turn(self) -> GroupResults:
-        results = {name: kind.blank_result() for name, kind in self._kinds.items()}
-        infos: dict[str, dict[int, Info]] = {name: {} for name in self._kinds}
+    def _until_next_turn(self) -> None:
+        ended = set()
         while self._env.agents:
             agent = self._env.agent_selection
-            name, row = self._places[agent]
-            result = results[name]
-            if result.ended[row]:
+            if agent in ended:
                 raise RunError(
                     f"{self._name} keeps {agent} after its end. Its step must remove it when given None."
                 )
-            observation, reward, terminated, truncated, infos[name][row] = self._env.last()
-            result.rewards[row] = one_number(reward, self._name, "an agent's reward")
-            result.ended[row] = terminated or truncated
-            result.timed_out[row] = truncated and not terminated
-            result.deciding[row] = not result.ended[row]
-            self._kinds[name].observe(result, row, observation, infos[name][row])
-            if result.deciding[row]:
-                break
+            kind = self._kinds[self._kind_of[agent]]
+            observation, reward, terminated, truncated, info = self._env.last()
+            kind.pay(agent, one_number(reward, self._name, "an agent's reward"))
+            if not (terminated or truncated):
+                kind.give_turn(agent, observation, info)
+                return
+            kind.end(agent, observation, info, timed_out=not terminated)
+            ended.add(agent)
             self._env.step(None)
-        is_over = not self._env.agents
-        for name, result in results.items():
-            if is_over:
-                result.ended[:] = True
-            result.metrics = numbers_in(infos[name].items(), len(result.ended))
-        return results
+        for kind in self._kinds.values():
+            for agent in list(kind.unpaid):  # The game has removed them without a last turn.
+                kind.end(agent, None, {}, timed_out=False)

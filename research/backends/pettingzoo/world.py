@@ -9,38 +9,88 @@ from research.backends.worlds.game import Actions, AgentGroup, GroupResults
 from research.reset_options import WatchedOptions
 from research.rows import Array, Info
 
+# A game may go on for ever after one of its agents has left it.
+MAX_STEPS_TO_OUTCOME = 10_000
+
 
 class World(ABC):
     takes_turns: ClassVar[bool]
 
-    def __init__(self, env: Any, inspector: Inspector | None, *, by_name: bool) -> None:
+    def __init__(self, env: Any, inspector: Inspector | None, *, by_name: bool, has_sides: bool) -> None:
+        """Where it `has_sides`, an early end is reported once the game is over, which shows who won."""
         self._env, self._given = env, WatchedOptions({})
         self._name = type(getattr(env, "unwrapped", env)).__name__
         self._kinds = {
             name: Kind(env, agents, self._name, inspector)
             for name, agents in agents_by_kind(env, by_name=by_name).items()
         }
-        # Each agent's kind, and its row there.
-        self._places = {
-            agent: (name, row) for name, kind in self._kinds.items() for agent, row in kind.rows.items()
-        }
+        self._kind_of = {agent: name for name, kind in self._kinds.items() for agent in kind.rows}
+        self._has_sides = has_sides
+        self._game_number = 0
+        self._steps_since_an_end = 0
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
         if seed is None:  # Otherwise the episode before may not have been played.
             self._given.warn_of_unread(self._name)
         self._given = WatchedOptions(options)
-        return self._begin(seed, self._given or None)
+        self._game_number = self._game_number + 1 if seed is None else 0
+        self._steps_since_an_end = 0
+        self._begin(seed, self._given or None)
+        # A game may be over as it is dealt, which the first step then reports.
+        return {name: kind.take_result(with_ends=False) for name, kind in self._kinds.items()}
 
-    @abstractmethod
-    def _begin(self, seed: int | None, options: Info | None) -> GroupResults: ...
-
-    @abstractmethod
     def step(self, actions: Actions) -> GroupResults:
         """`actions` have a row for each possible agent."""
+        if self._goes_on():
+            self._move(actions)
+        with_ends = True
+        if self._has_sides and self._goes_on():
+            self._steps_since_an_end += any(kind.holds_ends for kind in self._kinds.values())
+            with_ends = self._steps_since_an_end > MAX_STEPS_TO_OUTCOME
+        return {name: kind.take_result(with_ends=with_ends) for name, kind in self._kinds.items()}
+
+    @abstractmethod
+    def _begin(self, seed: int | None, options: Info | None) -> None:
+        """Resets the game, calls `_deal`, and tells the kinds what the game shows."""
+
+    @abstractmethod
+    def _move(self, actions: Actions) -> None:
+        """Steps the game, and tells the kinds what follows."""
+
+    def _deal(self) -> None:
+        present = set(self._env.agents)
+        for kind in self._kinds.values():
+            kind.deal(self._game_number, present)
+
+    def _goes_on(self) -> bool:
+        return any(kind.unpaid for kind in self._kinds.values())
 
     def describe(self) -> tuple[dict[str, AgentGroup], bool]:
-        """Its agents, and whether they take turns."""
-        return {name: kind.agent_group for name, kind in self._kinds.items()}, self.takes_turns
+        """Its agents, and whether they have to wait for each other's turns."""
+        groups = {name: kind.agent_group for name, kind in self._kinds.items()}
+        return groups, self.takes_turns and len(self._kind_of) > 1
+
+    def rotate_sides(self, kind: str, n_sides: int, team_size: int) -> None:
+        self._kinds[kind].rotation = n_sides, team_size
+
+    def get_attr(self, name: str) -> Any:
+        return getattr(self._layer_with(name), name)
+
+    def set_attr(self, name: str, value: Any) -> None:
+        setattr(self._layer_with(name), name, value)
+
+    def env_method(self, name: str, args: tuple, kwargs: dict[str, Any]) -> Any:
+        return self.get_attr(name)(*args, **kwargs)
+
+    def _layer_with(self, name: str) -> Any:
+        """The outermost wrapper that has the attribute itself, or else the game.
+
+        PettingZoo's wrappers pass a reading on, but would keep to themselves what is set.
+        """
+        layer, game = self._env, getattr(self._env, "unwrapped", self._env)
+        while layer is not game and name not in vars(layer) and not hasattr(type(layer), name):
+            layer = vars(layer).get("aec_env", vars(layer).get("env", game))
+        return layer
 
     def render(self) -> Array | None:
         return self._env.render() if getattr(self._env, "render_mode", None) == "rgb_array" else None

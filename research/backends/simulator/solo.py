@@ -11,13 +11,13 @@ from gymnasium.vector.utils import create_empty_array
 from research.backends.simulator.checked import Checked
 from research.backends.simulator.pooled import PooledSimulator
 from research.backends.simulator.shaping import Shaping
-from research.contract import Batch, ResetResult, State, StepResult, require_all_slots, slot_seeds
+from research.contract import Batch, ResetResult, State, StepResult, game_seed, require_all_slots, slot_seeds
 from research.masks import branch_sizes
 from research.reset_options import game_options, reset_slots, slots_given
 from research.rows import Array, Info, Observations, columns, put_rows
 from research.traits import Traits
 
-# Odd, so that a slot's episodes get different seeds until 2**32 of them have been played.
+# Odd, so that a slot's episodes get different seeds until all have been used.
 _SEED_STRIDE = np.uint32(0x9E3779B9)
 
 
@@ -94,7 +94,7 @@ class Solo(Batch):
         self._game.set_state(state["game"])
 
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
-        if hasattr(Batch, name) or name in vars(self):
+        if hasattr(Batch, name):
             return super().get_slots(name, slots)
         if isinstance(self._game, PooledSimulator):
             return [self._row(value, 0, 1) for value in self._game.use(attrgetter(name), slots)]
@@ -125,7 +125,8 @@ class Solo(Batch):
 
     def _deal(self, slots: Array, options: Info) -> None:
         for some, names in _by_options(options, slots):
-            self._game.reset(some, self.next_seeds[some], {name: options[name][some] for name in names})
+            seeds = game_seed(self.next_seeds[some])
+            self._game.reset(some, seeds, {name: options[name][some] for name in names})
         self.next_seeds[slots] += _SEED_STRIDE
 
     def _begin(self, slots: Array, options: Info) -> None:

@@ -1,4 +1,7 @@
-"""A two-sided simulator as a batch. Each slot plays one side, and the other side moves inside `step`."""
+"""A two-sided simulator as a batch. Each slot plays one side, and the other side moves inside `step`.
+
+A game that ends before the slot's first move takes one idle step, which reports it as `info["unplayed"]`.
+"""
 
 from typing import Any, ClassVar
 
@@ -10,13 +13,14 @@ from research.backends.opponents.outcomes import decide_outcomes, outcome_metric
 from research.backends.simulator.checked import Checked
 from research.backends.simulator.shaping import Shaping
 from research.backends.simulator.solo import Solo
-from research.contract import State, StepResult
+from research.contract import ResetResult, State, StepResult
 from research.errors import RunError
+from research.reset_options import reset_slots
 from research.rows import Array, Info, Observations
 from research.traits import Traits
 
 MAX_MOVES_IN_A_ROW = 10_000
-MAX_DEALS = 100
+EPISODES_IN_A_TURN = 2  # One from each side.
 
 
 class TwoSided(Solo):
@@ -32,6 +36,7 @@ class TwoSided(Solo):
             description.action_space,
             description.scripts,
             conversion=description.conversion,
+            episodes_in_a_turn=EPISODES_IN_A_TURN if spec.n_envs < len(spec.opponents) else None,
         )
         lineup = Lineup(self._opponents.opponents, description.scripts, has_two_sides=True)
         narration = description.narration(self._side_of) if game is description else None
@@ -48,12 +53,27 @@ class TwoSided(Solo):
         self.unpaid = np.zeros(self.num_envs)
         self.opponent_begins = np.ones(self.num_envs, bool)
         self._terminated, self._truncated = np.zeros((2, self.num_envs), bool)
+        self._unplayed = np.zeros(self.num_envs, bool)
+        self._episode_numbers = np.full(self.num_envs, -1)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        observations, info = super().reset(seed=seed, options=options)
+        if self._unplayed.any():
+            dealt = np.zeros(self.num_envs, bool)
+            dealt[reset_slots(options, self.num_envs)] = True
+            info |= {"active": dealt & ~self._unplayed, "seated": dealt & self._unplayed}
+            if "action_mask" in info:  # The action goes nowhere, but a policy has to have one.
+                info["action_mask"][self._unplayed] = True
+        return observations, info
 
     def step(self, actions: Array) -> StepResult:
         slots, actions = self._all_slots, np.asarray(actions)
+        has_unplayed = self._unplayed.any()
         if "to_move" in self._methods:
-            self._move(slots, actions)
-            self._let_opponent_move(slots)
+            moving = slots[~self._unplayed] if has_unplayed else slots
+            if len(moving):
+                self._move(moving, actions[moving] if has_unplayed else actions)
+                self._let_opponent_move(moving)
         else:
             joint = np.empty((self.num_envs, 2, *actions.shape[1:]), actions.dtype)
             joint[slots, self.sides], joint[slots, 1 - self.sides] = actions, self._opponent_actions(slots)
@@ -70,16 +90,30 @@ class TwoSided(Solo):
         info["metrics"] = outcome_metrics(outcomes)
         if scored:
             info["metrics"]["score"] = scores[slots, self.sides]
+        if has_unplayed:
+            info |= {"active": ~self._unplayed, "unplayed": self._unplayed.copy()}
+            self._unplayed[:] = False
         return observations, rewards, terminated, truncated, info
 
     def get_state(self) -> State | None:
         state = super().get_state()
-        return None if state is None else {**state, "rivals": self._opponents.get_state()}
+        if state is None:
+            return None
+        state["rivals"] = self._opponents.get_state()
+        if self._unplayed.any():
+            state["unplayed"] = np.array([self._terminated, self._truncated]) & self._unplayed
+        if self._opponents.in_turns:
+            state["episode_numbers"] = self._episode_numbers.copy()
+        return state
 
     def set_state(self, state: State) -> None:
         super().set_state(state)
         self._opponents.set_state(state["rivals"])
-        self._terminated[:] = self._truncated[:] = False
+        self._terminated[:], self._truncated[:] = state.get("unplayed", (False, False))
+        self._unplayed = self._terminated | self._truncated
+        if self._opponents.in_turns:
+            self._episode_numbers[:] = state.get("episode_numbers", 0)
+            self._opponents.take_turns(self._episode_numbers)
 
     def _side_of(self, slot: int) -> int:
         return int(self.sides[slot])
@@ -87,24 +121,23 @@ class TwoSided(Solo):
     def _seed(self, slots: Array, seed: int) -> None:
         super()._seed(slots, seed)
         self.sides[slots] = self._sides_before_first[slots]
+        self._episode_numbers[slots] = -1
         self._opponents.seed(seed)
 
     def _begin(self, slots: Array, options: Info) -> None:
         if self._alternates:
             self.sides[slots] = 1 - self.sides[slots]
-        for _ in range(MAX_DEALS):
-            self._deal(slots, options)
-            self.returns[slots] = self.unpaid[slots] = 0
-            self._terminated[slots] = self._truncated[slots] = False
-            self.opponent_begins[slots] = True
-            self.leads[slots] = self._lead(slots, self._game.score(slots)) if "score" in self._methods else 0
-            if "to_move" in self._methods:
-                self._let_opponent_move(slots)
-            # An episode needs a step, so a game that is over before the slot's first move is dealt again.
-            slots = slots[self._terminated[slots] | self._truncated[slots]]
-            if not len(slots):
-                return
-        raise RunError(f"{MAX_DEALS} games in a row ended before the learner's first move.")
+        if self._opponents.in_turns:
+            self._episode_numbers[slots] += 1
+            self._opponents.take_turns(self._episode_numbers)
+        self._deal(slots, options)
+        self.returns[slots] = self.unpaid[slots] = 0
+        self._terminated[slots] = self._truncated[slots] = False
+        self.opponent_begins[slots] = True
+        self.leads[slots] = self._lead(slots, self._game.score(slots)) if "score" in self._methods else 0
+        if "to_move" in self._methods:
+            self._let_opponent_move(slots)
+            self._unplayed[slots] = self._terminated[slots] | self._truncated[slots]
 
     def _look(self, slots: Array, *sides: Array) -> tuple[Observations, Info]:
         """From each slot's own side, unless `sides` are given."""

@@ -1,6 +1,6 @@
 """A batch of agents that share worlds: one learner's view of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,6 +40,7 @@ class Worlds(Batch):
             has_two_sides=shared.has_two_sides,
             kind=self._kind,
             kinds=tuple(self.game.agent_groups),
+            n_sides=shared.mapping.n_sides,
         )
         self.traits = Traits(
             may_idle=self.game.may_idle,
@@ -48,6 +49,8 @@ class Worlds(Batch):
             takes_options=self.game.takes_options,
             details=(lineup, agent_group.layout, agent_group.conversion, *self.game.details),
         )
+        if any(agents.stand_ins for agents in shared.mapping.learners):
+            self.traits = self.traits.idling("its agents are at times played by versus.opponents")
 
     def of_each_learner(self) -> dict[str, "Worlds"]:
         return {kind: Worlds(self.shared_worlds, kind) for kind in self.shared_worlds.slots}
@@ -69,19 +72,19 @@ class Worlds(Batch):
         return self.game.take_statistics()
 
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
-        if (envs := self._vec_env_for(name)) is not None:
-            return envs.get_attr(name, self._rows_of(slots))
-        return super().get_slots(name, slots)
+        if hasattr(Batch, name):
+            return super().get_slots(name, slots)
+        return self._once_in_each_world(slots, lambda worlds: self.game.get_attr(name, worlds))
 
     def set_slots(self, name: str, value: Any, slots: Sequence[int]) -> None:
-        if (envs := self._vec_env_for(name)) is not None:
-            return envs.set_attr(name, value, self._rows_of(slots))
-        return super().set_slots(name, value, slots)
+        self.game.set_attr(name, value, np.unique(self._slots.world_of[list(slots)]).tolist())
 
     def call_slots(self, name: str, slots: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
-        if (envs := self._vec_env_for(name)) is not None:
-            return envs.env_method(name, *args, indices=self._rows_of(slots), **kwargs)
-        return super().call_slots(name, slots, *args, **kwargs)
+        if name == "render":
+            return super().call_slots(name, slots)
+        return self._once_in_each_world(
+            slots, lambda worlds: self.game.env_method(name, worlds, *args, **kwargs)
+        )
 
     def close_extras(self, **kwargs: Any) -> None:
         self.shared_worlds.close()
@@ -96,9 +99,8 @@ class Worlds(Batch):
             for opponent in part.opponents.opponents
         ]
 
-    def _vec_env_for(self, name: str) -> Any:
-        """The user's own `VecEnv`, for an attribute that this batch lacks."""
-        return None if hasattr(self, name) else self.game.vec_env()
-
-    def _rows_of(self, slots: Sequence[int]) -> list[int]:
-        return self._slots.rows[list(slots)].tolist()
+    def _once_in_each_world(self, slots: Sequence[int], ask: Callable[[list[int]], list[Any]]) -> list[Any]:
+        """For each slot, the answer from its world."""
+        worlds, places = np.unique(self._slots.world_of[list(slots)], return_inverse=True)
+        answers = ask(worlds.tolist())
+        return [answers[place] for place in places]

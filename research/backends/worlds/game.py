@@ -1,7 +1,7 @@
 """What such a backend has to provide. `SharedWorlds` runs it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from gymnasium.vector.utils import create_empty_array
 
 from research.backends.worlds.layout import Layout
 from research.conversion import Conversion
+from research.errors import UserError
 from research.rows import Array, Info, Observations
 
 # The name of the only kind, in a game that has none for it.
@@ -35,7 +36,8 @@ class AgentGroup:
 class GroupResult:
     """What happened to one kind of agent since it last reported.
 
-    An agent that has `ended` and is `deciding` has begun its next episode.
+    `ended` is set once for each episode, also for one in which the agent never decided. An agent that has
+    `ended` and is `deciding` has begun its next episode, and its reward belongs to the one before.
     """
 
     observations: Observations  # They count where `deciding` is set.
@@ -48,6 +50,12 @@ class GroupResult:
     masks: Array | None = None
     # NaN stands for no value.
     metrics: dict[str, Array] = field(default_factory=dict)
+    # By row, the game's own infos, for callbacks.
+    infos: dict[int, Mapping[str, Any]] = field(default_factory=dict)
+    # What the agents that now make an episode's first decision were paid before it.
+    early_rewards: Array | None = None
+    # After a restart: the agents whose episode has begun, whether or not it is their turn.
+    seated: Array | None = None
 
     @classmethod
     def blank(cls, observation_space: spaces.Space, size: int) -> "GroupResult":
@@ -60,15 +68,25 @@ GroupResults: TypeAlias = dict[str, GroupResult]
 Actions: TypeAlias = dict[str, Array]  # By kind. The rows of agents that are not deciding mean nothing.
 
 
+class UnreachableError(UserError, AttributeError):
+    """A callback has asked for an attribute of a game that is no Python object."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The game runs in a program of its own, so {name!r} is out of reach of get_attr, set_attr "
+            "and env_method. Read its infos instead, and send it values as reset options."
+        )
+
+
 class Game(ABC):
     n_worlds: int
     agent_groups: dict[str, AgentGroup]
     # Whether new episodes begin without `restart`.
     restarts_itself = True
-    # Whether an agent's first decision may come later than the others'.
-    takes_turns = False
     takes_options = True
     may_idle = False
+    # Whether slots are sure to be idle at times.
+    always_idles = False
     idle_reason = ""
     # What it adds to the details of the batch's traits.
     details: tuple[object, ...] = ()
@@ -91,6 +109,16 @@ class Game(ABC):
     def take_statistics(self) -> dict[str, float]:
         return {}
 
-    def vec_env(self) -> Any:
-        """The user's own SB3 `VecEnv`, if there is one."""
-        return None
+    def rotate_sides(self, kind: str, n_sides: int, team_size: int) -> None:
+        """Asks it to move each match's teams on by one side with every restart, if it can."""
+        return
+
+    def get_attr(self, name: str, worlds: Sequence[int]) -> list[Any]:
+        """An attribute of the user's game in each of those worlds, which are all different."""
+        raise UnreachableError(name)
+
+    def set_attr(self, name: str, value: Any, worlds: Sequence[int]) -> None:
+        raise UnreachableError(name)
+
+    def env_method(self, name: str, worlds: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
+        raise UnreachableError(name)

@@ -1,6 +1,7 @@
 """The present state of one kind of agent in all worlds."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -22,10 +23,18 @@ class GroupState:
         self.masks: Array | None = None
         self.actions = default_actions(agent_group.action_space, None, size)
         self.in_episode, self.deciding, self.beginning, self.ended, self.timed_out = np.zeros((5, size), bool)
+        # The agents whose episode has begun before their first decision, and those whose has just ended so.
+        self.seated, self.unplayed = np.zeros((2, size), bool)
         self.rewards, self.returns = np.zeros((2, size))
+        # What was paid before an episode's first decision. It joins the reward for that decision.
+        self._early_rewards = np.zeros(size)
+        # Each agent's latest episode, counted from 0.
+        self.episode_numbers = np.full(size, -1)
         self.last: dict[int, Observations] = {}
         # The latest value that each episode has given.
         self.metrics: dict[str, Array] = {}
+        # By row, what the game has said in this step.
+        self.infos: dict[int, Mapping[str, Any]] = {}
         # The worlds in which every agent simply went on in the last step. Most steps need no more than that.
         self.steady: set[int] = set()
         self._n_worlds = n_worlds
@@ -42,15 +51,30 @@ class GroupState:
 
     def start_step(self) -> None:
         self.last = {}
-        if not self.all_steady and self.beginning.any():
-            self.returns[self.beginning] = 0
-            for values in self.metrics.values():
-                values[self.beginning] = np.nan
+        self.infos = {}
+        if self.all_steady:
+            return
+        self.returns[self.beginning] = 0
+        self._forget_metrics(self.beginning | self.ended | self.unplayed)
+        self.unplayed[:] = False
 
     def forget(self, world: int) -> None:
+        rows = self.rows(world)
         self.steady.discard(world)
-        for flags in (self.in_episode, self.deciding, self.beginning, self.ended):
-            flags[self.rows(world)] = False
+        for flags in (self.in_episode, self.deciding, self.beginning, self.ended, self.seated, self.unplayed):
+            flags[rows] = False
+        for row in range(rows.start, rows.stop) if self.infos else ():
+            self.infos.pop(row, None)
+
+    def restart(self, world: int, result: GroupResult) -> None:
+        """Takes a world's first result. Any end in it is that of an episode from before the restart."""
+        rows = self.rows(world)
+        self.forget(world)
+        self._forget_metrics(rows)
+        self.returns[rows] = 0
+        if result.seated is not None:
+            self.seated[rows] = result.seated
+        self.take(world, replace(result, ended=np.zeros_like(result.ended)))
 
     def take(self, world: int, result: GroupResult) -> None:
         rows, everyone = self.rows(world), np.count_nonzero(result.deciding) == self.agent_group.n_agents
@@ -70,13 +94,22 @@ class GroupState:
         deciding = result.deciding
         playing = self.in_episode[rows]
         self.ended[rows] = ended = result.ended & playing
-        self.rewards[rows] = np.where(playing & (ended | deciding), result.rewards, 0)
+        self.unplayed[rows] = unplayed = result.ended & ~playing
+        has_result = playing & (ended | deciding)
+        early = self._early_rewards[rows]
+        self.rewards[rows] = np.where(
+            has_result, result.rewards + early, np.where(unplayed, result.rewards, 0)
+        )
+        self.returns[rows][unplayed] = early[has_result] = 0
         for row in ended.nonzero()[0].tolist():
             # An end without its true last observation is a termination, in which the one before stands in.
             known, place = row in result.last, rows.start + row
             self.timed_out[place] = known and result.timed_out[row]
             self.last[place] = result.last[row] if known else copy_rows(take_rows(self.observations, place))
-        self.beginning[rows] = deciding & (ended | ~playing)
+        self.beginning[rows] = beginning = deciding & (ended | ~playing)
+        early[beginning] = 0 if result.early_rewards is None else result.early_rewards[beginning]
+        self.episode_numbers[rows] += beginning | unplayed
+        self.seated[rows] &= ~(beginning | unplayed)
         self.in_episode[rows] = deciding | (playing & ~ended)
         self.deciding[rows] = deciding
 
@@ -91,6 +124,13 @@ class GroupState:
                 self.metrics[name] = np.full(self.size, np.nan)
             if name in self.metrics:
                 np.copyto(self.metrics[name][rows], values, where=~np.isnan(values))
+        for row, info in result.infos.items():
+            if info:
+                self.infos[rows.start + row] = info
+
+    def _forget_metrics(self, rows: Array | slice) -> None:
+        for values in self.metrics.values():
+            values[rows] = np.nan
 
 
 def numbers_in(infos: Iterable[tuple[int, Mapping[str, Any]]], n_rows: int) -> dict[str, Array]:

@@ -6,7 +6,7 @@
     stalled           a reset of all its slots                running, with no slot spent
 
 A world that does not restart by itself stalls as a draining one does, though not while a slot awaits its
-first turn.
+first turn, unless another was cut off.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,12 +16,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from research.backends.backend import EnvironmentSpec
-from research.backends.worlds.game import Game, GroupResults
+from research.backends.worlds.game import Game
 from research.backends.worlds.options import KindOptions
 from research.backends.worlds.policy_mapping import PolicyMapping
 from research.backends.worlds.slots import Slots
 from research.backends.worlds.tasks import SharedTasks
-from research.contract import ResetResult, StepResult, slot_seeds
+from research.contract import ResetResult, StepResult, game_seed, slot_seeds
 from research.errors import RunError
 from research.rows import Array, Info
 
@@ -53,7 +53,10 @@ class SharedWorlds:
         self._tasks = SharedTasks(self.slots)
         self._draining = np.ones(game.n_worlds, bool)
         self._stalled = np.ones(game.n_worlds, bool)
+        # The worlds in which a slot was cut off. Their games may never end.
+        self._cut_short = np.zeros(game.n_worlds, bool)
         self._idle_steps = 0
+        self._for_evaluation = spec.for_evaluation
 
     def reset(self, requests: Mapping[str, ResetRequest]) -> dict[str, ResetResult]:
         """A learner that has nothing to reset makes no request."""
@@ -87,6 +90,8 @@ class SharedWorlds:
             slots.follow_step(self._draining)
         self._find_stalled()
         has_acted = any(slots.active.any() for slots in self.slots.values())
+        if self._for_evaluation:  # Training could not go on with such episodes alone.
+            has_acted |= any(slots.unplayed.any() for slots in self.slots.values())
         self._idle_steps = 0 if has_acted else self._idle_steps + 1
         if self._idle_steps > MAX_IDLE_STEPS:
             raise RunError(
@@ -109,6 +114,7 @@ class SharedWorlds:
         else:
             needing_restart = mask & slots.playing  # They were cut off.
         self._draining[slots.world_of[needing_restart]] = True
+        self._cut_short[slots.world_of[mask & slots.playing]] = True
         slots.playing &= ~mask
 
     def _advance(self) -> None:
@@ -123,9 +129,11 @@ class SharedWorlds:
         }
         for world, results in zip(asked, self.game.advance(asked) if asked else [], strict=True):
             if results is not None:
-                self._take(world, results)
+                for kind, result in results.items():
+                    states[kind].take(world, result)
                 continue
-            self._forget(world)
+            for state in states.values():
+                state.forget(world)
             self._draining[world] = True
             for slots in self.slots.values():
                 slots.playing[slots.world_of == world] = False
@@ -134,35 +142,30 @@ class SharedWorlds:
         seed = next((request.seed for request in requests.values() if request.seed is not None), None)
         seeds: Sequence[int | None] = [None] * self.game.n_worlds
         if seed is not None:
-            seeds = world_seeds = slot_seeds(seed, self.game.n_worlds)
+            world_seeds = slot_seeds(seed, self.game.n_worlds)
+            seeds = [game_seed(world_seed) for world_seed in world_seeds]
             for index, part in enumerate(self.mapping.parts):
                 part.opponents.seed(world_seeds[0] + index)
         options = self._tasks.restart(worlds, {kind: request.tasks for kind, request in requests.items()})
         restarted = self.game.restart({world: seeds[world] for world in worlds}, options)
         for world, results in zip(worlds, restarted, strict=True):
-            self._forget(world)
-            for state in self.mapping.states.values():
-                state.returns[state.rows(world)] = 0  # A game may end before an agent's first turn.
-            self._take(world, results)
+            for kind, state in self.mapping.states.items():
+                if seed is not None:
+                    state.episode_numbers[state.rows(world)] = -1
+                state.restart(world, results[kind])
         for slots in self.slots.values():
             slots.restart(worlds)
-        self._draining[worlds] = self._stalled[worlds] = False
-
-    def _take(self, world: int, results: GroupResults) -> None:
-        for kind, result in results.items():
-            self.mapping.states[kind].take(world, result)
-
-    def _forget(self, world: int) -> None:
-        for state in self.mapping.states.values():
-            state.forget(world)
+        self._draining[worlds] = self._stalled[worlds] = self._cut_short[worlds] = False
 
     def _find_stalled(self) -> None:
         self._stalled = self._draining | (not self.game.restarts_itself)
         for slots in self.slots.values():
             self._stalled &= ~slots.by_world(slots.playing | slots.ready)
-        if self.game.takes_turns and self._stalled.any():
-            states = self.mapping.states.values()
-            in_episode = np.hstack([state.in_episode.reshape(self.game.n_worlds, -1) for state in states])
-            for slots in self.slots.values():
-                awaits_first_turn = slots.by_world(~slots.spent) & in_episode.any(axis=1)
-                self._stalled &= ~awaits_first_turn
+        if self.game.restarts_itself or not self._stalled.any():
+            return
+        goes_on = np.zeros(self.game.n_worlds, bool)
+        for state in self.mapping.states.values():
+            goes_on |= (state.in_episode | state.seated).reshape(self.game.n_worlds, -1).any(axis=1)
+        for slots in self.slots.values():
+            awaits_first_turn = slots.by_world(~slots.spent) & goes_on
+            self._stalled &= self._cut_short | ~awaits_first_turn

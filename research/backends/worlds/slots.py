@@ -7,6 +7,9 @@ slot reports an end without a transition, so that a masked reset can hand it the
     playing           its episode's end, or a masked reset    waiting
     waiting           its agent's next first observation      ready, unless its world drains and it is spent
     ready             a masked reset                          playing, and spent
+    waiting           the end of an episode without a move    waiting, and spent
+
+Such an episode is reported as an end without a transition too, with `info["unplayed"]` and all that it paid.
 """
 
 import numpy as np
@@ -27,7 +30,12 @@ class Slots:
         self.playing, self.ready, self.spent = np.zeros((3, self.count), bool)
         # Those that made a transition in the last step, and those whose episode it ended.
         self.active, self._ended = np.zeros((2, self.count), bool)
-        self._opposite, self._has_two_sides, self._n_worlds = agents.opposite, has_two_sides, n_worlds
+        # Those whose episode it ended before their first move.
+        self.unplayed = np.zeros(self.count, bool)
+        self._rivals = agents.rivals
+        self._stand_ins = agents.stand_ins
+        self._has_two_sides = has_two_sides
+        self._n_worlds = n_worlds
         self._slot_of = dict(zip(self.rows.tolist(), range(self.count), strict=True))
         self._all_played = False
 
@@ -41,7 +49,7 @@ class Slots:
 
     def restart(self, worlds: list[int]) -> None:
         restarted = np.isin(self.world_of, worlds)
-        self.ready[restarted] = self.state.deciding[self.rows][restarted]
+        self.ready[restarted] = (self.state.deciding[self.rows] & self._for_learner())[restarted]
         self.spent[restarted] = False
 
     def begin(self, mask: Array, info: Info) -> ResetResult:
@@ -49,7 +57,10 @@ class Slots:
         self.playing |= begun
         self.spent |= begun
         self.ready &= ~begun
-        return take_rows(self.state.observations, self.rows), self._with_masks({"active": begun, **info})
+        state, rows = self.state, self.rows
+        info = {"active": begun, "seated": mask & state.seated[rows] & ~self.spent, **info}
+        # The info that came with an end is about the episode before.
+        return take_rows(state.observations, rows), self._completed(info, begun & ~state.ended[rows])
 
     def choose(self, actions: Array) -> None:
         state = self.state
@@ -67,7 +78,7 @@ class Slots:
 
     def steady_result(self) -> StepResult:
         state, rows = self.state, self.rows
-        info = self._with_masks({"active": self.playing.copy(), "metrics": self._metrics()})
+        info = self._completed({"active": self.playing.copy(), "metrics": self._metrics()}, self.playing)
         return take_rows(state.observations, rows), state.rewards[rows], ~self.playing, ~self.playing, info
 
     def follow_step(self, draining: Array) -> None:
@@ -75,29 +86,47 @@ class Slots:
         self.active = self.playing & (state.ended[rows] | state.deciding[rows])
         self._ended = self.active & state.ended[rows]
         self.playing &= ~self._ended
-        self.ready = state.beginning[rows]
+        for_learner = self._for_learner()
+        self.unplayed = state.unplayed[rows] & for_learner & ~(draining[self.world_of] & self.spent)
+        self.spent |= self.unplayed
+        self.ready = state.beginning[rows] & for_learner
         self.bar(draining)
 
     def result(self, stalled: Array) -> StepResult:
         state, rows = self.state, self.rows
-        terminated = self._ended & ~state.timed_out[rows]
-        truncated = (self._ended | self.ready | stalled[self.world_of]) & ~terminated
+        terminated = (self._ended & ~state.timed_out[rows]) | self.unplayed
+        is_stalled = stalled[self.world_of]
+        truncated = (self._ended | self.ready | is_stalled) & ~terminated
+        # The cutting off of a world also ends the episodes of those who were still to move in it.
+        never_moved = is_stalled & state.seated[rows] & ~self.spent
+        self.spent |= never_moved
         observations = take_rows(state.observations, rows)
         for row, last in state.last.items():
             if row in self._slot_of:
                 put_rows(observations, self._slot_of[row], last)
-        info = self._with_masks({"active": self.active, "metrics": self._metrics()})
-        return observations, np.where(self.active, state.rewards[rows], 0), terminated, truncated, info
+        paid = self.active | self.unplayed
+        info = {"active": self.active, "unplayed": self.unplayed | never_moved, "metrics": self._metrics()}
+        rewards = np.where(paid, state.rewards[rows], 0)
+        return observations, rewards, terminated, truncated, self._completed(info, paid)
 
-    def _with_masks(self, info: Info) -> Info:
-        masks = self.state.masks_of(self.rows)
-        return info if masks is None else {**info, "action_mask": masks}
+    def _for_learner(self) -> Array | bool:
+        """Whether each agent's latest episode is the learner's, and not that of a stand-in."""
+        return True if self._stand_ins is None else ~self._stand_ins.have_their_turn()
+
+    def _completed(self, info: Info, told: Array) -> Info:
+        """Adds the action masks, and the game's infos for the slots that are `told` something."""
+        if (masks := self.state.masks_of(self.rows)) is not None:
+            info["action_mask"] = masks
+        if infos := self.state.infos:
+            by_slot = zip(told.nonzero()[0].tolist(), self.rows[told].tolist(), strict=True)
+            info["slot_infos"] = {slot: infos[row] for slot, row in by_slot if row in infos}
+        return info
 
     def _metrics(self) -> Info:
         metrics = take_rows(self.state.metrics, self.rows)
         if not self._has_two_sides:
             return metrics
         lead = self.state.returns[self.rows]
-        if self._opposite is not None:
-            lead -= self._opposite.state.returns[self._opposite.rows]
+        if self._rivals:
+            lead -= np.hstack([rivals.state.returns[rivals.rows] for rivals in self._rivals]).max(axis=1)
         return metrics | outcome_metrics(decide_outcomes(lead, metrics.get("outcome")))

@@ -1,30 +1,36 @@
-"""Lets several SB3 algorithms learn from one game.
+"""Lets several kinds of agent learn or play in one game.
 
-Each runs its own `learn` as a coroutine, which pauses in a reset or a step until all have got that far.
+Each runs its own loop as a coroutine, which pauses in a reset or a step until all have got that far.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
-from greenlet import getcurrent, greenlet
+from greenlet import GreenletExit, getcurrent, greenlet
+from gymnasium.vector import VectorEnv
 
 from research.backends.worlds.batch import Worlds
 from research.backends.worlds.shared import ResetRequest
-from research.contract import ResetResult, StepResult
+from research.contract import ResetResult, StepResult, batch_of
 from research.rows import Array
-from research.training.signals import StopTraining
 
 
 class Lockstep:
-    def __init__(self, batches: list[Worlds]) -> None:
-        self._worlds = batches[0].shared_worlds
-        for batch in batches:
+    def __init__(self, stacks: Iterable[VectorEnv]) -> None:
+        for batch in map(batch_of, stacks):
+            assert isinstance(batch, Worlds)
+            self._worlds = batch.shared_worlds
             batch.worlds_driver = self
-        self._trainer = getcurrent()
+        self._caller = getcurrent()
 
-    def run(self, loops: Mapping[str, Callable[[], object]], before_step: Callable[[], None]) -> None:
-        """Once one of the `loops` returns, or anything raises, the others get a `StopTraining`.
+    def run(
+        self,
+        loops: Mapping[str, Callable[[], object]],
+        before_step: Callable[[], None],
+        stop: type[BaseException] = GreenletExit,
+    ) -> None:
+        """Once one of the `loops` returns, or anything raises, `stop` is raised in the others.
 
         In `before_step`, none of them is in an update.
         """
@@ -42,7 +48,7 @@ class Lockstep:
         finally:
             for coroutine in coroutines.values():
                 if coroutine:  # It has begun, and not ended.
-                    coroutine.throw(StopTraining)
+                    coroutine.throw(stop)
 
     def reset(self, requests: Mapping[str, ResetRequest]) -> dict[str, ResetResult]:
         return self._wait(*requests.values())
@@ -53,4 +59,4 @@ class Lockstep:
     def _wait(self, call: ResetRequest | Array) -> Any:
         # Coroutines share torch's mode, and a user's rollout may step without gradients.
         with torch.enable_grad():
-            return self._trainer.switch(call)
+            return self._caller.switch(call)
