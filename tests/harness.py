@@ -114,12 +114,14 @@ def stack(*overrides):
 
 
 def envs_of(*overrides):
-    return closing(make_vec_envs(load_config(*overrides, config_dir=USER_CONF)))
+    return closing(make_vec_envs(load_config(*overrides, config_dir=USER_CONF), idle_slots=True))
 
 
 def model(*overrides, config_dir=USER_CONF):
     checked = compose_config(overrides, Path(config_dir).resolve())
-    return build_model(checked, make_vec_envs(load_config(*overrides, config_dir=config_dir)))
+    return build_model(
+        checked, make_vec_envs(load_config(*overrides, config_dir=config_dir), idle_slots=True)
+    )
 
 
 def transitions(envs, steps):
