@@ -25,6 +25,8 @@ class SkipsIdle(RolloutBuffer):
     # For a policy with memory: what it remembered before each step, and how many steps it learns across.
     memories: Array
     memory_steps = 0
+    # Advantages reach over at most this many of a slot's transitions.
+    time_horizon: int | None = None
 
     def reset(self) -> None:
         super().reset()
@@ -64,6 +66,8 @@ class SkipsIdle(RolloutBuffer):
         going_on = 1 - np.vstack([self.episode_starts[1:], dones.astype(np.float32)])
         errors = np.where(self.active, self.rewards + self.gamma * next_values * going_on - self.values, 0)
         decays = np.where(self.active, self.gamma * self.gae_lambda * going_on, going_on)
+        if self.time_horizon:
+            decays[self._horizon_ends(self.time_horizon)] = 0
         advantage: Array = np.zeros(self.n_envs, np.float32)
         for step in reversed(range(self.buffer_size)):
             self.advantages[step] = advantage = errors[step] + decays[step] * advantage
@@ -71,13 +75,16 @@ class SkipsIdle(RolloutBuffer):
 
     def get(self, batch_size: int | None = None) -> Generator[Any, None, None]:
         self.flatten()
-        for rows, restarts in self.minibatches(batch_size):
-            samples: Any = self._get_samples(rows)
-            if restarts is not None:
-                memories = self.to_torch(self.memories[rows])
-                seen = Remembered(samples.observations, memories, self.to_torch(restarts))
-                samples = samples._replace(observations=seen)
-            yield samples
+        yield from map(self.samples_of, self.minibatches(batch_size))
+
+    def samples_of(self, minibatch: Minibatch) -> Any:
+        rows, restarts = minibatch
+        samples: Any = self._get_samples(rows)
+        if restarts is None:
+            return samples
+        memories = self.to_torch(self.memories[rows])
+        seen = Remembered(samples.observations, memories, self.to_torch(restarts))
+        return samples._replace(observations=seen)
 
     def keep_memory(self, memory: Array, memory_steps: int) -> None:
         """Before the step's `add`."""
@@ -104,6 +111,12 @@ class SkipsIdle(RolloutBuffer):
 
     def to_torch(self, array: Array, copy: bool = True) -> torch.Tensor:
         return torch.as_tensor(array, device=self.device)  # Picking the rows has copied them already.
+
+    def _horizon_ends(self, horizon: int) -> Array:
+        """Marks every `horizon`th transition of a slot, counted from the episode's or the rollout's start."""
+        counts = self.active.cumsum(axis=0)
+        before_episode = np.maximum.accumulate(np.where(self.episode_starts, counts - self.active, 0))
+        return self.active & ((counts - before_episode) % horizon == 0)
 
 
 def _transitions(column: Observations, active: Array) -> Observations:

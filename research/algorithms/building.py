@@ -13,15 +13,14 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from research.algorithms import rollouts
 from research.algorithms.buffers import SkipsIdle
 from research.algorithms.fast.optimisers import compile_steps
-from research.algorithms.global_state import own_randomness
-from research.algorithms.hardware import choose_device, fast_path_for
+from research.algorithms.global_state import SeedsOneDevice, own_randomness, seed_generators
+from research.algorithms.hardware import choose_device, fast_path_for, has_float64
 from research.algorithms.replay import ActiveReplay
 from research.algorithms.sb3_private import follow_progress
 from research.config.own_parts import OwnPolicy
@@ -30,9 +29,11 @@ from research.config.schemas import algo
 from research.config.schemas.schedule import Schedule
 from research.config.target import parameter_names
 from research.envs.adapter import Sb3Adapter, adapter_of
+from research.envs.vec_normalize import statistics_for_zip, view_of, with_vec_normalize
 from research.errors import UserError
 from research.policies.choice import choose_policy
 from research.policies.fit import require_fit
+from research.runs.zip_statistics import ZIP_KEY
 
 MIN_EPISODE_WINDOW = 100
 # What this project adds to each kind of algorithm, most specific first.
@@ -48,8 +49,12 @@ _ADDITIONS: dict[type[algo.Algo], type[BaseAlgorithm] | None] = {
 
 
 def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
-    """It seeds the global generators."""
+    """Builds the run's SB3 model. This seeds the global random generators of the CPU and of its device."""
     device = choose_device(config, adapter_of(envs).stack)
+    if not has_float64(device):
+        envs = adapter_of(envs)
+        envs.avoid_float64()
+    envs = with_vec_normalize(envs)
     algorithm = _algorithm_class(config)
     policy_class, policy_arguments = choose_policy(config, algorithm, adapter_of(envs).stack)
     arguments = _arguments(config, envs.action_space)
@@ -66,7 +71,7 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
     taken = parameter_names(algorithm)
     arguments = {name: value for name, value in offered.items() if name in taken} | arguments
     if "seed" not in taken:
-        set_random_seed(config.run.seed)
+        seed_generators(device, config.run.seed)
     if policy_arguments and "policy_kwargs" not in taken and config.own_algo:
         raise UserError(f"{config.own_algo.target.label} must take policy_kwargs, or pass on **kwargs.")
     with _faults_explained(config), warnings.catch_warnings():
@@ -75,6 +80,9 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
         model = algorithm(policy_class, envs, policy_kwargs=policy_arguments, **arguments)
     if "seed" not in taken:
         model.set_random_seed(config.run.seed)
+    if (normalizer := view_of(envs)) is not None:
+        # Every zip that a callback saves then holds the statistics of its moment.
+        setattr(model, ZIP_KEY, statistics_for_zip(normalizer.wrapper))
 
     if isinstance(config.policy, OwnPolicy):
         with own_randomness(device, 0):
@@ -126,18 +134,17 @@ def follow_budget(model: Any, config: Config, remaining: Callable[[], float]) ->
 def leaves_out_idle_slots(model: BaseAlgorithm) -> bool:
     if isinstance(model, rollouts.BatchedRollouts):
         return isinstance(model.rollout_buffer, SkipsIdle)
-    return isinstance(model, ActiveReplay)
+    return isinstance(model, ActiveReplay) and not model.needs_consecutive_rows
 
 
 def _algorithm_class(config: Config) -> Any:
     """A user's methods come before this project's, and those before the ones in SB3's base classes."""
     chosen = config.own_algo.target.named if config.own_algo else resolve_name(config.algo.sb3_class)
     addition = next(added for family, added in _ADDITIONS.items() if isinstance(config.algo, family))
-    if addition is None or issubclass(chosen, addition):
-        return chosen
-    if issubclass(addition, chosen):
-        return addition
-    return type(chosen.__name__, (chosen, addition), {"__module__": chosen.__module__})
+    bases = [chosen]
+    if addition is not None and not issubclass(chosen, addition):
+        bases = [addition] if issubclass(addition, chosen) else [chosen, addition]
+    return type(bases[0].__name__, (*bases, SeedsOneDevice), {"__module__": bases[0].__module__})
 
 
 def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
@@ -145,8 +152,9 @@ def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
     arguments = {name: value for name, value in vars(options).items() if own is None or name in own.given}
     if isinstance(arguments.get("ent_coef"), Schedule):
         arguments["ent_coef"] = arguments["ent_coef"].start
+    initial_temperature = arguments.pop("initial_temperature", 1.0)
     if "temperature" in arguments:
-        arguments["temperature"] = arguments["temperature"] or "auto"
+        arguments["temperature"] = arguments["temperature"] or f"auto_{initial_temperature}"
     if "action_noise" in arguments:
         zeros = np.zeros(actions.shape or ())
         arguments["action_noise"] = NormalActionNoise(zeros, zeros + arguments["action_noise"])

@@ -2,29 +2,62 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+_REPEATABLE_CUDNN = {"deterministic": True, "benchmark": False}
 
 
 @contextmanager
 def own_randomness(device: torch.device, seed: int) -> Iterator[None]:
+    """Seeds the global generators of Python, NumPy, the CPU and `device`, and restores them afterwards."""
     # Some environments draw from the global generators, and SB3 shuffles minibatches with NumPy's.
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    if device.type == "cpu":
-        torch_state = torch.random.fork_rng([])
-    else:
-        torch_state = torch.random.fork_rng([device], device_type=device.type)
-    with torch_state:
+    with ExitStack() as restoring:
+        restoring.callback(random.setstate, random.getstate())
+        restoring.callback(np.random.set_state, np.random.get_state())
+        if device.type == "cpu":
+            restoring.enter_context(torch.random.fork_rng([]))
+        else:
+            restoring.enter_context(torch.random.fork_rng([device], device_type=device.type))
+        if device.type == "cuda":
+            for name, value in _REPEATABLE_CUDNN.items():
+                restoring.callback(setattr, torch.backends.cudnn, name, getattr(torch.backends.cudnn, name))
+                setattr(torch.backends.cudnn, name, value)
         random.seed(seed)
         np.random.seed([seed % 2**32, seed >> 32])
-        torch.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
+        _seed_torch(device, seed)
+        yield
+
+
+class SeedsOneDevice(BaseAlgorithm):
+    """An algorithm that seeds the generators as SB3 does, but leaves alone those of other devices."""
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        if seed is None:
+            return
+        seed_generators(self.device, seed)
+        self.action_space.seed(seed)
+        if self.env is not None:
+            self.env.seed(seed)
+
+
+def seed_generators(device: torch.device, seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    _seed_torch(device, seed)
+
+
+def _seed_torch(device: torch.device, seed: int) -> None:
+    """`torch.manual_seed` would reseed every GPU, whose states cannot be kept without starting CUDA."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 @contextmanager

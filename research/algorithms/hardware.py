@@ -10,6 +10,7 @@ from research.algorithms.fast.architecture import architecture_of
 from research.algorithms.fast.path import FastPath
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
+from research.config.schemas.algo import MlAgentsUpdate
 from research.config.schemas.imitation import Gail
 from research.config.schemas.policy import Mlp, PerCell
 from research.errors import UserError
@@ -43,9 +44,15 @@ def choose_device(config: Config, stack: VectorEnv) -> torch.device:
     return named_device(config.run.device)
 
 
+def has_float64(device: torch.device) -> bool:
+    return device.type != "mps"
+
+
 def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
     """A user's algorithm may compute with the policy in any way, or change it."""
     assert config.train.threads is not None
+    if isinstance(config.algo, MlAgentsUpdate) and config.algo.mlagents_loss:
+        return None  # The kernels know only SB3's loss.
     is_stock = True
     if config.own_algo:
         target = config.own_algo.target

@@ -14,13 +14,15 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from research.algorithms.weights import to_arrays, to_tensors
 from research.contract import State, Stateful
-from research.errors import UserError, warn
+from research.errors import UserError
 
 _HAS_STATE_DICT = nn.Module | torch.optim.Optimizer | LRScheduler
 # What SB3 hands each callback anew.
 _OF_CALLBACKS = ("model", "parent", "locals", "globals")
 # Objects from these packages are settings, or are saved by other means.
 _STATELESS = ("stable_baselines3.", "sb3_contrib.", "gymnasium.", "research.", "pathlib", "torch")
+# Those from these report on a run, and do not steer it.
+_STATELESS += ("_io", "_csv", "logging", "rich.", "tqdm", "wandb", "matplotlib", "_thread")
 
 
 class PartState:
@@ -35,8 +37,9 @@ class PartState:
         unchanged = [name for name, value in self._as_built.items() if name in now and now[name] == value]
         return _get_part_state(self._part, {*self._skipped, *unchanged})
 
-    def set(self, state: State, device: torch.device) -> None:
-        _set_part_state(self._part, state, device)
+    def set(self, state: State, device: torch.device) -> list[str]:
+        """Returns the attributes that start afresh, each as `CLASS.NAME`."""
+        return _set_part_state(self._part, state, device)
 
 
 def _get_part_state(part: object, skipped: Collection[str] = _OF_CALLBACKS) -> State:
@@ -55,7 +58,7 @@ def _get_part_state(part: object, skipped: Collection[str] = _OF_CALLBACKS) -> S
     return {"attributes": attributes, "unsaved": unsaved}
 
 
-def _set_part_state(part: object, state: State, device: torch.device) -> None:
+def _set_part_state(part: object, state: State, device: torch.device) -> list[str]:
     name = type(part).__name__
     if isinstance(part, Stateful) != ("own" in state):
         raise UserError(
@@ -65,15 +68,26 @@ def _set_part_state(part: object, state: State, device: torch.device) -> None:
         part.set_state(state["own"])
         if isinstance(part, BaseCallback):
             part.n_calls = state["calls"]
-        return
-    lost = list(state["unsaved"])
+        return []
+    lost = [f"{name}.{attribute}" for attribute in state["unsaved"]]
     for attribute, (kind, saved) in state["attributes"].items():
-        if not _restore(part, attribute, kind, saved, device):
-            lost.append(attribute)
-    if lost:
-        warn(
-            f"{name} starts afresh with its {', '.join(lost)}, so the run may not continue exactly. "
-            "Give it get_state and set_state."
+        present = getattr(part, attribute, None)
+        if kind == "parts" and present is not None:
+            for inner, inner_state in zip(
+                present if isinstance(present, list) else [present], saved, strict=True
+            ):
+                lost += _set_part_state(inner, inner_state, device)
+        elif not _restore(part, attribute, kind, saved, device):
+            lost.append(f"{name}.{attribute}")
+    return lost
+
+
+def require_exact(lost: list[str], *, accepted: bool) -> None:
+    """Refuses to resume without the `lost` attributes."""
+    if lost and not accepted:
+        raise UserError(
+            f"The checkpoint could not hold {', '.join(lost)}, which would start afresh.\n"
+            "To accept that, add train.inexact_resume=true. For new runs, define get_state and set_state."
         )
 
 
@@ -134,9 +148,6 @@ def _restore(part: object, name: str, kind: str, saved: Any, device: torch.devic
         present.load_state_dict(to_tensors(saved))
     elif kind == "generator":
         present.bit_generator.state = saved
-    elif kind == "parts":
-        for inner, state in zip(present if isinstance(present, list) else [present], saved, strict=True):
-            _set_part_state(inner, state, device)
     else:
         present.clear()
         add_all = present.extend if isinstance(present, deque) else present.update

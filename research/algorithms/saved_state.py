@@ -6,29 +6,31 @@ from operator import attrgetter
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from research.algorithms.part_state import PartState
+from research.algorithms.replay import ActiveReplay
 from research.algorithms.rollouts import BatchedRollouts
 from research.algorithms.sb3_private import (
     get_lstm_states,
     get_progress,
+    last_step,
     names_kept_elsewhere,
+    set_last_original,
+    set_last_step,
     set_lstm_states,
     set_recent_episodes,
     torch_parts,
 )
 from research.algorithms.weights import to_arrays, to_tensors
 from research.contract import State
-from research.rows import put_rows, take_rows
+from research.envs.vec_normalize import view_of
 from research.runs.recorder import numbers_among
-
-_REPLAY_ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+from research.runs.zip_statistics import ZIP_KEY
 
 
 def own_state_of(model: BaseAlgorithm) -> PartState:
     """What a user's class adds to the state of SB3's."""
-    return PartState(model, names_kept_elsewhere(model) | _aliases(model))
+    return PartState(model, names_kept_elsewhere(model) | _aliases(model) | {ZIP_KEY})
 
 
 def get_learner(model: BaseAlgorithm, own: PartState | None) -> State:
@@ -44,12 +46,10 @@ def get_learner(model: BaseAlgorithm, own: PartState | None) -> State:
         "unlogged_counts": dict(model.logger.name_to_count),
         "random": _get_generators(model),
     }
-    if isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None:
-        replay = model.replay_buffer
-        # With optimize_memory_usage there are no next observations.
-        arrays = {name: rows for name, rows in vars(replay).items() if name in _REPLAY_ARRAYS}
-        filled = {name: take_rows(rows, slice(replay.size())) for name, rows in arrays.items()}
-        state["replay"] = {"pos": replay.pos, "full": replay.full, "arrays": filled}
+    if isinstance(model, ActiveReplay):
+        state["replay"] = model.replay_state.get()
+    if (normalizer := view_of(model.env)) is not None:
+        state["raw_observations"] = normalizer.old_obs
     if isinstance(model, BatchedRollouts) and model.slot_memory is not None:
         state["memory"] = model.slot_memory.rows
     state = to_arrays(state)
@@ -58,9 +58,9 @@ def get_learner(model: BaseAlgorithm, own: PartState | None) -> State:
     return state
 
 
-def set_learner(model: BaseAlgorithm, state: State, own: PartState | None) -> None:
-    if own is not None:
-        own.set(state["own"], model.device)
+def set_learner(model: BaseAlgorithm, state: State, own: PartState | None) -> list[str]:
+    """Returns the attributes of custom parts that start afresh."""
+    lost = own.set(state["own"], model.device) if own is not None else []
     for name, value in state["attributes"].items():
         setattr(model, name, value)
     for name, holder in state["optimisers"].items():
@@ -75,13 +75,21 @@ def set_learner(model: BaseAlgorithm, state: State, own: PartState | None) -> No
     for name, value in state["unlogged"].items():
         model.logger.record(name, value)
     model.logger.name_to_count.update(state["unlogged_counts"])
-    if "replay" in state:
-        assert isinstance(model, OffPolicyAlgorithm) and model.replay_buffer is not None
-        replay = model.replay_buffer
-        replay.pos, replay.full = state["replay"]["pos"], state["replay"]["full"]
-        for name, rows in state["replay"]["arrays"].items():
-            put_rows(getattr(replay, name), slice(replay.size()), rows)
+    observations = last_step(model)[0]
+    if (normalizer := view_of(model.env)) is not None and observations is not None:
+        normalizer.set_observations(observations, state.get("raw_observations"))
+        set_last_original(model, normalizer.get_original_obs())
+    if isinstance(model, ActiveReplay):
+        lost += model.replay_state.set(state["replay"])
     set_generators(model, state["random"])
+    return lost
+
+
+def begin_new_episodes(model: BaseAlgorithm) -> None:
+    """Makes the next call of `learn` reset the environments."""
+    set_last_step(model, None, None)
+    if isinstance(model, ActiveReplay):
+        model.replay_state.cut_episodes()
 
 
 def set_generators(model: BaseAlgorithm, state: State) -> None:

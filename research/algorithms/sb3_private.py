@@ -23,6 +23,7 @@ OVERRIDDEN = (
     "_build",
     "_get_action_dist_from_latent",
     "_get_samples",
+    "_init_callback",
     "_on_rollout_start",
     "_on_step",
     "_on_training_start",
@@ -38,6 +39,7 @@ _PROGRESS = (
     "exploration_rate",
     "_current_progress_remaining",
     "_last_obs",
+    "_last_original_obs",
     "_last_episode_starts",
 )
 # Saved in other ways, or set anew by each call of `learn`.
@@ -57,6 +59,16 @@ def last_step(model: BaseAlgorithm) -> tuple[Observations, Any]:
 def set_last_step(model: BaseAlgorithm, observations: Observations, episode_starts: Array | None) -> None:
     """With no observations, the next call of `learn` resets the environments."""
     model._last_obs, model._last_episode_starts = observations, episode_starts
+
+
+def set_last_original(model: BaseAlgorithm, observations: Observations) -> None:
+    """What a replay buffer under `VecNormalize` takes as the next transition's start."""
+    model._last_original_obs = observations
+
+
+def begin_hindsight_episodes(buffer: Any, rows: list[int]) -> None:
+    """Tells a `HerReplayBuffer` where each slot's episode in progress began."""
+    buffer._current_ep_start[:] = rows
 
 
 def has_hooks(policy: BasePolicy) -> bool:
@@ -111,8 +123,9 @@ def torch_parts(model: BaseAlgorithm) -> tuple[list[str], list[str]]:
 def names_kept_elsewhere(model: BaseAlgorithm) -> set[str]:
     """The attributes that a search for a user's own state passes over."""
     holders, variables = model._get_torch_save_params()
-    own = ("ep_info_buffer", "ep_success_buffer", "start_time", "policy_kwargs")
-    return {*_NOT_THE_USERS, *own, *holders, *variables}
+    public = ("ep_info_buffer", "ep_success_buffer", "start_time", "policy_kwargs")
+    buffers = ("replay_buffer", "replay_buffer_kwargs", "rollout_buffer", "rollout_buffer_kwargs")
+    return {*_NOT_THE_USERS, *public, *buffers, *holders, *variables}
 
 
 def leave_out_of_zips(model: Any, *names: str) -> None:

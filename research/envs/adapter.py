@@ -1,6 +1,7 @@
 """The one place where the environment contract meets SB3's `VecEnv`."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -24,24 +25,50 @@ from research.envs.stepper import Stepper
 from research.errors import UserError
 from research.masks import branch_sizes
 from research.reset_options import batched_options
-from research.rows import Array, Info, Observations, require_finite, split_rows, take_rows
+from research.rows import Array, Info, Observations, columns, require_finite, split_rows, take_rows
 from research.special_spaces import MixedBox
+
+# The entries of `info` by which the layers of a stack talk to each other.
+_NOT_THE_GAMES = (
+    "active",
+    "raw_reward",
+    "raw_steps",
+    "game_goes_on",
+    "cut_off",
+    "unplayed",
+    "seated",
+    "slot_infos",
+)
 
 
 class Sb3Adapter(VecEnv):
     """Restarts finished slots, and reports their last observations and timeouts as SB3 expects them."""
 
-    def __init__(self, stack: VectorEnv, mask_refusal: str | None = None) -> None:
-        """With a `mask_refusal`, the first action mask raises that as an error."""
+    def __init__(
+        self, stack: VectorEnv, mask_refusal: str | None = None, *, whole_infos: bool = False
+    ) -> None:
+        """With a `mask_refusal`, the first action mask raises that as an error.
+
+        With `whole_infos`, each slot also gets its row of the entries that a batch gives for all slots.
+        That takes a dict for every slot at every step, which costs more than a native game does.
+        """
         self.stack = stack
         self.stepper = Stepper(stack)
         self.traits = traits_of(stack)
         self._mask_refusal = mask_refusal
+        self._whole_infos = whole_infos
+        self._has_float64 = True
         self._batch = batch_of(stack)
         self._next_seed: int | None = None
         self._next_options: Info = {}
         self._blank_infos: list[Info] = []
         super().__init__(stack.num_envs, stack.single_observation_space, stack.single_action_space)
+
+    def avoid_float64(self) -> None:
+        """Shows float32 in its place, for a device that has no other."""
+        self._has_float64 = False
+        self.observation_space = _float32_space(self.observation_space)
+        self.action_space = _float32_space(self.action_space)
 
     def seed(self, seed: int | None = None) -> Sequence[int]:
         """Takes effect at the next `reset`."""
@@ -60,8 +87,8 @@ class Sb3Adapter(VecEnv):
         require_finite(observations, "observation")
         self._refuse_masks()
         self._next_seed, self._next_options = None, {}
-        self.reset_infos = self._info_list(by_slot(info))
-        return observations
+        self.reset_infos = self._info_list(self._by_slot(info))
+        return self._shown(observations)
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
@@ -69,7 +96,7 @@ class Sb3Adapter(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self.step_batch(self._actions)
         require_finite(observations, "observation")
-        own_infos = by_slot(info)
+        own_infos = self._by_slot(info)
         if self.stepper.active is not None:
             for slot in np.flatnonzero(~self.stepper.active).tolist():
                 own_infos[slot]["active"] = False
@@ -79,7 +106,7 @@ class Sb3Adapter(VecEnv):
             self._describe_endings(own_infos, finished, terminated, info)
             self._restart(dones)
         self._refuse_masks()
-        return observations, rewards, dones, self._info_list(own_infos)
+        return self._shown(observations), rewards, dones, self._info_list(own_infos)
 
     def step_batch(self, actions: Array) -> StepResult:
         """A step without SB3's list of infos. The caller checks the observations, and restarts slots."""
@@ -141,7 +168,7 @@ class Sb3Adapter(VecEnv):
         self, own_infos: dict[int, Info], finished: Array, terminated: Array, info: Info
     ) -> None:
         slots = finished.tolist()
-        last = split_rows(take_rows(self.stepper.observations, finished))
+        last = split_rows(self._shown(take_rows(self.stepper.observations, finished)))
         timed_out = (~terminated[finished]).tolist()
         for slot, observation, timeout in zip(slots, last, timed_out, strict=True):
             own = own_infos[slot]
@@ -156,8 +183,26 @@ class Sb3Adapter(VecEnv):
     def _restart(self, dones: Array) -> None:
         first, info = self.stepper.restart(dones)
         require_finite(first, "observation")
-        for slot, own in by_slot(info).items():
+        for slot, own in self._by_slot(info, dones).items():
             self.reset_infos[slot] = own
+
+    def _by_slot(self, info: Info, restarted: Array | None = None) -> dict[int, Info]:
+        infos = by_slot(info)
+        if not self._whole_infos:
+            return infos
+        shared = {
+            name: values
+            for name, values in columns(info).items()
+            if f"_{name}" not in info and name not in _NOT_THE_GAMES and _has_rows(values, self.num_envs)
+        }
+        playing = info.get("active", np.ones(self.num_envs, bool))
+        slots = playing if restarted is None else playing & restarted
+        for slot, entries in by_slot(shared | {f"_{name}": slots for name in shared}).items():
+            infos[slot] = entries | infos[slot]
+        return infos
+
+    def _shown(self, observations: Observations) -> Observations:
+        return observations if self._has_float64 else without_float64(observations)
 
     def _refuse_masks(self) -> None:
         if self._mask_refusal and self.stepper.masks is not None:
@@ -183,6 +228,31 @@ class Sb3Adapter(VecEnv):
         if hasattr(Wrapper, name) or name in ("training", "traits"):
             return None
         return next((wrapper for wrapper in wrappers_of(self.stack) if hasattr(wrapper, name)), None)
+
+
+def without_float64(observations: Observations) -> Observations:
+    """Networks compute in float32, and Apple's GPUs refuse to be handed anything wider."""
+    if isinstance(observations, dict):
+        return {key: without_float64(rows) for key, rows in observations.items()}
+    return observations.astype(np.float32) if observations.dtype == np.float64 else observations
+
+
+def _float32_space(space: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _float32_space(part)) for key, part in space.items()])
+    if space.dtype != np.float64:
+        return space
+    narrowed = deepcopy(space)  # It may be a subclass of Box.
+    with np.errstate(over="ignore"):
+        narrowed.low, narrowed.high = space.low.astype(np.float32), space.high.astype(np.float32)
+    narrowed.dtype = np.dtype(np.float32)
+    return narrowed
+
+
+def _has_rows(values: Any, n_slots: int) -> bool:
+    if isinstance(values, dict):
+        return all(_has_rows(column, n_slots) for column in values.values())
+    return isinstance(values, np.ndarray) and values.shape[:1] == (n_slots,)
 
 
 def adapter_of(envs: VecEnv | None) -> Sb3Adapter:

@@ -11,6 +11,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.fast.network import FastNetwork
 from research.algorithms.fast.path import FastPath
+from research.envs.adapter import without_float64
 from research.errors import UserError
 from research.masks import have_choices, no_legal_action
 from research.policies.memory import Remembers
@@ -57,7 +58,7 @@ class PolicyActor:
         before = tuple(part[:, slots] for part in self.memory) or None
         with self._own_noise(len(slots)):
             actions, after = self.policy.predict(
-                observations, before, beginning, self._deterministic, **given
+                without_float64(observations), before, beginning, self._deterministic, **given
             )
         if after is not None:
             self.memory = self.memory or tuple(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from gymnasium.spaces import Box, Space
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import BasePolicy
 
@@ -16,8 +17,10 @@ from research.backends.opponents.legality import require_unmasked
 from research.backends.opponents.mapping import Opponent
 from research.backends.opponents.scripted import CURRENT, POOL
 from research.backends.worlds.options import is_kind_named
+from research.config.folders import built_in_values
+from research.config.imports import importing_from
 from research.config.parse import Config, parse_config
-from research.contract import State, batch_of
+from research.contract import State, batch_of, wrappers_of
 from research.conversion.actions import ActionConversion
 from research.envs.preprocessor import Preprocessor
 from research.envs.stack import probe
@@ -28,8 +31,9 @@ from research.rows import Array, Observations, parts_of
 from research.runs.by_kind import ByKind
 from research.runs.sources import Source, find_policy
 from research.runs.spaces import GameSpaces
-from research.runs.user_code import warn_of_changed_code
+from research.runs.zip_statistics import with_zip_statistics
 from research.traits import Traits
+from research.wrappers.normalize import FixedNormalize
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,19 @@ class Player:
     def require_fit(self, game: GameSpaces, shown: VectorEnv | None = None) -> None:
         if misfit := self.misfit(game, shown):
             raise UserError(f"{self.label} was trained on a game {misfit}")
+        if self.spaces is None and shown is not None:
+            self.require_statistics(shown)
+
+    def require_statistics(self, shown: VectorEnv) -> None:
+        """Refuses a zip that declares the bounds of `normalize`, where `shown` has others."""
+        given = parts_of(shown.single_observation_space)
+        has_none = not any(isinstance(layer, FixedNormalize) for layer in wrappers_of(shown))
+        for key, part in parts_of(self.policy.observation_space).items():
+            if has_none and _has_standard_bounds(part) and not _has_standard_bounds(given.get(key)):
+                raise UserError(
+                    f"{self.label} was trained on standardised observations, and has no statistics. "
+                    "Use the run that saved it."
+                )
 
 
 class WrappedActor:
@@ -81,14 +98,16 @@ class WrappedActor:
         deterministic: bool,
         traits: Traits | None = None,
     ) -> None:
-        self.preprocessor = Preprocessor(
-            player.config.wrappers, game.observation, game.action, n_slots, traits
-        )
-        player.require_fit(game, self.preprocessor.stack)
-        self.actor = player.actor(n_slots, deterministic)
         self._player = player
-        if player.learned is not None:
-            load_learned(self.preprocessor.stack, player.learned)
+        # An opponent may have another version of a module than the run that it meets.
+        with importing_from(player.config.run.import_paths):
+            self.preprocessor = Preprocessor(
+                player.config.wrappers, game.observation, game.action, n_slots, traits
+            )
+            player.require_fit(game, self.preprocessor.stack)
+            self.actor = player.actor(n_slots, deterministic)
+            if player.learned is not None:
+                load_learned(self.preprocessor.stack, player.learned)
 
     @classmethod
     def for_opponent(cls, player: Player, opponent: Opponent, deterministic: bool) -> Self:
@@ -141,16 +160,15 @@ def load_player(source: Source, config: Config, shown: VectorEnv | None = None) 
     checkpoint = source.checkpoint
     spaces = source.spaces if shown is None else GameSpaces.of(shown)
     policy = build_policy(config, shown_stack(source, config) if shown is None else shown)
-    warn_of_changed_code(source.run, config.values)
     set_weights(policy, checkpoint["policy"], source.label, acting_only=True)
     return Player(source.label, config, policy, checkpoint["wrappers"], checkpoint["steps"], spaces)
 
 
 def load_opponent(path: str, host: Config, *, best: bool = False) -> Player:
-    """A run plays through its own wrappers, and a zip sees the game's observations as they are."""
-    source = find_policy(path, "opponent", trust_zip=host.run.trust_zip, best=best)
+    """A run plays through its own wrappers, and a zip through nothing but its statistics."""
+    source = find_policy(path, "opponent", host.run, best=best)
     if source.run is None:
-        return load_player(source, replace(host, wrappers={}))
+        return load_player(source, with_zip_statistics(replace(host, wrappers={}), source))
     sources = source.by_kind()
     players = {kind: load_as_trained(own, host) for kind, own in sources.items()}
     held = {kind: replace(own, held_to_masks=not host.train.ignore_masks) for kind, own in players.items()}
@@ -160,8 +178,10 @@ def load_opponent(path: str, host: Config, *, best: bool = False) -> Player:
 
 
 def load_as_trained(source: Source, host: Config) -> Player:
-    """In its run's own config, on the device of the `host` that it plays in."""
-    return load_player(source, parse_config(source.values | {"device": host.run.device}))
+    """Loads a player in its run's config and code, on the device of the `host` that it plays in."""
+    with importing_from(source.values["import_paths"]):
+        values = source.with_code(source.values | {"device": host.run.device})
+        return load_player(source, parse_config(values))
 
 
 def with_fellows(kind: str | None, players: ByKind[Player]) -> Player:
@@ -181,6 +201,11 @@ def _zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:
     return GameSpaces(given if fits else own, ActionConversion(policy.action_space).space).difference(
         GameSpaces(given, shown.single_action_space)
     )
+
+
+def _has_standard_bounds(part: Space | None) -> bool:
+    clip = built_in_values("wrappers", "normalize")["clip"]
+    return isinstance(part, Box) and bool((part.low == -clip).all() and (part.high == clip).all())
 
 
 def _channels_first(part: Any) -> tuple[type, Any] | None:

@@ -42,14 +42,14 @@ def write_episode(
     file.flush()
 
 
-def read_own(path: Path, builder: RecordingBuilder) -> bool:
-    """Returns whether the file is whole."""
+def read_own(path: Path, builder: RecordingBuilder, action_repeat: int | None) -> bool:
+    """Returns whether the file is whole. `action_repeat` serves for a file that does not tell its own."""
     game = builder.game
     with path.open("rb") as file:
         line, size = file.readline(_MAX_HEADER_BYTES), os.fstat(file.fileno()).st_size
         if not line.endswith(b"\n"):
             return False
-        stride = _checked_header(json.loads(line), game)
+        stride = _checked_header(json.loads(line), game, action_repeat)
         while file.tell() < size:
             rows = _next_episode(file, size, game)
             if rows is None:
@@ -63,7 +63,7 @@ def read_own(path: Path, builder: RecordingBuilder) -> bool:
     return True
 
 
-def _checked_header(header: object, game: GameSpaces) -> int:
+def _checked_header(header: object, game: GameSpaces, action_repeat: int | None) -> int:
     """Returns how many recorded steps make one of the game's."""
     if not isinstance(header, dict) or not isinstance(header.get("recording"), int):
         raise ValueError("it does not begin as a recording does")
@@ -75,8 +75,19 @@ def _checked_header(header: object, game: GameSpaces) -> int:
         raise ValueError("its spaces are damaged") from None
     if difference := recorded.difference(game):
         raise UserError(f"It was recorded in a game {difference}")
-    ticks = [spaces.layout.action_repeat if spaces.layout else None for spaces in (recorded, game)]
-    return stride_between(ticks[0], ticks[1]) if ticks[0] and ticks[1] else 1
+    recorded_ticks, game_ticks = (
+        spaces.layout.action_repeat if spaces.layout else None for spaces in (recorded, game)
+    )
+    recorded_ticks = recorded_ticks or action_repeat
+    if recorded_ticks and game_ticks:
+        return stride_between(recorded_ticks, game_ticks)
+    if recorded_ticks:
+        raise UserError(
+            f"It has an action_repeat of {recorded_ticks}, and the game's is unknown. Set env.action_repeat."
+        )
+    if game_ticks:
+        raise UserError("It does not tell its action_repeat. Set imitation.action_repeat to the game's then.")
+    return 1
 
 
 def _next_episode(file: BinaryIO, size: int, game: GameSpaces) -> Array | None:

@@ -33,7 +33,7 @@ def find_recordings(given: str) -> list[Path]:
 
 
 def read_recordings(given: str, game: GameSpaces, action_repeat: int | None = None) -> Recording:
-    """`action_repeat` is that of the Godot addon's recorder."""
+    """`action_repeat` is that of the recordings which do not tell theirs."""
     builder = RecordingBuilder(game)
     files = find_recordings(given)
     for file in files:
@@ -66,7 +66,7 @@ def _read(file: Path, builder: RecordingBuilder, action_repeat: int | None) -> b
             case ".demo":
                 return read_unity(file, builder)
             case _:
-                return own.read_own(file, builder)
+                return own.read_own(file, builder, action_repeat)
     except UserError as error:
         raise UserError(f"The recording {file} does not fit. {error}") from None
     except ValueError as error:

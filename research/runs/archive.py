@@ -6,18 +6,24 @@ The zip's checksums reveal damage.
 """
 
 import json
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, pairwise
+from math import prod
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
-from numpy.lib.format import read_array, write_array
+from numpy.lib.format import read_array, read_array_header_1_0, read_magic, write_array
 
 from research.contract import State
 from research.errors import RunError
+from research.rows import Array
 from research.runs.files import replacing
+
+_REPLAY_KEYS = ("replay", "arrays")
+_BLOCK_BYTES = 2**24
 
 
 def write_archive(path: Path, parts: State) -> None:
@@ -47,20 +53,57 @@ def write_archive(path: Path, parts: State) -> None:
             archive.writestr(f"{part}.json", json.dumps(encode(value, part)))
 
 
+@dataclass(frozen=True)
+class StoredArray:
+    """An array that is still in its file."""
+
+    path: Path
+    member: str
+
+
 def read_archive(path: Path, parts: Iterable[str]) -> State:
-    def decode(node: dict[str, Any]) -> Any:
+    """A large replay buffer's arrays are checked, and stay in the file for `blocks_of`."""
+
+    def decode(node: Any, keys: tuple[Any, ...]) -> Any:
+        if isinstance(node, list):
+            return [decode(item, keys) for item in node]
+        if not isinstance(node, dict):
+            return node
         if "$array" in node:
-            with archive.open(node["$array"]) as member:
-                array = read_array(member, allow_pickle=False)
-                if member.read(1):  # The checksum is only compared at a member's end.
-                    raise ValueError(f"{node['$array']} is longer than its header says")
-            return array
+            return read_member(node["$array"], in_replay=_REPLAY_KEYS in pairwise(keys))
         if "$tuple" in node:
-            return tuple(node["$tuple"])
-        return dict(node["$items"]) if "$items" in node else node
+            return tuple(decode(node["$tuple"], keys))
+        items = node["$items"] if "$items" in node else node.items()
+        return {decode(key, keys): decode(item, (*keys, key)) for key, item in items}
+
+    def read_member(name: str, *, in_replay: bool) -> Array | StoredArray:
+        with archive.open(name) as member:
+            if in_replay and archive.getinfo(name).file_size > _BLOCK_BYTES:
+                while member.read(_BLOCK_BYTES):
+                    pass
+                return StoredArray(path, name)
+            array = read_array(member, allow_pickle=False)
+            if member.read(1):  # The checksum is only compared at a member's end.
+                raise ValueError(f"{name} is longer than its header says")
+        return array
 
     with ZipFile(path) as archive:
-        return {part: json.loads(archive.read(f"{part}.json"), object_hook=decode) for part in parts}
+        return {part: decode(json.loads(archive.read(f"{part}.json")), ()) for part in parts}
+
+
+def blocks_of(array: Array | StoredArray) -> Iterator[tuple[slice, Array]]:
+    """An array's rows with their places, a few at a time, so that a copy never holds it twice."""
+    if isinstance(array, np.ndarray):
+        yield slice(len(array)), array
+        return
+    with ZipFile(array.path) as archive, archive.open(array.member) as member:
+        read_magic(member)
+        (n_rows, *row_shape), _, dtype = read_array_header_1_0(member)
+        row_bytes = prod(row_shape) * dtype.itemsize
+        step = max(1, _BLOCK_BYTES // row_bytes)
+        for first in range(0, n_rows, step):
+            block = np.frombuffer(member.read(step * row_bytes), dtype).reshape(-1, *row_shape)
+            yield slice(first, first + len(block)), block
 
 
 def parts_in(path: Path) -> list[str]:

@@ -13,18 +13,23 @@ from research.algorithms.hardware import CPU, choose_device, useful_threads
 from research.config.parse import Config, config_of_kind
 from research.contract import slot_seeds
 from research.envs.adapter import Sb3Adapter
-from research.errors import UserError, about_kind, warn
+from research.errors import UserError, about_kind
 from research.runs.by_kind import ByKind
 from research.training.budget import Budget
 from research.training.learner import Learner
-from research.training.preflight import check_opponents, check_stack, mask_refusal
+from research.training.preflight import check_stack, mask_refusal
 from research.training.signals import StopRequest
 from research.training.warm_start import start_from
 from research.traits import Traits
 
+_KNOWN_ROLLOUTS = ("research.", "stable_baselines3.")
+
 
 class Assembly:
-    """What it borrows from the process, it leaves to `cleanup`."""
+    """A run's checked environments, from which its learners are built.
+
+    It leaves it to `cleanup` to close them, and to restore what it borrows from the process.
+    """
 
     def __init__(self, config: Config, stacks: ByKind[VectorEnv], cleanup: ExitStack) -> None:
         self._cleanup = cleanup
@@ -39,9 +44,10 @@ class Assembly:
                 own = config_of_kind(config, kind)
                 if index:  # Under one seed, two kinds would explore in the same way.
                     own = replace(own, run=replace(own.run, seed=slot_seeds(own.run.seed, index)[-1]))
-                self._configs[kind], self._envs[kind] = own, Sb3Adapter(stack, mask_refusal(own))
+                self._configs[kind] = own
+                reads_infos = bool(own.callbacks or own.own_algo)
+                self._envs[kind] = Sb3Adapter(stack, mask_refusal(own), whole_infos=reads_infos)
                 check_stack(own, stack, stack.num_envs)
-                check_opponents(stack)
 
     def learners(self, budget: Budget, stop: StopRequest, *, is_new: bool) -> list[Learner]:
         learners, threads = [], 1
@@ -79,15 +85,17 @@ def _hardware_account(config: Config, device: torch.device, threads: int, *, is_
 
 
 def _check_idle_slots(config: Config, model: BaseAlgorithm, traits: Traits) -> None:
-    if not traits.may_idle or config.own_algo is None:
+    if not traits.may_idle:
         return
     if not leaves_out_idle_slots(model):
         raise UserError(
             f"{config.choice('algo')} cannot leave out idle slots, and {traits.idle_reason}. "
-            "Subclass one of the built-in algorithms, and keep its buffer."
+            "Use one of the built-in algorithms or a subclass, with its usual buffer of single steps."
         )
-    if "collect_rollouts" in vars(config.own_algo.target.named):
-        warn(
-            f"{config.choice('algo')} has its own collect_rollouts, and {traits.idle_reason}. Unless that "
-            "calls super() or leaves out steps with info['active'] false, it learns from idle slots."
+    author = type(model).collect_rollouts.__module__  # type: ignore[attr-defined]
+    if not author.startswith(_KNOWN_ROLLOUTS) and not config.train.handles_idle_slots:
+        raise UserError(
+            f"{config.choice('algo')} has a custom collect_rollouts, and {traits.idle_reason}.\n"
+            "If it calls super(), or leaves out steps with info['active'] false, "
+            "set train.handles_idle_slots=true."
         )

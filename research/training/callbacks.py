@@ -1,14 +1,15 @@
 """The SB3 callbacks that a config lists."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalCallback
 
 from research.algorithms.part_state import PartState
 from research.config.target import Target
 from research.contract import State
 from research.envs.stepper import Stepper
+from research.envs.vec_normalize import normalized_like
 from research.errors import RunError, UserError
 
 
@@ -20,6 +21,14 @@ class UserCallbacks(CallbackList):
         self._stepper = stepper
         # The label of the one that has ended training.
         self.stopped_by: str | None = None
+
+    def _init_callback(self) -> None:
+        for label, listed in self._by_label.items():
+            for callback in _with_children(listed):
+                if isinstance(callback, EvalCallback):
+                    name = f"The eval_env of callbacks.{label}"
+                    callback.eval_env = normalized_like(self.training_env, callback.eval_env, name)
+        super()._init_callback()
 
     def update_child_locals(self, locals_: dict[str, Any]) -> None:
         active = self._stepper.active
@@ -42,10 +51,27 @@ class UserCallbacks(CallbackList):
     def get_states(self) -> State:
         return {label: state.get() for label, state in self._states.items()}
 
-    def set_states(self, states: State) -> None:
-        for label, state in self._states.items():
-            if label in states:  # Otherwise the run has listed it as incidental, and has just gained it.
-                state.set(states[label], self.model.device)
+    def set_states(self, states: State) -> list[str]:
+        """Returns the attributes that start afresh."""
+        # The run may have listed a callback as incidental, and have just gained it.
+        known = [label for label in self._states if label in states]
+        return [name for label in known for name in self._states[label].set(states[label], self.model.device)]
+
+    def unsaved_in(self, states: State) -> list[str]:
+        """Those of these attributes that are known before training starts."""
+        return [
+            f"{type(callback).__name__}.{name}"
+            for label, callback in self._by_label.items()
+            for name in states.get(label, {}).get("unsaved", ())
+        ]
+
+
+def _with_children(callback: BaseCallback) -> Iterator[BaseCallback]:
+    yield callback
+    for name, value in vars(callback).items():
+        for child in value if isinstance(value, list) else [value]:
+            if isinstance(child, BaseCallback) and name != "parent":
+                yield from _with_children(child)
 
 
 def _build(target: Target) -> BaseCallback:

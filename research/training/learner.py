@@ -9,8 +9,14 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from research.algorithms.saved_state import get_learner, own_state_of, set_generators, set_learner
-from research.algorithms.sb3_private import set_last_step
+from research.algorithms.part_state import require_exact
+from research.algorithms.saved_state import (
+    begin_new_episodes,
+    get_learner,
+    own_state_of,
+    set_generators,
+    set_learner,
+)
 from research.algorithms.weights import get_weights, set_weights
 from research.config.parse import Config
 from research.contract import State, batch_of
@@ -120,19 +126,21 @@ class Learner:
             self.envs.stepper.masks = parts["masks"]
             batch_of(stack).set_state(parts["backend"])
         set_wrapper_states(stack, parts["wrappers"])
-        set_learner(self.model, parts["learner"], self._own_state)
+        accepts_losses = self.config.train.inexact_resume
+        lost = set_learner(self.model, parts["learner"], self._own_state)
+        require_exact(lost + self._callbacks.unsaved_in(parts["callbacks"]), accepted=accepts_losses)
         self._opponents.set_state(parts["opponents"])
         if self.imitation:
             self.imitation.set_state(parts["learner"]["imitation"])
         if not episodes_go_on:
             self.envs.seed(fresh_seed)
-            set_last_step(self.model, None, None)
+            begin_new_episodes(self.model)
 
         # SB3 and the callbacks set themselves up again as training starts, and may draw random numbers.
         callbacks, generators = parts["callbacks"], parts["learner"]["random"]
 
         def restore_later() -> None:
-            self._callbacks.set_states(callbacks)
+            require_exact(self._callbacks.set_states(callbacks), accepted=accepts_losses)
             if episodes_go_on:  # Otherwise the draws that began the new ones would be made twice.
                 set_generators(self.model, generators)
 

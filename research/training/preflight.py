@@ -8,12 +8,12 @@ from gymnasium.vector import VectorEnv
 
 from research.backends.opponents.mapping import fill_opponents, lineup_of, random_stand_in
 from research.backends.opponents.scripted import POOL, RANDOM, is_saved_policy, script_of
-from research.backends.worlds.options import is_kind_named
+from research.backends.worlds.options import KindOptions, is_kind_named
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, logger, policy
 from research.config.target import OwnWrapper
-from research.contract import traits_of
+from research.contract import Wrapper, traits_of, wrappers_of
 from research.envs.stack import configs_by_kind, evaluation_stack, small_stack, space_bytes
 from research.envs.stepper import Stepper
 from research.errors import UserError, about_kind, suggest
@@ -36,12 +36,12 @@ def check_config(config: Config) -> None:
     for options in config.logger.values():
         if isinstance(options, logger.Tensorboard):
             options.check_installed()
-    for key, players in (
-        ("versus.opponents", config.versus.opponents),
-        ("eval.opponent", [config.eval_opponent or RANDOM]),
-    ):
-        for player in filter(is_saved_policy, players):
-            find_policy(player, key, trust_zip=config.run.trust_zip)
+    players = {"versus.opponents": config.versus.opponents, "eval.opponent": [config.eval_opponent or RANDOM]}
+    if isinstance(config.env, KindOptions):
+        players["env.others"] = list(config.env.others.values())
+    for key, names in players.items():
+        for name in filter(is_saved_policy, names):
+            find_policy(name, key, config.run).require_playable()
     if config.eval.opponent == POOL:
         raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
     _check_imitation(config)
@@ -67,6 +67,9 @@ def _check_imitation(config: Config) -> None:
 def _check_learner(config: Config) -> None:
     with closing(small_stack(config)) as stack:
         check_stack(config, stack, config.vec.n_envs)
+        for wrapper in wrappers_of(stack):
+            if isinstance(wrapper, Wrapper):
+                wrapper.check_for_training()
         refusal = mask_refusal(config)
         if refusal and traits_of(stack).may_have_masks:
             fill_opponents(stack, random_stand_in)
@@ -97,15 +100,6 @@ def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
     activations, weights = network_size(config, stack)
     require_memory(weights * BYTES_PER_WEIGHT, config.choice("policy"), "Use smaller layers or observations.")
     _check_memory(config, stack.single_observation_space, activations, n_slots)
-
-
-def check_opponents(stack: VectorEnv) -> None:
-    for opponent in lineup_of(stack).opponents:
-        if not opponent.n_slots:
-            raise UserError(
-                f"No game is left for the opponent {opponent.player}. "
-                "Run more games, or list fewer opponents."
-            )
 
 
 def mask_refusal(config: Config) -> str | None:

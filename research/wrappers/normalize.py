@@ -13,22 +13,28 @@ from gymnasium.wrappers.utils import RunningMeanStd
 
 from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
 from research.errors import UserError
-from research.options import Fraction, Positive, option
+from research.options import Fraction, Positive, Role, option
 from research.reset_options import reset_slots
 from research.rows import WHOLE, Array, Info, Observations, parts_of, put_rows, take_rows
 from research.special_spaces import EntityList
 
 EPSILON = 1e-8
 ALL = slice(None)
+PICTURE_AXES = 3
 
 
 @dataclass(frozen=True)
 class Options(WrapperOptions):
     observations: bool = option("Standardise observations by their running mean and variance")
+    pictures: bool = option("Standardise the parts that have three axes too, such as pictures and grids")
     rewards: bool = option("Divide rewards by the running deviation of the discounted return")
     reward_scale: Positive = option("A constant factor on rewards, applied last")
     gamma: Fraction = option("The discount of that return")
     clip: Positive = option("The bound on standardised observations and rewards")
+    raw_replay: bool = option(
+        "A replay buffer keeps raw values and scales them when sampled; false keeps them as they were scaled",
+        Role.CHANGEABLE,
+    )
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return Normalize(env, self)
@@ -38,17 +44,24 @@ class Normalize(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self.options = options
-        self._returns = np.zeros(self.num_envs)
-        self._return_moments = RunningMeanStd()
+        self.discounted_returns = np.zeros(self.num_envs)
+        self.return_moments = RunningMeanStd()
         self.moments: dict[str, RunningMeanStd] = {}
         if options.observations:
             self._declare_observations(env.single_observation_space)
-        self.learns = options.observations
+        self.learns = bool(self.moments)
+        # A callback may hold the statistics still, or switch the scaling of rewards, as in SB3.
+        self.statistics_frozen = False
+        self.divides_rewards = options.rewards
+        # What the latest step and the latest reset gave to this wrapper.
+        self.raw_step: tuple[Observations, Array] = (None, np.zeros(self.num_envs))
+        self.raw_reset: Observations = None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         slots = reset_slots(options, self.num_envs)
         observations, info = self.env.reset(seed=seed, options=options)
-        self._returns[slots] = 0
+        self.raw_reset = observations
+        self.discounted_returns[slots] = 0
         if not self.moments:
             return observations, info
         active = info["active"][slots] if "active" in info else ALL
@@ -60,6 +73,7 @@ class Normalize(Wrapper):
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
+        self.raw_step = observations, rewards
         active = info.get("active", ALL)
         if self.moments:
             observations = self._standardise(observations, active)
@@ -70,14 +84,18 @@ class Normalize(Wrapper):
         if not self.training:
             return None  # Nothing changes what it has loaded.
         return {
-            "returns": self._returns.copy(),
-            "return_moments": dict(vars(self._return_moments)),
+            "returns": self.discounted_returns.copy(),
+            "return_moments": dict(vars(self.return_moments)),
             "moments": {key: dict(vars(moments)) for key, moments in self.moments.items()},
+            "statistics_frozen": self.statistics_frozen,
+            "divides_rewards": self.divides_rewards,
         }
 
     def set_state(self, state: State) -> None:
-        self._returns[:] = state["returns"]
-        vars(self._return_moments).update(state["return_moments"])
+        self.discounted_returns[:] = state["returns"]
+        vars(self.return_moments).update(state["return_moments"])
+        self.statistics_frozen = state.get("statistics_frozen", False)
+        self.divides_rewards = state.get("divides_rewards", self.options.rewards)
         self.load_learned(state)
 
     def load_learned(self, state: State) -> None:
@@ -93,49 +111,86 @@ class Normalize(Wrapper):
         }
         return partial(_standardised_tensors, statistics, self.options.clip)
 
+    def standardised(self, observations: Observations) -> Observations:
+        """Scales observations by the present statistics, and learns nothing from them."""
+        parts = parts_of(observations)
+        for key, moments in self.moments.items():
+            parts[key] = self._divide(parts[key] - moments.mean, moments).astype(np.float32)
+        return parts.get(WHOLE, parts)
+
+    def scaled_rewards(self, rewards: Array) -> Array:
+        """Scales rewards by the present statistics, and learns nothing from them."""
+        if self.divides_rewards:
+            rewards = self._divide(rewards, self.return_moments)
+        return rewards * self.options.reward_scale
+
     def _declare_observations(self, space: spaces.Space) -> None:
-        parts = parts_of(space)
-        for key, part in parts.items():
-            # Shifting an entity list would turn its padding into entities.
-            if isinstance(part, spaces.Box) and not isinstance(part, EntityList):
-                self.moments[key] = RunningMeanStd(shape=part.shape)
-                parts[key] = spaces.Box(-self.options.clip, self.options.clip, part.shape, np.float32)
-        if not self.moments:
+        # Shifting an entity list would turn its padding into entities.
+        boxes = {
+            key: part
+            for key, part in parts_of(space).items()
+            if isinstance(part, spaces.Box) and not isinstance(part, EntityList)
+        }
+        if not boxes:
             raise UserError(
                 f"wrappers.normalize cannot standardise observations in {space}. "
                 "Set wrappers.normalize.observations=false."
             )
+        for key, part in boxes.items():
+            if self.options.pictures or len(part.shape) != PICTURE_AXES:
+                self._declare_part(key, RunningMeanStd(shape=part.shape))
+
+    def _declare_part(self, key: str, moments: RunningMeanStd) -> None:
+        self.moments[key] = moments
+        parts = parts_of(self.single_observation_space)
+        parts[key] = spaces.Box(-self.options.clip, self.options.clip, moments.mean.shape, np.float32)
         self.single_observation_space = parts[WHOLE] if WHOLE in parts else spaces.Dict(parts)
 
     @cached_property
     def _reset_rows(self) -> Observations:
         return create_empty_array(self.single_observation_space, self.num_envs)
 
-    def _standardise(
-        self, observations: Observations, active: Array | slice, key: str = WHOLE
-    ) -> Observations:
-        if isinstance(observations, dict):
-            return {key: self._standardise(rows, active, key) for key, rows in observations.items()}
-        if (moments := self.moments.get(key)) is None:
-            return observations
-        self._learn(moments, observations[active])
-        return self._divide(observations - moments.mean, moments).astype(np.float32)
+    def _standardise(self, observations: Observations, active: Array | slice) -> Observations:
+        parts = parts_of(observations)
+        for key, moments in self.moments.items():
+            self._learn(moments, parts[key][active])
+        return self.standardised(observations)
 
     def _scale(self, rewards: Array, active: Array | slice) -> Array:
-        if self.options.rewards:
-            self._returns[active] = self._returns[active] * self.options.gamma + rewards[active]
-            self._learn(self._return_moments, self._returns[active])
-            rewards = self._divide(rewards, self._return_moments)
-        return rewards * self.options.reward_scale
+        if self.divides_rewards:
+            self.discounted_returns[active] = (
+                self.discounted_returns[active] * self.options.gamma + rewards[active]
+            )
+            self._learn(self.return_moments, self.discounted_returns[active])
+        return self.scaled_rewards(rewards)
 
     def _learn(self, moments: RunningMeanStd, values: Array) -> None:
-        if len(values) and self.training:
+        if len(values) and self.training and not self.statistics_frozen:
             # An infinite value turns into a NaN, which the adapter reports.
             with np.errstate(invalid="ignore"):
                 moments.update(values)
 
     def _divide(self, values: Array, moments: RunningMeanStd) -> Array:
         return np.clip(values / np.sqrt(moments.var + EPSILON), -self.options.clip, self.options.clip)
+
+
+class FixedNormalize(Normalize):
+    """Standardises some parts of the observations by statistics from elsewhere, and learns nothing."""
+
+    def __init__(self, env: VectorEnv, moments: Mapping[str, RunningMeanStd], clip: float) -> None:
+        options = Options(
+            observations=False,
+            pictures=True,
+            rewards=False,
+            reward_scale=1.0,
+            gamma=1.0,
+            clip=clip,
+            raw_replay=True,
+        )
+        super().__init__(env, options)
+        self.statistics_frozen = True
+        for key, part in moments.items():
+            self._declare_part(key, part)
 
 
 def _standardised_tensors(statistics: Mapping[str, tuple[Any, Any]], clip: float, observations: Any) -> Any:

@@ -6,6 +6,7 @@ import inspect
 import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
+from gymnasium.spaces import Dict, Discrete
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -37,8 +38,9 @@ def test_sb3_has_the_names_that_are_read_and_written():
     models.append(sb3_contrib.RecurrentPPO("MlpLstmPolicy", "CartPole-v1"))
     for model in models:
         model.set_logger(None)
+    her = sb3.HerReplayBuffer(1, Dict(goal=Discrete(2)), Discrete(2), None)
     holders = [part for model in models for part in (model, model.policy, model.policy.optimizer)]
-    known = {name for holder in (*holders, next(models[0].policy.parameters())) for name in dir(holder)}
+    known = {name for holder in (*holders, her, next(models[0].policy.parameters())) for name in dir(holder)}
     used = {node.attr for node in attributes(inspect.getsource(sb3_private)) if is_private(node.attr)}
     assert used | set(sb3_private._NOT_THE_USERS) <= known
 

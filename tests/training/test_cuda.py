@@ -62,3 +62,25 @@ def test_several_learners_train_and_resume():
     run = train(Path("run"), f"--config-dir={USER_CONF}", *COMMON, *game, *PPO, "vec.n_envs=4", "device=cuda")
     command("train", "resume=run", "train.steps=256")
     assert {"train/striker/loss", "train/keeper/loss"} <= rows(run)[-1].keys()
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_training_evaluating_and_exporting_leave_the_callers_cuda_generators_alone(device):
+    def settings():
+        states = [state.tolist() for state in torch.cuda.get_rng_state_all()]
+        return states, torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark
+
+    torch.cuda.manual_seed_all(1234)
+    torch.rand(3, device="cuda")
+    before = settings()
+    train(Path("run"), f"--config-dir={USER_CONF}", *COMMON, *CASES["gsde"], f"device={device}")
+    assert settings() == before
+    run = load_run("run", device=device)
+    first = run.evaluate(4, deterministic=False)["return"].mean
+    assert settings() == before
+    run.export("policy.onnx")
+    run.export("model.zip", target="sb3")
+    assert settings() == before
+
+    torch.cuda.manual_seed_all(5678)
+    assert run.evaluate(4, deterministic=False)["return"].mean == first

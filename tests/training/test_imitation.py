@@ -1,5 +1,6 @@
 """record=, imitation=bc and imitation=gail"""
 
+import signal
 from io import StringIO
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from research.evaluation.episodes import play_episodes
 from research.evaluation.game_view import with_game_view
 from research.evaluation.recorder import recorder_for
 from research.recordings.reading import read_recordings
+from research.runs.directory import RunDirectory
 from research.runs.sources import find_policy
+from research.training.imitation.cloning import Cloning
 from research.training.imitation.demonstrations import Demonstrations
 from tests.harness import (
     USER_CONF,
@@ -40,7 +43,7 @@ SCORED = ("eval.final_episodes=100", "eval.deterministic=true")
 
 
 def recorded(run, path):
-    return read_recordings(str(path), find_policy(str(run.path), "run", trust_zip=False).spaces)
+    return read_recordings(str(path), find_policy(str(run.path), "run", config().run).spaces)
 
 
 def mean(run, score="return"):
@@ -264,3 +267,34 @@ def test_a_recording_is_never_written_over(untrained, doors, capsys):
     for name in ("evaluate", "play"):
         assert "exists" in failure(capsys, name, f"run={untrained.path}", f"record={doors}")
     assert doors.read_bytes() == before
+
+
+@pytest.mark.parametrize("memory", [0, 4])
+def test_cloning_is_saved_and_stopped_within_an_epoch_and_goes_on_exactly(monkeypatch, memory):
+    overrides = (OWN, "+experiment=counting", f"policy.memory={memory or 'null'}", "policy.net_arch=[4]")
+    train(Path("teacher"), *overrides, "train.steps=1")
+    command("evaluate", "run=teacher", "episodes=50", "baseline=false", "record=a.episodes")
+    overrides += (
+        "imitation=bc",
+        "imitation.demos=a.episodes",
+        "imitation.epochs=2",
+        "imitation.batch_size=25",
+    )
+    overrides += ("train.steps=0",)
+    whole = train(Path("whole"), *overrides)
+    step, saved = Cloning._step, []
+
+    def stopped_at_the_sixth(cloning, loss):
+        saved.append(
+            RunDirectory(Path("pieces")).checkpoints.load_latest(["learner"])["learner"]["imitation"]
+        )
+        if len(saved) == 6:
+            signal.raise_signal(signal.SIGTERM)
+        step(cloning, loss)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Cloning, "_step", stopped_at_the_sixth)
+        pieces = train(Path("pieces"), *overrides, "train.checkpoint_seconds=1e-9")
+    assert [state["cloning"]["epoch"]["minibatches_done"] for state in saved] == [0, 1, 2, 3, 0, 1]
+    command("train", "resume=pieces")
+    assert same_weights(whole, pieces)

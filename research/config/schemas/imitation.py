@@ -15,7 +15,7 @@ class Bc:
         "A .episodes, Godot .json or Unity .demo file, or a folder of them", path=PathKind.OTHER
     )
     action_repeat: Count | None = option(
-        "The action_repeat of the controller that made a Godot .json; null counts each sample as one step"
+        "The action_repeat of a recording that does not tell it, as a Godot .json; the addon's default is 1"
     )
     held_out: Annotated[Fraction, Field(lt=1)] = option(
         "The share of the episodes that is kept back to measure the cloning on"
@@ -28,7 +28,9 @@ class Bc:
     cloning_weight: NonNegative = option(
         "The share of that step size with which cloning goes on after each update, at first"
     )
-    fade: Annotated[Fraction, Field(gt=0)] = option("The share of the budget over which that falls to 0")
+    fade: Positive | None = option(
+        "The share of the budget over which that falls to 0; null keeps it constant"
+    )
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ class Demonstrations:
         load_learned(shown, learned_states(self._stack))
         for layer in learning:
             layer.training = True
-        for pieces in _in_groups(self.training):
+        for pieces in in_groups(self.training):
             self._wrapped(self._as_recorded(pieces))
         load_learned(self._stack, learned_states(shown), in_play=True)
         for layer in learning:
@@ -76,7 +76,7 @@ class Demonstrations:
     def steps_of(self, pieces: Array) -> Iterator[Steps]:
         """A few pieces at a time, so that they never take much memory."""
         load_learned(self._preprocessor.stack, learned_states(self._stack))
-        for some in _in_groups(pieces):
+        for some in in_groups(pieces):
             yield self._wrapped(self._as_recorded(some))
 
     def draw(self, n_steps: int) -> Array:
@@ -118,5 +118,5 @@ def _lengths(pieces: Array) -> Array:
     return (end - first + stride - 1) // stride
 
 
-def _in_groups(pieces: Array) -> list[Array]:
+def in_groups(pieces: Array) -> list[Array]:
     return np.array_split(pieces, ceil(len(pieces) / PIECES_AT_ONCE))

@@ -18,6 +18,7 @@ from research.algorithms.buffers import SkipsIdle
 from research.algorithms.weights import to_arrays, to_tensors
 from research.config.schemas.imitation import Gail
 from research.contract import State
+from research.envs.adapter import without_float64
 from research.recordings.actions import choices_in, numbers_in, sizes_of
 from research.rows import WHOLE, Array, Observations, parts_of, take_rows
 from research.training.imitation.demonstrations import Demonstrations
@@ -43,7 +44,9 @@ class Discriminator(nn.Module):
     def inputs(self, observations: Observations, actions: Array) -> Tensor:
         device = next(self.parameters()).device
         seen = preprocess_obs(
-            obs_as_tensor(observations, device), self._observation_space, self._scales_pictures
+            obs_as_tensor(without_float64(observations), device),
+            self._observation_space,
+            self._scales_pictures,
         )
         features = self.extractor(seen).flatten(1)
         if not self._uses_actions:
