@@ -5,6 +5,7 @@ docs/architecture.md states the rules. This module holds what backends and wrapp
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from math import inf
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
@@ -76,6 +77,10 @@ class Wrapper(VectorWrapper):
     def for_evaluation(self) -> VectorEnv:
         """What takes its place outside training: itself, a stand-in, or `self.env` to be left out."""
         return self
+
+    def n_ranked_episodes(self) -> float:
+        """How many of training's latest episodes may rank the policy, since none was made easier."""
+        return inf
 
     def logged(self) -> dict[str, float]:
         """What it adds to each row of the run's metrics, as `LABEL/NAME`."""

@@ -60,7 +60,7 @@ def require_finite(values: Observations, what: str) -> None:
 
 def columns(table: Info) -> dict[str, Array]:
     """The arrays of a batched info dict, without the `_name` masks that Gymnasium adds."""
-    return {name: values for name, values in table.items() if not name.startswith("_")}
+    return {name: values for name, values in table.items() if str(name)[:1] != "_"}
 
 
 def numeric_columns(table: Info) -> dict[str, Array]:
@@ -70,7 +70,7 @@ def numeric_columns(table: Info) -> dict[str, Array]:
     """
     numbers = {}
     for name, values in columns(table).items():
-        if not isinstance(values, np.ndarray) or values.size != len(values):
+        if not isinstance(values, np.ndarray) or values.shape[1:] not in ((), (1,)) or not values.ndim:
             continue
         values = values.ravel()
         if values.dtype == object:

@@ -14,8 +14,8 @@ def by_slot(info: Info) -> dict[int, Info]:
     """
     infos: dict[int, Info] = defaultdict(dict)
     for slot, given in info.get("slot_infos", {}).items():
-        infos[slot] = dict(given)
-        infos[slot].pop("episode", None)  # SB3 takes that for the monitor's.
+        # These two would be taken for the monitor's totals, and for the mark of an idle slot.
+        infos[slot] = {name: value for name, value in given.items() if name not in ("episode", "active")}
     for name, values in info.items():
         if (mask := info.get(f"_{name}")) is not None:
             slots = mask.nonzero()[0]

@@ -108,7 +108,7 @@ def test_the_agents_of_one_game_share_a_task():
         ((*RELAY, "+env.uneven=true"), "env.train to one of: early, late"),
         ((*RELAY, "vec=batched"), "vec=dummy"),
         ((*RELAY, "+env.masked=true"), "maskable_ppo"),
-        ((*RELAY, "versus.opponents=random", "versus.team_size=2"), "pairs of teams"),
+        ((*RELAY, "versus.opponents=random", "versus.team_size=2"), "teams of 2"),
         (("env=pettingzoo", "env._target_=toys.Counter"), "ParallelEnv"),
         (("env=vecenv", "env._target_=toys.Counter"), "VecEnv"),
         (("env=vecenv",), "env._target_"),

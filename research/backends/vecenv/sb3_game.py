@@ -7,9 +7,18 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from research.backends.backend import EnvironmentSpec
 from research.backends.vecenv.foreign import ForeignGame
+from research.backends.vecenv.scores import (
+    BatchScores,
+    Counter,
+    MonitorsInWorkers,
+    counter_in_process,
+    counter_in_workers,
+)
 from research.backends.vector.inspection import Inspector
 from research.backends.vector.results import unpacked
+from research.backends.vector.scorekeeper import is_instance_of
 from research.backends.worlds.game import AGENTS, Actions, GroupResult, GroupResults
 from research.backends.worlds.group_state import numbers_in
 from research.conversion.leaves import NESTED
@@ -18,28 +27,32 @@ from research.reset_options import options_of_slot
 from research.rows import Array, Info, Observations, parts_of
 
 _LEFT_OUT = (AttributeError, NotImplementedError, TypeError)
+_VEC_ENVS = "stable_baselines3.common.vec_env"
 _STEP = ("observations", "rewards", "dones", "infos")
 
 
 class Sb3Game(ForeignGame):
-    def __init__(self, envs: Any, inspector: Inspector | None) -> None:
-        super().__init__(envs, envs.observation_space, envs.action_space, inspector)
+    def __init__(self, envs: Any, spec: EnvironmentSpec) -> None:
+        self._monitors: MonitorsInWorkers | None = None
+        super().__init__(envs, envs.observation_space, envs.action_space, spec)
         self._ask_masks = self._mask_source()
         self._totals = np.zeros((self.size, 2))
-        if inspector is not None:
+        if (inspector := spec.inspector) is not None:
             inspector.extra_checks += ["totals", "attributes"]
             self._inspect_attributes(inspector)
 
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
         if seeds[0] is not None:
             with suppress(*_LEFT_OUT):
-                self.envs.seed(seeds[0] % 2**31)
+                self.envs.seed(self.first_seed(seeds[0] % 2**31))
         if options[0]:
             self.envs.set_options([options_of_slot(options[0], row) for row in range(self.size)])
         observations = self.envs.reset()
         if isinstance(observations, tuple) and not isinstance(self.envs.observation_space, spaces.Tuple):
             raise UserError(f"{self.name}.reset must return the observations alone, as an SB3 VecEnv's does.")
         self._totals[:] = 0
+        if self._monitors is not None:
+            self._monitors.forget()
         return self.opening(self.shown(observations), self._masks(observations, [], np.ones(self.size, bool)))
 
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
@@ -56,17 +69,44 @@ class Sb3Game(ForeignGame):
                 self._miss_last_observation()
         result.metrics = numbers_in(finished.items(), self.size)
         result.masks = self._masks(observations, infos, ended)
-        if self.inspector is not None:
+        result.infos = {row: info for row, info in enumerate(infos) if info}
+        results = self.with_games_own_ends(result)
+        # Under wrappers, the totals that it reports may rightly be of other rewards.
+        if self.inspector is not None and self.tally is None:
             self._inspect_totals(self.inspector, rewards, finished)
-        return [{AGENTS: result}]
+        return results
 
     def render(self) -> Array | None:
         with suppress(*_LEFT_OUT):
             return self.envs.get_images()[0] if self.envs.render_mode == "rgb_array" else None
         return None
 
-    def vec_env(self) -> Any:
-        return self.envs
+    def scores_below_wrappers(self, *, must_be_exact: bool) -> BatchScores | None:
+        innermost = self.envs
+        while is_instance_of(innermost, f"{_VEC_ENVS}.base_vec_env.VecEnvWrapper"):
+            innermost = innermost.venv
+        count: Counter | None = None
+        if is_instance_of(innermost, f"{_VEC_ENVS}.dummy_vec_env.DummyVecEnv"):
+            count = counter_in_process(innermost.envs)
+        elif is_instance_of(innermost, f"{_VEC_ENVS}.subproc_vec_env.SubprocVecEnv"):
+            count = self._monitors = counter_in_workers(innermost, must_be_exact=must_be_exact)
+        if count is None and innermost is self.envs:
+            return None
+        return BatchScores(innermost, "step_wait", count)
+
+    def get_rows(self, name: str, rows: list[int]) -> list[Any]:
+        return self.envs.get_attr(name, rows)
+
+    def set_rows(self, name: str, value: Any, rows: list[int]) -> None:
+        self.envs.set_attr(name, value, rows)
+
+    def call_rows(self, name: str, rows: list[int], args: tuple, kwargs: dict[str, Any]) -> list[Any]:
+        return self.envs.env_method(name, *args, indices=rows, **kwargs)
+
+    def rows_wrapped(self, wrapper_class: type, rows: list[int]) -> list[bool]:
+        with suppress(*_LEFT_OUT):
+            return list(self.envs.env_is_wrapped(wrapper_class, rows))
+        return super().rows_wrapped(wrapper_class, rows)
 
     def _for_game(self, actions: Array) -> Any:
         conversion = self.conversion.actions
@@ -99,7 +139,7 @@ class Sb3Game(ForeignGame):
             return self.as_masks(observations["action_mask"])
         # After a restart, the step's info describes the episode that ended.
         fresh = getattr(self.envs, "reset_infos", None) or infos
-        if not len(fresh) or "action_mask" not in fresh[0]:
+        if not len(fresh) or fresh[0].get("action_mask") is None:
             return None
         return self.as_masks(
             [(fresh if restarted[row] else infos)[row]["action_mask"] for row in range(self.size)]

@@ -68,6 +68,7 @@ class Scorekeeper:
         self._before_reset = (0.0, 0)
         # The result of a reset that was made ahead of time.
         self._early_reset: Any = None
+        self._options: Info | None = None
         self._goes_on = False
         self._tally = NO_STEP
 
@@ -83,7 +84,7 @@ class Scorekeeper:
         if (terminated or truncated) and not (self._game_ended or self._was_reset):
             # Only the wrappers' next reset shows whether the game is over. It may reuse these objects.
             observation, info = deepcopy(observation), dict(info)
-            self._early_reset = self._reset_env()
+            self._early_reset = self._reset_env(options=self._options)
             self._goes_on = not self._was_reset
         if (terminated or truncated) and self._was_reset:
             self._tally = Tally(*self._before_reset, goes_on=False)
@@ -98,6 +99,7 @@ class Scorekeeper:
         early, self._early_reset = self._early_reset, None
         if early is not None and seed is None and (self._goes_on or not options):
             return early
+        self._options = options
         self._was_reset = False
         result = self._reset_env(seed=seed, options=options)
         if not self._was_reset:
@@ -133,7 +135,7 @@ def _game_in(env: gymnasium.Env) -> gymnasium.Env:
     """The layer whose rewards count: the innermost SB3 `Monitor`, or else what `gymnasium.make` gives."""
     game, *wrappers = reversed(list(layers_of(env)))
     for wrapper in wrappers:
-        if any(f"{base.__module__}.{base.__name__}" == SB3_MONITOR for base in type(wrapper).__mro__):
+        if is_instance_of(wrapper, SB3_MONITOR):
             return wrapper
     for wrapper in wrappers:
         if type(wrapper) not in _PART_OF_THE_GAME:
@@ -147,3 +149,12 @@ def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from layers_of(env.env)
+
+
+def is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:
+    return any(isinstance(layer, wrapper_class) for layer in list(layers_of(env))[:-1])
+
+
+def is_instance_of(value: object, class_path: str) -> bool:
+    """`isinstance` for a class of SB3's, whose import would load torch in every worker."""
+    return any(f"{base.__module__}.{base.__name__}" == class_path for base in type(value).__mro__)

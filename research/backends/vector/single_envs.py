@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from research.backends.vector.infos import batched_infos
-from research.backends.vector.scorekeeper import NO_STEP, batched_tallies, layers_of
+from research.backends.vector.scorekeeper import NO_STEP, batched_tallies, is_wrapped
 from research.backends.vector.slot import Outcome, Slot, Visit, make_slot
 from research.backends.vector.workers import Workers
 from research.contract import Batch, DescribedEnv, ResetResult, State, StepResult, slot_seeds
@@ -80,7 +80,7 @@ class SingleEnvs(Batch):
         return self._visit_each(slots, partial(_call, name, args, kwargs))
 
     def slots_wrapped(self, wrapper_class: type, slots: Sequence[int]) -> list[bool]:
-        return self._visit_each(slots, lambda slot: _is_wrapped(slot.env, wrapper_class))
+        return self._visit_each(slots, lambda slot: is_wrapped(slot.env, wrapper_class))
 
     def close_extras(self, **kwargs: Any) -> None:
         self._envs.close()
@@ -149,7 +149,3 @@ def _has_state(slot: Slot) -> bool:
 
 def _call(name: str, args: tuple, kwargs: dict[str, Any], slot: Slot) -> Any:
     return slot.env.get_wrapper_attr(name)(*args, **kwargs)
-
-
-def _is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:
-    return any(isinstance(layer, wrapper_class) for layer in list(layers_of(env))[:-1])

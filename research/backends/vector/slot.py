@@ -86,7 +86,9 @@ class Slot(gymnasium.Wrapper):
 
     def _with_mask(self, observation: Any, info: Info) -> Info:
         given = self._ask_mask() if self._ask_mask else find_mask(observation, info)
-        return info if given is None else {**info, "action_mask": self._actions.mask(given)}
+        if given is not None:
+            return {**info, "action_mask": self._actions.mask(given)}
+        return {name: value for name, value in info.items() if name != "action_mask"}
 
 
 Visit: TypeAlias = Callable[[Slot], Any]

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
+from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, game_steps, new_games
 from research.errors import UserError, choose, suggest
 from research.options import Text, option
 from research.reset_options import reset_slots, with_defaults
@@ -77,12 +77,17 @@ class Lessons(Wrapper):
         # Of each slot's episode: its length, and how many lessons were passed when it began.
         self._lengths, self._begun_in = np.zeros((2, self.num_envs), np.int64)
         self._last_info: Info = {}
+        # How many of the latest episodes, without a break, were of the last lesson.
+        self._n_in_last_lesson = 0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         slots = reset_slots(options, self.num_envs)
-        # Episodes count here, since a wrapper further out may have cut them off.
-        if self.training and "reset_mask" in (options or {}):
-            self._count_episodes(slots[self._lengths[slots] > 0])
+        if "reset_mask" in (options or {}):
+            slots = new_games(self._last_info, slots)
+            # Episodes count here, since a wrapper further out may have cut them off.
+            had_episode = (self._lengths > 0) | self._last_info.get("unplayed", False)
+            if self.training:
+                self._count_episodes(slots[had_episode[slots]])
         self._returns[slots] = self._lengths[slots] = 0
         self._begun_in[slots] = self._n_passed
         self._draws.begin_episodes(slots, seed)
@@ -91,10 +96,13 @@ class Lessons(Wrapper):
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         self._returns += info.get("raw_reward", rewards)
-        self._lengths += info.get("active", 1)
+        self._lengths += game_steps(info)
         self._steps += int(info["active"].sum()) if "active" in info else self.num_envs
         self._last_info = info
         return observations, rewards, terminated, truncated, info
+
+    def n_ranked_episodes(self) -> float:
+        return self._n_in_last_lesson
 
     def logged(self) -> dict[str, float]:
         return {"lesson": self._index + 1, "passed": self._n_passed}
@@ -105,6 +113,7 @@ class Lessons(Wrapper):
             "scores": list(self._scores),
             "score_names": list(self._score_names),
             "episodes": (self._returns.copy(), self._lengths.copy(), self._begun_in.copy()),
+            "in_last_lesson": self._n_in_last_lesson,
             "draws": self._draws.get_state(),
         }
 
@@ -113,6 +122,7 @@ class Lessons(Wrapper):
         self._scores = deque(state["scores"], self._lessons[self._index].episodes)
         self._score_names = dict.fromkeys(state["score_names"])
         self._returns[:], self._lengths[:], self._begun_in[:] = state["episodes"]
+        self._n_in_last_lesson = state.get("in_last_lesson", 0)  # Formats 1 and 2 did not count them.
         self._draws.set_state(state["draws"])
 
     @property
@@ -136,6 +146,8 @@ class Lessons(Wrapper):
         return tasks
 
     def _count_episodes(self, slots: Array) -> None:
+        all_in_last_lesson = (self._begun_in[slots] >= len(self._lessons) - 1).all()
+        self._n_in_last_lesson = self._n_in_last_lesson + len(slots) if all_in_last_lesson else 0
         if not len(slots) or self._n_passed == len(self._lessons):
             return
         scores = {"return": self._returns, "length": self._lengths, **episode_metrics(self._last_info)}
