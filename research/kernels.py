@@ -113,6 +113,11 @@ def kernel(function: Function) -> Function:
     return _compile(function, cached=is_ours(function))
 
 
+def large_kernel(function: Function) -> Function:
+    """A kernel of ours that is too large to be copied into each kernel that calls it."""
+    return _compile(function, cached=True, forceinline=False, no_cfunc_wrapper=True)
+
+
 def lean_kernel(function: Function) -> Function:
     """A kernel of ours that makes no array. It counts no references, and so compiles several times faster."""
     return _compile(function, cached=True, **_LEAN)
