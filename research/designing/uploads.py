@@ -10,12 +10,10 @@ from typing import BinaryIO, cast
 from research.designing.collection import SUFFIX
 from research.errors import UserError
 from research.pcgrl.art import Art, OwnArt
-from research.pcgrl.level_files.reading import read_all_levels
+from research.pcgrl.level_files.reading import COMPANION_SUFFIXES, read_all_levels
 from research.rows import Array
 
 MAX_LEVELS = 200
-# These come with a Tiled map, and are no levels themselves.
-_COMPANIONS = (".tsx", ".tsj", ".tx", ".tj", ".png")
 
 
 @dataclass(frozen=True)
@@ -52,18 +50,17 @@ def read_uploads(uploads: Mapping[str, bytes], art: Art) -> list[tuple[str, Arra
     """Each level with a name. A Tiled map also finds the tileset that the page is drawn with."""
     known = dict(art.tileset.files) if isinstance(art, OwnArt) else {}
     files = {_base_name(name): data for name, data in (known | dict(uploads)).items()}
-    names = [name for name in map(_base_name, uploads) if not name.lower().endswith(_COMPANIONS)]
+    names = [name for name in map(_base_name, uploads) if not name.lower().endswith(COMPANION_SUFFIXES)]
     if any(name.endswith(SUFFIX) for name in names):
         raise UserError(f"Copy {SUFFIX} files into the collection's folder, and reload the page.")
     if not names:
-        raise UserError("None of these files is a level. Choose a text, CSV, Tiled or XSB file.")
+        raise UserError("None of these files is a level. Choose a text, CSV, Tiled, LDtk or XSB file.")
     found: list[tuple[str, Array]] = []
     for name in names:
         path = cast(Path, _Upload(name, files))
-        levels = list(islice(read_all_levels(path, art.tiles), MAX_LEVELS + 1))
+        levels = islice(read_all_levels(path, art.tiles), MAX_LEVELS + 1)
         stem = PureWindowsPath(name).stem
-        for number, level in enumerate(levels, start=1):
-            found.append((f"{stem} {number}" if len(levels) > 1 else stem, level))
+        found += [(stem if number is None else f"{stem} {number}", level) for number, level in levels]
         if len(found) > MAX_LEVELS:
             raise UserError(f"The page opens up to {MAX_LEVELS} levels at once. Choose fewer.")
     return found

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from research.pcgrl.pen import FLOOR
 from research.pcgrl.sprites import draw_tile
@@ -36,7 +36,7 @@ class Art:
         return _built_in_atlas(self.tiles, pixels)
 
     def strip(self) -> Image.Image:
-        """All tiles in a row, each of the size of a cell."""
+        """All tiles in a row of equal boxes, which are a cell's size unless a picture is larger."""
         return Image.fromarray(np.concatenate(list(self.atlas(TILE_PIXELS)), axis=1))
 
     def ground_under(self, level: Array) -> Array | None:
@@ -46,7 +46,7 @@ class Art:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OwnArt(Art):
-    # An RGBA picture for each tile, of the size of a cell.
+    # An RGBA picture for each tile. It stands in the bottom left corner of its cell, and may reach beyond it.
     sprites: Sequence[Image.Image]
     floor: int
     tileset: OwnTileset
@@ -54,20 +54,30 @@ class OwnArt(Art):
 
     def atlas(self, pixels: int) -> Array:
         if pixels not in self._atlases:
-            ground = Image.alpha_composite(Image.new("RGBA", self.cell, FLOOR), self.sprites[self.floor])
+            nearest = Image.Resampling.NEAREST
+            fitted = [ImageOps.pad(sprite, self.cell, nearest, centering=(0.5, 1)) for sprite in self.sprites]
+            ground = Image.alpha_composite(Image.new("RGBA", self.cell, FLOOR), fitted[self.floor])
             # Pixel art stays sharp when it is enlarged.
-            method = Image.Resampling.NEAREST if pixels >= max(self.cell) else Image.Resampling.BOX
-            whole = (Image.alpha_composite(ground, sprite).convert("RGB") for sprite in self.sprites)
+            method = nearest if pixels >= max(self.cell) else Image.Resampling.BOX
+            whole = (Image.alpha_composite(ground, sprite).convert("RGB") for sprite in fitted)
             self._atlases[pixels] = np.array([tile.resize((pixels, pixels), method) for tile in whole])
         return self._atlases[pixels]
 
     def strip(self) -> Image.Image:
-        return Image.fromarray(np.concatenate([np.asarray(sprite) for sprite in self.sprites], axis=1))
+        largest = np.max([sprite.size for sprite in self.sprites], axis=0)
+        # A box can then be centred on a cell in whole pixels.
+        width, height = (largest + (largest - self.cell) % 2).tolist()
+        return Image.fromarray(np.concatenate([_corner(sprite, width, height) for sprite in self.sprites], 1))
 
     def ground_under(self, level: Array) -> Array | None:
         others = (sprite for tile, sprite in enumerate(self.sprites) if tile != self.floor)
-        shows_through = any(np.asarray(sprite)[..., -1].min() < 255 for sprite in others)
+        shows_through = any(_corner(sprite, *self.cell)[..., -1].min() < 255 for sprite in others)
         return np.full_like(level, self.floor) if shows_through else None
+
+
+def _corner(sprite: Image.Image, width: int, height: int) -> Array:
+    """The pixels of a picture's bottom left corner, transparent where the picture ends."""
+    return np.asarray(sprite.crop((0, sprite.height - height, width, sprite.height)))
 
 
 @cache

@@ -202,5 +202,6 @@ def draw_tile(name: str, tile: int, pixels: int) -> Image.Image:
         SPRITES[name](pen)
     else:
         pen.box(f"hsl({int(tile * GOLDEN_ANGLE) % 360}, 55%, 42%)", 8, 8, 92, 92, radius=18)
-        pen.letters(name[:2].title())
+        # The font lacks most other letters.
+        pen.letters(name[:2].title() if name[:2].isascii() else str(tile))
     return pen.image.resize((pixels, pixels), Image.Resampling.BOX)

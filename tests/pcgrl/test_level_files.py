@@ -112,9 +112,40 @@ def test_pins_keep_their_places_among_blanks(tmp_path_factory, width, height, se
     assert read(tmp_path_factory.mktemp("pins"), "a.csv", "".join(lines), allow_free=True) == pins
 
 
-def test_blanks_around_pins_with_question_marks_are_left_out_aloud(tmp_path, capsys):
-    assert read(tmp_path, "a.csv", "@,?,\n,,\n?,d,\n", allow_free=True) == [[2, -1], [-1, 4]]
-    assert "blank rows and columns are left out" in capsys.readouterr().err
+def test_blanks_after_pins_with_question_marks_are_left_out_aloud(tmp_path, capsys):
+    assert read(tmp_path, "a.csv", "@,?,\n?,d,\n,,\n", allow_free=True) == [[2, -1], [-1, 4]]
+    assert "last blank rows and columns are left out" in capsys.readouterr().err
+
+
+def test_a_blank_row_that_would_move_pins_is_refused(tmp_path):
+    with pytest.raises(UserError, match="line 2 is blank"):
+        read(tmp_path, "a.csv", "@,?\n,\n?,d\n", allow_free=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.XLSX", "PK", "a spreadsheet.*Save it as CSV"),
+        ("a.tscn", "[gd_scene]", "a Godot scene"),
+        ("a.png", "", "a picture"),
+        ("a.ldtkl", "{}", "an LDtk project"),
+        ("a.json", '{"ogmoVersion": "3.4.0", "layers": []}', "Ogmo Editor"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, text, expected):
+    with pytest.raises(UserError, match=expected):
+        read(tmp_path, name, text)
+
+
+NAMES = st.text(min_size=1, max_size=3) | st.sampled_from(["a", "b", "A", "0", "1", "tür", "鍵", "infinity"])
+
+
+@given(st.lists(NAMES, min_size=2, max_size=6, unique=True), st.sampled_from(["text", "csv", "tiled"]))
+def test_tiles_of_any_names_read_back(tmp_path_factory, tiles, name):
+    level = np.arange(len(tiles))[None]
+    path = tmp_path_factory.mktemp("names") / f"level{FORMATS[name][0]}"
+    path.write_text(FORMATS[name][1](level, tiles), "utf-8")
+    assert np.array_equal(read_level(path, tiles), level)
 
 
 def test_a_short_row_of_pins_is_not_filled_up(tmp_path):

@@ -1,5 +1,6 @@
 """The user's tileset in sheets, Tiled maps and Godot scenes."""
 
+import io
 import json
 import subprocess
 from pathlib import Path
@@ -9,7 +10,9 @@ import pytest
 from PIL import Image
 
 from research import UserError
+from research.pcgrl.art import Art
 from research.pcgrl.level_files import read_level
+from research.pcgrl.level_files.formats import files_of
 from research.pcgrl.level_files.tiled.own_art import read_art
 from research.pcgrl.rules import make_rules
 from tests.harness import DEADLINE_SECONDS, generated
@@ -31,7 +34,12 @@ func _init():
 		var colour := picture.get_pixelv(region.get_center())
 		cells.append([cell.x, cell.y, layer.get_cell_tile_data(cell).get_custom_data("name"), colour.r8])
 	var floors := layer.get_children().map(func(child): return child.get_used_cells().size())
-	FileAccess.open("res://cells.json", FileAccess.WRITE).store_string(JSON.stringify([cells, floors]))
+	var named: TileSet = load("res://tiles.tres")
+	var other: TileSetAtlasSource = named.get_source(0)
+	var names := []
+	for tile in other.get_tiles_count():
+		names.append(other.get_tile_data(Vector2i(tile, 0), 0).get_custom_data("name"))
+	FileAccess.open("res://cells.json", FileAccess.WRITE).store_string(JSON.stringify([cells, floors, names]))
 	layer.free()
 	quit()
 """
@@ -75,8 +83,27 @@ def test_a_sheet_and_a_collection_of_pictures_give_the_same_tiles(sheet):
         assert (art.ground_under(np.ones((1, 1))) is not None) == (path == sheet)
 
 
+def test_a_collection_has_the_grid_of_its_floor_and_its_pictures_keep_their_sizes():
+    sizes = {"player": (16, 32), "key": (8, 8), "door": (16, 47)}
+    tiles = []
+    for tile, name in enumerate(ZELDA.tiles):
+        Image.new("RGB", sizes.get(name, (16, 16)), COLOURS[tile]).save(f"{name}.png")
+        tiles.append({"id": tile, "type": name, "image": f"{name}.png"})
+    Path("each.tsj").write_text(json.dumps({"tilewidth": 16, "tileheight": 47, "tiles": tiles}))
+    art, levels = read_art(Path("each.tsj"), ZELDA), [("a", np.array([[2, 3, 4]]))]
+    tiled = json.loads(dict(files_of(levels, "tiled", art))["a.tmj"])
+    assert (tiled["tilewidth"], tiled["tileheight"], len(tiled["layers"])) == (16, 16, 2)
+    godot = dict(files_of(levels, "godot", art))
+    for line in ("tile_size = Vector2i(16, 16)", "size = Vector2i(16, 48)", "origin = Vector2i(0, 16)"):
+        assert line in godot["tiles.tres"].decode()
+    atlas = Image.open(io.BytesIO(godot["tiles.png"]))
+    boxes = [atlas.crop((16 * tile, 0, 16 * tile + 16, 48)).getbbox() for tile in (2, 3, 4)]
+    assert boxes == [(0, 16, 16, 48), (0, 40, 8, 48), (0, 1, 16, 48)]
+    assert art.atlas(16)[2, 8, [0, 8]].tolist() == [list(COLOURS[0]), list(COLOURS[2])]
+
+
 def test_generate_draws_with_it_and_its_tiled_maps_keep_its_ids(sheet, zelda_run):
-    levels = generated(zelda_run, "out", f"tileset={sheet}", "formats=tiled", "count=2")
+    levels = generated(zelda_run, "out", f"tileset={sheet}", "formats=tiled", "keep=all", "count=2")
     assert Path("out/tiled/tileset/sets/mine.tsx").read_bytes() == sheet.read_bytes()
     assert Path("out/tiled/tileset/pictures/my sheet.png").exists()
     path = Path("out/tiled/level-1.tmj")
@@ -106,14 +133,19 @@ def test_a_tileset_that_does_not_fit_is_explained(sheet, old, new, expected):
 
 
 def test_godot_reads_the_cells_back(sheet, zelda_run, godot):
-    level = generated(zelda_run, "game/levels/deep", f"tileset={sheet}", "formats=Godot", "count=2")[1]["map"]
+    arguments = (f"tileset={sheet}", "formats=Godot", "keep=all", "count=2")
+    level = generated(zelda_run, "game/levels/deep", *arguments)[1]["map"]
+    names = ["tür", "鍵", "🗝", 'say "hi"', "a\\b", "two\nlines"]
+    for name, content in files_of([], "godot", Art(tuple(names))):
+        Path("game", name).write_bytes(content)
     Path("game/project.godot").write_text("config_version=5\n")
     Path("game/read.gd").write_text(READ_CELLS)
     for arguments in (["--import"], ["--script", "res://read.gd"]):
         command = [godot, "--headless", "--path", "game", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS, check=True)
     assert "ERROR" not in done.stderr
-    cells, floors = json.loads(Path("game/cells.json").read_text())
+    cells, floors, names_read = json.loads(Path("game/cells.json").read_text("utf-8"))
+    assert names_read == names
     wanted = [[x, y, ZELDA.tiles[tile], COLOURS[IDS[tile]][0]] for (y, x), tile in np.ndenumerate(level)]
     assert sorted(cells) == sorted(wanted)
     assert floors == [77]

@@ -96,8 +96,8 @@ def test_only_a_first_tileset_goes_without_classes(capsys):
     tilesets = [PLAIN | {"firstgid": 1}, DUNGEON | {"firstgid": 21}]
     assert read(tiles(1, 2, 3), tilesets=tilesets) == [[0, 1, 2]]
     assert not capsys.readouterr().err
-    assert read(tiles(1, 2, 20 + DOOR), tilesets=tilesets) == [[0, 1, 4]]
-    assert "'plain' has no classes" in capsys.readouterr().err
+    with pytest.raises(UserError, match="'plain' has no classes"):
+        read(tiles(1, 2, 20 + DOOR), tilesets=tilesets)
 
 
 def test_a_missing_tileset_matters_only_if_it_is_used():

@@ -10,6 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from research import UserError
 from research.pcgrl import problems
 from research.pcgrl.level_files import FORMATS, read_level, read_start_and_pins, require_format
+from research.pcgrl.level_files.reading import read_all_levels
 
 SOKOBAN = tuple(problems.find_problem("sokoban").tiles)
 ZELDA = tuple(problems.find_problem("zelda").tiles)
@@ -56,6 +57,7 @@ def test_the_largest_map_fits_with_its_added_border():
     "text",
     [
         ROOM,
+        "::::::\n:: Box...: b  $ :...Box ::\n\nB\n" + ROOM.replace("@", "p").replace("$", "b"),
         "\ufeff" + ROOM.replace(" ", "_").replace("\n", "  \r\n"),
         "; First\n\n  ######\n  #@-$.# ; easy\n  ######\nTitle: One\nAuthor: me@home\n\nSolution\nrR\n",
         f"#########\n# Mine  #\n#########\n\n# made today\n#1\n{ROOM}--------\n",
@@ -172,3 +174,51 @@ def test_the_level_applies_to_whichever_of_start_and_pins_is_a_collection():
     levels = read_start_and_pins(Path("start.xsb"), Path("pins.xsb"), SOKOBAN, level=2)
     assert levels["map"].tolist() == ROOM_TILES
     assert levels["pins"][1].tolist() == [1, 2, -1, -1, -1, 1]
+
+
+BOARDS = [
+    "#####\n#pb.#\n#####\n",
+    "5#|#pb.#|5#\n",
+    " ###\nB  B\n#P #\n####\n",
+    "#####\n#PCT#\n#####\n",
+    "#####\n#@xo#\n#####\n",
+    "####\n#+*#\n####\n",
+]
+BETWEEN = [
+    "\n",
+    "-----\n",
+    "1-2\n",
+    "; next\n",
+    "\n$$$$$$\n\n",
+    "\n-----|-----\n\n",
+    "Comment: hard\n",
+    "Comment:\n",
+    "\n###############\n# me@home.org #\n###############\n\n",
+]
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_no_board_is_skipped_and_nothing_else_is_counted(between):
+    for board in BOARDS:
+        text = f"{board}{between}{ROOM}Comment: easy\nComment-End:\n"
+        assert read(text, "a.sok", level=2) == ROOM_TILES
+
+
+def test_an_slc_collection_is_read_in_its_own_encoding():
+    levels = "".join(
+        f'<Level Id="{title}"><L>{"</L><L>".join(board.splitlines())}</L></Level>'
+        for title, board in (("Süd", corridor(7)), ("Nord", ROOM))
+    )
+    header = '<?xml version="1.0" encoding="ISO-8859-1"?>'
+    text = f"{header}<SokobanLevels><LevelCollection>{levels}</LevelCollection></SokobanLevels>"
+    Path("a.slc").write_text(text, "latin-1")
+    assert read_level(Path("a.slc"), SOKOBAN, level="süd").shape == (3, 7)
+    assert read_level(Path("a.slc"), SOKOBAN, level=2).tolist() == ROOM_TILES
+    with pytest.raises(UserError, match="SLC collection"):
+        read(text[:-9], "a.slc")
+
+
+def test_levels_with_something_on_a_goal_are_left_out_aloud_and_the_others_keep_their_numbers(capsys):
+    Path("a.xsb").write_text("\n".join([ROOM, ROOM.replace(" ", "*"), ROOM, ROOM.replace("@", "P")]))
+    assert [number for number, _ in read_all_levels(Path("a.xsb"), SOKOBAN)] == [1, 3]
+    assert "2 of the 4 levels of a.xsb are left out (2, 4)" in capsys.readouterr().err

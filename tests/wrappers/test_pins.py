@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from research import UserError, load_run
+from research import load_run
 from research.envs.stack import evaluation_stack
 from research.pcgrl.rules import FREE
-from tests.harness import TINY_ZELDA, config, same_weights, stack, train
+from tests.harness import TINY_ZELDA, config, refusal, same_weights, stack, train, training_arguments
 
 PINNED = ("env.problem=zelda", "wrappers=[random_pins]", "vec.n_envs=400")
 OWN = ("env.problem=zelda", "env.width=4", "env.height=2", "wrappers=[own_levels]", "vec.n_envs=200")
@@ -79,12 +79,29 @@ def test_episodes_start_from_the_folder_and_small_levels_are_walled_in(folder):
 
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
-    [("wide.txt", "@k.d..\n", "wide.txt is 6x1"), ("notes.txt", "Ideas\n", "notes.txt")],
+    [
+        ("wide.txt", "@k.d..\n", "wide.txt is 6x1, and the map is 4x2. All levels fit with env.width=6"),
+        ("notes.txt", "Ideas\n", "notes.txt"),
+        ("cave.tscn", "[gd_scene]\n", "cave.tscn is a Godot scene"),
+    ],
 )
-def test_a_file_that_does_not_fit_is_named(folder, name, text, expected):
+def test_a_file_that_does_not_fit_is_named_before_a_run_is_made(folder, capsys, name, text, expected):
     Path("mine", name).write_text(text)
-    with pytest.raises(UserError, match=expected):
-        stack(*OWN, folder).reset(seed=0)
+    assert expected in refusal(capsys, "train", *training_arguments("run", *OWN, folder))
+    assert not Path("run").exists()
+
+
+def test_what_is_left_out_of_the_folder_is_said_once(capsys):
+    Path("mine").mkdir()
+    Path("mine/set.xsb").write_text("#####\n#@$.#\n#####\n\n#####\n#@* #\n#####\n")
+    Path("mine/done.xsb").write_text("####\n#@*#\n####\n")
+    Path("mine/other.lvl").touch()
+    overrides = ("env.problem=sokoban", "wrappers=[own_levels]", "wrappers.own_levels.folder=mine")
+    for _ in range(2):
+        env = stack(*overrides, "wrappers.own_levels.share=1", "wrappers.own_levels.strength=0")
+        assert (env.reset(seed=0)[1]["map"][:, 1] == [1, 2, 3, 4, 1]).all()
+    said = capsys.readouterr().err
+    assert [said.count(name) for name in ("set.xsb", "done.xsb", "other.lvl")] == [1, 1, 1]
 
 
 def test_such_a_run_resumes_exactly_and_plays_without_the_folder(folder, tmp_path):

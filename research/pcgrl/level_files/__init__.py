@@ -1,4 +1,4 @@
-"""Levels as files: text grids, CSV, Tiled maps and Sokoban's XSB notation."""
+"""Levels as files: text grids, CSV, Tiled maps, LDtk projects and Sokoban's collections."""
 
 from research.pcgrl.level_files.formats import FORMATS, require_format
 from research.pcgrl.level_files.legend import symbols

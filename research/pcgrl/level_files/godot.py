@@ -34,8 +34,11 @@ def as_scene(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
 
 
 def godot_companions(art: Art) -> dict[str, bytes]:
-    """In the atlas, a tile's column is its id."""
-    cell = f"Vector2i({art.cell[0]}, {art.cell[1]})"
+    """The tile set and its picture, by file name. In the atlas, a tile's column is its id."""
+    strip = art.strip()
+    region = (strip.width // len(art.tiles), strip.height)
+    # Godot centres a larger picture on its cell, where Tiled stands it in the bottom left corner.
+    origin = ((art.cell[0] - region[0]) // 2, (region[1] - art.cell[1]) // 2)
     lines = [
         '[gd_resource type="TileSet" load_steps=3 format=3]',
         "",
@@ -43,19 +46,22 @@ def godot_companions(art: Art) -> dict[str, bytes]:
         "",
         '[sub_resource type="TileSetAtlasSource" id="atlas"]',
         'texture = ExtResource("1")',
-        f"texture_region_size = {cell}",
+        f"texture_region_size = Vector2i{region}",
     ]
     for tile, name in enumerate(art.tiles):
-        lines += [f"{tile}:0/0 = 0", f"{tile}:0/0/custom_data_0 = {json.dumps(name)}"]
+        # Godot takes an escape such as \u00fc for one byte of UTF-8.
+        lines += [f"{tile}:0/0 = 0", f"{tile}:0/0/custom_data_0 = {json.dumps(name, ensure_ascii=False)}"]
+        if any(origin):
+            lines.append(f"{tile}:0/0/texture_origin = Vector2i{origin}")
     lines += [
         "",
         "[resource]",
-        f"tile_size = {cell}",
+        f"tile_size = Vector2i{art.cell}",
         f'custom_data_layer_0/name = "{NAME_LAYER}"',
         f"custom_data_layer_0/type = {_STRING_TYPE}",
         'sources/0 = SubResource("atlas")',
     ]
-    return {TILE_SET: ("\n".join(lines) + "\n").encode(), TEXTURE: png_bytes(art.strip())}
+    return {TILE_SET: ("\n".join(lines) + "\n").encode(), TEXTURE: png_bytes(strip)}
 
 
 def _layer_lines(level: Array) -> list[str]:

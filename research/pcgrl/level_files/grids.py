@@ -60,8 +60,13 @@ def _pin_rows(path: Path, lines: Lines) -> Rows:
     widths = {len(row) for row in filled.values()}
     if FREE_SYMBOL not in cells or "" in cells or len(widths) > 1:
         return table
+    if gaps := [number for number in table if number not in filled and number < max(filled)]:
+        raise UserError(
+            f"{path}, line {gaps[0]} is blank, though the other rows mark free cells with {FREE_SYMBOL}. "
+            f"Delete it, or fill it with {FREE_SYMBOL}."
+        )
     if filled != table:
-        warn(f"{path} marks free cells with {FREE_SYMBOL}, so its blank rows and columns are left out.")
+        warn(f"{path} marks free cells with {FREE_SYMBOL}, so its last blank rows and columns are left out.")
     return filled
 
 

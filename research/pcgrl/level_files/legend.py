@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from string import ascii_lowercase, punctuation
+from unicodedata import normalize
 
 from research.pcgrl.rules import FREE
 
@@ -40,11 +41,15 @@ class Legend:
         if allow_free:
             self._meanings = {FREE_SYMBOL: FREE, "": FREE, str(FREE): FREE}
         # Ids and signs are what we write, so they win over a tile that is named like one.
-        for words in (map(str.lower, tiles), map(str, range(len(tiles))), symbols(tiles)):
+        for words in (map(_spelling, tiles), map(str, range(len(tiles))), symbols(tiles)):
             self._meanings |= {word: tile for tile, word in enumerate(words)}
 
     def tile_of(self, word: str) -> int | None:
         return self._meanings.get(_spelling(word))
+
+    def tile_of_class(self, word: str) -> int | None:
+        """The tile that an editor's class means. We write names there, so they win over ids and signs."""
+        return self.tiles.index(word) if word in self.tiles else self.tile_of(word)
 
     def __str__(self) -> str:
         entries = [f"{sign} {name}" for sign, name in zip(symbols(self.tiles), self.tiles, strict=True)]
@@ -58,4 +63,4 @@ def _spelling(word: str) -> str:
     try:
         return repr(float(word)).removesuffix(".0")
     except ValueError:
-        return word.lower()
+        return normalize("NFC", word).strip().lower()

@@ -3,16 +3,50 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from research.errors import UserError, suggest
+from research.errors import UserError, suggest, warn
 from research.pcgrl.level_files.grids import TABLE_SUFFIXES, read_grid
+from research.pcgrl.level_files.ldtk import Project
 from research.pcgrl.level_files.legend import Legend
-from research.pcgrl.level_files.limits import read_text
-from research.pcgrl.level_files.xsb import XSB_SUFFIXES, has_sokoban_tiles, is_puzzle, read_board
-from research.pcgrl.level_files.xsb_collection import Board, choose_board, find_boards
+from research.pcgrl.level_files.limits import read_bytes, read_text
+from research.pcgrl.level_files.xsb import (
+    XSB_SUFFIXES,
+    OnAGoalError,
+    has_sokoban_tiles,
+    is_puzzle,
+    read_board,
+)
+from research.pcgrl.level_files.xsb_collection import Board, find_boards, find_slc_boards
 from research.rows import Array
 
 # Tilesets and templates are among them so that they are refused as what they are.
 TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")
+LDTK_SUFFIX, SLC_SUFFIX = ".ldtk", ".slc"
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".ase", ".aseprite")
+# These come with a Tiled map or an LDtk project, and are read through it if at all.
+COMPANION_SUFFIXES = (
+    ".tsx",
+    ".tsj",
+    ".tx",
+    ".tj",
+    ".tiled-project",
+    ".tiled-session",
+    ".ldtkl",
+    *PICTURE_SUFFIXES,
+)
+_USE_ANOTHER = "Use a text grid, a CSV table, a Tiled map or an LDtk project"
+# Formats in which people keep levels, and which are not read: what such a file is, and the way out.
+UNREAD_FORMATS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), ("a spreadsheet", "Save it as CSV")),
+    **dict.fromkeys((".tscn", ".scn"), ("a Godot scene", _USE_ANOTHER)),
+    **dict.fromkeys((".unity", ".prefab"), ("a Unity scene", _USE_ANOTHER)),
+    **dict.fromkeys((".ogmo", ".oel"), ("an Ogmo Editor file", _USE_ANOTHER)),
+    ".umap": ("an Unreal map", _USE_ANOTHER),
+    ".yy": ("a GameMaker room", _USE_ANOTHER),
+    ".ldtkl": ("one level of an LDtk project", "Use the project's .ldtk file, which names its values"),
+    ".level": ("a level of the designer's page", "Export it from there"),
+    ".jsonl": ("a list of records, as research.generate writes", "Generate with formats=text"),
+}
+MOST_LISTED = 12
 
 
 def read_level(
@@ -26,18 +60,36 @@ def read_level(
     """Returns the file's level as rows of tile ids.
 
     With `allow_free`, a `?` or a blank cell gives `FREE`. `ignore_layers` names layers or groups of a Tiled
-    map to leave out. `level` chooses from an XSB collection, by its number from 1 or by its title.
+    map or an LDtk level to leave out. `level` chooses from several, by its number from 1 or by its title.
     """
     file = _LevelFile(path, Legend(tiles, allow_free))
     _require_layers([file], ignore_layers)
     return file.read(ignore_layers, level)
 
 
-def read_all_levels(path: Path, tiles: Sequence[str]) -> Iterator[Array]:
-    """Those of a collection, or else the file's one."""
+def read_all_levels(path: Path, tiles: Sequence[str]) -> Iterator[tuple[int | None, Array]]:
+    """Each level of a file, with its number if the file holds several.
+
+    Sokoban levels that start with something on a goal are left out with a warning, unless all do.
+    """
     file = _LevelFile(path, Legend(tiles, allow_free=False))
-    for number in range(1, len(file.boards) + 1) or [None]:
-        yield file.read((), number)
+    if len(file.titles) < 2:
+        yield None, file.read((), None)
+        return
+    left_out = []
+    for number in range(1, len(file.titles) + 1):
+        try:
+            yield number, file.read((), number)
+        except OnAGoalError:
+            left_out.append(number)
+    reason = "a crate or the player starts on a goal, and a cell here holds one tile"
+    if len(left_out) == len(file.titles):
+        raise OnAGoalError(f"No level of {path} can be used: in each, {reason}.")
+    if left_out:
+        warn(
+            f"{len(left_out)} of the {len(file.titles)} levels of {path} are left out "
+            f"({_listed(left_out)}), since {reason}."
+        )
 
 
 def read_start_and_pins(
@@ -61,10 +113,10 @@ def read_start_and_pins(
         raise UserError("ignore_layers and level apply to a level file. Give one as start=FILE or pins=FILE.")
     _require_layers(list(files.values()), ignore_layers)
 
-    most_boards = max((len(file.boards) for file in files.values()), default=0)
+    most_levels = max((len(file.titles) for file in files.values()), default=0)
     levels = {}
     for option, file in files.items():
-        takes_level = len(file.boards) > 1 or len(file.boards) == most_boards
+        takes_level = len(file.titles) > 1 or len(file.titles) == most_levels
         levels[option] = file.read(ignore_layers, level if takes_level else None)
     return levels
 
@@ -73,28 +125,73 @@ class _LevelFile:
     def __init__(self, path: Path, legend: Legend) -> None:
         self.path = path
         self._legend = legend
-        self._text = read_text(path)
         self._suffix = path.suffix.lower()
-        self.boards = self._find_boards()
+        _refuse_unread_format(path)
+        # An SLC file names its own encoding.
+        self._text = "" if self._suffix == SLC_SUFFIX else read_text(path)
+        # LDtk and Ogmo Editor also save under Tiled's suffix.
+        is_json = self._suffix == ".json"
+        if is_json and '"ogmoVersion"' in self._text:
+            raise UserError(f"{path} is an Ogmo Editor level, which is not read. {_USE_ANOTHER}.")
+        is_ldtk = self._suffix == LDTK_SUFFIX or (is_json and '"layerInstances"' in self._text)
+        self._project = Project(path, self._text) if is_ldtk else None
+        self._boards = [] if is_ldtk else self._find_boards()
+        # For each level of a collection or a project, what it may be asked for by.
+        self.titles = self._project.titles if self._project else [board.titles for board in self._boards]
 
     def layer_names(self) -> list[str]:
         from research.pcgrl.level_files.tiled.reading import layer_names
 
+        if self._project:
+            return self._project.layer_names()
         return layer_names(self.path, self._text) if self._suffix in TILED_SUFFIXES else []
 
     def read(self, ignore_layers: Sequence[str], level: int | str | None) -> Array:
-        if self.boards or self._suffix in XSB_SUFFIXES:
-            return read_board(self.path, choose_board(self.path, self.boards, level), self._legend)
+        if self._project:
+            return self._project.read(self._index_of(level), self._legend, ignore_layers)
+        if self._boards or self._suffix in (*XSB_SUFFIXES, SLC_SUFFIX):
+            return read_board(self.path, self._boards[self._index_of(level)], self._legend)
         if level not in (None, 1, "1"):
-            raise UserError(f"level={level}, but {self.path} is not an XSB collection. Leave level out.")
+            raise UserError(
+                f"level={level}, but {self.path} is not an XSB collection or LDtk project. Leave level out."
+            )
         if self._suffix in TILED_SUFFIXES:
             from research.pcgrl.level_files.tiled.reading import read_map  # Its library is slow to load.
 
             return read_map(self.path, self._text, self._legend, ignore_layers)
         return read_grid(self.path, self._text, self._legend)
 
+    def _index_of(self, level: int | str | None) -> int:
+        path, count = self.path, len(self.titles)
+        if not count:
+            raise UserError(f"{path} holds no level{'' if self._project else ' in XSB notation'}.")
+        if level is None and count > 1:
+            raise UserError(f"{path} holds {count} levels. Choose one with level=NUMBER or level=TITLE.")
+        if isinstance(level, str) and not level.isdecimal():
+            return self._number_of(level) - 1
+        number = 1 if level is None else int(level)
+        if not 1 <= number <= count:
+            raise UserError(f"level={level}, but the levels of {path} go from 1 to {count}.")
+        return number - 1
+
+    def _number_of(self, title: str) -> int:
+        numbered = enumerate(self.titles, start=1)
+        numbers = [number for number, titles in numbered if title.casefold() in map(str.casefold, titles)]
+        if len(numbers) > 1:
+            raise UserError(
+                f"level={title} fits several levels of {self.path}: {_listed(numbers)}. Give the number."
+            )
+        if not numbers:
+            raise UserError(
+                f"level={title}: no level of {self.path} has that title. "
+                f"Its numbers go from 1 to {len(self.titles)}."
+            )
+        return numbers[0]
+
     def _find_boards(self) -> list[Board]:
         """Collections often come as .txt, where `.` could be XSB's goal or our own sign for floor."""
+        if self._suffix == SLC_SUFFIX:
+            return find_slc_boards(self.path, read_bytes(self.path))
         if self._suffix in XSB_SUFFIXES:
             return find_boards(self._text)
         if self._suffix in TILED_SUFFIXES + TABLE_SUFFIXES or not has_sokoban_tiles(self._legend.tiles):
@@ -110,6 +207,19 @@ class _LevelFile:
             f"{self.path} can be read in two ways: '.' is a goal in XSB notation, and floor in a text grid. "
             "For goals, rename it to end in .xsb. For floor, write 0 in place of '.'."
         )
+
+
+def _refuse_unread_format(path: Path) -> None:
+    suffix = path.suffix.lower()
+    if suffix in PICTURE_SUFFIXES:
+        raise UserError(f"{path} is a picture, which is not read as a level. {_USE_ANOTHER}.")
+    if suffix in UNREAD_FORMATS:
+        what, way_out = UNREAD_FORMATS[suffix]
+        raise UserError(f"{path} is {what}, which is not read. {way_out}.")
+
+
+def _listed(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers[:MOST_LISTED])) + (" and more" if len(numbers) > MOST_LISTED else "")
 
 
 def _require_layers(files: list[_LevelFile], wanted: Sequence[str]) -> None:

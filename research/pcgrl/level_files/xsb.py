@@ -16,11 +16,15 @@ from research.rows import Array
 XSB_SUFFIXES = (".xsb", ".sok")
 XSB_SIGNS = {"empty": " ", "solid": "#", "player": "@", "crate": "$", "target": "."}
 _WALL, _FLOOR = XSB_SIGNS["solid"], XSB_SIGNS["empty"]
-_OTHER_FLOORS = str.maketrans("-_", 2 * _FLOOR)
+_OTHER_SPELLINGS = str.maketrans("-_pPbB", "  @+$*")
 _ON_A_GOAL = {"*": "a crate", "+": "the player"}
 _SMALLEST_ROOM = 3
 _MAX_BORDERED_SIDE = MAX_SIDE + 2
 _MAX_EXPANDED = _MAX_BORDERED_SIDE * (_MAX_BORDERED_SIDE + 1)
+
+
+class OnAGoalError(UserError):
+    """A sound Sokoban level that no map can hold, since a crate or the player starts on a goal."""
 
 
 def as_xsb(level: Array, tiles: Sequence[str]) -> str:
@@ -39,7 +43,7 @@ def has_sokoban_tiles(tiles: Sequence[str]) -> bool:
 
 def is_puzzle(board: Board) -> bool:
     """Whether the board has what XSB asks for: walls all round, a player, and a goal for each crate."""
-    rows = [row.rstrip().translate(_OTHER_FLOORS) for row in board.lines.values()]
+    rows = [row.rstrip().translate(_OTHER_SPELLINGS) for row in board.lines.values()]
     signs = "".join(rows)
     if not set(signs) <= {*XSB_SIGNS.values(), *_ON_A_GOAL}:
         return False
@@ -62,14 +66,14 @@ def read_board(path: Path, board: Board, legend: Legend) -> Array:
 
     rows: list[str] = []
     for number, line in board.lines.items():
-        place = f"{path}, line {number}"
-        for row in _expanded(place, line).translate(_OTHER_FLOORS).removesuffix("|").split("|"):
+        place = f"{path}, {board.counted_in} {number}"
+        for row in _expanded(place, line).translate(_OTHER_SPELLINGS).removesuffix("|").split("|"):
             _require_known_signs(place, row, meanings)
             rows.append(row)
         if max(len(rows), *map(len, rows)) > _MAX_BORDERED_SIDE:
             raise UserError(f"{place}: the level is too large. Maps go up to {MAX_SIDE}x{MAX_SIDE}.")
 
-    place = f"{path}, the level from line {min(board.lines)}"
+    place = f"{path}, the board from {board.counted_in} {min(board.lines)}"
     signs = _rectangle(place, rows)
     if BORDER_NOTE in board.notes:
         if not _has_border(signs):
@@ -106,14 +110,15 @@ def _expanded(place: str, line: str) -> str:
 def _require_known_signs(place: str, row: str, meanings: dict[str, int]) -> None:
     for column, sign in enumerate(row, start=1):
         if sign in _ON_A_GOAL:
-            raise UserError(
+            raise OnAGoalError(
                 f"{place}, column {column}: {sign!r} is {_ON_A_GOAL[sign]} on a goal, but a cell here holds "
                 "one tile. Move it off the goal, or choose another level."
             )
         if sign not in meanings:
             raise UserError(
                 f"{place}, column {column}: {sign!r} is not an XSB sign.\n"
-                "Use # wall, @ player, $ crate, . goal, and a space, - or _ for floor. Comments start with ;"
+                "Use # wall, @ or p player, $ or b crate, . goal, and a space, - or _ floor. "
+                "Comments start with ;"
             )
 
 

@@ -1,19 +1,25 @@
-"""Finding the boards of an XSB file, and the titles and other notes that belong to each."""
+"""Finding the boards of an XSB or SLC file, and the titles and other notes that belong to each."""
 
 import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from xml.etree import ElementTree
 
 from research.errors import UserError
 
 BORDER_NOTE = "Border: added"
 _ROW_CHARACTERS = set("#@+$*.?-_ |()0123456789")
+# The .sok format also writes the player and crates as letters, in capitals where they are on a goal.
+_SIGN_LETTERS = set("pPbB")
+_PLAYERS = set("@+pP")
 _FIELD = re.compile(r"[A-Za-z][\w -]*:")
 _HASH_COMMENT = re.compile(r"#+ ?[A-Za-z]{2}")
 _COMMENT_END = re.compile(r"comment[-_]end", re.IGNORECASE)
-_NUMBERING = re.compile(r"#? ?\(?\d+[.)]?")
-_TITLES_LISTED = 12
+_NUMBERING = re.compile(r"#? ?\(?(\d+[-.])*\d+[ab]?[.)]?")
+_RULE = re.compile(r"[-_ +|]+| *([.*])\1{2,} *")
+_EMAIL = re.compile(r"\w{2,}@\w{2,}\.\w{2,}")
+_LETTERS = re.compile(r"[^\W\d_]+")
 
 
 @dataclass
@@ -22,6 +28,8 @@ class Board:
 
     lines: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # What a message calls the keys of `lines`.
+    counted_in: str = "line"
 
     @property
     def titles(self) -> list[str]:
@@ -46,39 +54,28 @@ def find_boards(text: str) -> list[Board]:
         if not blocks or number - 1 not in blocks[-1].lines:
             blocks.append(Board())
         blocks[-1].lines[number] = row
-    boards = [block for block in blocks if not _is_ornament(block)]
+    boards = [board for block in blocks for board in _parted(block) if not _is_ornament(board)]
     if boards:
         _attach_notes(boards, lines)
     return boards
 
 
-def choose_board(path: Path, boards: list[Board], level: int | str | None) -> Board:
-    if not boards:
-        raise UserError(f"{path} holds no level in XSB notation.")
-    if level is None and len(boards) > 1:
-        raise UserError(f"{path} holds {len(boards)} levels. Choose one with level=NUMBER or level=TITLE.")
-    if level is None:
-        return boards[0]
-    if isinstance(level, str) and not level.isdecimal():
-        return _board_titled(path, boards, level)
-    if not 1 <= int(level) <= len(boards):
-        raise UserError(f"level={level}, but the levels of {path} go from 1 to {len(boards)}.")
-    return boards[int(level) - 1]
-
-
-def _board_titled(path: Path, boards: list[Board], title: str) -> Board:
-    numbers = []
-    for number, board in enumerate(boards, start=1):
-        if title.casefold() in map(str.casefold, board.titles):
-            numbers.append(number)
-    if len(numbers) == 1:
-        return boards[numbers[0] - 1]
-    if numbers:
-        listed = ", ".join(map(str, numbers[:_TITLES_LISTED]))
-        raise UserError(f"level={title} fits several levels of {path}: {listed}. Give the number.")
-    raise UserError(
-        f"level={title}: no level of {path} has that title. Its numbers go from 1 to {len(boards)}."
-    )
+def find_slc_boards(path: Path, data: bytes) -> list[Board]:
+    """The boards of an SLC file, which is XML with an element for each row."""
+    try:
+        if b"<!ENTITY" in data:
+            raise ValueError("it declares XML entities, which can expand without bound")
+        root = ElementTree.fromstring(data.lstrip())
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise UserError(f"{path} cannot be read as an SLC collection: {error}.") from None
+    boards = []
+    for number, level in enumerate(root.iterfind(".//{*}Level"), start=1):
+        rows = [row.text or " " for row in level.iterfind("{*}L")]
+        if not rows:
+            raise UserError(f"{path}, level {number} has no rows. Remove it.")
+        title = f"Title: {level.get('Id', '')}"
+        boards.append(Board(dict(enumerate(rows, start=1)), [title], f"level {number}, row"))
+    return boards
 
 
 def _without_comment_blocks(text: str) -> list[str]:
@@ -86,7 +83,7 @@ def _without_comment_blocks(text: str) -> list[str]:
     lines = text.splitlines()
     opened = None
     for index, line in enumerate(lines):
-        if line.strip().lower() == "comment:":
+        if line.strip().lower().startswith("comment:"):
             opened = index
         elif opened is not None and _COMMENT_END.match(line.strip()):
             lines[opened : index + 1] = [""] * (index + 1 - opened)
@@ -97,8 +94,12 @@ def _without_comment_blocks(text: str) -> list[str]:
 def _is_row(line: str) -> bool:
     """A line with a wall at either end is a row even with a wrong sign, or a typo would cut a board."""
     line = line.strip()
+    if _NUMBERING.fullmatch(line):
+        return False
     if set(line) <= _ROW_CHARACTERS:
-        return bool(line) and not _NUMBERING.fullmatch(line)
+        return bool(line)
+    if set(line) <= _ROW_CHARACTERS | _SIGN_LETTERS:
+        return "#" in line or (len(line) > 1 and {line[0], line[-1]} <= set("B*"))
     if _FIELD.match(line):
         return False
     if line.endswith("#"):
@@ -106,13 +107,37 @@ def _is_row(line: str) -> bool:
     return line.startswith("#") and not _HASH_COMMENT.match(line)
 
 
+def _parted(block: Board) -> list[Board]:
+    """The boards of a block, which are several where only a rule such as `-----` stands between them."""
+    parts = [Board()]
+    for number, line in block.lines.items():
+        if _RULE.fullmatch(line):
+            parts.append(Board())
+        else:
+            parts[-1].lines[number] = line
+    parts = [part for part in parts if part.lines]
+    have_players = all(not _PLAYERS.isdisjoint("".join(part.lines.values())) for part in parts)
+    return parts if len(parts) > 1 and have_players else [block]
+
+
 def _is_ornament(block: Board) -> bool:
-    """Rules and banners between levels are made of a board's signs too."""
-    signs = set("".join(block.lines.values()))
-    if signs & set("@$|"):
+    """Rules and banners between levels are made of a board's signs too.
+
+    A board in signs that we do not know is none, so that it keeps its number and is refused when chosen.
+    """
+    text = " ".join(block.lines.values())
+    signs = set(_EMAIL.sub("", text))
+    if "#" not in signs:
+        return signs.isdisjoint("@$") or len(signs - {" "}) == 1
+    if signs & set("@$"):
         return False
-    has_words = any(sign.isalpha() for sign in signs)
-    return "#" not in signs or has_words or len(block.lines) == 1
+    is_one_row = len(block.lines) == 1 and "|" not in signs
+    return is_one_row or any(map(_is_word, _LETTERS.findall(text)))
+
+
+def _is_word(letters: str) -> bool:
+    distinct = set(letters.lower())
+    return not letters.isascii() or (len(distinct) > 2 and not distinct.isdisjoint("aeiouy"))
 
 
 def _attach_notes(boards: list[Board], lines: list[str]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from research.contract import ResetResult, State, Wrapper, WrapperOptions
-from research.errors import UserError
+from research.errors import UserError, collected_warnings, warn_once
 from research.options import Fraction, PathKind, Text, option
 from research.paths import user_path
 from research.pcgrl.level_files.folder import read_folder
@@ -66,6 +66,9 @@ class OwnLevels(Wrapper):
     def for_evaluation(self) -> VectorEnv:
         return self.env
 
+    def check_for_training(self) -> None:
+        _ = self._library
+
     def get_state(self) -> State:
         return self._draws.get_state()
 
@@ -76,18 +79,23 @@ class OwnLevels(Wrapper):
     def _library(self) -> tuple[Array, Array]:
         """The levels, and the pins around those that are smaller than the map.
 
-        They are read at the first reset, so that a trained run plays without the folder.
+        They are read only for training, so that a trained run plays without the folder.
         """
         rules = self._rules
-        found = read_folder(user_path(str(self._options.folder)), rules.tiles)
+        with collected_warnings() as warnings:
+            found = read_folder(user_path(str(self._options.folder)), rules.tiles)
+        # The folder is read for the check, and again for the run.
+        for warning in warnings:
+            warn_once(warning)
         levels = np.full((len(found), rules.height, rules.width), rules.wall, np.uint8)
         outlines = levels.astype(np.int8)
-        for number, (path, level) in enumerate(found):
+        for number, (name, level) in enumerate(found.items()):
             height, width = level.shape
             if height > rules.height or width > rules.width:
+                rows, columns = np.max([other.shape for other in found.values()], axis=0)
                 raise UserError(
-                    f"{path} is {width}x{height}, and the map is {rules.width}x{rules.height}. "
-                    "Raise env.width and env.height to fit your largest level."
+                    f"{name} is {width}x{height}, and the map is {rules.width}x{rules.height}. "
+                    f"All levels fit with env.width={columns} env.height={rows}."
                 )
             levels[number, :height, :width] = level
             outlines[number, :height, :width] = FREE

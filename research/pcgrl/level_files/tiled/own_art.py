@@ -8,7 +8,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageOps
 
 from research.errors import UserError
 from research.pcgrl.art import OwnArt, OwnTileset
@@ -40,24 +40,32 @@ def read_art(path: Path, rules: Rules) -> OwnArt:
     text = read_text(path)
     with refusing_damage(path, text, "tileset"):
         tileset = parse_document(text, "tileset")
-        cell = int(attributes(tileset)["tilewidth"]), int(attributes(tileset)["tileheight"])
-        if not 1 <= min(cell) <= max(cell) <= MAX_CELL_PIXELS:
-            raise UserError(
-                f"{path} has tiles of {cell[0]}x{cell[1]}. They go up to {MAX_CELL_PIXELS} pixels."
-            )
+        size = int(attributes(tileset)["tilewidth"]), int(attributes(tileset)["tileheight"])
+        _require_size(path, size)
         entries = children(tileset, "tile", "tiles")
         chosen = _chosen_entries(path, entries, rules.tiles)
         data = _read_pictures(path, [tileset, *entries])
-        sprites = [_sprite(path, tileset, entry, cell, data) for entry in chosen]
+        sprites = [_sprite(path, tileset, entry, size, data) for entry in chosen]
         ids = [int(attributes(entry)["id"]) for entry in chosen]
+    # A collection's own tile size is that of its largest picture, and says nothing of the grid.
+    cell = sprites[rules.floor].size
+    if attributes(tileset).get("tilerendersize") == "grid":
+        keeps_shape = attributes(tileset).get("fillmode") == "preserve-aspect-fit"
+        fit = ImageOps.pad if keeps_shape else Image.Image.resize
+        sprites = [fit(sprite, cell, Image.Resampling.NEAREST) for sprite in sprites]
     return OwnArt(rules.tiles, cell, sprites=sprites, floor=rules.floor, tileset=_to_copy(path, data, ids))
+
+
+def _require_size(path: Path, size: tuple[int, int]) -> None:
+    if not 1 <= min(size) <= max(size) <= MAX_CELL_PIXELS:
+        raise UserError(f"{path} has tiles of {size[0]}x{size[1]}. They go up to {MAX_CELL_PIXELS} pixels.")
 
 
 def _chosen_entries(path: Path, entries: list[Node], tiles: tuple[str, ...]) -> list[Node]:
     legend, by_tile = Legend(tiles, allow_free=False), dict[int | None, Node]()
     for entry in sorted(entries, key=lambda entry: int(attributes(entry)["id"])):
         name = attributes(entry).get("class") or attributes(entry).get("type") or ""
-        by_tile.setdefault(legend.tile_of(name.strip()), entry)
+        by_tile.setdefault(legend.tile_of_class(name), entry)
     if missing := [name for tile, name in enumerate(tiles) if tile not in by_tile]:
         raise UserError(
             f"{path} has no tile of the class {', '.join(missing)}. "
@@ -100,7 +108,8 @@ def _sprite(
         raise UserError(
             f"{path}: tile {own['id']} lies outside {picture.source}. Save the tileset again in Tiled."
         )
-    pixels = np.array(image.crop(box).convert("RGBA").resize(cell, Image.Resampling.NEAREST))
+    _require_size(path, (box[2] - box[0], box[3] - box[1]))
+    pixels = np.array(image.crop(box).convert("RGBA"))
     if picture.colour_key:
         pixels[(pixels[..., :3] == ImageColor.getrgb(f"#{picture.colour_key[-6:]}")).all(axis=2)] = 0
     return Image.fromarray(pixels)

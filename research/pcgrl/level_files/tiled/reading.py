@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from research.errors import UserError, warn
+from research.errors import UserError
 from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.limits import require_size
 from research.pcgrl.level_files.tiled.canvas import Canvas, Cell, cell_name
@@ -72,7 +72,7 @@ def _extent(canvas: Canvas) -> tuple[range, range]:
 def _as_level(canvas: Canvas, legend: Legend) -> Array:
     rows, columns = _extent(canvas)
     tiles = [_tile_at(canvas, cell, legend) for cell in product(rows, columns)]
-    _warn_of_mixed_tilesets(canvas)
+    _refuse_mixed_tilesets(canvas)
     return np.array(tiles, np.int8).reshape(len(rows), len(columns))
 
 
@@ -85,23 +85,23 @@ def _tile_at(canvas: Canvas, cell: Cell, legend: Legend) -> int:
             f"{canvas.path}, {cell_name(cell)} is blank on the layers that are read. "
             "Paint every cell: only a map of pins may have blank ones."
         )
+    is_id = mark.tile is not None and mark.tile.goes_by_place and not mark.class_name
     if mark.word is None:
         fault = f"{mark.tile}, at {cell_name(cell)}, has no class"
-    elif (tile := legend.tile_of(mark.word)) is not None:
+    elif (tile := legend.tile_of(mark.word) if is_id else legend.tile_of_class(mark.word)) is not None:
         return tile
-    elif mark.tile and mark.tile.goes_by_place and not mark.class_name:
+    elif is_id:
         fault = f"{mark.tile}, at {cell_name(cell)}, has no class, and ids end at {len(legend.tiles) - 1}"
     else:
         fault = f"the class {mark.word!r:.40}, at {cell_name(cell)}, is not a tile"
     raise canvas.refusal(mark.layer, fault, f"Give it one of the classes {', '.join(legend.tiles)}")
 
 
-def _warn_of_mixed_tilesets(canvas: Canvas) -> None:
+def _refuse_mixed_tilesets(canvas: Canvas) -> None:
     """Beside tiles with classes, a tileset without any may be mere decoration."""
-    tiles = [mark.tile for mark in canvas.marks.values() if mark.tile and not mark.class_name]
-    by_place = [tile for tile in tiles if tile.goes_by_place]
+    tiles = [(mark.tile, mark.layer) for mark in canvas.marks.values() if mark.tile and not mark.class_name]
+    by_place = [(tile, layer) for tile, layer in tiles if tile.goes_by_place]
     if 0 < len(by_place) < len(tiles):
-        warn(
-            f"{canvas.path}: tileset {by_place[0].tileset.name!r} has no classes, so its tiles' places are "
-            "read as ids. If it is decoration, leave its layers out with ignore_layers=[NAME]."
-        )
+        tile, layer = by_place[0]
+        fault = f"tileset {tile.tileset.name!r} has no classes, though the map's other tiles do"
+        raise canvas.refusal(layer, fault, "Give its tiles classes")

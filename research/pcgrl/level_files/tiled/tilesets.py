@@ -28,7 +28,7 @@ class Tile:
         described = (self.tileset.tiles or {}).get(self.id)
         if described is None or not described.class_:
             return None
-        return str(described.class_).strip()
+        return str(described.class_)
 
     def __str__(self) -> str:
         return f"tile {self.id} of tileset {self.tileset.name!r}"
