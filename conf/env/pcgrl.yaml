@@ -10,6 +10,7 @@ env:
   width: null
   height: null
   change_percentage: 0.2
+  steps_per_cell: null
   random_tile: null
   warp: null
   inverted_settling: false

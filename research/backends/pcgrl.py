@@ -32,6 +32,10 @@ class Options(Backend):
     change_percentage: Annotated[Real, AfterValidator(_share)] = option(
         "The budget of changes, as a fraction of the cells; -1 lifts it and the iteration limit"
     )
+    steps_per_cell: Count | None = option(
+        "Bounds an episode by so many steps for each cell; null is 20 for your own problem, and else no bound"
+        " but the reference's"
+    )
     random_tile: bool | None = option(
         "Narrow: jump to random cells instead of scanning; null as the problem does"
     )

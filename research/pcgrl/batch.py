@@ -42,7 +42,9 @@ class LevelBatch(Batch):
     def __init__(self, rules: Rules, n_envs: int, threads: int = 1) -> None:
         self.rules = rules
         self.num_envs = n_envs
-        self.max_changes, self.max_iterations = rules.max_changes, rules.max_iterations
+        # A callback may set these two. A new budget counts from each slot's next episode.
+        self.max_changes = rules.max_changes
+        self.steps_per_cell = rules.steps_per_cell
         self.render_mode = "rgb_array"
         self.metadata = {
             "autoreset_mode": AutoresetMode.DISABLED,
@@ -86,6 +88,10 @@ class LevelBatch(Batch):
         space: Any = self.single_action_space
         self._action_shape = (n_envs, *space.shape)
         self._action_counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+
+    @property
+    def max_iterations(self) -> int:
+        return min(self.max_changes, self.steps_per_cell) * self._n_cells
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
         """Takes the options `map`, `pins`, `cursor`, `max_changes` and `ends_on_success`."""
@@ -141,7 +147,8 @@ class LevelBatch(Batch):
         observations, info = self._observe(self.levels.copy())
         success = self.rules.problem.success(info["metrics"], self._named_start_stats)
         info["metrics"] = {"success": success, **info["metrics"]}
-        spent, late = self.changes >= self.budgets, self.iterations >= self.budgets * self._n_cells
+        spent = self.changes >= self.budgets
+        late = self.iterations >= np.minimum(self.budgets, self.steps_per_cell) * self._n_cells
         over, timed_out = self.rules.representation.endings(changed, self.iterations, spent, late)
         terminated = over | (success & self.ends_on_success)
         if self.rules.timeouts_terminate:

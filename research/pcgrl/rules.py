@@ -10,6 +10,7 @@ from gymnasium.vector import VectorEnv
 
 from research.contract import traits_of
 from research.errors import UserError, choose
+from research.kernels import is_ours
 from research.options import validate
 from research.pcgrl.measures import tile_set
 from research.pcgrl.problem import Goal, Problem
@@ -22,6 +23,8 @@ MAX_SIDE = 256
 FREE = -1  # In a map of pins, a cell that the agent may change.
 NO_BUDGET = -1
 ENDLESS = 2**40
+# For a user's problem. The reference's limit grows with the square of the map's cells.
+STEPS_PER_CELL = 20
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,11 @@ class Rules:
     timeouts_terminate: bool
     layout: str | None = None
     show_pins: bool = False
+    steps_per_cell: int = ENDLESS
 
     @property
     def max_iterations(self) -> int:
-        return self.max_changes * self.width * self.height
+        return min(self.max_changes, self.steps_per_cell) * self.width * self.height
 
     @property
     def tiles(self) -> tuple[str, ...]:
@@ -107,6 +111,7 @@ def make_rules(
     width: int | None = None,
     height: int | None = None,
     change_percentage: float | None = None,
+    steps_per_cell: int | None = None,
     random_tile: bool | None = None,
     warp: bool | None = None,
     inverted_settling: bool = False,
@@ -130,6 +135,8 @@ def make_rules(
             f"env.height={height} is too low for {problem}. It needs {game.min_height} rows or more."
         )
     share = game.change_percentage if change_percentage is None else change_percentage
+    if steps_per_cell is None:
+        steps_per_cell = ENDLESS if is_ours(type(game)) or share == NO_BUDGET else STEPS_PER_CELL
     try:
         hash(game)
     except TypeError:
@@ -155,6 +162,7 @@ def make_rules(
         timeouts_terminate=timeouts_terminate,
         layout=None if layout is None else choose("env.layout", layout, game.layouts),
         show_pins=show_pins,
+        steps_per_cell=min(steps_per_cell, ENDLESS),
     )
 
 

@@ -10,8 +10,18 @@ from research.pcgrl.rules import make_rules
 from research.rows import Info, Observations, columns, take_rows
 
 
+def _of_the_batch(name: str) -> Any:
+    """An attribute that is the batch's, so that a callback which sets it reaches the game."""
+    return property(
+        lambda env: getattr(env._batch, name), lambda env, value: setattr(env._batch, name, value)
+    )
+
+
 class PcgrlEnv(DescribedEnv):
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 12}  # type: ignore[misc]
+    max_changes = _of_the_batch("max_changes")
+    max_iterations = _of_the_batch("max_iterations")
+    steps_per_cell = _of_the_batch("steps_per_cell")
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self._batch = LevelBatch(make_rules(**options), n_envs=1)
@@ -19,7 +29,6 @@ class PcgrlEnv(DescribedEnv):
         self.traits = self._batch.traits
         self.observation_space = self._batch.single_observation_space
         self.action_space = self._batch.single_action_space
-        self.max_changes, self.max_iterations = self._batch.max_changes, self._batch.max_iterations
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         super().reset(seed=seed)

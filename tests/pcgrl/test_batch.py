@@ -9,6 +9,7 @@ from research import UserError
 from research.pcgrl import problems, representations
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
+from tests.harness import envs_of
 
 
 def engine(n_envs=1, problem="zelda", representation="narrow", threads=1, **options):
@@ -142,3 +143,14 @@ def test_every_tile_looks_different(problem):
         env.reset(options={"map": np.full((1, 4, 4), tile)})
         pictures.add(env.render_slot(0).tobytes())
     assert len(pictures) == len(env.rules.tiles)
+
+
+@pytest.mark.parametrize("vec", ["batched", "dummy"])
+def test_a_callback_changes_the_games_budget_and_limit(vec):
+    game = ("env.width=4", "env.height=2", "wrappers=[budget_mix]", f"vec={vec}", "vec.n_envs=2")
+    with envs_of(*game) as envs:
+        envs.set_attr("max_changes", 5)
+        envs.set_attr("steps_per_cell", 1)
+        assert envs.reset()["changes_left"].ravel().tolist() == [5, 8]
+        assert envs.get_attr("max_iterations") == [8, 8]
+        assert [envs.step(np.zeros(2, int))[2].all() for _ in range(8)] == [False] * 7 + [True]

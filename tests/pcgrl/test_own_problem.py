@@ -80,6 +80,22 @@ def test_mistakes_in_it_are_named(folder, tmp_path, old, new, expected):
         load_config(f"env.problem={module}.Cave", config_dir=tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("override", "expected"),
+    [
+        ("env.steps_per_cell=null", 20 * 25),
+        ("env.steps_per_cell=2", 2 * 25),
+        ("env.steps_per_cell=99", 25 * 25),
+    ],
+)
+def test_its_episodes_are_bounded_by_the_size_of_the_map(folder, override, expected):
+    small = ("env.width=5", "env.height=5", "vec.n_envs=1", "wrappers=[]")
+    env = training_stack(compose_config(["+experiment=cave", *small, override], folder / "my_conf"))
+    env.reset(options={"map": np.zeros((1, 5, 5))})
+    truncated = [env.step(np.array([0]))[3][0] for _ in range(expected)]
+    assert truncated.index(True) + 1 == expected == rules_of(env).max_iterations
+
+
 def test_the_guides_features_and_representation_do_what_it_says(folder):
     small = (
         "env.width=4",

@@ -28,14 +28,16 @@ class BudgetMix(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         rules = rules_of(env, "wrappers.budget_mix")
-        budgets = [
-            rules.max_changes if share is None else changes_allowed(share, rules.width, rules.height)
-            for share in options.change_percentages
-        ]
-        self._budgets = np.resize(budgets, self.num_envs)
+        shares = options.change_percentages
+        budgets = [changes_allowed(share or 0, rules.width, rules.height) for share in shares]
+        self._budgets = {
+            "max_changes": np.resize(budgets, self.num_envs),
+            # The other slots follow the game's budget, also when a callback changes that.
+            "_max_changes": np.resize([share is not None for share in shares], self.num_envs),
+        }
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        return self.env.reset(seed=seed, options=with_defaults(options, {"max_changes": self._budgets}))
+        return self.env.reset(seed=seed, options=with_defaults(options, self._budgets))
 
     def for_evaluation(self) -> VectorEnv:
         return self.env
