@@ -1,5 +1,6 @@
 """python -m research.generate run=RUN_DIR count=N out=DIR [env.KEY=...] [+targets.STAT=X]"""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -23,6 +24,9 @@ SHEET_LEVELS = 64
 
 def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", GenerateOptions)
+    if command.keep is None and command.formats:
+        # A level's file goes into a game, and does not say whether it can be played.
+        command = replace(command, keep=["playable"])
     policy = open_policy(command, changes)
     rules = generator_rules(policy)
     for name in command.formats:
@@ -38,8 +42,8 @@ def main() -> None:
             _write(levels, command, out, art)
     if len(levels) < command.count:
         raise RunError(
-            f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels. "
-            "Raise attempts, or keep more."
+            f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels that are kept. "
+            "Raise attempts, train for longer, or take any level with keep=all."
         )
 
 

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from research import UserError, load_run
+from research.errors import RunError
 from research.evaluation.episodes import Episodes
 from research.evaluation.levels.control import START_MAPS, grid_axes, score_grid
 from research.evaluation.levels.diversity import diversity
@@ -109,7 +110,7 @@ def test_generate_starts_from_the_users_level_and_keeps_its_pins(zelda_run):
     Path("room.txt").write_text(ROOM)
     Path("pins.csv").write_text("?,?,?,?,key\n?,?,?,?,?\n?,?,?,?,?\n")
     arguments = ("start=room.txt", "pins=pins.csv", "pin_tiles=[solid,door]", "env.change_percentage=1")
-    levels = generated(zelda_run, "out", *arguments, "formats=[text,CSV,tiled]", "count=10")
+    levels = generated(zelda_run, "out", *arguments, "formats=[text,CSV,tiled]", "keep=all", "count=10")
     maps = np.array([level["map"] for level in levels])
     assert all(level["start"] == [[2, 0, 0, 0, 3], [0, 1, 1, 1, 0], [0, 0, 0, 0, 4]] for level in levels)
     assert (maps[:, 1, 1:4] == 1).all()
@@ -119,6 +120,31 @@ def test_generate_starts_from_the_users_level_and_keeps_its_pins(zelda_run):
     for name in ("text/level-10.txt", "csv/level-10.csv", "tiled/level-10.tmj"):
         assert np.array_equal(read_level(Path("out", name), tiles), maps[9])
     assert Image.open("out/tiled/tiles.png").size == (8 * 32, 32)
+
+
+def test_files_hold_playable_levels_unless_any_are_asked_for(control_run):
+    small = ("env.width=4", "env.height=4")
+    assert not all(level["playable"] for level in generated(control_run, "records", *small))
+    assert not all(
+        level["playable"] for level in generated(control_run, "any", *small, "formats=csv", "keep=all")
+    )
+    generated(control_run, "game", *small, "formats=csv")
+    levels = [read_level(path, ("empty", "solid")) for path in Path("game/csv").iterdir()]
+    assert [level_stats("binary", level)["regions"] for level in levels] == [1] * 16
+
+
+def test_python_gets_fewer_levels_only_if_it_bounds_the_attempts(control_run):
+    run, rare = load_run(control_run.path), {"path-length": (99, None)}
+    with pytest.raises(RunError, match="gave 0 of 2 levels"):
+        run.generate(2, keep=rare)
+    assert run.generate(2, keep=rare, attempts=9) == []
+
+
+def test_long_generation_tells_how_far_it_is(control_run, monkeypatch, capsys):
+    monkeypatch.setattr("research.progress.QUIET_SECONDS", 0)
+    load_run(control_run.path).generate(4, select="varied")
+    said = capsys.readouterr().err
+    assert all(label in said for label in ("Generating: ", "Comparing: ", "Choosing: "))
 
 
 def test_generate_keeps_distinct_successes_within_its_attempts(control_run, capsys):
@@ -264,7 +290,7 @@ def test_a_level_of_a_collection_goes_in_and_xsb_comes_out(tmp_path):
     run = train(tmp_path / "run", "+experiment=sokoban_narrow", *TINY)
     Path("mine.xsb").write_text("; Long\n######\n#@ $.#\n######\n\n; Short\n#####\n#@$.#\n#####\n")
     short = [[1] * 5, [1, 2, 3, 4, 1], [1] * 5]
-    (level,) = generated(run, "out", "start=mine.xsb", "level=2", "formats=xsb", "count=1")
+    (level,) = generated(run, "out", "start=mine.xsb", "level=2", "formats=xsb", "keep=all", "count=1")
     assert level["start"] == short
     loaded = load_run(run.path)
     assert loaded.generate(1, start="mine.xsb", level="short")[0].start.tolist() == short

@@ -1,5 +1,5 @@
 from difflib import SequenceMatcher
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from research.evaluation.levels.variety import Distances, choose_varied, count_unique
 from research.pcgrl.batch import LevelBatch
-from research.pcgrl.likeness import packed, signature_distances
+from research.pcgrl.likeness import least_distances, packed, signature_distances
 from research.pcgrl.problems import find_problem
 from research.pcgrl.rules import make_rules
 from research.pcgrl.variations import numbers_needed, with_patches
@@ -28,6 +28,20 @@ def test_the_distance_is_that_of_pythons_own_matcher_in_the_closer_order(one, ot
     rows = packed([one, other])
     ratio = max(SequenceMatcher(None, a, b).ratio() for a, b in ((one, other), (other, one)))
     assert signature_distances(rows[0], rows).tolist() == pytest.approx([0, 1 - ratio])
+
+
+LONG_SIGNATURES = st.lists(st.integers(-2, 2) | st.just(258), min_size=40, max_size=100)
+
+
+@given(SIGNATURES | LONG_SIGNATURES, SIGNATURES | LONG_SIGNATURES)
+def test_the_bound_is_that_of_the_longest_common_subsequence_and_never_above_the_distance(one, other):
+    common = np.zeros((len(one) + 1, len(other) + 1))
+    for (i, a), (j, b) in product(enumerate(one), enumerate(other)):
+        common[i + 1, j + 1] = max(common[i, j] + ((a - b) % 256 == 0), common[i, j + 1], common[i + 1, j])
+    rows = packed([one, other])
+    (bound,) = least_distances(rows[0], rows, np.array([1]))
+    assert bound == (1 - 2 * common[-1, -1] / len(one + other) if one or other else 0)
+    assert bound <= signature_distances(rows[0], rows)[1]
 
 
 def test_levels_that_differ_only_off_the_route_are_alike():

@@ -11,7 +11,8 @@ from research.pcgrl.drawing import draw_level
 from research.pcgrl.level_files.formats import files_of
 from research.pcgrl.level_files.tiled.own_art import read_art
 from research.pcgrl.rules import Rules
-from research.runs.files import replacing
+from research.progress import Progress
+from research.runs.files import replacing, replacing_path, write_bytes
 
 SHEET_PIXELS = 16_000_000
 
@@ -28,9 +29,11 @@ def save_records(levels: Iterable[Level], path: Path) -> None:
 def save_level_files(levels: Sequence[Level], format_name: str, folder: Path, art: Art) -> None:
     digits = len(str(len(levels)))
     named = ((f"level-{number:0{digits}}", level.map) for number, level in enumerate(levels, start=1))
-    for name, content in files_of(named, format_name, art):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+    with Progress(f"Writing {format_name} files", len(levels), "levels") as progress:
+        for done, (name, content) in enumerate(files_of(named, format_name, art)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_bytes(folder / name, content)
+            progress.show(min(done, len(levels)))
 
 
 def save_level_sheet(
@@ -44,5 +47,6 @@ def save_level_sheet(
         for level in shown
     )
     captions = [f"{number}. {level.caption()}" for number, level in enumerate(shown, start=1)]
-    sheet_of(pictures, captions).save(path)
+    with replacing_path(path) as partial:
+        sheet_of(pictures, captions).save(partial)
     return len(shown)

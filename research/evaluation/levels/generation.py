@@ -15,6 +15,7 @@ from research.evaluation.levels.variety import Distances, choose_varied
 from research.evaluation.saved_policy import SavedPolicy
 from research.machine import require_memory
 from research.pcgrl.rules import Rules
+from research.progress import Progress
 
 ATTEMPTS_PER_LEVEL = 20
 SMALLEST_RETRY = 256
@@ -36,7 +37,7 @@ def generate_levels(
     policy, own = policy.started(request)
     assert isinstance(own, OwnLevel)
     rules = generator_rules(policy)
-    keep = Filter(request.keep, rules)
+    keep = Filter(request.keep or (), rules)
     limit = request.attempts or ATTEMPTS_PER_LEVEL * request.count
     wanted = _pool_size(request, limit) if request.select == "varied" else request.count
     per_level = 4 * rules.width * rules.height + BYTES_PER_RECORD
@@ -50,15 +51,17 @@ def generate_levels(
         while kept.attempts < limit and history is None:
             yield min(max(wanted - len(kept), SMALLEST_RETRY), limit - kept.attempts)
 
-    for level in _attempts(policy, request, own, round_sizes(), history):
-        kept.attempts += 1
-        is_repeat = request.distinct and level.map.tobytes() in seen
-        is_no_variation = request.strength > 0 and own.is_start(level.map)
-        if keep.allows(level) and not is_repeat and not is_no_variation:
-            kept.append(level)
-            seen.add(level.map.tobytes())
-        if len(kept) == wanted:
-            break
+    with Progress("Generating", wanted, "levels") as progress:
+        for level in _attempts(policy, request, own, round_sizes(), history):
+            kept.attempts += 1
+            is_repeat = request.distinct and level.map.tobytes() in seen
+            is_no_variation = request.strength > 0 and own.is_start(level.map)
+            if keep.allows(level) and not is_repeat and not is_no_variation:
+                kept.append(level)
+                seen.add(level.map.tobytes())
+            progress.show(len(kept))
+            if len(kept) == wanted:
+                break
     if len(kept) > 1 and all(own.is_start(level.map) for level in kept):
         warn("The generator found nothing to change in your level. For variations of it, add strength=0.3.")
     if request.select == "varied":

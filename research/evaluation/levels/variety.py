@@ -1,11 +1,13 @@
 """Counts and chooses levels that a player would tell apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
-from research.pcgrl.likeness import packed, signature_distances
+from research.pcgrl.likeness import least_distances, packed, signature_distances
 from research.pcgrl.problem import Problem
+from research.progress import Progress
 from research.rows import Array
 
 # How many levels of a pool each is compared with, to tell how common its kind is.
@@ -18,18 +20,26 @@ class Distances:
 
     def __init__(self, problem: Problem, maps: Sequence[Array]) -> None:
         self.count, self.threshold = len(maps), problem.least_distance
-        self._signatures = packed([problem.signature(level) for level in maps])
+        signatures = []
+        with Progress("Comparing", len(maps), "levels") as progress:
+            for level in maps:
+                signatures.append(problem.signature(level))
+                progress.show(len(signatures))
+        self._signatures = packed(signatures)
         self._compares_signatures = bool(self._signatures[:, 0].any())
         self._compares_tiles = problem.compares_tiles or not self._compares_signatures
         self._maps = np.array(maps)
 
-    def between(self, one: int, others: Array) -> Array:
-        """The levels go by their numbers."""
-        distances = np.ones(len(others))
-        if self._compares_signatures:
-            distances = signature_distances(self._signatures[one], self._signatures[others])
+    def between(self, one: int, others: Array, most: float | Array = 1.0) -> Array:
+        """From one level to others, all by their numbers. A distance above `most` is given as that."""
+        distances = np.full(len(others), most, float)
         if self._compares_tiles:
             distances = np.minimum(distances, (self._maps[others] != self._maps[one]).mean(axis=(1, 2)))
+        if self._compares_signatures:
+            signature = self._signatures[one]
+            near = least_distances(signature, self._signatures, others) < distances
+            exact = signature_distances(signature, self._signatures[others[near]])
+            distances[near] = np.minimum(distances[near], exact)
         return distances
 
 
@@ -39,7 +49,7 @@ def count_unique(distances: Distances) -> int:
     while len(left):
         unique += 1
         later = left[1:]
-        left = later[distances.between(left[0], later) >= distances.threshold]
+        left = later[distances.between(left[0], later, distances.threshold) >= distances.threshold]
     return unique
 
 
@@ -48,17 +58,26 @@ def choose_varied(distances: Distances, count: int) -> list[int]:
 
     Among such levels it is far from those, and of a rare kind, since a common one would rule out many others.
     """
+    with Progress("Choosing", min(count, distances.count), "levels") as progress:
+        chosen = []
+        for number in islice(_most_varied_first(distances), count):
+            chosen.append(number)
+            progress.show(len(chosen))
+    return chosen
+
+
+def _most_varied_first(distances: Distances) -> Iterator[int]:
     commonness = _commonness(distances)
     chosen: list[int] = []
     # For each level: how many of the chosen it has been compared with, how many are alike, and the nearest.
     compared = np.zeros(distances.count, int)
     n_alike, nearest = np.zeros(distances.count), np.ones(distances.count)
-    while len(chosen) < min(count, distances.count):
+    while len(chosen) < distances.count:
         contenders = np.flatnonzero(n_alike == n_alike.min())
         turn = compared[contenders].min()
         if turn < len(chosen):
             behind = contenders[compared[contenders] == turn]
-            apart = distances.between(chosen[turn], behind)
+            apart = distances.between(chosen[turn], behind, np.maximum(nearest[behind], distances.threshold))
             nearest[behind] = np.minimum(nearest[behind], apart)
             n_alike[behind] += apart < distances.threshold
             compared[behind] += 1
@@ -66,12 +85,13 @@ def choose_varied(distances: Distances, count: int) -> list[int]:
             merit = nearest[contenders] - RARITY_WEIGHT * commonness[contenders]
             chosen.append(int(contenders[merit.argmax()]))
             n_alike[chosen[-1]] = np.inf
-    return chosen
+            yield chosen[-1]
 
 
 def _commonness(distances: Distances) -> Array:
     """For each level, the share of a sample of the others that is like it."""
     everyone, n_alike = np.arange(distances.count), np.zeros(distances.count)
     for number in everyone[:SAMPLE]:
-        n_alike += (distances.between(number, everyone) < distances.threshold) & (everyone != number)
+        apart = distances.between(number, everyone, distances.threshold)
+        n_alike += (apart < distances.threshold) & (everyone != number)
     return n_alike / SAMPLE
