@@ -164,6 +164,8 @@ class Playing:
         """Scores the episodes that have ended, and begins the next."""
         if not finished.any():
             return
+        if "unplayed" in info:  # An engine tells of such an episode only as it ends.
+            self._tickets.issue(info["unplayed"].nonzero()[0], None)
         is_counted = self.numbers < self._count
         if self._recorder is not None:
             self._recorder.end_episodes(active_slots(info, np.flatnonzero(finished & is_counted)))
@@ -239,7 +241,7 @@ class _Tickets:
         return self._next
 
     def issue(self, begun: Array, seated: Array | None) -> Array:
-        """Numbers the new episodes of a reset. Returns the slots in which they are scored."""
+        """Numbers the episodes that have begun, unless that was done. Returns those slots that are scored."""
         slots = begun if seated is None else np.union1d(begun, seated.nonzero()[0])
         slots = slots[~self._seated[slots]]
         if seated is not None:
@@ -254,7 +256,6 @@ class _Tickets:
 
     def collect(self, over: Array, scored: Array) -> None:
         """An episode that is `over` but not `scored`, since its game crashed, is played again."""
-        self._seated &= ~scored
         returned = over & ~self._seated & (self.numbers < self._count)
         self.outstanding -= int(np.count_nonzero(returned & scored))
         self._unissued.extend(self.numbers[returned & ~scored].tolist())

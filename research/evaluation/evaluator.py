@@ -45,7 +45,7 @@ class Evaluator:
         load: Callable[[str], Player] | None = None,
     ) -> None:
         """`load` gives the saved policy that a path names."""
-        self.config, self._deterministic, self._logs = config, deterministic, logs
+        self.config, self.deterministic, self._logs = config, deterministic, logs
         self.load = load or cache(partial(load_opponent, host=config))
 
     def play(
@@ -57,7 +57,7 @@ class Evaluator:
 
     def actor_of(self, player: Player, stack: VectorEnv) -> Actor:
         player.require_fit(GameSpaces.of(stack), stack)
-        return player.actor(stack.num_envs, self._deterministic)
+        return player.actor(stack.num_envs, self.deterministic)
 
     def play_baseline(
         self, baseline: Baseline, player: Player, count: int, seed: int, **options: Any
@@ -112,7 +112,7 @@ class Evaluator:
             if script := script_of(one, stack.single_action_space, lineup_of(stack).scripts, conversion):
                 return script
             player = self._named(one, host).for_kind(lineup_of(stack).kind)
-            return WrappedActor(player, GameSpaces.of(stack), stack.num_envs, self._deterministic)
+            return WrappedActor(player, GameSpaces.of(stack), stack.num_envs, self.deterministic)
 
         bare = replace(self.config, wrappers={})
         with self.opened(bare, host, count, seed, opponents=(other,), side=side) as (stack, own_seed):
@@ -143,7 +143,7 @@ class Evaluator:
 
         def actor_for(opponent: Opponent) -> Actor:
             return WrappedActor.for_opponent(
-                self._named(opponent.player, player), opponent, self._deterministic
+                self._named(opponent.player, player), opponent, self.deterministic
             )
 
         own_seed = EVALUATION_SEEDS + seed

@@ -25,6 +25,9 @@ class Standings:
     names: list[str]
     # By pair, with a row for each seed and a column for each side: the first player's outcomes.
     results: dict[tuple[int, int], Array]
+    # How many of all those games `eval.max_steps` ended.
+    cut_off: int = 0
+    deterministic: bool = False
 
     def rates(self, one: int, other: int) -> dict[str, Score]:
         games = (self.results[one, other] if one < other else -self.results[other, one]).ravel()
@@ -54,6 +57,13 @@ class Standings:
             rates = self.rates(one, other)
             others = (rates[name].cells()[0] for name in ("draw", "loss"))
             matches.add_row(Text(self.names[one]), Text(self.names[other]), *rates["win"].cells(), *others)
+        matches.caption = (
+            "Policies took their best actions." if self.deterministic else "Actions were sampled."
+        )
+        if self.cut_off:
+            matches.caption += (
+                f" {self.cut_off:,} game(s) were cut off at eval.max_steps, and won by the lead."
+            )
         ratings = _table("Ratings (Elo, mean 0)", "player")
         for heading in ("rating", "95% interval"):
             ratings.add_column(heading, justify="right", no_wrap=True)
@@ -70,7 +80,8 @@ class Standings:
             | self.rates(one, other)
             for (one, other), games in self.results.items()
         ]
-        return {"matches": matches, "ratings": dict(zip(self.names, self.ratings, strict=True))}
+        ratings = dict(zip(self.names, self.ratings, strict=True))
+        return {"matches": matches, "ratings": ratings, "cut_off": self.cut_off}
 
     def _fit(self, seeds: Array) -> Array:
         points = np.zeros((len(self.names),) * 2)

@@ -8,17 +8,20 @@ import numpy as np
 
 from research.backends.opponents.outcomes import outcomes_in
 from research.backends.opponents.scripted import CURRENT, POOL, is_saved_policy
+from research.config.imports import importing_from
 from research.config.schemas.commands import EvaluateOptions
+from research.config.schemas.run import OpenOptions
 from research.envs.stack import OneSidedError
 from research.errors import UserError
 from research.evaluation.assessor import score_episodes
+from research.evaluation.episodes import Episodes
 from research.evaluation.evaluator import Evaluator
 from research.evaluation.players import Player
 from research.evaluation.ratings import Standings
 from research.evaluation.saved_policy import SavedPolicy
 from research.evaluation.scores import Score
+from research.options import option_names
 from research.progress import Progress
-from research.rows import Array
 
 
 class Tournament:
@@ -39,18 +42,20 @@ class Tournament:
         if len(names) == 1:
             return None
         pairs = list(combinations(range(len(names)), 2))
-        results = {}
+        results, cut_off = {}, 0
         try:
             with Progress("Tournament", len(pairs), "pairs") as progress:
                 for one, other in pairs:
-                    results[one, other] = self._outcomes(names[one], names[other])
+                    halves = self._from_both_sides(names[one], names[other])
+                    results[one, other] = np.column_stack([outcomes_in(half.scores) for half in halves])
+                    cut_off += sum(int(half.cut_off.sum()) for half in halves)
                     progress.show(len(results))
         except OneSidedError:
             if len(self._saved) < len(self._names):
                 raise
             self._apart = list(self._saved)
             return None
-        return Standings([self._command.run, *names[1:]], results)
+        return Standings([self._command.run, *names[1:]], results, cut_off, self._evaluator.deterministic)
 
     def scores_alone(self) -> dict[str, dict[str, Score]]:
         """The run and those whom `standings` left out, each in its own config. The keys say against whom."""
@@ -58,22 +63,23 @@ class Tournament:
             return {}
         command, scores = self._command, {}
         players = {command.run: self._host} | {name: self._saved[name] for name in self._apart}
+        choices = {name: getattr(command, name) for name in option_names(OpenOptions)}
         for name, player in players.items():
             if player.spaces is None and player is not self._host:
                 raise UserError(f"{name} cannot meet the run, and a zip has no config to be played in.")
-            config = replace(player.config, run=replace(player.config.run, trust_zip=command.trust_zip))
+            config = replace(player.config, run=replace(player.config.run, **choices))
             deterministic = (
                 config.eval.deterministic if command.deterministic is None else command.deterministic
             )
-            episodes = Evaluator(config, deterministic).play(player, command.episodes, command.seed)
+            with importing_from(config.run.import_paths):
+                episodes = Evaluator(config, deterministic).play(player, command.episodes, command.seed)
             against = f"against {config.eval_opponent}" if config.eval_opponent else "without an opponent"
             scores[f"{name}, {against}"] = score_episodes(episodes)
         return scores
 
-    def _outcomes(self, one: str, other: str) -> Array:
+    def _from_both_sides(self, one: str, other: str) -> list[Episodes]:
         count, seed = ceil(self._command.episodes / 2), self._command.seed
-        halves = [self._evaluator.meet(self._host, one, other, side, count, seed) for side in (0, 1)]
-        return np.column_stack([outcomes_in(half.scores) for half in halves])
+        return [self._evaluator.meet(self._host, one, other, side, count, seed) for side in (0, 1)]
 
     def _cannot_meet(self, player: Player) -> bool:
         if self._host.spaces is None:

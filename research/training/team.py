@@ -92,10 +92,13 @@ class Team:
                     row[metric_of_kind(metric, learner.kind) if learner.kind else metric] = value
         return row
 
+    def players(self) -> dict[str | None, Player]:
+        """Each kind's policy as it is now."""
+        return {each.kind: learner_as_player(each.config, each.model, each.envs) for each in self.learners}
+
     def player_of(self, learner: Learner) -> Player:
         """Its policy as it is now, beside the others'."""
-        players = {own.kind: learner_as_player(own.config, own.model, own.envs) for own in self.learners}
-        return with_fellows(learner.kind, players)
+        return with_fellows(learner.kind, self.players())
 
     def playing_parts(self) -> State:
         return self._joined(Learner.playing_parts)

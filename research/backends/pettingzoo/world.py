@@ -31,7 +31,7 @@ class World(ABC):
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
         if seed is None:  # Otherwise the episode before may not have been played.
-            self._given.warn_of_unread(self._name)
+            self._given.require_read(self._name)
         self._given = WatchedOptions(options)
         self._game_number = self._game_number + 1 if seed is None else 0
         self._steps_since_an_end = 0
