@@ -40,6 +40,7 @@ class ActiveReplay(OffPolicyAlgorithm):
         self, replay_buffer: Any, buffer_action: Array, new_obs: Any, reward: Array, dones: Array, infos: list
     ) -> None:
         if self._normalizer is not None:
+            self._normalizer.compare_rewards()  # Callbacks have seen them by now.
             self._normalizer.require_last()
         active = adapter_of(self.env).stepper.active
         if self._may_idle and active is not None:

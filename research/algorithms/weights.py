@@ -34,11 +34,14 @@ def get_weights(policy: BasePolicy) -> State:
 def set_weights(policy: BasePolicy, weights: State, source: str, *, acting_only: bool = False) -> None:
     """`source` names the option that the weights came through.
 
-    With `acting_only` the value head is left out, since it may depend on a map size that the actor does not.
+    With `acting_only`, a value head of another shape is left out. It may depend on a map size that the actor
+    does not.
     """
     if acting_only:
         weights = weights | {
-            name: w for name, w in get_weights(policy).items() if name.startswith("value_net.")
+            name: present
+            for name, present in get_weights(policy).items()
+            if name.startswith("value_net.") and np.shape(weights.get(name)) != present.shape
         }
     own = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
     given = {name: array.shape for name, array in weights.items()}

@@ -123,7 +123,9 @@ class NormalizeView(VecNormalize):
         return self._as_sb3_shows(copy_rows(self._seen))
 
     def get_original_reward(self) -> Array:
-        return (self.old_reward if self.gives_raw else self._seen_rewards).copy()
+        if self.gives_raw and self.norm_reward:
+            return self.old_reward.copy()
+        return self._seen_rewards / (self.wrapper.options.reward_scale if self.gives_raw else 1)
 
     def normalize_obs(self, obs: Observations) -> Observations:
         return self.standardised(obs) if self.gives_raw and self.norm_obs else obs
@@ -162,13 +164,19 @@ class NormalizeView(VecNormalize):
             return reward
         return super().unnormalize_reward(reward / self.wrapper.options.reward_scale)
 
+    def compare_rewards(self) -> None:
+        """Notes whether the latest rewards have been changed since they were scaled."""
+        if self.norm_reward:
+            expected = self.wrapper.scaled_rewards(self.old_reward).astype(np.float32)
+            self._is_last &= np.array_equal(expected, self._seen_rewards)
+
     def require_last(self) -> None:
         """Refuses to scale a replay buffer's samples, if the policy meets other values in play."""
         if self.gives_raw and not self._is_last:
             raise UserError(
-                "A wrapper after normalize changes observations or rewards, which a replay buffer of raw "
-                "values would miss.\nList normalize after it, or set wrappers.normalize.raw_replay=false "
-                "to keep values as they were scaled at the time."
+                "A wrapper after normalize, or a callback, changes values that the replay buffer keeps raw.\n"
+                "Make that change before normalize, or set wrappers.normalize.raw_replay=false to keep "
+                "values as they were scaled at the time."
             )
 
     def set_observations(self, seen: Observations, raw: Observations) -> None:
@@ -208,14 +216,9 @@ class NormalizeView(VecNormalize):
         return object.__new__, (VecNormalize,), state
 
     def _note_rewards(self, rewards: Array, active: Array) -> None:
-        self._seen_rewards = rewards.copy()
-        if not self.norm_reward:
-            self.old_reward = rewards / self.wrapper.options.reward_scale
-            return
-        raw = self.wrapper.raw_step[1]
-        self.old_reward = np.where(active, raw, 0)
-        expected = self.wrapper.scaled_rewards(raw).astype(np.float32)
-        self._is_last &= np.array_equal(expected[active], rewards[active])
+        self._seen_rewards = rewards
+        self.old_reward = np.where(active, self.wrapper.raw_step[1], 0)
+        self.compare_rewards()
 
     def _note_observations(self, active: Array, dones: Array, infos: list[Info]) -> None:
         newest, before = self.wrapper.raw_step[0], self.old_obs

@@ -24,9 +24,11 @@ from research.envs.adapter import Sb3Adapter
 from research.envs.state import set_wrapper_states, wrapper_states
 from research.errors import RunError
 from research.evaluation.episodes import SCORE_NAMES
+from research.rows import Info
 from research.runs.recorder import numbers_among
 from research.training.budget import Budget
 from research.training.callbacks import UserCallbacks
+from research.training.goal import ranked_among
 from research.training.imitation.methods import Imitation
 from research.training.self_play import SelfPlay
 from research.training.signals import StopRequest, StopTraining
@@ -146,9 +148,14 @@ class Learner:
 
         self._restore_later = restore_later
 
-    def episode_means(self) -> dict[str, float]:
-        """The scores of its latest episodes."""
-        episodes, means = self.model.ep_info_buffer or (), {}
+    def ranked_episodes(self) -> list[Info]:
+        """Those of its latest episodes that may rank the policy."""
+        return ranked_among(self.model.ep_info_buffer or (), self.envs.stack)
+
+    def episode_means(self, *, ranked: bool = False) -> dict[str, float]:
+        """The scores of its latest episodes, or of those that are `ranked`."""
+        episodes = self.ranked_episodes() if ranked else self.model.ep_info_buffer or ()
+        means = {}
         for key in episodes[-1] if episodes else ():
             values = list(map(dict.get, episodes, repeat(key), repeat(nan)))  # Thousands, at every row.
             total = sum(values)

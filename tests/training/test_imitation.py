@@ -280,7 +280,7 @@ def test_cloning_is_saved_and_stopped_within_an_epoch_and_goes_on_exactly(monkey
         "imitation.epochs=2",
         "imitation.batch_size=25",
     )
-    overrides += ("train.steps=0",)
+    overrides += ("train.steps=0", "policy.memory_steps=2")
     whole = train(Path("whole"), *overrides)
     step, saved = Cloning._step, []
 
@@ -298,3 +298,11 @@ def test_cloning_is_saved_and_stopped_within_an_epoch_and_goes_on_exactly(monkey
     assert [state["cloning"]["epoch"]["minibatches_done"] for state in saved] == [0, 1, 2, 3, 0, 1]
     command("train", "resume=pieces")
     assert same_weights(whole, pieces)
+
+
+def test_frames_are_stacked_across_the_whole_of_a_long_episode(doors, monkeypatch):
+    monkeypatch.setattr("research.training.imitation.demonstrations.LONGEST_PIECE", 5)
+    overrides = (*CORRIDOR, "wrappers=[frame_stack]", "imitation=bc", f"imitation.demos={doors}")
+    demonstrations = Demonstrations(config(*overrides), stack(*overrides))
+    seen = np.concatenate([steps.observations for steps in demonstrations.steps_of(demonstrations.training)])
+    assert np.count_nonzero(seen[:, -4] == 0) == len(demonstrations.training) == 24

@@ -110,7 +110,13 @@ def test_an_algorithm_that_may_learn_from_idle_slots_is_refused(capsys, lines, m
     Path("conf/algo").mkdir(parents=True)
     Path("conf/algo/custom.yaml").write_text(lines)
     overrides = ("--config-dir=conf", f"import_paths=[{USER_CONF}]", "algo=custom", "train.steps=8")
-    overrides += ("env=pettingzoo", "env._target_=riddles.Recall", "vec.n_envs=2", "train.ignore_masks=true")
+    overrides += (
+        "env=pettingzoo",
+        "env._target_=riddles.Penalty",
+        "env.train=keeper",
+        "vec.n_envs=2",
+        "train.ignore_masks=true",
+    )
     assert message in refusal(capsys, "train", *training_arguments("run", *overrides))
     if message.endswith("true"):
         assert train(Path("run"), *overrides, message).read_summary()["status"] == "finished"

@@ -132,7 +132,7 @@ def test_statistics_are_shared_between_environments_and_can_be_held_still():
 
 
 def filled(built, steps):
-    built.learning_starts = steps
+    built.learning_starts = 2 * steps
     buffer = built.learn(steps).replay_buffer
     return [
         np.concatenate(getattr(buffer, name)[: buffer.pos])

@@ -138,7 +138,7 @@ class Cloning(BaseCallback):
         """The rest of a pass. A minibatch counts as done when the next one is asked for."""
         policy = self._policy
         while place.groups:
-            (steps,) = self._demonstrations.steps_of(place.groups[0])
+            steps = self._demonstrations.steps_of_group(place.groups[0])
             if place.shuffled_by is None:
                 place.shuffled_by = np.random.get_state(legacy=False)
                 place.memories = memories_of(policy, steps)

@@ -13,11 +13,12 @@ from research.contract import Wrapper, batch_of, wrappers_of
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import learned_states, load_learned
 from research.errors import UserError
+from research.policies.extensions import memory_size
 from research.recordings.reading import read_recordings
 from research.rows import Array, Observations, put_rows, take_rows
 from research.runs.spaces import GameSpaces
 
-# Episodes are cut into pieces of at most this many steps, each of which begins as an episode does.
+# Where nothing looks back at earlier steps, episodes are cut into pieces of at most this many.
 LONGEST_PIECE = 1000
 # The pieces that pass through the wrappers side by side.
 PIECES_AT_ONCE = 32
@@ -53,9 +54,10 @@ class Demonstrations:
         )
         episodes = np.random.default_rng(config.run.seed).permutation(self.recording.episodes)
         self.n_held_out = min(ceil(options.held_out * len(episodes)), len(episodes) - 1)
+        longest = len(self.recording.actions) if _looks_back(config) else LONGEST_PIECE
         # Each piece is a first row, the row after the last, and a stride.
-        self.held_out = _pieces(episodes[: self.n_held_out])
-        self.training = _pieces(episodes[self.n_held_out :])
+        self.held_out = _pieces(episodes[: self.n_held_out], longest)
+        self.training = _pieces(episodes[self.n_held_out :], longest)
         self.n_training_steps = int(_lengths(self.training).sum())
 
     def teach_wrappers(self) -> None:
@@ -75,9 +77,11 @@ class Demonstrations:
 
     def steps_of(self, pieces: Array) -> Iterator[Steps]:
         """A few pieces at a time, so that they never take much memory."""
+        return map(self.steps_of_group, in_groups(pieces))
+
+    def steps_of_group(self, pieces: Array) -> Steps:
         load_learned(self._preprocessor.stack, learned_states(self._stack))
-        for some in in_groups(pieces):
-            yield self._wrapped(self._as_recorded(some))
+        return self._wrapped(self._as_recorded(pieces))
 
     def draw(self, n_steps: int) -> Array:
         """Pieces for training, in a random order: enough for so many steps, or else all."""
@@ -102,13 +106,21 @@ class Demonstrations:
         return Steps(seen, steps.actions, steps.masks, steps.lengths)
 
 
-def _pieces(episodes: Array) -> Array:
+def _looks_back(config: Config) -> bool:
+    """Whether what the policy does at a step may depend on the earlier ones."""
+    wrappers = config.values["wrappers"].values()
+    return bool(memory_size(config)) or any(
+        "_target_" in node or node["name"] == "frame_stack" for node in wrappers
+    )
+
+
+def _pieces(episodes: Array, longest: int) -> Array:
     """An episode that was sampled several times in each step gives a piece for each of those samples."""
     pieces = [
-        (first, min(first + LONGEST_PIECE * stride, end), stride)
+        (first, min(first + longest * stride, end), stride)
         for start, end, stride in episodes.tolist()
         for offset in range(stride)
-        for first in range(start + offset, end, LONGEST_PIECE * stride)
+        for first in range(start + offset, end, longest * stride)
     ]
     return np.array(pieces, np.int64).reshape(-1, 3)
 
@@ -119,4 +131,6 @@ def _lengths(pieces: Array) -> Array:
 
 
 def in_groups(pieces: Array) -> list[Array]:
-    return np.array_split(pieces, ceil(len(pieces) / PIECES_AT_ONCE))
+    """Splits them so that a group takes little memory."""
+    by_steps = ceil(_lengths(pieces).sum() / (LONGEST_PIECE * PIECES_AT_ONCE))
+    return np.array_split(pieces, min(len(pieces), max(ceil(len(pieces) / PIECES_AT_ONCE), by_steps)))
