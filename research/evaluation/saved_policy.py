@@ -1,12 +1,13 @@
 """A stored policy, ready to play. Torch takes seconds to load, so that waits until all input is checked."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gymnasium.vector import VectorEnv
 
-from research.config.overrides import is_among
+from research.config.references import is_among
 from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions, StartRequest
 from research.contract import traits_of
 from research.envs.stack import probe
@@ -29,20 +30,39 @@ if TYPE_CHECKING:
 
 # How many other configs, such as sizes of map, stay ready.
 KEPT_VARIANTS = 8
-PLAYED_WITH = ("env", "wrappers", "policy")
+
+
+@dataclass
+class _Fellowship:
+    """What the policies of a run's several kinds share, so that each is loaded and played only once."""
+
+    players: dict[str | None, "Player"] = field(default_factory=dict)
+    # By request, the episodes that one kind's games have yielded for the others.
+    episodes: dict[Hashable, dict[str | None, Episodes]] = field(default_factory=dict)
 
 
 class SavedPolicy:
-    def __init__(self, source: Source, changes: Mapping[str, Any], *, best: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        changes: Mapping[str, Any],
+        *,
+        best: bool = False,
+        fellowship: _Fellowship | None = None,
+    ) -> None:
         """`changes` are config values by dotted key. With `best`, its opponents play their best too."""
         self.source, self.changes, self._best = source, dict(changes), best
         self.config = config_to_play(source, changes)
+        self._require_found(["policy"])
+        self._fellowship = fellowship or _Fellowship()
         self._variant = lru_cache(KEPT_VARIANTS)(self._make_variant)
         self.load_opponent = cache(self._load_opponent)
 
     @cached_property
     def probed(self) -> VectorEnv | None:
-        self._require_found([key for key in self.config.run.path_keys if is_among(key, PLAYED_WITH)])
+        if self.config.env.can_be_probed:
+            custom = [key for key in self.config.run.path_keys if is_among(key, ("env", "wrappers"))]
+            self._require_found(["versus", "env.others", *custom])
         return probe(self.config)
 
     @property
@@ -59,11 +79,11 @@ class SavedPolicy:
         from research.evaluation.players import load_player, with_fellows
 
         own = self.source.kind
-        fellows = {kind: source for kind, source in self.source.by_kind().items() if kind != own}
         shared = {key: value for key, value in self.changes.items() if key in ("device", "import_paths")}
-        players = {
-            kind: load_player(source, config_to_play(source, shared)) for kind, source in fellows.items()
-        }
+        players = self._fellowship.players
+        for kind, source in self.source.by_kind().items():
+            if kind != own and kind not in players:
+                players[kind] = load_player(source, config_to_play(source, shared))
         return with_fellows(own, {**players, own: load_player(self.source, self.config, self.probed)})
 
     def changed(self, changes: Mapping[str, Hashable]) -> "SavedPolicy":
@@ -123,11 +143,17 @@ class SavedPolicy:
         """Those of the policy, or of the `baseline` of that name in its place."""
         count, seed = request.episodes, request.seed
         options = self.reset_options(request, starts, count, seed)
-        if baseline is None:
-            return self.play(count, seed, request.deterministic, options=options)
         baselines = self.assessor.baselines()
-        chosen = baselines[choose("baseline", baseline, baselines)]
+        chosen = None if baseline is None else baselines[choose("baseline", baseline, baselines)]
         evaluator = self.evaluator(request.deterministic)
+        if (kind := self.source.kind) and not self.config.eval_opponent:
+            played = self._fellowship.episodes.setdefault((count, seed, request.deterministic, baseline), {})
+            if kind not in played:
+                players = {kind: self.player, **self.player.fellows}
+                played |= evaluator.play_together(players, count, seed, chosen)
+            return played.pop(kind)
+        if chosen is None:
+            return evaluator.play(self.player, count, seed, options=options)
         return evaluator.play_baseline(chosen, self.player, count, seed, options=options)
 
     def recorded_episodes(self, request: EvaluateOptions, starts: Starts) -> Episodes:
@@ -172,7 +198,11 @@ def open_policies(
     if source.kinds and "env.train" in changes:
         raise UserError(f"{source.label} has a policy for each kind. Choose one with kind=, not env.train=.")
     changes = {**changes, "device": options.device}
-    return {name: SavedPolicy(own, changes, best=best) for name, own in source.chosen(kind).items()}
+    fellowship = _Fellowship()
+    return {
+        name: SavedPolicy(chosen, changes, best=best, fellowship=fellowship)
+        for name, chosen in source.chosen(kind).items()
+    }
 
 
 def open_policy(options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None) -> SavedPolicy:

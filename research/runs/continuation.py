@@ -1,17 +1,19 @@
 """Decides which config a training command runs with, and whether its directory may take it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from research.config.folders import built_in_values
 from research.config.output_dirs import moved_to
 from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
+from research.config.references import is_among
 from research.config.schemas.run import RunOptions
 from research.errors import UserError
 from research.options import option_names, validate
 from research.runs.directory import RunDirectory
-from research.runs.paths import located_config, require_found, require_path_keys, with_moves
+from research.runs.paths import check_paths, located_config, require_found, with_moves
 from research.runs.settings import changeable_keys, flat_keys
 from research.runs.sources import find_policy
 from research.runs.trust import is_signed, named_code, refuse_code, trusted_config
@@ -29,7 +31,7 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
     if run.exists():
         values = _with_code(run, values)
     config = parse_config({**moved_to(values, run.path.resolve()), "resume": None})
-    require_path_keys(config.values)
+    check_paths(config.values)
     run.require_available()
     if run.exists():
         _require_same_setting(run, config, resuming=bool(resume))
@@ -99,9 +101,17 @@ def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str
                 raise UserError(f"{key} changes one item of a list. With resume, give the whole list.")
             value = value.get(part) if isinstance(value, dict) else None
         stored = with_value(stored, key, value)
-    folders = [*composed["import_paths"], *stored.get("import_paths", [])]
+    given = composed["import_paths"]
+    # --config-dir brings the working directory along, whose modules must not hide the run's.
+    first = given[:-1] if len(given) > 1 and given[-1] == str(Path.cwd()) else given
+    folders = [*first, *stored.get("import_paths", []), *given]
+    variables = {key: mark for key, mark in composed.get("from_env", {}).items() if is_among(key, typed)}
     output_dirs = {**stored.get("output_dirs", {}), **composed.get("output_dirs", {})}
-    return {**stored, "import_paths": list(dict.fromkeys(folders)), "output_dirs": output_dirs}
+    return stored | {
+        "import_paths": list(dict.fromkeys(folders)),
+        "output_dirs": output_dirs,
+        "from_env": stored.get("from_env", {}) | variables,
+    }
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from research.config.output_dirs import moved_to
-from research.errors import UserError, about_kind, warn_once
+from research.errors import UserError, about_kind, warn_once, without_secrets
 from research.paths import user_path
 from research.runs.by_kind import ByKind
 from research.runs.checkpoints import Checkpoints
@@ -167,7 +167,7 @@ class RunDirectory:
             self.end("interrupted")
             raise
         except BaseException as error:
-            self.end("failed", error=f"{type(error).__name__}: {error}")
+            self.end("failed", error=without_secrets(f"{type(error).__name__}: {error}"))
             raise
 
     def update_summary(self, **entries: Any) -> None:

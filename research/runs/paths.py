@@ -16,7 +16,8 @@ from typing import Any
 
 from research.backends.engines.options import program_at
 from research.backends.opponents.scripted import is_saved_policy
-from research.config.overrides import is_among
+from research.config.environment import with_variables
+from research.config.references import is_among
 from research.errors import UserError
 from research.options import PathKind
 from research.paths import user_path
@@ -67,10 +68,16 @@ class _Entry:
         return os.access(path, os.F_OK) or (may_lack_suffix and program_at(path) is not None)
 
 
-def require_path_keys(values: Mapping[str, Any]) -> None:
+def check_paths(values: Mapping[str, Any]) -> None:
     for key in values["path_keys"]:
         if _find(values, key) is None:
             raise UserError(f"path_keys: the config has no {key}. List whole keys, such as env.level_file.")
+    # The run stores the reference to a variable, which has to mean the same in any working directory.
+    for entry in _paths_in(with_variables(values) | {"from_env": {}}):
+        if is_among(entry.key, values.get("from_env", ())) and not user_path(entry.text).is_absolute():
+            raise UserError(
+                f"{entry.key} has a relative path from an environment variable. Make it absolute."
+            )
 
 
 def with_absolute_paths(values: Mapping[str, Any], scripts: Collection[str] = ()) -> dict[str, Any]:

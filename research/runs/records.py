@@ -70,6 +70,7 @@ class _Summary(TypedDict, total=False):
     steps: _Steps
     seconds: _Finite
     script_errors: _Steps
+    evaluation_script_errors: _Steps
     scores: dict[str, _Score] | None
     arguments: list[str] | None
     paths: _Paths

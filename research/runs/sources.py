@@ -110,11 +110,8 @@ class Source:
         return self.run.read_spaces()
 
 
-def find_policy(
-    path: str, key: str, options: OpenOptions | None = None, *, trust_zip: bool = False, best: bool = False
-) -> Source:
+def find_policy(path: str, key: str, options: OpenOptions, *, best: bool = False) -> Source:
     """`key` is the option that names it. With `best`, a run stands for its best checkpoint."""
-    options = options or OpenOptions(trust_zip, False, None)
     file, label = user_path(path), f"{key}={path}"
     if file.is_file() and file.suffix.lower() == ".zip":
         if not options.trust_zip:

@@ -11,6 +11,7 @@ from research.config.overrides import as_override, quoted
 from research.config.parse import Config, parse_config
 from research.errors import UserError
 from research.runs.sources import Source
+from research.runs.zip_statistics import with_zip_statistics
 from research.wrappers.curriculum.task_box import TaskOptions
 
 
@@ -36,7 +37,8 @@ def config_to_play(source: Source, changes: Mapping[str, Any]) -> Config:
     values = source.with_code(values)
     if any(key.startswith("env.") for key in changes):
         _fit_task_boxes(values, changes)
-    return parse_config(values)
+    config = parse_config(values)
+    return config if source.run is not None else with_zip_statistics(config, source)
 
 
 def _config_for_zip(choices: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -49,12 +51,7 @@ def _config_for_zip(choices: dict[str, Any], changes: dict[str, Any]) -> dict[st
         lines.append(f"env._target_={quoted(changes['env._target_'])}")
     folders = Folders(Path(changes["import_paths"][0]) if "import_paths" in changes else None)
     with composed(lines, folders) as cfg:
-        values = job_values(cfg, folders)
-    # The zip brings no statistics to standardise with.
-    for node in values["wrappers"].values():
-        if node.get("name") == "normalize":
-            node["observations"] = False
-    return values
+        return job_values(cfg, folders)
 
 
 def _fit_task_boxes(values: dict[str, Any], changes: dict[str, Any]) -> None:

@@ -15,8 +15,7 @@ from typing import Any
 from platformdirs import user_data_path
 
 from research.backends.godot.project import EXAMPLES
-from research.config.overrides import is_among
-from research.config.references import texts_in
+from research.config.references import is_among, texts_in
 from research.errors import UserError
 from research.paths import user_path
 from research.runs.directory import RunDirectory

@@ -258,7 +258,3 @@ def _names_in(source: bytes, relative: Path) -> Iterator[str]:
             yield from (".".join(filter(None, (*package, node.module, alias.name))) for alias in node.names)
         elif isinstance(node, ast.Constant) and _ENTRY_POINT.fullmatch(str(node.value)):
             yield str(node.value)
-
-
-def warn_of_changed_code(run: RunDirectory, values: Mapping[str, Any]) -> None:
-    pass

@@ -1,17 +1,19 @@
-"""A run finds its opponents, its game and its modules from anywhere, and after they have moved."""
+"""A run's paths go with it: to another working directory, and into a copy of its project."""
 
 import csv
-import json
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from research import load_run, run_experiment
 from research.backends.godot.project import EXAMPLES
 from research.runs.directory import RunDirectory
+from research.runs.paths import located, located_config, with_relative_paths
+from research.runs.records import config_text
 from tests.harness import command, evaluated, refusal, same_weights, train, training_arguments
 
 DUEL = (
@@ -24,13 +26,17 @@ DUEL = (
     "eval.max_steps=3",
 )
 AGAINST_RIVAL = (*DUEL, "versus.opponents=[runs/rival]", "eval.opponent=runs/rival", "eval.final_episodes=2")
-OWN_GAME = """
+TINY = ("train.steps=16", "vec.n_envs=2", "algo.n_steps=8", "algo.batch_size=16")
+CUSTOM_GAME = """
 from pathlib import Path
 
 import gymnasium
 
 def make(level):
     return gymnasium.make(Path(level).read_text())
+
+def limited(env, file):
+    return gymnasium.wrappers.TimeLimit(env, int(Path(file).read_text()))
 """
 
 
@@ -47,126 +53,147 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def project(trained, tmp_path):
-    """As if it had been trained here. The working directory is the folder above."""
-    folder = shutil.copytree(trained, tmp_path / "project")
-    for file in (*folder.glob("runs/*/config.yaml"), *folder.glob("runs/*/summary.json")):
-        file.write_text(file.read_text().replace(str(trained), str(folder)))
-    return folder
+    """A copy, whose original is still there. The working directory is the folder above."""
+    return shutil.copytree(trained, tmp_path / "größe (2)")
 
 
-def goes_on(run, capsys, *words):
-    """Resumes it, and returns the warnings."""
-    capsys.readouterr()
+def goes_on(run, *words):
     steps = RunDirectory(run).read_summary()["steps"] + 16
     command("train", f"resume={run}", f"train.steps={steps}", *words)
     assert RunDirectory(run).read_summary()["steps"] == steps
-    return capsys.readouterr().err
+
+
+def opponent_of(run):
+    return located_config(RunDirectory(run))["eval"]["opponent"]
+
+
+def as_old_format(run, rival, **summary):
+    """Makes it a run of an earlier release, whose opponent was stored as `rival`."""
+    values = run.read_config()
+    del values["trust_run"], values["code"]
+    values["versus"]["opponents"], values["eval"]["opponent"] = [rival], rival
+    run.config.write_text(config_text(values))
+    run.update_summary(format=2, **summary)
 
 
 def test_it_goes_on_from_another_working_directory_as_from_its_own(project, tmp_path, monkeypatch, capsys):
-    twin = RunDirectory(shutil.copytree(project / "runs/learner", project / "runs/twin"))
+    run = project / "runs/learner"
+    twin = RunDirectory(shutil.copytree(run, project / "runs/twin"))
     shutil.copytree(project / "runs/other", "runs/rival")  # The same name leads to another run here.
-    assert not goes_on("project/runs/learner", capsys)
+    goes_on(run)
+    assert opponent_of(run) == str(project / "runs/rival")
     assert not list(project.rglob("earlier-best-*"))
-    assert evaluated(tmp_path, "run=project/runs/learner", "episodes=2")["steps"] == 32
-    words = training_arguments("project/runs/learner", *AGAINST_RIVAL)
+    assert evaluated(tmp_path, f"run={run}", "episodes=2")["steps"] == 32
+    words = training_arguments(run, *AGAINST_RIVAL)
     assert f"versus.opponents is ['{project}/runs/rival']" in refusal(capsys, "train", *words)
 
     monkeypatch.chdir(project)
     train(twin.path, *AGAINST_RIVAL, "train.steps=32")
-    assert same_weights(twin, RunDirectory("runs/learner"))
+    assert same_weights(twin, RunDirectory(run))
 
 
-def test_a_project_may_move_as_a_whole(project, capsys):
-    moved = project.rename(project.with_name("größe (2)"))
-    assert f"Using {moved}/runs/rival" in goes_on(moved / "runs/learner", capsys)
-    assert not goes_on(moved / "runs/learner", capsys)
-    assert not list(moved.rglob("earlier-best-*"))
-
-
-def test_a_run_from_another_system_finds_the_name_that_it_was_given(project, tmp_path, monkeypatch, capsys):
-    run = RunDirectory((project / "runs/learner").rename(tmp_path / "download"))
-    there = "C:\\work\\runs\\rival"
-    config = run.path / "config.yaml"
-    config.write_text(config.read_text().replace(f"{project}/runs/rival", there))
-    run.update_summary(paths={"run": "C:\\work\\runs\\learner", "given": {there: "runs/rival"}})
-    monkeypatch.chdir(project)
-    assert f"Using {project}/runs/rival" in goes_on(run.path, capsys)
-
-
-def test_a_moved_opponent_can_be_named_but_not_exchanged(project, tmp_path, capsys):
-    run = project / "runs/learner"
-    assert "versus.opponents is" in refusal(
-        capsys, "train", f"resume={run}", "versus.opponents=[project/runs/other]"
-    )
-    Path("archive").mkdir()
-    (project / "runs/rival").rename("archive/rival")
-    assert "runs/rival" in refusal(capsys, "train", f"resume={run}", "train.steps=32")
-    named = ("versus.opponents=[archive/rival]", "eval.opponent=archive/rival")
+def test_a_path_that_leads_nowhere_is_refused_by_its_key(project, tmp_path, capsys):
+    run, other = project / "runs/learner", f"'{project}/runs/other'"
+    assert "versus.opponents is" in refusal(capsys, "train", f"resume={run}", f"versus.opponents=[{other}]")
+    (project / "runs/rival").rename("rival")  # Neither this nor the original's is taken in its place.
+    assert "Set versus.opponents to" in refusal(capsys, "train", f"resume={run}", "train.steps=32")
+    named = ("versus.opponents=[rival]", "eval.opponent=rival")
+    assert "Set eval.opponent to" in refusal(capsys, "evaluate", f"run={run}", named[0])
     assert evaluated(tmp_path, f"run={run}", "episodes=2", *named)["steps"] == 16
-    assert "in place of" in goes_on(run, capsys, *named)
-    assert not goes_on(run, capsys)
+    goes_on(run, *named)
+    goes_on(run)
     assert not list(run.rglob("earlier-best-*"))
-    goes_on(run, capsys, "eval.opponent=project/runs/other")
+    goes_on(run, f"eval.opponent={other}")
     assert list(run.rglob("earlier-best-*"))
 
 
-def test_seeds_stay_one_setting_wherever_they_were_trained(project, trained, monkeypatch, capsys):
-    goes_on(project / "runs/learner", capsys)
+def test_seeds_stay_one_setting_wherever_they_were_trained(project, trained, monkeypatch):
+    goes_on(project / "runs/learner")
     monkeypatch.chdir(shutil.copytree(trained, "cluster"))
     train("second", *AGAINST_RIVAL, "seed=1", "train.steps=32")
-    command("report", f"runs=[{project}/runs/learner,second]", "out=report")
+    command("report", f"runs=['{project}/runs/learner',second]", "out=report")
     with Path("report/results.csv").open() as file:
         assert [row["seeds"] for row in csv.DictReader(file)] == ["2"]
 
 
-def test_relative_paths_of_format_1_are_found_above_the_run(project, capsys):
-    run = project / "runs/learner"
-    summary = json.loads((run / "summary.json").read_text())
-    del summary["paths"]
-    (run / "summary.json").write_text(json.dumps(summary))
-    (run / "config.yaml").write_text((run / "config.yaml").read_text().replace(f"{project}/", ""))
-    assert f"Using {project}/runs/rival" in goes_on(run, capsys)
-    assert not list(run.rglob("earlier-best-*"))
+@pytest.mark.parametrize("there", ["C:\\work\\runs\\", "/work/runs/"])
+def test_absolute_paths_of_format_2_go_with_the_run_too(project, there):
+    run = RunDirectory(project / "runs/learner")
+    record = {"run": f"{there}learner", "given": {f"{there}rival": "runs/rival"}}
+    as_old_format(run, f"{there}rival", paths=record)
+    goes_on(run.path)
+    assert run.read_config()["eval"]["opponent"] == "../rival"
+    assert not list(run.path.rglob("earlier-best-*"))
 
 
-def test_a_users_module_and_file_are_found_from_anywhere(tmp_path, monkeypatch, capsys):
-    (home := tmp_path / "home").mkdir()
-    (home / "own_game.py").write_text(OWN_GAME)
-    (home / "level.txt").write_text("CartPole-v1")
-    (home / "conf/env").mkdir(parents=True)
-    (home / "conf/env/own.yaml").write_text(
-        yaml.safe_dump({"_target_": "own_game.make", "level": "level.txt"})
+def test_an_old_relative_path_counts_only_from_above_the_run(project, tmp_path, monkeypatch, capsys):
+    run = RunDirectory(project / "runs/learner")
+    as_old_format(run, "runs/rival", paths={"given": {}})
+    shutil.copytree(project / "runs/other", "elsewhere/runs/rival")
+    monkeypatch.chdir("elsewhere")
+    assert "Set versus.opponents to" in refusal(capsys, "evaluate", f"run={run.path}")
+    monkeypatch.chdir(project)
+    goes_on(run.path)
+    assert run.read_config()["eval"]["opponent"] == "../rival"
+
+
+names = st.lists(st.sampled_from(["a", "b", "A", "tür 2", "x\\y", "..c", "~", "C:"]), max_size=3)
+
+
+@given(run=names, path=names, copy=names)
+def test_whatever_lies_in_a_project_is_found_in_its_copy(run, path, copy):
+    old, new = Path("/no-such-project"), Path("/no-such-copy", *copy)
+    values = {"init_from": str(old.joinpath(*path)), "import_paths": ["/opt/shared"]}
+    stored = with_relative_paths(values, old.joinpath(*run))
+    assert located(stored, new.joinpath(*run)) == values | {"init_from": str(new.joinpath(*path))}
+
+
+def test_a_wrappers_levels_go_with_the_run(tmp_path, monkeypatch, capsys):
+    for folder, level in (("project", "@.k.d\n.....\n"), ("elsewhere", "no level")):
+        Path(folder, "my_levels").mkdir(parents=True)
+        Path(folder, "my_levels/a.txt").write_text(level)
+    monkeypatch.chdir("project")
+    levels = ("wrappers=[own_levels,level_features]", "wrappers.own_levels.folder=my_levels")
+    run = train(tmp_path / "project/run", "+experiment=zelda_narrow", *levels, *TINY)
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    goes_on(run.path)
+    monkeypatch.setenv("LEVELS", "my_levels")
+    by_variable = ("+experiment=zelda_narrow", levels[0], "wrappers.own_levels.folder=${oc.env:LEVELS}")
+    assert "Make it absolute" in refusal(capsys, "train", *training_arguments("new", *by_variable))
+    shutil.rmtree(tmp_path / "project/my_levels")
+    words = (f"resume={run.path}", "train.steps=64")
+    assert "Set wrappers.own_levels.folder to" in refusal(capsys, "train", *words)
+
+
+def test_a_users_module_and_files_go_with_the_run(tmp_path, monkeypatch, capsys):
+    Path("a/conf/env").mkdir(parents=True)
+    monkeypatch.chdir("a")
+    Path("custom_game.py").write_text(CUSTOM_GAME)
+    Path("level.txt").write_text("CartPole-v1")
+    Path("limit.txt").write_text("3")
+    wrappers = [{"_target_": "custom_game.limited", "file": "limit.txt"}]
+    Path("conf/env/custom.yaml").write_text(
+        yaml.safe_dump({"_target_": "custom_game.make", "level": "level.txt", "wrappers": wrappers})
     )
-    words = (
-        "env=own",
-        "--config-dir=conf",
-        "train.steps=16",
-        "vec.n_envs=2",
-        "algo.n_steps=8",
-        "algo.batch_size=16",
-    )
-    monkeypatch.chdir(home)
+    words = ("env=custom", "--config-dir=conf", *TINY)
     assert "has no env.levle" in refusal(capsys, "train", *words, "path_keys=[env.levle]")
-    run = train(tmp_path / "run", *words, "path_keys=[env.level]")
+    train("run", *words, "path_keys=[env.level,env.wrappers.0.file]")
 
-    def forget():
-        del sys.modules["own_game"]
-        sys.path[:] = [folder for folder in sys.path if not folder.startswith(str(tmp_path))]
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    (tmp_path / "b/limit.txt").write_text("2")
+    assert load_run("../b/run").evaluate(2)["length"].mean == 2
+    assert load_run("run").evaluate(2)["length"].mean == 3
 
     monkeypatch.chdir(tmp_path)
-    forget()
-    assert not goes_on(run.path, capsys)
-    forget()
-    home.rename("moved")
-    named = ("--config-dir=moved", "env.level=moved/level.txt")
-    assert evaluated(tmp_path, "run=run", "episodes=1", *named)["steps"] == 32
-    assert "in place of" in goes_on(run.path, capsys, *named)
+    Path("b/level.txt").rename("level.txt")
+    assert "Set env.level to" in refusal(capsys, "evaluate", "run=b/run")
+    goes_on("b/run", "env.level=level.txt")
 
     # From Python there is no config folder to go by.
-    config = load_run(run.path).config
+    config = load_run("b/run").config
     config.import_paths = []
-    assert list(run_experiment(config, "second").config.import_paths) == [str(tmp_path / "moved")]
+    monkeypatch.syspath_prepend(tmp_path / "b")
+    assert list(run_experiment(config, "second").config.import_paths) == [str(tmp_path / "b")]
 
 
 def test_a_moved_godot_project_can_be_named(godot, tmp_path, monkeypatch, capsys):
@@ -182,6 +209,7 @@ def test_a_moved_godot_project_can_be_named(godot, tmp_path, monkeypatch, capsys
     words = training_arguments("run", "+experiment=godot_arena", *game, *tiny, "env.project=copy")
     assert "env.project is" in refusal(capsys, "train", *words)
     shutil.rmtree("work")
+    assert "Set env.project to" in refusal(capsys, "evaluate", "run=run")
     assert evaluated(tmp_path, "run=run", "episodes=1", "baseline=false", "env.project=copy")["steps"] == 16
-    goes_on(run.path, capsys, "env.project=copy")
-    assert run.read_config()["env"]["project"] == str(tmp_path / "copy")
+    goes_on(run.path, "env.project=copy")
+    assert run.read_config()["env"]["project"] == "../copy"

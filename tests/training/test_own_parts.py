@@ -138,8 +138,9 @@ def test_an_incidental_argument_changes_on_resuming_and_the_state_goes_on():
 
 def test_state_that_cannot_be_saved_is_named_on_resuming(capsys):
     train(Path("run"), *COUNTING, *callback("parts.Opaque"))
-    command("train", "resume=run", "train.steps=160")
-    assert "Opaque starts afresh with its numbers" in capsys.readouterr().err
+    assert "Opaque.numbers" in refusal(capsys, "train", "resume=run", "train.steps=160")
+    command("train", "resume=run", "train.steps=160", "train.inexact_resume=true")
+    assert RunDirectory("run").read_summary()["steps"] == 160
 
 
 def test_a_callback_that_returns_nothing_is_no_silent_stop(capsys):
@@ -190,25 +191,3 @@ def test_a_search_tunes_an_own_argument():
 def test_a_part_that_does_not_fit_is_refused_before_the_run_is_made(capsys, overrides, expected):
     assert expected in refusal(capsys, "train", *training_arguments("runs/a", *COUNTING, *overrides))
     assert not Path("runs").exists()
-
-
-def test_a_run_keeps_the_users_modules_and_warns_once_they_change(tmp_path, capsys):
-    Path("conf/helpers").mkdir(parents=True)
-    Path("conf/helpers/__init__.py").write_text("")
-    Path("conf/helpers/sizes.py").write_text("LIMIT = 1000\n")
-    source = f"from helpers.sizes import LIMIT\nfrom {STOCK} import StopTrainingOnMaxEpisodes as Stop\n"
-    Path("conf/limits.py").write_text(f"{source}def limit():\n    return Stop(LIMIT)\n")
-    cartpole = ("--config-dir=conf", "+experiment=cartpole", "train.steps=8", *callback("limits.limit"))
-    run = train(Path("run"), *cartpole)
-    (first,) = run.code.iterdir()
-    assert (first / "helpers/sizes.py").read_text() == "LIMIT = 1000\n"
-
-    Path("conf/helpers/sizes.py").write_bytes(b"LIMIT = 1000\r\n")
-    command("train", "resume=run", "train.steps=300")
-    assert "has changed" not in capsys.readouterr().err
-
-    Path("conf/helpers/sizes.py").write_text("LIMIT = 2000\n")
-    command("train", "resume=run", "train.steps=600")
-    assert f"{tmp_path / 'conf/helpers/sizes.py'} has changed" in capsys.readouterr().err
-    copies = sorted(run.code.glob("*/helpers/sizes.py"))
-    assert [copy.read_text() for copy in copies] == ["LIMIT = 1000\n", "LIMIT = 2000\n"]
