@@ -1,6 +1,10 @@
 """python -m research.design run=RUN_DIR [open=false] [collection=DIR] [tileset=FILE]"""
 
 import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 
 from research.config.commands import read_play_command
@@ -30,9 +34,20 @@ def main() -> None:
     ):
         studio.warm_up()
         print(f"The page:   {server.address}\nCollection: {folder}\nCtrl-C ends it.", flush=True)
-        if command.open:  # A browser in the terminal would not return.
-            Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
-        server.run()
+        with _shown_in_browser(server.address) if command.open else nullcontext():
+            server.run()
+
+
+@contextmanager
+def _shown_in_browser(address: str) -> Iterator[None]:
+    """Opens a file that leads on to the address, since every user can read a process's arguments."""
+    with TemporaryDirectory(prefix="level-designer-") as private_folder:
+        path = Path(private_folder, "open.html")
+        path.touch(mode=0o600)
+        path.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={address}">', "utf-8")
+        # A browser in the terminal would not return.
+        Thread(target=webbrowser.open, args=[path.as_uri()], daemon=True).start()
+        yield
 
 
 if __name__ == "__main__":

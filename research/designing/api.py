@@ -1,5 +1,6 @@
 """What the page can ask for."""
 
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
@@ -8,7 +9,7 @@ from flask import Blueprint, Response, request
 from PIL import Image
 
 from research.designing.collection import Collection
-from research.designing.downloads import download_of
+from research.designing.downloads import Export, download_of
 from research.designing.messages import MAX_NAME_LETTERS, ExportRequest, Sketch, SuggestionRequest
 from research.designing.studio import Studio
 from research.designing.uploads import read_uploads
@@ -63,9 +64,16 @@ def file_routes(studio: Studio, collection: Collection) -> Blueprint:
         sketches = [wanted.sketch] if wanted.sketch else collection.levels()[0].values()
         if not sketches:
             raise UserError("The collection is empty. Keep a level first.")
-        levels = [(sketch.name, studio.filled(sketch)) for sketch in sketches]
+        levels = [
+            Export(sketch.name, studio.filled(sketch), studio.is_playable(sketch)) for sketch in sketches
+        ]
+        headers = {"Unplayable": str(sum(not level.playable for level in levels))}
+        levels = [level for level in levels if level.playable or wanted.with_unplayable]
+        if not levels:
+            return Response(status=HTTPStatus.NO_CONTENT, headers=headers)
         name, content = download_of(levels, wanted.format.lower(), studio.art)
-        return Response(content, mimetype="application/octet-stream", headers={"File-Name": quote(name)})
+        headers["File-Name"] = quote(name)
+        return Response(content, mimetype="application/octet-stream", headers=headers)
 
     return routes
 

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from research.pcgrl.art import Art
 from research.pcgrl.level_files.formats import files_of
@@ -13,10 +14,18 @@ MAX_STEM_LETTERS = 60
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
-def download_of(levels: Sequence[tuple[str, Array]], format_name: str, art: Art) -> tuple[str, bytes]:
-    """Its name and its content. The levels come with their names, and several files go into a zip."""
-    stems = list(_distinct_stems([name for name, _ in levels]))
-    files = list(files_of(zip(stems, (level for _, level in levels), strict=True), format_name, art))
+class Export(NamedTuple):
+    """A level that is to be downloaded."""
+
+    name: str
+    map: Array
+    playable: bool
+
+
+def download_of(levels: Sequence[Export], format_name: str, art: Art) -> tuple[str, bytes]:
+    """The name and the content of the download. Several files go into a zip."""
+    stems = list(_distinct_stems(levels))
+    files = list(files_of(zip(stems, (level.map for level in levels), strict=True), format_name, art))
     if len(files) == 1:
         return files[0]
     archive = io.BytesIO()
@@ -26,11 +35,13 @@ def download_of(levels: Sequence[tuple[str, Array]], format_name: str, art: Art)
     return f"{stems[0] if len(stems) == 1 else 'levels'}-{format_name}.zip", archive.getvalue()
 
 
-def _distinct_stems(names: Sequence[str]) -> Iterator[str]:
+def _distinct_stems(levels: Sequence[Export]) -> Iterator[str]:
     """File names that every system takes, and that differ even where letter case does not count."""
     taken = set()
-    for name in names:
-        plain = re.sub(r"\W+", "-", name)[:MAX_STEM_LETTERS].strip("-") or "level"
+    for level in levels:
+        plain = re.sub(r"\W+", "-", level.name)[:MAX_STEM_LETTERS].strip("-") or "level"
+        if not level.playable:
+            plain += "-unplayable"
         stem, number = plain, 1
         while stem.casefold() in taken or _RESERVED_ON_WINDOWS.fullmatch(stem):
             number += 1

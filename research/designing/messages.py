@@ -58,3 +58,4 @@ class ExportRequest(Message):
     format: str
     # None stands for the whole collection.
     sketch: Sketch | None = None
+    with_unplayable: bool = False

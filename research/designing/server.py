@@ -1,7 +1,8 @@
-"""Serves the page to this machine's own browser, and to no other site that is open in it."""
+"""Serves the page to whoever started it, and to no other user or site on the machine."""
 
 import logging
 import mimetypes
+import secrets
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,9 +22,11 @@ from research.pcgrl.level_files.limits import MAX_BYTES, MAX_MEGABYTES
 LOOPBACK = "127.0.0.1"
 THREADS = 6
 IDLE_SECONDS = 120
+TOKEN_BYTES = 24
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -31,6 +34,7 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Server:
+    # It holds the token, and so is a secret.
     address: str
     # Returns after Ctrl-C.
     run: Callable[[], None]
@@ -44,9 +48,10 @@ def serving(studio: Studio, collection: Collection, port: int) -> Iterator[Serve
         raise UserError(f"port={port} cannot be used: {error.strerror}. Leave port out.") from None
     with listener:
         port = listener.getsockname()[1]
+        token = secrets.token_hex(TOKEN_BYTES)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         server = create_server(
-            _application(studio, collection, port),
+            _application(studio, collection, port, token),
             sockets=[listener],
             threads=THREADS,
             channel_timeout=IDLE_SECONDS,
@@ -55,12 +60,12 @@ def serving(studio: Studio, collection: Collection, port: int) -> Iterator[Serve
             inbuf_overflow=2 * MAX_BYTES,
         )
         try:
-            yield Server(f"http://{LOOPBACK}:{port}/", server.run)
+            yield Server(f"http://{LOOPBACK}:{port}/?token={token}", server.run)
         finally:
             server.close()
 
 
-def _application(studio: Studio, collection: Collection, port: int) -> Flask:
+def _application(studio: Studio, collection: Collection, port: int, token: str) -> Flask:
     # Windows' registry may call scripts plain text, which browsers then refuse to run.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
@@ -70,6 +75,7 @@ def _application(studio: Studio, collection: Collection, port: int) -> Flask:
     for routes in (generator_routes(studio), file_routes(studio, collection), collection_routes(collection)):
         application.register_blueprint(routes, url_prefix="/api")
     application.before_request(lambda: _refuse_strangers(port))
+    application.before_request(lambda: _require_token(token))
     application.after_request(_with_headers)
     for kind in (UserError, RunError, OSError, ValidationError, HTTPException):
         application.register_error_handler(kind, _explained)
@@ -85,6 +91,14 @@ def _refuse_strangers(port: int) -> None:
     is_embedded = request.path != "/" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
     if not is_own or is_embedded:
         abort(403, "Requests from other sites are refused.")
+
+
+def _require_token(token: str) -> None:
+    """Each request carries the token. A cookie would also go to other users' ports on this machine."""
+    if request.endpoint == "static":  # The page's own scripts and styles are no secret.
+        return
+    if not secrets.compare_digest(request.args.get("token", "").encode(), token.encode()):
+        abort(403, "Open the address that research.design printed, with its token. Each start has a new one.")
 
 
 def _with_headers(response: Response) -> Response:

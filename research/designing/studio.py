@@ -80,6 +80,12 @@ class Studio:
         self.require_size(level.shape[1], level.shape[0])
         return self._judge_for(*level.shape)(level, self._controls | sketch.targets)
 
+    def is_playable(self, sketch: Sketch) -> bool:
+        """Whether it can be played. A kept level may have a size that this generator does not take."""
+        level = self.filled(sketch)
+        is_high_enough = len(level) >= self.rules.problem.min_height
+        return is_high_enough and self._judge_for(*level.shape)(level, {})["playable"]
+
     def filled(self, sketch: Sketch) -> Array:
         """Its map, with floor in the blank cells."""
         tiles = sketch.tiles(len(self.rules.tiles))

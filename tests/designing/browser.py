@@ -53,7 +53,7 @@ def design_process(run, *arguments):
 def _address(process):
     said = []
     for line in process.stdout:
-        if found := re.search(r"http://127\.0\.0\.1:\d+/", line):
+        if found := re.search(r"http://127\.0\.0\.1:\d+/\S*", line):
             return found[0]
         said.append(line)
     raise AssertionError("".join(said))
@@ -94,7 +94,7 @@ class Designer:
         self.page.mouse.up()
 
     def suggest(self, label):
-        with self.page.expect_response("**/api/suggest", timeout=120_000) as answer:
+        with self.page.expect_response("**/api/suggest?*", timeout=120_000) as answer:
             self.click(label)
         expect(self["gallery"]).to_have_attribute("aria-busy", "false")
         return answer.value.json()

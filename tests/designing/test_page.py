@@ -2,17 +2,22 @@
 
 import io
 import json
+import os
 import re
 import zipfile
 from itertools import pairwise
 from pathlib import Path
+from queue import Queue
+from urllib.parse import urljoin, urlsplit
+from urllib.request import url2pathname
 
 import pytest
 from playwright.sync_api import expect
 
+from research.design import _shown_in_browser
 from research.pcgrl import level_stats
 from tests.designing.browser import Designer, chromium, design_process
-from tests.harness import ROOT, TINY_ZELDA, train
+from tests.harness import DEADLINE_SECONDS, ROOT, TINY_ZELDA, train
 
 # They share one browser and its servers.
 pytestmark = pytest.mark.xdist_group("page")
@@ -47,7 +52,7 @@ def visit(browser):
     for designer, address in visitors:
         designer.page.context.close()
         assert not designer.faults
-        assert all(url.removeprefix("blob:").startswith(address) for url in designer.requests)
+        assert all(url.removeprefix("blob:").startswith(urljoin(address, "/")) for url in designer.requests)
 
 
 @pytest.fixture
@@ -183,15 +188,20 @@ def test_the_collection_and_the_board_survive_a_kill(visit, zelda_run):
         designer.click("Remove")
         expect(designer.page.locator("#collection .card")).to_have_count(4)
         designer.click("Close")
-        with designer.page.expect_response("**/api/draft"):
+        with designer.page.expect_response("**/api/draft?*"):
             designer.drag("bat", (4, 0))
         process.kill()
         designer.click("Keep")
         expect(designer["notice"]).to_contain_text("does not answer")
     Path("kept/broken.level").write_text("{")
 
-    with design_process(*arguments, f"port={address.split(':')[-1].strip('/')}"):
-        designer = visit(address)
+    with design_process(*arguments, f"port={urlsplit(address).port}") as (_, new_address):
+        assert new_address != address
+        other_tab = designer.page.context.new_page()
+        other_tab.goto(new_address)
+        expect(designer.page).to_have_url(new_address)
+        assert designer.rows()[0] == "@.#.b"
+        designer = visit(new_address)
         expect(designer["notice"]).to_contain_text("broken.level is damaged")
         expect(designer.page.locator("#collection strong")).to_have_text(names[::-1])
         assert designer.rows()[0] == "@.#.b"
@@ -266,12 +276,12 @@ def test_it_serves_the_guides_own_problem(visit, tmp_path):
 
 def test_only_its_own_page_is_answered(browser, zelda_address):
     requests = browser.new_context().request
-    port = zelda_address.split(":")[-1].strip("/")
+    port, token = urlsplit(zelda_address).port, urlsplit(zelda_address).query
     sketch = {"map": [[0]], "pinned": [[0]]}
 
     def status(path="api/judge", data=sketch, **headers):
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        return requests.post(zelda_address + path, data=data, headers=named).status
+        return requests.post(urljoin(zelda_address, f"/{path}?{token}"), data=data, headers=named).status
 
     assert status() == status(Host=f"localhost:{port}", Origin=f"http://localhost:{port}") == 200
     assert status(Host=f"other.test:{port}") == status(Host="127.0.0.1:1") == 403
@@ -281,4 +291,38 @@ def test_only_its_own_page_is_answered(browser, zelda_address):
     for bad in ({"map": [[99]]}, {"map": [[0], [0, 0]]}, {"name": "x" * 201}, {"map": []}, {"colour": 1}):
         assert status(data=sketch | bad) == status("api/levels", data=sketch | bad) == 400
     assert status("api/levels/..%5Csummary/restore") == 400
-    assert requests.get(f"{zelda_address}..%2Fserver.py").status == 404
+    assert requests.get(urljoin(zelda_address, "/..%2Fserver.py")).status == 404
+    for wrong in ("", "token=", "token=ü", token[:-1]):
+        assert requests.put(urljoin(zelda_address, f"/api/draft?{wrong}"), data=sketch).status == 403
+        for path in ("", "api/setup", "api/levels", "api/draft", "api/tiles.png"):
+            assert requests.get(f"http://127.0.0.1:{port}/{path}?{wrong}").status == 403
+
+
+def test_the_browser_is_led_to_the_token_by_a_private_file(browser, zelda_address, monkeypatch):
+    opened = Queue()
+    monkeypatch.setattr("webbrowser.open", opened.put)
+    with _shown_in_browser(zelda_address):
+        given = opened.get(timeout=DEADLINE_SECONDS)
+        path = Path(url2pathname(urlsplit(given).path))
+        assert urlsplit(zelda_address).query not in given
+        assert os.name == "nt" or path.stat().st_mode & 0o077 == 0
+        with browser.new_page() as page:
+            page.goto(given)
+            expect(page.locator("#folder")).not_to_be_empty()
+    assert not path.parent.exists()
+
+
+def test_exports_leave_unplayable_levels_out_or_mark_them(zelda):
+    def exported(label):
+        return zipfile.ZipFile(io.BytesIO(zelda.download(label, "godot")[1])).namelist()[:-2]
+
+    zelda.drag("solid", (1, 0), (1, 2))
+    zelda.click("Keep")
+    zelda.click("Export all")
+    expect(zelda["notice"]).to_contain_text("Left out 1 level")
+    assert exported("Export this") == ["room-unplayable.tscn"]
+    zelda.click("Undo")
+    zelda.click("Keep")
+    expect(zelda.page.locator("#collection .card")).to_have_count(2)
+    assert exported("Export all") == ["room.tscn"]
+    assert exported("Export with them") == ["room-unplayable.tscn", "room.tscn"]

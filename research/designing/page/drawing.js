@@ -1,6 +1,6 @@
 // Draws a level on a canvas, inside a rim of wall.
 
-import { setup } from "./api.js";
+import { addressOf, setup } from "./api.js";
 import { BLANK, OUTSIDE, PINNED, sizeOf } from "./sketch.js";
 
 // In cells.
@@ -8,7 +8,7 @@ export const RIM = 0.3;
 const COLOURS = { rim: "#2b3045", blank: "#fbfcfe", grid: "#e3e6ef", route: "#eb345ec0", pin: "#1b66c9" };
 
 const atlas = new Image();
-atlas.src = "api/tiles.png";
+atlas.src = addressOf("tiles.png");
 await atlas.decode();
 
 export function drawTile(context, tile, x, y, side) {

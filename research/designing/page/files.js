@@ -2,7 +2,7 @@
 
 import { ask, send, setup } from "./api.js";
 import { card, showCards } from "./cards.js";
-import { byId, element } from "./dom.js";
+import { button, byId, element } from "./dom.js";
 import { close, reporting, warn } from "./notice.js";
 import { sketch, unpinned } from "./sketch.js";
 
@@ -29,18 +29,33 @@ async function open() {
   warn(warnings);
 }
 
-/** Without a sketch, the whole collection. */
-async function download(own) {
-  const response = await send("POST", "export", { format: byId("format").value, sketch: own });
-  const href = URL.createObjectURL(await response.blob());
-  element("a", { href, download: decodeURIComponent(response.headers.get("File-Name")) }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+/** Saves the file that the server makes of a request. Returns how many of its levels cannot be played. */
+async function download(request) {
+  const response = await send("POST", "export", { format: byId("format").value, ...request });
+  const name = response.headers.get("File-Name");
+  if (name) {
+    const href = URL.createObjectURL(await response.blob());
+    element("a", { href, download: decodeURIComponent(name) }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+  return Number(response.headers.get("Unplayable"));
+}
+
+async function exportAll() {
+  const leftOut = await download({});
+  if (!leftOut) return;
+  const withThem = async () => {
+    await download({ with_unplayable: true });
+    close();
+  };
+  const levels = leftOut === 1 ? "1 level that is" : `${leftOut} levels that are`;
+  warn([`Left out ${levels} not playable.`], button("Export with them", reporting(withThem)));
 }
 
 export function startFiles() {
   byId("format").append(...setup.formats.map((name) => new Option(FORMAT_NAMES[name], name)));
   byId("open").onclick = () => byId("files").click();
   byId("files").onchange = reporting(open);
-  byId("export").onclick = reporting(() => download(sketch));
-  byId("export-all").onclick = reporting(() => download(null));
+  byId("export").onclick = reporting(() => download({ sketch, with_unplayable: true }));
+  byId("export-all").onclick = reporting(exportAll);
 }

@@ -22,8 +22,8 @@ export function tell(text, ...buttons) {
   timer = setTimeout(close, NEWS_MS);
 }
 
-export function warn(warnings) {
-  if (warnings.length) show(warnings.join("\n"), true, []);
+export function warn(warnings, ...buttons) {
+  if (warnings.length) show(warnings.join("\n"), true, buttons);
 }
 
 /** An event handler that shows why it failed. */
