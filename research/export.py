@@ -17,7 +17,10 @@ def main() -> None:
     folders = changes.pop("import_paths", [])
     if changes:
         raise UserError(f"{next(iter(changes))} cannot be changed. A policy is exported as it was trained.")
-    source = find_policy(command.run, "run", trust_zip=True, best=command.checkpoint == "best")
+    # A zip is refused before it is loaded.
+    source = find_policy(
+        command.run, "run", replace(command, trust_zip=True), best=command.checkpoint == "best"
+    )
     for own in source.chosen(command.kind).values():
         request = command
         if command.out and own.kind and not command.kind:

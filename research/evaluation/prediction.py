@@ -16,6 +16,7 @@ from research.evaluation.episodes import repeated
 from research.evaluation.game_conversion import conversion_of
 from research.evaluation.players import WrappedActor, load_player, shown_stack
 from research.evaluation.saved_policy import SavedPolicy
+from research.evaluation.wrapper_effects import Effect, effects_without_game, name_of
 from research.rows import Array
 from research.runs.spaces import GameSpaces
 from research.traits import Traits
@@ -25,7 +26,7 @@ class Predictor:
     def __init__(self, policy: SavedPolicy) -> None:
         self._policy = policy
         source = policy.source
-        needs_game = source.run is None or policy.changes.keys() - {"device", "trust_zip", "import_paths"}
+        needs_game = source.run is None or policy.changes.keys() - {"device", "import_paths"}
         shown = policy.probed if needs_game else shown_stack(source, policy.config)
         if shown is None and source.run is None:
             raise UserError(
@@ -39,6 +40,7 @@ class Predictor:
         self._traits = Traits() if shown is None else batch_of(shown).traits
         self._player = replace(load_player(source, policy.config, shown), spaces=self._game)
         self._actor_for = lru_cache(maxsize=8)(self._make_actor)
+        _require_known_actions(self._make_actor(1, deterministic=True)[0].preprocessor.stack)
 
     def __call__(
         self,
@@ -84,14 +86,22 @@ class PredictionState:
     memory: Any = field(repr=False)
 
 
+def _require_known_actions(stack: VectorEnv) -> None:
+    """Refuses a wrapper whose change to the actions cannot be had without stepping a game."""
+    seen = effects_without_game(stack).seen
+    for wrapper in wrappers_of(stack):
+        has_new_space = wrapper.single_action_space != wrapper.env.single_action_space
+        changes_actions = has_new_space or Effect.ACTIONS in seen[name_of(wrapper)]
+        if changes_actions and not isinstance(wrapper, VectorActionWrapper):
+            raise UserError(
+                f"{type(wrapper).__name__} changes the actions inside its step, so predict cannot give the "
+                "game's own. Make it a gymnasium.vector.VectorActionWrapper."
+            )
+
+
 def _through_wrappers(actions: Array, stack: VectorEnv) -> Array:
     """What the backend would be given."""
     for wrapper in wrappers_of(stack):
         if isinstance(wrapper, VectorActionWrapper):
             actions = wrapper.actions(actions)
-        elif wrapper.single_action_space != wrapper.env.single_action_space:
-            raise UserError(
-                f"{type(wrapper).__name__} changes the actions inside its step, so predict cannot give the "
-                "game's own. Make it a gymnasium.vector.VectorActionWrapper."
-            )
     return np.asarray(actions)

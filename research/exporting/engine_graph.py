@@ -24,8 +24,11 @@ class EngineGraph(Graph):
             raise UserError(
                 f"This target needs a run of env={self.engine.lower()}, whose names it uses. Try target=onnx."
             )
-        if pipeline.source is not None:
-            raise UserError(f"{self.engine} has no {pipeline.source} wrapper, and the graph cannot hold it.")
+        if not pipeline.keeps_spaces:
+            raise UserError(
+                f"A wrapper of the run changes the spaces that {self.engine} has, and the graph cannot hold "
+                "it. Try target=onnx."
+            )
         self.layout: Layout = layout
         self.mask_sizes = []
 

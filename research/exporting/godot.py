@@ -25,7 +25,7 @@ class GodotGraph(EngineGraph):
         if list(self.layout.observations) != ["obs"]:
             warn(
                 f"This game's observations are {', '.join(self.layout.observations)}. An addon from before "
-                "April 2025 feeds only obs, so update it or use target=gdscript."
+                "April 2025 feeds only obs, and fails on this file. Update it, or use target=gdscript."
             )
         # In a mix, the addon skips as many values after a continuous action as that has.
         self._pads = not all(isinstance(part, spaces.Box) for part in self.layout.actions.values())
@@ -44,7 +44,7 @@ class GodotGraph(EngineGraph):
             name: inputs[name].reshape(-1, *part.shape) for name, part in self.layout.observations.items()
         }
         columns = []
-        for name, scores in self.by_part(self.decide(observations, None).scores).items():
+        for name, scores in self.by_part(self.chosen(self.decide(observations, None))).items():
             if not isinstance(self.layout.actions[name], spaces.Box):
                 # Some versions of the addon take the first option unless another's score is above 0.
                 scores = scores - scores.amax(dim=1, keepdim=True) + 1

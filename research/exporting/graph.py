@@ -12,14 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from research.exporting.casts import cast_borders, traceable
-from research.exporting.checking import ROWS, STEPS, require_agreement
-from research.exporting.network import Network
+from research.exporting.checking import ROWS, STEPS, Pairs, require_agreement, require_same_spread
+from research.exporting.network import Decision, Network
 from research.exporting.pipeline import draw_masks
 from research.masks import branch_sizes
 from research.rows import Array, Observations
 
 # Engines ship old runtimes.
 IR_VERSION = 8
+RUNNER = "ONNX Runtime"
 
 
 class Graph(nn.Module, ABC):
@@ -36,6 +37,7 @@ class Graph(nn.Module, ABC):
         self.network = network
         # The sizes of the choices that the layout takes a mask for.
         self.mask_sizes = branch_sizes(network.pipeline.action_space) if network.pipeline.masked else []
+        self._deterministic = True
 
     @abstractmethod
     def feed(self, observations: Observations, masks: Array | None) -> dict[str, Array]:
@@ -62,6 +64,10 @@ class Graph(nn.Module, ABC):
     def constants(self) -> dict[str, Array]:
         return {}
 
+    def chosen(self, decision: Decision) -> Tensor:
+        """The scores whose best options, or whose values, the game is to take."""
+        return decision.scores if self._deterministic else decision.sampled
+
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self._input_names, tensors, strict=True))
         memory = inputs.pop(self.memory_names[0]).flatten(1) if self.network.memory_size else None
@@ -71,8 +77,19 @@ class Graph(nn.Module, ABC):
         self._output_shapes = {name: tuple(map(int, rows.shape[1:])) for name, rows in outputs.items()}
         return tuple(outputs.values())
 
-    def export(self) -> tuple[bytes, int]:
-        """The file, and how many decisions it was checked on."""
+    def export(self, *, deterministic: bool) -> bytes:
+        """The checked file. Only best actions can be compared one by one, so those are checked first."""
+        self._deterministic = True
+        file = self._file()
+        best = self._pairs(file)
+        require_agreement(best, RUNNER)
+        if not deterministic:
+            self._deterministic = False
+            file = self._file()
+            require_same_spread(self._pairs(file), best, RUNNER)
+        return file
+
+    def _file(self) -> bytes:
         model = self._traced()
         for name, values in self.constants().items():
             # Some loaders look for a constant among the initialisers, and others among the outputs.
@@ -82,7 +99,7 @@ class Graph(nn.Module, ABC):
             )
         model.ir_version = IR_VERSION
         onnx.checker.check_model(model)
-        return (file := model.SerializeToString()), self._check(file)
+        return model.SerializeToString()
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[Observations, Array | None]:
         masks = draw_masks(generator, self.mask_sizes, count) if self.mask_sizes else None
@@ -121,7 +138,8 @@ class Graph(nn.Module, ABC):
         cast_borders(model.graph, {name: rows.dtype for name, rows in example.items()} | self.output_dtypes())
         return model
 
-    def _check(self, file: bytes) -> int:
+    def _pairs(self, file: bytes) -> Pairs:
+        """Its actions and the policy's, always on the same made-up observations."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
         onnxruntime.disable_telemetry_events()
@@ -129,7 +147,8 @@ class Graph(nn.Module, ABC):
         names, generator = [output.name for output in session.get_outputs()], np.random.default_rng(1)
         pairs: list[Any] = []
         for count in [1, ROWS - 1] if self.batched else [1] * ROWS:
-            reference, memory = self.network.pipeline.reference(count), self._blank_memory(count)
+            reference = self.network.pipeline.reference(count, deterministic=self._deterministic)
+            memory = self._blank_memory(count)
             for step in range(STEPS):
                 observations, masks = self._draw(generator, count)
                 results = session.run(names, self.feed(observations, masks) | memory)
@@ -138,4 +157,4 @@ class Graph(nn.Module, ABC):
                     memory = {self.memory_names[0]: outputs[self.memory_names[1]]}
                 actions = reference(observations, masks, step == 0)
                 pairs.append((self.read(outputs), self.expected(actions, masks)))
-        return require_agreement(pairs, "ONNX Runtime")
+        return pairs

@@ -8,14 +8,15 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
-from research.contract import Wrapper, traits_of, wrappers_of
+from research.contract import Wrapper, batch_of, traits_of, wrappers_of
 from research.conversion import Conversion
 from research.conversion.leaves import CHOICES, assembled, chosen, sizes_of
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import label_of, load_learned
-from research.errors import UserError, warn
+from research.errors import UserError
 from research.evaluation.actors import PolicyActor
 from research.evaluation.players import Player
+from research.evaluation.wrapper_effects import Effect, WrapperEffects, name_of
 from research.kernels import is_ours
 from research.masks import branch_sizes
 from research.rows import WHOLE, Array, Observations, parts_of
@@ -26,7 +27,13 @@ from research.wrappers.normalize import Normalize
 
 class Pipeline:
     def __init__(
-        self, player: Player, stack: VectorEnv, conversion: Conversion, *, holds_memory: bool
+        self,
+        player: Player,
+        stack: VectorEnv,
+        conversion: Conversion,
+        effects: WrapperEffects,
+        *,
+        holds_memory: bool,
     ) -> None:
         """`stack` shows the policy its observations. Stacked frames need an export that `holds_memory`."""
         self.player = player
@@ -38,51 +45,81 @@ class Pipeline:
         self.source: str | None = None
         self.observation_space: Any = stack.single_observation_space
         self.traits = Traits(tile_channels=traits_of(stack).tile_channels)
+        # What the custom wrappers do and the export does not, by their names.
+        self._left_out = {name: set(seen) for name, seen in effects.seen.items()}
+        self._failure = effects.failure
         self._load_learned(stack)
         for wrapper in wrappers_of(stack):
             self._take(wrapper, holds_memory)
+
+        batch = batch_of(stack)
+        self.keeps_spaces = (self.observation_space, self.action_space) == (
+            batch.single_observation_space,
+            batch.single_action_space,
+        )
         # The export holds the game's conversion on each side on which no wrapper stands in between.
-        self.has_game_actions = self.action_space == conversion.actions.space
+        has_game_actions = self.action_space == conversion.actions.space and not any(
+            Effect.ACTIONS in self._left_out.get(name_of(wrapper), ()) for wrapper in wrappers_of(stack)
+        )
         self.conversion = Conversion(
             conversion.observations.game_space if self.source is None else self.observation_space,
-            conversion.actions.game_space if self.has_game_actions else self.action_space,
+            conversion.actions.game_space if has_game_actions else self.action_space,
         )
         self.observations, self.actions = self.conversion.observations, self.conversion.actions
+        if self.source is None:
+            replacing = [name for name, seen in self._left_out.items() if Effect.OBSERVATIONS in seen]
+            self.source = replacing[-1] if replacing else None
+
+    @property
+    def lacks(self) -> str:
+        """What a game has to do itself, as a clause. It is empty if the export holds all custom wrappers."""
+        clauses = [f"{name} {' and '.join(sorted(seen))}" for name, seen in self._left_out.items() if seen]
+        if self._failure:
+            clauses.append(
+                f"its custom wrappers may change observations or actions, and could not be tried "
+                f"({self._failure})"
+            )
+        return "; ".join(clauses)
 
     def _take(self, wrapper: VectorWrapper, holds_memory: bool) -> None:
-        name = type(wrapper).__name__
         is_function = isinstance(wrapper, Wrapper) and wrapper.tensor_function() is not None
-        if not is_function and not is_ours(type(wrapper)):
-            warn(f"The wrapper {name} is your own, so whatever it does is not part of the export.")
-        if not is_function and wrapper.single_observation_space is wrapper.env.single_observation_space:
+        effects = self._left_out.get(name_of(wrapper), set())
+        shown, given = wrapper.single_observation_space, wrapper.env.single_observation_space
+        # A custom wrapper may declare an equal space, and then only its effects count.
+        has_new_space = shown is not given and (is_ours(type(wrapper)) or shown != given)
+        if not (is_function or has_new_space or Effect.OBSERVATIONS in effects):
             return
         is_portable = is_function or (holds_memory and isinstance(wrapper, FrameStack))
         if self.source is None and is_portable:
             assert isinstance(wrapper, Wrapper)
             self.wrappers.insert(0, wrapper)
             self.observation_space = wrapper.env.single_observation_space
+            effects.discard(Effect.OBSERVATIONS)
         elif is_function:
             label = label_of(wrapper)
             raise UserError(
                 f"This export cannot hold {self.source}, and so not the {label} before it either. "
-                f"Train with {label} as the last wrapper."
+                f"Train with {label} as the last wrapper, or give a custom one a tensor_function."
             )
         else:
-            self.source = self.source or name
+            self.source = self.source or type(wrapper).__name__
 
     def _load_learned(self, stack: VectorEnv) -> None:
         assert self.player.learned is not None
         load_learned(stack, self.player.learned)
 
-    def reference(self, n_slots: int) -> Callable[[Observations, Array | None, bool], Array]:
-        """The policy's deterministic actor, behind the conversion and fresh copies of the real wrappers.
+    def reference(
+        self, n_slots: int, *, deterministic: bool
+    ) -> Callable[[Observations, Array | None, bool], Array]:
+        """The policy's actor, behind the conversion and fresh copies of the real wrappers.
 
         It gives the policy's own actions.
         """
         options = {label: self.player.config.wrappers[label] for label in map(label_of, self.wrappers)}
         preprocessor = Preprocessor(options, self.observation_space, self.action_space, n_slots)
         self._load_learned(preprocessor.stack)
-        actor, slots = PolicyActor(self.player.policy, n_slots, deterministic=True), np.arange(n_slots)
+        actor = PolicyActor(self.player.policy, n_slots, deterministic)
+        slots = np.arange(n_slots)
 
         def act(given: Any, masks: Array | None, first: bool) -> Array:
             observations, beginning = self.observations.of_batch(given), np.full(n_slots, first)

@@ -1,4 +1,4 @@
-"""`target=onnx`: the game's observations in, and its deterministic action out."""
+"""`target=onnx`: the game's observations in, and its action out."""
 
 from typing import Any
 
@@ -32,10 +32,12 @@ class PlainGraph(Graph):
         self, inputs: dict[str, Tensor], memory: Tensor | None
     ) -> tuple[dict[str, Tensor], Tensor | None]:
         rows = {place: inputs[_name("obs", place)] for place in self._observations.leaves}
-        action, _, memory = self.network(policy_observations(self._observations, rows), memory)
+        decision = self.network(policy_observations(self._observations, rows), memory)
         allowed = inputs["action_masks"].float() if self.mask_sizes else None
-        parts = game_actions(self._actions, legal_actions(action, self._actions.space, allowed))
-        return {_name("action", place): values for place, values in parts.items()}, memory
+        parts = game_actions(
+            self._actions, legal_actions(self.chosen(decision), self._actions.space, allowed)
+        )
+        return {_name("action", place): values for place, values in parts.items()}, decision.memory
 
     def output_dtypes(self) -> dict[str, np.dtype]:
         return {_name("action", place): leaf.dtype for place, leaf in self._actions.leaves.items()}

@@ -25,17 +25,28 @@ from research.conversion import Conversion
 from research.conversion.leaves import label_of, taken_apart
 from research.envs.adapter import Sb3Adapter
 from research.envs.preprocessor import Preprocessor
+from research.envs.vec_normalize import statistics_for_zip
+from research.errors import UserError
 from research.exporting.checking import ROWS, STEPS, require_agreement
 from research.exporting.pipeline import Pipeline, draw_masks
 from research.masks import branch_sizes
 from research.policies.fit import outermost_extractors
 from research.rows import WHOLE, parts_of
 from research.runs.user_code import user_modules
+from research.runs.zip_statistics import ZIP_KEY
+from research.wrappers.normalize import Normalize
 
 
-def export_zip(pipeline: Pipeline) -> tuple[bytes, int]:
-    """The file, and how many decisions it was checked on."""
+def export_zip(pipeline: Pipeline) -> bytes:
+    """The checked file. It holds the policy's own class, and so samples as that does."""
     player = pipeline.player
+    if secret := next(
+        (key for key in player.config.values.get("from_env", ()) if key.startswith(("policy.", "algo."))),
+        None,
+    ):
+        raise UserError(
+            f"A zip would hold the value that {secret} takes from the environment. Try target=onnx."
+        )
     functions = [function for wrapper in pipeline.wrappers if (function := wrapper.tensor_function())]
     starts = {
         name: value.start for name, value in vars(player.config.algo).items() if isinstance(value, Schedule)
@@ -53,11 +64,16 @@ def export_zip(pipeline: Pipeline) -> tuple[bytes, int]:
         model.num_timesteps, model.policy_kwargs = player.steps, _plain(model.policy_kwargs)
         if functions:
             model.policy_class = _standardising(model.policy_class, functions)
+            # `init_from` can take over the statistics of a lone normaliser.
+            first, *others = pipeline.wrappers
+            lone = first if isinstance(first, Normalize) and not others else None
+            setattr(model, ZIP_KEY, statistics_for_zip(lone, in_policy=True) if lone else None)
         if pipeline.conversion.changes_spaces:
             learns_by_predict = isinstance(model, OffPolicyAlgorithm)
             model.policy_class = _converting(model.policy_class, pipeline.conversion, learns_by_predict)
         file = _saved(model, [sys.modules["research"], *user_modules(config.values).values()])
-        return file.getvalue(), _check(pipeline, file)
+        _check(pipeline, file)
+        return file.getvalue()
 
 
 def _saved(model: BaseAlgorithm, modules: list[ModuleType]) -> io.BytesIO:
@@ -76,7 +92,8 @@ def _declared(space: spaces.Space, trained: spaces.Space) -> spaces.Space:
     """`space` with its parts in the order in which the network joins them, which `trained` has."""
     parts = {key: parts_of(space)[key] for key in parts_of(trained)}
     for key, part in parts.items():
-        if is_image_space(part):  # SB3 would scale and transpose it before it is standardised.
+        # SB3 would scale and transpose it before it is standardised.
+        if is_image_space(part) and not is_image_space(parts_of(trained)[key]):
             parts[key] = spaces.Box(0, 255, part.shape)
     return parts[WHOLE] if WHOLE in parts else spaces.Dict(parts, sort_keys=False)
 
@@ -147,10 +164,10 @@ def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) ->
     return ConvertingPolicy
 
 
-def _check(pipeline: Pipeline, file: io.BytesIO) -> int:
+def _check(pipeline: Pipeline, file: io.BytesIO) -> None:
     file.seek(0)
     loaded: Any = policy_in_zip(file, "cpu")[0]
-    reference, conversion = pipeline.reference(ROWS), pipeline.actions
+    reference, conversion = pipeline.reference(ROWS, deterministic=True), pipeline.actions
     generator, pairs, state = np.random.default_rng(0), [], None
     for step in range(STEPS):
         observations = pipeline.draw_observations(generator, ROWS)
@@ -163,4 +180,4 @@ def _check(pipeline: Pipeline, file: io.BytesIO) -> int:
             {label_of("action", place): values for place, values in rows.items()} for rows in (given, wanted)
         )
         pairs.append((given_by_name, wanted_by_name))
-    return require_agreement(pairs, "SB3")
+    require_agreement(pairs, "SB3")

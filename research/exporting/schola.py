@@ -49,7 +49,7 @@ class Schola20Graph(EngineGraph):
             name: self._taken(inputs[name], space) for name, space in self.layout.observations.items()
         }
         decision = self.decide(observations, memory)
-        parts = self.by_part(decision.scores)
+        parts = self.by_part(self.chosen(decision))
         outputs = {name: self._given(scores, self.layout.actions[name]) for name, scores in parts.items()}
         return outputs, decision.memory
 

@@ -43,7 +43,8 @@ class UnityGraph(EngineGraph):
             for name, space in self.layout.observations.items()
         }
         decision, outputs = self.decide(observations, memory), {}
-        for prefix, scores in (("", decision.sampled), ("deterministic_", decision.scores)):
+        # Unity reads the first unless the agent is set to Deterministic Inference.
+        for prefix, scores in (("", self.chosen(decision)), ("deterministic_", decision.scores)):
             for name, values in self.by_part(scores).items():
                 chosen = (
                     best_options(values, self.mask_sizes, inputs["action_masks"])
@@ -54,7 +55,7 @@ class UnityGraph(EngineGraph):
         return outputs, decision.memory
 
     def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        return {name: outputs[f"deterministic_{name}_actions"] for name in self.layout.actions}
+        return {name: outputs[f"{name}_actions"] for name in self.layout.actions}
 
     def constants(self) -> dict[str, Array]:
         values: dict[str, list] = {

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from research.config.parse import parse_config
 from research.config.schemas.commands import ExportRequest
 from research.errors import UserError, require_extra
+from research.evaluation.saved_policy import SavedPolicy
 from research.paths import user_path
 from research.runs.files import replacing
 from research.runs.locks import output_locked
@@ -28,15 +28,14 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
         raise UserError(f"out={out} exists. Name a new file.")
     if out.name == _DRIVER.name:
         raise UserError(f"out={out} is the name of the node that drives a policy. Name another file.")
-    import_paths = [*folders, *source.values["import_paths"]]
-    config = parse_config(source.values | {"device": "cpu", "import_paths": import_paths})
+    policy = SavedPolicy(source, {"device": "cpu", "import_paths": folders})
     with output_locked(out):
         if out.exists() and not request.overwrite:
             raise UserError(f"out={out} exists. Name a new file, or add overwrite=true.")
 
         from research.exporting.targets import exported
 
-        content, account = exported(request.target, source, config)
+        content, account = exported(policy, request)
         with replacing(out) as file:
             file.write(content)
         if request.target == "gdscript" and source.values["env"].get("name") == "godot":
@@ -56,12 +55,15 @@ def _write_driver(script: Path, kind: str | None) -> str:
     """Returns what to do with the two files. A driver that the user has changed stays."""
     driver = script.with_name(_DRIVER.name)
     is_new = not driver.exists()
+    remark = ""
     if is_new:
         with replacing(driver) as file:
             file.write(_DRIVER.read_bytes())
+    elif driver.read_text("utf-8-sig", "replace") != _DRIVER.read_text("utf-8"):
+        remark = ", which differs from the present driver. To get that one, delete it and export again."
     naming = f" Each kind has its own Node: set this one's Policy Name to {kind}." if kind else ""
     return (
-        f"\n{'Wrote' if is_new else 'Kept'} {driver}\n"
+        f"\n{'Wrote' if is_new else 'Kept'} {driver}{remark}\n"
         f"Put both files anywhere in your Godot project. Add a Node to the scene, attach {driver.name} "
         f"to it, and drag {script.name} onto its Policy.{naming}"
     )

@@ -43,8 +43,8 @@ RUNS = {
 }
 
 
-def export(run, target):
-    command("export", f"run={run.path}", f"target={target}")
+def export(run, target, *options):
+    command("export", f"run={run.path}", f"target={target}", *options)
     return next(run.path.glob(f"policy-{target}.*"))
 
 
@@ -75,7 +75,7 @@ def test_the_graph_alone_plays_real_episodes_as_the_policy_does(tmp_path):
     overrides = (*RUNS["masked"], "wrappers=[normalize,frame_stack]")
     run = train(tmp_path / "run", *overrides)
     session, player = (
-        onnxruntime.InferenceSession(export(run, "onnx")),
+        onnxruntime.InferenceSession(export(run, "onnx", "deterministic=true")),
         load_opponent(str(run.path), config()),
     )
     own = evaluation_stack(player.config, 16, player.learned)
@@ -160,7 +160,9 @@ def test_an_addon_whose_argmax_starts_at_zero_takes_the_policys_choice(tmp_path)
 
 
 def test_the_unity_layout(tmp_path):
-    run = engine_run(tmp_path, "unity", "unity_player", "--actions=hybrid --sensors=channels_last")
+    run = engine_run(
+        tmp_path, "unity", "unity_player", "--actions=hybrid --sensors=channels_last", "env.window=true"
+    )
     path = export(run, "unity")
     assert signature(path) == {
         "obs_0": ("float", "batch", 4),
@@ -195,7 +197,7 @@ def test_unitys_sampled_actions_vary_and_keep_to_the_mask(tmp_path):
 
 
 def test_the_schola_layouts(tmp_path):
-    run = engine_run(tmp_path, "unreal", "unreal_engine", "--everything")
+    run = engine_run(tmp_path, "unreal", "unreal_engine", "--everything", "env.window=true")
     shared = {"vector": ("float", 4), "eye": ("float", 3, 8, 10), "move": ("float", 2)}
     floats = {"cue": 3, "pair": 7, "lit": 2, "pick": 3, "aim": 5, "buttons": 2}
     untyped = shared | {name: ("float", size) for name, size in floats.items()}

@@ -45,7 +45,7 @@ def evaluated_in(godot, expression):
     Path("project.godot").write_text((ADDON_GAME / "project.godot").read_text())
     Path("ask.gd").write_text(
         "extends SceneTree\nfunc _initialize():\n\tquit()\n\tvar policy = load('res://policy.gd').new()\n"
-        "\tpolicy.deterministic = false\n\tpolicy.random.seed = 1\n"
+        "\tpolicy.random.seed = 1\n"
         f"\tprint('answer ', JSON.stringify({expression}))\n"
     )
     output = printed(godot, "--script", "ask.gd")
@@ -80,7 +80,7 @@ def test_choices_are_sampled_with_the_policys_probabilities_among_the_legal_ones
 
 def test_numbers_are_sampled_with_the_policys_spread(godot):
     run = load_run(train(Path("run"), *PENDULUM, *ON_POLICY, "policy.log_std_init=-2").path)
-    run.export("policy.gd", target="gdscript")
+    run.export("policy.gd", target="gdscript", deterministic=False)
     actions, _ = evaluated_in(godot, "range(2000).map(func(_i): return policy.act([1, 0, 0]))")
     wanted, _ = run.predict(np.tile(np.float32([1, 0, 0]), (2000, 1)))
     assert (np.mean(actions), np.std(actions)) == pytest.approx((wanted.mean(), wanted.std()), abs=0.02)
@@ -97,7 +97,7 @@ def test_the_driver_plays_the_controllers_as_the_policy_does(godot, tmp_path, ca
     shutil.copytree(ADDON_GAME, "game")
     command("export", f"run={run.path}", "target=gdscript", "out=game/policy.gd")
     assert "attach policy_driver.gd" in capsys.readouterr().out
-    output = printed(godot, "--path", "game")
+    output = printed(godot, "--path", "game", "--port=7777")  # A game may have a port of its own.
     assert set(map(float, re.findall(r"return (.*)", output))) == {0, 4}
     decisions = list(map(json.loads, re.findall(r"decision (.*)", output)))
     assert {observation[3] for _, observation, _ in decisions} == {0, 1}
@@ -107,6 +107,8 @@ def test_the_driver_plays_the_controllers_as_the_policy_does(godot, tmp_path, ca
         flat, state = loaded.predict(np.float32(observation), state, np.array([observation[0] == 0]), True)
         assert (action["aim"], action["pick"]) == (flat[:5].argmax(), flat[7:].argmax())
         assert action["move"] == pytest.approx(flat[5:7], abs=1e-4)
+    as_trainer = [godot, "--headless", "--path", "game", "--port=7777", "--env_seed=1"]
+    assert "Sync ran" in subprocess.run(as_trainer, capture_output=True, text=True, timeout=180).stdout
 
 
 def test_the_trained_action_repeat_is_read_from_the_scene():

@@ -26,7 +26,7 @@ class FlatDecision(nn.Module):
         layout = pipeline.player.spaces and pipeline.player.spaces.layout
         # Where there is one, the script deals in the dictionaries of the addon's controllers.
         self.layout = layout if layout and layout.engine == "Godot" else None
-        if self.layout and (pipeline.source or not pipeline.has_game_actions):
+        if self.layout and not pipeline.keeps_spaces:
             raise UserError(
                 "The run has a wrapper between the game and the policy that a script cannot hold."
             )
@@ -65,9 +65,10 @@ class FlatDecision(nn.Module):
         return np.hstack([values.reshape(len(values), -1) for values in rows.values()]).astype(np.float64)
 
     def expected(self, actions: Array) -> dict[str, Array]:
-        """The parts that the script has to give for the policy's actions."""
+        """The parts that the script has to give for the policy's actions, in the order of its numbers."""
         if self.layout:
-            return self.layout.split(actions)
+            parts = self.layout.split(actions)
+            return {name: parts[name] for name in self.layout.actions}
         return {
             f"action{list(place) or ''}": rows for place, rows in self._actions.leaf_rows(actions).items()
         }

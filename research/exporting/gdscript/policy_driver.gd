@@ -10,7 +10,7 @@ const HUMAN_MODE := 1  # In the controllers' ControlModes.
 
 ## The script that `research.export target=gdscript` wrote.
 @export var policy: GDScript
-## Take the best action. Otherwise it is sampled, as in training and evaluation.
+## Always take the best action. Otherwise the policy chooses as it was exported to.
 @export var deterministic := false
 ## Drive only the controllers with this Policy Name. Empty drives all that are not in Human mode.
 @export var policy_name := ""
@@ -23,8 +23,8 @@ var _ticks := 0
 
 
 func _enter_tree() -> void:
-	# A trainer passes --port, and then the Sync node stays in charge.
-	if Array(OS.get_cmdline_args()).any(func(word: String) -> bool: return word.begins_with("--port=")):
+	# A trainer passes both, and then the Sync node stays in charge. A game may have a --port of its own.
+	if _has_argument("--port=") and _has_argument("--env_seed="):
 		process_mode = PROCESS_MODE_DISABLED
 		return
 	var sync_repeat := _take_over_from_sync()
@@ -67,12 +67,13 @@ func _action_of(controller: Node) -> Variant:
 		player.reset()
 		episode_ended.emit(controller, _totals[controller])
 		_totals[controller] = 0.0
-	player.deterministic = deterministic
 	return player.act(observation)
 
 
 func _adopt(controller: Node) -> void:
 	_players[controller] = policy.new()
+	if deterministic:
+		_players[controller].deterministic = true
 	_totals[controller] = 0.0
 	controller.set_heuristic("model")
 	controller.needs_reset = true  # A trainer begins in the same way.
@@ -82,6 +83,10 @@ func _adopt(controller: Node) -> void:
 func _forget(controller: Node) -> void:
 	_players.erase(controller)
 	_totals.erase(controller)
+
+
+func _has_argument(beginning: String) -> bool:
+	return Array(OS.get_cmdline_args()).any(func(word: String) -> bool: return word.begins_with(beginning))
 
 
 func _is_driven(controller: Node) -> bool:

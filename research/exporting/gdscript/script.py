@@ -14,7 +14,7 @@ from research.exporting.gdscript.program import Program
 _TEMPLATE = Path(__file__).with_name("policy.gd.jinja")
 
 
-def script_of(decision: FlatDecision) -> str:
+def script_of(decision: FlatDecision, *, deterministic: bool) -> str:
     examples = dict(zip(("observation", "allowed", "memory"), decision.example(), strict=True))
     program = Program(decision, examples)
     best, sampled, memory = program.results
@@ -26,6 +26,7 @@ def script_of(decision: FlatDecision) -> str:
     template = Template(_TEMPLATE.read_text("utf-8"), trim_blocks=True, undefined=StrictUndefined)
     return template.render(
         steps=f"{decision.network.pipeline.player.steps:,}",
+        deterministic=_literal(deterministic),
         action_repeat=(decision.layout and decision.layout.action_repeat) or 0,
         observation_keys=_literal(list(decision.observation_parts)),
         observation_size=sum(decision.observation_sizes),

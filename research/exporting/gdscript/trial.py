@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 
 from research.backends.engines.log import GameLog
 from research.backends.engines.process import GameProcess
 from research.errors import RunError
-from research.exporting.checking import ROWS, STEPS, require_agreement
+from research.exporting.checking import DECISIONS, ROWS, STEPS, Pairs, require_agreement, require_same_spread
 from research.exporting.gdscript.decision import FlatDecision
 from research.exporting.pipeline import draw_masks
 from research.rows import Array
@@ -22,24 +23,65 @@ DEADLINE_SECONDS = 300
 _PROJECT = "config_version=5\n[debug]\nfile_logging/enable_file_logging.pc=false\n"
 
 
-def try_in_godot(godot: str, script: str, decision: FlatDecision) -> tuple[int, float]:
-    """Returns how many decisions agreed, and the median seconds of one."""
-    pipeline, generator = decision.network.pipeline, np.random.default_rng(1)
-    reference = pipeline.reference(ROWS)
-    episodes: list[list[dict[str, Any]]] = [[] for _ in range(ROWS)]
-    wanted = []
-    for step in range(STEPS):
-        observations = pipeline.draw_observations(generator, ROWS)
-        masks = draw_masks(generator, decision.mask_sizes, ROWS) if decision.mask_sizes else None
-        wanted.append(decision.expected(reference(observations, masks, step == 0)))
-        for row, numbers in enumerate(decision.flat_observations(observations)):
-            mask = [] if masks is None else masks[row].tolist()
-            episodes[row].append({"observation": _as_given(numbers, decision), "mask": mask})
-
+def try_in_godot(godot: str, script: str, decision: FlatDecision, *, deterministic: bool) -> float:
+    """Returns the median seconds of a decision."""
+    trial = _Trial(decision)
+    episodes = [
+        [{"observation": _as_given(numbers, decision), "mask": mask} for numbers, mask in episode]
+        for episode in trial.episodes
+    ]
     answers = _answers(godot, script, episodes)
-    given = [_parts(answers["actions"][step::STEPS], wanted[step]) for step in range(STEPS)]
-    n_decisions = require_agreement(list(zip(given, wanted, strict=True)), "Godot")
-    return n_decisions, median(answers["microseconds"]) / 1e6
+    trial.judge(answers["best"], answers["usual"], "Godot", deterministic=deterministic)
+    return median(answers["microseconds"][:DECISIONS]) / 1e6
+
+
+def try_in_torch(decision: FlatDecision, *, deterministic: bool) -> None:
+    """Checks the function from which the script is translated."""
+    trial = _Trial(decision)
+    best, sampled = [], []
+    for episode in trial.episodes:
+        memory = torch.zeros(1, decision.network.memory_size)
+        for numbers, mask in episode:
+            with torch.no_grad():
+                one, other, memory = decision(
+                    torch.tensor(numbers[None]), torch.tensor([mask]).float(), memory
+                )
+            best.append(one.tolist())
+            sampled.append(other.tolist())
+    trial.judge(best, best if deterministic else sampled, "torch", deterministic=deterministic)
+
+
+class _Trial:
+    """Made-up episodes, each a list of flat observations with their masks."""
+
+    def __init__(self, decision: FlatDecision) -> None:
+        self._decision = decision
+        generator = np.random.default_rng(1)
+        self._steps = []
+        self.episodes: list[list[tuple[Array, list[bool]]]] = [[] for _ in range(ROWS)]
+        for _ in range(STEPS):
+            observations = decision.network.pipeline.draw_observations(generator, ROWS)
+            masks = draw_masks(generator, decision.mask_sizes, ROWS) if decision.mask_sizes else None
+            self._steps.append((observations, masks))
+            for row, numbers in enumerate(decision.flat_observations(observations)):
+                self.episodes[row].append((numbers, [] if masks is None else masks[row].tolist()))
+
+    def judge(self, best: list[Any], usual: list[Any], runner: str, *, deterministic: bool) -> None:
+        """Both have an action for each step, episode by episode. A game gets the `usual` ones."""
+        best_pairs = self._pairs(best, deterministic=True)
+        require_agreement(best_pairs, runner)
+        if deterministic:
+            require_agreement(self._pairs(usual, deterministic=True), runner)
+        else:
+            require_same_spread(self._pairs(usual, deterministic=False), best_pairs, runner)
+
+    def _pairs(self, actions: list[Any], *, deterministic: bool) -> Pairs:
+        reference = self._decision.network.pipeline.reference(ROWS, deterministic=deterministic)
+        pairs = []
+        for step, (observations, masks) in enumerate(self._steps):
+            wanted = self._decision.expected(reference(observations, masks, step == 0))
+            pairs.append((_parts(actions[step::STEPS], wanted), wanted))
+        return pairs
 
 
 def _as_given(numbers: Array, decision: FlatDecision) -> Any:
@@ -69,7 +111,7 @@ def _answers(godot: str, script: str, episodes: list[Any]) -> dict[str, list[Any
         GameProcess(command, GameLog(project / "check.log", output.append)).run_to_end(DEADLINE_SECONDS)
         file = project / "answers.json"
         answers = json.loads(file.read_bytes()) if file.exists() else None
-    if answers is None or None in answers["actions"]:
+    if answers is None or None in answers["usual"] + answers["best"]:
         said = "\n  ".join(output[:8])
         raise RunError(
             f"{godot} could not run the script. Such scripts are tested on Godot 4.6. "

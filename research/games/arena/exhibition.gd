@@ -15,7 +15,6 @@ func _init(policy: GDScript, pitches: Array[Pitch], seconds: float) -> void:
 	_seconds = seconds
 	for pitch in pitches:
 		_players[pitch] = policy.new()
-		_players[pitch].deterministic = false
 		_players[pitch].random.seed = randi()
 
 
