@@ -4,15 +4,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
-from research.errors import warn
+from research.errors import RunError, warn
+
+
+class ScriptError(RunError):
+    """The game has printed an error that the user has not accepted."""
 
 
 @dataclass
 class ScriptErrors:
     """All instances of a game add to one tally, each from the thread that reads its output."""
 
-    # A sentence for the warning.
-    advice: str
+    are_accepted: bool
     count: int = 0
     # The first one with its place, and the log that holds it.
     first: str = ""
@@ -23,8 +26,16 @@ class ScriptErrors:
         with self._lock:
             if not self.count:
                 self.first, self.log = error, log
-                warn(f"The game has a script error: {error}\nIts log is {log}. {self.advice}")
+                if self.are_accepted:
+                    warn(f"The game has a script error: {error}\nIts log is {log}")
             self.count += 1
+
+    def require_accepted(self) -> None:
+        if self.count and not self.are_accepted:
+            raise ScriptError(
+                f"The game has a script error: {self.first}\n"
+                f"Fix it, or set env.stop_on_errors=false to play on despite it. Its log is {self.log}"
+            )
 
     def account(self) -> str:
         if self.count == 1:

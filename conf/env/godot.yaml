@@ -22,7 +22,7 @@ env:
   connect_timeout: null
   timeout: 60
   relaunches: 3
-  stop_on_errors: false
+  stop_on_errors: true
 
 eval:
   # A game may never end an episode by itself.

@@ -8,6 +8,7 @@ env:
   instances: 1
   port: null
   window: false
+  cameras: true
   train: null
   others: {}
   connect_timeout: null

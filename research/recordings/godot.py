@@ -14,7 +14,7 @@ import orjson
 from gymnasium import spaces
 
 from research.conversion.leaves import brief
-from research.errors import UserError, warn_once
+from research.errors import UserError
 from research.recordings.actions import from_flat
 from research.recordings.recording import RecordingBuilder, stride_between
 from research.rows import Array
@@ -97,14 +97,14 @@ def _add_episode(tables: list[_Rows], builder: RecordingBuilder, stride: int) ->
 
 
 def _stride(game: GameSpaces, recorded_ticks: int | None) -> int:
-    game_ticks = game.layout.action_repeat if game.layout else None
-    if recorded_ticks is not None:
-        if game_ticks is None:
-            raise UserError("imitation.action_repeat needs the game's own beside it. Set env.action_repeat.")
-        return stride_between(recorded_ticks, game_ticks)
-    if game.layout and game_ticks != 1:
-        warn_once(
-            "A Godot recording does not say how often it sampled, so each sample counts as one step. If "
-            "the controller's action_repeat (1 by default) was not the game's, set imitation.action_repeat."
-        )
-    return 1
+    """How many samples make one step. Only a Godot game has ticks between its steps."""
+    if recorded_ticks is None:
+        if game.layout and game.layout.engine == "Godot":
+            raise UserError(
+                "It does not say how often it sampled. Set imitation.action_repeat to the Action Repeat of "
+                "the controller that recorded it, which is 1 unless you changed it."
+            )
+        return 1
+    if not (game.layout and game.layout.action_repeat):
+        raise UserError("imitation.action_repeat needs the game's own beside it. Set env.action_repeat.")
+    return stride_between(recorded_ticks, game.layout.action_repeat)

@@ -42,6 +42,8 @@ class Setting:
         others = Counter(run.status for run in self.runs if run not in self.counted)
         names = {"finished": "finished but not counted"}
         remarks = [f"{count} {names.get(status, status)}" for status, count in others.items()]
+        if broken := sum(run.script_errors > 0 for run in self.counted):
+            remarks.insert(0, f"{broken} with script errors")
         if len(self.scores) < ENOUGH_SEEDS:
             remarks.insert(0, "too few seeds")
         return remarks

@@ -44,6 +44,11 @@ class ReportedRun:
         return {name: score["mean"] for name, score in scores.items() if score.get("mean") is not None}
 
     @property
+    def script_errors(self) -> int:
+        """How many its game printed, in training and in the final evaluation."""
+        return sum(self.summary.get(key, 0) for key in ("script_errors", "evaluation_script_errors"))
+
+    @property
     def metric_names(self) -> set[str]:
         return {*self.scores, *self.curves, *filter(None, map(score_name, self.curves))}
 
@@ -124,6 +129,8 @@ def _fill(run: ReportedRun) -> None:
         run.status = "killed"
     if error_text := summary.get("error"):
         run.remarks.append(error_text.splitlines()[0])
+    if run.script_errors:
+        run.remarks.append(f"Its game had {run.script_errors:,} script error(s).")
     rows, damaged = read_rows(directory.metrics)
     last_step = rows[-1]["step"] if rows else 0
     if damaged:

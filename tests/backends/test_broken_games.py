@@ -14,7 +14,8 @@ from research.backends.engines import log
 from research.backends.godot import importing, output
 from research.backends.godot.project import EXAMPLES
 from research.envs.conformance import examine
-from tests.harness import command, config, envs_of, failure, train, training_arguments
+from research.runs.directory import RunDirectory
+from tests.harness import command, config, envs_of, evaluated, failure, train, training_arguments
 from tests.stand_ins import executable
 
 SHORT = ("algo.n_steps=8", "algo.batch_size=16", "algo.n_epochs=1", "train.steps=32")
@@ -27,11 +28,14 @@ def game(*arguments):
     return "env=godot", f"env.executable={executable(Path.cwd(), 'godot_game', *arguments)}"
 
 
-def test_script_errors_are_warned_of_counted_across_resumes_and_kept_from_filling_the_log(capsys):
-    run = train(Path("run"), *game("--errors=1000"), *SHORT, "eval.final_episodes=2")
+def test_accepted_script_errors_are_counted_across_resumes_and_kept_from_filling_the_log(capsys):
+    run = train(
+        Path("run"), *game("--errors=1000"), *SHORT, "eval.final_episodes=2", "env.stop_on_errors=false"
+    )
     shown, summary = capsys.readouterr(), run.read_summary()
     assert f"script error: {FIRST}\nIts log is {run.logs.resolve() / 'game-0.log'}" in shown.err
-    assert re.search(r"script errors\W+32,000", shown.out)
+    assert re.search(r"script errors\W+\d", shown.out)
+    assert "had 32,000 script errors" in shown.out
     assert (summary["script_errors"], summary["first_script_error"]) == (32_000, FIRST)
     command("train", "resume=run", "train.steps=48", "eval.final_episodes=0")
     assert run.read_summary()["script_errors"] == 48_000
@@ -39,9 +43,41 @@ def test_script_errors_are_warned_of_counted_across_resumes_and_kept_from_fillin
     assert log.HEAD_BYTES < (run.logs / "game-0.log").stat().st_size < 1.1 * log.HEAD_BYTES
 
 
-def test_a_run_can_stop_on_them(capsys):
-    overrides = (*game("--errors=1"), *SHORT, "train.steps=1e6", "env.stop_on_errors=true")
-    assert FIRST in failure(capsys, "train", *training_arguments("run", *overrides)).partition("Error: ")[2]
+def test_a_script_error_saves_and_stops_a_run_and_an_evaluation_until_it_is_accepted(capsys):
+    overrides = (*game("--errors=1", "--errors-after=20"), *SHORT, "train.steps=1e6", "eval.max_steps=50")
+    message = failure(capsys, "train", *training_arguments("run", *overrides))
+    assert FIRST in message and "env.stop_on_errors=false" in message
+    summary = RunDirectory(Path("run")).read_summary()
+    assert (summary["status"], summary["steps"] >= 32) == ("failed", True)
+
+    assert FIRST in failure(capsys, "evaluate", "run=run", "episodes=100")
+    accepted = evaluated(Path(), "run=run", "episodes=100", "baseline=false", "env.stop_on_errors=false")
+    assert accepted["script_errors"] > 0
+
+    command("train", "resume=run", f"train.steps={summary['steps'] + 64}", "env.stop_on_errors=false")
+    command("report", "runs=run", "out=report")
+    assert "1 with script errors" in Path("report/results.csv").read_text()
+    assert "the game had script errors" in Path("report/index.html").read_text()
+
+
+def test_an_asset_that_failed_to_import_is_an_error_whenever_it_is_loaded():
+    reader = output.GodotOutput(["res://car.blend"])
+    lines = [
+        "Waiting for one second",
+        "ERROR: Failed loading resource: res://car.blend.",
+        "at: _load (a.cpp:1)",
+    ]
+    assert [bool(reader.read(line)) for line in lines] == [False, False, True]
+
+
+@pytest.mark.parametrize("display", [None, ":4321"])
+def test_a_window_that_cannot_open_names_the_display(capsys, monkeypatch, display):
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    monkeypatch.setenv("DISPLAY", display or "")
+    said = ["--say=ERROR: Unable to create DisplayServer, all display drivers failed."] if display else []
+    message = failure(capsys, "train", *game("--fault=crash", *said), "env.window=true")
+    assert "no display" in message and "Sync" not in message
 
 
 def test_the_checker_reports_them_and_keeps_the_log():

@@ -9,7 +9,18 @@ from pettingzoo.test import api_test, parallel_api_test
 
 from research.backends.opponents.scripted import RandomPlayer
 from research.unity import UnityAECEnv, UnityParallelEnv
-from tests.harness import closed_log, envs_of, failure, refusal, rows, train, training_arguments, transitions
+from tests.harness import (
+    closed_log,
+    command,
+    envs_of,
+    failure,
+    refusal,
+    rows,
+    steps_of,
+    train,
+    training_arguments,
+    transitions,
+)
 from tests.stand_ins import executable
 
 AWKWARD = ("--period=3", "--stagger", "--respawn")
@@ -77,7 +88,7 @@ def test_ppo_learns_to_follow_the_cue(game, tmp_path, arguments, algorithm):
 
 @pytest.mark.parametrize("order", ["channels_first", "channels_last"])
 def test_pictures_arrive_as_bytes_with_their_channels_last(game, order):
-    with envs_of(*game(f"--sensors={order}")) as envs:
+    with envs_of(*game(f"--sensors={order}"), "env.window=true") as envs:
         seen = envs.reset()
     assert (seen["obs_1"].shape, seen["obs_1"].dtype, seen["obs_2"].shape) == (
         (4, 8, 10, 3),
@@ -94,8 +105,9 @@ def test_masks_need_an_algorithm_that_uses_them(game, capsys):
 def test_other_behaviours_are_played_by_the_same_policy_a_saved_one_or_a_default(game, tmp_path, capsys):
     two = (*game("--rivals=60", "--masks"), "algo=maskable_ppo", *SHORT)
     assert "Rival?team=1, Runner?team=0" in refusal(capsys, "train", *two, "env.survey_steps=70")
-    first = train(tmp_path / "default", *two, "env.train=runner")
-    assert "Rival?team=1 came after the survey" in capsys.readouterr().err
+    late = failure(capsys, "train", *training_arguments(tmp_path / "late", *two, "env.train=runner"))
+    assert "Rival?team=1 came after the survey" in late
+    first = train(tmp_path / "default", *two, "env.train=runner", "+env.others.Rival=default")
     for index, player in enumerate(("current", first.path)):
         run = train(
             tmp_path / str(index),
@@ -109,21 +121,23 @@ def test_other_behaviours_are_played_by_the_same_policy_a_saved_one_or_a_default
     assert "rollout/win" in rows(versus)[-1]
 
 
-def test_agents_beyond_the_slots_get_legal_defaults(game, capsys):
-    with envs_of(*game("--masks", "--respawn"), "env.max_agents=2") as envs:
-        numbers = set(envs.reset()[:, 3])
-        for _ in range(40):
-            numbers |= set(envs.step(envs.action_masks().argmax(axis=1))[0][:, 3])
-    assert len(numbers) > 2
-    assert capsys.readouterr().err.count("env.max_agents") == 1
+def test_agents_beyond_the_slots_stop_the_run_until_there_are_enough(game, tmp_path, capsys):
+    overrides = (*game("--period=4", "--stagger"), *SHORT, "wrappers=[normalize]", "env.survey_steps=0")
+    assert "env.max_agents" in failure(capsys, "train", *training_arguments(tmp_path / "run", *overrides))
+    command("train", f"resume={tmp_path / 'run'}", "env.max_agents=4")
+    assert steps_of(tmp_path / "run") >= 128
 
 
 def test_instances_may_hold_different_numbers_of_agents(game):
-    with envs_of(*game("--crowd"), "env.instances=2", "env.survey_steps=1") as envs:
+    with envs_of(*game("--crowd"), "env.instances=2", "env.survey_steps=1", "env.max_agents=16") as envs:
         links = [instance.link for instance in envs.stack.unwrapped.game.instances]
         assert len({link._behaviours["Runner?team=0"].most_agents for link in links}) == 2
         found = transitions(envs, 2)
     assert found[0] == found[len(found) // 2] == [(0, 1, None), (1, 2, None)]
+
+
+def test_a_camera_needs_a_window(game, capsys):
+    assert "env.window=true" in refusal(capsys, "train", *game("--sensors=channels_last"))
 
 
 def lengths_of_timeouts(envs, steps):
@@ -185,6 +199,7 @@ def test_a_failing_game_ends_the_run_and_keeps_its_checkpoint(
         "env.relaunches=0",
         "env.timeout=3",
         "env.survey_steps=0",
+        "env.cameras=false",
         "train.checkpoint_seconds=1e-6",
     )
     message = failure(

@@ -134,7 +134,7 @@ def test_ppo_learns_to_follow_the_cue(game, tmp_path, generation):
     ("arguments", "prefix"), [("--generation=1", ""), ("--generation=2", ""), ("--nested", "all/")]
 )
 def test_every_kind_of_space(game, tmp_path, arguments, prefix):
-    with envs_of(*game(arguments, "--everything")) as envs:
+    with envs_of(*game(arguments, "--everything"), "env.window=true") as envs:
         space, seen = envs.observation_space, envs.reset()
         assert space[f"{prefix}eye"] == spaces.Box(0, 255, (8, 10, 3), np.uint8)
         assert (space[f"{prefix}pair"], space[f"{prefix}lit"]) == (
@@ -144,7 +144,9 @@ def test_every_kind_of_space(game, tmp_path, arguments, prefix):
         assert (seen[f"{prefix}eye"][:, 1, 9] == 255 * np.eye(3)[seen[f"{prefix}cue"]]).all()
         assert seen[f"{prefix}lit"].tolist() == [[1, 0]] * 4
     assert (
-        train(tmp_path / "run", *game(arguments, "--everything"), *SHORT).read_summary()["status"]
+        train(tmp_path / "run", *game(arguments, "--everything"), "env.cameras=false", *SHORT).read_summary()[
+            "status"
+        ]
         == "finished"
     )
 
@@ -223,13 +225,28 @@ def test_what_cannot_start_says_why(game, capsys, fault, words):
     assert words in failure(capsys, "train", *game(f"--fault={fault}"), patience)
 
 
-def test_only_a_map_is_taken_for_the_map_and_a_shipping_build_is_warned_of(game, tmp_path, capsys):
+def test_only_a_map_is_taken_for_the_map(game, tmp_path):
     with envs_of(*game()) as envs:
         assert "map: default" in closed_log(envs)
-    assert not capsys.readouterr().err
-    binaries = tmp_path / "My unreal_engine game" / "Binaries" / "Linux"
-    binaries.mkdir(parents=True)
-    (binaries / "Game-Linux-Shipping").touch()
+    (helpers := tmp_path / "Engine" / "Binaries" / "Linux").mkdir(parents=True)
+    (helpers / "CrashReportClient-Linux-Shipping").touch()
     with envs_of(*game(), "env.map=/Game/Maps/Training") as envs:
         assert "map: /Game/Maps/Training" in closed_log(envs)
-    assert "Shipping build" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("program", "option"),
+    [
+        ("My unreal_engine game/Binaries/Linux/Game-Linux-Shipping", "env.map=/Game/Maps/Training"),
+        ("Renamed/Binaries/Win64/Renamed-Win64-Shipping.exe", "env.arguments=[/Game/Maps/Training]"),
+        ("Engine/Binaries/Linux/UnrealGame-Linux-Shipping", "env.map=Training"),
+    ],
+)
+def test_a_map_for_a_shipping_build_is_refused(game, tmp_path, capsys, program, option):
+    (tmp_path / program).parent.mkdir(parents=True)
+    (tmp_path / program).touch()
+    assert "Shipping build" in refusal(capsys, "train", *game(), option)
+
+
+def test_a_camera_needs_a_window(game, capsys):
+    assert "env.window=true" in refusal(capsys, "train", *game("--everything"))

@@ -71,13 +71,12 @@ def test_godots_last_observations_are_left_out_and_its_actions_reach_the_game_by
     )
 
 
-def test_the_recorders_action_repeat_is_brought_to_the_games(capsys):
+def test_the_recorders_action_repeat_is_brought_to_the_games():
     game, name = game_of(SEEN, DONE, action_repeat=8), written(EPISODES)
     assert read_recordings(name, game, 2).episodes[:, 2].tolist() == [4, 4]
     assert read_recordings(own_file(), game).episodes[:, 2].tolist() == [8, 8]
-    assert not capsys.readouterr().err
-    assert read_recordings(name, game).episodes[:, 2].tolist() == [1, 1]
-    assert "imitation.action_repeat" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"Set imitation\.action_repeat"):
+        read_recordings(name, game)
     with pytest.raises(UserError, match="action_repeat of 3, and the game has 8"):
         read_recordings(name, game, 3)
 

@@ -17,6 +17,7 @@ parser.add_argument("--old", action="store_true", help="the older addon's layout
 parser.add_argument("--sensors", action="store_true", help="add a camera and a discrete observation")
 parser.add_argument("--camera", default="3,4,6", help="the size that the camera declares")
 parser.add_argument("--errors", type=int, default=0, help="script errors for each action")
+parser.add_argument("--errors-after", type=int, default=0, help="the actions of an agent before those")
 parser.add_argument("--length", type=int, default=3, help="the steps until a timeout")
 parser.add_argument(
     "--late", type=int, default=0, help="further steps until a timeout, but not a termination"
@@ -32,6 +33,7 @@ class Agent:
 
     def __init__(self, number):
         self.number, self.reward, self.done, self.info = number, 0, False, {}
+        self.actions = 0
         self.begin()
 
     def begin(self):
@@ -48,7 +50,9 @@ class Agent:
 
     def act(self, action):
         print(f"agent {self.number}:", json.dumps(action), flush=True)
-        print(SCRIPT_ERROR * options.errors, end="", flush=True)
+        self.actions += 1
+        if self.actions > options.errors_after:
+            print(SCRIPT_ERROR * options.errors, end="", flush=True)
         self.choice = action.get("pick", 0)
         self.reward += int(self.choice == self.cue)
         self.steps, self.cue, self.info = (

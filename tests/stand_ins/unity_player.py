@@ -214,6 +214,7 @@ def main():
     assert first.HasField("rl_input")
     print(f"{greeting.num_areas} training areas", flush=True)
     random.seed(greeting.seed)
+    print("seed", greeting.seed, flush=True)
     read_side_channels(first.rl_input.side_channel)
 
     agents = [

@@ -138,6 +138,7 @@ class Environment:
     def settle(self, settings):
         if settings.HasField("seed"):
             self.random.seed(settings.seed)
+            print("seed", settings.seed, flush=True)
         self.length = int(settings.options.get("length", self.length))
 
     def restart(self):

@@ -1,5 +1,6 @@
 """One copy of a game: launching it, and what happens when it fails."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from time import monotonic
 from typing import TypeAlias
 
 from research.backends.backend import GameQuitError
-from research.backends.engines.link import BadMessage, GameLost, Link
+from research.backends.engines.link import NO_DISPLAY, BadMessage, GameLost, Link
 from research.backends.engines.log import GameLog
 from research.backends.engines.options import EngineOptions
 from research.backends.engines.process import GameProcess
@@ -115,10 +116,16 @@ class Instance:
             if link.agent_groups:
                 what = f"{how}. It crashed, or quit by itself."
             else:
-                what = f"{how} before it connected. {link.obstacle() or link.why_unconnected}"
+                what = f"{how} before it connected. {self._why_unconnected(link)}"
         log = f"\n{process.log.tail()}" if process else ""
         has_quit = code == 0 and bool(link.agent_groups)
         return f"The {link.engine} game on port {link.port} {what}{log}", has_quit
+
+    def _why_unconnected(self, link: Link) -> str:
+        has_display = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+        if obstacle := link.obstacle():
+            return obstacle
+        return NO_DISPLAY if self._options.window and not has_display else link.why_unconnected
 
 
 def stop_all(instances: list[Instance], grace_seconds: float = EXIT_SECONDS) -> None:

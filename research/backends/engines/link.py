@@ -22,6 +22,10 @@ MAX_MESSAGE_BYTES = 256 * 2**20
 MAX_AGENTS = 65_536
 POLL_SECONDS = 0.1
 HUNG_UP = "closed the connection. It crashed, or was stopped."
+NO_DISPLAY = (
+    "There is no display for its window. Run the command on a desktop, set DISPLAY, "
+    "or put xvfb-run before it."
+)
 
 
 class GameLost(Exception):  # noqa: N818

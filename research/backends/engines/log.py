@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from research.errors import without_secrets
+
 # A file keeps its beginning, which usually holds the cause, and the latest lines.
 HEAD_BYTES, KEPT_LINES = 1_000_000, 500
 LINE_BYTES = 2000
@@ -28,6 +30,7 @@ class GameLog:
         with output, self.path.open("ab", buffering=0) as file:
             room = HEAD_BYTES - file.tell()
             while line := output.readline(LINE_BYTES):
+                line = _without_secrets(line)
                 room -= len(line)
                 if room < 0:
                     overflow.append(line)
@@ -50,3 +53,8 @@ class GameLog:
         if text := _COLOURS.sub("", line.decode(errors="replace")).rstrip():
             self._shown.append(text)
             self._read_line(text)
+
+
+def _without_secrets(line: bytes) -> bytes:
+    """A game may print its arguments. Bytes that are not UTF-8 stay as they are."""
+    return without_secrets(line.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -1,20 +1,28 @@
 """The options that all engines have."""
 
 import os
+import plistlib
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
+from xml.parsers.expat import ExpatError
 
 from pydantic import Field
 
+from research.backends.worlds.game import AgentGroup
 from research.backends.worlds.options import KindOptions
 from research.errors import UserError, require_extra
 from research.options import Count, PathKind, Positive, Role, Text, Whole, option
 from research.paths import user_path
+from research.rows import parts_of
 
 Port = Annotated[Count, Field(le=65535)]
+# What a game's name may lack, by preference, since a folder may hold builds for several systems.
+_SUFFIXES = {"win32": (".exe", ".bat", ""), "darwin": ("", ".app", ".sh")}
+_OTHER_SUFFIXES = ("", ".x86_64", ".sh", ".exe", ".app")
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,10 @@ class EngineOptions(KindOptions):
     def launches(self) -> bool:
         return self.executable is not None
 
+    def command_line_keys(self) -> list[str]:
+        """The options that the user has set, among those that only a launched game gets."""
+        return []
+
     def stops_on_errors(self) -> bool:
         return False
 
@@ -68,6 +80,26 @@ class EngineOptions(KindOptions):
         return self.launches()
 
 
+@dataclass(frozen=True)
+class CameraOptions(EngineOptions):
+    """For an engine whose cameras send blank pictures when it has no window, and no sign of that."""
+
+    cameras: bool = option(
+        "Whether observations of three axes come from cameras, which need a window; false for grids",
+        Role.INCIDENTAL,
+    )
+
+    def require_drawn(self, agent_groups: Mapping[str, AgentGroup]) -> None:
+        if self.window or not self.cameras or not self.launches():
+            return
+        for kind, group in agent_groups.items():
+            if any(len(part.shape) == 3 for part in parts_of(group.observation_space).values()):
+                raise UserError(
+                    f"An observation of {kind} is a picture. A camera draws only with env.window=true; "
+                    "use Xvfb if need be. If it is a grid that no camera draws, set env.cameras=false."
+                )
+
+
 def require_grpc(engine: str) -> None:
     for module in ("grpc", "google.protobuf"):
         require_extra(module, engine, f"env={engine}")
@@ -80,18 +112,30 @@ def as_setting(value: object) -> str:
 
 def program_at(path: Path) -> Path | None:
     """A game's program. Its name may lack the system's suffix, or be that of a macOS bundle."""
-    # A folder may hold builds for several systems.
-    suffixes = (".exe", ".bat", "") if sys.platform == "win32" else ("", ".x86_64", ".sh", ".exe")
-    candidates = [Path(f"{path}{suffix}") for suffix in suffixes]
-    for bundle in (path, Path(f"{path}.app")):
-        candidates += sorted(bundle.glob("Contents/MacOS/*"))
-    return next((file for file in candidates if file.is_file()), None)
+    for suffix in _SUFFIXES.get(sys.platform, _OTHER_SUFFIXES):
+        named = Path(f"{path}{suffix}")
+        if named.is_file():
+            return named
+        if program := _program_in_bundle(named):
+            return program
+    return None
+
+
+def _program_in_bundle(bundle: Path) -> Path | None:
+    """The one that its Info.plist names or, where that names none, the only one that it holds."""
+    programs = [file for file in bundle.glob("Contents/MacOS/[!.]*") if file.is_file()]
+    try:
+        name = plistlib.loads((bundle / "Contents" / "Info.plist").read_bytes())["CFBundleExecutable"]
+    except (OSError, ValueError, KeyError, TypeError, ExpatError):
+        return programs[0] if len(programs) == 1 else None
+    return next((file for file in programs if file.name.lower() == str(name).lower()), None)
 
 
 def find_executable(given: str, key: str = "env.executable") -> Path:
     path = user_path(given).absolute()
     if (found := program_at(path)) is None:
-        problem = "is a folder. Name the program in it" if path.is_dir() else "does not exist"
+        is_folder = path.is_dir() or Path(f"{path}.app").is_dir()
+        problem = "is a folder. Name the program in it" if is_folder else "does not exist"
         raise UserError(f"{key}={given} {problem}.")
     if not os.access(found, os.X_OK):
         raise UserError(f"{key}={given} may not be run. Make it executable, as with chmod +x.")

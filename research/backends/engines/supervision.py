@@ -16,7 +16,7 @@ from research.backends.worlds.batch import Worlds
 from research.backends.worlds.game import Actions, Game, GroupResults
 from research.backends.worlds.shared import SharedWorlds
 from research.contract import slot_seeds
-from research.errors import RunError
+from research.errors import RunError, UserError
 from research.rows import Info
 from research.script_errors import ScriptErrors
 
@@ -38,13 +38,19 @@ class Instances(Game):
     def __init__(
         self, link_class: type[Link], make_link: MakeLink, options: EngineOptions, spec: EnvironmentSpec
     ) -> None:
+        if not options.launches() and (keys := options.command_line_keys()):
+            raise UserError(
+                f"env.{keys[0]} goes on the command line of a launched game, and cannot reach the editor. "
+                "Leave it out, and set it in the editor."
+            )
         self.n_worlds = 1 if spec.for_evaluation else options.instances
         self.may_idle, self.idle_reason = link_class.may_idle, link_class.idle_reason
         if options.relaunches and options.launches() and not self.may_idle:
             self.may_idle = True
             self.idle_reason = "a game that crashes drops a transition, unless env.relaunches=0"
         self._options, self._reseeds = options, link_class.reseeds
-        self._errors = ScriptErrors("To end a run at the first such error, set env.stop_on_errors=true.")
+        # The checker plays on, and reports them with its other findings.
+        self._errors = ScriptErrors(are_accepted=not options.stops_on_errors() or spec.inspector is not None)
         self.details = (self._errors,) if link_class.reads_errors and options.launches() else ()
         with ExitStack() as cleanup:
             logs = self._logs = spec.logs or Path(mkdtemp(prefix="game-rl-lab-"))
@@ -86,7 +92,7 @@ class Instances(Game):
                             instance.seed if seeded else None, options[world]
                         )
                         instance.played = True
-        self._stop_on_errors()
+        self._errors.require_accepted()
         return [results[world] for world in seeds]
 
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
@@ -98,7 +104,7 @@ class Instances(Game):
             if (instance := self.instances[world]).running:
                 with instance.watched(may_relaunch=True):
                     results[world] = instance.link.receive()
-        self._stop_on_errors()
+        self._errors.require_accepted()
         return list(results.values())
 
     def take_statistics(self) -> dict[str, float]:
@@ -108,10 +114,6 @@ class Instances(Game):
 
     def close(self) -> None:
         self._cleanup.close()
-
-    def _stop_on_errors(self) -> None:
-        if self._errors.count and self._options.stops_on_errors():
-            raise RunError(f"env.stop_on_errors is set, and the game has {self._errors.account()}")
 
     def _name_or_remove_logs(self, *, are_temporary: bool) -> None:
         """Any layer may fail for what a game has sent, and each closes the game as it does."""

@@ -43,7 +43,9 @@ class Options(EngineOptions):
         Role.INCIDENTAL,
         path=PathKind.PROGRAM,
     )
-    stop_on_errors: bool = option("End the run at the game's first script error", Role.INCIDENTAL)
+    stop_on_errors: bool = option(
+        "Save and stop at the game's first script error; false plays on, and counts them", Role.INCIDENTAL
+    )
     movie: Text | None = option(
         "An .avi file into which Godot records its window", Role.INCIDENTAL, verbatim=True
     )
@@ -77,6 +79,10 @@ class Options(EngineOptions):
     def launches(self) -> bool:
         return bool(self.project or self.executable)
 
+    def command_line_keys(self) -> list[str]:
+        # For the editor, `action_repeat` tells recordings and exports what its Sync node has.
+        return [key for key in ("arguments", "speedup", "movie") if getattr(self, key)]
+
     def stops_on_errors(self) -> bool:
         return self.stop_on_errors
 
@@ -88,7 +94,7 @@ class Options(EngineOptions):
             values |= {"arguments.pitches": 1, "arguments.human": human}
         if movie:
             return values | {"movie": str(movie), "instances": 1, "speedup": None}
-        return values | {"speedup": 1}
+        return values | {"speedup": 1 if self.launches() else None}
 
     def make(self, spec: EnvironmentSpec) -> Batch:
         command = game_command(self) if self.launches() else []

@@ -68,7 +68,8 @@ class Policy:
             self._observations(observations), self._everyone, earned, ended.reshape(size), ended.copy()
         )
         if any(infos):
-            result.metrics = numbers_in(((row, info) for row, info in enumerate(infos) if info), size)
+            result.infos = {row: _without_ending(info) for row, info in enumerate(infos) if info}
+            result.metrics = numbers_in(result.infos.items(), size)
         for row in ended.nonzero()[0].tolist():
             self._end(result, row, infos[row] or {}, endings)
         return result
@@ -100,6 +101,15 @@ class Policy:
                     f"for each agent, as its space says. It begins {given[0]!r:.60}"
                 ) from None
         return self._layout.joined(parts)
+
+
+def _without_ending(info: Info) -> Info:
+    """SB3 reads these two keys, which the stack fills in from what `Policy._end` has found."""
+    return {
+        name: value
+        for name, value in info.items()
+        if name not in ("terminal_observation", "TimeLimit.truncated")
+    }
 
 
 def policies_in(

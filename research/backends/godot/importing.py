@@ -79,7 +79,9 @@ def _forget_failures(project: Path) -> None:
     """The assets keep their import settings."""
     for asset in _failed_files(project):
         settings = asset.with_name(f"{asset.name}.import")
-        settings.write_bytes(_FAILED.sub(b"", settings.read_bytes()))
+        unfinished = settings.with_name(f".{settings.name}.new")  # A cut-off write must not lose them.
+        unfinished.write_bytes(_FAILED.sub(b"", settings.read_bytes()))
+        unfinished.replace(settings)
         for checksum in project.glob(f".godot/imported/{glob.escape(asset.name)}-*.md5"):
             checksum.unlink()
 
@@ -121,7 +123,7 @@ def _import(godot: str, project: Path, blender: str | None, log_file: Path) -> N
 
 
 def _warn_of_failed_assets(assets: list[str], log: Path) -> None:
-    """The training scene may not need them, so the run goes on."""
+    """The training scene may not need them, so the run goes on until the game asks for one."""
     advice = (
         " Blender may be too old for the file, or for this Godot." if assets[0].endswith(".blend") else ""
     )

@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from time import monotonic
 
+from research.backends.engines.link import NO_DISPLAY
+
 _ERROR = "SCRIPT ERROR:"
 # The addon prints the first as its Sync node starts and, in training mode, the second right afterwards.
 _SYNC_STARTS, _SYNC_CONNECTS = "physics ticks ", "Waiting for one second"
 PATIENCE_SECONDS = 5
+_NO_WINDOW = "Unable to create DisplayServer"
 _NO_MODEL = re.compile(r"Onnx Model Path set on|has no onnx model path set|ONNXInference\.cs")
 _NO_LOADER = re.compile(r"No loader found for resource: (res://.*\.cs)\b")
 _SET_TRAINING = "Set its Control Mode to Training, or name the training scene in env.scene."
@@ -16,7 +19,8 @@ _SET_TRAINING = "Set its Control Mode to Training, or name the training scene in
 class GodotOutput:
     def __init__(self, failed_assets: Sequence[str]) -> None:
         self._failed_assets = failed_assets
-        self._missed_asset: str | None = None
+        # What makes waiting for it pointless.
+        self._fatal: str | None = None
         self._error: str | None = None
         # The first sign of why it might not connect.
         self._cause: str | None = None
@@ -28,6 +32,8 @@ class GodotOutput:
         error, self._error = self._error, None
         if line.startswith(_ERROR):
             self._error = line.removeprefix(_ERROR).strip()
+        elif line.startswith("ERROR") and (missed := self._missed_asset(line)):
+            self._error = self._fatal = missed
         if not self._connects:
             self._read_start(line)
         if error and (place := line.strip()).startswith("at: "):
@@ -35,8 +41,8 @@ class GodotOutput:
         return error
 
     def obstacle(self) -> str | None:
-        if self._missed_asset:
-            return f"It needs {self._missed_asset}, which Godot could not import. import.log says why."
+        if self._fatal:
+            return self._fatal
         if self._connects or self._sync_started_at is None:
             return None
         if monotonic() < self._sync_started_at + PATIENCE_SECONDS:
@@ -46,11 +52,14 @@ class GodotOutput:
             or f"Its Sync node has nobody to train, as in human or inference mode. {_SET_TRAINING}"
         )
 
+    def _missed_asset(self, line: str) -> str | None:
+        asset = next((asset for asset in self._failed_assets if asset in line), None)
+        return asset and f"It needs {asset}, which Godot could not import. import.log says why."
+
     def _read_start(self, line: str) -> None:
-        if line.startswith("ERROR"):
-            named = (asset for asset in self._failed_assets if asset in line)
-            self._missed_asset = self._missed_asset or next(named, None)
-        if line.startswith(_SYNC_CONNECTS):
+        if _NO_WINDOW in line:
+            self._fatal = NO_DISPLAY
+        elif line.startswith(_SYNC_CONNECTS):
             self._connects = True
         elif line.startswith(_SYNC_STARTS):
             self._sync_started_at = monotonic()

@@ -8,20 +8,20 @@ from pydantic import Field
 
 from research.backends.backend import EnvironmentSpec
 from research.backends.engines.link import MAX_AGENTS
-from research.backends.engines.options import EngineOptions, find_executable, require_grpc
+from research.backends.engines.options import CameraOptions, find_executable, require_grpc
 from research.backends.engines.supervision import Instances
 from research.backends.unity.channels import Channels, Parameter
 from research.backends.worlds.batch import Worlds
 from research.backends.worlds.shared import SharedWorlds
 from research.contract import Batch
-from research.options import Count, Real, Text, Whole, option
+from research.options import Count, Real, Role, Text, Whole, option
 
 if TYPE_CHECKING:
     from research.backends.engines.link import Link
 
 
 @dataclass(frozen=True)
-class Options(EngineOptions):
+class Options(CameraOptions):
     arguments: list[Text] = option("Further words for the game's command line")
     time_scale: Annotated[Real, Field(ge=1)] = option("Game seconds for each real second")
     capture_frame_rate: Annotated[Whole, Field(le=10_000)] = option(
@@ -34,13 +34,18 @@ class Options(EngineOptions):
     parameters: dict[str, Parameter] = option("Environment parameters: numbers, or samplers")
     group_rewards: bool = option("Add a group's reward to each member's own")
     entity_lists: bool = option("Give a buffer sensor's entities to an attention encoder, and not flattened")
-    survey_steps: Whole = option("Steps played at the start, to count the agents that do not decide at once")
+    survey_steps: Whole = option(
+        "Steps played at the start, to count the agents that do not decide at once", Role.CHANGEABLE
+    )
     max_agents: Annotated[Count, Field(le=MAX_AGENTS)] | None = option(
-        "Slots for each behaviour; null takes the most agents that the survey saw at a time"
+        "Slots for each behaviour; null takes the most agents that the survey saw at a time", Role.CHANGEABLE
     )
     num_areas: Annotated[Count, Field(le=MAX_AGENTS)] = option(
         "How many training areas the game's TrainingAreaReplicator makes"
     )
+
+    def command_line_keys(self) -> list[str]:
+        return ["arguments"] if self.arguments else []
 
     def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
         return super().in_own_window(human=human, movie=movie) | {"time_scale": 1, "capture_frame_rate": 0}

@@ -1,6 +1,6 @@
 """The agents that share a behaviour. Their ids come and go, so each gets a row for one episode."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from research.backends.opponents.scripted import default_actions
 from research.backends.unity.sensors import Sensor
 from research.backends.worlds.game import AgentGroup, GroupResult
 from research.backends.worlds.layout import Layout, checked_shape
-from research.errors import warn_once
+from research.errors import UserError
 from research.rows import Array, Observations, put_rows, take_rows
 
+# During the survey, which counts the agents, none has a row.
 NO_ROW = -1
 
 
@@ -22,6 +23,15 @@ def action_sizes(parameters: Any) -> tuple[int, list[int]]:
     if spec.num_continuous_actions or spec.discrete_branch_sizes:
         return spec.num_continuous_actions, list(spec.discrete_branch_sizes)
     return (old[0], []) if parameters.vector_action_space_type_deprecated else (0, old)
+
+
+def _group_infos(rows: Sequence[int], entries: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
+    """Unity tells nothing else about an agent, beside its observations and its reward."""
+    return {
+        row: {"group_id": entry.group_id, "group_reward": entry.group_reward}
+        for row, entry in zip(rows, entries, strict=True)
+        if entry.group_id
+    }
 
 
 class Behaviour:
@@ -66,6 +76,8 @@ class Behaviour:
         self._rows: dict[int, int] = {}
         # By the id that had it last, so that an agent whose id lasts also keeps its row.
         self._free: dict[object, int] = {object(): row for row in range(self.n_rows)}
+        # After a reset, a row's first reward may be left over from the episode that was interrupted.
+        self._was_used = np.zeros(self.n_rows, bool)
         self._asking = np.zeros(0, np.int64)
         self._allowed: Array | None = None
 
@@ -85,8 +97,12 @@ class Behaviour:
             entries, rows = [decisions[index] for index in seated.tolist()], rows[seated]
             result.deciding[rows] = True
             put_rows(result.observations, rows, self.observations_of(entries))
-            # The first decision of an episode has no action that its reward could belong to.
-            result.rewards[rows] += np.where(result.ended[rows], 0, self._rewards(entries))
+            rewards = self._rewards(entries)
+            result.rewards[rows] += np.where(result.ended[rows], 0, rewards)
+            result.early_rewards = np.zeros(self.n_rows)
+            result.early_rewards[rows] = np.where(self._was_used[rows], rewards, 0)
+            self._was_used[rows] = True
+            result.infos = _group_infos(rows.tolist(), entries) | result.infos
         if self._masked:
             result.masks = np.ones((self.n_rows, self._n_options), bool)
             result.masks[self._asking[seated]] = True if self._allowed is None else self._allowed[seated]
@@ -102,16 +118,13 @@ class Behaviour:
         )
 
     def answer(self, actions: Array | None, agent_actions: Any) -> None:
-        """Fills in an action for each agent that asks, in their order. One with no row gets a default."""
+        """Fills in an action for each agent that asks, in their order. In the survey, they get defaults."""
         if not len(self._asking):
             return
-        seated = self._asking != NO_ROW
-        if actions is not None and seated.all():
-            chosen = actions[self._asking]
+        if actions is None:
+            chosen = default_actions(self.layout.action_space, self._allowed, len(self._asking))
         else:
-            chosen = default_actions(self.layout.action_space, self._allowed, len(seated))
-            if actions is not None:
-                chosen[seated] = actions[self._asking[seated]]
+            chosen = actions[self._asking]
         parts = self.layout.split(chosen, self._allowed)
         lists: list[Any] = [
             parts[name].tolist() if name in parts else [[]] * len(chosen)
@@ -131,15 +144,16 @@ class Behaviour:
             result.ended[row], result.timed_out[row] = True, entry.max_step_reached
             result.rewards[row] = self._rewards([entry])[0]
             result.last[row] = take_rows(self.observations_of([entry]), 0)
+            result.infos |= _group_infos([row], [entry])
 
     def _row_of(self, agent: int) -> int:
         if agent not in self._rows:
             last_owner = agent if agent in self._free else next(iter(self._free), None)
             self._rows[agent] = self._free.pop(last_owner, NO_ROW)
             if self._rows[agent] == NO_ROW and self.n_rows:
-                warn_once(
-                    f"{self.name} has more than {self.n_rows} agents at times, and the rest get default "
-                    "actions. Raise env.max_agents."
+                raise UserError(
+                    f"{self.name} has more agents at times than its {self.n_rows} slots, and the rest could "
+                    "not be played. Set env.max_agents to the most that it ever has at once."
                 )
         return self._rows[agent]
 

@@ -11,7 +11,7 @@ from research.backends.unity.channels import Channels
 from research.backends.unity.exchange import Exchange
 from research.backends.unity.schema import CARRY_ON, CLOSING, wire
 from research.backends.worlds.game import Actions, AgentGroup, GroupResults
-from research.errors import UserError, warn_once
+from research.errors import UserError
 from research.reset_options import options_of_slot
 from research.rows import Info
 
@@ -103,8 +103,7 @@ class UnityLink(Link):
         self._answer(message)
 
     def receive(self) -> GroupResults:
-        results = self._take(self._next_output())
-        return {name: results[name] for name in self.agent_groups}
+        return self._take(self._next_output())
 
     def close(self) -> bool:
         self._exchange.close(wire.Message(header={"status": CLOSING}).SerializeToString())
@@ -129,15 +128,10 @@ class UnityLink(Link):
                 known[name].n_agents if name in known else options.max_agents or max(1, behaviour.most_agents)
             )
             behaviour.forget()
-            if not options.window and any(
-                sensor.space.dtype == "uint8" for sensor in behaviour.sensors.values()
-            ):
-                warn_once(f"{behaviour.name} sees pictures, and a camera draws none without env.window=true.")
-        self.agent_groups = {
-            name: self._behaviours[name].agent_group
-            for name in sorted(self._behaviours)
-            if name in known or not known
-        }
+            if known and name not in known:
+                raise _too_late(name)
+        self.agent_groups = {name: self._behaviours[name].agent_group for name in sorted(self._behaviours)}
+        options.require_drawn(self.agent_groups)
         if not self.agent_groups:
             raise BadMessage(f"none of its first {steps:,} has an agent.")
         self._opening = None if steps else self._take(output)
@@ -152,6 +146,8 @@ class UnityLink(Link):
         with understood("a step"):
             for parameters in output.rl_initialization_output.brain_parameters:
                 if (name := parameters.brain_name) not in self._behaviours:
+                    if self.agent_groups:
+                        raise _too_late(name)
                     first = entries[name].value[0]
                     self._behaviours[name] = Behaviour(
                         parameters,
@@ -161,11 +157,6 @@ class UnityLink(Link):
                         entity_lists=self._options.entity_lists,
                         takes_masks=self._takes_masks,
                     )
-                    if self.agent_groups:
-                        warn_once(
-                            f"{name} came after the survey, and gets default actions. "
-                            "Name it in env.train or env.others."
-                        )
             return {name: behaviour.take(entries[name].value) for name, behaviour in self._behaviours.items()}
 
     def _input(self, command: str) -> Any:
@@ -190,3 +181,11 @@ class UnityLink(Link):
         if message.header.status != CARRY_ON:
             raise GameLost("said that it is closing. Someone stopped it, or it quit by itself.")
         return message.unity_output
+
+
+def _too_late(behaviour: str) -> UserError:
+    return UserError(
+        f"{behaviour} came after the survey, so nobody plays it. Name it in env.train, or give it a player "
+        f"as in +env.others.{behaviour.partition('?')[0]}=default. The survey then waits for it, up to "
+        f"{MAX_SURVEY_STEPS:,} steps or env.survey_steps."
+    )

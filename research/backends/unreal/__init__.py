@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from research.backends.backend import EnvironmentSpec
-from research.backends.engines.options import EngineOptions, find_executable, require_grpc
+from research.backends.engines.options import CameraOptions, find_executable, require_grpc
 from research.backends.engines.supervision import supervised
 from research.contract import Batch
-from research.errors import warn_once
+from research.errors import UserError
 from research.options import Count, Text, option
 
 
 @dataclass(frozen=True)
-class Options(EngineOptions):
+class Options(CameraOptions):
     map: Text | None = option("The level to load; null takes the game's first")
     fps: Count | None = option("Frames in a game second, run as fast as can be; null follows the clock")
     arguments: list[Text] = option("Further words for the game's command line")
@@ -27,12 +27,17 @@ class Options(EngineOptions):
         from research.backends.unreal.link import UnrealLink
 
         command = [str(find_executable(self.executable))] if self.executable else []
-        if self.map and command and _is_shipping_build(Path(command[0])):
-            warn_once(
-                f"This is a Shipping build, in which Unreal ignores env.map={self.map}. "
-                "Package the game as Development, or make that map its default."
+        level = self.map or next((word for word in self.arguments if word.startswith("/Game/")), None)
+        if level and command and _is_shipping_build(Path(command[0]).resolve()):
+            raise UserError(
+                f"This is a Shipping build, in which Unreal would ignore the map {level}. Package the game "
+                f"as Development, or make that map its default and leave it out of "
+                f"env.{'map' if self.map else 'arguments'}."
             )
         return supervised(UnrealLink, partial(UnrealLink, command, self), self, spec)
+
+    def command_line_keys(self) -> list[str]:
+        return [key for key in ("map", "arguments") if getattr(self, key)]
 
     def has_second_instance(self) -> bool:
         """Training's game would give up while it waited."""
@@ -43,6 +48,12 @@ class Options(EngineOptions):
 
 
 def _is_shipping_build(program: Path) -> bool:
-    """A packaged game's launcher `NAME` starts `NAME/Binaries/SYSTEM/NAME-SYSTEM-Shipping`."""
-    binaries = program.parent / program.stem / "Binaries"
-    return "-Shipping" in program.name or any(binaries.glob("*/*-Shipping*"))
+    """Whether it is `NAME-SYSTEM-Shipping`, or a launcher beside `PROJECT/Binaries/SYSTEM/` with one."""
+    folder = program.parent
+    projects = [binaries.parent for binaries in folder.glob("*/Binaries") if binaries.parent.name != "Engine"]
+    if folder / program.stem in projects:  # Unless the launcher was renamed.
+        projects = [folder / program.stem]
+    programs = [program, *(file for project in projects for file in project.glob("Binaries/*/*"))]
+    # A game without C++ runs the engine's program. The engine's helpers may be Shipping in any package.
+    programs += folder.glob("Engine/Binaries/*/UnrealGame*")
+    return any("-shipping" in file.name.lower() for file in programs)

@@ -54,6 +54,7 @@ class Group:
         deciding: dict[int, Any] = {}
         ending: dict[int, Any] = {}
         infos = []
+        result.early_rewards = early_rewards = np.zeros(size)
         by_environment = [environment.agent_states for environment in states or ()]
         for row, (environment, agent) in enumerate(self.members):
             state = None if states is None or self.finished[row] else by_environment[environment].get(agent)
@@ -61,8 +62,12 @@ class Group:
             if state is not None:
                 result.rewards[row] = state.reward
                 (ending if done else deciding)[row] = state.observations
-                if done and state.info:
-                    infos.append((row, _numbers(state.info)))
+                if state.info:
+                    result.infos[row] = dict(state.info)
+                    if done:
+                        infos.append((row, _numbers(state.info)))
+                if environment not in initial:
+                    early_rewards[row] = state.reward
             if done:
                 result.ended[row], result.timed_out[row], self.finished[row] = True, timed_out, True
             if environment in initial:

@@ -89,6 +89,7 @@ class UnrealLink(Link):
                 raise ValueError(f"there are more than {MAX_AGENTS:,} agents")
             self._groups = groups_of(generation, by_label=self._options.train is not None)
         self.agent_groups = {name: group.agent_group for name, group in self._groups.items()}
+        self._options.require_drawn(self.agent_groups)
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
         assert self._generation is not None

@@ -104,7 +104,9 @@ def _play(
         watched = Watched(stack, screen_for(stack, cleanup), partial(_tell_result, count(1), who))
         recorder = cleanup.enter_context(recorder_for(request.record, stack))
         with suppress(PlayerLeft, ViewerLeft):
-            play_episodes(watched, actor, request.episodes, seed, options=options, recorder=recorder)
+            play_episodes(
+                watched, actor, request.episodes, seed, options=options, recorder=recorder, quiet=True
+            )
 
 
 def _open(
