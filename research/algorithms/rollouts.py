@@ -170,7 +170,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
         return True
 
     @torch.no_grad()
-    def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[torch.Tensor, ...]:
+    def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[Any, Any, Any]:
         """The actions, the values and the log-probabilities of a step, by torch."""
         return self.policy(seen, **masking)
 
@@ -275,7 +275,7 @@ class _ClippedUpdates(BatchedRollouts):
             train_ppo(self, self._fast_network)
 
     @torch.no_grad()
-    def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[torch.Tensor, ...]:
+    def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[Any, Any, Any]:
         if not self.mlagents_loss:
             return super()._sample_step(seen, masking)
         distribution = self.policy.get_distribution(seen, **masking)
