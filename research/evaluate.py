@@ -9,7 +9,7 @@ from research.errors import UserError, reported_briefly
 from research.evaluation.assessor import Baseline
 from research.evaluation.recorder import recording_path
 from research.evaluation.saved_policy import SavedPolicy, open_policies
-from research.evaluation.scorecards import show_scores, show_studies, show_tournament
+from research.evaluation.scorecards import is_deterministic, show_scores, show_studies, show_tournament
 from research.paths import user_path
 from research.runs.by_kind import ByKind
 from research.runs.files import write_json
@@ -44,6 +44,7 @@ def _show(command: EvaluateOptions, policies: ByKind[SavedPolicy], baselines: li
         "steps": policy.player.steps,
         "episodes": command.episodes,
         "seed": command.seed,
+        "deterministic": is_deterministic(command, policy),
     }
     if command.opponents:
         return result | show_tournament(command, policy)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from research.errors import warn_once
+from research.errors import UserError
 from research.rows import Array, Info, columns
 
 
@@ -50,10 +50,13 @@ class WatchedOptions(dict[str, Any]):
         super().__init__(options)
         self._unread = dict.fromkeys(options)
 
-    def warn_of_unread(self, game: str) -> None:
+    def require_read(self, game: str) -> None:
         """For the end of their episode, since a game may keep them until it needs them."""
         if self._unread:
-            warn_once(f"{game} never looked at the reset option {', '.join(self._unread)}. Check the name.")
+            raise UserError(
+                f"{game} never looked at the reset option {', '.join(self._unread)}. "
+                "Check the name, or read it in the game's reset."
+            )
 
     def __getitem__(self, name: str) -> Any:
         self._unread.pop(name, None)

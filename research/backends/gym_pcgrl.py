@@ -91,8 +91,18 @@ class OldPcgrl(gymnasium.Env):
             float(reward),
             bool(done) and not timed_out,
             timed_out,
-            {"metrics": metrics},
+            {**info, "metrics": metrics},
         )
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self if hasattr(self, name) else self._env, name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """Callbacks mean the package's environment, which this one only translates."""
+        if force or hasattr(self._env, name):
+            setattr(self._env, name, value)
+            return True
+        return False
 
     def render(self) -> Any:
         return np.asarray(self._env.render("rgb_array"))

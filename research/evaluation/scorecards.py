@@ -12,29 +12,44 @@ from research.config.schemas.commands import EvaluateOptions
 from research.errors import warn
 from research.evaluation.assessor import score_episodes
 from research.evaluation.saved_policy import SavedPolicy
-from research.evaluation.scores import score_table, title_of
+from research.evaluation.scores import add_how_played, score_table, script_errors_in, title_of
 from research.runs.directory import RunDirectory
+from research.runs.files import replacing_path
 
 
 def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
     is_plain = not (command.player or command.record)
     policy, starts = policy.started(command)
     episodes = policy.episodes(command, starts) if is_plain else policy.recorded_episodes(command, starts)
-    scored = {command.player or "policy": score_episodes(episodes)}
-    for name in baselines:
-        if name not in scored:
-            scored[name] = score_episodes(policy.episodes(command, starts, name))
+    played = {command.player or "policy": episodes}
+    played |= {name: policy.episodes(command, starts, name) for name in baselines if name not in played}
+    scored = {name: score_episodes(episodes) for name, episodes in played.items()}
     title = title_of(policy.config, command.episodes, policy.player.steps, policy.source.kind)
     if command.player:  # The policy's steps say nothing of them.
         title = f"{command.episodes:,} episodes"
-    show(score_table(title, scored, brief=baselines if set(baselines) - {RANDOM} else ()))
+    table = score_table(title, scored, brief=baselines if set(baselines) - {RANDOM} else ())
+    add_how_played(
+        table, played, policy.config, None if command.player else is_deterministic(command, policy)
+    )
+    show(table)
     for name in baselines:
         if remark := policy.assessor.baselines()[name].remark:
             print(remark)
     if not command.player:
         for name, drawing in policy.assessor.plots(episodes).items():
             _draw("Picture", policy, name, drawing)
-    return dict(scored)
+    result: dict[str, Any] = {
+        **scored,
+        "cut_off": {name: int(episodes.cut_off.sum()) for name, episodes in played.items()},
+    }
+    if errors := script_errors_in([episodes]):
+        return result | {"script_errors": errors}
+    return result
+
+
+def is_deterministic(command: EvaluateOptions, policy: SavedPolicy) -> bool:
+    """Whether the policy takes its best actions, and does not sample them."""
+    return policy.config.eval.deterministic if command.deterministic is None else command.deterministic
 
 
 def show_studies(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any]:
@@ -70,10 +85,12 @@ def show_tournament(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, 
 
 
 def _draw(caption: str, policy: SavedPolicy, name: str, save: Callable[[Path], object]) -> None:
-    """The run may be read-only, which must not cost the scores."""
+    """Its name differs from that of the run's own picture. A read-only run must not cost the scores."""
     run = RunDirectory(policy.source.home)
     try:
-        save(path := run.media_path(name, policy.player.steps, ".png"))
+        path = run.media_path(f"{name} evaluated", policy.player.steps, ".png")
+        with replacing_path(path) as partial_path:
+            save(partial_path)
     except OSError as error:
         warn(f"The picture of {name} cannot be written in {run.media}: {error.strerror}.")
     else:

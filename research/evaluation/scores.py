@@ -1,6 +1,6 @@
 """Means with 95% intervals, and their table."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from math import nan, sqrt
 
 import numpy as np
@@ -8,8 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from research.config.parse import Config
+from research.errors import without_secrets
 from research.evaluation.episodes import Episodes
 from research.rows import Array
+from research.script_errors import ScriptErrors
 
 UPPER_QUANTILE = 0.975
 
@@ -57,7 +59,7 @@ def mean_scores(episodes: Episodes) -> dict[str, Score]:
 def title_of(config: Config, count: int, steps: int, kind: str | None = None) -> str:
     against = f" against {config.eval_opponent}" if config.eval_opponent else ""
     of_kind = f" of {kind}" if kind else ""
-    return f"{count} episodes{of_kind}{against} after {steps:,} steps"
+    return without_secrets(f"{count} episodes{of_kind}{against} after {steps:,} steps")
 
 
 def score_table(
@@ -76,3 +78,34 @@ def score_table(
             row += cells[:1] if player in brief else cells
         table.add_row(Text(name), *row)
     return table
+
+
+def add_how_played(
+    table: Table, by_player: Mapping[str, Episodes], config: Config, deterministic: bool | None
+) -> None:
+    """Adds how many episodes were cut off, the game's errors, and how the policy chose its actions.
+
+    `deterministic` is None where no policy played.
+    """
+    notes = []
+    if deterministic is not None:
+        notes.append("The policy took its best actions." if deterministic else "Actions were sampled.")
+    cut_off = {player: int(episodes.cut_off.sum()) for player, episodes in by_player.items()}
+    if any(cut_off.values()):
+        _add_counts(table, "cut off", cut_off, "yellow")
+        notes.append(f"Episodes were cut off at eval.max_steps={config.eval.max_steps}.")
+    errors = {player: script_errors_in([episodes]) for player, episodes in by_player.items()}
+    if any(errors.values()):
+        _add_counts(table, "script errors", errors, "red")
+    table.caption = "\n".join(notes)
+
+
+def script_errors_in(played: Iterable[Episodes]) -> int:
+    """How many errors their games printed. Kinds that played together share a tally."""
+    tallies = {id(tally): tally for episodes in played if (tally := episodes.traits.find(ScriptErrors))}
+    return sum(tally.count for tally in tallies.values())
+
+
+def _add_counts(table: Table, name: str, by_player: Mapping[str, int], style: str) -> None:
+    counts = [by_player.get(str(column.header)) for column in table.columns[1:]]
+    table.add_row(name, *("" if count is None else f"{count:,}" for count in counts), style=style)

@@ -5,11 +5,14 @@ from typing import Any
 
 from research.backends.opponents.scripted import is_saved_policy
 from research.config.parse import Config
-from research.errors import RunError, suggest, warn
+from research.config.schemas.vec import Batched
+from research.config.target import OwnWrapper
+from research.errors import RunError, suggest
 from research.evaluation.assessor import Baseline, score_together
 from research.evaluation.episodes import Episodes
 from research.evaluation.evaluator import Evaluator
 from research.evaluation.scores import Score
+from research.progress import Progress
 from research.runs.by_kind import ByKind
 from research.runs.checkpoints import RANKED
 from research.runs.directory import RunDirectory
@@ -50,6 +53,8 @@ class RunEvaluation:
                 "max_steps": options.max_steps,
                 "seed": options.seed,
             }
+        if _could_be_scored_above_wrappers(config):
+            self._measure["scored"] = "below wrappers"
         self._best_rank: list[float] | None = None
         # The step of a best checkpoint that was ranked in another way, and so is no rival.
         self._unlike_best: int | None = None
@@ -66,10 +71,7 @@ class RunEvaluation:
 
     def evaluate(self, count: int, *, film: bool = False) -> tuple[ByKind[Episodes], dict[str, Score]]:
         """Plays the present policy, logs its scores, and saves it if it is the best so far."""
-        episodes = {
-            learner.kind: self.play(learner, count, film=film and learner is self._team.first)
-            for learner in self._team.learners
-        }
+        episodes = self.play_all(count, film=film)
         scores = score_together(episodes)
         means = {name: score.mean for name, score in scores.items()}
         for name, mean in means.items():
@@ -78,11 +80,30 @@ class RunEvaluation:
             self.keep_if_best(means, count)
         return episodes, scores
 
-    def play_baseline(self, learner: Learner, baseline: Baseline, count: int) -> Episodes:
-        player, seed = self._team.player_of(learner), self._config.eval.seed
-        return self._evaluators[learner].play_baseline(
-            baseline, player, count, seed, before_step=self._before_step
-        )
+    def play_all(
+        self, count: int, baseline: Baseline | None = None, *, film: bool = False
+    ) -> ByKind[Episodes]:
+        """The episodes of each learner, or of a `baseline` in its place."""
+        team = self._team
+        if team.first.kind is None:
+            return {None: self._play_alone(team.first, count, baseline, film)}
+        if not self._config.eval_opponent:
+            return self._evaluators[team.first].play_together(
+                team.players(),
+                count,
+                self._config.eval.seed,
+                baseline,
+                film=film,
+                before_step=self._before_step,
+            )
+        episodes: ByKind[Episodes] = {}
+        with Progress("Evaluating", len(team.learners), "policies") as progress:
+            for learner in team.learners:
+                episodes[learner.kind] = self._play_alone(
+                    learner, count, baseline, film and learner is team.first
+                )
+                progress.show(len(episodes))
+        return episodes
 
     def keep_if_best(self, means: Mapping[str, float], count: int) -> None:
         metric = self._config.best_metric
@@ -97,6 +118,14 @@ class RunEvaluation:
         if self._best_rank is None:
             self._save_best(None, 0)
 
+    def _play_alone(self, learner: Learner, count: int, baseline: Baseline | None, film: bool) -> Episodes:
+        if baseline is None:
+            return self.play(learner, count, film=film)
+        player, seed = self._team.player_of(learner), self._config.eval.seed
+        return self._evaluators[learner].play_baseline(
+            baseline, player, count, seed, before_step=self._before_step
+        )
+
     def _is_alike(self, ranking: Mapping[str, Any]) -> bool:
         counts = (self._config.eval.episodes, self._config.eval.final_episodes)
         same_episodes = ranking["count"] in counts or not self.possible
@@ -104,16 +133,18 @@ class RunEvaluation:
 
     def _save_best(self, rank: list[float] | None, count: int) -> None:
         checkpoints, ranking = self._run.checkpoints, {**self._measure, "count": count, "rank": rank}
-        try:
-            if self._unlike_best is not None:
-                kept = checkpoints.set_best_aside(self._unlike_best)
-                print(f"The best checkpoint so far was scored under other eval options. It is now {kept}")
-                self._unlike_best = None
-            checkpoints.save_best({**self._team.playing_parts(), "ranking": ranking})
-        except PermissionError:
-            warn(f"{checkpoints.best} cannot take a better policy. Close the program that has it open.")
-            return
+        if self._unlike_best is not None:
+            kept = checkpoints.set_best_aside(self._unlike_best)
+            print(f"The best checkpoint so far was scored in another way. It is now {kept}")
+            self._unlike_best = None
+        checkpoints.save_best({**self._team.playing_parts(), "ranking": ranking})
         chosen_by = {name: self._measure[name] for name in ("metric", "episodes", "opponent")}
         mean = None if rank is None else rank[0]
         self._run.update_summary(best={**chosen_by, "steps": self._team.steps, "mean": mean})
         self._best_rank = rank
+
+
+def _could_be_scored_above_wrappers(config: Config) -> bool:
+    """Formats 1 and 2 counted other rewards and episodes for such a run, so their best is no rival."""
+    is_native = isinstance(config.vec, Batched) and config.env.can_be_probed
+    return not is_native or any(isinstance(options, OwnWrapper) for options in config.wrappers.values())

@@ -181,7 +181,7 @@ def test_every_action_is_legal_and_every_export_acts_as_the_policy_did(
         )
         shaped.SHAPE = None  # Nothing below needs the game.
         run = research.load_run(folder)
-        session = onnxruntime.InferenceSession(run.export())
+        session = onnxruntime.InferenceSession(run.export(deterministic=True))
         model = ALGORITHMS[algorithm].load(run.export(target="sb3"))
 
     for seen, mask, taken in played:

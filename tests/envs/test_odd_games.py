@@ -232,7 +232,7 @@ def test_a_run_that_did_not_record_its_games_spaces_asks_the_game(cards_run, tmp
     as_format_1(cards_run)
     run = research.load_run(cards_run.path)
     feed = {"obs_0": np.array([5]), "obs_1": np.array([1])}
-    (exported,) = onnxruntime.InferenceSession(run.export()).run(None, feed)
+    (exported,) = onnxruntime.InferenceSession(run.export(deterministic=True)).run(None, feed)
     assert exported[0] == run.predict((5, 1), deterministic=True)[0] >= 10
     assert "Warning" not in capsys.readouterr().err
     assert run.evaluate(episodes=2)["length"].mean == 3

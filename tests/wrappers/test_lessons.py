@@ -119,10 +119,12 @@ def test_bad_input_is_named(capsys, overrides, message):
 @pytest.mark.parametrize(
     "game", [CORRIDOR, ("env=pettingzoo", "env._target_=riddles.Signal", "env.train=speaker")]
 )
-def test_a_parameter_that_the_game_never_looks_at_is_named(capsys, game):
-    train(Path("run"), OWN, *game, *PPO, "train.steps=8", *lessons("{parameters:{cells:2,size:3}}"))
+def test_a_parameter_that_the_game_never_looks_at_is_refused(capsys, game):
+    words = training_arguments(
+        "run", OWN, *game, *PPO, "train.steps=8", *lessons("{parameters:{cells:2,size:3}}")
+    )
     unread = "size" if game == CORRIDOR else "cells, size"
-    assert f"never looked at the reset option {unread}." in capsys.readouterr().err
+    assert f"never looked at the reset option {unread}." in failure(capsys, "train", *words)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ class Options(Backend):
         if not spec.for_evaluation:
             with ExitStack() as on_error:
                 on_error.callback(game.close)
+                game.refuse_observation_statistics()
                 self._require_size(game, spec)
                 self._require_seeding(game, spec)
                 on_error.pop_all()
@@ -80,7 +81,7 @@ class Options(Backend):
         with closing(self._game(spec)) as other:
             if same_values(first, _first_observations(other, seed=1)):
                 raise UserError(
-                    f"{self._target_.label} plays the same episodes whatever run.seed is. {_HAND_ON}."
+                    f"{self._target_.label} plays the same episodes whatever the seed is. {_HAND_ON}."
                 )
 
     def _is_offered(self, name: str) -> bool:

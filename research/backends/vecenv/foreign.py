@@ -58,6 +58,10 @@ class ForeignGame(Game):
         """None where it has no wrappers. `must_be_exact` refuses those that hide the scores."""
 
     @abstractmethod
+    def refuse_observation_statistics(self) -> None:
+        """Refuses a wrapper that learns to standardise observations, since no checkpoint would hold that."""
+
+    @abstractmethod
     def get_rows(self, name: str, rows: list[int]) -> list[Any]: ...
 
     @abstractmethod

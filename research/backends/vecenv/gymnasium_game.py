@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from research.backends.backend import EnvironmentSpec
 from research.backends.vecenv.foreign import ForeignGame
 from research.backends.vecenv.scores import BatchScores, counter_in_process, refuse_reward_wrappers
 from research.backends.vector.results import RESET, STEP, unpacked
-from research.backends.vector.scorekeeper import is_wrapped
+from research.backends.vector.scorekeeper import is_wrapped, unsaved_statistics
 from research.backends.worlds.game import AGENTS, Actions, GroupResult, GroupResults
 from research.contract import require_all_slots, set_shared, wrappers_of
 from research.errors import UserError
@@ -70,6 +71,16 @@ class GymnasiumGame(ForeignGame):
             refuse_reward_wrappers(innermost.call("__str__")[0], advice)
         return None if count is None and innermost is self.envs else BatchScores(innermost, "step", count)
 
+    def refuse_observation_statistics(self) -> None:
+        innermost = self._layers[-1]
+        has_statistics = (
+            any(isinstance(layer, wrappers.vector.NormalizeObservation) for layer in self._layers)
+            or any(self.rows_wrapped(wrappers.NormalizeObservation, [0]))
+            or (isinstance(innermost, AsyncVectorEnv) and any(innermost.call("has_wrapper_attr", "obs_rms")))
+        )
+        if has_statistics:
+            raise unsaved_statistics("NormalizeObservation")
+
     def get_rows(self, name: str, rows: list[int]) -> list[Any]:
         layer = self._layer_with(name)
         if isinstance(layer, SyncVectorEnv):
@@ -121,8 +132,7 @@ class GymnasiumGame(ForeignGame):
     @cached_property
     def _layers(self) -> list[VectorEnv]:
         """Outermost first."""
-        wrappers = list(wrappers_of(self.envs))
-        return [*wrappers, wrappers[-1].env] if wrappers else [self.envs]
+        return [self.envs, *(wrapper.env for wrapper in wrappers_of(self.envs))]
 
     def _layer_with(self, name: str) -> VectorEnv:
         """The outermost wrapper that has the attribute, or else the batch inside them all."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import NormalizeObservation
 
 from research.backends.backend import EnvironmentSpec
 from research.backends.vecenv.foreign import ForeignGame
@@ -18,7 +19,7 @@ from research.backends.vecenv.scores import (
 )
 from research.backends.vector.inspection import Inspector
 from research.backends.vector.results import unpacked
-from research.backends.vector.scorekeeper import is_instance_of
+from research.backends.vector.scorekeeper import is_instance_of, unsaved_statistics
 from research.backends.worlds.game import AGENTS, Actions, GroupResult, GroupResults
 from research.backends.worlds.group_state import numbers_in
 from research.conversion.leaves import NESTED
@@ -82,9 +83,7 @@ class Sb3Game(ForeignGame):
         return None
 
     def scores_below_wrappers(self, *, must_be_exact: bool) -> BatchScores | None:
-        innermost = self.envs
-        while is_instance_of(innermost, f"{_VEC_ENVS}.base_vec_env.VecEnvWrapper"):
-            innermost = innermost.venv
+        innermost = self._layers()[-1]
         count: Counter | None = None
         if is_instance_of(innermost, f"{_VEC_ENVS}.dummy_vec_env.DummyVecEnv"):
             count = counter_in_process(innermost.envs)
@@ -93,6 +92,18 @@ class Sb3Game(ForeignGame):
         if count is None and innermost is self.envs:
             return None
         return BatchScores(innermost, "step_wait", count)
+
+    def refuse_observation_statistics(self) -> None:
+        for layer in self._layers():
+            if (
+                is_instance_of(layer, f"{_VEC_ENVS}.vec_normalize.VecNormalize")
+                and layer.norm_obs
+                and layer.training
+            ):
+                raise unsaved_statistics("VecNormalize with norm_obs=True")
+        is_sb3s = type(self._layers()[-1]).__module__.startswith(_VEC_ENVS)
+        if is_sb3s and any(self.rows_wrapped(NormalizeObservation, [0])):
+            raise unsaved_statistics("NormalizeObservation")
 
     def get_rows(self, name: str, rows: list[int]) -> list[Any]:
         return self.envs.get_attr(name, rows)
@@ -107,6 +118,13 @@ class Sb3Game(ForeignGame):
         with suppress(*_LEFT_OUT):
             return list(self.envs.env_is_wrapped(wrapper_class, rows))
         return super().rows_wrapped(wrapper_class, rows)
+
+    def _layers(self) -> list[Any]:
+        """Outermost first."""
+        layers = [self.envs]
+        while is_instance_of(layers[-1], f"{_VEC_ENVS}.base_vec_env.VecEnvWrapper"):
+            layers.append(layers[-1].venv)
+        return layers
 
     def _for_game(self, actions: Array) -> Any:
         conversion = self.conversion.actions

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import NormalizeObservation, OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from research.backends.vector.inspection import Inspected
 from research.backends.vector.results import CheckedResults, checked_step, name_of
@@ -149,6 +149,18 @@ def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from layers_of(env.env)
+
+
+def refuse_observation_statistics(env: gymnasium.Env) -> None:
+    if is_wrapped(env, NormalizeObservation):
+        raise unsaved_statistics("NormalizeObservation")
+
+
+def unsaved_statistics(wrapper: str) -> UserError:
+    return UserError(
+        f"env: its {wrapper} keeps statistics that evaluation and exports would lack. "
+        "Take that out, and use wrappers=[normalize]."
+    )
 
 
 def is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:

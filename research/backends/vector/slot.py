@@ -54,7 +54,7 @@ class Slot(gymnasium.Wrapper):
         goes_on, self._goes_on = self._goes_on and seed is None, False
         if not goes_on:
             if seed is None:  # Otherwise the episode before may not have been played.
-                self._given.warn_of_unread(self._name)
+                self._given.require_read(self._name)
             self._given = WatchedOptions(self._options)
         self._options = {}
         # Our own games take the whole seed, as their batches do.

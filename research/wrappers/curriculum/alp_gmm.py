@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import Drawing, ResetResult, State, StepResult, Wrapper, active_slots
+from research.contract import Drawing, ResetResult, State, StepResult, Wrapper, games_over, new_games
 from research.errors import RunError, suggest
 from research.options import Count, Fraction, Whole, option
 from research.reset_options import reset_slots, slots_given, with_defaults
-from research.rows import Array, Info, columns
+from research.rows import Array, Info, numeric_columns
 from research.wrappers.curriculum import uniform_targets
 from research.wrappers.curriculum.task_box import TaskBox, TaskOptions
 from research.wrappers.curriculum.teacher import MAX_COMPONENTS, Teacher
@@ -63,9 +63,12 @@ class AlpGmm(Wrapper):
         self._returns = np.zeros(self.num_envs)
         self._lengths = np.zeros(self.num_envs, np.int64)
         self._steps_since_fit = 0
+        self._last_info: Info = {}
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
         slots, options = reset_slots(options, self.num_envs), options or {}
+        if "reset_mask" in options:  # A game keeps its task over a lost life.
+            slots = new_games(self._last_info, slots)
         if seed is not None:
             self.teacher.seed(seed)
         self._tasks[slots] = self.box.settled(self.teacher.draw(len(slots)))
@@ -86,7 +89,9 @@ class AlpGmm(Wrapper):
         self._returns += info.get("raw_reward", rewards)
         self._lengths += info.get("active", 1)
         self._steps_since_fit += int(info["active"].sum()) if "active" in info else self.num_envs
-        if len(slots := active_slots(info, (terminated | truncated).nonzero()[0])):
+        self._last_info = info
+        had_episode = info.get("active", True) | info.get("unplayed", False)
+        if len(slots := np.flatnonzero(games_over(terminated | truncated, info) & had_episode)):
             self.teacher.report(self._tasks[slots], self._scores(slots, info))
             enough_episodes = self.teacher.reports_since_fit >= self._options.refit_every
             if enough_episodes and self._steps_since_fit >= self._options.refit_steps:
@@ -118,11 +123,13 @@ class AlpGmm(Wrapper):
 
     def _scores(self, slots: Array, info: Info) -> Array:
         scores = {
-            **columns(info.get("metrics", {})),
+            **numeric_columns(info.get("metrics", {})),
             "return": self._returns,
             "return_per_step": self._returns / np.maximum(self._lengths, 1),
         }
         name = self._options.score or (self.traits.tasks and self.traits.tasks.score) or "return_per_step"
         if name not in scores:
             raise RunError(f"wrappers.alp_gmm.score: episodes have no {name!r}. {suggest(name, scores)}")
-        return scores[name][slots].astype(float)
+        if np.isnan(values := scores[name][slots].astype(float)).any():
+            raise RunError(f"wrappers.alp_gmm.score: an episode ended without a number as its {name!r}.")
+        return values
