@@ -54,7 +54,13 @@ def test_a_dict_action_is_learned_within_its_masks_and_exported(godot, capsys, m
 
 def test_unity_gives_its_masks_to_a_mixed_policy_with_memory_and_entities(tmp_path, capsys):
     game = executable(tmp_path, "unity_player", "--actions=hybrid", "--masks", "--sensors=channels_last")
-    overrides = ("env=unity", f"env.executable={game}", "algo=maskable_ppo", "policy.memory=4")
+    overrides = (
+        "env=unity",
+        f"env.executable={game}",
+        "env.window=true",
+        "algo=maskable_ppo",
+        "policy.memory=4",
+    )
     run = train(Path("run"), *overrides, *LEARN, "train.steps=100")
     assert not run.checkpoints.load_latest(["masks"])["masks"].all()
     assert "features_extractor.encoders.0.keys.weight" in run.checkpoints.load_latest(["policy"])["policy"]
