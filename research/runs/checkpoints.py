@@ -1,11 +1,12 @@
 """A run's `checkpoints/`: the two latest, named by their step, and the best."""
 
+import errno
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from research.contract import State
-from research.errors import UserError, warn
+from research.errors import RunError, UserError, warn
 from research.runs.archive import parts_in, read_archive, write_archive
 from research.runs.files import named_like, remove_unless_open
 from research.runs.migration import FORMAT, parts_stored_in, upgraded_checkpoint
@@ -79,9 +80,8 @@ class Checkpoints:
             has_format = "format" in parts_in(path)
             stored_format = read_archive(path, ["format"])["format"] if has_format else 1
             loaded = read_archive(path, parts_stored_in(stored_format, parts))
-        except (MemoryError, PermissionError):
-            raise
-        except Exception:  # Damage raises nearly anything, depending on the byte that it hit.
+        except Exception as error:  # Damage raises nearly anything, depending on the byte that it hit.
+            _require_damage(path, error)
             return None
         if stored_format > FORMAT:
             raise UserError(
@@ -100,5 +100,16 @@ def _is_renamed(path: Path) -> bool:
     """Whether it holds another step than its name says."""
     try:
         return path.name != _name_at(int(read_archive(path, ["steps"])["steps"]))
-    except Exception:  # It is damaged, which whoever loads it reports.
+    except Exception as error:
+        _require_damage(path, error)  # Whoever loads it reports that.
         return False
+
+
+def _require_damage(path: Path, error: Exception) -> None:
+    """Raises unless `error` shows that the file is damaged or gone. One that was not read may be whole."""
+    if isinstance(error, MemoryError):
+        raise error
+    # zipfile reports an error of the system as a bad zip, and a damaged offset gives EINVAL.
+    for cause in (error, error.__context__):
+        if isinstance(cause, OSError) and cause.errno not in (None, errno.EINVAL, errno.ENOENT):
+            raise RunError(f"{path} cannot be read: {cause.strerror}. Try again once it can.") from error

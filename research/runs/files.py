@@ -3,9 +3,8 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from math import isfinite
 from pathlib import Path
 from secrets import token_hex
@@ -19,29 +18,45 @@ POLL_SECONDS = 0.05
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` once it is whole."""
+    with _partial_file(path, "") as partial, partial.open("wb") as file:
+        yield file
+
+
+def replacing_path(path: Path) -> AbstractContextManager[Path]:
+    """The same for a writer that takes a path, and chooses the format by its suffix."""
+    return _partial_file(path, path.suffix)
+
+
+@contextmanager
+def _partial_file(path: Path, suffix: str) -> Iterator[Path]:
     # A name of its own, so that no two writers in one folder meet.
-    partial = path.with_name(f".{token_hex(8)}.partial")
+    partial = path.with_name(f".{token_hex(8)}.partial{suffix}")
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
+        yield partial
+        with partial.open("r+b") as file:
             os.fsync(file.fileno())
         _put_in_place(partial, path)
     except OSError as error:
+        if error.errno is None:
+            raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         remove_unless_open(partial)
 
 
 def _put_in_place(partial: Path, path: Path) -> None:
-    """Windows replaces no file that another program has open, though it may let one be written over."""
+    """Windows replaces no file that another program has open."""
     deadline = monotonic() + OPEN_ELSEWHERE_SECONDS
-    while monotonic() < deadline:
-        with suppress(PermissionError):
+    while True:
+        try:
             partial.replace(path)
             return
+        except PermissionError as error:
+            if monotonic() >= deadline:
+                advice = f"{error.strerror}. Close any program that has this file open"
+                raise PermissionError(error.errno, advice) from error
         sleep(POLL_SECONDS)
-    shutil.copyfile(partial, path)
 
 
 def remove_unless_open(path: Path) -> None:
@@ -52,18 +67,26 @@ def remove_unless_open(path: Path) -> None:
 
 def remove_partial_files(folder: Path) -> None:
     """Those that a killed process left. Only for a folder in which nobody else is writing."""
-    for path in named_like(folder, r"\.[0-9a-f]{16}\.partial"):
+    for path in named_like(folder, r"\.[0-9a-f]{16}\.partial(\.\w+)?"):
         remove_unless_open(path)
 
 
 def named_like(folder: Path, pattern: str) -> list[Path]:
     """What lies in `folder` under a name that matches as a whole, in order. The rest is the user's."""
-    return sorted(path for path in folder.glob("*") if re.fullmatch(pattern, path.name, re.ASCII))
+    try:
+        paths = list(folder.iterdir())  # A glob would take a folder that it cannot read for an empty one.
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(path for path in paths if re.fullmatch(pattern, path.name, re.ASCII))
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:

@@ -1,4 +1,7 @@
+import errno
+import io
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays, scalar_dtypes
 
 from research import UserError
 from research.errors import RunError
+from research.runs import files
 from research.runs.archive import read_archive, write_archive
 from research.runs.checkpoints import Checkpoints
 
@@ -79,3 +83,34 @@ def test_two_are_kept_and_the_older_is_the_fallback(tmp_path, capsys):
     older.write_bytes(b"")
     with pytest.raises(UserError, match="Every latest checkpoint"):
         checkpoints.load_latest(["steps"])
+
+
+@pytest.mark.parametrize("failing_read", range(1, 30, 2))
+def test_a_read_error_at_any_moment_is_an_error_and_costs_no_file(tmp_path, monkeypatch, failing_read):
+    checkpoints = saved(tmp_path, 1, 2)
+    before, reads = checkpoints.newest_first(), iter(range(1, 10_000))
+
+    class Unreliable(io.FileIO):
+        def read(self, *size):
+            if next(reads) == failing_read:
+                raise OSError(errno.EIO, "Input/output error")
+            return super().read(*size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(io, "open", Unreliable)
+        with pytest.raises(RunError, match="cannot be read: Input/output error"):
+            checkpoints.load_latest(["steps", "policy"])
+    assert checkpoints.newest_first() == before
+
+
+def test_a_file_that_cannot_be_replaced_stays_whole(tmp_path, monkeypatch):
+    def held_open(*_):
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    write_archive(path := tmp_path / "best.npz", {"part": 1})
+    monkeypatch.setattr(files, "OPEN_ELSEWHERE_SECONDS", 0)
+    monkeypatch.setattr(Path, "replace", held_open)
+    with pytest.raises(PermissionError, match=r"Close any program .*best\.npz"):
+        write_archive(path, {"part": 2})
+    assert read_archive(path, ["part"]) == {"part": 1}
+    assert list(tmp_path.iterdir()) == [path]
