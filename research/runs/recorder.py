@@ -13,9 +13,9 @@ from torch import Tensor
 
 from research.config.parse import Config
 from research.config.schemas.logger import Wandb
-from research.errors import warn, warn_once
+from research.errors import RunError, warn, warn_once
 from research.runs.directory import RunDirectory
-from research.runs.files import without_nans
+from research.runs.files import replacing_path, without_nans
 
 
 class Mirror(Protocol):
@@ -39,6 +39,8 @@ class Recorder(KVWriter):
         for label, options in config.logger.items():
             try:
                 self._mirrors[label] = _open_mirror(options, self._run, config, step)
+            except RunError:
+                raise  # The user has asked for W&B's server, and cannot have it.
             except Exception as error:
                 warn(f"logger.{label} could not start, so training goes on without it: {error}")
 
@@ -49,7 +51,9 @@ class Recorder(KVWriter):
         self._to_mirrors(lambda mirror: mirror.write_row(row, step))
 
     def add_media(self, name: str, suffix: str, step: int, save: Callable[[Path], object]) -> Path:
-        save(path := self._run.media_path(name, step, suffix))
+        path = self._run.media_path(name, step, suffix)
+        with replacing_path(path) as partial:
+            save(partial)
         self._to_mirrors(lambda mirror: mirror.write_media(name, path, step))
         return path
 

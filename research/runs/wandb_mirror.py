@@ -9,11 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, Literal
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 from research.config.schemas.logger import Wandb
-from research.errors import warn
+from research.errors import RunError, warn
 from research.runs.directory import RunDirectory
 from research.runs.paths import first_named
 from research.runs.settings import setting_id
@@ -23,7 +21,6 @@ from research.spare_cache import spare_cache
 Mode = Literal["offline", "online", "disabled"]
 
 DEADLINE_SECONDS = 60
-REACH_SECONDS = 10
 # Left on, these would report errors to W&B and query a cloud metadata address, even offline.
 _NO_TRAFFIC: dict[str, Any] = {
     "x_disable_stats": True,
@@ -45,11 +42,16 @@ class WandbMirror:
             import wandb
 
             self._wandb = wandb
-            if self._mode == "online" and (obstacle := self._obstacle()):
-                warn(f"W&B's online mode {obstacle}. Logging offline instead; `research.sync` uploads that.")
-                self._mode = "offline"
             sweep = agent_sweep()
-            self._run = self._start_trial(sweep, values) if sweep else self._start_own_run(values)
+            try:
+                self._run = self._start_trial(sweep, values) if sweep else self._start_own_run(values)
+            except Exception as error:  # W&B's errors share no base class.
+                if self._mode == "online":
+                    raise _not_online(" ".join(str(error).split()).rstrip(".")) from error
+                raise
+        if self._mode == "online" and (self._run.offline or self._run.disabled):
+            self._run.finish(exit_code=1)
+            raise _not_online("It has no login. Run `wandb login`, or set WANDB_API_KEY")
         # W&B's own counter restarts when an offline run is resumed.
         self._run.define_metric("*", step_metric="step")
 
@@ -135,18 +137,12 @@ class WandbMirror:
                 entry.local_path = copy.relative_to(self._directory.path).as_posix()
         self._run.log_artifact(artifact)
 
-    def _obstacle(self) -> str | None:
-        if not self._wandb.login(prompt=False, verify=False):
-            return "needs `wandb login` or WANDB_API_KEY"
-        # W&B itself would retry for a minute, warn each time, and then log nothing at all.
-        server = self._wandb.setup().settings.base_url
-        try:
-            urlopen(Request(server, method="HEAD"), timeout=REACH_SECONDS).close()
-        except HTTPError:
-            pass  # It has answered.
-        except OSError:
-            return f"cannot reach {server}"
-        return None
+
+def _not_online(reason: str) -> RunError:
+    return RunError(
+        f"W&B cannot log online: {reason}.\n"
+        "To train without its server, set logger.wandb.mode=offline, and upload later with research.sync."
+    )
 
 
 def _wanted_mode(options: Wandb) -> Mode:
@@ -163,9 +159,10 @@ def _wanted_mode(options: Wandb) -> Mode:
 
 @contextmanager
 def _startup_environment(mode: Mode) -> Iterator[None]:
-    """W&B reads the first two variables as it starts, and leaves its service's address in the third."""
-    names = ("WANDB_ERROR_REPORTING", "WANDB_CACHE_DIR", "WANDB_SERVICE")
+    """W&B reads these variables as it starts, and leaves its service's address in the last."""
+    names = ("WANDB_ERROR_REPORTING", "WANDB_LOGIN_TIMEOUT", "WANDB_CACHE_DIR", "WANDB_SERVICE")
     before = {name: os.environ.get(name) for name in names}
+    os.environ.setdefault("WANDB_LOGIN_TIMEOUT", str(DEADLINE_SECONDS))  # On a terminal it asks for a key.
     if mode != "online":
         os.environ["WANDB_ERROR_REPORTING"] = "false"
     # Without a folder for its log, the service writes that to the terminal.

@@ -19,6 +19,7 @@ from research.runs.directory import RunDirectory
 from research.runs.wandb_dashboard import workspace
 from research.runs.wandb_mirror import WandbMirror
 from tests.harness import (
+    DEADLINE_SECONDS,
     ROOT,
     TINY_ZELDA,
     USER_CONF,
@@ -31,7 +32,6 @@ from tests.harness import (
     rows,
     train,
     training_arguments,
-    training_process,
 )
 
 COUNTING = ("+experiment=counting", f"--config-dir={USER_CONF}")
@@ -82,17 +82,35 @@ def no_server(tmp_path):
         yield {name: value for name, value in os.environ.items() if name != "WANDB_API_KEY"} | own
 
 
-@pytest.mark.parametrize(
-    ("key", "words"), [({}, "WANDB_API_KEY"), ({"WANDB_API_KEY": "k" * 40}, "cannot reach")]
-)
-def test_online_without_a_key_or_a_server_warns_once_and_logs_offline(tmp_path, no_server, key, words):
-    online = (*COUNTING, "logger=wandb", "logger.wandb.mode=online")
-    with training_process(tmp_path / "run", *online, env=no_server | key) as process:
-        warnings = [
-            line for line in process.communicate(timeout=120)[0].splitlines() if "warning" in line.lower()
-        ]
-    assert (process.returncode, len(warnings), words in warnings[0]) == (0, 1, True), warnings
-    assert list(tmp_path.glob("run/wandb/offline-run-*"))
+# A notebook that has a run of its own open. W&B's system monitor would query a cloud metadata address.
+ONLINE = """
+import wandb
+from research import RunError, load_config, run_experiment
+from research.runs import wandb_mirror
+
+wandb_mirror.DEADLINE_SECONDS = 2
+wandb.setup(wandb.Settings(x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True))
+wandb.init(mode="offline", dir=".")
+try:
+    run_experiment(load_config("+experiment=cartpole", "logger.wandb.mode=online"), "run")
+except RunError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize("key", [{}, {"WANDB_API_KEY": "k" * 40}], ids=["no key", "no server"])
+def test_online_that_cannot_be_had_is_an_error(no_server, key):
+    ended = subprocess.run(
+        [sys.executable, "-c", ONLINE],
+        env=no_server | key,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=DEADLINE_SECONDS,
+    )
+    assert "W&B cannot log online" in ended.stdout, ended.stderr
+    assert ("wandb login" in ended.stdout) == (not key), ended.stdout
+    assert RunDirectory("run").read_summary()["status"] == "failed"
 
 
 def test_the_dashboard_needs_a_login(no_server):
@@ -216,7 +234,7 @@ def documented(language):
 
 
 def test_the_documented_sweep_trains_a_trial_that_keeps_its_identity_when_resumed(tmp_path, no_server):
-    """No agent and no server run. The trial finds no login, so it falls back on logging offline."""
+    """No agent and no server run. The trial logs offline."""
     sweep = yaml.safe_load(documented("yaml")[0])
     parameters = {key: {"value": 0.005} for key in sweep["parameters"]}
     macros = {"env": [], "interpreter": [sys.executable], "program": [sweep["program"]]}
@@ -227,6 +245,7 @@ def test_the_documented_sweep_trains_a_trial_that_keeps_its_identity_when_resume
         "WANDB_SWEEP_ID": "s1",
         "WANDB_RUN_ID": "trial1",
         "WANDB_PROJECT": "theirs",
+        "WANDB_MODE": "offline",
         "WANDB_ENTITY": "team",
         "WANDB_SWEEP_PARAM_PATH": "trial.yaml",
     }
@@ -236,7 +255,6 @@ def test_the_documented_sweep_trains_a_trial_that_keeps_its_identity_when_resume
     trial = subprocess.run(
         words, env=no_server | agent, capture_output=True, text=True, timeout=120, check=True
     )
-    assert "online mode needs `wandb login`" in trial.stderr
     assert "sweep s1 cannot choose" in trial.stderr
     assert run.read_config()["algo"]["gamma"] == 0.005
     assert wandb_reads(run, "history", f"--keys={sweep['metric']['name']}")["rows"]
