@@ -1,7 +1,9 @@
 """The errors that are shown as a message instead of a traceback, and their wording."""
 
 import gc
+import re
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,14 +18,36 @@ from research.streams import output_errors_forgiven
 
 INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+# The values of environment variables that a config has read, each with the reference that stands for it.
+_secrets: dict[str, str] = {}
 
 
 class UserError(ValueError):
     """Bad input. The message names the key or file, and the fix."""
 
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
+
 
 class RunError(RuntimeError):
     """Something went wrong while running, such as a NaN or a dead worker."""
+
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
+
+
+def keep_secret(value: str, reference: str) -> None:
+    """Makes errors and warnings show `reference` in place of `value`."""
+    for spelling in (value, repr(value)[1:-1], value.lower()):
+        _secrets[spelling] = reference
+
+
+def without_secrets(text: str) -> str:
+    """The text with each secret replaced by its reference."""
+    if not _secrets:
+        return text
+    longest_first = sorted(_secrets, key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, longest_first)), lambda match: _secrets[match[0]], text)
 
 
 def suggest(word: object, choices: Iterable[str], prefix: str = "") -> str:
@@ -78,6 +102,7 @@ def about_kind(kind: str | None) -> Iterator[None]:
 
 
 def warn(message: str) -> None:
+    message = without_secrets(message)
     if (collected := _collected.get()) is not None:
         collected.append(message)
     else:
@@ -106,8 +131,15 @@ def reported_briefly() -> Iterator[None]:
         try:
             yield
         except (UserError, RunError, OSError) as error:
-            print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+            lines = [f"Error: {error}", *getattr(error, "__notes__", ())]
+            print(without_secrets("\n".join(lines)), file=sys.stderr)
             gc.freeze()  # Collecting at exit would add a tenth to the time that a config error takes.
             sys.exit(2 if isinstance(error, UserError) else 1)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
+        except Exception:
+            trace = traceback.format_exc()
+            if without_secrets(trace) == trace:
+                raise
+            print(without_secrets(trace), end="", file=sys.stderr)
+            sys.exit(1)

@@ -29,4 +29,5 @@ def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = N
         raise KeyboardInterrupt
     if stop:
         raise SystemExit(128 + stop.signal_number)
-    return load_run(path)
+    # It has just been trained, whatever was edited meanwhile.
+    return load_run(path, trust_run=True, code=values.get("code") or "run")

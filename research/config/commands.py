@@ -3,15 +3,15 @@
 from typing import Any, TypeVar
 
 from research.config.arguments import overrides_parser
-from research.config.folders import Folders, built_in_values
+from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_values
 from research.config.help import option_lines
-from research.config.overrides import parse_override, single_value, with_value
+from research.config.overrides import parse_override, require_none_undone, single_value, with_value
 from research.options import option_names, validate
 
 Command = TypeVar("Command")
 
 # What may be played differently from how it was trained.
-RUN_SECTIONS = ("experiment", "env", "vec", "wrappers", "versus", "train", "eval")
+RUN_SECTIONS = ("experiment", "env", "vec", "wrappers", "versus", "train", "eval", "incidental")
 
 
 def read_command(name: str, description: str, schema: type[Command]) -> Command:
@@ -38,9 +38,12 @@ def _read(
     ).parse_intermixed_args()
     folder = Folders.at(arguments.config_dir).user
     changes: dict[str, Any] = {"import_paths": [str(folder)]} if folder else {}
-    for override in map(parse_override, arguments.overrides):
+    overrides = [parse_override(line) for line in arguments.overrides]
+    require_none_undone(overrides, (*SINGLE_GROUPS, *LIST_GROUPS))
+    for override in overrides:
         key = override.key_or_group
         if key.partition(".")[0] in sections:
+            changes.pop(key, None)  # The changes are made in order.
             changes[key] = single_value(override)
         else:
             own = with_value(own, key, single_value(override))

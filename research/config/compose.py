@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
@@ -15,15 +16,17 @@ from omegaconf import DictConfig, OmegaConf
 
 from research.config.cleanup import clean_up
 from research.config.dict_config import resolved
+from research.config.environment import with_references
 from research.config.folders import BUILT_IN, REQUIRED_GROUPS, Folders
 from research.config.hydra_errors import BUILD_ON_CONFIG, composition_errors_explained
 from research.config.hydra_private import get_overrides_dirname, own_hydra
+from research.config.imports import make_importable
 from research.config.output_dirs import leaves
-from research.config.overrides import is_among, parse_override, single_value, tidy_overrides
-from research.config.parse import Config, make_importable, parse_config
+from research.config.overrides import parse_override, single_value, tidy_overrides
+from research.config.parse import Config, parse_config
 from research.config.placement import place_alone, set_hydra_values
-from research.config.references import hydra_keys, references, require_bounded, texts_in
-from research.config.source import search_path_of
+from research.config.references import hydra_keys, is_among, references, require_bounded, texts_in
+from research.config.source import BUDGETS, search_path_of
 from research.config.texts import escaped
 from research.errors import UserError, suggest, warn_once
 
@@ -112,11 +115,12 @@ def job_values(cfg: DictConfig, folders: Folders) -> dict[str, Any]:
 
 
 def resolved_job(cfg: DictConfig) -> dict[str, Any]:
-    """Everything but Hydra's own section, with `output_dirs` filled in."""
+    """Everything but Hydra's own section, with `output_dirs` and `from_env` filled in."""
     _check_hydra_keys(cfg)
     with job_environment(cfg):
         values = _job_part(cfg)
         followers = _made_from_output_dir(cfg, values)
+    values = with_references(values, partial(resolved, cfg), partial(job_environment, cfg))
     if followers and isinstance(recorded := values.setdefault("output_dirs", {}), dict):
         recorded |= followers
     return values
@@ -188,6 +192,12 @@ def _require_typed_references(cfg: DictConfig, typed: list[str]) -> None:
 def job_overrides() -> list[str]:
     """The job's overrides, without those of Hydra's own section."""
     return unresolved(HydraConfig.get().overrides.task)
+
+
+def typed_budgets() -> dict[str, Any]:
+    """The budgets that the job's command line gives a value, by their names under `train`."""
+    typed = {override.key_or_group: override.value() for override in map(parse_override, job_overrides())}
+    return {unit: typed[f"train.{unit}"] for unit in BUDGETS if typed.get(f"train.{unit}") is not None}
 
 
 def job_keys(folders: Folders) -> list[str]:

@@ -1,19 +1,21 @@
-"""Between plain values and a `DictConfig`. Plain values are resolved, so a `${` in them is text."""
+"""Between plain values and a `DictConfig`. In plain values a `${` is text, outside `from_env`."""
 
 from collections.abc import Mapping
 from enum import Enum
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from research.config.environment import with_live_references, with_references
 from research.config.hydra_errors import config_errors_explained
 from research.config.texts import escaped
 from research.errors import UserError
 
 
 def as_dict_config(values: Mapping[str, Any]) -> DictConfig:
-    config = OmegaConf.create(escaped(values))
+    config = OmegaConf.create(with_live_references(escaped(values), values))
     OmegaConf.set_struct(config, True)
     return config
 
@@ -21,7 +23,7 @@ def as_dict_config(values: Mapping[str, Any]) -> DictConfig:
 def plain_values(config: DictConfig) -> dict[str, Any]:
     if not isinstance(config, DictConfig):
         raise UserError(f"Expected the config that load_config gives, not a {type(config).__name__}.")
-    return {str(key): resolved(config, key) for key in config}
+    return with_references({str(key): resolved(config, key) for key in config}, partial(resolved, config))
 
 
 def resolved(node: DictConfig, *path: Any) -> Any:

@@ -11,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from research.config.dict_config import resolved
 from research.config.hydra_errors import config_errors_explained
 from research.config.hydra_private import Callbacks
-from research.config.parse import make_importable
+from research.config.imports import make_importable
 from research.config.placement import set_hydra_values
 from research.config.texts import escaped, escaped_for_instantiate
 from research.errors import RunError, UserError, import_named

@@ -1,7 +1,8 @@
 """What this project needs of Hydra's private names. pyproject.toml holds Hydra to the tested version."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from hydra import version
 from hydra._internal.callbacks import Callbacks
@@ -14,6 +15,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, JobRuntime, JobStatus
+from omegaconf import OmegaConf
 from omegaconf.basecontainer import BaseContainer
 
 __all__ = ["Callbacks", "FileConfigSource", "error_of", "get_overrides_dirname", "own_hydra"]
@@ -40,6 +42,18 @@ def own_hydra(main_folder: str, further_sources: Sequence[str]) -> Iterator[Hydr
         for name in _RESOLVERS:
             BaseContainer._resolvers.pop(name, None)
         BaseContainer._resolvers.update(resolvers)
+
+
+@contextmanager
+def resolvers_replaced(resolvers: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+    """OmegaConf has no public way to get a resolver back."""
+    before = dict(BaseContainer._resolvers)
+    try:
+        for name, resolver in resolvers.items():
+            OmegaConf.register_new_resolver(name, resolver, replace=True)
+        yield
+    finally:
+        BaseContainer._resolvers.update(before)
 
 
 def error_of(job: JobReturn) -> Exception | None:

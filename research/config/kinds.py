@@ -24,6 +24,8 @@ def checked_kinds(section: Mapping[Any, Any]) -> dict[str, dict[str, Any]]:
             if group not in OWN_GROUPS:
                 raise UserError(f"{where} cannot differ by kind. {suggest(group, OWN_GROUPS)}")
             own[group] = dict(values) if isinstance(values, Mapping) else {"name": values}
+            if own[group].get("_target_", "") is None:  # A built-in was chosen in the place of a class.
+                del own[group]["_target_"]
             if "name" in own[group] and "_target_" not in own[group]:
                 own[group]["name"] = choose(where, str(own[group]["name"]), built_in_names(group))
     return kinds

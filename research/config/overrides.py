@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import fields
 from functools import cache
@@ -14,8 +14,10 @@ from hydra.errors import HydraException
 
 from research.config.config_file import MAX_DEPTH, bracket_depth
 from research.config.folders import LIST_GROUPS, Folders, built_in_names, with_built_in_defaults
-from research.config.parse import schema_of
-from research.config.source import as_mergeable
+from research.config.output_dirs import leaves
+from research.config.parse import SECTIONS, schema_of
+from research.config.references import is_among
+from research.config.source import BUDGETS, as_mergeable, as_replacing, replaced_budgets
 from research.config.texts import with_real_paths_escaped
 from research.errors import UserError, choose, require_extra
 
@@ -120,7 +122,9 @@ def _is_verbatim(key: str) -> bool:
 def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> list[str]:
     """Checks and respells one job's overrides for Hydra. With `force`, Hydra accepts any key."""
     groups, tidy = folders.groups(), []
-    for override in map(parse_override, lines):
+    overrides = [part for line in lines for part in _by_option(parse_override(line))]
+    require_none_undone(overrides, groups)
+    for override in [*_budgets_replaced_by(overrides), *overrides]:
         key, line, value = override.key_or_group, str(override.input_line), override.value()
         if "${" in line and (literal := with_real_paths_escaped(value)) != value:
             line = as_override(line.partition("=")[0], literal)
@@ -132,6 +136,8 @@ def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> li
             tidy.append(line)
         elif key in groups:
             tidy.append(_tidy_choice(override, folders))
+        elif is_among(key, ["kinds"]) and (whole := as_replacing(tuple(key.split(".")), value)) != value:
+            tidy.append(f"++{as_override(key, with_real_paths_escaped(whole))}")
         elif key == "policy.net_arch" and isinstance(value, dict):
             tidy.append(f"++{as_override(key, as_mergeable(value))}")
         elif key in ("policy.net_arch.pi", "policy.net_arch.vf", "policy.net_arch.qf"):
@@ -141,6 +147,55 @@ def tidy_overrides(lines: Iterable[str], folders: Folders, *, force: bool) -> li
             may_be_new = force or line.startswith("+") or key.count(".") > 1
             tidy.append(f"++{line.lstrip('+')}" if may_be_new else line)
     return tidy
+
+
+def _by_option(override: Override) -> list[Override]:
+    """Splits `train={steps:5}` into its options, so that resuming lays only those over the stored ones."""
+    key, value = override.key_or_group, override.value()
+    if override.is_delete():
+        # A budget that is missing would take its default.
+        is_budget = key in (f"train.{unit}" for unit in BUDGETS)
+        return [parse_override(f"{key}=null") if is_budget else override]
+    if key in SECTIONS and isinstance(value, dict):
+        return [parse_override(as_override(f"{key}.{name}", item)) for name, item in value.items()]
+    return [override]
+
+
+def _budgets_replaced_by(overrides: Sequence[Override]) -> list[Override]:
+    """The override that clears an inherited budget, if the other one is given."""
+    typed = {override.key_or_group: override.value() for override in overrides}
+    given = {unit: typed[f"train.{unit}"] for unit in BUDGETS if f"train.{unit}" in typed}
+    return [parse_override(f"train.{unit}=null") for unit in replaced_budgets(given)]
+
+
+def require_none_undone(overrides: Sequence[Override], groups: Collection[str] = ()) -> None:
+    """Refuses an override that a later one would wipe out. A key that is repeated takes its last value."""
+    earlier: dict[str, tuple[Any, Override]] = {}
+    for override in overrides:
+        key = override.key_or_group
+        is_choice = key in groups
+        for place, value in [(key, None)] if is_choice else _values_set_by(override):
+            for other, (other_value, first) in earlier.items():
+                if is_choice or other in groups:
+                    is_undone = other == key and key in LIST_GROUPS and first.is_add() and override.is_add()
+                elif first.key_or_group == key:
+                    is_undone = False
+                elif place.startswith(f"{other}."):
+                    is_undone = other_value is not None and not isinstance(other_value, list)
+                else:
+                    is_undone = other.startswith(f"{place}.")
+                if is_undone and not first.is_delete():
+                    raise UserError(
+                        f"{override.input_line} would undo {first.input_line}. "
+                        "Give one of them, or put both into one value."
+                    )
+            earlier[place] = value, override
+
+
+def _values_set_by(override: Override) -> list[tuple[str, Any]]:
+    """A table is merged into what is there, and so sets only its own keys."""
+    key = override.key_or_group
+    return list(leaves({key: as_replacing(tuple(key.split(".")), override.value())}))
 
 
 def _require_launcher(name: str) -> None:
@@ -207,11 +262,6 @@ def single_value(override: Override) -> Any:
     return override.value()
 
 
-def is_among(key: str, keys: Iterable[str]) -> bool:
-    """Whether the dotted `key` is one of `keys`, or lies below one."""
-    return any(f"{key}.".startswith(f"{other}.") for other in keys)
-
-
 def with_value(values: Mapping[str, Any], key: str, value: Any) -> dict[str, Any]:
     """A copy of `values` in which the dotted `key` holds `value`."""
     node = result = deepcopy(dict(values))
@@ -221,4 +271,6 @@ def with_value(values: Mapping[str, Any], key: str, value: Any) -> dict[str, Any
             node[parent] = {}
         node = node[parent]
     node[last] = value
+    if isinstance(listed := result.get("from_env"), dict):  # What is set here is no reference.
+        result["from_env"] = {other: mark for other, mark in listed.items() if not is_among(other, [key])}
     return result

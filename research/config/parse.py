@@ -1,8 +1,7 @@
 """Turns plain config values into checked, typed options."""
 
-import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from research.backends.backend import Backend, EnvWrapper
 from research.backends.worlds.options import KindOptions, is_kind_named
 from research.config.env_wrappers import parse_env_wrappers
+from research.config.environment import with_variables, without_variables
 from research.config.folders import (
     LIST_GROUPS,
     SINGLE_GROUPS,
@@ -18,6 +18,7 @@ from research.config.folders import (
     built_in_values,
     with_built_in_defaults,
 )
+from research.config.imports import make_importable
 from research.config.kinds import OWN_GROUPS, checked_kinds, laid_over
 from research.config.own_parts import OwnAlgorithm, parse_algorithm, parse_callback, parse_policy
 from research.config.schemas import algo, imitation, logger, policy, vec
@@ -34,7 +35,7 @@ from research.config.target import (
 from research.contract import WrapperOptions
 from research.errors import UserError, about_kind, choose, suggest
 from research.machine import usable_cores
-from research.options import option_names, validate
+from research.options import Role, option_names, validate
 
 SECTIONS = {"train": Train, "versus": Versus, "eval": Eval}
 MAX_DEFAULT_THREADS = 4
@@ -101,6 +102,7 @@ def _module_of(package: str, name: str) -> str:
 
 def parse_config(values: Mapping[str, Any]) -> Config:
     """Options that `values` lacks take their built-in defaults, so older runs stay readable."""
+    stored, values = values, with_variables(values)
     defaults = built_in_values("config")
     run_keys = option_names(RunOptions)
     known = [*run_keys, *SECTIONS, *SINGLE_GROUPS, *LIST_GROUPS, "kinds"]
@@ -141,7 +143,12 @@ def parse_config(values: Mapping[str, Any]) -> Config:
             parts[group][label], plain[group][label] = _parse_member(
                 group, where, _section(members, label, where)
             )
-    return Config(run=run, values=plain, **parts)
+    may_change = ["logger", *run.incidental, *_incidental_keys(parts["env"])]
+    return Config(run=run, values=without_variables(plain, values, stored, may_change), **parts)
+
+
+def _incidental_keys(env: Backend) -> list[str]:
+    return [f"env.{entry.name}" for entry in fields(env) if entry.metadata.get("role") is Role.INCIDENTAL]
 
 
 def config_of_kind(config: Config, kind: str | None) -> Config:
@@ -168,10 +175,6 @@ def _for_trained_kind(values: Mapping[str, Any], kinds: Mapping[str, Any]) -> Ma
         if isinstance(env.train, str) and (is_kind_named(env.train, name) or is_kind_named(name, env.train)):
             values = laid_over(values, own)
     return values
-
-
-def make_importable(folders: Sequence[str]) -> None:
-    sys.path[:0] = [folder for folder in folders if folder not in sys.path]
 
 
 def _with_sections(known: list[str], values: Mapping[str, Any]) -> list[str]:

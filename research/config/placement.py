@@ -37,6 +37,12 @@ def place_alone(cfg: DictConfig) -> Path:
     # For now an interpolation, so that a directory which is named after itself is found out.
     set_hydra_values(cfg, {"mode": RunMode.RUN, "runtime.output_dir": "${hydra.run.dir}"})
     resume = resolved(cfg, "resume") if "resume" in list(cfg) else None
+    is_directory_typed = "run" in typed_directories(cfg)
+    if resume and is_directory_typed and _absolute(resume) != _absolute(resolved(cfg, "hydra", "run", "dir")):
+        raise UserError(
+            "resume continues a run in its own directory, so hydra.run.dir would have no effect. "
+            "To go on elsewhere, copy the run and resume the copy."
+        )
     return _fit_for_a_job(place_at(cfg, resume or resolved(cfg, "hydra", "run", "dir")))
 
 
@@ -48,6 +54,8 @@ def place_at(cfg: DictConfig, path: str | Path) -> Path:
 
 def place_sweep(cfg: DictConfig, section: str = "sweep") -> Path:
     """Makes it the config of a whole sweep, and returns the directory that `hydra.SECTION.dir` names."""
+    if section == "sweep" and typed_directories(cfg) == {"run"}:
+        raise UserError("hydra.run.dir is for a single run. Set hydra.sweep.dir for a sweep.")
     set_hydra_values(cfg, {"mode": RunMode.MULTIRUN, "runtime.output_dir": f"${{hydra.{section}.dir}}"})
     directory = _absolute(resolved(cfg, "hydra", section, "dir"))
     set_hydra_values(cfg, dict.fromkeys(("sweep.dir", "runtime.output_dir"), escaped(str(directory))))
@@ -70,6 +78,13 @@ def place_in_sweep(cfg: DictConfig, sweep: DictConfig, number: int, subdirectory
     directory = _absolute(Path(folder, resolved(cfg, "hydra", "sweep", "subdir")))
     set_hydra_values(cfg, {"runtime.output_dir": escaped(str(directory))})
     return _fit_for_a_job(directory)
+
+
+def typed_directories(cfg: DictConfig) -> set[str]:
+    """Which of `hydra.run.dir` and `hydra.sweep.dir` the command line sets, as run and sweep."""
+    lines = OmegaConf.to_container(cfg.hydra.overrides.hydra) or []
+    keys = {str(line).lstrip("+").partition("=")[0] for line in lines}
+    return {section for section in ("run", "sweep") if f"hydra.{section}.dir" in keys}
 
 
 def _fit_for_a_job(directory: Path) -> Path:

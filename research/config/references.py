@@ -1,7 +1,7 @@
 """What a config's interpolations refer to, found without resolving them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from research.config.config_file import MAX_VALUES
@@ -24,6 +24,11 @@ def texts_in(value: Any, key: Key = ()) -> Iterator[tuple[Key, str]]:
         yield key, value
     for name, child in _children(value).items():
         yield from texts_in(child, (*key, name))
+
+
+def is_among(key: str, keys: Iterable[str]) -> bool:
+    """Whether the dotted `key` is one of `keys`, or lies below one."""
+    return any(f"{key}.".startswith(f"{other}.") for other in keys)
 
 
 def references(text: str, key: Key) -> Iterator[Key]:

@@ -18,8 +18,9 @@ from research.config.hydra_callbacks import JobEndedError, hydra_callbacks
 from research.config.hydra_errors import config_errors_explained
 from research.config.hydra_private import error_of
 from research.config.parse import parse_config
-from research.config.placement import place_alone
+from research.config.placement import place_alone, typed_directories
 from research.config.showing import INFO_TOPICS, show_config, show_info
+from research.errors import UserError
 
 
 def run_training_command(
@@ -61,6 +62,8 @@ def _run_alone(lines: Sequence[str], folders: Folders, make_request: Callable[..
         launcher = str(resolved(cfg, "hydra", "launcher", "_target_"))
         if resolved(cfg, "hydra", "mode") == "MULTIRUN" or not launcher.endswith(".BasicLauncher"):
             return False
+        if typed_directories(cfg) == {"sweep"}:
+            raise UserError("hydra.sweep.dir is for a sweep. Add -m, or set hydra.run.dir.")
         directory = place_alone(cfg)
         request = make_request(
             job_values(cfg, folders), job_keys(folders), job_words(cfg, folders), directory

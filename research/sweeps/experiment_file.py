@@ -4,13 +4,15 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from research.config.environment import with_live_references
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_names
-from research.config.output_dirs import as_written
+from research.config.output_dirs import OUTPUT_DIR, as_written, moved_to
 
 
 def experiment_text(values: dict[str, Any], summary: str) -> str:
     """Built-ins are chosen under `defaults`, so that the command line can still replace them."""
-    body, defaults = as_written(values), []
+    body = with_live_references(as_written(values), moved_to(values, OUTPUT_DIR))
+    defaults = []
     for group in filter(body.get, SINGLE_GROUPS):
         built_in = body[group].get("name") in built_in_names(group)
         defaults.append({f"override /{group}": body[group].pop("name") if built_in else None})

@@ -18,6 +18,7 @@ from research.config.compose import (
     job_overrides,
     job_values,
     job_words,
+    typed_budgets,
     unresolved,
 )
 from research.config.dict_config import resolved
@@ -27,6 +28,7 @@ from research.config.overrides import parse_override
 from research.config.parse import parse_config
 from research.config.placement import place_in_sweep
 from research.config.references import references
+from research.config.source import replaced_budgets
 from research.config.texts import escaped
 from research.errors import UserError
 from research.runs.continuation import is_finished
@@ -57,8 +59,14 @@ def expand(lines: Sequence[str], folders: Folders) -> list[list[str]]:
         if not str(sweeper).endswith(".BasicSweeper"):
             raise UserError("Sweeps use Hydra's basic sweeper. To search hyperparameters, use research.tune.")
         typed = {parse_override(line).key_or_group for line in lines}
+        # A typed budget replaces one that the experiment sweeps, too.
+        typed.update(f"train.{unit}" for unit in replaced_budgets(typed_budgets()))
         params = (f"{key}={value}" for key, value in _parameters(cfg).items())
         choices[:0] = [_values_of(line) for line in params if parse_override(line).key_or_group not in typed]
+    keys = [parse_override(values[0]).key_or_group for values in choices]
+    for index, key in enumerate(keys):
+        if len(choices[index]) > 1 and key in keys[index + 1 :]:
+            raise UserError(f"{key} is swept, and then set again. Give it once.")
     if prod(map(len, choices)) > MAX_JOBS:
         raise UserError(
             f"This sweep has more than {MAX_JOBS:,} jobs. Split it, or search with research.tune."
@@ -88,15 +96,22 @@ def plan_jobs(choices: list[list[str]], folders: Folders, sweep: DictConfig, cor
 
 
 def _parameters(cfg: DictConfig) -> dict[str, Any]:
-    """They are resolved now, as by Hydra's sweeper, except that `${hydra:...}` is left to each job."""
+    """They are resolved now, as by Hydra's sweeper, but for what has to be left to each job."""
     written = unresolved(cfg.hydra.sweeper).get("params")
     if not isinstance(written, dict):
         return resolved(cfg, "hydra", "sweeper", "params") if written else {}
     parameters = {}
     for key, text in written.items():
         refers_to_job = any(wanted[0] == "hydra" for wanted in references(str(text), ()))
-        parameters[key] = text if refers_to_job else escaped(resolved(cfg, "hydra", "sweeper", "params", key))
+        value = text if refers_to_job else escaped(resolved(cfg, "hydra", "sweeper", "params", key))
+        # A job's overrides are stored, so they keep a variable's reference unless it gives the list itself.
+        keeps_reference = "oc.env" in str(text) and (_is_sweep(key, text) or not _is_sweep(key, value))
+        parameters[key] = text if keeps_reference else value
     return parameters
+
+
+def _is_sweep(key: str, text: Any) -> bool:
+    return parse_override(f"{key}={text}", in_sweep=True).is_sweep_override()
 
 
 def _values_of(line: str) -> list[str]:

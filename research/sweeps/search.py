@@ -12,19 +12,20 @@ import yaml
 from omegaconf import DictConfig
 
 from research.config.cleanup import chosen
-from research.config.compose import composed
+from research.config.compose import composed, job_keys, typed_budgets
 from research.config.folders import Folders
 from research.config.hydra_callbacks import hydra_callbacks
-from research.config.overrides import as_override, parse_override
+from research.config.overrides import as_override
 from research.config.parse import parse_config
-from research.config.placement import make_current, place_sweep
+from research.config.placement import make_current, place_sweep, typed_directories
+from research.config.source import BUDGETS
 from research.errors import RunError, UserError, require_extra, warn
 from research.machine import usable_cores
 from research.options import validate
 from research.runs.continuation import differences
 from research.runs.files import write_text
 from research.runs.migration import format_of_config, upgraded_config
-from research.runs.paths import with_absolute_paths, with_moves
+from research.runs.paths import located, with_absolute_paths, with_moves, with_relative_paths
 from research.runs.records import config_in, config_text
 from research.sweeps.experiment_file import experiment_text
 from research.sweeps.lock import sweep_locked
@@ -37,20 +38,20 @@ from research.training.signals import stop_requests
 
 def run_search(lines: Sequence[str], folders: Folders) -> None:
     require_extra("optuna", "tune", "research.tune")
-    typed = [parse_override(line).key_or_group for line in lines]
     with composed(lines, folders) as cfg:
-        directory = place_sweep(cfg, "run" if "hydra.run.dir" in typed else "sweep")
+        directory = place_sweep(cfg, "run" if "run" in typed_directories(cfg) else "sweep")
         _search(cfg, folders, directory)
 
 
 def _search(cfg: DictConfig, folders: Folders, directory: Path) -> None:
+    fixed = _fixed_keys(folders)
     job_of = partial(trial_job, cfg, folders)
     first = job_of(0, {})
     if not isinstance(first.search, dict):
         raise UserError(f"Add +search=NAME, from: {', '.join(folders.choices('search'))}.")
     search = validate(Search, DEFAULTS | first.search, "search")
     values, base = first.request.values, replace(first.request, directory=directory)
-    space = _checked_space(search, values)
+    space = _checked_space(search, values, fixed)
     parallel = min(search.parallel or usable_cores(), search.trials)
     callbacks = hydra_callbacks(cfg, {})
 
@@ -72,7 +73,13 @@ def _search(cfg: DictConfig, folders: Folders, directory: Path) -> None:
         raise RunError("No trial finished. Each one's output is in its logs/job.log.")
 
 
-def _checked_space(search: Search, values: dict[str, Any]) -> Space:
+def _fixed_keys(folders: Folders) -> list[str]:
+    """The keys that the command line gives a value. A budget that only makes way for the other has none."""
+    cleared = {f"train.{unit}" for unit in BUDGETS if unit not in typed_budgets()}
+    return [key for key in job_keys(folders) if key not in cleared and key not in folders.groups()]
+
+
+def _checked_space(search: Search, values: dict[str, Any], fixed: list[str]) -> Space:
     config = parse_config(values)
     check_config(config)
     if not (config.eval.final_episodes and config.env.can_be_reopened()):
@@ -82,7 +89,7 @@ def _checked_space(search: Search, values: dict[str, Any]) -> Space:
         )
     if search.pruner != "none" and not (config.eval.every and config.env.has_second_instance()):
         warn("There are no periodic evaluations, so no trial will be pruned.")
-    space = Space(search.space, config.values)
+    space = Space(search.space, config.values, fixed)
     for settings in space.extremes():
         try:
             parse_config(with_settings(values, settings))
@@ -108,8 +115,8 @@ def _hold_to_record(base: Request, space: Space) -> None:
     if not path.exists():
         if (base.directory / "study.log").exists():
             raise UserError(f"{base.directory} holds a study.log but no search.yaml. Name another folder.")
-        write_text(path, config_text(wanted))
-    elif changed := differences(with_moves(_recorded(path), wanted, resuming=False), wanted):
+        write_text(path, config_text(with_relative_paths(wanted, base.directory)))
+    elif changed := differences(with_moves(located(_recorded(path), base.directory), wanted), wanted):
         raise UserError(
             f"{base.directory} holds a search in which {changed}.\n"
             "The budget, the config and the space may not change."

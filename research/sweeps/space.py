@@ -1,6 +1,6 @@
 """A search's options, and the values that it tries."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from json import dumps
 from typing import Annotated, Any, Literal
@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from research.config.overrides import with_value
+from research.config.references import is_among
 from research.errors import UserError, suggest
 from research.options import AnyCase, Count, Real, Seed, Whole, option, validate
 
@@ -35,11 +36,18 @@ class Range:
 
 
 class Space:
-    def __init__(self, given: Mapping[str, Any], values: Mapping[str, Any]) -> None:
-        """`values` is the complete config that the keys have to be in."""
+    def __init__(
+        self, given: Mapping[str, Any], values: Mapping[str, Any], fixed: Collection[str] = ()
+    ) -> None:
+        """`values` is the complete config. The keys that the command line has `fixed` are not searched."""
         self.sides: dict[str, Range | list[Any]] = {}
         known = dict(_keys(values))
         for key, side in _sides(given):
+            if typed := [other for other in fixed if is_among(key, [other]) or is_among(other, [key])]:
+                if any(is_among(other, [f"search.space.{key}"]) for other in fixed):
+                    raise UserError(f"{typed[0]} is both set and searched. Leave one of them out.")
+                print(f"{key} is not searched, since the command line sets it.")
+                continue
             # An open table, such as env.weights, and a user's class take keys that the config lacks.
             parent = key.rpartition(".")[0]
             is_open = key.count(".") > 1 and isinstance(known.get(parent), dict)

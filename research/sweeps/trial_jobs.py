@@ -9,12 +9,14 @@ from typing import Any
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf, flag_override
 
-from research.config.compose import job_values, job_words, unresolved
+from research.config.compose import job_values, job_words, typed_budgets, unresolved
+from research.config.environment import with_live_references
 from research.config.folders import Folders
 from research.config.hydra_errors import config_errors_explained
 from research.config.output_dirs import as_written
 from research.config.overrides import as_override
-from research.config.placement import place_in_sweep, set_hydra_values
+from research.config.placement import make_current, place_in_sweep, set_hydra_values
+from research.config.source import BUDGETS, replaced_budgets
 from research.training.request import Request
 
 
@@ -49,6 +51,10 @@ JobOfTrial = Callable[[int, Mapping[str, Any]], TrialJob]
 def trial_job(search: DictConfig, folders: Folders, number: int, settings: Mapping[str, Any]) -> TrialJob:
     """`search` is the placed config of the whole search. Files that change meanwhile change no trial."""
     cfg = deepcopy(search)
+    make_current(search)
+    searched = {unit: settings[f"train.{unit}"] for unit in BUDGETS if f"train.{unit}" in settings}
+    replaced = replaced_budgets(typed_budgets() | searched) if searched else []
+    settings = {**{f"train.{unit}": None for unit in replaced}, **settings}
     with config_errors_explained():
         for key, value in settings.items():
             OmegaConf.update(cfg, key, value, merge=False, force_add=True)
@@ -57,10 +63,11 @@ def trial_job(search: DictConfig, folders: Folders, number: int, settings: Mappi
     set_hydra_values(cfg, {"overrides.task": [*typed, *drawn]})
     directory = place_in_sweep(cfg, search, number, f"trial-{number}")
     values = job_values(cfg, folders)
-    section = as_written(values).get("search")
+    section = with_live_references(as_written(values), values).get("search")
     values.pop("search", None)
-    if isinstance(recorded := values.get("output_dirs"), dict):
-        values["output_dirs"] = {key: path for key, path in recorded.items() if not _is_for_search(key)}
+    for table in ("output_dirs", "from_env"):
+        if isinstance(by_key := values.get(table), dict):
+            values[table] = {key: entry for key, entry in by_key.items() if not _is_for_search(key)}
     return TrialJob(cfg, Request(values, [], job_words(cfg, folders), directory), section)
 
 

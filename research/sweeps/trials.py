@@ -19,6 +19,8 @@ from research.errors import UserError
 from research.runs.continuation import differences
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name, read_rows
+from research.runs.paths import with_absolute_paths
+from research.runs.trust import trusted_config
 from research.sweeps.job import Job, JobProcess, with_cores
 from research.sweeps.journal import open_journal
 from research.sweeps.space import Search, Space
@@ -119,9 +121,11 @@ class Trials:
     def _to_run(self, request: Request) -> Request:
         run = RunDirectory(request.directory)
         values = with_cores(request.values, self._cores, run)
-        # The last release did not let an interpolation follow a trial's settings. Its trials go on as begun.
-        if run.exists() and differences(parse_config(run.read_config()).values, parse_config(values).values):
-            values = run.read_config()
+        if run.exists():
+            # Format 1 did not let an interpolation follow a trial's settings. Its trials go on as begun.
+            stored = trusted_config(run, values["trust_run"])
+            if differences(parse_config(stored).values, parse_config(with_absolute_paths(values)).values):
+                values = stored
         return replace(request, values=values)
 
     def _goes_on(self, own: _Running) -> bool:

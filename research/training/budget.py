@@ -5,6 +5,8 @@ from time import monotonic
 
 from research.config.schemas.run import Train
 
+CLOCK_MARGIN = 2
+
 
 def is_due(steps: int, last_done_at: int, every: int) -> bool:
     """Whether a multiple of `every` has been reached since then. Steps come a rollout at a time."""
@@ -41,8 +43,12 @@ class Budget:
         return self._steps - steps
 
     def remaining(self, steps: int) -> float:
-        """The share that schedules see. It follows the steps if it can, since only they repeat exactly."""
-        return max(0.0, 1 - (self._share_of(steps) if self._steps < inf else self.seconds / self._seconds))
+        """The share of the budget that is left, as schedules see it."""
+        by_clock = 1 - self.seconds / self._seconds
+        if self._steps == inf:
+            return max(0.0, by_clock)
+        # Only steps repeat exactly, so the clock takes over only when it is clearly going to end the run.
+        return max(0.0, min(1 - self._share_of(steps), CLOCK_MARGIN * by_clock))
 
     def used(self, steps: int) -> float:
         """The share of whichever budget is nearer its end."""

@@ -10,7 +10,7 @@ from research.contract import State, Wrapper, batch_of, wrappers_of
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
 from research.runs.recorder import Recorder
-from research.script_errors import ScriptErrors
+from research.script_errors import ScriptError, ScriptErrors
 from research.training.budget import Budget, is_due
 from research.training.evaluation import RunEvaluation
 from research.training.goal import is_reached
@@ -59,6 +59,8 @@ class Trainer:
         self._earlier_errors = run.read_summary().get("script_errors", 0)
         for learner in team.learners:
             follow_budget(learner.model, learner.config, self._remaining)
+        if team.first.imitation:
+            team.first.imitation.cloning.before_minibatch = self._save_if_due
 
     def restore(self, checkpoint: State) -> None:
         self.counters = ProgressCounters(**checkpoint["marks"])
@@ -69,11 +71,21 @@ class Trainer:
         """Returns once the budget is spent or a stop is requested, with a checkpoint saved."""
         team = self.team
         with self._progress:
-            with suppress(StopTraining):
-                team.learn(self.budget.steps_left(team.steps), self.budget.start, self._after_update)
+            try:
+                with suppress(StopTraining):
+                    team.learn(self.budget.steps_left(team.steps), self.budget.start, self._after_update)
+            except ScriptError:
+                self.save()  # The weights are those of the last update, before the game went wrong.
+                raise
             self.budget.pause()
             self.save()
+            if errors := team.first.envs.traits.find(ScriptErrors):
+                errors.require_accepted()  # One in the last step is read only now.
             self._progress.show(team.steps, self._rollout_metrics(), last=not self._stop)
+        spent = self._spent_budget()
+        self._run.update_summary(budget_spent=spent)
+        if spent:
+            print(f"{spent} ended training at step {team.steps:,}, after {self.budget.seconds:,.0f} s.")
         if self.has_reached_goal:
             print(f"train.until was reached at step {team.steps:,}.")
         if team.stopped_by:
@@ -100,7 +112,7 @@ class Trainer:
         """
         if self.evaluation.possible:
             return {name: score.mean for name, score in self.evaluation.evaluate(count)[1].items()}
-        if "return" in (means := self.team.episode_means()):
+        if "return" in (means := self.team.episode_means(ranked=True)):
             self.evaluation.keep_if_best(means, count)
         return {}
 
@@ -145,15 +157,18 @@ class Trainer:
             self.log()
         if options.train.until:
             self._stop_at_goal(evaluated)
+        self._save_if_due()
+        self._rollout_started = monotonic()
+
+    def _save_if_due(self) -> None:
         if monotonic() >= self._next_save_time:
             self.save()
-        self._rollout_started = monotonic()
 
     def _stop_at_goal(self, evaluated: dict[str, float]) -> None:
         scores = evaluated
         has_evaluations = self._config.eval.every and self.evaluation.possible
         if not has_evaluations and self.team.has_full_windows:
-            scores = self.team.episode_means()
+            scores = self.team.episode_means(ranked=True)
         if is_reached(self._config.train.until, scores, self.team.logged_by_wrappers()):
             self.has_reached_goal = True
             raise StopTraining
@@ -164,6 +179,13 @@ class Trainer:
         spent = out_of_time or self.budget.steps_left(self.team.steps) <= 0
         if self._stop or (spent and self.budget.running):
             raise StopTraining
+
+    def _spent_budget(self) -> str | None:
+        """The key of the budget that has ended training, or None if something else has."""
+        if self._stop or self.has_reached_goal or self.team.stopped_by:
+            return None
+        is_out_of_steps = self.budget.steps_left(self.team.steps) <= 0
+        return "train.steps" if is_out_of_steps or self._config.train.minutes is None else "train.minutes"
 
     def _remaining(self) -> float:
         return self.budget.remaining(self.team.steps)
