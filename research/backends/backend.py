@@ -11,8 +11,9 @@ import gymnasium
 
 from research.backends.vector.inspection import Inspected, Inspector
 from research.backends.vector.results import checked_beneath, require_gymnasium_env
+from research.backends.vector.scorekeeper import refuse_observation_statistics
 from research.backends.vector.single_envs import SingleEnvs
-from research.contract import Batch, slot_seeds
+from research.contract import Batch, game_seed, slot_seeds
 from research.errors import RunError
 from research.traits import Range
 
@@ -50,7 +51,7 @@ class EnvironmentSpec:
     env_wrappers: Sequence[EnvWrapper] = ()
 
     def single_envs(self, make_single: Callable[[], gymnasium.Env]) -> SingleEnvs:
-        make_single = partial(_wrapped, make_single, self.env_wrappers)
+        make_single = partial(_wrapped, make_single, self.env_wrappers, for_training=not self.for_evaluation)
         if self.inspector is not None:
             make_single = partial(Inspected, make_single, self.inspector)
         return SingleEnvs(make_single, self.n_envs, self.worker_timeout, can_save=not self.env_wrappers)
@@ -60,15 +61,19 @@ class EnvironmentSpec:
         """The seed in 31 bits. Those of evaluation and of a resumed run differ only in higher ones."""
         if self.seed < 2**31:
             return self.seed
-        return slot_seeds(self.seed, 1)[0] % 2**31
+        return game_seed(slot_seeds(self.seed, 1)[0])
 
 
-def _wrapped(make_single: Callable[[], gymnasium.Env], wrappers: Sequence[EnvWrapper]) -> gymnasium.Env:
+def _wrapped(
+    make_single: Callable[[], gymnasium.Env], wrappers: Sequence[EnvWrapper], *, for_training: bool
+) -> gymnasium.Env:
     env = make_single()
     require_gymnasium_env(env)
     env = checked_beneath(env, gets_wrappers=bool(wrappers))
     for wrap in wrappers:
         env = wrap(env)
+    if for_training:
+        refuse_observation_statistics(env)
     return env
 
 

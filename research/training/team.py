@@ -65,11 +65,14 @@ class Team:
             learner.model.logger.dump()
         self.logger.dump(self.steps)
 
-    def episode_means(self) -> dict[str, float]:
-        """Several kinds have each score under their own names, and its mean under the plain one."""
+    def episode_means(self, *, ranked: bool = False) -> dict[str, float]:
+        """Several kinds have each score under their own names, and its mean under the plain one.
+
+        With `ranked`, only the episodes that may rank a policy count.
+        """
         if not self._by_kind:
-            return self.first.episode_means()
-        by_kind = {kind: learner.episode_means() for kind, learner in self._by_kind.items()}
+            return self.first.episode_means(ranked=ranked)
+        by_kind = {kind: learner.episode_means(ranked=ranked) for kind, learner in self._by_kind.items()}
         first, *rest = by_kind.values()
         shared = [name for name in first if all(name in means for means in rest)]
         scores = {name: fmean(means[name] for means in by_kind.values()) for name in shared}
@@ -79,9 +82,12 @@ class Team:
 
     @property
     def has_full_windows(self) -> bool:
-        """Whether those means rest on as many episodes as they ever will."""
-        windows = (learner.model.ep_info_buffer for learner in self.learners)
-        return all(window is not None and len(window) == window.maxlen for window in windows)
+        """Whether the ranked means rest on as many episodes as they ever will."""
+        return all(
+            (window := learner.model.ep_info_buffer) is not None
+            and len(learner.ranked_episodes()) == window.maxlen
+            for learner in self.learners
+        )
 
     def logged_by_wrappers(self) -> dict[str, float]:
         row = {}

@@ -35,7 +35,7 @@ def test_the_learner_has_either_side_against_an_opponent():
             for slot, info in enumerate(envs.step(np.argmax(envs.action_masks(), axis=1))[3]):
                 if "episode" in info:
                     results[slot].add(tuple(info["episode"][name] for name in ("l", "r", "win", "loss")))
-    assert results == [{(4, 1, True, False)}, {(3, -1, False, True)}]
+    assert results == [{(4, 1, True, False), (3, -1, False, True)}] * 2
 
 
 def test_self_play_beats_random_in_a_tournament_and_meets_a_person(tmp_path, capsys, monkeypatch):

@@ -86,7 +86,7 @@ def scores_in(checked, count, names=("return", "length")):
 
 
 def episodes_in_training(checked, count):
-    """The return and the length of each slot's first `count` episodes, and what its steps paid the learner."""
+    """The return and the length of each slot's first `count` episodes. The learner gets all of that pay."""
     with closing(Sb3Adapter(training_stacks(checked)[None])) as envs:
         found = [[] for _ in range(envs.num_envs)]
         paid = np.zeros(envs.num_envs)
@@ -152,7 +152,7 @@ def test_a_simulators_episodes_are_those_of_a_plain_loop(tables):
 
 
 class Engine(Game):
-    """Its agent's episodes follow each other without a restart. Each is its early pay and then its rewards."""
+    """Its agent's episodes follow each other without a restart. Each is an early pay and its rewards."""
 
     n_worlds = 1
 

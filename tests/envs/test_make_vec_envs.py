@@ -82,8 +82,8 @@ def test_an_episode_ends_with_its_true_last_observation(truncates):
     assert observations[:, 0].tolist() == [0, 2]
     assert ended["terminal_observation"][0] == 2
     assert ended["TimeLimit.truncated"] is truncates
-    assert ended["episode"] == {"r": first_rewards[0] + rewards[0], "l": 2, "total": 2}
-    assert ended["episode"]["r"] >= 20
+    # The wrapper's bonus of 10 a step is for the learner alone.
+    assert ended["episode"] == {"r": first_rewards[0] + rewards[0] - 20, "l": 2, "total": 2}
     assert going == {"note": "step 2", "metrics": {"total": 2}}
 
 
@@ -102,8 +102,8 @@ def test_what_a_caller_writes_into_infos_does_not_come_back():
         envs.reset()
         infos = envs.step(np.zeros(2, int))[3]
         infos[0]["mine"] = 1
-        assert infos[1] == {}
-        assert envs.step(np.zeros(2, int))[3] == [{}, {}]
+        assert "mine" not in infos[1]
+        assert not any("mine" in info for info in envs.step(np.zeros(2, int))[3])
 
 
 def test_seed_takes_effect_at_the_next_reset_only():
