@@ -72,7 +72,7 @@ class Checkpoints:
         if not self.best.exists():
             return None
         if (loaded := self.read_if_whole(self.best, parts)) is None:
-            warn(f"{self.best} is damaged.")
+            warn(f"{self.best} is damaged, so the best is chosen anew from here on.")
         return loaded
 
     def read_if_whole(self, path: Path, parts: Collection[str]) -> State | None:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from research.errors import UserError
+
 # By a trial's id, the run directory that took it.
 _TRIAL_DIRECTORIES: dict[str, Path] = {}
 
@@ -23,6 +25,12 @@ def agent_sweep() -> Sweep | None:
     if not sweep_id:
         return None
     return Sweep(sweep_id, os.environ.get("WANDB_PROJECT"), os.environ.get("WANDB_ENTITY"))
+
+
+def refuse_jobs_in_trial() -> None:
+    """Each job of a sweep or a search has a process of its own, and would take the trial's id."""
+    if agent_sweep() and os.environ.get("WANDB_RUN_ID"):
+        raise UserError("A trial of a W&B agent is one run, but this command starts several. Train one.")
 
 
 def claim_trial_id(directory: Path) -> str | None:

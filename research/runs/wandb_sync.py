@@ -20,9 +20,10 @@ def sync_runs(folders: list[Path], *, dry_run: bool, timeout: float) -> None:
     print(f"{len(waiting)} of {len(runs)} run(s) have offline W&B data to upload.", flush=True)
     incomplete = []
     for run in waiting:
-        if run.is_live():
+        # A copy that was taken during training has no lock.
+        if run.is_live() or run.read_summary().get("status") == "running":
             # W&B would mark the open piece as synced, and never upload the rest of it.
-            warn(f"{run.path} is still training, so it is left out.")
+            warn(f"{run.path} is still training, or was killed, so it is left out until it has ended.")
             continue
         print(run.path, flush=True)
         _call_wandb_sync(run, dry_run=dry_run, timeout=timeout)

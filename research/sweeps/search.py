@@ -27,6 +27,7 @@ from research.runs.files import write_text
 from research.runs.migration import format_of_config, upgraded_config
 from research.runs.paths import located, with_absolute_paths, with_moves, with_relative_paths
 from research.runs.records import config_in, config_text
+from research.runs.wandb_agent import refuse_jobs_in_trial
 from research.sweeps.experiment_file import experiment_text
 from research.sweeps.lock import sweep_locked
 from research.sweeps.space import DEFAULTS, Search, Space, with_settings
@@ -38,6 +39,7 @@ from research.training.signals import stop_requests
 
 def run_search(lines: Sequence[str], folders: Folders) -> None:
     require_extra("optuna", "tune", "research.tune")
+    refuse_jobs_in_trial()
     with composed(lines, folders) as cfg:
         directory = place_sweep(cfg, "run" if "run" in typed_directories(cfg) else "sweep")
         _search(cfg, folders, directory)

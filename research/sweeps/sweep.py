@@ -28,6 +28,7 @@ from research.config.texts import escaped, escaped_for_instantiate
 from research.errors import RunError, warn
 from research.machine import usable_cores
 from research.runs.directory import RunDirectory
+from research.runs.wandb_agent import refuse_jobs_in_trial
 from research.sweeps.job import STOP_SECONDS, Job
 from research.sweeps.lock import sweep_locked
 from research.sweeps.planning import Planned, expand, plan_jobs
@@ -37,6 +38,7 @@ from research.training.signals import stop_requests
 
 
 def run_sweep(lines: Sequence[str], folders: Folders) -> None:
+    refuse_jobs_in_trial()
     choices = expand(lines, folders)
     with composed([values[0] for values in choices], folders) as cfg:
         directory = place_sweep(cfg)

@@ -84,8 +84,8 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
 
 def _config_to_store(config: Config, run: RunDirectory, scripts: Collection[str]) -> dict[str, Any]:
     values = with_absolute_paths(with_import_folders(config.values), scripts)
-    # A choice of code is for one command, since the modules may change again.
-    return with_relative_paths(values, run.path) | {"code": None, "trust_run": bool(config.run.trust_run)}
+    # These two are for one command: the modules may change again, and a later opponent be someone else's.
+    return with_relative_paths(values, run.path) | {"code": None, "trust_run": False}
 
 
 def _announce(run: RunDirectory, steps: int, trainer: Trainer, assembly: Assembly) -> None:

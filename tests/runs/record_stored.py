@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnxruntime
 
-from research import load_run
 from research.config.output_dirs import leaves
 from research.runs.directory import RunDirectory
 from research.runs.migration import FORMAT
@@ -77,11 +76,28 @@ RUNS = {
         *("env=gymnasium", "env.id=CartPole-v1", *PPO, "policy.net_arch=[4]", "imitation=bc"),
         *("imitation.demos=random.episodes", "imitation.epochs=1"),
     ),
+    "duel": ("+experiment=duel_selfplay", *PPO, "policy.net_arch=[4]", "versus.pool_every=64"),
+    "arena": ("+experiment=godot_arena", *PPO, "policy.net_arch=[4]", "env.instances=1"),
+    "lessons": (
+        *("env=gymnasium", "env.id=CartPole-v1", *PPO, "policy.net_arch=[4]", "wrappers=[lessons]"),
+        "wrappers.lessons.stages=[{parameters:{high:0.01},score:steps,reach:64},{parameters:{high:[0.01,0.1]}}]",
+        *("imitation=gail", "imitation.demos=random.episodes", "imitation.net_arch=[4]"),
+    ),
+    "mixture": (
+        *(*CONTROL, *PPO, "policy.net_arch=[4]", "wrappers.own_levels.folder=levels"),
+        "wrappers=[level_features,max_step,conditional_reward,pocket_cost,own_levels,alp_gmm]",
+        *("wrappers.alp_gmm.refit_every=10", "wrappers.alp_gmm.refit_steps=0"),
+    ),
 }
 
 
+def consent(run):
+    """Only the runs that name code of their own need it."""
+    return ["trust_run=true"] * ("_target_" in (run.path / "config.yaml").read_text())
+
+
 def scores(run, checkpoint):
-    options = (f"checkpoint={checkpoint}", "episodes=6", "baseline=false", "grid=false")
+    options = (f"checkpoint={checkpoint}", "episodes=6", "baseline=false", "grid=false", *consent(run))
     result = evaluated(Path(), f"run={run.path}", *options)
     if "kinds" in result:
         result = next(iter(result["kinds"].values()))
@@ -90,8 +106,16 @@ def scores(run, checkpoint):
 
 def exported_actions(run):
     """What the ONNX export does on fixed inputs."""
-    kind = [f"kind={kind}" for kind in load_run(run.path).kinds][:1]
-    command("export", f"run={run.path}", "out=policy.onnx", "overwrite=true", "deterministic=true", *kind)
+    kind = [f"kind={kind}" for kind in run.read_spaces() if kind][:1]
+    command(
+        "export",
+        f"run={run.path}",
+        "out=policy.onnx",
+        "overwrite=true",
+        "deterministic=true",
+        *kind,
+        *consent(run),
+    )
     session, generator = onnxruntime.InferenceSession("policy.onnx"), np.random.default_rng(0)
     dtypes = {
         "tensor(float)": np.float32,
@@ -108,7 +132,7 @@ def exported_actions(run):
 
 def resumed(run):
     """The size of each layer's weights after further training, and the last row of metrics."""
-    command("train", f"resume={run.path}", f"train.steps={RESUMED_STEPS}")
+    command("train", f"resume={run.path}", f"train.steps={RESUMED_STEPS}", *consent(run))
     sizes = [float(np.abs(layer).sum()) for _, layer in leaves(weights(run))]
     last_row = {name: value for name, value in rows(run)[-1].items() if not name.startswith("time/")}
     return {"weights": sizes, "last_row": last_row}
@@ -136,6 +160,7 @@ if __name__ == "__main__":
     home = STORED / f"format-{FORMAT}"
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        shutil.copytree(STORED / "levels", "levels")
         train(Path("recorded"), *COMMON, *RUNS["memory"])
         command("evaluate", "run=recorded", "player=random", "episodes=4", "record=random.episodes")
         home.mkdir(exist_ok=True)

@@ -9,7 +9,7 @@ import pytest
 
 from research.runs.directory import RunDirectory
 from tests.harness import USER_CONF, command, rows, weights
-from tests.runs.record_stored import RESUMED_STEPS, STORED, exported_actions, resumed, scores
+from tests.runs.record_stored import RESUMED_STEPS, STORED, consent, exported_actions, resumed, scores
 
 every_run = pytest.mark.parametrize(
     "stored",
@@ -19,13 +19,23 @@ every_run = pytest.mark.parametrize(
 
 
 @pytest.fixture
-def run(stored, tmp_path, monkeypatch):
+def run(stored, tmp_path, monkeypatch, request):
+    """A copy, with the files that lay beside it."""
+    if stored.name == "arena":
+        request.getfixturevalue("godot")
     monkeypatch.syspath_prepend(STORED / "modules")
     monkeypatch.syspath_prepend(USER_CONF)
-    copy = shutil.copytree(stored, tmp_path / "runs" / "old")
+    shutil.copytree(STORED / "levels", tmp_path / "levels")
     for recording in stored.parent.glob("*.episodes"):
         shutil.copy(recording, tmp_path)
-    return RunDirectory(copy)
+    return RunDirectory(shutil.copytree(stored, tmp_path / "old"))
+
+
+@pytest.fixture
+def seeds_as_they_were(run, monkeypatch):
+    """Up to format 2, a game's seeds had 32 bits."""
+    if run.read_summary()["format"] < 3:
+        monkeypatch.setattr("research.contract.SEED_BITS", 32)
 
 
 @pytest.fixture
@@ -39,7 +49,7 @@ def same_names(now, then):
 
 
 @every_run
-def test_it_plays_as_it_did(run, expected):
+def test_it_plays_as_it_did(run, expected, seeds_as_they_were):
     for checkpoint in ("latest", "best"):
         assert same_names(scores(run, checkpoint), expected[checkpoint]) == pytest.approx(
             expected[checkpoint], rel=1e-4
@@ -52,7 +62,7 @@ def test_it_exports_as_it_did(run, expected):
 
 
 @every_run
-def test_it_resumes_as_it_did_and_is_reported(run, expected, monkeypatch):
+def test_it_resumes_as_it_did_and_is_reported(run, expected, seeds_as_they_were, monkeypatch):
     if run.read_summary()["format"] == 1:  # Its release had no fast path, which draws other random numbers.
         for user in ("algorithms.building", "evaluation.players"):
             monkeypatch.setattr(f"research.{user}.fast_path_for", lambda config, policy: None)
@@ -64,16 +74,14 @@ def test_it_resumes_as_it_did_and_is_reported(run, expected, monkeypatch):
     assert same_names(now["last_row"], expected["last_row"]) == pytest.approx(
         expected["last_row"], rel=1e-2, abs=1e-3
     )
-    command("report", f"runs={run.path.parent}", "out=report")
+    command("report", f"runs={run.path}", "out=report")
     assert "finished" in Path("report/runs.csv").read_text()
 
 
-@pytest.mark.parametrize(
-    "stored", [STORED / "format-1" / name for name in ("zelda", "self_play", "per_cell")]
-)
+@pytest.mark.parametrize("stored", sorted(STORED.glob("format-1/*/")), ids=lambda path: path.name)
 def test_it_resumes_from_its_own_weights_on_the_fast_path(run):
     before = weights(run)
-    command("train", f"resume={run.path}", f"train.steps={2 * RESUMED_STEPS}")
+    command("train", f"resume={run.path}", f"train.steps={2 * RESUMED_STEPS}", *consent(run))
     assert rows(run)[-1]["step"] >= 2 * RESUMED_STEPS
     old, new = (np.concatenate([part.ravel() for part in side.values()]) for side in (before, weights(run)))
     assert 0.8 < np.corrcoef(old, new)[0, 1] < 1 - 1e-9

@@ -39,7 +39,7 @@ def become_someone_else(monkeypatch):
 def run():
     Path("theirs").mkdir()
     Path("theirs/their_layers.py").write_text(MODULE)
-    return train("theirs/run", *CUSTOM, "trust_run=true", "trust_zip=true")
+    return train("theirs/run", *CUSTOM, "trust_zip=true")
 
 
 def test_every_way_to_open_it_needs_consent(run, monkeypatch, capsys):
@@ -94,11 +94,11 @@ def test_a_signature_outlasts_a_copy_but_no_edit(run, name):
 
 def test_built_in_parts_need_no_consent_and_bring_no_folders(monkeypatch):
     Path("theirs").mkdir()
-    run = train("run", *DUEL, "--config-dir=theirs", "trust_run=true", "trust_zip=true")
+    run = train("run", *DUEL, "--config-dir=theirs", "trust_zip=true")
     become_someone_else(monkeypatch)
     command("train", "resume=run", "train.steps=32")
-    stored = run.read_config()
-    assert (stored["import_paths"], stored["trust_run"], stored["trust_zip"]) == ([], False, False)
+    assert run.read_config()["import_paths"] == []
+    assert not run.read_config()["trust_zip"]
 
 
 @pytest.mark.parametrize("preset", ["cartpole", "godot_arena", "zelda_narrow"])
@@ -136,7 +136,8 @@ def test_a_preset_names_no_code(preset):
 )
 def test_each_way_to_name_code_is_refused(zelda_run, change):
     Path("run").mkdir()
-    Path("run/config.yaml").write_text(config_text(zelda_run.read_config() | yaml.safe_load(change)))
+    values = zelda_run.read_config() | {"trust_run": True} | yaml.safe_load(change)
+    Path("run/config.yaml").write_text(config_text(values))
     with pytest.raises(UserError, match="damaged" if "!!" in change else "trust_run=true"):
         trusted_config(RunDirectory("run"), trust_run=False)
 

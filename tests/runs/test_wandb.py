@@ -265,6 +265,12 @@ def test_the_documented_sweep_trains_a_trial_that_keeps_its_identity_when_resume
     assert run.read_summary()["wandb_id"] == "trial1"
 
 
+def test_a_sweep_is_refused_as_a_trial(monkeypatch, capsys):
+    monkeypatch.setenv("WANDB_SWEEP_ID", "s1")
+    monkeypatch.setenv("WANDB_RUN_ID", "trial1")
+    assert "is one run" in refusal(capsys, "train", "-m", *COUNTING, "logger=none", "seed=0,1")
+
+
 @pytest.fixture
 def sweep_folder(tmp_path, no_server, monkeypatch):
     """Two runs at different depths, of which the first was resumed."""
@@ -300,6 +306,9 @@ def test_sync_leaves_out_a_live_run_and_refuses_a_folder_without_runs(sweep_fold
     messages = capfd.readouterr().err
     assert "is still training" in messages
     assert "Would sync" not in messages
+    run.update_summary(status="running")
+    command("sync", f"runs={run.path}", "dry_run=true")
+    assert "Would sync" not in capfd.readouterr().err
     assert "holds no runs" in refusal(capfd, "sync", "runs=absent", "dry_run=true")
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
+from gymnasium.wrappers import TransformObservation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3 import DQN, PPO
@@ -28,7 +30,8 @@ from research.backends.vector.single_envs import SingleEnvs
 from research.envs.adapter import Sb3Adapter
 from research.envs.vec_normalize import with_vec_normalize
 from research.evaluation.players import WrappedActor, load_opponent
-from research.runs.archive import read_archive, write_archive
+from research.policies.convolutional import PartFeatures
+from research.runs.archive import parts_in, read_archive, write_archive
 from research.runs.spaces import GameSpaces
 from research.wrappers import frame_stack, normalize
 from tests.algorithms.test_rollouts import Slow
@@ -175,6 +178,25 @@ def test_it_does_so_where_slots_idle(stacks):
     )
 
 
+def test_it_does_so_for_a_picture_that_passes_beside_standardised_numbers():
+    def camera():
+        clock = Clock(picture=True)
+        space = spaces.Dict(picture=clock.observation_space, number=spaces.Box(0, 255, (1,)))
+        return TransformObservation(
+            clock, lambda seen: {"picture": seen, "number": np.float32(seen[0, 0])}, space
+        )
+
+    options = config("wrappers=[normalize]", "wrappers.normalize.pictures=false").wrappers["normalize"]
+    envs = with_vec_normalize(Sb3Adapter(options.wrap(SingleEnvs(camera, 1))))
+    flat = {"features_extractor_class": PartFeatures}
+    stored = (
+        DQN("MultiInputPolicy", envs, buffer_size=6, policy_kwargs=flat)
+        .learn(6)
+        .replay_buffer.next_observations
+    )
+    assert stored["number"].ravel().tolist() == stored["picture"][:, 0, 0, 0, 0].tolist() == [1, 2, 200] * 2
+
+
 def test_samples_are_scaled_by_the_present_statistics_and_frames_before_an_episode_stay_zero():
     built = model(*game("Clock"), *SMALL_DQN, *STACKED, "wrappers.normalize.reward_scale=2")
     filled(built, 24)
@@ -200,21 +222,10 @@ def test_a_wrapper_that_changes_scaled_values_is_refused_under_replay_unless_acc
 def as_format_2(run):
     """Leaves out what that format did not store."""
     path = run.checkpoints.newest_first()[0]
-    names = (
-        "format",
-        "steps",
-        "policy",
-        "wrappers",
-        "backend",
-        "masks",
-        "learner",
-        "opponents",
-        "callbacks",
-        "marks",
-    )
-    parts = read_archive(path, names)
+    parts = read_archive(path, parts_in(path))
     learner = parts["learner"]
-    del learner["raw_observations"], learner["attributes"]["_last_original_obs"]
+    learner.pop("raw_observations", None)
+    del learner["attributes"]["_last_original_obs"]
     learner["replay"] = {name: learner["replay"][name] for name in ("pos", "full", "arrays")}
     write_archive(path, parts)
     return learner["replay"]["arrays"]
@@ -259,21 +270,7 @@ def test_a_run_with_another_replay_buffer_resumes_exactly(monkeypatch, case):
 def test_hindsight_takes_no_goal_from_another_episode_when_the_game_starts_afresh(is_old):
     run = train(Path("run"), *hindsight(), *game("Walk"), "train.steps=40")
     if is_old:
-        path = run.checkpoints.newest_first()[0]
-        parts = run.checkpoints.load_latest(["learner"])
-        del parts["learner"]["replay"]["further"]
-        others = (
-            "format",
-            "steps",
-            "policy",
-            "wrappers",
-            "backend",
-            "masks",
-            "opponents",
-            "callbacks",
-            "marks",
-        )
-        write_archive(path, read_archive(path, others) | parts)
+        as_format_2(run)
     command("train", "resume=run", "train.steps=56")
     table = run.checkpoints.load_latest(["learner"])["learner"]["replay"]["further"]["attributes"]
     assert table["ep_length"][1][:28, 0].tolist() == [7] * 14 + [6] * 6 + [7] * 7 + [0]

@@ -161,17 +161,17 @@ class RawBonus(Wrapper):
 
 
 class StepsSeen(Wrapper):
-    """Reports, as each reward, how many steps it has been trained on."""
+    """Reports, as the metric `seen`, how many steps it has been trained on."""
 
     def __init__(self, env):
         super().__init__(env)
         self.seen = np.zeros(1)
 
     def step(self, actions):
-        observations, rewards, *rest = self.env.step(actions)
+        *rest, info = self.env.step(actions)
         if self.training:
             self.seen += 1
-        return observations, np.full_like(rewards, self.seen[0]), *rest
+        return *rest, info | {"metrics": {"seen": np.full(self.num_envs, self.seen[0])}}
 
     def get_state(self):
         return {"seen": self.seen.copy()}
@@ -181,16 +181,16 @@ class StepsSeen(Wrapper):
 
 
 class PlainStepsSeen(VectorWrapper):
-    """The same without the base class. Each reward is the count that it was last given."""
+    """The same without the base class. It reports the count that it was last given."""
 
     def __init__(self, env):
         super().__init__(env)
         self.seen, self.given = 0, 0
 
     def step(self, actions):
-        observations, rewards, *rest = self.env.step(actions)
+        *rest, info = self.env.step(actions)
         self.seen += 1
-        return observations, np.full_like(rewards, self.given), *rest
+        return *rest, info | {"metrics": {"seen": np.full(self.num_envs, self.given)}}
 
     def get_state(self):
         return {"seen": self.seen}

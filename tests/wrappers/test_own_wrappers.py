@@ -42,9 +42,8 @@ class Scaled(Wrapper):
 @pytest.mark.parametrize("name", ["StepsSeen", "PlainStepsSeen"])
 def test_its_state_follows_the_policy_into_evaluation(name):
     run = train(Path("run"), *COUNTING, f"+wrappers.own._target_=parts.{name}", "eval.final_episodes=3")
-    # Each of an episode's five steps pays the 16 steps of training.
-    assert run.read_summary()["scores"]["return"]["mean"] == 80
-    assert load_run("run").evaluate(3)["return"].mean == 80
+    assert run.read_summary()["scores"]["seen"]["mean"] == 16
+    assert load_run("run").evaluate(3)["seen"].mean == 16
 
 
 def test_a_bonus_reaches_the_learner_but_not_the_returns():
@@ -73,7 +72,7 @@ def test_a_renamed_class_keeps_its_state(scaled):
     Path("renamed.py").write_text(SCALED.replace("Scaled", "Divided"))
     config = scaled.path / "config.yaml"
     config.write_text(config.read_text().replace("scaling.Scaled", "renamed.Divided"))
-    command("train", "resume=run", "train.steps=64")
+    command("train", "resume=run", "train.steps=64", "trust_run=true")
     np.testing.assert_equal(
         scaled.checkpoints.load_latest(["wrappers"])["wrappers"]["own"]["largest"], [5, 1]
     )
@@ -84,6 +83,8 @@ def test_state_that_the_checkpoint_lacks_is_an_error(capsys):
     run = train(Path("run"), *COUNTING, "+wrappers.own._target_=parts.RawBonus")
     config = run.path / "config.yaml"
     config.write_text(config.read_text().replace("parts.RawBonus", "scaling.Scaled"))
-    assert "lacks the state of wrappers.own" in refusal(capsys, "train", "resume=run", "train.steps=64")
+    assert "lacks the state of wrappers.own" in refusal(
+        capsys, "train", "resume=run", "train.steps=64", "trust_run=true"
+    )
     with pytest.raises(UserError, match=r"lacks the state of wrappers\.own"):
-        load_run("run").evaluate(1)
+        load_run("run", trust_run=True).evaluate(1)
