@@ -4,14 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from research.configuring import load_config
-    from research.contract import Wrapper, keep_raw_rewards
-    from research.errors import RunError, UserError
-    from research.evaluation.levels.level import Level
-    from research.experiment import run_experiment
-    from research.factory import make_vec_envs
-    from research.run import Run, load_run
-    from research.special_spaces import EntityList
+    from research.api import Run, load_config, load_run, make_vec_envs, run_experiment
+    from research.core.contract import Wrapper, keep_raw_rewards
+    from research.core.errors import RunError, UserError
+    from research.core.spaces.special import EntityList
+    from research.generation.level import Level
 
 __all__ = [
     "EntityList",
@@ -29,17 +26,17 @@ __all__ = [
 
 # Imported on first use, so that --help and config errors do not wait for torch.
 _HOMES = {
-    "EntityList": "research.special_spaces",
-    "Level": "research.evaluation.levels.level",
-    "Run": "research.run",
-    "RunError": "research.errors",
-    "UserError": "research.errors",
-    "Wrapper": "research.contract",
-    "keep_raw_rewards": "research.contract",
-    "load_config": "research.configuring",
-    "load_run": "research.run",
-    "make_vec_envs": "research.factory",
-    "run_experiment": "research.experiment",
+    "EntityList": "research.core.spaces.special",
+    "Level": "research.generation.level",
+    "Run": "research.api",
+    "RunError": "research.core.errors",
+    "UserError": "research.core.errors",
+    "Wrapper": "research.core.contract",
+    "keep_raw_rewards": "research.core.contract",
+    "load_config": "research.api",
+    "load_run": "research.api",
+    "make_vec_envs": "research.api",
+    "run_experiment": "research.api",
 }
 
 

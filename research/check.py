@@ -5,9 +5,9 @@ import sys
 from research.config.arguments import composing_parser
 from research.config.compose import compose_config
 from research.config.parse import Config
+from research.core.errors import reported_briefly
 from research.envs.conformance import CHECKS, examine
 from research.envs.stack import configs_by_kind
-from research.errors import reported_briefly
 
 __all__: list[str] = []
 

@@ -7,10 +7,9 @@ import oslex
 from research.config.commands import read_command
 from research.config.folders import Folders
 from research.config.schemas.commands import ConvertOptions
-from research.converting.files import account_of, converted, experiment_text
-from research.errors import UserError, reported_briefly
-from research.paths import user_path
-from research.runs.files import write_text
+from research.core.errors import UserError, reported_briefly
+from research.migrating.files import account_of, converted, experiment_text
+from research.system.files import user_path, write_text
 
 __all__: list[str] = []
 

@@ -2,8 +2,8 @@
 
 from research.config.commands import read_command
 from research.config.schemas.commands import DashboardOptions
-from research.errors import RunError, UserError, reported_briefly, require_extra
-from research.runs.wandb_dashboard import workspace
+from research.core.errors import RunError, UserError, reported_briefly, require_extra
+from research.tracking.wandb_account import workspace
 
 __all__: list[str] = []
 

@@ -9,11 +9,11 @@ from threading import Thread
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import DesignOptions
+from research.core.errors import reported_briefly, require_extra
 from research.designing.collection import Collection
 from research.designing.studio import Studio
-from research.errors import reported_briefly, require_extra
-from research.evaluation.saved_policy import open_policy
-from research.paths import user_path
+from research.playing.saved_policy import open_policy
+from research.system.files import user_path
 
 __all__: list[str] = []
 

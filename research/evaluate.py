@@ -5,15 +5,14 @@ from typing import Any
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import EvaluateOptions
-from research.errors import UserError, reported_briefly
-from research.evaluation.assessor import Baseline
-from research.evaluation.recorder import recording_path
-from research.evaluation.saved_policy import SavedPolicy, open_policies
+from research.core.errors import UserError, reported_briefly
 from research.evaluation.scorecards import is_deterministic, show_scores, show_studies, show_tournament
-from research.paths import user_path
+from research.playing.assessor import Baseline
+from research.playing.recorder import recording_path
+from research.playing.saved_policy import SavedPolicy, open_policies
 from research.runs.by_kind import ByKind
-from research.runs.files import write_json
-from research.runs.locks import new_output_locked
+from research.system.files import user_path, write_json
+from research.system.locks import new_output_locked
 
 __all__: list[str] = []
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import ExportOptions
-from research.errors import UserError, reported_briefly
+from research.core.errors import UserError, reported_briefly
 from research.exporting.writing import named_for_kind, write_export
-from research.paths import user_path
 from research.runs.sources import find_policy
+from research.system.files import user_path
 
 __all__: list[str] = []
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import GenerateOptions
-from research.errors import RunError, UserError, reported_briefly
-from research.evaluation.levels.files import art_of, save_level_files, save_level_sheet, save_records
-from research.evaluation.levels.generation import generate_levels, generator_rules
-from research.evaluation.levels.level import Levels
-from research.evaluation.saved_policy import open_policy
-from research.paths import user_path
+from research.core.errors import RunError, UserError, reported_briefly
+from research.generation.attempts import generate_levels, generator_rules
+from research.generation.files import art_of, save_level_files, save_level_sheet, save_records
+from research.generation.level import Levels
 from research.pcgrl.art import Art
 from research.pcgrl.level_files import require_format
-from research.runs.locks import output_folder_locked
+from research.playing.saved_policy import open_policy
+from research.system.files import user_path
+from research.system.locks import output_folder_locked
 
 __all__: list[str] = []
 

@@ -2,9 +2,9 @@
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import PlayOptions
-from research.errors import reported_briefly
-from research.evaluation.saved_policy import open_policy
-from research.evaluation.watching.show import show
+from research.core.errors import reported_briefly
+from research.playing.saved_policy import open_policy
+from research.playing.watching import show
 
 __all__: list[str] = []
 

@@ -2,11 +2,11 @@
 
 from research.config.commands import read_command
 from research.config.schemas.commands import ReportOptions
-from research.errors import reported_briefly
-from research.paths import user_path
+from research.core.errors import reported_briefly
 from research.reporting.discovery import find_runs
-from research.reporting.folder import PAGE, require_no_foreign_files
-from research.runs.locks import output_folder_locked
+from research.reporting.page import PAGE, require_no_foreign_files
+from research.system.files import user_path
+from research.system.locks import output_folder_locked
 
 __all__: list[str] = []
 

@@ -2,9 +2,9 @@
 
 from research.config.commands import read_command
 from research.config.schemas.commands import Sync
-from research.errors import reported_briefly
-from research.paths import user_path
-from research.runs.wandb_sync import sync_runs
+from research.core.errors import reported_briefly
+from research.system.files import user_path
+from research.tracking.wandb_account import sync_runs
 
 __all__: list[str] = []
 

@@ -1,7 +1,7 @@
 """python -m research.train +experiment=NAME [overrides]"""
 
 from research.config.training_command import run_training_command
-from research.errors import reported_briefly
+from research.core.errors import reported_briefly
 from research.sweeps.sweep import run_sweep
 from research.training.request import Request
 

@@ -3,7 +3,7 @@
 from research.config.arguments import composing_parser, folders_of
 from research.config.folders import Folders
 from research.config.help import option_lines
-from research.errors import reported_briefly
+from research.core.errors import reported_briefly
 from research.sweeps.search import run_search
 from research.sweeps.space import DEFAULTS, Search
 

@@ -6,11 +6,10 @@ import psutil
 import pytest
 from hypothesis import settings
 
-from research import errors
-from research.backends.engines.link import free_port
-from research.backends.godot.launching import find_godot
-from research.backends.godot.project import EXAMPLES
-from research.errors import UserError, warn_once
+from research.backends.godot.project import EXAMPLES, find_godot
+from research.backends.shared.engines.link import free_port
+from research.core import errors
+from research.core.errors import UserError, warn_once
 from tests.harness import TINY_ZELDA, train
 from tests.reference import unavailable
 from tests.stand_ins import old_gym
@@ -34,7 +33,7 @@ def _quick(pytestconfig):
 
     with pytest.MonkeyPatch.context() as patched:
         if pytestconfig.getoption("quick"):
-            patched.setattr("research.training.lifecycle.train", skip)
+            patched.setattr("research.training.course.train", skip)
             patched.setattr("subprocess.Popen.__init__", skip)
             patched.setattr("multiprocessing.process.BaseProcess.start", skip)
         yield
@@ -62,7 +61,7 @@ def _own_working_directory(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _fresh_warnings():
     warn_once.cache_clear()
-    getattr(errors, "_secrets", {}).clear()
+    errors._secrets.clear()
 
 
 @pytest.fixture

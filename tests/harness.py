@@ -14,12 +14,12 @@ import pytest
 
 from research import load_config, make_vec_envs
 from research.algorithms.building import build_model
-from research.backends.engines.instance import stop_all
+from research.backends.shared.engines.instance import stop_all
 from research.config.compose import compose_config
 from research.config.overrides import quoted
 from research.envs.stack import training_stack
-from research.processes import DETACHED, is_alive
 from research.runs.directory import RunDirectory
+from research.system.processes import DETACHED, is_alive
 
 ROOT = Path(__file__).parents[1]
 USER_CONF = ROOT / "tests" / "user_conf"

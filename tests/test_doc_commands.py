@@ -11,7 +11,7 @@ import pytest
 
 import research
 from research.backends.godot.project import EXAMPLES
-from research.evaluation.levels import control
+from research.generation import control
 from tests.harness import ROOT, command, config, train
 from tests.test_docs import PAGES
 

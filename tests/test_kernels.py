@@ -10,8 +10,9 @@ import numba
 import numpy as np
 import pytest
 
-from research import RunError, random_generators
-from research.kernels import kernel
+from research import RunError
+from research.compute import random_generators
+from research.compute.kernels import kernel
 from tests.harness import ROOT
 
 
@@ -58,7 +59,7 @@ def test_an_edit_discards_only_the_kernels_that_can_call_it():
     shutil.copytree(ROOT / "research", "research", ignore=shutil.ignore_patterns("__pycache__"))
     script = (
         "from research.games.duel.rules import deal; from research.pcgrl.bitboard import __name__ as other\n"
-        "from research.kernels import _fingerprint; print(deal.__qualname__, _fingerprint(other))"
+        "from research.compute.kernels import _fingerprint; print(deal.__qualname__, _fingerprint(other))"
     )
 
     def names():

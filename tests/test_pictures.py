@@ -7,8 +7,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image, ImageSequence
 
-from research.media import FRAME_MS, LAST_FRAME_MS, Clip
-from research.plots import save_figure
+from research.media.pictures import FRAME_MS, LAST_FRAME_MS, Clip
+from research.media.plots import save_figure
 
 
 def painting(side, steps):

@@ -4,7 +4,7 @@ import threading
 import numpy as np
 import pytest
 
-from research import thread_pool
+from research.compute import thread_pool
 from tests.harness import DEADLINE_SECONDS, envs_of, wait_until
 
 

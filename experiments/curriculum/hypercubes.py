@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from research.rows import Array
+from research.core.rows import Array
 from research.wrappers.curriculum.teacher import Teacher
 
 MASTERED_AT, HIGHEST_SCORE = 75, 100

@@ -12,7 +12,7 @@ from experiments.generators.training import train_once
 from experiments.trials import parser_for
 from research import load_run
 from research.config.folders import built_in_values
-from research.plots import save_figure
+from research.media.plots import save_figure
 from research.wrappers.curriculum.teacher import Teacher
 
 SEEDS = (11, 12, 13, 14, 15)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from research.core.rows import Array
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
-from research.rows import Array
 
 BATCH = 4096
 # The benchmark's tests of quality, in our statistics.

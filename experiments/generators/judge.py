@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from research.rows import Array
+from research.core.rows import Array
 
 FIRST_ENEMY = 5
 

@@ -15,7 +15,7 @@ from experiments.generators.side_scroller import looks
 from experiments.generators.training import cpu_time, train_once
 from experiments.trials import SEEDS, parser_for
 from research import Run, load_run
-from research.evaluation.levels.variety import Distances, choose_varied
+from research.generation.variety import Distances, choose_varied
 from research.pcgrl.problems import find_problem
 from research.pcgrl.rules import FREE
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from research.core.rows import Array
 from research.pcgrl.problems.smb import Smb
-from research.rows import Array
 
 EMPTY, ENEMY = 0, 2
 BLOCKING = [list(Smb.tiles).index(name) for name in Smb.obstacles]

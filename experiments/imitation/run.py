@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from experiments.trials import DEADLINE_SECONDS, Case, call, parser_for, run_cases
-from research.backends.godot.launching import find_godot
+from research.backends.godot.project import find_godot
 from research.config.overrides import quoted
 
 HERE = Path(__file__).parent

@@ -19,11 +19,10 @@ from gymnasium.vector.utils import batch_space
 
 from experiments.speed.timing import DEADLINE_SECONDS, ROUND_SECONDS, ROUNDS, rate, spread
 from research import load_config, make_vec_envs, run_experiment
-from research.backends.engines.link import free_port
-from research.backends.godot.launching import find_godot
-from research.backends.godot.project import EXAMPLES
+from research.backends.godot.project import EXAMPLES, find_godot
+from research.backends.shared.engines.link import free_port
 from research.config.overrides import quoted
-from research.rows import Array
+from research.core.rows import Array
 from tests.stand_ins import executable
 
 DRAWN_STEPS = 97
@@ -41,7 +40,7 @@ def random_actions(envs: Any) -> Iterator[Array]:
 
 def our_speed(*overrides: str) -> float:
     """For each second of this process's CPU time."""
-    with closing(make_vec_envs(load_config(*overrides))) as envs:
+    with closing(make_vec_envs(load_config(*overrides), idle_slots=True)) as envs:
         envs.reset()
         actions = random_actions(envs)
         return rate(lambda: envs.step(next(actions)), envs.num_envs, process_time)

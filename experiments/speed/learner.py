@@ -16,9 +16,9 @@ from numba import njit
 
 from experiments.speed.runs import train_watched
 from experiments.speed.timing import ROUNDS, one_core, spread
-from research.algorithms.fast.allocation import aligned_zeros
+from research.algorithms.fast.architecture import aligned_zeros
 from research.algorithms.fast.products import multiply_add
-from research.rows import Array
+from research.core.rows import Array
 
 TURNS = 3
 TEN_SECONDS = ("train.steps=null", "train.minutes=0.1667", "eval.every=0", "eval.final_episodes=0")

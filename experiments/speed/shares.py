@@ -17,10 +17,10 @@ from research.config.compose import compose_config
 from research.envs.adapter import Sb3Adapter
 from research.pcgrl.batch import LevelBatch
 from research.runs.directory import RunDirectory
-from research.runs.recorder import Recorder
-from research.runs.wandb_mirror import WandbMirror
+from research.tracking.recorder import Recorder
+from research.tracking.wandb_mirror import WandbMirror
+from research.training.loop import Trainer
 from research.training.request import Request
-from research.training.trainer import Trainer
 from research.wrappers.curriculum.alp_gmm import AlpGmm
 from research.wrappers.pcgrl.conditional_reward import ConditionalReward
 from research.wrappers.render_monitor import RenderMonitor

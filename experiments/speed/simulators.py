@@ -2,14 +2,15 @@
 
 import argparse
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from experiments.speed.timing import N_ENVS, ROUNDS, one_core, rate, spread
 from research import load_config, make_vec_envs
-from research.backends.opponents.scripted import RandomPlayer
-from research.rows import Array
+from research.backends.shared.opponents import RandomPlayer
+from research.core.rows import Array
 
 
 class Nothing:
@@ -41,7 +42,8 @@ class Nothing:
 def duel_speed(opponents: str) -> float:
     """Drawing a legal action for each slot is part of the time."""
     cfg = load_config("+experiment=duel_selfplay", f"versus.opponents={opponents}", f"vec.n_envs={N_ENVS}")
-    with closing(make_vec_envs(cfg)) as envs:
+    envs: Any = make_vec_envs(cfg, idle_slots=True)
+    with closing(envs):
         envs.reset()
         player, slots = RandomPlayer(envs.action_space), np.arange(N_ENVS)
         return rate(lambda: envs.step(player(None, envs.action_masks(), slots, slots)), N_ENVS)

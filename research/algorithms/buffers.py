@@ -9,10 +9,10 @@ from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, Maska
 from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
 from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
-from research.algorithms.sequences import Minibatch, sequence_minibatches, slot_by_slot
-from research.masks import branch_sizes
+from research.algorithms.memory import Minibatch, sequence_minibatches, slot_by_slot
+from research.core.masks import branch_sizes
+from research.core.rows import Array, Observations, parts_of
 from research.policies.memory import Remembered
-from research.rows import Array, Observations, parts_of
 
 _COLUMNS = ("observations", "actions", "values", "log_probs", "advantages", "returns")
 _ALL_COLUMNS = (*_COLUMNS, "action_masks", "memories")
@@ -166,3 +166,26 @@ class MaskableBuffer(SkipsIdle, _WithMasks): ...
 
 
 class MaskableDictBuffer(SkipsIdle, _DictWithMasks): ...
+
+
+# MERGED Remembers what a slot chose until the game tells what came of it.
+
+
+class PendingActions:
+    """The game reads an action once. While the slot then idles, the policy's further samples go nowhere."""
+
+    def __init__(self, n_slots: int) -> None:
+        self._waiting = np.zeros(n_slots, bool)
+        self._pending: tuple[Array, ...] = ()
+
+    def in_force(self, *columns: Array) -> tuple[Array, ...]:
+        """`columns`, such as actions and their probabilities, with the waiting slots' earlier values."""
+        if self._waiting.any():
+            for column, pending in zip(columns, self._pending, strict=True):
+                column[self._waiting] = pending[self._waiting]
+        self._pending = columns
+        return columns
+
+    def note(self, active: Array | None, dones: Array) -> None:
+        if active is not None:
+            self._waiting = ~(active | dones)

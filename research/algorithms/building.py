@@ -18,7 +18,7 @@ from torch import nn
 
 from research.algorithms import rollouts
 from research.algorithms.buffers import SkipsIdle
-from research.algorithms.fast.optimisers import compile_steps
+from research.algorithms.fast.update import compile_steps
 from research.algorithms.global_state import SeedsOneDevice, own_randomness, seed_generators
 from research.algorithms.hardware import choose_device, fast_path_for, has_float64
 from research.algorithms.replay import ActiveReplay
@@ -26,11 +26,11 @@ from research.algorithms.sb3_private import follow_progress
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas import algo
-from research.config.schemas.schedule import Schedule
+from research.config.schemas.algo import Schedule
 from research.config.target import parameter_names
+from research.core.errors import UserError
 from research.envs.adapter import Sb3Adapter, adapter_of
 from research.envs.vec_normalize import statistics_for_zip, view_of, with_vec_normalize
-from research.errors import UserError
 from research.policies.choice import choose_policy
 from research.policies.fit import require_fit
 from research.runs.zip_statistics import ZIP_KEY

@@ -7,15 +7,15 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.fast.architecture import architecture_of
-from research.algorithms.fast.path import FastPath
+from research.algorithms.fast.network import FastPath
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas.algo import MlAgentsUpdate
 from research.config.schemas.imitation import Gail
 from research.config.schemas.policy import Mlp, PerCell
-from research.errors import UserError
+from research.core.errors import UserError
+from research.core.rows import parts_of
 from research.policies.size import network_size
-from research.rows import parts_of
 
 # Up to this many weights, an MLP's operations are too short for a GPU to make up for launching them.
 SMALL_MLP_WEIGHTS = 500_000

@@ -13,10 +13,10 @@ from stable_baselines3.common.utils import explained_variance
 from torch import Tensor
 from torch.distributions import Normal
 
+from research.algorithms.memory import Minibatch
 from research.algorithms.sb3_private import begin_update, count_update
-from research.algorithms.sequences import Minibatch
+from research.core.rows import Array
 from research.policies.joint import JointDistribution
-from research.rows import Array
 
 # As in SB3, an update stops at this many times `target_kl`.
 KL_MARGIN = 1.5
@@ -32,9 +32,9 @@ def by_dimension(distribution: Any, actions: Tensor) -> tuple[Tensor, Tensor]:
         numbers, choices = distribution.entropies()
         return distribution.log_probs(actions), numbers.mean(dim=1) + choices.sum(dim=1)
     if isinstance(distribution, CategoricalDistribution):
-        return distribution.log_prob(actions[:, 0])[:, None], distribution.entropy()  # type: ignore[return-value]
+        return distribution.log_prob(actions[:, 0])[:, None], distribution.entropy()
     if isinstance(distribution, BernoulliDistribution):
-        return distribution.distribution.log_prob(actions), distribution.entropy()  # type: ignore[return-value]
+        return distribution.distribution.log_prob(actions), distribution.entropy()
     # SB3's other classes hold one of torch's, or one for each choice under either of these names.
     held = vars(distribution).get("distributions") or distribution.distribution
     if isinstance(held, Normal):

@@ -13,16 +13,17 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler
 
 from research.algorithms.weights import to_arrays, to_tensors
-from research.contract import State, Stateful
-from research.errors import UserError
+from research.core.contract import State, Stateful
+from research.core.errors import UserError
 
 _HAS_STATE_DICT = nn.Module | torch.optim.Optimizer | LRScheduler
 # What SB3 hands each callback anew.
 _OF_CALLBACKS = ("model", "parent", "locals", "globals")
 # Objects from these packages are settings, or are saved by other means.
-_STATELESS = ("stable_baselines3.", "sb3_contrib.", "gymnasium.", "research.", "pathlib", "torch")
+_SETTINGS = ("stable_baselines3.", "sb3_contrib.", "gymnasium.", "research.", "pathlib", "torch")
 # Those from these report on a run, and do not steer it.
-_STATELESS += ("_io", "_csv", "logging", "rich.", "tqdm", "wandb", "matplotlib", "_thread")
+_REPORTERS = ("_io", "_csv", "logging", "rich.", "tqdm", "wandb", "matplotlib", "_thread")
+_STATELESS = _SETTINGS + _REPORTERS
 
 
 class PartState:

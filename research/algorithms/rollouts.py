@@ -18,22 +18,65 @@ from stable_baselines3.common.distributions import CategoricalDistribution
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor
+from torch.distributions import Categorical
 
-from research.algorithms.buffers import Buffer, DictBuffer, MaskableBuffer, MaskableDictBuffer, SkipsIdle
-from research.algorithms.categorical import QuickCategorical
-from research.algorithms.fast.network import FastNetwork
-from research.algorithms.fast.path import FastPath
+from research.algorithms.buffers import (
+    Buffer,
+    DictBuffer,
+    MaskableBuffer,
+    MaskableDictBuffer,
+    PendingActions,
+    SkipsIdle,
+)
+from research.algorithms.fast.network import FastNetwork, FastPath
 from research.algorithms.fast.update import train_a2c, train_ppo
+from research.algorithms.memory import SlotMemory
 from research.algorithms.mlagents import by_dimension, train_like_mlagents
-from research.algorithms.pending_actions import PendingActions
 from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
-from research.algorithms.slot_memory import SlotMemory
-from research.envs.adapter import adapter_of
-from research.envs.infos import episodes_of
-from research.masks import have_choices, no_legal_action
+from research.core.masks import have_choices, no_legal_action
+from research.core.rows import Array, Info, Observations, require_finite, stack_rows, take_rows
+from research.core.spaces.special import MixedBox
+from research.envs.adapter import adapter_of, episodes_of
+from research.policies.joint import MASKED_LOGIT
 from research.policies.memory import Remembers
-from research.rows import Array, Info, Observations, require_finite, stack_rows, take_rows
-from research.special_spaces import MixedBox
+
+# MERGED SB3's distribution over a `Discrete` action, masked or not, with less work for each sample.
+
+
+class QuickCategorical(CategoricalDistribution):
+    """It holds a row for each action, since torch's softmax is slow along short rows."""
+
+    def proba_distribution(self, action_logits: Tensor) -> "QuickCategorical":
+        self._log_probs = action_logits.T.log_softmax(dim=0)
+        return self
+
+    @property
+    def distribution(self) -> Categorical:  # type: ignore[override]
+        """Torch's, which SB3's class has and a user's loss may ask for."""
+        return Categorical(logits=self._log_probs.T)
+
+    def apply_masking(self, masks: Array | Tensor) -> None:
+        allowed = torch.as_tensor(masks, dtype=torch.bool, device=self._log_probs.device)
+        self.proba_distribution(self._log_probs.T.where(allowed.reshape(-1, self.action_dim), MASKED_LOGIT))
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self._log_probs.gather(0, actions.long()[None])[0]
+
+    def entropy(self) -> Tensor:
+        return -(self._probabilities() * self._log_probs).sum(dim=0)
+
+    def sample(self) -> Tensor:
+        """Takes one random number, where `torch.multinomial` takes one for each action."""
+        ends = self._probabilities().cumsum(dim=0)
+        return (ends <= ends[-1] * torch.rand_like(ends[-1])).sum(dim=0)
+
+    def mode(self) -> Tensor:
+        return self._log_probs.argmax(dim=0)
+
+    def _probabilities(self) -> Tensor:
+        # `exp` is ten times slower where it underflows, as it does for each action that is ruled out.
+        return self._log_probs.softmax(dim=0)
 
 
 class BatchedRollouts(OnPolicyAlgorithm):

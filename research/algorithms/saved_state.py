@@ -22,10 +22,10 @@ from research.algorithms.sb3_private import (
     torch_parts,
 )
 from research.algorithms.weights import to_arrays, to_tensors
-from research.contract import State
+from research.core.contract import State
 from research.envs.vec_normalize import view_of
-from research.runs.recorder import numbers_among
 from research.runs.zip_statistics import ZIP_KEY
+from research.tracking.recorder import numbers_among
 
 
 def own_state_of(model: BaseAlgorithm) -> PartState:

@@ -16,8 +16,8 @@ from stable_baselines3.common.vec_env.patch_gym import _convert_space
 from torch import Tensor
 from torch.optim import Optimizer
 
-from research.contract import State
-from research.rows import Array, Info, Observations
+from research.core.contract import State
+from research.core.rows import Array, Info, Observations
 
 OVERRIDDEN = (
     "_build",

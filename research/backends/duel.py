@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from research.backends.backend import Backend, EnvironmentSpec
+from research.backends.shared.backend import Backend, EnvironmentSpec
 from research.backends.simulator.batch import simulated
-from research.backends.simulator.shaping import RewardOptions, Shaping
-from research.contract import Batch
+from research.backends.simulator.checked import RewardOptions, Shaping
+from research.core.contract import Batch
 from research.games.duel import Duel, Solitaire
 from research.games.duel.rules import WINNING_SCORE
 

@@ -8,11 +8,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.backend import ENV_WRAPPERS, SingleBackend
-from research.contract import ResetResult
-from research.errors import UserError, import_named, suggest
-from research.options import Count, Fraction, OneOrMore, option
-from research.rows import Info
+from research.backends.shared.backend import ENV_WRAPPERS, SingleBackend
+from research.core.contract import ResetResult
+from research.core.errors import UserError, import_named, suggest
+from research.core.options import Count, Fraction, OneOrMore, option
+from research.core.rows import Info
 
 NEEDS = "It needs gym==0.23.1 and numpy==2.2.6, and its checkout in import_paths=[...]."
 

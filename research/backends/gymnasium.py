@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import gymnasium
 
-from research.backends.backend import ENV_WRAPPERS, SingleBackend
-from research.errors import UserError, suggest
-from research.options import OneOrMore, option
+from research.backends.shared.backend import ENV_WRAPPERS, SingleBackend
+from research.core.errors import UserError, suggest
+from research.core.options import OneOrMore, option
 
 # The modules behind well-known namespaces.
 _REGISTERING = {"ALE": "ale_py"}

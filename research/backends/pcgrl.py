@@ -7,14 +7,14 @@ from typing import Annotated, Any
 import gymnasium
 from pydantic import AfterValidator
 
-from research.backends.backend import ENV_WRAPPERS, Backend, EnvironmentSpec
-from research.contract import Batch
-from research.options import ClassOrName, Count, NonNegative, OneOrMore, Real, option
+from research.backends.shared.backend import ENV_WRAPPERS, Backend, EnvironmentSpec
+from research.core.contract import Batch
+from research.core.options import ClassOrName, Count, NonNegative, OneOrMore, Real, option
+from research.core.traits import Range
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rehearsal import rehearse
 from research.pcgrl.rules import NO_BUDGET, Rules, make_rules
 from research.pcgrl.single import PcgrlEnv
-from research.traits import Range
 
 
 def _share(value: float) -> float:

@@ -15,7 +15,7 @@ from research.config.parse import SECTIONS
 from research.config.placement import place_at
 from research.config.references import require_bounded, texts_in
 from research.config.texts import escaped, with_real_paths_escaped
-from research.errors import UserError
+from research.core.errors import UserError
 
 # The options that only training reads, each with the one that does the same for a command that plays.
 _FOR_TRAINING = {

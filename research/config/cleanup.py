@@ -16,8 +16,8 @@ from research.config.parse import schema_of
 from research.config.references import is_among
 from research.config.schemas.policy import Mlp, Policy
 from research.config.target import import_target
-from research.errors import UserError, choose
-from research.options import option_names
+from research.core.errors import UserError, choose
+from research.core.options import option_names
 
 _LEARNER_GROUPS = ("algo", "policy")
 

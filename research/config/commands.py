@@ -6,7 +6,7 @@ from research.config.arguments import overrides_parser
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_values
 from research.config.help import option_lines
 from research.config.overrides import parse_override, require_none_undone, single_value, with_value
-from research.options import option_names, validate
+from research.core.options import option_names, validate
 
 Command = TypeVar("Command")
 

@@ -28,7 +28,7 @@ from research.config.placement import place_alone, set_hydra_values
 from research.config.references import hydra_keys, is_among, references, require_bounded, texts_in
 from research.config.source import BUDGETS, search_path_of
 from research.config.texts import escaped
-from research.errors import UserError, suggest, warn_once
+from research.core.errors import UserError, suggest, warn_once
 
 _CHOSEN_TWICE = re.compile(r"Multiple values for (\S+)\. |(\S+) appears more than once")
 _JOB_NUMBERS = ("job.num", "job.id")

@@ -12,7 +12,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from research.errors import UserError
+from research.core.errors import UserError
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 20_000

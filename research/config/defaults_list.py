@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from research.config.config_file import MAX_DEPTH, read_config_file
-from research.errors import UserError
+from research.core.errors import UserError
 
 MAX_INCLUDED = 200
 _EXAMPLE = "as in `- cartpole` or `- override /algo: dqn`"

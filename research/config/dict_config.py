@@ -11,7 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from research.config.environment import with_live_references, with_references
 from research.config.hydra_errors import config_errors_explained
 from research.config.texts import escaped
-from research.errors import UserError
+from research.core.errors import UserError
 
 
 def as_dict_config(values: Mapping[str, Any]) -> DictConfig:

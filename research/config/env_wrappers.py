@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import NormalizeObservation
 
-from research.backends.backend import EnvWrapper
+from research.backends.shared.backend import EnvWrapper
 from research.config.target import Target, import_target, require_callable, require_subclass
-from research.errors import UserError
+from research.core.errors import UserError
 
 
 def parse_env_wrappers(listed: Any) -> tuple[EnvWrapper, ...]:

@@ -20,7 +20,7 @@ from research.config.folders import built_in_names
 from research.config.hydra_private import resolvers_replaced
 from research.config.references import is_among, texts_in
 from research.config.texts import escaped, map_texts
-from research.errors import UserError, keep_secret
+from research.core.errors import UserError, keep_secret
 
 # A variable with such a name may change at any time, and has no fingerprint.
 _CREDENTIAL = re.compile(r".*(TOKEN|KEY|SECRET|PASSWORD)", re.IGNORECASE)
@@ -183,8 +183,8 @@ def _variables_in(written: Any) -> list[str]:
 def _filled_in(written: Any) -> Any:
     for name in _variables_in(written):
         _hide(name)
-    [value] = OmegaConf.to_container(OmegaConf.create([written]), resolve=True)  # type: ignore[misc]
-    return value
+    filled: Any = OmegaConf.to_container(OmegaConf.create([written]), resolve=True)
+    return filled[0]
 
 
 def _gives(written: Any, real: Any) -> bool:

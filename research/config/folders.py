@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from research.errors import UserError, choose
-from research.paths import user_path
+from research.core.errors import UserError, choose
+from research.system.files import user_path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package, and a checkout beside it.

@@ -14,7 +14,7 @@ from research.config.hydra_private import Callbacks
 from research.config.imports import make_importable
 from research.config.placement import set_hydra_values
 from research.config.texts import escaped, escaped_for_instantiate
-from research.errors import RunError, UserError, import_named
+from research.core.errors import RunError, UserError, import_named
 
 
 class JobEndedError(RunError):

@@ -11,7 +11,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
 from research.config.folders import Folders
-from research.errors import UserError, suggest
+from research.core.errors import UserError, suggest
 
 MAX_LENGTH = 400
 BUILD_ON_CONFIG = "A file for --config-name begins with `defaults: [config, _self_]`."

@@ -20,7 +20,7 @@ _LIBRARIES = tuple(
     for folder in (
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
         site.getusersitepackages(),
-        Path(__file__).parents[1],
+        str(Path(__file__).parents[1]),
     )
 )
 # The folders that were last put at the front of `sys.path`.

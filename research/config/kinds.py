@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from research.config.folders import built_in_names, built_in_values
-from research.errors import UserError, choose, suggest
+from research.core.errors import UserError, choose, suggest
 
 OWN_GROUPS = ("algo", "policy")
 MAX_KINDS = 64

@@ -19,7 +19,7 @@ from research.config.parse import SECTIONS, schema_of
 from research.config.references import is_among
 from research.config.source import BUDGETS, as_mergeable, as_replacing, replaced_budgets
 from research.config.texts import with_real_paths_escaped
-from research.errors import UserError, choose, require_extra
+from research.core.errors import UserError, choose, require_extra
 
 # A path is text even where it looks like a number, a list or a sweep.
 _PATH_KEYS = ("run", "out", "resume", "init_from", "start", "pins", "record", "file", "imitation.demos")

@@ -16,8 +16,8 @@ from research.config.target import (
     require_subclass,
     takes_any,
 )
-from research.errors import UserError, import_named
-from research.options import option_names, validate
+from research.core.errors import UserError, import_named
+from research.core.options import option_names, validate
 
 _SB3 = ("stable_baselines3.", "sb3_contrib.")
 # The kinds of algorithm that a class may belong to, most specific first, with the file of their defaults.

@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from research.backends.backend import Backend, EnvWrapper
-from research.backends.worlds.options import KindOptions, is_kind_named
+from research.backends.shared.backend import Backend, EnvWrapper
+from research.backends.shared.worlds.options import KindOptions, is_kind_named
 from research.config.env_wrappers import parse_env_wrappers
 from research.config.environment import with_variables, without_variables
 from research.config.folders import (
@@ -32,10 +32,10 @@ from research.config.target import (
     parse_target,
     require_callable,
 )
-from research.contract import WrapperOptions
-from research.errors import UserError, about_kind, choose, suggest
-from research.machine import usable_cores
-from research.options import Role, option_names, validate
+from research.core.contract import WrapperOptions
+from research.core.errors import UserError, about_kind, choose, suggest
+from research.core.options import Role, option_names, validate
+from research.system.machine import usable_cores
 
 SECTIONS = {"train": Train, "versus": Versus, "eval": Eval}
 MAX_DEFAULT_THREADS = 4
@@ -147,7 +147,7 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     return Config(run=run, values=without_variables(plain, values, stored, may_change), **parts)
 
 
-def _incidental_keys(env: Backend) -> list[str]:
+def _incidental_keys(env: Any) -> list[str]:
     return [f"env.{entry.name}" for entry in fields(env) if entry.metadata.get("role") is Role.INCIDENTAL]
 
 

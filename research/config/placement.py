@@ -13,8 +13,8 @@ from omegaconf.errors import GrammarParseError
 from research.config.dict_config import resolved
 from research.config.hydra_errors import config_errors_explained
 from research.config.texts import escaped
-from research.errors import UserError
-from research.paths import user_path
+from research.core.errors import UserError
+from research.system.files import user_path
 
 
 def set_hydra_values(cfg: DictConfig, written: Mapping[str, Any]) -> None:

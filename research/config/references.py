@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from research.config.config_file import MAX_VALUES
-from research.errors import UserError
+from research.core.errors import UserError
 
 Key = tuple[str, ...]
 

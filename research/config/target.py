@@ -13,10 +13,10 @@ from gymnasium.vector import VectorEnv
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from research.backends.backend import SingleBackend
+from research.backends.shared.backend import SingleBackend
 from research.config.texts import escaped_for_instantiate
-from research.contract import WrapperOptions
-from research.errors import UserError, import_named, suggest
+from research.core.contract import WrapperOptions
+from research.core.errors import UserError, import_named, suggest
 
 _UNEXPECTED = re.compile(r"unexpected keyword argument '(\w+)'")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from research.paths import user_path
+from research.system.files import user_path
 
 _OPENING = re.compile(r"(?<!\\)(\\*)\$\{")
 

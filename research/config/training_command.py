@@ -20,7 +20,7 @@ from research.config.hydra_private import error_of
 from research.config.parse import parse_config
 from research.config.placement import place_alone, typed_directories
 from research.config.showing import INFO_TOPICS, show_config, show_info
-from research.errors import UserError
+from research.core.errors import UserError
 
 
 def run_training_command(

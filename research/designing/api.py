@@ -1,24 +1,133 @@
 """What the page can ask for."""
 
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Any
+from itertools import islice
+from pathlib import Path, PureWindowsPath
+from typing import Any, BinaryIO, NamedTuple, cast
 from urllib.parse import quote
 
 import numpy as np
 from flask import Blueprint, Response, request
 from PIL import Image
 
-from research.designing.collection import Collection
-from research.designing.downloads import Export, download_of
+from research.core.errors import UserError, collected_warnings
+from research.core.rows import Array
+from research.designing.collection import SUFFIX, Collection
 from research.designing.messages import MAX_NAME_LETTERS, ExportRequest, Sketch, SuggestionRequest
 from research.designing.studio import Studio
-from research.designing.uploads import read_uploads
-from research.errors import UserError, collected_warnings
-from research.media import png_bytes
+from research.media.pictures import png_bytes
+from research.pcgrl.art import Art, OwnArt
 from research.pcgrl.level_files import require_format
+from research.pcgrl.level_files.formats import files_of
+from research.pcgrl.level_files.reading import COMPANION_SUFFIXES, read_all_levels
 
+MAX_STEM_LETTERS = 60
+_RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+MAX_LEVELS = 200
 ATLAS_PIXELS = 96
 Reply = dict[str, Any]
+
+
+# MERGED Levels as one file to download.
+
+
+class Export(NamedTuple):
+    """A level that is to be downloaded."""
+
+    name: str
+    map: Array
+    playable: bool
+
+
+def download_of(levels: Sequence[Export], format_name: str, art: Art) -> tuple[str, bytes]:
+    """The name and the content of the download. Several files go into a zip."""
+    stems = list(_distinct_stems(levels))
+    files = list(files_of(zip(stems, (level.map for level in levels), strict=True), format_name, art))
+    if len(files) == 1:
+        return files[0]
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
+        for path, content in files:
+            packed.writestr(path, content)
+    return f"{stems[0] if len(stems) == 1 else 'levels'}-{format_name}.zip", archive.getvalue()
+
+
+def _distinct_stems(levels: Sequence[Export]) -> Iterator[str]:
+    """File names that every system takes, and that differ even where letter case does not count."""
+    taken = set()
+    for level in levels:
+        plain = re.sub(r"\W+", "-", level.name)[:MAX_STEM_LETTERS].strip("-") or "level"
+        if not level.playable:
+            plain += "-unplayable"
+        stem, number = plain, 1
+        while stem.casefold() in taken or _RESERVED_ON_WINDOWS.fullmatch(stem):
+            number += 1
+            stem = f"{plain}-{number}"
+        taken.add(stem.casefold())
+        yield stem
+
+
+# MERGED Level files that the page sends. What they link to is looked for among them, and never on the disk.
+
+
+@dataclass(frozen=True)
+class _Upload:
+    """It has as much of a `Path` as the readers of level files use. All uploads lie in one folder."""
+
+    name: str
+    files: Mapping[str, bytes] = field(compare=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __truediv__(self, source: str) -> "_Upload":
+        return _Upload(_base_name(source), self.files)
+
+    @property
+    def parent(self) -> "_Upload":
+        return _Upload("", self.files)
+
+    @property
+    def suffix(self) -> str:
+        return PureWindowsPath(self.name).suffix
+
+    def is_file(self) -> bool:
+        if self.name not in self.files:
+            raise UserError(f"The map needs {self.name}. Choose that file together with it.")
+        return True
+
+    def open(self, mode: str) -> BinaryIO:
+        return io.BytesIO(self.files[self.name])
+
+
+def read_uploads(uploads: Mapping[str, bytes], art: Art) -> list[tuple[str, Array]]:
+    """Each level with a name. A Tiled map also finds the tileset that the page is drawn with."""
+    known = dict(art.tileset.files) if isinstance(art, OwnArt) else {}
+    files = {_base_name(name): data for name, data in (known | dict(uploads)).items()}
+    names = [name for name in map(_base_name, uploads) if not name.lower().endswith(COMPANION_SUFFIXES)]
+    if any(name.endswith(SUFFIX) for name in names):
+        raise UserError(f"Copy {SUFFIX} files into the collection's folder, and reload the page.")
+    if not names:
+        raise UserError("None of these files is a level. Choose a text, CSV, Tiled, LDtk or XSB file.")
+    found: list[tuple[str, Array]] = []
+    for name in names:
+        path = cast(Path, _Upload(name, files))
+        levels = islice(read_all_levels(path, art.tiles), MAX_LEVELS + 1)
+        stem = PureWindowsPath(name).stem
+        found += [(stem if number is None else f"{stem} {number}", level) for number, level in levels]
+        if len(found) > MAX_LEVELS:
+            raise UserError(f"The page opens up to {MAX_LEVELS} levels at once. Choose fewer.")
+    return found
+
+
+def _base_name(path: str) -> str:
+    """Windows' rules take both kinds of slash."""
+    return PureWindowsPath(path).name
 
 
 def generator_routes(studio: Studio) -> Blueprint:

@@ -8,11 +8,11 @@ from datetime import datetime
 from pathlib import Path
 from secrets import token_hex
 
+from research.core.errors import UserError
 from research.designing.messages import Sketch
-from research.errors import UserError
-from research.pcgrl.level_files.limits import read_text
-from research.runs.files import remove_partial_files, write_text
-from research.runs.locks import locked
+from research.pcgrl.level_files.legend import read_text
+from research.system.files import remove_partial_files, write_text
+from research.system.locks import locked
 
 FORMAT = 1
 MAX_LEVELS = 2000

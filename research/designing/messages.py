@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from research.errors import UserError
-from research.options import Fraction, Real, Seed
+from research.core.errors import UserError
+from research.core.options import Fraction, Real, Seed
+from research.core.rows import Array
 from research.pcgrl.rules import FREE, MAX_SIDE
-from research.rows import Array
 
 MAX_NAME_LETTERS = 200
 # A cell that the designer has left for the generator to fill.

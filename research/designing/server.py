@@ -13,11 +13,11 @@ from pydantic import ValidationError
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
+from research.core.errors import RunError, UserError
 from research.designing.api import Reply, collection_routes, file_routes, generator_routes
 from research.designing.collection import Collection
 from research.designing.studio import Studio
-from research.errors import RunError, UserError
-from research.pcgrl.level_files.limits import MAX_BYTES, MAX_MEGABYTES
+from research.pcgrl.level_files.legend import MAX_BYTES, MAX_MEGABYTES
 
 LOOPBACK = "127.0.0.1"
 THREADS = 6

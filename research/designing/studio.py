@@ -1,8 +1,10 @@
 """A generator as the page meets it: it judges a sketch, and suggests levels."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from math import inf
 from threading import Lock
 from typing import Any
 
@@ -10,19 +12,19 @@ import numpy as np
 
 from research.config.commands import request_for
 from research.config.schemas.commands import GenerationRequest
+from research.core.errors import UserError, collected_warnings
+from research.core.rows import Array
+from research.core.traits import Range, ends_of
 from research.designing.messages import BLANK, UNPINNED, Sketch, SuggestionRequest
-from research.designing.verdict import Judge
-from research.errors import UserError, collected_warnings
-from research.evaluation.levels.files import art_of
-from research.evaluation.levels.generation import generate_levels, generator_rules
-from research.evaluation.levels.history import History
-from research.evaluation.levels.level import Level
-from research.evaluation.saved_policy import SavedPolicy
+from research.generation.attempts import History, generate_levels, generator_rules
+from research.generation.files import art_of
+from research.generation.level import Level
 from research.pcgrl.level_files.formats import formats_for
-from research.pcgrl.level_files.limits import MAX_MEGABYTES
-from research.pcgrl.rules import FREE, MAX_SIDE
+from research.pcgrl.level_files.legend import MAX_MEGABYTES
+from research.pcgrl.rules import FREE, MAX_SIDE, Rules
+from research.pcgrl.scoring import Scorer, measure_level
 from research.pcgrl.targets import StaticTargets
-from research.rows import Array
+from research.playing.saved_policy import SavedPolicy
 
 SUGGESTIONS = 8
 # So many episodes run side by side, until so many are successes to choose from.
@@ -31,6 +33,57 @@ ATTEMPTS, ENOUGH = 48, 12
 STEPS_PER_CELL = 10
 DEADLINE_SECONDS = 60
 MAX_CELLS = 64 * 64
+
+
+# MERGED A level's statistics beside their goals, in words.
+
+
+class Judge:
+    def __init__(self, rules: Rules, static: StaticTargets | None) -> None:
+        """`static` are the targets that the generator was trained for, in place of the problem's goals."""
+        self._rules, self._scorer = rules, Scorer(rules)
+        self._goals = {name: (goal.low, goal.high) for name, goal in rules.goals.items()}
+        self._tolerances: Mapping[str, float] = {}
+        if static is not None:
+            self._goals |= {name: ends_of(target) for name, target in static.by_statistic.items()}
+            self._tolerances = static.tolerances
+
+    def __call__(self, level: Array, targets: Mapping[str, float | Range]) -> dict[str, Any]:
+        stats, playable = measure_level(self._rules, self._scorer, level)
+        return {
+            "stats": [_row(name, value, self._goal_of(name, targets)) for name, value in stats.items()],
+            "playable": playable,
+            "solution": np.array(self._rules.problem.solution(level) if playable else []).tolist(),
+        }
+
+    def _goal_of(self, name: str, targets: Mapping[str, float | Range]) -> Range:
+        if name not in targets:
+            return self._goals[name]
+        low, high = ends_of(targets[name])
+        slack = self._tolerances.get(name, 0) if low == high else 0
+        return low - slack, high + slack
+
+
+def _row(name: str, value: int, goal: Range) -> dict[str, Any]:
+    """`met` is None for a goal that no level meets, or that all do."""
+    low, high = goal
+    if low == inf:
+        words, met = "the more the better", None
+    elif high == -inf:
+        words, met = "the less the better", None
+    elif low in (-inf, 0) and high == inf:
+        words, met = "any", None
+    else:
+        words, met = _range_in_words(low, high), low <= value <= high
+    return {"name": name, "value": value, "goal": words, "met": met}
+
+
+def _range_in_words(low: float, high: float) -> str:
+    if low == -inf:
+        return f"up to {high:g}"
+    if high == inf:
+        return f"{low:g} or more"
+    return f"{low:g}" if low == high else f"{low:g} to {high:g}"
 
 
 class Studio:

@@ -8,10 +8,10 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import create_empty_array
 
-from research.contract import Batch, ResetResult, StepResult, WrapperOptions
+from research.core.contract import Batch, ResetResult, StepResult, WrapperOptions
+from research.core.rows import Array, Info, Observations, copy_rows, put_rows, take_rows
+from research.core.traits import Traits
 from research.envs.stack import wrapped
-from research.rows import Array, Info, Observations, copy_rows, put_rows, take_rows
-from research.traits import Traits
 
 
 class Preprocessor:

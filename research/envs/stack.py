@@ -6,24 +6,35 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.opponents.mapping import lineup_of
-from research.backends.worlds.batch import Worlds
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.opponents import lineup_of
+from research.backends.shared.worlds.batch import Worlds
 from research.config.parse import Config, config_of_kind
 from research.config.schemas.algo import MaskablePpo
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
 from research.config.target import OwnWrapper
-from research.contract import Batch, State, Wrapper, WrapperOptions, wrappers_of
+from research.core.contract import (
+    MONITOR_LABEL,
+    Batch,
+    ResetResult,
+    State,
+    StepResult,
+    Wrapper,
+    WrapperOptions,
+    game_steps,
+    new_games,
+    wrappers_of,
+)
+from research.core.errors import UserError
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info, parts_of
 from research.envs.state import label_layers, load_learned
-from research.errors import UserError
-from research.machine import require_memory, usable_cores
-from research.rows import parts_of
-from research.state_labels import MONITOR_LABEL
+from research.system.machine import require_memory, usable_cores
 from research.wrappers import max_step, render_monitor
-from research.wrappers.raw_rewards import keep_score_below
 
 # A simulator's faults of shape need more than one slot to show.
 PROBE_SLOTS = 3
@@ -32,6 +43,53 @@ WORKER_BYTES = 150_000_000
 OBSERVATION_COPIES = 4
 MAX_EVALUATION_SLOTS = 1024
 _PLAIN_MONITOR = render_monitor.Options(gif_seconds=None, window=False)
+
+
+# MERGED Keeps the game's own rewards apart from those of a user's wrapper, which need not do so itself.
+
+
+def keep_score_below(wrapper: VectorEnv, inner: VectorEnv) -> None:
+    """Makes `wrapper` report what `inner` paid as `info["raw_reward"]`, however often it steps that.
+
+    It replaces methods and adds no layer, since the wrapper may use the attributes of its `env`.
+    """
+    if wrapper is inner:
+        return
+    tally = _Tally(wrapper, inner)
+    vars(inner).update(reset=tally.reset_inner, step=tally.step_inner)
+    vars(wrapper).update(step=tally.step_wrapper)
+
+
+class _Tally:
+    def __init__(self, wrapper: VectorEnv, inner: VectorEnv) -> None:
+        self._reset_inner = inner.reset
+        self._step_inner = inner.step
+        self._step_wrapper = wrapper.step
+        self._defines_score = isinstance(wrapper, Wrapper) and wrapper.defines_score
+        # Since the wrapper's last step.
+        self._paid = np.zeros(inner.num_envs)
+        self._steps = np.zeros(inner.num_envs, np.int64)
+
+    def reset_inner(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
+        slots = reset_slots(options, len(self._paid))
+        observations, info = self._reset_inner(seed=seed, options=options)
+        begun = new_games(info, slots)
+        self._paid[begun] = self._steps[begun] = 0
+        return observations, info
+
+    def step_inner(self, actions: Array) -> StepResult:
+        result = _, rewards, _, _, info = self._step_inner(actions)
+        self._paid += info.get("raw_reward", rewards)
+        self._steps += game_steps(info)
+        return result
+
+    def step_wrapper(self, actions: Array) -> StepResult:
+        observations, rewards, terminated, truncated, info = self._step_wrapper(actions)
+        paid = rewards if self._defines_score else self._paid
+        info = {**info, "raw_reward": paid, "raw_steps": self._steps}
+        self._paid = np.zeros_like(self._paid)
+        self._steps = np.zeros_like(self._steps)
+        return observations, rewards, terminated, truncated, info
 
 
 def monitor_options(config: Config) -> render_monitor.Options:

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from research.contract import State, Stateful, Wrapper, wrappers_of
-from research.errors import UserError
-from research.state_labels import UNLABELLED
+from research.core.contract import UNLABELLED, State, Stateful, Wrapper, wrappers_of
+from research.core.errors import UserError
 
 
 def label_layers(label: str, outer: VectorEnv, inner: VectorEnv) -> None:

@@ -3,9 +3,9 @@
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, StepResult
-from research.errors import UserError
-from research.rows import Array, Info, Observations, put_rows, take_rows
+from research.core.contract import ResetResult, StepResult
+from research.core.errors import UserError
+from research.core.rows import Array, Info, Observations, put_rows, take_rows
 
 
 class Stepper:

@@ -20,10 +20,10 @@ from stable_baselines3.common.vec_env import (
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from research.contract import State, wrappers_of
+from research.core.contract import State, wrappers_of
+from research.core.errors import UserError
+from research.core.rows import WHOLE, Array, Info, Observations, copy_rows, parts_of, put_rows, take_rows
 from research.envs.adapter import Sb3Adapter, without_float64
-from research.errors import UserError
-from research.rows import WHOLE, Array, Info, Observations, copy_rows, parts_of, put_rows, take_rows
 from research.wrappers.frame_stack import FrameStack
 from research.wrappers.normalize import EPSILON, Normalize
 
@@ -147,7 +147,7 @@ class NormalizeView(VecNormalize):
         if self._raw_by_terminal and (raw := self._raw_by_terminal.get(self._bytes_of(obs))):
             parts = parts_of(obs) | raw
             return parts.get(WHOLE, parts)
-        unscaled = super().unnormalize_obs
+        unscaled: Any = super().unnormalize_obs
         if not self._is_stacked(obs):
             return unscaled(obs)
         frames = [np.where(self._is_blank(frame), PADDING, unscaled(frame)) for frame in self._frames(obs)]
@@ -208,8 +208,8 @@ class NormalizeView(VecNormalize):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds SB3's own class, for single frames, and so loads without this package."""
-        names = ("num_envs", "action_space", "render_mode", "metadata", "old_reward", "epsilon", "training")
-        names += ("norm_obs", "norm_obs_keys", "norm_reward", "clip_obs", "clip_reward", "gamma", "ret_rms")
+        names = ["num_envs", "action_space", "render_mode", "metadata", "old_reward", "epsilon", "training"]
+        names += ["norm_obs", "norm_obs_keys", "norm_reward", "clip_obs", "clip_reward", "gamma", "ret_rms"]
         state = {name: getattr(self, name) for name in (*names, *(["obs_rms"] if self.norm_obs else []))}
         state["observation_space"] = self.wrapper.single_observation_space
         state["reset_infos"] = [{} for _ in range(self.num_envs)]
@@ -315,7 +315,7 @@ class _PassingOn(VecEnvWrapper):
         return self.venv.step_wait()
 
 
-class _StackedFrames(_PassingOn, VecFrameStack):
+class _StackedFrames(_PassingOn, VecFrameStack):  # type: ignore[misc]
     """Stands for `frame_stack`, since SB3 pairs the wrappers of two environments layer by layer."""
 
     reset_infos = _INNER_RESET_INFOS

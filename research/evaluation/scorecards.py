@@ -7,14 +7,14 @@ from typing import Any
 
 from rich import print as show
 
-from research.backends.opponents.scripted import RANDOM
+from research.backends.shared.opponents import RANDOM
 from research.config.schemas.commands import EvaluateOptions
-from research.errors import warn
-from research.evaluation.assessor import score_episodes
-from research.evaluation.saved_policy import SavedPolicy
-from research.evaluation.scores import add_how_played, score_table, script_errors_in, title_of
+from research.core.errors import warn
+from research.playing.assessor import score_episodes
+from research.playing.saved_policy import SavedPolicy
+from research.playing.scores import add_how_played, score_table, script_errors_in, title_of
 from research.runs.directory import RunDirectory
-from research.runs.files import replacing_path
+from research.system.files import replacing_path
 
 
 def show_scores(command: EvaluateOptions, policy: SavedPolicy, baselines: list[str]) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def show_studies(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any
 
 def show_tournament(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any]:
     # These load torch and Matplotlib.
-    from research.evaluation.ratings_plot import save_standings
+    from research.evaluation.ratings import save_standings
     from research.evaluation.tournament import Tournament
 
     tournament = Tournament(command, policy)

@@ -6,22 +6,21 @@ from math import ceil
 
 import numpy as np
 
-from research.backends.opponents.outcomes import outcomes_in
-from research.backends.opponents.scripted import CURRENT, POOL, is_saved_policy
+from research.backends.shared.opponents import CURRENT, POOL, is_saved_policy, outcomes_in
 from research.config.imports import importing_from
 from research.config.schemas.commands import EvaluateOptions
 from research.config.schemas.run import OpenOptions
+from research.core.errors import UserError
+from research.core.options import option_names
 from research.envs.stack import OneSidedError
-from research.errors import UserError
-from research.evaluation.assessor import score_episodes
-from research.evaluation.episodes import Episodes
-from research.evaluation.evaluator import Evaluator
-from research.evaluation.players import Player
 from research.evaluation.ratings import Standings
-from research.evaluation.saved_policy import SavedPolicy
-from research.evaluation.scores import Score
-from research.options import option_names
-from research.progress import Progress
+from research.playing.assessor import score_episodes
+from research.playing.episodes import Episodes
+from research.playing.evaluator import Evaluator
+from research.playing.players import Player
+from research.playing.saved_policy import SavedPolicy
+from research.playing.scores import Score
+from research.system.progress import Progress
 
 
 class Tournament:

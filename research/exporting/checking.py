@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from research.errors import RunError
-from research.rows import Array
+from research.core.errors import RunError
+from research.core.rows import Array
 
 # Each holds the export's parts of the action and the policy's, for some rows.
 Pairs: TypeAlias = Sequence[tuple[dict[str, Array], dict[str, Array]]]

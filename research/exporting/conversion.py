@@ -8,11 +8,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from research.conversion.actions import ActionConversion, bounds_of
-from research.conversion.leaves import CHOICES, Place, sizes_of, starts_of
-from research.conversion.observations import ObservationConversion
+from research.core.rows import WHOLE, parts_of
+from research.core.spaces.actions import ActionConversion, bounds_of
+from research.core.spaces.leaves import CHOICES, Place, sizes_of, starts_of
+from research.core.spaces.observations import ObservationConversion
 from research.exporting.network import best_options
-from research.rows import WHOLE, parts_of
 
 
 def policy_observations(conversion: ObservationConversion, rows: Mapping[Place, Tensor]) -> dict[str, Tensor]:

@@ -19,10 +19,10 @@ from stable_baselines3.sac.policies import SACPolicy
 from torch import Tensor
 
 from research.algorithms.sb3_private import best_actions, overrides_prediction
-from research.masks import branch_sizes
+from research.core.masks import branch_sizes
+from research.core.spaces.special import MixedBox
 from research.policies.joint import JointActions
 from research.policies.memory import Remembered, Remembers, ThroughMemory
-from research.special_spaces import MixedBox
 
 _STOCK = (
     RecurrentActorCriticPolicy,

@@ -8,12 +8,12 @@ from gymnasium import spaces
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from torch import Tensor, nn
 
+from research.core.masks import branch_sizes
+from research.core.rows import WHOLE, parts_of
+from research.core.spaces.special import MixedBox
 from research.exporting.decisions import decide
 from research.exporting.pipeline import Pipeline
-from research.masks import branch_sizes
 from research.policies.memory import Remembers
-from research.rows import WHOLE, parts_of
-from research.special_spaces import MixedBox
 from research.wrappers.frame_stack import FrameStack
 
 FORBIDDEN = -1e9

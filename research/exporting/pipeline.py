@@ -8,19 +8,18 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
-from research.contract import Wrapper, batch_of, traits_of, wrappers_of
-from research.conversion import Conversion
-from research.conversion.leaves import CHOICES, assembled, chosen, sizes_of
+from research.compute.kernels import is_ours
+from research.core.contract import Wrapper, batch_of, traits_of, wrappers_of
+from research.core.errors import UserError
+from research.core.masks import branch_sizes
+from research.core.rows import WHOLE, Array, Observations, parts_of
+from research.core.spaces.conversion import Conversion
+from research.core.spaces.leaves import CHOICES, assembled, chosen, sizes_of
+from research.core.traits import Traits
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import label_of, load_learned
-from research.errors import UserError
-from research.evaluation.actors import PolicyActor
-from research.evaluation.players import Player
-from research.evaluation.wrapper_effects import Effect, WrapperEffects, name_of
-from research.kernels import is_ours
-from research.masks import branch_sizes
-from research.rows import WHOLE, Array, Observations, parts_of
-from research.traits import Traits
+from research.playing.players import Player, PolicyActor
+from research.playing.wrapper_effects import Effect, WrapperEffects, name_of
 from research.wrappers.frame_stack import FrameStack
 from research.wrappers.normalize import Normalize
 

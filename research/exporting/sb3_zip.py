@@ -19,19 +19,19 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from research.algorithms.building import build_model
 from research.algorithms.global_state import own_randomness
-from research.algorithms.zips import policy_in_zip
-from research.config.schemas.schedule import Schedule
-from research.conversion import Conversion
-from research.conversion.leaves import label_of, taken_apart
+from research.algorithms.weights import policy_in_zip
+from research.config.schemas.algo import Schedule
+from research.core.errors import UserError
+from research.core.masks import branch_sizes
+from research.core.rows import WHOLE, parts_of
+from research.core.spaces.conversion import Conversion
+from research.core.spaces.leaves import label_of, taken_apart
 from research.envs.adapter import Sb3Adapter
 from research.envs.preprocessor import Preprocessor
 from research.envs.vec_normalize import statistics_for_zip
-from research.errors import UserError
 from research.exporting.checking import ROWS, STEPS, require_agreement
 from research.exporting.pipeline import Pipeline, draw_masks
-from research.masks import branch_sizes
 from research.policies.fit import outermost_extractors
-from research.rows import WHOLE, parts_of
 from research.runs.user_code import user_modules
 from research.runs.zip_statistics import ZIP_KEY
 from research.wrappers.normalize import Normalize

@@ -4,21 +4,20 @@ import torch
 
 from research.algorithms.global_state import own_randomness, unvalidated_distributions
 from research.backends.godot import Options as GodotOptions
-from research.backends.godot.launching import godot_at_hand
+from research.backends.godot.project import godot_at_hand
 from research.config.parse import Config
 from research.config.schemas.commands import ExportRequest
-from research.errors import UserError
-from research.evaluation.game_conversion import conversion_of
-from research.evaluation.players import load_player, shown_stack
-from research.evaluation.saved_policy import SavedPolicy
-from research.evaluation.wrapper_effects import effects_in_play
+from research.core.errors import UserError
 from research.exporting.checking import DECISIONS
-from research.exporting.gdscript.decision import FlatDecision
-from research.exporting.gdscript.script import script_of
+from research.exporting.gdscript.script import FlatDecision, script_of
 from research.exporting.gdscript.trial import try_in_godot, try_in_torch
 from research.exporting.network import Network
 from research.exporting.pipeline import Pipeline
 from research.exporting.sb3_zip import export_zip
+from research.playing.players import load_player, shown_stack
+from research.playing.prediction import conversion_of
+from research.playing.saved_policy import SavedPolicy
+from research.playing.wrapper_effects import effects_in_play
 
 
 def exported(policy: SavedPolicy, request: ExportRequest) -> tuple[bytes, str]:
@@ -92,13 +91,13 @@ def _choosing(target: str, pipeline: Pipeline, *, deterministic: bool, as_scored
 
 def _graph_class(target: str) -> type:
     # ONNX is an extra, which a zip does not need.
-    from research.exporting import godot, plain, schola, unity
+    from research.exporting import layouts
 
     return {
-        "onnx": plain.PlainGraph,
-        "godot": godot.GodotGraph,
-        "unity": unity.UnityGraph,
-        "schola_1.1": schola.Schola11Graph,
-        "schola_2.0": schola.Schola20Graph,
-        "schola_2.1": schola.Schola21Graph,
+        "onnx": layouts.PlainGraph,
+        "godot": layouts.GodotGraph,
+        "unity": layouts.UnityGraph,
+        "schola_1.1": layouts.Schola11Graph,
+        "schola_2.0": layouts.Schola20Graph,
+        "schola_2.1": layouts.Schola21Graph,
     }[target]

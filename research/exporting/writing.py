@@ -4,12 +4,11 @@ import re
 from pathlib import Path
 
 from research.config.schemas.commands import ExportRequest
-from research.errors import UserError, require_extra
-from research.evaluation.saved_policy import SavedPolicy
-from research.paths import user_path
-from research.runs.files import replacing
-from research.runs.locks import output_locked
+from research.core.errors import UserError, require_extra
+from research.playing.saved_policy import SavedPolicy
 from research.runs.sources import Source
+from research.system.files import replacing, user_path
+from research.system.locks import output_locked
 
 _SUFFIXES = {"sb3": "zip", "gdscript": "gd"}
 _DRIVER = Path(__file__).with_name("gdscript") / "policy_driver.gd"

@@ -4,9 +4,9 @@ from itertools import product
 
 import gymnasium
 
-from research.kernels import kernel
+from research.compute.kernels import kernel
+from research.compute.random_generators import below, uniform
 from research.pcgrl import problems, representations
-from research.pcgrl.inspection import level_stats
 from research.pcgrl.measures import (
     count,
     count_regions,
@@ -27,9 +27,9 @@ from research.pcgrl.problem import (
     minimise,
     unrewarded,
 )
-from research.pcgrl.representation import Representation, advance, paint, walk
+from research.pcgrl.representations import Representation, advance, paint, walk
 from research.pcgrl.rules import rules_of
-from research.random_generators import below, uniform
+from research.pcgrl.scoring import level_stats
 
 __all__ = [
     "Goal",
@@ -59,7 +59,7 @@ __all__ = [
     "walk",
 ]
 
-for _problem, _representation in product(problems.NAMES, representations.NAMES):
+for _problem, _representation in product(problems.NAMES, representations.BUILT_IN):
     gymnasium.register(
         f"{_problem}-{_representation}-v0",
         entry_point="research.pcgrl.single:PcgrlEnv",

@@ -3,15 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from math import isqrt
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
-from research.pcgrl.pen import FLOOR
-from research.pcgrl.sprites import draw_tile
-from research.rows import Array
+from research.core.rows import Array
+from research.pcgrl.rules import Rules
+from research.pcgrl.sprites import FLOOR, draw_tile
 
 TILE_PIXELS = 32
+MAX_PICTURE_PIXELS = 1280**2
+MAX_PICTURE_SIDE = 1920
+PATH_OPACITY = 190
+MARK_COLOUR = (235, 52, 94)
 
 
 @dataclass(frozen=True)
@@ -83,3 +88,40 @@ def _corner(sprite: Image.Image, width: int, height: int) -> Array:
 @cache
 def _built_in_atlas(tiles: tuple[str, ...], pixels: int) -> Array:
     return np.stack([np.asarray(draw_tile(name, tile, pixels)) for tile, name in enumerate(tiles)])
+
+
+# MERGED Draws levels.
+
+
+def draw_level(
+    rules: Rules,
+    level: Array,
+    cursor: Array | None = None,
+    path: Sequence[tuple[int, int]] = (),
+    art: Art | None = None,
+) -> Array:
+    """An RGB picture of a level inside its border. Tiles shrink to keep a large map's picture small."""
+    framed = np.pad(level, 1, constant_values=rules.border)
+    rows, columns = framed.shape
+    pixels = min(
+        TILE_PIXELS, isqrt(MAX_PICTURE_PIXELS // framed.size), MAX_PICTURE_SIDE // max(rows, columns)
+    )
+    atlas = (art or Art(rules.tiles)).atlas(pixels)
+    picture = atlas[framed].swapaxes(1, 2).reshape(rows * pixels, columns * pixels, 3)
+    if cursor is not None:
+        left, top = (cursor + 1) * pixels
+        cell, line = picture[top : top + pixels, left : left + pixels], max(1, pixels // 10)
+        cell[:line] = cell[-line:] = cell[:, :line] = cell[:, -line:] = MARK_COLOUR
+    return _with_path(picture, path, pixels) if len(path) > 1 else picture
+
+
+def _with_path(picture: Array, path: Sequence[tuple[int, int]], pixels: int) -> Array:
+    """A translucent line with a dot at its end."""
+    image = Image.fromarray(picture)
+    stencil = Image.new("L", (2 * image.width, 2 * image.height))  # Scaled down later, for smooth edges.
+    points = [((2 * x + 3) * pixels, (2 * y + 3) * pixels) for x, y in path]
+    pen = ImageDraw.Draw(stencil)
+    pen.line(points, PATH_OPACITY, max(2, pixels // 4), joint="curve")
+    pen.circle(points[-1], max(2, pixels // 3), PATH_OPACITY)
+    image.paste(MARK_COLOUR, mask=stencil.reduce(2))
+    return np.asarray(image)

@@ -8,16 +8,16 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
-from research.contract import Batch, ResetResult, StepResult, slot_seeds
-from research.errors import RunError, UserError
-from research.kernels import is_ours
-from research.pcgrl.drawing import draw_level
+from research.compute.kernels import is_ours
+from research.core.contract import Batch, ResetResult, StepResult, slot_seeds
+from research.core.errors import RunError, UserError
+from research.core.reset_options import reset_slots, slots_given
+from research.core.rows import Array, Info, Observations
+from research.core.traits import TaskSpace, Traits
+from research.pcgrl.art import draw_level
 from research.pcgrl.rules import ENDLESS, FREE, Rules
 from research.pcgrl.scoring import STAT_LIMIT, Scorer
 from research.pcgrl.starts import StartMaps, begin_map_streams, draw_cursors
-from research.reset_options import reset_slots, slots_given
-from research.rows import Array, Info, Observations
-from research.traits import TaskSpace, Traits
 
 
 class LevelBatch(Batch):
@@ -58,7 +58,7 @@ class LevelBatch(Batch):
             tasks=TaskSpace(controls={}, limits={}, advice=teacher_advice(rules)),
             kept_info=("map",),
             info_of=partial(_info_of, list(rules.goals)),
-            assessor="research.evaluation.levels.assessor.LevelAssessor",
+            assessor="research.generation.assessor.LevelAssessor",
             details=(rules,),
         )
         self.single_action_space = rules.representation.action_space()

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from research.kernels import kernel
-from research.rows import Array
+from research.compute.kernels import kernel
+from research.core.rows import Array
 
 Board: TypeAlias = tuple[Any, Any, Any, Any]
 

@@ -6,9 +6,9 @@ from time import monotonic
 
 import numpy as np
 
+from research.core.rows import Array
 from research.pcgrl.rules import FREE, Rules
 from research.pcgrl.scoring import Scorer
-from research.rows import Array
 
 CLIMBERS = 64
 MAX_STEPS = 2000

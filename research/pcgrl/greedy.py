@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from research.core.rows import Array, Observations
 from research.pcgrl import bitboard
-from research.pcgrl.representations.narrow import Narrow
-from research.pcgrl.representations.wide import Wide
+from research.pcgrl.problem import SolverProblem
+from research.pcgrl.representations import Narrow, Wide
 from research.pcgrl.rules import Rules
 from research.pcgrl.scoring import Scorer
-from research.pcgrl.solver_problem import SolverProblem
-from research.rows import Array, Observations
 
 # Edited copies of maps are scored in batches of about this many cells.
 BATCH_CELLS = 2**22

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from research.kernels import kernel
-from research.rows import Array
+from research.compute.kernels import kernel
+from research.core.rows import Array
 
 # What a player would remember of a level, as a sequence of whole numbers.
 Signature: TypeAlias = Sequence[int]

@@ -5,9 +5,9 @@ The cells are in scan order, and include a frame of walls so that each of the ma
 
 import numpy as np
 
-from research.kernels import kernel
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.queue_search import BLOCKED, UNREACHED
-from research.rows import Array
 
 # A cell's columns. GROUP numbers regions from 1 up and groups of walls from -1 down, and SIZE counts the
 # group's cells. FROM_START and FROM_END are the distances to the ends of its region's longest path. A route

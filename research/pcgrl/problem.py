@@ -4,14 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import inf
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
+from research.core.options import Count
+from research.core.rows import Array
 from research.pcgrl import layouts
 from research.pcgrl.likeness import Signature, route_signature
 from research.pcgrl.routes import walking
-from research.rows import Array
+from research.pcgrl.solvers.search import Trace, read_trace
+
+SolverPower = Annotated[Count, Field(le=1_000_000)]
 
 
 @dataclass(frozen=True)
@@ -153,3 +158,18 @@ class ForkDefaults:
 def zigzag_length(width: int, height: int) -> int:
     """control-pcgrl's bound on the length of a path."""
     return (width + 1) // 2 * height + height // 2
+
+
+# MERGED Problems whose statistics come from playing the level.
+
+
+@dataclass(frozen=True)
+class SolverProblem(Problem):
+    def trace(self, level: Array) -> Trace:
+        """What the solver does on a level. It has no stages if the level is not fit to be played."""
+        work = self.workspace(level.shape[1], level.shape[0])
+        self.measure(level, np.zeros(len(self.goals()), np.int32), work)
+        return read_trace(level, work)
+
+    def solution(self, level: Array) -> list[tuple[int, int]]:
+        return self.trace(level).positions

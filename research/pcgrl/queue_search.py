@@ -1,7 +1,7 @@
 """Breadth-first search on maps of any size. Cells are numbered in scan order."""
 
-from research.kernels import kernel
-from research.rows import Array
+from research.compute.kernels import kernel
+from research.core.rows import Array
 
 UNREACHED = -1
 BLOCKED = -2

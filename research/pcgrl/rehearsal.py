@@ -11,8 +11,8 @@ from typing import Any
 from gymnasium.vector.utils import batch_space
 from numba.core.errors import NumbaError
 
-from research.errors import RunError, UserError
-from research.kernels import is_ours
+from research.compute.kernels import is_ours
+from research.core.errors import RunError, UserError
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import Rules
 

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import traits_of
-from research.errors import UserError, choose
-from research.kernels import is_ours
-from research.options import validate
+from research.compute.kernels import is_ours
+from research.core.contract import traits_of
+from research.core.errors import UserError, choose
+from research.core.options import validate
+from research.core.rows import Array
 from research.pcgrl.measures import tile_set
 from research.pcgrl.problem import Goal, Problem
 from research.pcgrl.problems import find_problem
-from research.pcgrl.representation import Representation
-from research.pcgrl.representations import make_representation
-from research.rows import Array
+from research.pcgrl.representations import Representation, make_representation
 
 MAX_SIDE = 256
 FREE = -1  # In a map of pins, a cell that the agent may change.

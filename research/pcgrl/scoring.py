@@ -3,22 +3,24 @@
 import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba.core.errors import TypingError
 
-from research.errors import UserError
-from research.kernels import is_ours, kernel, specialise
+from research.compute.kernels import is_ours, kernel, specialise
+from research.compute.thread_pool import ThreadPool
+from research.core.errors import UserError
+from research.core.rows import Array
 from research.pcgrl.problem import Goal, Problem
-from research.pcgrl.rules import Rules
-from research.rows import Array
-from research.thread_pool import ThreadPool
+from research.pcgrl.problems import find_problem
+from research.pcgrl.rules import Rules, make_rules
 
 # Stands in for an open end of a goal. It is beyond every statistic, and differences to it are exact.
 FAR = 2.0**40
 STAT_LIMIT = 2**30
-
 measure: Callable[..., bool]  # Bound to each problem's kernel by `specialise`.
+_ONLY_SLOT = np.arange(1)
 
 
 def _measure_slots(levels: Array, slots: Array, stats: Array, playable: Array, work: Array) -> None:
@@ -109,3 +111,32 @@ def _unsound_statistic(rules: Rules, stat: int, value: float) -> UserError:
         f"statistic is a whole number of at most {STAT_LIMIT:,}. For a fraction, store round(100 * value), "
         "and scale its goal to match."
     )
+
+
+# MERGED Statistics of one level, outside any episode.
+
+
+@lru_cache(maxsize=64)
+def _judge(problem: str, _definition: type, width: int, height: int) -> tuple[Rules, Scorer]:
+    """The class is part of the cache's key, since a notebook may define it anew under the same name."""
+    rules = make_rules(problem, "wide", width=width, height=height)
+    return rules, Scorer(rules)
+
+
+def level_stats(problem: str, tiles: Any) -> dict[str, int]:
+    """The statistics of `tiles`, which are rows of tile ids."""
+    try:
+        level = np.asarray(tiles)
+        height, width = level.shape
+    except ValueError:
+        raise UserError("map: expected rows of tile ids, all of the same length.") from None
+    rules, scorer = _judge(problem, find_problem(problem), width, height)
+    return measure_level(rules, scorer, rules.as_levels(level[None], 1)[0])[0]
+
+
+def measure_level(rules: Rules, scorer: Scorer, level: Array) -> tuple[dict[str, int], bool]:
+    """The reported statistics of a level that has been checked, and whether it is playable."""
+    stats, playable = np.zeros((1, len(rules.goals)), np.int32), np.zeros(1, bool)
+    scorer.measure(level[None], _ONLY_SLOT, stats, playable)
+    values = dict(zip(rules.goals, stats[0].tolist(), strict=True))
+    return {name: values[name] for name in rules.reported}, bool(playable[0])

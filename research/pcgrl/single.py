@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from research.contract import DescribedEnv, ResetResult, State
+from research.core.contract import DescribedEnv, ResetResult, State
+from research.core.rows import Info, Observations, columns, take_rows
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
-from research.rows import Info, Observations, columns, take_rows
 
 
 def _of_the_batch(name: str) -> Any:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from research.kernels import kernel, specialise
+from research.compute.kernels import kernel, specialise
+from research.compute.random_generators import below, restart, uniform
+from research.core.rows import Array
 from research.pcgrl.rules import Rules
-from research.random_generators import below, restart, uniform
-from research.rows import Array
 
 lay_out: Callable[..., None]  # Bound to each layout's kernel by `specialise`.
+# In cells. It frays a patch's edge, so that patches around one cell differ.
+FRAYING = 1.5
 
 
 class StartMaps:
@@ -64,3 +66,23 @@ def draw_cursors(
     for slot in slots:
         restart(generators, slot, seeds[slot], 2 * episodes[slot] + 1)
         cursors[slot, 0], cursors[slot, 1] = below(generators, slot, width), below(generators, slot, height)
+
+
+# MERGED Makes variations of a level, by putting a patch of a fresh start map into it.
+
+
+def with_patches(levels: Array, fresh: Array, strength: float, numbers: Array) -> Array:
+    """Each level takes the share `strength` of its cells, around a random place, from its `fresh` map.
+
+    `numbers` has a row for each level, of as many random numbers from 0 to 1 as `numbers_needed` says.
+    """
+    count, height, width = fresh.shape
+    rows, columns = np.indices((height, width)).reshape(2, 1, -1)
+    centre_x, centre_y = width * numbers[:, :1] - 0.5, height * numbers[:, 1:2] - 0.5
+    distances = np.hypot(columns - centre_x, rows - centre_y) + FRAYING * numbers[:, 2:]
+    ranks = distances.argsort(axis=1).argsort(axis=1).reshape(count, height, width)
+    return np.where(ranks < np.ceil(strength * height * width), fresh, levels).astype(np.uint8)
+
+
+def numbers_needed(n_cells: int) -> int:
+    return 2 + n_cells

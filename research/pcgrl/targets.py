@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from research.contract import State
-from research.kernels import kernel
+from research.compute.kernels import kernel
+from research.core.contract import State
+from research.core.rows import Array
+from research.core.traits import ANY_NUMBER, Range, checked_target, ends_of
 from research.pcgrl.rules import Rules
 from research.pcgrl.scoring import FAR, goal_table
-from research.rows import Array
-from research.traits import ANY_NUMBER, Range, checked_target, ends_of
 
 
 @kernel

@@ -8,9 +8,9 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
+from research.core.rows import parts_of
+from research.core.spaces.special import EntityList
 from research.policies.convolutional import PartFeatures
-from research.rows import parts_of
-from research.special_spaces import EntityList
 
 WIDTH, HEADS = 64, 4
 # Taken from the attention's logit for padding. Minus infinity would give an empty list NaNs.

@@ -15,8 +15,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
 from research.config.target import Target
-from research.errors import UserError
-from research.rows import Observations
+from research.core.errors import UserError
+from research.core.rows import Observations
 
 # Few sizes in a network are this one, so a mixed-up axis shows.
 ROWS = 7

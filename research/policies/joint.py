@@ -10,7 +10,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 from torch.distributions import Normal
 
-from research.special_spaces import MixedBox
+from research.core.spaces.special import MixedBox
 
 # As in sb3-contrib. Minus infinity would make the entropy NaN.
 MASKED_LOGIT = -1e8

@@ -12,9 +12,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
 from research.config.schemas.policy import MlAgents
+from research.core.rows import parts_of
+from research.core.spaces.special import EntityList, MixedBox
 from research.policies.entities import WIDTH, EntityEncoder
-from research.rows import parts_of
-from research.special_spaces import EntityList, MixedBox
 
 # The game gets this share of each number that the network draws, so that few are clipped at first.
 ACTION_SCALE = 1 / 3

@@ -7,8 +7,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from research.config.schemas.policy import PerCell
-from research.policies.image import CellNetwork, ImagePolicy
-from research.policies.tiles import tile_flags
+from research.policies.image import CellNetwork, ImagePolicy, tile_flags
 
 # Taken from the logit of an edit that would change nothing, which leaves it no chance.
 RULED_OUT = 1e4

@@ -1,21 +1,94 @@
 """Whether a network fits its environment, and how large it is. It needs no torch, so it is quick."""
 
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, policy
-from research.errors import UserError
-from research.policies.pictures import is_grid, other_reading, planes_shape
-from research.rows import parts_of
+from research.core.errors import UserError
+from research.core.rows import parts_of
+from research.core.spaces.special import MixedBox
 
+# SB3's convolutions for a part of a dict need sides of this length.
+SMALLEST_IMAGE = 36
 KERNEL = 3
 # The shortest side that each of ML-Agents' encoders takes.
 _SMALLEST_SIDES = {"resnet": 15, "nature_cnn": 36, "simple": 20, "match3": 5, "fully_connected": 1}
 _OBSERVATIONS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+
+# MERGED Which axis of a picture holds its channels. It needs no torch, so it is quick.
+
+
+def is_grid(space: spaces.Space) -> bool:
+    """Whether it has the three axes of a picture, whatever its values."""
+    return isinstance(space, spaces.Box) and len(space.shape) == 3
+
+
+def has_channels_first(space: Any, options: policy.Policy) -> bool:
+    if isinstance(options, policy.Cnn | policy.MlAgents) and options.channels is not None:
+        return options.channels == "first"
+    # SB3 takes the shortest axis of a 0-255 image for its channels.
+    return _is_bytes(space) and space.shape[0] == min(space.shape)
+
+
+def planes_shape(space: Any, options: policy.Policy) -> tuple[int, int, int]:
+    """The channels, the height and the width."""
+    first, second, third = space.shape
+    return (first, second, third) if has_channels_first(space, options) else (third, first, second)
+
+
+def axes_to_planes(space: Any, options: policy.Policy) -> tuple[int, ...]:
+    """The permutation that puts the channels first, in the batch that SB3 hands to a network."""
+    was_moved = _is_bytes(space) and space.shape[0] != min(space.shape)
+    received = (0, 3, 1, 2) if was_moved else (0, 1, 2, 3)
+    wanted = (0, 1, 2, 3) if has_channels_first(space, options) else (0, 3, 1, 2)
+    return tuple(map(received.index, wanted))
+
+
+def other_reading(space: Any, options: policy.Policy) -> str:
+    """Advice for a user whose pictures may have been read wrongly, if there is any."""
+    if not isinstance(options, policy.Cnn | policy.MlAgents) or options.channels is not None:
+        return ""
+    other = "last" if has_channels_first(space, options) else "first"
+    return f" If the channels come {other}, set policy.channels={other}."
+
+
+def picture_account(space: spaces.Space, options: policy.Policy) -> list[str]:
+    """A sentence for each picture that the network reads as planes."""
+    lines = []
+    for key, part in parts_of(space).items():
+        if _is_read_as_planes(key, part, options):
+            channels, height, width = planes_shape(part, options)
+            side = "first" if has_channels_first(part, options) else "last"
+            lines.append(
+                f"The picture{f' {key!r}' if key else ''} of the shape {part.shape} is read as {channels} "
+                f"channel{'s' if channels > 1 else ''}, {height} high and {width} wide "
+                f"(channels {side}).{other_reading(part, options)}"
+            )
+    return lines
+
+
+def _is_read_as_planes(key: str, space: Any, options: policy.Policy) -> bool:
+    if isinstance(options, OwnPolicy):
+        return _is_bytes(space)  # SB3 hands it anything else as it is.
+    if isinstance(options, policy.MlAgents):
+        return is_grid(space)
+    if isinstance(options, policy.Mlp):
+        return bool(key) and _is_bytes(space) and min(planes_shape(space, options)[1:]) >= SMALLEST_IMAGE
+    return True
+
+
+def _is_bytes(space: Any) -> bool:
+    """What SB3 takes for an image, and so scales and transposes."""
+    if not is_grid(space) or space.dtype != np.uint8:
+        return False
+    return bool((space.low == 0).all() and (space.high == 255).all())
 
 
 def shrunk(side: int, strides: list[int]) -> int:
@@ -108,3 +181,35 @@ def _require_large_enough(height: int, width: int, strides: list[int], key: str,
             f"{key}={strides} shrinks a {width}x{height} image to nothing. "
             f"Use fewer or smaller strides.{advice}"
         )
+
+
+# MERGED Whether a run's policy has memory and joint actions. It needs no torch, so it is quick.
+
+
+def is_own_class(options: policy.Policy) -> bool:
+    """Whether the whole policy is the user's, and not only its features extractor."""
+    return isinstance(options, OwnPolicy) and not options.is_extractor
+
+
+def memory_size(config: Config) -> int:
+    size = config.policy.memory if isinstance(config.policy, policy.Extensible) else None
+    if size and not isinstance(config.algo, algo.Ppo | algo.MaskablePpo):
+        raise UserError(
+            f"{config.choice('algo')} cannot learn with policy.memory. Use algo=ppo or maskable_ppo."
+        )
+    return size or 0
+
+
+def has_joint_actions(config: Config, actions: spaces.Space) -> bool:
+    options, is_masked = config.policy, isinstance(config.algo, algo.MaskablePpo)
+    if not isinstance(actions, MixedBox) or not isinstance(options, policy.Extensible):
+        return False
+    is_able = is_masked or (isinstance(config.algo, algo.Ppo | algo.A2c) and not config.algo.use_sde)
+    if options.joint_actions and not is_able:
+        raise UserError("policy.joint_actions needs algo=ppo, maskable_ppo or a2c, without algo.use_sde.")
+    if options.joint_actions is False and is_masked:
+        raise UserError("algo=maskable_ppo cannot mask scores. Leave out policy.joint_actions=false.")
+    if options.joint_actions is not None:
+        return options.joint_actions
+    # A user's own policy may make its own distribution.
+    return is_masked or (is_able and not is_own_class(options))

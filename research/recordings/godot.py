@@ -13,11 +13,10 @@ import numpy as np
 import orjson
 from gymnasium import spaces
 
-from research.conversion.leaves import brief
-from research.errors import UserError
-from research.recordings.actions import from_flat
-from research.recordings.recording import RecordingBuilder, stride_between
-from research.rows import Array
+from research.core.errors import UserError
+from research.core.rows import Array
+from research.core.spaces.leaves import brief
+from research.recordings.recording import RecordingBuilder, from_flat, stride_between
 from research.runs.spaces import GameSpaces
 
 # A list that holds no other, or one bracket.

@@ -4,17 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from research.errors import UserError, warn
-from research.masks import branch_sizes
-from research.paths import user_path
-from research.recordings import own
-from research.recordings.actions import choices_in
+from research.core.errors import UserError, warn
+from research.core.masks import branch_sizes
+from research.recordings import native
 from research.recordings.godot import read_godot
-from research.recordings.recording import MAX_BYTES, Recording, RecordingBuilder
+from research.recordings.recording import MAX_BYTES, Recording, RecordingBuilder, choices_in
 from research.recordings.unity import read_unity
 from research.runs.spaces import GameSpaces
+from research.system.files import user_path
 
-SUFFIXES = (own.SUFFIX, ".json", ".demo")
+SUFFIXES = (native.SUFFIX, ".json", ".demo")
 
 
 def find_recordings(given: str) -> list[Path]:
@@ -66,7 +65,7 @@ def _read(file: Path, builder: RecordingBuilder, action_repeat: int | None) -> b
             case ".demo":
                 return read_unity(file, builder)
             case _:
-                return own.read_own(file, builder, action_repeat)
+                return native.read_own(file, builder, action_repeat)
     except UserError as error:
         raise UserError(f"The recording {file} does not fit. {error}") from None
     except ValueError as error:

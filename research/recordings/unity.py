@@ -8,11 +8,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.engines.link import MAX_MESSAGE_BYTES
-from research.errors import UserError, require_extra
-from research.recordings.actions import described, from_parts, sizes_of
-from research.recordings.recording import RecordingBuilder
-from research.rows import parts_of
+from research.backends.shared.engines.link import MAX_MESSAGE_BYTES
+from research.core.errors import UserError, require_extra
+from research.core.rows import parts_of
+from research.recordings.recording import RecordingBuilder, described, from_parts, sizes_of
 from research.runs.spaces import GameSpaces
 
 _PARAMETERS_AT = 33

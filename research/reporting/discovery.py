@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import oslex
 
-from research.errors import UserError
-from research.rows import Array
+from research.core.errors import UserError
+from research.core.rows import Array
 from research.runs.directory import RunDirectory
 from research.runs.metrics import read_rows, score_name
 from research.runs.paths import as_recorded

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import bootstrap, trim_mean
 
-from research.rows import Array
+from research.core.rows import Array
 
 # Below the first, no interval is given. Below the second, one is, but it covers far less than its 95%.
 FEWEST_SEEDS, ENOUGH_SEEDS = 3, 5

@@ -10,8 +10,8 @@ from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
 from research.config.references import is_among
 from research.config.schemas.run import RunOptions
-from research.errors import UserError
-from research.options import option_names, validate
+from research.core.errors import UserError
+from research.core.options import option_names, validate
 from research.runs.directory import RunDirectory
 from research.runs.paths import check_paths, located_config, require_found, with_moves
 from research.runs.settings import changeable_keys, flat_keys

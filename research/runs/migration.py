@@ -5,11 +5,10 @@ from collections.abc import Collection, Mapping
 from copy import deepcopy
 from typing import Any
 
-from research.backends.worlds.layout import Layout
+from research.backends.shared.worlds.layout import Layout
 from research.config.folders import built_in_names, with_built_in_defaults
-from research.contract import State
-from research.special_spaces import MixedBox
-from research.state_labels import MONITOR_LABEL, UNLABELLED
+from research.core.contract import MONITOR_LABEL, UNLABELLED, State
+from research.core.spaces.special import MixedBox
 
 FORMAT = 3
 

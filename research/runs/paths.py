@@ -14,16 +14,16 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from research.backends.engines.options import program_at
-from research.backends.opponents.scripted import is_saved_policy
+from research.backends.shared.engines.options import program_at
+from research.backends.shared.opponents import is_saved_policy
 from research.config.environment import with_variables
 from research.config.references import is_among
-from research.errors import UserError
-from research.options import PathKind
-from research.paths import user_path
+from research.core.errors import UserError
+from research.core.options import PathKind
 from research.runs.directory import RunDirectory
 from research.runs.migration import format_of_config
 from research.runs.settings import changeable_keys, options_of
+from research.system.files import user_path
 
 # As in example:arena. A single letter would be a drive.
 _SCHEME = re.compile(r"[A-Za-z]{2,}:")

@@ -10,7 +10,7 @@ from research.config.folders import SINGLE_GROUPS, built_in_names
 from research.config.output_dirs import OUTPUT_DIR, moved_to
 from research.config.parse import SECTIONS, schema_of
 from research.config.schemas.run import RunOptions
-from research.options import Role
+from research.core.options import Role
 
 # The sections in which every option has that role.
 _WHOLE_SECTIONS = {Role.INCIDENTAL: ("logger", "wrappers.render_monitor"), Role.CHANGEABLE: ("eval",)}

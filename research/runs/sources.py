@@ -6,20 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from research.backends.worlds.options import is_by_kind, kind_named
+from research.backends.shared.worlds.options import is_by_kind, kind_named
 from research.config.imports import importing_from
 from research.config.parse import values_of_kind
 from research.config.schemas.run import OpenOptions
-from research.contract import State
-from research.errors import UserError
-from research.options import option_names
-from research.paths import user_path
+from research.core.contract import State
+from research.core.errors import UserError
+from research.core.options import option_names
 from research.runs.by_kind import ByKind
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
 from research.runs.spaces import GameSpaces
 from research.runs.trust import trusted_config
 from research.runs.user_code import with_chosen_code
+from research.system.files import user_path
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.backends.worlds.layout import Layout
-from research.contract import batch_of
-from research.conversion import Conversion
-from research.conversion.leaves import brief, leaves_of
-from research.special_spaces import EntityList, MixedBox
+from research.backends.shared.worlds.layout import Layout
+from research.core.contract import batch_of
+from research.core.spaces.conversion import Conversion
+from research.core.spaces.leaves import brief, leaves_of
+from research.core.spaces.special import EntityList, MixedBox
 
 _SIDES = ("observation", "action")
 

@@ -9,7 +9,7 @@ from research.config.compose import composed, job_values
 from research.config.folders import Folders
 from research.config.overrides import as_override, quoted
 from research.config.parse import Config, parse_config
-from research.errors import UserError
+from research.core.errors import UserError
 from research.runs.sources import Source
 from research.runs.zip_statistics import with_zip_statistics
 from research.wrappers.curriculum.task_box import TaskOptions

@@ -16,12 +16,11 @@ from platformdirs import user_data_path
 
 from research.backends.godot.project import EXAMPLES
 from research.config.references import is_among, texts_in
-from research.errors import UserError
-from research.paths import user_path
+from research.core.errors import UserError
 from research.runs.directory import RunDirectory
-from research.runs.files import write_text
 from research.runs.paths import located_config
-from research.spare_cache import spare_cache
+from research.system.files import user_path, write_text
+from research.system.spare_cache import spare_cache
 
 KEYS_VARIABLE = "GAME_RL_LAB_KEYS"
 MOST_SHOWN = 3

@@ -29,10 +29,10 @@ from research.config.imports import (
     offers_copies,
 )
 from research.config.schemas.run import OpenOptions
-from research.errors import UserError
+from research.core.errors import UserError
 from research.runs.directory import RunDirectory
-from research.runs.files import named_like, write_bytes
 from research.runs.trust import is_signed, named_code
+from research.system.files import named_like, write_bytes
 
 _ENTRY_POINT = re.compile(r"[\w.]+:[\w./-]+")
 # What imports a module whose name is known only when it runs.

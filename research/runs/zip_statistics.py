@@ -14,9 +14,9 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from research.config.parse import Config
-from research.contract import WrapperOptions
-from research.errors import UserError
-from research.rows import parts_of
+from research.core.contract import WrapperOptions
+from research.core.errors import UserError
+from research.core.rows import parts_of
 from research.runs.sources import Source
 from research.wrappers import frame_stack, normalize
 

@@ -5,18 +5,26 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
+import psutil
 import yaml
+from hydra.core.hydra_config import HydraConfig
 
+from research.config.hydra_callbacks import JobEndedError
 from research.config.parse import MAX_DEFAULT_THREADS
-from research.errors import INTERRUPTED
-from research.processes import DETACHED
+from research.core.errors import INTERRUPTED, UserError
 from research.runs.directory import RunDirectory
-from research.runs.files import write_text
+from research.system.files import write_text
+from research.system.locks import locked
+from research.system.processes import DETACHED, is_alive
 from research.training.request import Request
 
 # For a job that was asked to stop: an update to finish, and a checkpoint to write.
@@ -25,6 +33,7 @@ _ERROR = "Error: "
 # It begins each attempt's part of the log, since Slurm may run a job several times.
 _ATTEMPT = "--- The job starts.\n"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+POLL_SECONDS = 0.2
 
 
 def with_cores(values: dict[str, Any], cores: int, run: RunDirectory) -> dict[str, Any]:
@@ -138,3 +147,67 @@ class JobProcess:
             print(f"\n{_ERROR}{error}", file=log)
         if (run := RunDirectory(self._job.directory)).read_summary().get("status") == "running":
             run.end("failed", error=error)
+
+
+# MERGED What Hydra's launcher calls for each job, in this process, in a worker or on a Slurm node.
+
+
+@dataclass(frozen=True)
+class Task:
+    # Its presence asks all jobs to stop, wherever they run.
+    stop_file: Path
+    # The process that started the sweep, or None if jobs are meant to outlast it.
+    owner: int | None
+
+    def __call__(self, cfg: Any) -> None:
+        if self.stop_file.exists():
+            raise JobEndedError("not started")
+        if self.owner is not None and self.owner != os.getpid():
+            _serve(self.owner)
+        job = Job(Path(HydraConfig.get().runtime.output_dir))
+        warnings: list[tuple] = []
+        requeue: Any = None
+        if self.owner is None:
+            # This is how Slurm warns of the time limit. Submitit's handler requeues the job, so it must wait.
+            requeue = signal.signal(signal.SIGUSR2, lambda *given: warnings.append(given))
+        with closing(JobProcess(job)) as process:
+            while not (process.has_ended(POLL_SECONDS) or warnings or self.stop_file.exists()):
+                pass
+        status, reason = job.outcome()
+        if requeue and status not in ("finished", "failed"):
+            if warnings:
+                requeue(*warnings[0])
+            # It was pre-empted, and Slurm will run it again. A result would end the wait for it.
+            sys.exit(128 + signal.SIGTERM)
+        if status != "finished":
+            raise JobEndedError(reason or status)
+
+
+@cache
+def _serve(owner: int) -> None:
+    """Makes a launcher's worker leave Ctrl-C to the sweep, and end with it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def end_with_sweep() -> None:
+        with suppress(psutil.NoSuchProcess):
+            sweep = [psutil.Process(owner), psutil.Process(os.getppid())]
+            while all(map(is_alive, sweep)):
+                time.sleep(POLL_SECONDS)
+        os._exit(1)
+
+    Thread(target=end_with_sweep, daemon=True).start()
+
+
+# MERGED The lock on the folder of a sweep or a search. Each job also takes its own run's.
+
+
+@contextmanager
+def sweep_locked(directory: Path) -> Iterator[None]:
+    run = RunDirectory(directory)
+    if directory.is_file() or run.exists() or run.is_live():
+        raise UserError(f"hydra.sweep.dir={directory} is a file or a single run. Name another folder.")
+    refusal = (
+        f"{directory} is in use by a live sweep or search. Stop that, or choose another hydra.sweep.dir."
+    )
+    with locked(directory / ".sweep.lock", refusal):
+        yield

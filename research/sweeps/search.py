@@ -9,32 +9,54 @@ from typing import Any
 
 import oslex
 import yaml
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from research.config.cleanup import chosen
 from research.config.compose import composed, job_keys, typed_budgets
-from research.config.folders import Folders
+from research.config.environment import with_live_references
+from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names
 from research.config.hydra_callbacks import hydra_callbacks
+from research.config.output_dirs import OUTPUT_DIR, as_written, moved_to
 from research.config.overrides import as_override
 from research.config.parse import parse_config
 from research.config.placement import make_current, place_sweep, typed_directories
 from research.config.source import BUDGETS
-from research.errors import RunError, UserError, require_extra, warn
-from research.machine import usable_cores
-from research.options import validate
+from research.core.errors import RunError, UserError, require_extra, warn
+from research.core.options import validate
 from research.runs.continuation import differences
-from research.runs.files import write_text
+from research.runs.directory import config_in, config_text
 from research.runs.migration import format_of_config, upgraded_config
 from research.runs.paths import located, with_absolute_paths, with_moves, with_relative_paths
-from research.runs.records import config_in, config_text
-from research.runs.wandb_agent import refuse_jobs_in_trial
-from research.sweeps.experiment_file import experiment_text
-from research.sweeps.lock import sweep_locked
+from research.sweeps.job import sweep_locked
 from research.sweeps.space import DEFAULTS, Search, Space, with_settings
-from research.sweeps.trial_jobs import JobOfTrial, trial_job
+from research.sweeps.trials import JobOfTrial, trial_job
+from research.system.files import write_text
+from research.system.machine import usable_cores
+from research.tracking.wandb_agent import refuse_jobs_in_trial
 from research.training.preflight import check_config
 from research.training.request import Request
 from research.training.signals import stop_requests
+
+# MERGED Writes a composed config as an experiment file that needs no other file of the user's.
+
+
+def experiment_text(values: dict[str, Any], summary: str) -> str:
+    """Built-ins are chosen under `defaults`, so that the command line can still replace them."""
+    body = with_live_references(as_written(values), moved_to(values, OUTPUT_DIR))
+    defaults = []
+    for group in filter(body.get, SINGLE_GROUPS):
+        built_in = body[group].get("name") in built_in_names(group)
+        defaults.append({f"override /{group}": body[group].pop("name") if built_in else None})
+    for group in LIST_GROUPS:
+        members = body[group]
+        names = [node.get("name") for node in members.values()]
+        # A defaults list gives each member its file's name as its label.
+        built_in = names == list(members) and all(name in built_in_names(group) for name in names)
+        if built_in:
+            for node in members.values():
+                del node["name"]
+        defaults.append({f"override /{group}": names if built_in else []})
+    return f"# @package _global_\n# {summary}\n" + OmegaConf.to_yaml({"defaults": defaults, **body})
 
 
 def run_search(lines: Sequence[str], folders: Folders) -> None:

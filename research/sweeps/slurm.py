@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Thread
 from time import monotonic, sleep
 
-from research.errors import UserError
+from research.core.errors import UserError
 from research.training.signals import StopRequest
 
 COMMAND_SECONDS = 120

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from research.config.overrides import with_value
 from research.config.references import is_among
-from research.errors import UserError, suggest
-from research.options import AnyCase, Count, Real, Seed, Whole, option, validate
+from research.core.errors import UserError, suggest
+from research.core.options import AnyCase, Count, Real, Seed, Whole, option, validate
 
 DEFAULTS = {"trials": 40, "parallel": None, "pruner": "median", "random_trials": 8, "seed": 0}
 

@@ -1,5 +1,8 @@
 """Runs a search's trials. This process alone talks to Optuna, and follows each trial by its metrics file."""
 
+import json
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import isfinite
 from pathlib import Path
@@ -7,29 +10,131 @@ from time import sleep
 from typing import Any
 
 import optuna
+from hydra.core.utils import JobReturn, JobStatus
+from omegaconf import DictConfig, OmegaConf, flag_override
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
 
-from research.config.compose import job_environment
+from research.config.compose import job_environment, job_values, job_words, typed_budgets, unresolved
+from research.config.environment import with_live_references
+from research.config.folders import Folders
 from research.config.hydra_callbacks import JobEndedError
+from research.config.hydra_errors import config_errors_explained
 from research.config.hydra_private import Callbacks
+from research.config.output_dirs import as_written
 from research.config.overrides import as_override
 from research.config.parse import Config, parse_config
-from research.config.placement import make_current
-from research.errors import UserError
+from research.config.placement import make_current, place_in_sweep, set_hydra_values
+from research.config.source import BUDGETS, replaced_budgets
+from research.core.errors import UserError, warn
 from research.runs.continuation import differences
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name, read_rows
 from research.runs.paths import with_absolute_paths
 from research.runs.trust import trusted_config
 from research.sweeps.job import Job, JobProcess, with_cores
-from research.sweeps.journal import open_journal
 from research.sweeps.space import Search, Space
-from research.sweeps.trial_jobs import JobOfTrial, TrialJob
 from research.training.request import Request
 from research.training.signals import StopRequest
 
+_CREATE_STUDY = 0  # Optuna's `op_code`
 POLL_SECONDS = 0.25
 STUDY = "search"
+
+
+# MERGED A search's `study.log`: Optuna's journal, with one JSON record on each line.
+
+
+def open_journal(path: Path) -> JournalStorage:
+    """Clears away what a crash has left. The caller holds the search's lock, so nobody else is writing."""
+    if path.exists():
+        _drop_cut_off_end(path)
+    path.with_name(f"{path.name}.lock").unlink(missing_ok=True)
+    # Optuna's usual lock is a symbolic link, which Windows allows only to some users.
+    return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+
+
+def _drop_cut_off_end(path: Path) -> None:
+    """Optuna would write its next record onto the cut-off one, and then fail to read it."""
+    lines = path.read_bytes().splitlines(keepends=True)
+    records = [_record(line) for line in lines]
+    if None not in records:
+        return
+    whole = records.index(None)
+    # Each attempt to continue has added a record that creates the study, which holds no result.
+    if any(record and record["op_code"] != _CREATE_STUDY for record in records[whole:]):
+        raise UserError(
+            f"Line {whole + 1} of {path} is damaged, and trials follow it. Restore it from a copy."
+        )
+    warn(f"Line {whole + 1} of {path} was cut off. The search goes on from the line before it.")
+    with path.open("r+b") as file:
+        file.truncate(sum(map(len, lines[:whole])))
+
+
+def _record(line: bytes) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line)
+    except ValueError:
+        return None
+    return record if line.endswith(b"\n") and isinstance(record, dict) and "op_code" in record else None
+
+
+# MERGED A search's trials as Hydra jobs. Each resolves the config with its own settings and directory.
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    cfg: DictConfig
+    request: Request
+    # The section `search`, in which a value is as a file would hold it.
+    search: Any
+
+    def returned(self, score: float | None, error: Exception | None) -> JobReturn:
+        """What `on_job_end` gets."""
+        own = deepcopy(self.cfg)
+        with flag_override(own, "struct", False):
+            del own["hydra"]
+        result = JobReturn(
+            overrides=unresolved(self.cfg.hydra.overrides.task),
+            cfg=own,
+            hydra_cfg=OmegaConf.masked_copy(self.cfg, "hydra"),
+            working_dir=str(Path.cwd()),
+            task_name=self.cfg.hydra.job.name,
+            status=JobStatus.FAILED if error else JobStatus.COMPLETED,
+        )
+        result.return_value = error or score
+        return result
+
+
+# From a trial's number and settings.
+JobOfTrial = Callable[[int, Mapping[str, Any]], TrialJob]
+
+
+def trial_job(search: DictConfig, folders: Folders, number: int, settings: Mapping[str, Any]) -> TrialJob:
+    """`search` is the placed config of the whole search. Files that change meanwhile change no trial."""
+    cfg = deepcopy(search)
+    make_current(search)
+    searched = {unit: settings[f"train.{unit}"] for unit in BUDGETS if f"train.{unit}" in settings}
+    replaced = replaced_budgets(typed_budgets() | searched) if searched else []
+    settings = {**{f"train.{unit}": None for unit in replaced}, **settings}
+    with config_errors_explained():
+        for key, value in settings.items():
+            OmegaConf.update(cfg, key, value, merge=False, force_add=True)
+    drawn = [as_override(key, value) for key, value in settings.items()]
+    typed = [line for line in unresolved(cfg.hydra.overrides.task) if not _is_for_search(line)]
+    set_hydra_values(cfg, {"overrides.task": [*typed, *drawn]})
+    directory = place_in_sweep(cfg, search, number, f"trial-{number}")
+    values = job_values(cfg, folders)
+    section = with_live_references(as_written(values), values).get("search")
+    values.pop("search", None)
+    for table in ("output_dirs", "from_env"):
+        if isinstance(by_key := values.get(table), dict):
+            values[table] = {key: entry for key, entry in by_key.items() if not _is_for_search(key)}
+    return TrialJob(cfg, Request(values, [], job_words(cfg, folders), directory), section)
+
+
+def _is_for_search(line: str) -> bool:
+    return line.lstrip("+").startswith(("search=", "search."))
 
 
 @dataclass

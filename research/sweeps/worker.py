@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from threading import Thread
 
-from research.errors import INTERRUPTED, reported_briefly
+from research.core.errors import INTERRUPTED, reported_briefly
 from research.sweeps.job import STOP_SECONDS, Job
 
 

@@ -1,11 +1,19 @@
 """How much of a run's steps and minutes is used, and when periodic work is due."""
 
+from collections.abc import Iterable, Mapping
 from math import inf
 from time import monotonic
 
+from gymnasium.vector import VectorEnv
+
 from research.config.schemas.run import Train
+from research.core.contract import Wrapper, wrappers_of
+from research.core.errors import UserError, suggest
+from research.core.rows import Info
 
 CLOCK_MARGIN = 2
+# Fewer episodes of the last lesson would rank a policy by luck.
+FEWEST_RANKED = 10
 
 
 def is_due(steps: int, last_done_at: int, every: int) -> bool:
@@ -56,3 +64,25 @@ class Budget:
 
     def _share_of(self, steps: int) -> float:
         return steps / self._steps if self._steps else 1.0
+
+
+# MERGED `train.until`, and which of training's episodes count for it and for the best checkpoint.
+
+
+def ranked_among(latest: Iterable[Info], stack: VectorEnv) -> list[Info]:
+    """Those of training's `latest` episodes that no wrapper made easier, as all lessons but the last do."""
+    episodes = list(latest)
+    counts = [layer.n_ranked_episodes() for layer in wrappers_of(stack) if isinstance(layer, Wrapper)]
+    count = int(min([len(episodes), *counts]))
+    if count == len(episodes):
+        return episodes
+    return episodes[-count:] if count >= FEWEST_RANKED else []
+
+
+def is_reached(goal: Mapping[str, float], scores: Mapping[str, float], logged: Mapping[str, float]) -> bool:
+    """`scores` are empty while there are none to go by. `logged` is what the wrappers log."""
+    values = {**scores, **logged}
+    for name in goal:
+        if scores and name not in values:
+            raise UserError(f"train.until: there is no {name!r}. {suggest(name, values)}")
+    return all(name in values and values[name] >= wanted for name, wanted in goal.items())

@@ -7,10 +7,10 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalC
 
 from research.algorithms.part_state import PartState
 from research.config.target import Target
-from research.contract import State
+from research.core.contract import State
+from research.core.errors import RunError, UserError
 from research.envs.stepper import Stepper
 from research.envs.vec_normalize import normalized_like
-from research.errors import RunError, UserError
 
 
 class UserCallbacks(CallbackList):

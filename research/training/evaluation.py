@@ -3,23 +3,22 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from research.backends.opponents.scripted import is_saved_policy
+from research.backends.shared.opponents import is_saved_policy
 from research.config.parse import Config
 from research.config.schemas.vec import Batched
 from research.config.target import OwnWrapper
-from research.errors import RunError, suggest
-from research.evaluation.assessor import Baseline, score_together
-from research.evaluation.episodes import Episodes
-from research.evaluation.evaluator import Evaluator
-from research.evaluation.scores import Score
-from research.progress import Progress
+from research.core.errors import RunError, suggest
+from research.playing.assessor import Baseline, score_together
+from research.playing.episodes import Episodes
+from research.playing.evaluator import Evaluator
+from research.playing.scores import Score
 from research.runs.by_kind import ByKind
 from research.runs.checkpoints import RANKED
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
 from research.runs.paths import first_named
-from research.training.learner import Learner
-from research.training.team import Team
+from research.system.progress import Progress
+from research.training.learners import Learner, Team
 
 
 class RunEvaluation:
@@ -96,7 +95,7 @@ class RunEvaluation:
                 film=film,
                 before_step=self._before_step,
             )
-        episodes: ByKind[Episodes] = {}
+        episodes: dict[str | None, Episodes] = {}
         with Progress("Evaluating", len(team.learners), "policies") as progress:
             for learner in team.learners:
                 episodes[learner.kind] = self._play_alone(

@@ -6,24 +6,30 @@ from contextlib import closing
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.backends.opponents.mapping import fill_opponents, lineup_of, random_stand_in
-from research.backends.opponents.scripted import POOL, RANDOM, is_saved_policy, script_of
-from research.backends.worlds.options import KindOptions, is_kind_named
+from research.backends.shared.opponents import (
+    POOL,
+    RANDOM,
+    fill_opponents,
+    is_saved_policy,
+    lineup_of,
+    random_stand_in,
+    script_of,
+)
+from research.backends.shared.worlds.options import KindOptions, is_kind_named
 from research.config.own_parts import OwnPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, logger, policy
 from research.config.target import OwnWrapper
-from research.contract import Wrapper, traits_of, wrappers_of
+from research.core.contract import Wrapper, traits_of, wrappers_of
+from research.core.errors import UserError, about_kind, suggest
+from research.core.traits import Traits
 from research.envs.stack import configs_by_kind, evaluation_stack, small_stack, space_bytes
 from research.envs.stepper import Stepper
-from research.errors import UserError, about_kind, suggest
-from research.evaluation.assessor import assessor_for
-from research.machine import require_memory
-from research.policies.extensions import has_joint_actions, memory_size
-from research.policies.size import network_size
+from research.playing.assessor import assessor_for
+from research.policies.size import has_joint_actions, memory_size, network_size
 from research.recordings.reading import find_recordings
 from research.runs.sources import find_policy
-from research.traits import Traits
+from research.system.machine import require_memory
 
 BYTES_PER_TRANSITION = 64
 # A value in a forward pass takes 4 bytes, and so do its activation and its gradient.

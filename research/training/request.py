@@ -36,9 +36,9 @@ class Request:
                 return StopRequest()
             with stop_requests() as stop:
                 # Torch takes seconds to load, so bad input is refused first.
-                from research.training import lifecycle
+                from research.training import course
 
-                lifecycle.train(config, run, stop, self._arguments(run))
+                course.train(config, run, stop, self._arguments(run))
         return stop
 
     def _checked_config(self, run: RunDirectory) -> Config:

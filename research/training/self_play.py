@@ -10,15 +10,14 @@ from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.building import build_policy
 from research.algorithms.weights import get_weights, to_tensors
-from research.backends.opponents.mapping import Opponent, fill_opponents
-from research.backends.opponents.scripted import CURRENT, POOL
-from research.backends.worlds.batch import Worlds
+from research.backends.shared.opponents import CURRENT, POOL, Opponent, fill_opponents
+from research.backends.shared.worlds.batch import Worlds
 from research.config.parse import Config
-from research.contract import State, batch_of
+from research.core.contract import State, batch_of
 from research.envs.adapter import Sb3Adapter
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import learned_states, load_learned
-from research.evaluation.players import Player, WrappedActor, load_opponent
+from research.playing.players import Player, WrappedActor, load_opponent
 from research.runs.spaces import GameSpaces
 from research.training.budget import is_due
 

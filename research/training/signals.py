@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from time import monotonic
 from types import FrameType
 
-from research.processes import STOP_SIGNALS
+from research.system.processes import STOP_SIGNALS
 
 # Some launchers send their signal twice, to the process and to its group.
 REPEAT_SECONDS = 1.0

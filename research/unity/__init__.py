@@ -1,10 +1,9 @@
 """A Unity game as a PettingZoo environment. docs/unity.md describes it."""
 
-from research.errors import require_extra
+from research.core.errors import require_extra
 
 require_extra("pettingzoo", "unity", "research.unity")
 
-from research.unity.parallel import UnityParallelEnv  # noqa: E402
-from research.unity.turns import UnityAECEnv  # noqa: E402
+from research.unity.views import UnityAECEnv, UnityParallelEnv  # noqa: E402
 
 __all__ = ["UnityAECEnv", "UnityParallelEnv"]

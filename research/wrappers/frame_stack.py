@@ -8,12 +8,12 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
-from research.errors import UserError
-from research.options import AnyCase, Count, option
-from research.reset_options import reset_slots
-from research.rows import Array, Info
-from research.traits import TileChannels
+from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
+from research.core.errors import UserError
+from research.core.options import AnyCase, Count, option
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info
+from research.core.traits import TileChannels
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, new_games
-from research.options import Count, option
-from research.reset_options import reset_slots
-from research.rows import Array, Info
+from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, new_games
+from research.core.options import Count, option
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info
 
 
 @dataclass(frozen=True)

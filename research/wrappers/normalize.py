@@ -11,12 +11,12 @@ from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import create_empty_array
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
-from research.errors import UserError
-from research.options import Fraction, Positive, Role, option
-from research.reset_options import reset_slots
-from research.rows import WHOLE, Array, Info, Observations, parts_of, put_rows, take_rows
-from research.special_spaces import EntityList
+from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
+from research.core.errors import UserError
+from research.core.options import Fraction, Positive, Role, option
+from research.core.reset_options import reset_slots
+from research.core.rows import WHOLE, Array, Info, Observations, parts_of, put_rows, take_rows
+from research.core.spaces.special import EntityList
 
 EPSILON = 1e-8
 ALL = slice(None)

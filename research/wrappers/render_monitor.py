@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import VectorEnv
 
-from research.contract import (
+from research.core.contract import (
     ResetResult,
     State,
     StepResult,
@@ -20,12 +20,12 @@ from research.contract import (
     games_over,
     new_games,
 )
-from research.errors import require_extra, warn
-from research.media import Clip
-from research.options import Positive, option
-from research.reset_options import reset_slots
-from research.rows import Array, Info, numeric_columns
-from research.wrappers.live_window import LiveWindow
+from research.core.errors import require_extra, warn
+from research.core.options import Positive, option
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info, numeric_columns
+from research.media.pictures import Clip
+from research.media.window import LiveWindow
 
 # What the episode's own return and length are called.
 _TAKEN_NAMES = ("r", "l", "return", "length")

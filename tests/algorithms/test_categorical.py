@@ -7,7 +7,7 @@ from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistrib
 from scipy.stats import chisquare
 from stable_baselines3.common.distributions import CategoricalDistribution
 
-from research.algorithms.categorical import QuickCategorical
+from research.algorithms.rollouts import QuickCategorical
 
 
 @given(st.integers(1, 400), st.sampled_from([0.01, 1, 30]), st.booleans(), st.integers(0, 1000))

@@ -12,12 +12,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from research.algorithms.building import build_model, take_fast_path
-from research.algorithms.fast import network, optimisers
-from research.contract import Batch
+from research.algorithms.fast import network, update
+from research.core.contract import Batch
+from research.core.errors import RunError
+from research.core.masks import branch_sizes
+from research.core.traits import Traits
 from research.envs.adapter import Sb3Adapter
-from research.errors import RunError
-from research.masks import branch_sizes
-from research.traits import Traits
 from tests.harness import config, stack
 
 SMALL = ("device=cpu", "train.threads=3", "algo.n_steps=9", "algo.learning_rate=0.1", "algo.ent_coef=0.1")
@@ -68,7 +68,7 @@ class Noise(Batch):
 @pytest.fixture(autouse=True)
 def _shared_out(monkeypatch):
     monkeypatch.setattr(network, "_WEIGHTS_WORTH_SHARING", 1)
-    monkeypatch.setattr("research.thread_pool.WORTH_SHARING_SECONDS", 1e-12)
+    monkeypatch.setattr("research.compute.thread_pool.WORTH_SHARING_SECONDS", 1e-12)
 
 
 def learned(game, options, fast, callback=None):
@@ -157,10 +157,8 @@ def test_adams_steps_are_torchs(actions, monkeypatch):
         model.policy.optimizer.register_step_pre_hook(lambda *_: None)
 
     by_torch = trained(game(), *EPOCHS, change=leave_it_to_torch)
-    torchs_step, steps_by_torch = optimisers.TorchSteps.step, []
-    monkeypatch.setattr(
-        optimisers.TorchSteps, "step", lambda *given: steps_by_torch.append(torchs_step(*given))
-    )
+    torchs_step, steps_by_torch = update.TorchSteps.step, []
+    monkeypatch.setattr(update.TorchSteps, "step", lambda *given: steps_by_torch.append(torchs_step(*given)))
     by_kernel = trained(game(), *EPOCHS)
 
     assert len(steps_by_torch) == 4, "only those of the first update"

@@ -10,9 +10,9 @@ from sb3_contrib.common.maskable.distributions import MaskableCategoricalDistrib
 from stable_baselines3.common.distributions import CategoricalDistribution
 
 from research.algorithms import replay, rollouts
-from research.contract import Batch
+from research.core.contract import Batch
+from research.core.traits import Traits
 from research.envs.adapter import Sb3Adapter
-from research.traits import Traits
 from tests.harness import envs_of
 
 COUNTER = ("env=counter", "+env.truncates=true", "vec.n_envs=3")

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from research import RunError
-from research.backends.engines import log
-from research.backends.godot import importing, output
+from research.backends.godot import importing, link
 from research.backends.godot.project import EXAMPLES
+from research.backends.shared.engines import process
 from research.envs.conformance import examine
 from research.runs.directory import RunDirectory
 from tests.harness import command, config, envs_of, evaluated, failure, train, training_arguments
@@ -40,7 +40,7 @@ def test_accepted_script_errors_are_counted_across_resumes_and_kept_from_filling
     command("train", "resume=run", "train.steps=48", "eval.final_episodes=0")
     assert run.read_summary()["script_errors"] == 48_000
     assert "had 16,000 script errors" in capsys.readouterr().out
-    assert log.HEAD_BYTES < (run.logs / "game-0.log").stat().st_size < 1.1 * log.HEAD_BYTES
+    assert process.HEAD_BYTES < (run.logs / "game-0.log").stat().st_size < 1.1 * process.HEAD_BYTES
 
 
 def test_a_script_error_saves_and_stops_a_run_and_an_evaluation_until_it_is_accepted(capsys):
@@ -61,7 +61,7 @@ def test_a_script_error_saves_and_stops_a_run_and_an_evaluation_until_it_is_acce
 
 
 def test_an_asset_that_failed_to_import_is_an_error_whenever_it_is_loaded():
-    reader = output.GodotOutput(["res://car.blend"])
+    reader = link.GodotOutput(["res://car.blend"])
     lines = [
         "Waiting for one second",
         "ERROR: Failed loading resource: res://car.blend.",
@@ -106,7 +106,7 @@ def test_a_failure_in_any_layer_names_the_log(capsys, fault):
     ],
 )
 def test_what_keeps_a_game_from_connecting_is_named_before_the_deadline(capsys, monkeypatch, printed, cause):
-    monkeypatch.setattr(output, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(link, "PATIENCE_SECONDS", 0.2)
     lines = [f"--say={line}" for line in (*printed, "physics ticks 60 1.0 1.0 1.0")]
     overrides = (*game("--fault=hang", *lines), "env.connect_timeout=500")
     message = failure(capsys, "train", *training_arguments("run", *overrides))
@@ -152,12 +152,12 @@ def test_the_named_blender_is_called_and_an_asset_that_fails_is_named(godot, cap
 @given(st.lists(st.lists(st.binary(max_size=40), max_size=30), min_size=1, max_size=4))
 def test_a_log_keeps_its_beginning_and_its_end_within_its_limit(launches):
     with pytest.MonkeyPatch.context() as patched:
-        patched.setattr(log, "HEAD_BYTES", 100)
-        patched.setattr(log, "KEPT_LINES", 3)
+        patched.setattr(process, "HEAD_BYTES", 100)
+        patched.setattr(process, "KEPT_LINES", 3)
         (path := Path("game.log")).unlink(missing_ok=True)
         outputs = [b"".join(line + b"\n" for line in [b"start", *lines]) for lines in launches]
         for printed in outputs:
-            log.GameLog(path).copy_from(BytesIO(printed))
+            process.GameLog(path).copy_from(BytesIO(printed))
     kept = path.read_bytes()
     assert len(kept) < 100 + 3 * 41 + 100
     assert kept.startswith(b"start\n")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from research import UserError
-from research.backends.engines.options import find_executable
+from research.backends.shared.engines.options import find_executable
 from tests.harness import closed_log, envs_of, refusal
 from tests.stand_ins import executable
 

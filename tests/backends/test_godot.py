@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from research import UserError
-from research.backends.engines.link import free_port
 from research.backends.godot.project import EXAMPLES
+from research.backends.shared.engines.link import free_port
 from tests.harness import (
     envs_of,
     evaluated,

@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces
 
 from research import UserError
-from research.backends.engines.link import free_port
+from research.backends.shared.engines.link import free_port
 from tests.harness import (
     closed_log,
     envs_of,

@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 
 from research import UserError
-from research.backends.opponents.legality import legal_moves
+from research.backends.shared.opponents import legal_moves
 from tests.harness import USER_CONF, envs_of, failure, train
 
 NIM = ("env=simulator", "env._target_=sims.Nim", "algo=maskable_ppo", "vec.n_envs=2")

@@ -5,9 +5,9 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from research.backends.opponents.scripted import RandomPlayer
-from research.backends.worlds.layout import Layout
-from research.masks import branch_sizes
+from research.backends.shared.opponents import RandomPlayer
+from research.backends.shared.worlds.layout import Layout
+from research.core.masks import branch_sizes
 from research.runs.spaces import GameSpaces
 
 sizes = st.integers(1, 5)

@@ -15,13 +15,13 @@ from stable_baselines3.common.atari_wrappers import ClipRewardEnv
 
 from research import UserError
 from research.backends import vecenv
-from research.backends.backend import EnvironmentSpec
 from research.backends.gym_pcgrl import OldPcgrl
+from research.backends.shared.backend import EnvironmentSpec
 from research.backends.vecenv.batch import ForeignBatch
 from research.backends.vecenv.gymnasium_game import GymnasiumGame
 from research.backends.vecenv.sb3_game import Sb3Game
 from research.envs.adapter import Sb3Adapter
-from research.evaluation.episodes import play_episodes
+from research.playing.episodes import play_episodes
 from research.wrappers import max_step, render_monitor
 from tests.harness import USER_CONF, config, envs_of, evaluated, stack, train
 from tests.stand_ins.old_gym import OldLevel

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pettingzoo.test import api_test, parallel_api_test
 
-from research.backends.opponents.scripted import RandomPlayer
+from research.backends.shared.opponents import RandomPlayer
 from research.unity import UnityAECEnv, UnityParallelEnv
 from tests.harness import (
     closed_log,
@@ -192,7 +192,7 @@ def test_a_failing_game_ends_the_run_and_keeps_its_checkpoint(
     game, tmp_path, capsys, monkeypatch, arguments, words
 ):
     monkeypatch.setattr(
-        "research.backends.unity.exchange.GRPC_OPTIONS", [("grpc.max_receive_message_length", 2**20)]
+        "research.backends.unity.link.GRPC_OPTIONS", [("grpc.max_receive_message_length", 2**20)]
     )
     overrides = (
         *SHORT,

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from research.backends.engines.link import free_port
+from research.backends.shared.engines.link import free_port
 from research.backends.unity.behaviour import Behaviour, action_sizes
 from research.backends.unity.channels import Channels
 from research.backends.unity.schema import METHOD, wire

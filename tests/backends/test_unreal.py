@@ -10,7 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from gymnasium import spaces
 
 from research.backends.unreal import schema
-from research.errors import RunError
+from research.core.errors import RunError
 from tests.harness import (
     closed_log,
     envs_of,

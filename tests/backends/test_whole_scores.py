@@ -14,17 +14,16 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from research import UserError, load_config, make_vec_envs
-from research.backends.backend import EnvironmentSpec
-from research.backends.opponents.mapping import fill_opponents
-from research.backends.opponents.scripted import RandomPlayer
-from research.backends.worlds.batch import Worlds
-from research.backends.worlds.game import AGENTS, AgentGroup, Game, GroupResult
-from research.backends.worlds.shared import SharedWorlds
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.opponents import RandomPlayer, fill_opponents
+from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.worlds.game import AGENTS, AgentGroup, Game, GroupResult
+from research.backends.shared.worlds.running import SharedWorlds
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import evaluation_stack, training_stacks
-from research.evaluation.episodes import play_episodes
-from research.evaluation.evaluator import Evaluator
-from research.evaluation.lockstep import Lockstep
+from research.playing.episodes import play_episodes
+from research.playing.evaluator import Evaluator
+from research.playing.lockstep import Lockstep
 from research.wrappers import render_monitor
 from tests.harness import USER_CONF, command, config, envs_of, evaluated, refusal, rows, train
 
@@ -359,6 +358,6 @@ def test_self_play_needs_the_callers_own_players():
 def test_long_playing_shows_progress(tables, monkeypatch, capsys):
     scores_in(config(*IN_TURNS), 4)
     assert not capsys.readouterr().err
-    monkeypatch.setattr("research.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("research.system.progress.QUIET_SECONDS", 0)
     scores_in(config(*IN_TURNS, "vec.n_envs=1"), 4)
     assert "Playing: 2 of 4 episodes" in capsys.readouterr().err

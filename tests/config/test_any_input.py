@@ -14,7 +14,7 @@ from research.config.dict_config import plain_values
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_values
 from research.config.output_dirs import leaves
 from research.config.parse import parse_config
-from research.sweeps.planning import expand
+from research.sweeps.sweep import expand
 
 HEADER = "# @package _global_\n"
 GROUPS = (*SINGLE_GROUPS, *LIST_GROUPS, "experiment", "search", "hydra/launcher", "hydra/job_logging")

@@ -9,7 +9,7 @@ from research import load_config
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names, built_in_values
 from research.config.overrides import parse_override
 from research.config.parse import schema_of
-from research.config.schemas.schedule import Schedule
+from research.config.schemas.algo import Schedule
 from tests.harness import USER_CONF, command
 
 BUILT_INS = [(group, name) for group in (*SINGLE_GROUPS, *LIST_GROUPS) for name in built_in_names(group)]

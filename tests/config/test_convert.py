@@ -14,7 +14,7 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, PPO, SAC, TD3
 
 from research.config.compose import compose_config
-from research.converting.literals import Code, read_literal
+from research.migrating.settings import Code, read_literal
 from tests.harness import command, model, refusal, rows, train, weights
 from tests.stand_ins import executable
 

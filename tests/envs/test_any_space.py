@@ -16,7 +16,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO, SAC
 
 import research
-from research.conversion import Conversion
+from research.core.spaces.conversion import Conversion
 from research.runs.spaces import GameSpaces
 from tests.harness import QUIET, USER_CONF
 

@@ -8,7 +8,7 @@ from gymnasium.wrappers import TimeLimit
 from stable_baselines3.common.vec_env import VecEnv
 
 from research import UserError, load_config, make_vec_envs
-from research.errors import RunError
+from research.core.errors import RunError
 from research.wrappers.max_step import MaxStep
 from research.wrappers.pcgrl.crop import Crop
 from tests.harness import USER_CONF, envs_of, is_gone

@@ -16,7 +16,7 @@ from stable_baselines3 import DQN
 import research
 from research import UserError
 from research.algorithms.building import build_policy
-from research.conversion import Conversion
+from research.core.spaces.conversion import Conversion
 from research.envs.conformance import examine
 from tests.harness import USER_CONF, command, config, envs_of, evaluated, refusal, stack, train
 

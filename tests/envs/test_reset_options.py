@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from research.reset_options import batched_options, options_of_slot, with_defaults
+from research.core.reset_options import batched_options, options_of_slot, with_defaults
 from tests.harness import stack
 
 OPTIONS = st.dictionaries(st.sampled_from(["length", "speed", "size"]), st.integers(0, 9))

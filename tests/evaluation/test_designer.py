@@ -7,15 +7,14 @@ import pytest
 from PIL import Image
 
 from research import UserError, load_run
-from research.errors import RunError
-from research.evaluation.episodes import Episodes
-from research.evaluation.levels.control import START_MAPS, grid_axes, score_grid
-from research.evaluation.levels.diversity import diversity
-from research.evaluation.levels.variety import Distances, count_unique
+from research.core.errors import RunError
+from research.core.traits import Traits
+from research.generation.control import START_MAPS, grid_axes, score_grid
+from research.generation.variety import Distances, count_unique, diversity
 from research.pcgrl import level_stats, problems
 from research.pcgrl.level_files import read_level
 from research.pcgrl.rules import make_rules
-from research.traits import Traits
+from research.playing.episodes import Episodes
 from tests.harness import ROOT, command, evaluated, generated, refusal, train
 from tests.reference import records
 
@@ -141,7 +140,7 @@ def test_python_gets_fewer_levels_only_if_it_bounds_the_attempts(control_run):
 
 
 def test_long_generation_tells_how_far_it_is(control_run, monkeypatch, capsys):
-    monkeypatch.setattr("research.progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("research.system.progress.QUIET_SECONDS", 0)
     load_run(control_run.path).generate(4, select="varied")
     said = capsys.readouterr().err
     assert all(label in said for label in ("Generating: ", "Comparing: ", "Choosing: "))

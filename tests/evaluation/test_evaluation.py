@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import stats
 
-from research.backends.opponents.scripted import RandomPlayer
-from research.evaluation.episodes import play_episodes
-from research.evaluation.scores import estimate
+from research.backends.shared.opponents import RandomPlayer
 from research.pcgrl import level_stats
+from research.playing.episodes import play_episodes
+from research.playing.scores import estimate
 from tests.harness import DEADLINE_SECONDS, TINY_ZELDA, USER_CONF, command, generated, refusal, stack, train
 
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
-from research.evaluation.watching import screens
-from research.films import Gif, frames_of
-from research.window import Window
+from research.media.films import Gif, frames_of
+from research.media.window import Window
+from research.playing import screens
 from tests.harness import USER_CONF, command, config, refusal, train
 
 TINY = ("train.minutes=null", "train.steps=16", "vec.n_envs=2", "algo.n_steps=8", "algo.batch_size=16")

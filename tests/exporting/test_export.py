@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 from research.envs.stack import evaluation_stack
-from research.evaluation.players import load_opponent
+from research.playing.players import load_opponent
 from research.runs.checkpoints import RESUMING
 from research.wrappers.normalize import Normalize
 from tests.harness import USER_CONF, command, config, refusal, train

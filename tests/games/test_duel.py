@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from research.errors import RunError
+from research.core.errors import RunError
 from research.games.duel import Duel, greedy, rules
 
 ONE = np.zeros(1, np.int64)

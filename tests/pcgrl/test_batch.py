@@ -17,7 +17,7 @@ def engine(n_envs=1, problem="zelda", representation="narrow", threads=1, **opti
 
 
 @pytest.mark.parametrize(
-    ("problem", "representation"), list(itertools.product(problems.NAMES, representations.NAMES))
+    ("problem", "representation"), list(itertools.product(problems.NAMES, representations.BUILT_IN))
 )
 def test_every_pair_passes_gymnasiums_checker(problem, representation):
     check_env(gymnasium.make(f"research.pcgrl:{problem}-{representation}-v0").unwrapped)

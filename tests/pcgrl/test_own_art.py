@@ -13,7 +13,7 @@ from research import UserError
 from research.pcgrl.art import Art
 from research.pcgrl.level_files import read_level
 from research.pcgrl.level_files.formats import files_of
-from research.pcgrl.level_files.tiled.own_art import read_art
+from research.pcgrl.level_files.tiled.art import read_art
 from research.pcgrl.rules import make_rules
 from tests.harness import DEADLINE_SECONDS, generated
 

@@ -45,7 +45,7 @@ def test_the_guides_commands_make_playable_levels(folder, monkeypatch):
     }
 
 
-@pytest.mark.parametrize("representation", representations.NAMES)
+@pytest.mark.parametrize("representation", representations.BUILT_IN)
 def test_it_gets_every_representation_and_the_control_wrappers(folder, representation):
     wrappers = "wrappers=[one_hot,conditional_reward,alp_gmm,elite_bootstrap]"
     overrides = (

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from research.evaluation.levels.variety import Distances, choose_varied, count_unique
+from research.generation.variety import Distances, choose_varied, count_unique
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.likeness import least_distances, packed, signature_distances
 from research.pcgrl.problems import find_problem
 from research.pcgrl.rules import make_rules
-from research.pcgrl.variations import numbers_needed, with_patches
+from research.pcgrl.starts import numbers_needed, with_patches
 from tests.reference import records
 
 SIGNATURES = st.lists(st.integers(0, 4), max_size=30)

@@ -10,13 +10,13 @@ from gymnasium import spaces
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from research.backends.worlds.layout import Layout
-from research.errors import UserError
+from research.backends.shared.worlds.layout import Layout
+from research.core.errors import UserError
+from research.core.rows import parts_of
 from research.recordings import reading, recording
-from research.recordings.actions import choices_in, numbers_in
-from research.recordings.own import write_episode, write_header
+from research.recordings.native import write_episode, write_header
 from research.recordings.reading import read_recordings
-from research.rows import parts_of
+from research.recordings.recording import choices_in, numbers_in
 from research.runs.spaces import GameSpaces
 from tests.backends.test_unity_reference import DEMOS
 from tests.reference import reference_file

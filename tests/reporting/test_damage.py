@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from research.reporting import tables
 from research.reporting.comparison import Comparison
 from research.reporting.discovery import find_runs
-from research.runs.records import config_in
+from research.runs.directory import config_in
 from tests.harness import command
 from tests.runs.record_stored import STORED
 

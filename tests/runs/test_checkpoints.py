@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays, scalar_dtypes
 
 from research import UserError
-from research.errors import RunError
-from research.runs import files
-from research.runs.archive import read_archive, write_archive
-from research.runs.checkpoints import Checkpoints
+from research.core.errors import RunError
+from research.runs.checkpoints import Checkpoints, read_archive, write_archive
+from research.system import files
 
 leaves = (
     st.none()

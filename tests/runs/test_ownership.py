@@ -10,9 +10,9 @@ import pytest
 
 from research import UserError, load_config, run_experiment
 from research.runs.directory import RunDirectory
-from research.runs.files import replacing
-from research.runs.locks import is_locked, locked
 from research.sweeps import sweep
+from research.system.files import replacing
+from research.system.locks import is_locked, locked
 from research.training import request
 from tests.harness import QUIET, USER_CONF, command, refusal, train, training_arguments
 
@@ -94,7 +94,7 @@ def test_a_run_is_locked_from_the_check_of_its_config_on():
 @pytest.mark.parametrize(
     ("name", "words", "target"),
     [
-        ("generate", ("count=1", "keep=all"), "research.evaluation.levels.generation.generate_levels"),
+        ("generate", ("count=1", "keep=all"), "research.generation.attempts.generate_levels"),
         ("evaluate", ("episodes=1", "baseline=false"), "research.evaluation.scorecards.show_scores"),
         ("export", ("target=onnx", "overwrite=true"), "research.exporting.targets.exported"),
         ("report", (), "research.reporting.page.write_report"),

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from research import load_run, run_experiment
 from research.backends.godot.project import EXAMPLES
-from research.runs.directory import RunDirectory
+from research.runs.directory import RunDirectory, config_text
 from research.runs.paths import located, located_config, with_relative_paths
-from research.runs.records import config_text
 from tests.harness import command, evaluated, refusal, same_weights, train, training_arguments
 
 DUEL = (

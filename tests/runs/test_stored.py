@@ -35,7 +35,7 @@ def run(stored, tmp_path, monkeypatch, request):
 def seeds_as_they_were(run, monkeypatch):
     """Up to format 2, a game's seeds had 32 bits."""
     if run.read_summary()["format"] < 3:
-        monkeypatch.setattr("research.contract.SEED_BITS", 32)
+        monkeypatch.setattr("research.core.contract.SEED_BITS", 32)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 
 from research import load_config, run_experiment
 from research.runs.directory import RunDirectory
-from research.spare_cache import spare_cache
+from research.system.spare_cache import spare_cache
 from tests.harness import DEADLINE_SECONDS, QUIET, ROOT, USER_CONF, command, training_arguments
 from tests.reference import unavailable
 
@@ -79,7 +79,7 @@ def test_letters_that_the_output_lacks_are_escaped(monkeypatch):
 @posix_only
 def test_no_file_takes_the_place_of_a_closed_output():
     script = (
-        "import os; from research.errors import reported_briefly\n"
+        "import os; from research.core.errors import reported_briefly\n"
         "with reported_briefly(), open('result', 'w'): print('from Python'); os.write(1, b'from C')"
     )
     assert python("-c", script, preexec_fn=lambda: os.close(1)).returncode == 0

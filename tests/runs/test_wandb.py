@@ -16,8 +16,8 @@ from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
 from wandb.sdk.lib.config_util import save_config_file_from_dict
 
 from research.runs.directory import RunDirectory
-from research.runs.wandb_dashboard import workspace
-from research.runs.wandb_mirror import WandbMirror
+from research.tracking.wandb_account import workspace
+from research.tracking.wandb_mirror import WandbMirror
 from tests.harness import (
     DEADLINE_SECONDS,
     ROOT,

@@ -10,7 +10,7 @@ from research.config.folders import Folders
 from research.config.overrides import parse_override
 from research.runs.directory import RunDirectory
 from research.runs.settings import setting_id
-from research.sweeps.planning import expand
+from research.sweeps.sweep import expand
 from tests.harness import QUIET, USER_CONF, command, failure
 
 DIARY = (

@@ -2,7 +2,7 @@ import optuna
 import pytest
 
 from research import UserError
-from research.sweeps.journal import open_journal
+from research.sweeps.trials import open_journal
 from tests.harness import refusal
 from tests.sweeps.test_tune import SEARCH
 

@@ -8,7 +8,7 @@ import pytest
 from research.config.folders import Folders
 from research.runs.directory import RunDirectory
 from research.sweeps.job import Job, JobProcess
-from research.sweeps.planning import expand
+from research.sweeps.sweep import expand
 from research.training.request import Request
 from tests.harness import (
     QUIET,

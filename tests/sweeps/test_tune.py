@@ -10,7 +10,7 @@ from research import load_config
 from research.config.compose import compose_config
 from research.config.overrides import as_override, parse_override
 from research.runs.directory import RunDirectory
-from research.sweeps.experiment_file import experiment_text
+from research.sweeps.search import experiment_text
 from tests.harness import (
     USER_CONF,
     command,

@@ -10,9 +10,8 @@ import pytest
 
 import research
 from research.envs.stack import evaluation_stack
-from research.evaluation.episodes import play_episodes
-from research.evaluation.game_view import with_game_view
-from research.evaluation.recorder import recorder_for
+from research.playing.episodes import play_episodes
+from research.playing.recorder import recorder_for, with_game_view
 from research.recordings.reading import read_recordings
 from research.runs.directory import RunDirectory
 from research.runs.sources import find_policy

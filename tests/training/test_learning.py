@@ -4,7 +4,7 @@ import torch
 
 from research.config.folders import Folders
 from research.pcgrl import problems, representations
-from research.runs.archive import read_archive
+from research.runs.checkpoints import read_archive
 from tests.harness import TINY_ZELDA, USER_CONF, model, rows, train
 
 USER = f"--config-dir={USER_CONF}"
@@ -58,7 +58,7 @@ def test_every_experiment_trains(tmp_path, experiment, request):
     assert np.isfinite(final(run, "return"))
 
 
-@pytest.mark.parametrize("representation", representations.NAMES)
+@pytest.mark.parametrize("representation", representations.BUILT_IN)
 @pytest.mark.parametrize("problem", problems.NAMES)
 def test_every_pair_of_problem_and_representation_trains(problem, representation):
     pair = (f"env.problem={problem}", f"env.representation={representation}", "env.width=6", "env.height=5")

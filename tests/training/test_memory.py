@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from stable_baselines3.common.logger import Logger
 
-from research.algorithms.fast.path import FastPath
-from research.algorithms.sequences import sequence_minibatches
+from research.algorithms.fast.network import FastPath
+from research.algorithms.memory import sequence_minibatches
 from research.policies.memory import Gru
 from tests.harness import USER_CONF, command, model, refusal, train
 

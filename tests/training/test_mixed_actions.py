@@ -9,10 +9,10 @@ from gymnasium import spaces
 from torch.distributions import Categorical, Normal
 
 from research import load_run
-from research.backends.worlds.layout import Layout
+from research.backends.shared.worlds.layout import Layout
+from research.core.spaces.special import mixed_box
 from research.policies.joint import JointDistribution
 from research.runs.migration import upgraded_config
-from research.special_spaces import mixed_box
 from tests.harness import USER_CONF, command, refusal, train
 from tests.stand_ins import executable
 

@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from research.runs.archive import read_archive
+from research.runs.checkpoints import read_archive
 from research.runs.directory import RunDirectory
 from tests.harness import (
     DEADLINE_SECONDS,

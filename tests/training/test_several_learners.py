@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 import research
-from research.errors import UserError
+from research.core.errors import UserError
 from tests.harness import (
     USER_CONF,
     command,

@@ -23,15 +23,14 @@ from stable_baselines3.common.vec_env import (
 )
 
 from research import UserError, load_run
-from research.algorithms.replay import ActiveReplay
-from research.algorithms.replay_state import ReplayState
+from research.algorithms.replay import ActiveReplay, ReplayState
 from research.algorithms.weights import get_weights
-from research.backends.vector.single_envs import SingleEnvs
+from research.backends.shared.vector.single_envs import SingleEnvs
 from research.envs.adapter import Sb3Adapter
 from research.envs.vec_normalize import with_vec_normalize
-from research.evaluation.players import WrappedActor, load_opponent
+from research.playing.players import WrappedActor, load_opponent
 from research.policies.convolutional import PartFeatures
-from research.runs.archive import parts_in, read_archive, write_archive
+from research.runs.checkpoints import parts_in, read_archive, write_archive
 from research.runs.spaces import GameSpaces
 from research.wrappers import frame_stack, normalize
 from tests.algorithms.test_rollouts import Slow
@@ -277,7 +276,7 @@ def test_hindsight_takes_no_goal_from_another_episode_when_the_game_starts_afres
 
 
 def test_reading_a_large_buffer_from_its_checkpoint_takes_no_second_copy(monkeypatch):
-    monkeypatch.setattr("research.runs.archive._BLOCK_BYTES", 50_000)
+    monkeypatch.setattr("research.runs.checkpoints._BLOCK_BYTES", 50_000)
     overrides = (*game("Clock"), "+env.picture=true", *SMALL_DQN, "algo.buffer_size=100000")
     saved, restored = (model(*overrides).replay_buffer for _ in range(2))
     saved.pos, saved.next_observations[:49_999] = (

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from research import load_run
-from research.backends.engines.options import program_at
-from research.runs import files
+from research.backends.shared.engines.options import program_at
 from research.runs.directory import RunDirectory
+from research.system import files
 from tests.harness import (
     QUIET,
     TINY_ZELDA,
@@ -19,6 +19,7 @@ from tests.harness import (
     command,
     envs_of,
     evaluated,
+    failure,
     generated,
     is_gone,
     steps_of,
@@ -47,14 +48,17 @@ def test_a_generator_trains_stops_resumes_plays_and_exports(capsys):
         assert load_run(run.path).export(target=target).stat().st_size > 10_000
 
 
-def test_files_that_another_program_has_open_do_not_end_training(monkeypatch):
+def test_a_file_that_another_program_has_open_stays_whole(monkeypatch, capsys):
     monkeypatch.setattr(files, "OPEN_ELSEWHERE_SECONDS", 0.1)
     run = train(Path("run"), *COUNTING, "algo.gamma=0", "train.steps=32", "eval.final_episodes=100")
+    best = run.checkpoints.best.read_bytes()
+    with run.checkpoints.best.open("rb"):
+        assert "Close any program" in failure(capsys, "train", "resume=run", "train.steps=640")
+    assert run.checkpoints.best.read_bytes() == best
     oldest = run.checkpoints.newest_first()[-1]
-    with oldest.open("rb"), run.checkpoints.best.open("rb"), (run.path / "summary.json").open("rb"):
-        command("train", "resume=run", "train.steps=640", "train.checkpoint_seconds=1e-6")
-    assert (run.read_summary()["status"], steps_of("run"), oldest.exists()) == ("finished", 640, True)
-    assert run.checkpoints.load_best(["steps"])["steps"] == 640
+    with oldest.open("rb"):
+        command("train", "resume=run", "train.steps=1280", "train.checkpoint_seconds=1e-6")
+    assert (run.read_summary()["status"], steps_of("run"), oldest.exists()) == ("finished", 1280, True)
 
 
 def test_a_sweep_is_stopped_with_its_jobs_saved():

@@ -8,7 +8,7 @@ from PIL import Image
 from research.envs.adapter import Sb3Adapter
 from research.envs.stack import evaluation_stack
 from research.envs.state import wrapper_states
-from research.media import MAX_FRAMES, Clip
+from research.media.pictures import MAX_FRAMES, Clip
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
 from research.wrappers.pcgrl import crop, one_hot

@@ -1,8 +1,11 @@
 """Reads the layers of a policy that the kernels can compute."""
 
+from collections import Counter
 from dataclasses import dataclass
+from math import ceil
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import (
@@ -14,12 +17,26 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import Tensor, nn
 
-from research.algorithms.fast.layout import LINEAR, RELU, TANH
+from research.algorithms.fast.layout import (
+    LAYER,
+    LINEAR,
+    RELU,
+    TANH,
+    Choices,
+    Network,
+    Nonzeros,
+    Tape,
+    Workspace,
+)
+from research.algorithms.fast.losses import OUTCOMES
+from research.algorithms.fast.products import ROW_BLOCK
+from research.algorithms.fast.vectors import LANES
 from research.algorithms.sb3_private import has_hooks
+from research.core.masks import branch_sizes
+from research.core.rows import Array, parts_of
 from research.policies.convolutional import PartFeatures
 from research.policies.memory import Gru, Remembers, ThroughMemory
 from research.policies.per_cell import PerCellPolicy
-from research.rows import parts_of
 
 # Beyond this many, the weights leave the cache, and torch's products are as fast.
 MAX_WEIGHTS = 1_000_000
@@ -31,6 +48,8 @@ _MLP_POLICIES = (
 )
 _FLATTENERS = (FlattenExtractor, CombinedExtractor, PartFeatures)
 _ACTIVATIONS = {nn.ReLU: RELU, nn.Tanh: TANH}
+# Rows that go through the layers together. More would leave the CPU's second cache.
+CHUNK_ROWS, CHUNK_ROWS_OF_CELLS = 128, 400
 
 
 class Dense(NamedTuple):
@@ -94,3 +113,118 @@ def _dense(hidden: nn.Sequential, head: nn.Linear) -> list[Dense] | None:
         return None
     activations = [_ACTIVATIONS[kind] for kind in kinds]
     return [Dense(*pair) for pair in zip(linears, [*activations, LINEAR], strict=True)]
+
+
+# MERGED Sets aside the memory that `layout` describes.
+
+
+def allocate_network(architecture: Architecture, actions: spaces.Space) -> Network:
+    n_cells = architecture.n_cells
+    chunk = max(1, CHUNK_ROWS_OF_CELLS // n_cells) if architecture.pools else CHUNK_ROWS
+    used = Counter[str]()
+    actor = _layers(architecture.actor, chunk * n_cells, used)
+    critic = _layers(architecture.critic, chunk, used)
+    gru = np.zeros(len(architecture.gru), LAYER)
+    for at, dense in enumerate(architecture.gru):
+        (gru[at],) = _layers([dense], 0, used)
+    reads_observations = not architecture.gru
+    actor[0]["is_first"] = reads_observations and len(actor) > 1
+    if not architecture.pools:
+        critic[0]["inputs"] = actor[0]["inputs"]
+        critic[0]["is_first"] = reads_observations and len(critic) > 1
+
+    head = actor[-1]
+    places = np.arange(n_cells)[:, None] * head["output_width"] + np.arange(head["n_outputs"])
+    if architecture.log_std is None:
+        log_std, branch_ends = -1, np.cumsum(branch_sizes(actions))
+    else:
+        log_std, branch_ends = _take(used, "weights", head["output_width"]), np.array([places.size])
+    tiles = architecture.tile_channels or slice(0, 0)
+    return Network(
+        actor=actor,
+        critic=critic,
+        gru=gru,
+        weights=aligned_zeros(used["weights"]),
+        transposed=aligned_zeros(used["transposed"]),
+        zeros=aligned_zeros(max(*actor["input_width"], *critic["input_width"])),
+        chunk=chunk,
+        n_cells=n_cells,
+        pools=architecture.pools,
+        tile_channels=(tiles.start, tiles.stop),
+        places=places.ravel().astype(np.uint32),
+        branch_ends=branch_ends,
+        log_std=log_std,
+    )
+
+
+def allocate_workspace(network: Network) -> Workspace:
+    last = network.critic[-1]
+    size = last["outputs"] + _padded(network.chunk, ROW_BLOCK) * last["output_width"]
+    shape = (network.chunk, len(network.places))
+    choices = Choices(
+        numbers=np.zeros(shape, np.uint32),
+        ends=np.zeros((network.chunk, len(network.branch_ends)), np.int64),
+        logits=np.zeros(shape, np.float32),
+        probabilities=np.zeros(shape, np.float32),
+    )
+    n_rows, n_inputs = network.chunk * network.n_cells, network.actor[0]["n_inputs"]
+    nonzeros = Nonzeros(columns=np.zeros((n_rows, n_inputs), np.uint32), counts=np.zeros(n_rows, np.int64))
+    action_size = len(network.branch_ends if network.log_std < 0 else network.places)
+    return Workspace(
+        values=aligned_zeros(size),
+        slopes=aligned_zeros(size),
+        choices=choices,
+        nonzeros=nonzeros,
+        actions=np.zeros((network.chunk, action_size), np.float32),
+        outcomes=np.zeros((network.chunk, len(OUTCOMES)), np.float32),
+        log_probs=np.zeros(network.chunk, np.float32),
+    )
+
+
+def allocate_tape(network: Network, n_rows: int) -> Tape:
+    from_inputs, from_memory = network.gru
+
+    def rows_of(width: int) -> Array:
+        return aligned_zeros(n_rows * width).reshape(n_rows, width)
+
+    return Tape(
+        inputs=rows_of(from_inputs["input_width"]),
+        before=rows_of(from_memory["input_width"]),
+        gates=rows_of(from_inputs["output_width"]),
+        from_memory=rows_of(from_memory["output_width"]),
+        carried=rows_of(from_memory["input_width"]),
+    )
+
+
+def _layers(stack: list[Dense], n_rows: int, used: Counter[str]) -> Array:
+    layers, n_rows = np.zeros(len(stack), LAYER), _padded(n_rows, ROW_BLOCK)
+    inputs = _take(used, "values", n_rows * _padded(stack[0].linear.in_features, LANES))
+    for layer, (linear, activation) in zip(layers, stack, strict=True):
+        input_width, output_width = _padded(linear.in_features, LANES), _padded(linear.out_features, LANES)
+        layer["activation"] = activation
+        layer["n_inputs"], layer["n_outputs"] = linear.in_features, linear.out_features
+        layer["input_width"], layer["output_width"] = input_width, output_width
+        layer["weights"] = _take(used, "weights", output_width * input_width)
+        layer["bias"] = _take(used, "weights", output_width)
+        layer["transposed"] = _take(used, "transposed", input_width * output_width)
+        layer["inputs"] = inputs
+        layer["outputs"] = inputs = _take(used, "values", n_rows * output_width)
+    return layers
+
+
+def _take(used: Counter[str], memory: str, size: int) -> int:
+    """The place of the next `size` numbers in that memory."""
+    start = used[memory]
+    used[memory] += int(size)
+    return start
+
+
+def _padded(size: int, block: int) -> int:
+    return ceil(size / block) * block
+
+
+def aligned_zeros(size: int) -> Array:
+    """A vector that straddles two cache lines takes twice as long to load."""
+    spare = np.zeros(size + LANES, np.float32)
+    skipped = -(spare.ctypes.data // spare.itemsize) % LANES
+    return spare[skipped : skipped + size]

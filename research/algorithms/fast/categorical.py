@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from research.algorithms.fast.layout import Choices
-from research.kernels import inner_kernel
-from research.rows import Array
+from research.compute.kernels import inner_kernel
+from research.core.rows import Array
 
 _ZERO = np.float32(0)
 # A logit this far below the largest has no chance. Smaller numbers than its exp would only slow the CPU.

@@ -4,8 +4,8 @@ from math import log, pi
 
 import numpy as np
 
-from research.kernels import inner_kernel
-from research.rows import Array
+from research.compute.kernels import inner_kernel
+from research.core.rows import Array
 
 _LOG_SQRT_TAU = log(2 * pi) / 2
 

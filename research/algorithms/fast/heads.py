@@ -3,13 +3,12 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from research.algorithms.fast.cells import rule_out_held_tiles
-from research.algorithms.fast.layers import backward, forward, inputs_of
+from research.algorithms.fast.layers import backward, forward, inputs_of, rule_out_held_tiles
 from research.algorithms.fast.layout import Choices, Network, Workspace
 from research.algorithms.fast.products import matrix
 from research.algorithms.fast.vectors import FLAGS, flags_as_bits
-from research.kernels import inner_kernel
-from research.rows import Array
+from research.compute.kernels import inner_kernel
+from research.core.rows import Array
 
 # One logit alone costs as much as this many in a product of matrices.
 _LONE_LOGIT_COST = 8

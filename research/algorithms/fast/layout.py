@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.rows import Array
+from research.core.rows import Array
 
 LINEAR, RELU, TANH = range(3)
 

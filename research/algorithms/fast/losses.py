@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.kernels import inner_kernel, lean_kernel
-from research.rows import Array
+from research.compute.kernels import inner_kernel, lean_kernel
+from research.core.rows import Array
 
 # What the kernels add up over a minibatch, by its place in `totals`.
 TOTALS = POLICY_LOSS, VALUE_LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION = range(5)

@@ -1,16 +1,130 @@
 """Takes a batch through the GRU, in blocks of sequences that stay in the CPU's cache."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from research.algorithms.fast import gru
-from research.algorithms.fast.allocation import allocate_tape
+from research.algorithms.fast.architecture import allocate_tape
+from research.algorithms.fast.layers import add_rows, copy_rows, tanh
 from research.algorithms.fast.layout import Network, Tape
-from research.algorithms.fast.products import ROW_BLOCK
-from research.rows import Array
+from research.algorithms.fast.products import ROW_BLOCK, matrix, multiply_add, padded_rows
+from research.compute.kernels import inlined_kernel, inner_kernel, lean_kernel
+from research.core.rows import Array
 
+_HALF, _ONE = np.float32(0.5), np.float32(1)
 _BLOCK_ROWS = 256
+
+
+# MERGED The GRU of `policy.memory`, forward through some sequences and back again. `rows` and `restarts` have a row for each step and a column for each sequence.
+
+
+@lean_kernel
+def forward(
+    network: Network,
+    tape: Tape,
+    observations: Array,
+    memories: Array,
+    rows: Array,
+    restarts: Array,
+    features: Array,
+) -> None:
+    """`features` get each observation with the memory after it, step by step."""
+    from_inputs, from_memory = network.gru[0], network.gru[1]
+    n_inputs, size = from_inputs.n_inputs, from_memory.n_inputs
+    n_steps, n_sequences = rows.shape
+    n_padded = padded_rows(n_sequences)
+    for step in range(n_steps):
+        first, own = step * n_padded, step * n_sequences
+        for sequence in range(n_sequences):
+            row = rows[step, sequence]
+            copy_rows(observations, row, tape.inputs, first + sequence, 1)
+            copy_rows(observations, row, features, own + sequence, 1)
+            if step == 0 or restarts[step, sequence]:
+                copy_rows(memories, row, tape.before, first + sequence, 1)
+            else:
+                left, taken = features[own - n_sequences + sequence, n_inputs:], tape.before[first + sequence]
+                for unit in range(size):
+                    taken[unit] = left[unit]
+
+        end = first + n_padded
+        _project(network, from_inputs, tape.inputs[first:end], tape.gates[first:end])
+        _project(network, from_memory, tape.before[first:end], tape.from_memory[first:end])
+        for sequence in range(n_sequences):
+            at = first + sequence
+            _step(tape.gates[at], tape.from_memory[at], tape.before[at], features[own + sequence, n_inputs:])
+
+
+@lean_kernel
+def backward(network: Network, tape: Tape, restarts: Array, slopes: Array, gradients: Array) -> None:
+    """Starts from the `slopes` of the memory after each step, and adds to the gradients."""
+    from_inputs, from_memory = network.gru[0], network.gru[1]
+    size, (n_steps, n_sequences) = from_memory.n_inputs, restarts.shape
+    n_padded = padded_rows(n_sequences)
+    weights = matrix(network.weights, from_memory.weights, from_memory.n_outputs, from_memory.input_width)
+    carried = tape.carried[:n_padded]
+    carried[:] = 0
+    for step in range(n_steps - 1, -1, -1):
+        first, end = step * n_padded, (step + 1) * n_padded
+        for sequence in range(n_sequences):
+            at, own = first + sequence, slopes[step * n_sequences + sequence]
+            _step_back(tape.gates[at], tape.from_memory[at], tape.before[at], own[:size], carried[sequence])
+        tape.gates[first + n_sequences : end] = 0
+        tape.from_memory[first + n_sequences : end] = 0
+        multiply_add(tape.from_memory[first:end], weights, carried, carried)
+        for sequence in range(n_sequences):
+            if restarts[step, sequence]:
+                carried[sequence] = 0
+
+    end = n_steps * n_padded
+    _add_gradient(from_inputs, tape.inputs[:end], tape.gates[:end], gradients)
+    _add_gradient(from_memory, tape.before[:end], tape.from_memory[:end], gradients)
+
+
+@inner_kernel
+def _project(network: Network, layer: Any, inputs: Array, outputs: Array) -> None:
+    by_input = matrix(network.transposed, layer.transposed, layer.n_inputs, layer.output_width)
+    multiply_add(inputs, by_input, matrix(network.weights, layer.bias, 1, layer.output_width), outputs)
+
+
+@inner_kernel
+def _add_gradient(layer: Any, inputs: Array, slopes: Array, gradients: Array) -> None:
+    gradient = matrix(gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
+    # A few rows at a time stay in the first cache.
+    for first in range(0, len(inputs), 64):
+        multiply_add(slopes[first : first + 64].T, inputs[first : first + 64], gradient, gradient)
+    add_rows(slopes, matrix(gradients, layer.bias, 1, layer.output_width))
+
+
+@inlined_kernel
+def _step(gates: Array, from_memory: Array, before: Array, after: Array) -> None:
+    """`gates` come as the inputs' projections, and leave as the reset gate, the keep gate and the news."""
+    size = len(after)
+    for unit in range(2 * size):
+        gates[unit] = _HALF + _HALF * tanh(_HALF * (gates[unit] + from_memory[unit]))
+    resets, keeps, news, recalled = gates[:size], gates[size:], gates[2 * size :], from_memory[2 * size :]
+    for unit in range(size):
+        news[unit] = tanh(news[unit] + resets[unit] * recalled[unit])
+    for unit in range(size):
+        after[unit] = news[unit] + keeps[unit] * (before[unit] - news[unit])
+
+
+@inlined_kernel
+def _step_back(gates: Array, from_memory: Array, before: Array, slopes: Array, carried: Array) -> None:
+    """Both projections are replaced by their slopes, and `carried` by what the keep gate lets through."""
+    size = len(slopes)
+    resets, keeps, news, recalled = gates[:size], gates[size:], gates[2 * size :], from_memory[2 * size :]
+    for unit in range(size):
+        slope, keep, new = slopes[unit] + carried[unit], keeps[unit], news[unit]
+        carried[unit] = slope * keep
+        keeps[unit] = slope * (before[unit] - new) * keep * (_ONE - keep)
+        news[unit] = slope * (_ONE - keep) * (_ONE - new * new)
+    for unit in range(size):
+        reset = resets[unit]
+        resets[unit] = news[unit] * recalled[unit] * reset * (_ONE - reset)
+        recalled[unit] = news[unit] * reset
+    for unit in range(2 * size):
+        from_memory[unit] = gates[unit]
 
 
 class FastGru:
@@ -24,8 +138,8 @@ class FastGru:
     def compile(self, dtype: np.dtype) -> None:
         nothing, no_restarts = np.zeros((0, 0), np.float32), np.zeros((0, 0), bool)
         start = self._network, self._tape(0, ROW_BLOCK)
-        gru.forward(*start, nothing.astype(dtype), nothing, np.zeros((0, 0), int), no_restarts, nothing)
-        gru.backward(*start, no_restarts, nothing, np.zeros_like(self._network.weights))
+        forward(*start, nothing.astype(dtype), nothing, np.zeros((0, 0), int), no_restarts, nothing)
+        backward(*start, no_restarts, nothing, np.zeros_like(self._network.weights))
 
     def step(self, inputs: Array, memories: Array, some: slice, features: Array, thread: int) -> None:
         """Fills those rows of `features` with their inputs and the memory after them."""
@@ -33,7 +147,7 @@ class FastGru:
             end = min(first + _BLOCK_ROWS, some.stop)
             rows, tape = np.arange(first, end)[None], self._tape(thread, _BLOCK_ROWS)
             no_restarts = np.zeros(rows.shape, bool)
-            gru.forward(self._network, tape, inputs, memories, rows, no_restarts, features[first:end])
+            forward(self._network, tape, inputs, memories, rows, no_restarts, features[first:end])
 
     def add_gradients(
         self,
@@ -52,9 +166,9 @@ class FastGru:
             tape = self._tape(thread, len(rows) * (rows.shape[1] + ROW_BLOCK))
             features = np.empty((rows.size, self._n_features), np.float32)
             slopes = np.zeros((rows.size, self.size), np.float32)
-            gru.forward(self._network, tape, inputs, memories, rows, restarts, features)
+            forward(self._network, tape, inputs, memories, rows, restarts, features)
             through_heads(rows.ravel(), features, slopes)
-            gru.backward(self._network, tape, restarts, slopes, gradients)
+            backward(self._network, tape, restarts, slopes, gradients)
 
     def _tape(self, thread: int, n_rows: int) -> Tape:
         if thread not in self._tapes or len(self._tapes[thread].inputs) < n_rows:

@@ -7,20 +7,25 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.policies import BaseModel
+from stable_baselines3.common.policies import BaseModel, BasePolicy
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
 from research.algorithms.fast import heads, passes
-from research.algorithms.fast.allocation import aligned_zeros, allocate_network, allocate_workspace
-from research.algorithms.fast.architecture import Architecture, architecture_of
+from research.algorithms.fast.architecture import (
+    Architecture,
+    aligned_zeros,
+    allocate_network,
+    allocate_workspace,
+    architecture_of,
+)
 from research.algorithms.fast.losses import TOTALS, Objective, mean_and_std
 from research.algorithms.fast.memory import FastGru
 from research.algorithms.fast.products import transpose
-from research.algorithms.sequences import Minibatch
+from research.algorithms.memory import Minibatch
+from research.compute.thread_pool import piece_of, pieces_for, share_out
+from research.core.rows import Array, Observations, parts_of, take_rows
 from research.policies.memory import Remembered
-from research.rows import Array, Observations, parts_of, take_rows
-from research.thread_pool import piece_of, pieces_for, share_out
 
 # Roughly how many weights a core applies in a second. Going by a clock would round sums differently each run.
 USES_PER_SECOND = 5e10
@@ -282,3 +287,21 @@ def _plain(rows: Array, dtype: Any, width: int) -> Array:
     """Numba would compile the kernels again for an array that is strided or read-only."""
     plain = np.ascontiguousarray(rows, dtype).reshape(-1, width)
     return plain if plain.flags.writeable else plain.copy()
+
+
+# MERGED Keeps a policy's fast twin true to it.
+
+
+class FastPath:
+    def __init__(self, threads: int, is_watched: bool) -> None:
+        """A run `is_watched` if it has callbacks, which may replace layers, hook them or keep a rollout."""
+        self._threads, self.is_watched = threads, is_watched
+        self._network: FastNetwork | None = None
+
+    def network_of(self, policy: BasePolicy) -> FastNetwork | None:
+        """With the policy's present weights, or None where the kernels cannot compute it."""
+        if self._network is None or self.is_watched:
+            self._network = FastNetwork.of(policy, self._threads)
+        else:
+            self._network.load_weights()
+        return self._network

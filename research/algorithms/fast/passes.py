@@ -4,14 +4,13 @@
 """
 
 from research.algorithms.fast import categorical, gaussian, heads
-from research.algorithms.fast.cells import pool, unpool
-from research.algorithms.fast.layers import backward, copy_rows, forward, inputs_of, outputs_of
+from research.algorithms.fast.layers import backward, copy_rows, forward, inputs_of, outputs_of, pool, unpool
 from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
-from research.algorithms.fast.sparse import list_nonzeros
+from research.algorithms.fast.products import list_nonzeros
 from research.algorithms.fast.vectors import LANES, prefetch
-from research.kernels import inner_kernel, lean_kernel, view_kernel
-from research.rows import Array
+from research.compute.kernels import inner_kernel, lean_kernel, view_kernel
+from research.core.rows import Array
 
 # A minibatch's rows lie all over the rollout, so each is asked for this many rows before it is read.
 _ROWS_AHEAD = 8

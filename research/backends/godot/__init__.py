@@ -5,17 +5,22 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.engines.options import EngineOptions
-from research.backends.engines.supervision import supervised
-from research.backends.godot.endings import Endings
+from research.backends.godot.agents import Endings
 from research.backends.godot.importing import import_if_needed
-from research.backends.godot.launching import game_command
 from research.backends.godot.link import GodotLink, Setup
-from research.backends.godot.project import EXAMPLES, action_repeat_of, find_project, scene_in_project
-from research.contract import Batch
-from research.errors import UserError
-from research.options import AnyCase, Count, PathKind, Positive, Role, Text, option
+from research.backends.godot.project import (
+    EXAMPLES,
+    action_repeat_of,
+    find_project,
+    game_command,
+    scene_in_project,
+)
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.engines.instance import supervised
+from research.backends.shared.engines.options import EngineOptions
+from research.core.contract import Batch
+from research.core.errors import UserError
+from research.core.options import AnyCase, Count, PathKind, Positive, Role, Text, option
 
 _OWN_ARGUMENTS = {
     "port": "env.port",

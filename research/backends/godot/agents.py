@@ -10,20 +10,56 @@ import numpy as np
 import orjson
 from gymnasium import spaces
 
-from research.backends.engines.link import MAX_AGENTS
-from research.backends.godot.endings import Endings
-from research.backends.opponents.scripted import default_actions
-from research.backends.worlds.game import AgentGroup, GroupResult
-from research.backends.worlds.group_state import numbers_in
-from research.backends.worlds.layout import Layout, checked_shape
-from research.errors import UserError
-from research.masks import branch_sizes
-from research.rows import Array, Info, Observations, take_rows
-from research.special_spaces import EntityList
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.engines.link import MAX_AGENTS
+from research.backends.shared.opponents import default_actions
+from research.backends.shared.worlds.game import AgentGroup, GroupResult
+from research.backends.shared.worlds.group_state import numbers_in
+from research.backends.shared.worlds.layout import Layout, checked_shape
+from research.core.errors import UserError, warn_once
+from research.core.masks import branch_sizes
+from research.core.rows import Array, Info, Observations, take_rows
+from research.core.spaces.special import EntityList
 
+_ADVICE = "put truncated and terminal_obs into get_info() (docs/godot.md)."
 DEFAULT_POLICY = "shared_policy"
 MOST_PREPARED = 4096
 MOST_CHANNELS = 4
+
+
+# MERGED Warns of timeouts that count as terminations, since they came without their last observation.
+
+
+class Endings:
+    """What all instances of a game have said at the ends of their episodes."""
+
+    def __init__(self, spec: EnvironmentSpec) -> None:
+        self._spec = spec
+        self._has_ended = self._tells_timeouts = False
+
+    def note(self, *, timed_out: bool | None, has_last: bool) -> None:
+        """`timed_out` is None where the game does not say."""
+        self._has_ended = True
+        self._tells_timeouts |= has_last or timed_out is not None
+        if timed_out and not has_last:
+            self._report(
+                "The game reports a timeout without its last observation, so it counts as a termination. "
+                f"To learn rightly from it, {_ADVICE}"
+            )
+
+    def conclude(self) -> None:
+        """A game may speak only of its timeouts, and the first may come late. So silence counts only now."""
+        if self._has_ended and not self._tells_timeouts:
+            self._report(
+                "The game ended its episodes without sending their last observation, so each end counted "
+                f"as a termination. If some were timeouts, {_ADVICE}"
+            )
+
+    def _report(self, finding: str) -> None:
+        if self._spec.inspector is not None:
+            self._spec.inspector.note("final", finding)
+        elif not self._spec.for_evaluation:
+            warn_once(finding)
 
 
 class Policy:

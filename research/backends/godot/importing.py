@@ -12,11 +12,10 @@ from tempfile import TemporaryDirectory, gettempdir
 
 from filelock import FileLock, Timeout
 
-from research.backends.engines.log import GameLog
-from research.backends.engines.options import find_program
-from research.backends.engines.process import GameProcess
 from research.backends.godot.project import EXAMPLES, files_of
-from research.errors import RunError, UserError, warn
+from research.backends.shared.engines.options import find_program
+from research.backends.shared.engines.process import GameLog, GameProcess
+from research.core.errors import RunError, UserError, warn
 
 IMPORT_SECONDS = 1800
 _CLASSES, _UNFINISHED = ".godot/global_script_class_cache.cfg", ".godot/import_unfinished"

@@ -1,21 +1,25 @@
 """The addon's protocol: JSON objects behind their length, over a TCP connection that the game opens."""
 
 import json
+import re
 import socket
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from select import select
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import orjson
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.engines.link import (
+from research.backends.godot.agents import Endings, Policy, policies_in
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.engines.link import (
     HUNG_UP,
     MAX_MESSAGE_BYTES,
+    NO_DISPLAY,
     POLL_SECONDS,
     BadMessage,
     GameLost,
@@ -23,21 +27,114 @@ from research.backends.engines.link import (
     listen,
     understood,
 )
-from research.backends.godot.agents import Policy, policies_in
-from research.backends.godot.endings import Endings
-from research.backends.godot.output import GodotOutput
-from research.backends.godot.tasks import TASK_KEY, TASK_METHOD, checked_task, task_names
-from research.backends.worlds.game import Actions, AgentGroup, GroupResults
-from research.reset_options import options_of_slot
-from research.rows import Info
+from research.backends.shared.worlds.game import Actions, AgentGroup, GroupResults
+from research.core.errors import UserError, suggest
+from research.core.reset_options import options_of_slot
+from research.core.rows import Info
 
 if TYPE_CHECKING:
     from research.backends.godot import Options
 
+_ERROR = "SCRIPT ERROR:"
+# The addon prints the first as its Sync node starts and, in training mode, the second right afterwards.
+_SYNC_STARTS, _SYNC_CONNECTS = "physics ticks ", "Waiting for one second"
+PATIENCE_SECONDS = 5
+_NO_WINDOW = "Unable to create DisplayServer"
+_NO_MODEL = re.compile(r"Onnx Model Path set on|has no onnx model path set|ONNXInference\.cs")
+_NO_LOADER = re.compile(r"No loader found for resource: (res://.*\.cs)\b")
+_SET_TRAINING = "Set its Control Mode to Training, or name the training scene in env.scene."
+# A controller's method that returns its present task, and the key under which `set_action` gets the next.
+TASK_METHOD, TASK_KEY = "get_task", "new_task"
 _LENGTH = struct.Struct("<I")
 # How long the trainer stays awake for a reply, if it has a core that no game needs.
 SPIN_SECONDS = 0.002
 _READ_BYTES = 2**18
+
+
+# MERGED Reads what a Godot game prints: its script errors, and why it cannot be trained.
+
+
+class GodotOutput:
+    def __init__(self, failed_assets: Sequence[str]) -> None:
+        self._failed_assets = failed_assets
+        # What makes waiting for it pointless.
+        self._fatal: str | None = None
+        self._error: str | None = None
+        # The first sign of why it might not connect.
+        self._cause: str | None = None
+        self._sync_started_at: float | None = None
+        self._connects = False
+
+    def read(self, line: str) -> str | None:
+        """Returns a script error once the next line, which holds its place, has come."""
+        error, self._error = self._error, None
+        if line.startswith(_ERROR):
+            self._error = line.removeprefix(_ERROR).strip()
+        elif line.startswith("ERROR") and (missed := self._missed_asset(line)):
+            self._error = self._fatal = missed
+        if not self._connects:
+            self._read_start(line)
+        if error and (place := line.strip()).startswith("at: "):
+            return f"{error} At {place.removeprefix('at: ')}"
+        return error
+
+    def obstacle(self) -> str | None:
+        if self._fatal:
+            return self._fatal
+        if self._connects or self._sync_started_at is None:
+            return None
+        if monotonic() < self._sync_started_at + PATIENCE_SECONDS:
+            return None
+        return (
+            self._cause
+            or f"Its Sync node has nobody to train, as in human or inference mode. {_SET_TRAINING}"
+        )
+
+    def _missed_asset(self, line: str) -> str | None:
+        asset = next((asset for asset in self._failed_assets if asset in line), None)
+        return asset and f"It needs {asset}, which Godot could not import. import.log says why."
+
+    def _read_start(self, line: str) -> None:
+        if _NO_WINDOW in line:
+            self._fatal = NO_DISPLAY
+        elif line.startswith(_SYNC_CONNECTS):
+            self._connects = True
+        elif line.startswith(_SYNC_STARTS):
+            self._sync_started_at = monotonic()
+        elif self._cause is None:
+            self._cause = _cause_in(line)
+
+
+def _cause_in(line: str) -> str | None:
+    if _NO_MODEL.search(line):
+        return f"Its Sync node, or a controller, is in inference mode. {_SET_TRAINING}"
+    if script := _NO_LOADER.search(line):
+        return (
+            f"It is a C# project, and this Godot cannot load {script[1]}. "
+            "Name Godot's .NET build in env.godot, and build the project in its editor once."
+        )
+    return None
+
+
+# MERGED How a Godot game takes reset options. docs/lessons.md has the game's side.
+
+
+def task_names(returns: Any) -> list[str]:
+    """From what the controllers have returned. One that lacks the method gives null."""
+    tasks = [task for task in returns if isinstance(task, dict)] if isinstance(returns, list) else []
+    return list(dict.fromkeys(name for task in tasks for name in task))
+
+
+def checked_task(options: Info, names: Collection[str]) -> Info:
+    for name in options:
+        if not names:
+            raise UserError(
+                f"The Godot game takes no parameter {name}, nor any other. "
+                f"Give its controller a {TASK_METHOD}(), as docs/lessons.md shows."
+            )
+        if name not in names:
+            raise UserError(f"The Godot game takes no parameter {name}. {suggest(name, names)}")
+    return {name: np.asarray(value).tolist() for name, value in options.items()}
 
 
 @dataclass(frozen=True)

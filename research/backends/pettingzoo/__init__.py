@@ -5,21 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.pettingzoo.parallel import ParallelWorld
-from research.backends.pettingzoo.turns import TurnWorld
-from research.backends.pettingzoo.world import World
-from research.backends.vector.inspection import Inspector
-from research.backends.vector.worker_pool import WorkerPool
-from research.backends.worlds.batch import Worlds
-from research.backends.worlds.game import Actions, Game, GroupResults
-from research.backends.worlds.options import KindOptions
-from research.backends.worlds.shared import SharedWorlds
-from research.contract import Batch
-from research.errors import UserError
-from research.options import option
-from research.reset_options import options_of_slot
-from research.rows import Array, Info
+from research.backends.pettingzoo.world import ParallelWorld, TurnWorld, World
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.vector.results import Inspector
+from research.backends.shared.vector.worker_pool import WorkerPool
+from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.worlds.game import Actions, Game, GroupResults
+from research.backends.shared.worlds.options import KindOptions
+from research.backends.shared.worlds.running import SharedWorlds
+from research.core.contract import Batch
+from research.core.errors import UserError
+from research.core.options import option
+from research.core.reset_options import options_of_slot
+from research.core.rows import Array, Info
 
 
 @dataclass(frozen=True)

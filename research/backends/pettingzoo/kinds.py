@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.vector.inspection import Inspector
-from research.backends.vector.results import ObservationReader
-from research.backends.worlds.game import AGENTS, AgentGroup, GroupResult
-from research.backends.worlds.group_state import numbers_in
-from research.conversion import BESIDE_MASK, Conversion
-from research.errors import UserError
-from research.masks import branch_sizes, find_mask
-from research.rows import Array, Info, Observations, copy_rows, put_rows, take_rows
+from research.backends.shared.vector.results import Inspector, ObservationReader
+from research.backends.shared.worlds.game import AGENTS, AgentGroup, GroupResult
+from research.backends.shared.worlds.group_state import numbers_in
+from research.core.errors import UserError
+from research.core.masks import branch_sizes, find_mask
+from research.core.rows import Array, Info, Observations, copy_rows, put_rows, take_rows
+from research.core.spaces.conversion import BESIDE_MASK, Conversion
 
 _NUMBER = re.compile(r"[_\- ]?\d+$")
 

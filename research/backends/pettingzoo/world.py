@@ -1,16 +1,22 @@
 """One PettingZoo game: what its two interfaces share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from research.backends.pettingzoo.kinds import Kind, agents_by_kind
-from research.backends.vector.inspection import Inspector
-from research.backends.worlds.game import Actions, AgentGroup, GroupResults
-from research.reset_options import WatchedOptions
-from research.rows import Array, Info
+from research.backends.shared.vector.results import Inspector, one_number, unpacked
+from research.backends.shared.worlds.game import Actions, AgentGroup, GroupResults
+from research.core.errors import RunError, UserError
+from research.core.reset_options import WatchedOptions
+from research.core.rows import Array, Info
+from research.core.spaces.leaves import kind_of
 
 # A game may go on for ever after one of its agents has left it.
 MAX_STEPS_TO_OUTCOME = 10_000
+_RESET = ("observations", "infos")
+_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
+_OLD_INTERFACE = "The old gym interface had no infos from reset, and dones in place of the two kinds of end."
 
 
 class World(ABC):
@@ -97,3 +103,92 @@ class World(ABC):
 
     def close(self) -> None:
         self._env.close()
+
+
+# MERGED A game whose agents all move at once.
+
+
+class ParallelWorld(World):
+    takes_turns = False
+
+    def _begin(self, seed: int | None, options: Info | None) -> None:
+        result = self._env.reset(seed=seed, options=options)
+        observations, infos = self._by_agent(result, _RESET, "reset")
+        self._deal()
+        self._tell(observations, {}, {}, {}, infos)
+
+    def _move(self, actions: Actions) -> None:
+        chosen: Info = {}
+        for name, kind in self._kinds.items():
+            by_row = kind.for_game(actions[name])
+            chosen.update({agent: by_row[row] for agent, row in kind.rows.items()})
+        result = self._env.step({agent: chosen[agent] for agent in self._env.agents})
+        self._tell(*self._by_agent(result, _STEP, "step"))
+
+    def _by_agent(self, result: Any, names: tuple[str, ...], method: str) -> Any:
+        if type(result) is tuple and len(result) == len(names) and set(map(type, result)) == {dict}:
+            return result
+        where = f"{self._name}.{method}"
+        for name, values in zip(names, unpacked(result, names, where, _OLD_INTERFACE), strict=True):
+            if not isinstance(values, Mapping):
+                raise UserError(f"{where} must return {name} as a dict by agent, not {kind_of(values)}.")
+        return result
+
+    def _tell(
+        self, observations: Info, rewards: Info, terminated: Info, truncated: Info, infos: Info
+    ) -> None:
+        live = set(self._env.agents)
+        for agent, name in self._kind_of.items():
+            kind = self._kinds[name]
+            is_over = terminated.get(agent) or truncated.get(agent) or agent not in live
+            if is_over and agent not in kind.unpaid:  # Its episode has ended earlier, or not begun.
+                continue
+            kind.pay(agent, one_number(rewards.get(agent, 0), self._name, "an agent's reward"))
+            info = infos.get(agent, {})
+            if is_over:
+                timed_out = bool(truncated.get(agent)) and not terminated.get(agent)
+                kind.end(agent, observations.get(agent), info, timed_out=timed_out)
+            elif agent in observations:
+                kind.give_turn(agent, observations[agent], info)
+
+
+# MERGED A game whose agents move in turns: PettingZoo's AEC interface.
+
+
+class TurnWorld(World):
+    """An agent learns what its move has earned when its next turn comes, or its end."""
+
+    takes_turns = True
+
+    def _begin(self, seed: int | None, options: Info | None) -> None:
+        self._env.reset(seed=seed, options=options)
+        self._deal()
+        self._until_next_turn()
+
+    def _move(self, actions: Actions) -> None:
+        agent = self._env.agent_selection
+        name = self._kind_of[agent]
+        kind = self._kinds[name]
+        self._env.step(kind.for_game(actions[name][[kind.rows[agent]]])[0])
+        self._until_next_turn()
+
+    def _until_next_turn(self) -> None:
+        ended = set()
+        while self._env.agents:
+            agent = self._env.agent_selection
+            if agent in ended:
+                raise RunError(
+                    f"{self._name} keeps {agent} after its end. Its step must remove it when given None."
+                )
+            kind = self._kinds[self._kind_of[agent]]
+            observation, reward, terminated, truncated, info = self._env.last()
+            kind.pay(agent, one_number(reward, self._name, "an agent's reward"))
+            if not (terminated or truncated):
+                kind.give_turn(agent, observation, info)
+                return
+            kind.end(agent, observation, info, timed_out=not terminated)
+            ended.add(agent)
+            self._env.step(None)
+        for kind in self._kinds.values():
+            for agent in list(kind.unpaid):  # The game has removed them without a last turn.
+                kind.end(agent, None, {}, timed_out=False)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from research.backends.backend import Backend, EnvironmentSpec
+from research.backends.shared.backend import Backend, EnvironmentSpec
 from research.backends.simulator.batch import simulated
-from research.backends.simulator.shaping import RewardOptions, Shaping
-from research.contract import Batch
-from research.options import NonNegative, Real, option
+from research.backends.simulator.checked import RewardOptions, Shaping
+from research.core.contract import Batch
+from research.core.options import NonNegative, Real, option
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.opponents.scripted import RandomPlayer
-from research.backends.simulator.checked import Checked
-from research.backends.simulator.pooled import PooledSimulator
-from research.backends.simulator.shaping import Shaping
-from research.backends.simulator.solo import Solo
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.opponents import RandomPlayer
+from research.backends.simulator.checked import Checked, Shaping
+from research.backends.simulator.solo import PooledSimulator, Solo
 from research.backends.simulator.two_sided import TwoSided
-from research.contract import Batch
-from research.errors import UserError
+from research.core.contract import Batch
+from research.core.errors import UserError
 
 
 def simulated(make_simulator: Callable[[int], Any], shaping: Shaping, spec: EnvironmentSpec) -> Batch:

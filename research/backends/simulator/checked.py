@@ -2,19 +2,21 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.vector.results import misfit_error
-from research.contract import State
-from research.conversion import Conversion
-from research.conversion.leaves import ARRAYS, MisfitError, assembled, label_of, leaves_of, taken_apart
-from research.errors import UserError
-from research.masks import branch_sizes
-from research.narration import Narration
-from research.rows import Array, Info, Observations, parts_of
+from research.backends.shared.vector.results import misfit_error
+from research.core.contract import State
+from research.core.errors import UserError
+from research.core.masks import branch_sizes
+from research.core.options import Real, option
+from research.core.rows import Array, Info, Observations, parts_of
+from research.core.spaces.conversion import Conversion
+from research.core.spaces.leaves import ARRAYS, MisfitError, assembled, label_of, leaves_of, taken_apart
+from research.core.traits import Narration
 
 _REQUIRED = ("reset", "step", "observe")
 _ARGUMENTS = {
@@ -195,4 +197,31 @@ class Checked:
         raise UserError(
             f"{self.name}.{method} must return {what} as an array of {wanted} with the shape {shape}"
             f"{rows}, not {given}."
+        )
+
+
+# MERGED Rewards made from a game's score.
+
+
+@dataclass(frozen=True)
+class RewardOptions:
+    score_weight: Real = option("The reward for each point scored, and the penalty for each of an opponent's")
+    step_cost: Real = option("Taken from the reward on each step")
+    win_bonus: Real = option("The reward for a win, and the penalty for losing to an opponent")
+
+
+@dataclass(frozen=True)
+class Shaping:
+    options: RewardOptions
+    reward_weight: float
+    winning_score: float | None
+
+    def rewards(self, given: Array, gain: Array | float, result: Array | float) -> Array:
+        """`gain` is the change in score or lead, and `result` is 1 for a win and -1 for a loss."""
+        options = self.options
+        return (
+            self.reward_weight * given
+            + options.score_weight * gain
+            + options.win_bonus * result
+            - options.step_cost
         )

@@ -7,17 +7,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.opponents.mapping import Lineup, OpponentMapping, alternate_sides
-from research.backends.opponents.outcomes import decide_outcomes, outcome_metrics
-from research.backends.simulator.checked import Checked
-from research.backends.simulator.shaping import Shaping
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.opponents import (
+    Lineup,
+    OpponentMapping,
+    alternate_sides,
+    decide_outcomes,
+    outcome_metrics,
+)
+from research.backends.simulator.checked import Checked, Shaping
 from research.backends.simulator.solo import Solo
-from research.contract import ResetResult, State, StepResult
-from research.errors import RunError
-from research.reset_options import reset_slots
-from research.rows import Array, Info, Observations
-from research.traits import Traits
+from research.core.contract import ResetResult, State, StepResult
+from research.core.errors import RunError
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info, Observations
+from research.core.traits import Traits
 
 MAX_MOVES_IN_A_ROW = 10_000
 EPISODES_IN_A_TURN = 2  # One from each side.

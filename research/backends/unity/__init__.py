@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.engines.link import MAX_AGENTS
-from research.backends.engines.options import CameraOptions, find_executable, require_grpc
-from research.backends.engines.supervision import Instances
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.engines.instance import Instances
+from research.backends.shared.engines.link import MAX_AGENTS
+from research.backends.shared.engines.options import CameraOptions, find_executable, require_grpc
+from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.worlds.running import SharedWorlds
 from research.backends.unity.channels import Channels, Parameter
-from research.backends.worlds.batch import Worlds
-from research.backends.worlds.shared import SharedWorlds
-from research.contract import Batch
-from research.options import Count, Real, Role, Text, Whole, option
+from research.core.contract import Batch
+from research.core.options import Count, Real, Role, Text, Whole, option
 
 if TYPE_CHECKING:
-    from research.backends.engines.link import Link
+    from research.backends.shared.engines.link import Link
 
 
 @dataclass(frozen=True)

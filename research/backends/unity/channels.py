@@ -9,7 +9,7 @@ from zlib import crc32
 
 from pydantic import AfterValidator
 
-from research.errors import UserError
+from research.core.errors import UserError
 
 ENGINE = UUID("e951342c-4f7e-11ea-b238-784f4387d1f7")
 PARAMETERS = UUID("534c891e-810f-11ea-a9d0-822485860400")

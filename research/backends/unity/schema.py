@@ -1,6 +1,6 @@
 """The messages of the ML-Agents protocol. Field names are Unity's; only numbers and types travel."""
 
-from research.backends.engines.protos import compile_schema
+from research.backends.shared.engines.protos import compile_schema
 
 METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
 CARRY_ON, CLOSING = 200, 400

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.engines.options import CameraOptions, find_executable, require_grpc
-from research.backends.engines.supervision import supervised
-from research.contract import Batch
-from research.errors import UserError
-from research.options import Count, Text, option
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.engines.instance import supervised
+from research.backends.shared.engines.options import CameraOptions, find_executable, require_grpc
+from research.core.contract import Batch
+from research.core.errors import UserError
+from research.core.options import Count, Text, option
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from research.backends.unreal.generations import Definition, Generation, States
-from research.backends.unreal.points import Reader
-from research.backends.worlds.game import AGENTS, AgentGroup, GroupResult
-from research.backends.worlds.group_state import numbers_in
-from research.backends.worlds.layout import Layout
-from research.errors import UserError
-from research.rows import Array, Observations, put_rows, take_rows
+from research.backends.shared.worlds.game import AGENTS, AgentGroup, GroupResult
+from research.backends.shared.worlds.group_state import numbers_in
+from research.backends.shared.worlds.layout import Layout
+from research.backends.unreal.generations import Definition, Generation, Reader, States
+from research.core.errors import UserError
+from research.core.rows import Array, Observations, put_rows, take_rows
 
 
 class Group:

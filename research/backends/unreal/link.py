@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from research.backends.engines.instance import SEEDS
-from research.backends.engines.link import (
+from research.backends.shared.engines.instance import SEEDS
+from research.backends.shared.engines.link import (
     HUNG_UP,
     LOOPBACK,
     MAX_AGENTS,
@@ -19,16 +19,16 @@ from research.backends.engines.link import (
     free_port,
     understood,
 )
-from research.backends.engines.options import as_setting
-from research.backends.engines.protos import GRPC_OPTIONS
+from research.backends.shared.engines.options import as_setting
+from research.backends.shared.engines.protos import GRPC_OPTIONS
+from research.backends.shared.worlds.game import Actions, AgentGroup, GroupResults
+from research.backends.shared.worlds.options import trained_kinds
 from research.backends.unreal.agents import Group, groups_of
 from research.backends.unreal.generations import Generation, generation_of
 from research.backends.unreal.schema import DEFINITION, INITIAL, SERVICE, START, UPDATE
-from research.backends.worlds.game import Actions, AgentGroup, GroupResults
-from research.backends.worlds.options import trained_kinds
-from research.contract import slot_seeds
-from research.reset_options import options_of_slot
-from research.rows import Info
+from research.core.contract import slot_seeds
+from research.core.reset_options import options_of_slot
+from research.core.rows import Info
 
 if TYPE_CHECKING:
     from research.backends.unreal import Options

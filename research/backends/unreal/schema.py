@@ -1,6 +1,6 @@
 """The messages of Schola's two generations. Field names are Schola's; only numbers and types travel."""
 
-from research.backends.engines.protos import compile_schema
+from research.backends.shared.engines.protos import compile_schema
 
 SERVICE = "/Schola.GymService/"
 START, DEFINITION, UPDATE, INITIAL = (

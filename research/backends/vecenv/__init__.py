@@ -8,17 +8,16 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from research.backends.backend import Backend, EnvironmentSpec
-from research.backends.vecenv.batch import ForeignBatch
-from research.backends.vecenv.foreign import ForeignGame
+from research.backends.shared.backend import Backend, EnvironmentSpec
+from research.backends.shared.vector.results import same_values
+from research.backends.shared.worlds.game import AGENTS
+from research.backends.vecenv.batch import ForeignBatch, ForeignGame
 from research.backends.vecenv.gymnasium_game import GymnasiumGame
 from research.backends.vecenv.sb3_game import Sb3Game
-from research.backends.vector.inspection import same_values
-from research.backends.worlds.game import AGENTS
-from research.contract import Batch
-from research.errors import UserError
-from research.options import option
-from research.rows import Observations
+from research.core.contract import Batch
+from research.core.errors import UserError
+from research.core.options import option
+from research.core.rows import Observations
 
 # That of vec=batched. With it, a target may make as many games as it likes.
 DEFAULT_N_ENVS = 64

@@ -1,18 +1,249 @@
 """A user's vector environment as a batch: one world, with what its games paid and with their attributes."""
 
-from collections.abc import Sequence
+import re
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
+import gymnasium
 import numpy as np
+from gymnasium import spaces
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.vecenv.foreign import ForeignGame
-from research.backends.vector.scorekeeper import Tally
-from research.backends.worlds.batch import Worlds
-from research.backends.worlds.shared import SharedWorlds
-from research.contract import Batch, ResetResult, StepResult
-from research.reset_options import reset_slots
-from research.rows import Array, Info, put_rows
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.vector.results import ObservationReader, misfit_error
+from research.backends.shared.vector.scorekeeper import SB3_MONITOR, Tally, batched_tallies, scorekeeper_of
+from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.worlds.game import AGENTS, AgentGroup, Game, GroupResult, GroupResults
+from research.backends.shared.worlds.running import SharedWorlds
+from research.core.contract import Batch, ResetResult, StepResult, game_seed
+from research.core.errors import UserError
+from research.core.masks import branch_sizes
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info, Observations, parts_of, put_rows, take_rows
+from research.core.spaces.conversion import Conversion, mask_rows
+from research.core.spaces.leaves import MisfitError
+
+# From what the innermost batch's step returned, it tells what each game did.
+Counter = Callable[[Any], Tally]
+# Gymnasium prints a wrapped environment as <Wrapper<Wrapper<Game instance>>>.
+_REWARD_WRAPPER = re.compile(r"<(\w*Reward\w*)<\w+[< ]")
+
+
+# MERGED Counts what the games of a user's batch pay, below its wrappers and below those of each game.
+
+
+class BatchScores:
+    """Follows the steps of `innermost`, a batch without wrappers, whose method `step_name` returns them."""
+
+    def __init__(self, innermost: Any, step_name: str, count: Counter | None) -> None:
+        self._size = innermost.num_envs
+        self._count = count or self._count_rewards
+        self._step_innermost = getattr(innermost, step_name)
+        setattr(innermost, step_name, self._step)
+        self._tally = self._nothing()
+
+    def take(self) -> Tally:
+        """What the games have done since the last call."""
+        tally, self._tally = self._tally, self._nothing()
+        return tally
+
+    def _step(self, *arguments: Any) -> Any:
+        result = self._step_innermost(*arguments)
+        paid, steps, goes_on = self._count(result)
+        self._tally = Tally(self._tally.paid + paid, self._tally.steps + steps, goes_on)
+        return result
+
+    def _count_rewards(self, result: Any) -> Tally:
+        return Tally(np.ravel(result[1]), 1, np.zeros(self._size, bool))
+
+    def _nothing(self) -> Tally:
+        return Tally(np.zeros(self._size), np.zeros(self._size, np.int64), np.zeros(self._size, bool))
+
+
+def counter_in_process(envs: Sequence[gymnasium.Env]) -> Counter | None:
+    """None where no wrapper lies around a game."""
+    keepers = [scorekeeper_of(env) for env in envs]
+    if not any(keepers):
+        return None
+
+    def count(result: Any) -> Tally:
+        pairs = zip(keepers, result[1], strict=True)
+        return batched_tallies([keeper.take() if keeper else Tally(paid, 1, False) for keeper, paid in pairs])
+
+    return count
+
+
+class MonitorsInWorkers:
+    """The counter of a `SubprocVecEnv`, whose games can be followed only through SB3's `Monitor`."""
+
+    def __init__(self, envs: Any) -> None:
+        self._envs = envs
+        # The return and the length of each game so far, as far as they were reported.
+        self._reported = np.zeros((envs.num_envs, 2))
+
+    def forget(self) -> None:
+        self._reported[:] = 0
+
+    def __call__(self, result: Any) -> Tally:
+        _, rewards, dones, infos = result
+        totals = np.array([(sum(paid), len(paid)) for paid in self._envs.get_attr("rewards")], float)
+        is_over = np.zeros(len(totals), bool)
+        for row in np.flatnonzero(dones):
+            if episode := infos[row].get("episode"):
+                totals[row] = episode["r"], episode["l"]
+                is_over[row] = True
+            elif totals[row, 1] <= self._reported[row, 1]:  # A wrapper restarted it before its end.
+                totals[row] = self._reported[row] + (rewards[row], 1)
+                is_over[row] = True
+        paid, steps = (totals - self._reported).T
+        self._reported = np.where(is_over[:, None], 0, totals)
+        return Tally(paid, steps.astype(np.int64), dones & ~is_over)
+
+
+def refuse_reward_wrappers(printed: str, advice: str) -> None:
+    """For a worker's environment, which `str` gives as `printed`, and whose game is out of reach."""
+    if found := _REWARD_WRAPPER.search(printed):
+        raise UserError(
+            f"env._target_ puts {found[1]} around games in workers, which hides their scores. {advice}"
+        )
+
+
+def counter_in_workers(envs: Any, *, must_be_exact: bool) -> MonitorsInWorkers | None:
+    """None where a `SubprocVecEnv`'s rewards are its games'."""
+    printed = envs.env_method("__str__", indices=[0])[0]
+    if printed.startswith("<Monitor<"):
+        return None
+    if "<Monitor<" in printed:
+        return MonitorsInWorkers(envs)
+    if must_be_exact:
+        refuse_reward_wrappers(printed, f"Put {SB3_MONITOR} around each game, inside that wrapper.")
+    return None
+
+
+# MERGED What the two kinds of vector environment share: each is one world.
+
+
+class ForeignGame(Game):
+    n_worlds = 1
+
+    def __init__(
+        self,
+        envs: Any,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        spec: EnvironmentSpec,
+    ) -> None:
+        self.envs = envs
+        self.size = envs.num_envs
+        self.inspector = spec.inspector
+        self.name = type(envs).__name__
+        with ExitStack() as on_error:
+            on_error.callback(envs.close)
+            self.conversion = conversion = Conversion(observation_space, action_space)
+            self._scores = self.scores_below_wrappers(must_be_exact=not spec.for_evaluation)
+            on_error.pop_all()
+        self.agent_group = AgentGroup(
+            self.size,
+            conversion.observations.space,
+            conversion.actions.space,
+            option_groups=tuple(range(self.size)),
+            conversion=conversion,
+        )
+        self.shown_one = ObservationReader(conversion.observations, self.name).shown
+        self.agent_groups = {AGENTS: self.agent_group}
+        # What the games did in the last step, or None where no wrapper lies around them.
+        self.tally: Tally | None = None
+        # By row, for the lives that it ended: the last observation, and whether that was a timeout.
+        self.lost_lives: dict[int, tuple[Observations, bool]] = {}
+
+    @abstractmethod
+    def scores_below_wrappers(self, *, must_be_exact: bool) -> BatchScores | None:
+        """None where it has no wrappers. `must_be_exact` refuses those that hide the scores."""
+
+    @abstractmethod
+    def refuse_observation_statistics(self) -> None:
+        """Refuses a wrapper that learns to standardise observations, since no checkpoint would hold that."""
+
+    @abstractmethod
+    def get_rows(self, name: str, rows: list[int]) -> list[Any]: ...
+
+    @abstractmethod
+    def set_rows(self, name: str, value: Any, rows: list[int]) -> None: ...
+
+    @abstractmethod
+    def call_rows(self, name: str, rows: list[int], args: tuple, kwargs: dict[str, Any]) -> list[Any]: ...
+
+    def rows_wrapped(self, wrapper_class: type, rows: list[int]) -> list[bool]:
+        return [False] * len(rows)
+
+    def first_seed(self, seed: int) -> int:
+        """Its games count up from it, and the last one's seed has to be in range too."""
+        return game_seed(seed) - self.size if game_seed(seed + self.size) < self.size else game_seed(seed)
+
+    def with_games_own_ends(self, result: GroupResult) -> list[GroupResults | None]:
+        """Takes the step's tally, and moves the ends of lives out of `result` into `lost_lives`."""
+        if self._scores is not None:
+            paid, steps, goes_on = self._scores.take()
+            self.tally = Tally(paid, steps, goes_on & result.ended)
+            self.lost_lives = {}
+            for row in self.tally.goes_on.nonzero()[0].tolist():
+                last = result.last.pop(row, take_rows(result.observations, row))
+                self.lost_lives[row] = last, result.timed_out[row]
+                result.ended[row] = result.timed_out[row] = False
+        return [{AGENTS: result}]
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def opening(self, observations: Observations, masks: Array | None) -> list[GroupResults]:
+        if self._scores is not None:
+            self._scores.take()  # A wrapper may have stepped in its reset.
+        nothing = np.zeros(self.size, bool)
+        return [
+            {AGENTS: GroupResult(observations, ~nothing, np.zeros(self.size), nothing, nothing, masks=masks)}
+        ]
+
+    def shown(self, observations: Any) -> Observations:
+        """The game's batch as the policy sees it."""
+        conversion = self.conversion.observations
+        if self.inspector is not None:
+            self.inspector.see(self, observations, conversion.game_space, batched=True)
+        observations = self.converted(observations)
+        given = {key: np.shape(rows) for key, rows in parts_of(observations).items()}
+        wanted = {key: (self.size, *part.shape) for key, part in parts_of(conversion.space).items()}
+        if given != wanted:
+            raise UserError(
+                f"{self.name} must give observations of the shape {wanted.get('', wanted)}, "
+                f"not {given.get('', given)}."
+            )
+        return observations
+
+    def converted(self, observations: Any) -> Observations:
+        conversion = self.conversion.observations
+        try:
+            return observations if conversion.is_plain else conversion.of_batch(observations)
+        except MisfitError as misfit:
+            raise misfit_error(self.name, misfit) from None
+
+    def per_slot(self, what: str, values: Any, dtype: type) -> Array:
+        """A slot's value may be an array of one element."""
+        values = np.array(values, dtype)
+        if values.shape[:1] != (self.size,) or values.size != self.size:
+            raise UserError(
+                f"{self.name}.step must give {what} of the shape ({self.size},), not {values.shape}."
+            )
+        return values if values.ndim == 1 else values.ravel()
+
+    def as_masks(self, rows: Any) -> Array:
+        actions = self.conversion.actions
+        is_flags = isinstance(rows, np.ndarray) and rows.dtype != object
+        if is_flags and rows.shape == (self.size, sum(branch_sizes(actions.space))):
+            return rows != 0
+        rows = mask_rows(rows)
+        if len(rows) != self.size:
+            raise UserError(f"{self.name} gave {len(rows)} action masks for {self.size} slots.")
+        return np.array([actions.mask(row) for row in rows])
 
 
 class ForeignBatch(Worlds):

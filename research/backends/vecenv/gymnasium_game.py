@@ -9,16 +9,20 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.vecenv.foreign import ForeignGame
-from research.backends.vecenv.scores import BatchScores, counter_in_process, refuse_reward_wrappers
-from research.backends.vector.results import RESET, STEP, unpacked
-from research.backends.vector.scorekeeper import is_wrapped, unsaved_statistics
-from research.backends.worlds.game import AGENTS, Actions, GroupResult, GroupResults
-from research.contract import require_all_slots, set_shared, wrappers_of
-from research.errors import UserError
-from research.masks import find_mask
-from research.rows import Array, Info, Observations, copy_rows, numeric_columns, put_rows, take_rows
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.vector.results import RESET, STEP, unpacked
+from research.backends.shared.vector.scorekeeper import is_wrapped, unsaved_statistics
+from research.backends.shared.worlds.game import AGENTS, Actions, GroupResult, GroupResults
+from research.backends.vecenv.batch import (
+    BatchScores,
+    ForeignGame,
+    counter_in_process,
+    refuse_reward_wrappers,
+)
+from research.core.contract import require_all_slots, set_shared, wrappers_of
+from research.core.errors import UserError
+from research.core.masks import find_mask
+from research.core.rows import Array, Info, Observations, copy_rows, numeric_columns, put_rows, take_rows
 
 _OLD_INTERFACE = (
     "The old gym interface had no info from reset, and done in place of terminated and truncated."

@@ -8,24 +8,23 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import NormalizeObservation
 
-from research.backends.backend import EnvironmentSpec
-from research.backends.vecenv.foreign import ForeignGame
-from research.backends.vecenv.scores import (
+from research.backends.shared.backend import EnvironmentSpec
+from research.backends.shared.vector.results import Inspector, unpacked
+from research.backends.shared.vector.scorekeeper import is_instance_of, unsaved_statistics
+from research.backends.shared.worlds.game import AGENTS, Actions, GroupResult, GroupResults
+from research.backends.shared.worlds.group_state import numbers_in
+from research.backends.vecenv.batch import (
     BatchScores,
     Counter,
+    ForeignGame,
     MonitorsInWorkers,
     counter_in_process,
     counter_in_workers,
 )
-from research.backends.vector.inspection import Inspector
-from research.backends.vector.results import unpacked
-from research.backends.vector.scorekeeper import is_instance_of, unsaved_statistics
-from research.backends.worlds.game import AGENTS, Actions, GroupResult, GroupResults
-from research.backends.worlds.group_state import numbers_in
-from research.conversion.leaves import NESTED
-from research.errors import UserError, warn_once
-from research.reset_options import options_of_slot
-from research.rows import Array, Info, Observations, parts_of
+from research.core.errors import UserError, warn_once
+from research.core.reset_options import options_of_slot
+from research.core.rows import Array, Info, Observations, parts_of
+from research.core.spaces.leaves import NESTED
 
 _LEFT_OUT = (AttributeError, NotImplementedError, TypeError)
 _VEC_ENVS = "stable_baselines3.common.vec_env"

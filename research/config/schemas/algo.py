@@ -2,15 +2,55 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from math import cos, pi
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag, with_config
 
-from research.config.schemas.schedule import Scheduled
-from research.errors import UserError
-from research.options import Count, CountOrMinusOne, Fraction, NonNegative, Positive, Whole, option
+from research.core.errors import UserError
+from research.core.options import (
+    AnyCase,
+    Count,
+    CountOrMinusOne,
+    Fraction,
+    NonNegative,
+    Positive,
+    Whole,
+    option,
+)
 
 Quantiles = Annotated[Count, Field(le=10_000)]
+
+
+# MERGED Values that change over the budget.
+
+
+@with_config(extra="forbid")
+@dataclass(frozen=True)
+class Schedule:
+    start: NonNegative
+    end: NonNegative
+    shape: Annotated[Literal["linear", "cosine", "exponential"], AnyCase] = "linear"
+
+    def __post_init__(self) -> None:
+        if self.shape == "exponential" and not (self.start and self.end):
+            raise ValueError("An exponential schedule needs a start and an end above 0")
+
+    def __call__(self, remaining: float) -> float:
+        """The value when `remaining` of the budget is left, from 1 down to 0."""
+        if self.shape == "exponential":
+            return self.end * (self.start / self.end) ** remaining
+        share = remaining if self.shape == "linear" else (1 - cos(pi * remaining)) / 2
+        return self.end + (self.start - self.end) * share
+
+
+def _form(value: Any) -> str:
+    return "<schedule>" if isinstance(value, dict | Schedule) else "<number>"
+
+
+Scheduled = Annotated[
+    Annotated[NonNegative, Tag("<number>")] | Annotated[Schedule, Tag("<schedule>")], Discriminator(_form)
+]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from research.config.schemas.run import Device, EpisodeCount, OpenOptions, PlayerNames
-from research.options import (
+from research.core.options import (
     AnyCase,
     Count,
     Fraction,

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from research.config.schemas.policy import Layers
-from research.options import Count, Fraction, NonNegative, PathKind, Positive, Text, Whole, option
+from research.core.options import Count, Fraction, NonNegative, PathKind, Positive, Text, Whole, option
 
 
 @dataclass(frozen=True)

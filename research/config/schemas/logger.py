@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from research.errors import require_extra
-from research.options import AnyCase, Text, option
+from research.core.errors import require_extra
+from research.core.options import AnyCase, Text, option
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, with_config
 
-from research.errors import UserError
-from research.options import AnyCase, ClassOrName, Count, NonNegative, Real, Whole, option
+from research.core.errors import UserError
+from research.core.options import AnyCase, ClassOrName, Count, NonNegative, Real, Whole, option
 
 Width = Annotated[Count, Field(le=16384)]
 Layers = Annotated[list[Width], Field(max_length=64)]

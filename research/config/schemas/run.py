@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from research.errors import UserError
-from research.options import (
+from research.core.errors import UserError
+from research.core.options import (
     AnyCase,
     Count,
     OneOrMore,

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from research.config.schemas.run import Threads
-from research.options import Count, Positive, Role, option
+from research.core.options import Count, Positive, Role, option
 
 
 @dataclass(frozen=True)

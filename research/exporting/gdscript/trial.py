@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from research.backends.engines.log import GameLog
-from research.backends.engines.process import GameProcess
-from research.errors import RunError
+from research.backends.shared.engines.process import GameLog, GameProcess
+from research.core.errors import RunError
+from research.core.rows import Array
 from research.exporting.checking import DECISIONS, ROWS, STEPS, Pairs, require_agreement, require_same_spread
-from research.exporting.gdscript.decision import FlatDecision
+from research.exporting.gdscript.script import FlatDecision
 from research.exporting.pipeline import draw_masks
-from research.rows import Array
 
 DEADLINE_SECONDS = 300
 _PROJECT = "config_version=5\n[debug]\nfile_logging/enable_file_logging.pc=false\n"

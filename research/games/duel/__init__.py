@@ -5,12 +5,11 @@ from typing import ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from research.contract import State
-from research.errors import RunError
+from research.core.contract import State
+from research.core.errors import RunError
+from research.core.rows import Array
 from research.games.duel import rules
-from research.games.duel.drawing import draw_table
-from research.games.duel.words import move_text, table_text
-from research.rows import Array
+from research.games.duel.drawing import draw_table, move_text, table_text
 
 
 def greedy(observations: Array, masks: Array) -> Array:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.kernels import kernel
-from research.random_generators import below, restart
-from research.rows import Array
+from research.compute.kernels import kernel
+from research.compute.random_generators import below, restart
+from research.core.rows import Array
 
 SUITS, RANKS = 4, 10
 CARDS = SUITS * RANKS

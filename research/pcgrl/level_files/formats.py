@@ -1,14 +1,84 @@
 """The formats that levels are written in."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from research.errors import UserError, choose
+import numpy as np
+
+from research.core.errors import UserError, choose
+from research.core.rows import Array
+from research.media.pictures import png_bytes
 from research.pcgrl.art import Art
-from research.pcgrl.level_files.godot import as_scene, godot_companions
 from research.pcgrl.level_files.grids import as_csv, as_text
 from research.pcgrl.level_files.tiled.writing import as_tiled, tiled_companions
 from research.pcgrl.level_files.xsb import XSB_SIGNS, as_xsb
-from research.rows import Array
+
+TILE_SET, TEXTURE = "tiles.tres", "tiles.png"
+# A tile's custom data of this name holds the name of the problem's tile.
+NAME_LAYER = "name"
+_STRING_TYPE, _NEAREST_FILTER, _DATA_VERSION = 4, 1, 0
+
+
+# MERGED Writing a level as a Godot scene. Its paths are relative, so the folder may lie anywhere in a project.
+
+
+def as_scene(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
+    """A `TileMapLayer` that needs `godot_companions` beside it."""
+    lines = [
+        "[gd_scene load_steps=2 format=3]",
+        "",
+        f'[ext_resource type="TileSet" path="{TILE_SET}" id="1"]',
+        "",
+        '[node name="Level" type="TileMapLayer"]',
+        f"texture_filter = {_NEAREST_FILTER}",
+        *_layer_lines(level),
+    ]
+    ground = None if art is None else art.ground_under(level)
+    if ground is not None:
+        lines += ["", '[node name="Floor" type="TileMapLayer" parent="."]', "show_behind_parent = true"]
+        lines += _layer_lines(ground)
+    return "\n".join(lines) + "\n"
+
+
+def godot_companions(art: Art) -> dict[str, bytes]:
+    """The tile set and its picture, by file name. In the atlas, a tile's column is its id."""
+    strip = art.strip()
+    region = (strip.width // len(art.tiles), strip.height)
+    # Godot centres a larger picture on its cell, where Tiled stands it in the bottom left corner.
+    origin = ((art.cell[0] - region[0]) // 2, (region[1] - art.cell[1]) // 2)
+    lines = [
+        '[gd_resource type="TileSet" load_steps=3 format=3]',
+        "",
+        f'[ext_resource type="Texture2D" path="{TEXTURE}" id="1"]',
+        "",
+        '[sub_resource type="TileSetAtlasSource" id="atlas"]',
+        'texture = ExtResource("1")',
+        f"texture_region_size = Vector2i{region}",
+    ]
+    for tile, name in enumerate(art.tiles):
+        # Godot takes an escape such as \u00fc for one byte of UTF-8.
+        lines += [f"{tile}:0/0 = 0", f"{tile}:0/0/custom_data_0 = {json.dumps(name, ensure_ascii=False)}"]
+        if any(origin):
+            lines.append(f"{tile}:0/0/texture_origin = Vector2i{origin}")
+    lines += [
+        "",
+        "[resource]",
+        f"tile_size = Vector2i{art.cell}",
+        f'custom_data_layer_0/name = "{NAME_LAYER}"',
+        f"custom_data_layer_0/type = {_STRING_TYPE}",
+        'sources/0 = SubResource("atlas")',
+    ]
+    return {TILE_SET: ("\n".join(lines) + "\n").encode(), TEXTURE: png_bytes(strip)}
+
+
+def _layer_lines(level: Array) -> list[str]:
+    """After the version, each cell has six 16-bit numbers: x, y, source, atlas x, atlas y, alternative."""
+    cells = np.zeros((level.size, 6), int)
+    cells[:, 1], cells[:, 0] = np.indices(level.shape).reshape(2, -1)
+    cells[:, 3] = level.ravel()
+    data = np.append(_DATA_VERSION, cells).astype("<u2").tobytes()
+    return [f"tile_map_data = PackedByteArray({', '.join(map(str, data))})", 'tile_set = ExtResource("1")']
+
 
 # By name: the file's suffix, and its text for a level and the names of the tiles.
 FORMATS: dict[str, tuple[str, Callable[..., str]]] = {

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from research.errors import UserError, warn
-from research.pcgrl.level_files.legend import FREE_SYMBOL, SEPARATORS, Legend, symbols
-from research.pcgrl.level_files.limits import require_size
-from research.rows import Array
+from research.core.errors import UserError, warn
+from research.core.rows import Array
+from research.pcgrl.level_files.legend import FREE_SYMBOL, SEPARATORS, Legend, require_size, symbols
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from research.errors import UserError
-from research.pcgrl.level_files.legend import Legend
-from research.pcgrl.level_files.limits import read_text, require_size
+from research.core.errors import UserError
+from research.core.rows import Array
+from research.pcgrl.level_files.legend import Legend, read_text, require_size
 from research.pcgrl.rules import FREE
-from research.rows import Array
 
 Json = dict[str, Any]
 # What a cell holds that no layer paints.

@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from research.errors import UserError, suggest, warn
+from research.core.errors import UserError, suggest, warn
+from research.core.rows import Array
 from research.pcgrl.level_files.grids import TABLE_SUFFIXES, read_grid
 from research.pcgrl.level_files.ldtk import Project
-from research.pcgrl.level_files.legend import Legend
-from research.pcgrl.level_files.limits import read_bytes, read_text
+from research.pcgrl.level_files.legend import Legend, read_bytes, read_text
 from research.pcgrl.level_files.xsb import (
     XSB_SUFFIXES,
+    Board,
     OnAGoalError,
+    find_boards,
+    find_slc_boards,
     has_sokoban_tiles,
     is_puzzle,
     read_board,
 )
-from research.pcgrl.level_files.xsb_collection import Board, find_boards, find_slc_boards
-from research.rows import Array
 
 # Tilesets and templates are among them so that they are refused as what they are.
 TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")
@@ -47,6 +48,8 @@ UNREAD_FORMATS = {
     ".jsonl": ("a list of records, as research.generate writes", "Generate with formats=text"),
 }
 MOST_LISTED = 12
+LEVEL_SUFFIXES = (".txt", *TABLE_SUFFIXES, ".tmx", ".tmj", ".json", LDTK_SUFFIX, *XSB_SUFFIXES, SLC_SUFFIX)
+MAX_LEVELS = 20_000
 
 
 def read_level(
@@ -230,3 +233,53 @@ def _require_layers(files: list[_LevelFile], wanted: Sequence[str]) -> None:
         if name not in known:
             paths = " or ".join(str(file.path) for file in files)
             raise UserError(f"ignore_layers: there is no layer {name!r} in {paths}. {suggest(name, known)}")
+
+
+# MERGED Reading all levels in a folder.
+
+
+def read_folder(folder: Path, tiles: Sequence[str]) -> dict[str, Array]:
+    """The levels by what a message calls them, in the order of their files' names."""
+    levels = {}
+    for path in _level_files(folder):
+        try:
+            for number, level in read_all_levels(path, tiles):
+                levels[str(path) if number is None else f"Level {number} of {path}"] = level
+                if len(levels) > MAX_LEVELS:
+                    raise UserError(f"{folder} holds over {MAX_LEVELS:,} levels. Choose fewer.")
+        except OnAGoalError:
+            warn(f"{path} is left out, since a crate or the player starts on a goal.")
+    if not levels:
+        raise UserError(
+            f"No level in {folder} can be used: in each, a crate or the player starts on a goal, "
+            "and a cell here holds one tile."
+        )
+    return levels
+
+
+def _level_files(folder: Path) -> list[Path]:
+    """Those in a format that is not read are among them, so that they are refused as what they are."""
+    try:
+        # macOS and Excel leave files whose names begin with these.
+        entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    except OSError as error:
+        raise UserError(f"The folder {folder} cannot be read: {error.strerror}.") from None
+    files, others = [], []
+    for path in entries:
+        suffix = path.suffix.lower()
+        if path.is_dir():
+            if any(inner.suffix.lower() in LEVEL_SUFFIXES for inner in path.glob("*")):
+                others.append(f"{path.name}/")
+        elif suffix in COMPANION_SUFFIXES:
+            continue
+        elif suffix in LEVEL_SUFFIXES or suffix in UNREAD_FORMATS:
+            files.append(path)
+        else:
+            others.append(path.name)
+    rule = f"Level files lie directly in the folder, and end in {', '.join(LEVEL_SUFFIXES)}."
+    if not files:
+        raise UserError(f"{folder} holds no level file. {rule}")
+    if others:
+        more = " and more" if len(others) > MOST_LISTED else ""
+        warn(f"Not read in {folder}: {', '.join(others[:MOST_LISTED])}{more}. {rule}")
+    return files

@@ -1,15 +1,24 @@
-"""The built-in problems. Each module holds one, as a class named after it."""
+"""The built-in problems. Each module holds one, and its variant for control where there is one."""
 
 from importlib import import_module
 from inspect import getattr_static
-from pkgutil import iter_modules
 
 from numba.extending import is_jitted
 
-from research.errors import UserError, choose, import_named
+from research.core.errors import UserError, choose, import_named
 from research.pcgrl.problem import Problem
 
-NAMES = tuple(module.name for module in iter_modules(__path__))
+NAMES = (
+    "binary",
+    "binary_ctrl",
+    "ddave",
+    "mdungeon",
+    "smb",
+    "sokoban",
+    "sokoban_ctrl",
+    "zelda",
+    "zelda_ctrl",
+)
 MAX_TILES = 63  # A set of tiles is one signed 64-bit integer.
 
 
@@ -17,7 +26,8 @@ def find_problem(name: str) -> type[Problem]:
     """`name` is a built-in's, or `MODULE.CLASS`."""
     if "." not in name:
         name = choose("env.problem", name, NAMES)
-        return getattr(import_module(f"{__name__}.{name}"), name.title().replace("_", ""))
+        module = import_module(f"{__name__}.{name.removesuffix('_ctrl')}")
+        return getattr(module, name.title().replace("_", ""))
     problem = import_named("env.problem", name)
     if fault := _fault(problem):
         raise UserError(f"env.problem={name} {fault}.")

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.kernels import kernel
-from research.options import Whole
-from research.pcgrl.measures import regions_and_longest_path, store, tile_set
-from research.pcgrl.paths import longest_path
-from research.pcgrl.problem import Goal, Problem, exactly, maximise, zigzag_length
-from research.rows import Array
+from research.compute.kernels import kernel
+from research.core.options import Whole
+from research.core.rows import Array
+from research.pcgrl.measures import longest_path, regions_and_longest_path, store, tile_set
+from research.pcgrl.problem import ForkDefaults, Goal, Problem, exactly, maximise, zigzag_length
 
 EMPTY = tile_set(0)
 
@@ -53,3 +52,16 @@ class Binary(Maze):
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
         return (stats["regions"] == 1) & (stats["path-length"] - start["path-length"] >= self.target_path)
+
+
+# MERGED control-pcgrl's maze.
+
+
+@dataclass(frozen=True)
+class BinaryCtrl(ForkDefaults, Maze):
+    size = (16, 16)
+    crop_size = 32
+    grids = (("regions",), ("path-length",), ("regions", "path-length"))
+
+    def goals(self) -> dict[str, Goal]:
+        return {"regions": exactly(1, weight=1), "path-length": maximise(weight=1)}

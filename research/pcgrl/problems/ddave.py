@@ -4,15 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.kernels import kernel
-from research.options import Whole
+from research.compute.kernels import kernel
+from research.core.options import Whole
+from research.core.rows import Array
 from research.pcgrl.measures import count, count_regions, drop, store, tile_set
-from research.pcgrl.problem import Goal, at_least, at_most, exactly, maximise, minimise, unrewarded
+from research.pcgrl.problem import (
+    Goal,
+    SolverPower,
+    SolverProblem,
+    at_least,
+    at_most,
+    exactly,
+    maximise,
+    minimise,
+    unrewarded,
+)
 from research.pcgrl.routes import jumping
-from research.pcgrl.solver_problem import SolverPower, SolverProblem
 from research.pcgrl.solvers import ddave
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
-from research.rows import Array
 
 SOLID, PLAYER, EXIT, DIAMOND, KEY, SPIKE = (tile_set(tile) for tile in range(1, 7))
 

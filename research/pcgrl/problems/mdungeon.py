@@ -6,14 +6,23 @@ from typing import ClassVar
 
 import numpy as np
 
-from research.kernels import kernel
-from research.options import Count, Fraction, Whole
+from research.compute.kernels import kernel
+from research.core.options import Count, Fraction, Whole
+from research.core.rows import Array
 from research.pcgrl.measures import count, count_regions, store, tile_set
-from research.pcgrl.problem import Goal, at_most, between, exactly, maximise, minimise, unrewarded
-from research.pcgrl.solver_problem import SolverPower, SolverProblem
+from research.pcgrl.problem import (
+    Goal,
+    SolverPower,
+    SolverProblem,
+    at_most,
+    between,
+    exactly,
+    maximise,
+    minimise,
+    unrewarded,
+)
 from research.pcgrl.solvers import mdungeon
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
-from research.rows import Array
 
 SOLID, PLAYER, EXIT, POTION, TREASURE = (tile_set(tile) for tile in range(1, 6))
 ENEMIES = tile_set(6, 7)

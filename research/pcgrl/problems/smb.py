@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from research.errors import UserError
-from research.kernels import kernel
-from research.options import Whole
+from research.compute.kernels import kernel
+from research.core.errors import UserError
+from research.core.options import Whole
+from research.core.rows import Array
+from research.pcgrl.layouts import terrain
 from research.pcgrl.measures import count, drop, store, tile_set
-from research.pcgrl.problem import Goal, at_least, between, exactly
-from research.pcgrl.solver_problem import SolverProblem
+from research.pcgrl.problem import Goal, SolverProblem, at_least, between, exactly
 from research.pcgrl.solvers import smb
 from research.pcgrl.solvers.search import distance_to_win, make_workspace
-from research.pcgrl.terrain import terrain
-from research.rows import Array
 
 EMPTY, ENEMY, FLOOR = tile_set(0), tile_set(2), tile_set(1, 3, 4)
 TUBE = 6

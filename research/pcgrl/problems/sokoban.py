@@ -7,17 +7,26 @@ from typing import ClassVar
 
 import numpy as np
 
-from research.errors import UserError
-from research.kernels import kernel
-from research.options import Count, Whole
+from research.compute.kernels import kernel
+from research.core.errors import UserError
+from research.core.options import Count, Whole
+from research.core.rows import Array
 from research.pcgrl.likeness import Signature, moves_signature
 from research.pcgrl.measures import count, count_regions, store, tile_set
-from research.pcgrl.problem import Goal, between, exactly, maximise, minimise
+from research.pcgrl.problem import (
+    ForkDefaults,
+    Goal,
+    SolverPower,
+    SolverProblem,
+    between,
+    exactly,
+    maximise,
+    minimise,
+    unrewarded,
+)
 from research.pcgrl.routes import pushing
-from research.pcgrl.solver_problem import SolverPower, SolverProblem
 from research.pcgrl.solvers import sokoban
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
-from research.rows import Array
 
 SOLID, PLAYER, CRATE, TARGET = (tile_set(tile) for tile in range(1, 5))
 
@@ -104,3 +113,24 @@ class Sokoban(Warehouse):
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
         return stats["sol-length"] >= self.min_solution
+
+
+# MERGED control-pcgrl's sokoban.
+
+
+@dataclass(frozen=True)
+class SokobanCtrl(ForkDefaults, Warehouse):
+    solver_power: SolverPower = 10_000
+
+    grids = (("sol-length",), ("crate", "sol-length"))
+
+    def goals(self) -> dict[str, Goal]:
+        return {
+            "player": exactly(1, weight=3),
+            "crate": between(2, 2, weight=1),
+            "target": unrewarded(),
+            "regions": exactly(1, weight=5),
+            "ratio": exactly(0, weight=2),
+            "dist-win": exactly(0, weight=0),
+            "sol-length": exactly(20, weight=1),
+        }

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from research.kernels import kernel
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.routes import MOVES_UNIT
 from research.pcgrl.solvers import ddave
-from research.pcgrl.solvers.grid import STEP_X, STEP_Y, locate, words_for
-from research.pcgrl.solvers.search import DEPTH, N_ACTIONS, PARENT, X, Y
-from research.rows import Array
+from research.pcgrl.solvers.search import DEPTH, N_ACTIONS, PARENT, STEP_X, STEP_Y, X, Y, locate, words_for
 
 # For each of the two legs. Of the cell: whether he gets there or beside it, the moves and jumps until then,
 # and whether it is on the way to the leg's end. Of the level: whether he gets to that end, the share of the

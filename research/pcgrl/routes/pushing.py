@@ -2,12 +2,21 @@
 
 import numpy as np
 
-from research.kernels import kernel
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.routes import MOVES_UNIT
 from research.pcgrl.solvers import sokoban
-from research.pcgrl.solvers.grid import STEP_X, STEP_Y, is_wall, locate
-from research.pcgrl.solvers.search import N_ACTIONS, PARENT, X, Y, solved_nodes
-from research.rows import Array
+from research.pcgrl.solvers.search import (
+    N_ACTIONS,
+    PARENT,
+    STEP_X,
+    STEP_Y,
+    X,
+    Y,
+    is_wall,
+    locate,
+    solved_nodes,
+)
 
 # Of the cell: how many crates can be pushed there, in the fewest moves of the quickest and of the slowest;
 # how many targets a crate could go on to from there, and the pushes to the nearest; whether the solution

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from research.kernels import kernel
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.queue_search import distances_from
 from research.pcgrl.routes import MOVES_UNIT
-from research.rows import Array
 
 # For each landmark: whether it can walk up to the cell, in how many moves, the most moves to any cell, and
 # how much nearer one of the cell's neighbours is than another.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from research.kernels import kernel
-from research.pcgrl.solvers.grid import fly, is_wall, locate, take, words_for
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.solvers.search import (
     A_STAR_0,
     A_STAR_1,
@@ -18,10 +18,14 @@ from research.pcgrl.solvers.search import (
     WON,
     X,
     Y,
+    fly,
+    is_wall,
+    locate,
     searcher,
     start_nodes,
+    take,
+    words_for,
 )
-from research.rows import Array
 
 PLAYER, EXIT, DIAMOND, KEY, SPIKE = range(2, 7)
 WAIT, LEFT, RIGHT, JUMP = range(4)

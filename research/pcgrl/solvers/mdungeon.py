@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from research.kernels import kernel
-from research.pcgrl.solvers.grid import STEP_X, STEP_Y, is_wall, locate, take, words_for
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.solvers.search import (
     A_STAR_0,
     A_STAR_1,
@@ -14,14 +14,19 @@ from research.pcgrl.solvers.search import (
     HEURISTIC,
     OUTCOME,
     PLAYING,
+    STEP_X,
+    STEP_Y,
     TALLY,
     WON,
     X,
     Y,
+    is_wall,
+    locate,
     searcher,
     start_nodes,
+    take,
+    words_for,
 )
-from research.rows import Array
 
 PLAYER, EXIT, POTION, TREASURE, GOBLIN, OGRE = range(2, 8)
 POTIONS, TREASURES, KILLS = range(TALLY, TALLY + 3)

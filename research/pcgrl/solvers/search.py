@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from research.kernels import kernel, specialise
-from research.pcgrl.solvers import heap
-from research.rows import Array
+from research.compute.kernels import kernel, specialise
+from research.core.rows import Array
 
 # A game counts what it likes in the three columns from TALLY on.
 PARENT, ACTION, DEPTH, HEURISTIC, OUTCOME, TALLY = range(6)
@@ -27,8 +26,40 @@ BFS, A_STAR_1, A_STAR_HALF, A_STAR_0 = -1, 2, 1, 0
 # The header: the pops allowed to a stage, what the last search found, and the pops made by each stage.
 BUDGET, NODE_WIDTH, RESULT, STAGES_RUN, POPS = range(5)
 HEADER_SIZE = POPS + 4
-
 play: Callable[..., bool]  # Bound to each game's kernel by `specialise`.
+SOLID = 1
+# Left, right, up and down.
+STEP_X, STEP_Y = (-1, 1, 0, 0), (0, 0, -1, 1)
+CELLS_PER_WORD = 31
+
+
+# MERGED A min-heap of (priority, node) rows. Its tie order decides what solvers find, and is CPython's.
+
+
+@kernel
+def push(heap: Array, hole: int, priority: int, node: int) -> None:
+    """Lifts a row from `hole`, which for a new one is the number of rows so far."""
+    while hole > 0:
+        parent = (hole - 1) >> 1
+        if priority >= heap[parent, 0]:
+            break
+        heap[hole, 0], heap[hole, 1] = heap[parent, 0], heap[parent, 1]
+        hole = parent
+    heap[hole, 0], heap[hole, 1] = priority, node
+
+
+@kernel
+def pop(heap: Array, size: int) -> int:
+    """`size` is the number of rows before the pop."""
+    top, last, hole = heap[0, 1], size - 1, 0
+    while 2 * hole + 1 < last:
+        child = 2 * hole + 1
+        if child + 1 < last and heap[child, 0] >= heap[child + 1, 0]:
+            child += 1
+        heap[hole, 0], heap[hole, 1] = heap[child, 0], heap[child, 1]
+        hole = child
+    push(heap, hole, heap[last, 0], heap[last, 1])
+    return top
 
 
 class Trace(NamedTuple):
@@ -94,7 +125,7 @@ def _search(level: Array, work: Array, stages: Array) -> Array:
         frontier[0] = 0
         best, n_nodes, pops = 0, 1, 0
         while pops < min(n_nodes, header[BUDGET]):
-            node = pops if stage == BFS else heap.pop(frontier, n_nodes - pops)
+            node = pops if stage == BFS else pop(frontier, n_nodes - pops)
             pops += 1
             if nodes[node, OUTCOME] == WON:
                 best = node
@@ -110,9 +141,7 @@ def _search(level: Array, work: Array, stages: Array) -> Array:
                 child[PARENT], child[ACTION], child[DEPTH] = node, action, child[DEPTH] + 1
                 if play(level, work, child, action):  # noqa: F821
                     if stage != BFS:
-                        heap.push(
-                            frontier, n_nodes - pops, 2 * child[HEURISTIC] + stage * child[DEPTH], n_nodes
-                        )
+                        push(frontier, n_nodes - pops, 2 * child[HEURISTIC] + stage * child[DEPTH], n_nodes)
                     n_nodes += 1
         header[RESULT], header[STAGES_RUN], header[POPS + number] = best, number + 1, pops
         if nodes[best, OUTCOME] == WON:
@@ -155,3 +184,48 @@ def read_trace(level: Array, work: Array) -> Trace:
         actions=[int(node[ACTION]) for node in line[1:]],
         positions=[(int(node[X]), int(node[Y])) for node in line],
     )
+
+
+# MERGED What the games' rules share.
+
+
+@kernel
+def is_wall(level: Array, x: int, y: int) -> bool:
+    """Everything outside the map is."""
+    return not (0 <= x < level.shape[1] and 0 <= y < level.shape[0]) or level[y, x] == SOLID
+
+
+@kernel
+def locate(level: Array, tile: int) -> tuple[int, int]:
+    for y in range(level.shape[0]):
+        for x in range(level.shape[1]):
+            if level[y, x] == tile:
+                return x, y
+    return -1, -1
+
+
+@kernel
+def words_for(n_cells: int) -> int:
+    """How many columns a node needs to remember which cells were emptied."""
+    return n_cells // CELLS_PER_WORD + 1
+
+
+@kernel
+def take(node: Array, first_word: int, cell: int) -> bool:
+    """Empties a cell, and tells whether its content was still there."""
+    word, bit = first_word + cell // CELLS_PER_WORD, 1 << (cell % CELLS_PER_WORD)
+    was_there = not node[word] & bit
+    node[word] |= bit
+    return was_there
+
+
+@kernel
+def fly(node: Array, air: int, free_above: bool, free_below: bool) -> None:
+    """Rises, hovers or falls for one tick. The column `air` counts down a jump."""
+    if node[air] > 1:
+        node[Y] -= free_above
+        node[air] = node[air] - 1 if free_above else 1
+    elif node[air] == 1:
+        node[air] = 0
+    else:
+        node[Y] += free_below

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from research.kernels import kernel
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.measures import tile_set
-from research.pcgrl.solvers.grid import fly
 from research.pcgrl.solvers.search import (
     A_STAR_0,
     A_STAR_1,
@@ -16,10 +16,10 @@ from research.pcgrl.solvers.search import (
     WON,
     X,
     Y,
+    fly,
     searcher,
     start_nodes,
 )
-from research.rows import Array
 
 BLOCKING = tile_set(1, 3, 4, 6)
 RIGHT, JUMP = 1, 2  # An action is a set of these bits.

@@ -6,8 +6,8 @@ room to mark targets as claimed.
 
 import numpy as np
 
-from research.kernels import kernel
-from research.pcgrl.solvers.grid import STEP_X, STEP_Y, is_wall, locate
+from research.compute.kernels import kernel
+from research.core.rows import Array
 from research.pcgrl.solvers.search import (
     A_STAR_0,
     A_STAR_1,
@@ -17,13 +17,16 @@ from research.pcgrl.solvers.search import (
     HEURISTIC,
     OUTCOME,
     PLAYING,
+    STEP_X,
+    STEP_Y,
     WON,
     X,
     Y,
+    is_wall,
+    locate,
     searcher,
     start_nodes,
 )
-from research.rows import Array
 
 PLAYER, CRATE, TARGET = 2, 3, 4
 STAGES = np.array([BFS, A_STAR_1, A_STAR_HALF, A_STAR_0])

@@ -1,37 +1,149 @@
 """Behavioural cloning: first alone, and then fading while the algorithm trains."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.utils import obs_as_tensor
 
+from research.algorithms.memory import Minibatch, sequence_minibatches
 from research.algorithms.weights import to_arrays, to_tensors
 from research.config.schemas.imitation import Bc
-from research.contract import State
+from research.core.contract import State
+from research.core.errors import RunError
+from research.core.rows import Array, take_rows
 from research.envs.adapter import without_float64
-from research.errors import RunError
-from research.progress import Progress
-from research.rows import Array
+from research.policies.memory import Remembered, Remembers
+from research.recordings.recording import choices_in, numbers_in
+from research.system.progress import Progress
 from research.training.budget import Budget
-from research.training.imitation.agreement import account_of, measure_agreement
-from research.training.imitation.demonstrations import Demonstrations, in_groups
-from research.training.imitation.policy_inputs import (
-    PolicyInputs,
-    inputs_of,
-    memories_of,
-    shuffled_minibatches,
-)
+from research.training.imitation.demonstrations import Demonstrations, Steps, in_groups
 from research.training.signals import StopRequest, StopTraining
 
+BATCH_SIZE = 512
 # A script repeats itself exactly, and a policy that took its deviation would explore no more.
 LOWEST_LOG_STD = -2.0
 MAX_GRADIENT_NORM = 1.0
 USUAL_MINIBATCHES, FEWEST_EPOCHS, MOST_EPOCHS = 3000, 5, 300
+
+
+# MERGED Recorded steps as the arguments that a policy takes.
+
+
+class PolicyInputs(NamedTuple):
+    seen: Any
+    # The keyword for the masks, if the policy takes them.
+    masking: dict[str, Array]
+    actions: Array
+
+
+def shuffled_minibatches(
+    policy: BasePolicy, steps: Steps, batch_size: int, memories: Array | None
+) -> list[Minibatch]:
+    """One pass over the steps. For a policy with memory they are sequences, as in PPO's own update."""
+    n_steps = len(steps.actions)
+    if memories is None:
+        n_minibatches = max(1, round(n_steps / batch_size))
+        return [Minibatch(rows) for rows in np.array_split(np.random.permutation(n_steps), n_minibatches)]
+    assert isinstance(policy, Remembers)
+    as_one_slot = np.ones((n_steps, 1), bool)
+    return list(sequence_minibatches(as_one_slot, memories, policy.memory_steps, batch_size))
+
+
+def ordered_minibatches(policy: BasePolicy, steps: Steps, batch_size: int) -> Iterator[PolicyInputs]:
+    """Each step once, with what the policy would remember by then."""
+    memories = memories_of(policy, steps)
+    for first in range(0, len(steps.actions), batch_size):
+        yield inputs_of(policy, steps, np.arange(len(steps.actions))[first : first + batch_size], memories)
+
+
+def inputs_of(
+    policy: BasePolicy,
+    steps: Steps,
+    rows: Array,
+    memories: Array | None = None,
+    restarts: Array | None = None,
+) -> PolicyInputs:
+    device = policy.device
+    seen: Any = obs_as_tensor(without_float64(take_rows(steps.observations, rows)), device)
+    if memories is not None:
+        flags = None if restarts is None else torch.as_tensor(restarts, device=device)
+        seen = Remembered(seen, torch.as_tensor(memories[rows], device=device), flags)
+    masking = {}
+    if steps.masks is not None and isinstance(policy, MaskableActorCriticPolicy):
+        masking["action_masks"] = steps.masks[rows]
+    return PolicyInputs(seen, masking, steps.actions[rows])
+
+
+@torch.no_grad()
+def memories_of(policy: BasePolicy, steps: Steps) -> Array | None:
+    """What the policy remembers before each step, if it has memory."""
+    if not isinstance(policy, Remembers):
+        return None
+    memories = np.zeros((len(steps.actions), policy.memory_size), np.float32)
+    latest = np.zeros((len(steps.lengths), policy.memory_size), np.float32)
+    for pieces, rows in steps.in_order_of_time():
+        memories[rows] = latest[pieces]
+        seen = inputs_of(policy, steps, rows, memories).seen
+        policy.predict_values(seen)  # type: ignore[operator]
+        latest[pieces] = seen.next_memory.cpu().numpy()
+    return memories
+
+
+# MERGED How closely a policy follows recorded episodes, beside a player who always does the same.
+
+
+def measure_agreement(policy: Any, demonstrations: Demonstrations) -> dict[str, float]:
+    """On the held-out episodes, if there are any. The constant player is the best one for those."""
+    pieces = demonstrations.held_out if demonstrations.n_held_out else demonstrations.training
+    predicted, recorded = _predicted_and_recorded(policy, demonstrations, pieces)
+    space = policy.action_space
+    agreement: dict[str, float] = {"held_out_episodes": demonstrations.n_held_out}
+    if (choices := choices_in(recorded, space)).size:
+        agreement["accuracy"] = float((choices_in(predicted, space) == choices).all(axis=1).mean())
+        counts = np.unique(choices, axis=0, return_counts=True)[1]
+        agreement["commonest_accuracy"] = float(counts.max() / len(choices))
+    if (numbers := numbers_in(recorded, space)).size:
+        agreement["error"] = float(np.sqrt(np.mean((numbers_in(predicted, space) - numbers) ** 2)))
+        agreement["mean_action_error"] = float(np.sqrt(numbers.var(axis=0).mean()))
+    return agreement
+
+
+def account_of(agreement: Mapping[str, float]) -> str:
+    count = agreement["held_out_episodes"]
+    lines = [f"On {count} held-out episode(s):" if count else "On the same episodes, as none is held out:"]
+    if "accuracy" in agreement:
+        lines.append(
+            f"  {agreement['accuracy']:.1%} of its choices are the recorded ones. "
+            f"The commonest action would get {agreement['commonest_accuracy']:.1%}."
+        )
+    if "error" in agreement:
+        lines.append(
+            f"  Its numbers are off by {agreement['error']:.3g} (root mean square). "
+            f"The mean action would be off by {agreement['mean_action_error']:.3g}."
+        )
+    return "\n".join(lines)
+
+
+@torch.no_grad()
+def _predicted_and_recorded(
+    policy: Any, demonstrations: Demonstrations, pieces: Array
+) -> tuple[Array, Array]:
+    predicted, recorded = [], []
+    for steps in demonstrations.steps_of(pieces):
+        for seen, masking, actions in ordered_minibatches(policy, steps, BATCH_SIZE):
+            best = policy.get_distribution(seen, **masking).get_actions(deterministic=True).cpu().numpy()
+            best = best.reshape(actions.shape)
+            predicted.append(policy.unscale_action(best) if policy.squash_output else best)
+            recorded.append(actions)
+    return np.concatenate(predicted), np.concatenate(recorded)
 
 
 @dataclass

@@ -9,13 +9,13 @@ from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import create_empty_array
 
 from research.config.parse import Config
-from research.contract import Wrapper, batch_of, wrappers_of
+from research.core.contract import Wrapper, batch_of, wrappers_of
+from research.core.errors import UserError
+from research.core.rows import Array, Observations, put_rows, take_rows
 from research.envs.preprocessor import Preprocessor
 from research.envs.state import learned_states, load_learned
-from research.errors import UserError
-from research.policies.extensions import memory_size
+from research.policies.size import memory_size
 from research.recordings.reading import read_recordings
-from research.rows import Array, Observations, put_rows, take_rows
 from research.runs.spaces import GameSpaces
 
 # Where nothing looks back at earlier steps, episodes are cut into pieces of at most this many.

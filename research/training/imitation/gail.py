@@ -17,10 +17,10 @@ from torch.nn.functional import softplus
 from research.algorithms.buffers import SkipsIdle
 from research.algorithms.weights import to_arrays, to_tensors
 from research.config.schemas.imitation import Gail
-from research.contract import State
+from research.core.contract import State
+from research.core.rows import WHOLE, Array, Observations, parts_of, take_rows
 from research.envs.adapter import without_float64
-from research.recordings.actions import choices_in, numbers_in, sizes_of
-from research.rows import WHOLE, Array, Observations, parts_of, take_rows
+from research.recordings.recording import choices_in, numbers_in, sizes_of
 from research.training.imitation.demonstrations import Demonstrations
 
 # On the slope at the recorded steps. Without it the discriminator soon wins, and its reward is flat.

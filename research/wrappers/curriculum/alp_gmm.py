@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import Drawing, ResetResult, State, StepResult, Wrapper, games_over, new_games
-from research.errors import RunError, suggest
-from research.options import Count, Fraction, Whole, option
-from research.reset_options import reset_slots, slots_given, with_defaults
-from research.rows import Array, Info, numeric_columns
+from research.core.contract import Drawing, ResetResult, State, StepResult, Wrapper, games_over, new_games
+from research.core.errors import RunError, suggest
+from research.core.options import Count, Fraction, Whole, option
+from research.core.reset_options import reset_slots, slots_given, with_defaults
+from research.core.rows import Array, Info, numeric_columns
 from research.wrappers.curriculum import uniform_targets
 from research.wrappers.curriculum.task_box import TaskBox, TaskOptions
 from research.wrappers.curriculum.teacher import MAX_COMPONENTS, Teacher
@@ -105,7 +105,7 @@ class AlpGmm(Wrapper):
         return uniform.wrap(self.env)
 
     def pictures(self) -> dict[str, Drawing]:
-        from research.wrappers.curriculum.plot import save_curriculum  # Most runs never need Matplotlib.
+        from research.wrappers.curriculum.teacher import save_curriculum
 
         return {"curriculum": partial(save_curriculum, self.teacher, self.box.names)}
 

@@ -1,29 +1,77 @@
 """Sets the game's parameters lesson by lesson, and moves on when a lesson's score is reached."""
 
 from collections import deque
-from dataclasses import dataclass
-from math import ceil, floor, isnan, nan
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import ceil, floor, isfinite, isnan, nan
 from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
-from pydantic import Field
+from pydantic import AfterValidator, Field, with_config
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, game_steps, new_games
-from research.errors import UserError, choose, suggest
-from research.options import Text, option
-from research.reset_options import reset_slots, with_defaults
-from research.rows import Array, Info
-from research.traits import TaskSpace, checked_target
-from research.wrappers.curriculum.episode_draws import EpisodeDraws
-from research.wrappers.curriculum.lesson import STEPS, Lesson, parameters_by_lesson
-from research.wrappers.curriculum.task_box import traits_with_teacher
+from research.core.contract import (
+    ResetResult,
+    State,
+    StepResult,
+    Wrapper,
+    WrapperOptions,
+    game_steps,
+    new_games,
+)
+from research.core.errors import UserError, choose, suggest
+from research.core.options import Count, Real, Text, option
+from research.core.reset_options import reset_slots, with_defaults
+from research.core.rows import Array, Info
+from research.core.traits import TaskSpace, checked_target
+from research.wrappers.curriculum.task_box import EpisodeDraws, traits_with_teacher
 from research.wrappers.render_monitor import episode_metrics
 
+# The score of a lesson that ends after so many steps of training, however well it goes.
+STEPS = "steps"
+MAX_EPISODES = 100_000
 WHERE = "wrappers.lessons"
 # A game may report a score in only some of its episodes, so it gets this many to show them all.
 EPISODES_TO_SHOW_SCORES = 20
+
+
+# MERGED One lesson, as a config gives it.
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and isfinite(value)
+
+
+def _value_or_range(value: Any) -> Any:
+    if isinstance(value, bool | str) or _is_number(value):
+        return value
+    if not (isinstance(value, list | tuple) and len(value) == 2 and all(map(_is_number, value))):
+        raise ValueError("It should be one value, or [low, high]")
+    if value[0] > value[1]:
+        raise ValueError("It falls. Put the lower end first")
+    return list(value)
+
+
+@with_config(extra="forbid")
+@dataclass(frozen=True)
+class Lesson:
+    parameters: dict[str, Annotated[Any, AfterValidator(_value_or_range)]] = field(default_factory=dict)
+    name: Text | None = None
+    # It is passed when the mean `score` of its latest `episodes` is `reach` or more.
+    score: str = "return"
+    reach: Real | None = None
+    episodes: Annotated[Count, Field(le=MAX_EPISODES)] = 100
+
+
+def parameters_by_lesson(lessons: Sequence[Lesson]) -> list[dict[str, Any]]:
+    """A lesson keeps what it leaves out from the one before."""
+    tables = [lessons[0].parameters]
+    for number, lesson in enumerate(lessons[1:], start=2):
+        for name in lesson.parameters.keys() - tables[0].keys():
+            raise UserError(f"wrappers.lessons: lesson {number} sets {name}, so the first has to set it too.")
+        tables.append(tables[-1] | lesson.parameters)
+    return tables
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, StepResult, Wrapper
-from research.errors import UserError
-from research.options import Fraction, option
-from research.reset_options import reset_slots, with_defaults
-from research.rows import Array, Info
-from research.wrappers.curriculum.episode_draws import EpisodeDraws
-from research.wrappers.curriculum.task_box import TaskBox, TaskOptions
+from research.core.contract import ResetResult, State, StepResult, Wrapper
+from research.core.errors import UserError
+from research.core.options import Fraction, option
+from research.core.reset_options import reset_slots, with_defaults
+from research.core.rows import Array, Info
+from research.wrappers.curriculum.task_box import EpisodeDraws, TaskBox, TaskOptions
 
 
 @dataclass(frozen=True)

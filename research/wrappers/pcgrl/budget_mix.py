@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import ResetResult, Wrapper, WrapperOptions
-from research.options import Fraction, OneOrMore, option
+from research.core.contract import ResetResult, Wrapper, WrapperOptions
+from research.core.options import Fraction, OneOrMore, option
+from research.core.reset_options import with_defaults
+from research.core.rows import Info
 from research.pcgrl.rules import changes_allowed, rules_of
-from research.reset_options import with_defaults
-from research.rows import Info
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
-from research.errors import choose
-from research.options import NonNegative, OneOrMore, option
+from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
+from research.core.errors import choose
+from research.core.options import NonNegative, OneOrMore, option
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info
 from research.pcgrl.rules import rules_of
-from research.reset_options import reset_slots
-from research.rows import Array, Info
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import WrapperOptions
-from research.errors import UserError
-from research.kernels import copy_bytes, fill_bytes, kernel
-from research.options import Count, option
+from research.compute.kernels import copy_bytes, fill_bytes, kernel
+from research.core.contract import WrapperOptions
+from research.core.errors import UserError
+from research.core.options import Count, option
+from research.core.rows import Array, Observations
 from research.pcgrl.rules import MAX_SIDE
-from research.rows import Array, Observations
 from research.wrappers.pcgrl.encoder import Encoder, whole_map_parts
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
-from research.options import Count, option
+from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
+from research.core.options import Count, option
+from research.core.reset_options import reset_slots, slots_given, with_defaults
+from research.core.rows import Array, Info
 from research.pcgrl.rules import rules_of
-from research.reset_options import reset_slots, slots_given, with_defaults
-from research.rows import Array, Info
 
 FRESH, ORDINARY, ELITE = range(3)
 NOWHERE = -1

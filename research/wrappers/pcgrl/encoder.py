@@ -8,13 +8,13 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, StepResult, Wrapper
-from research.errors import UserError
+from research.compute.thread_pool import ThreadPool
+from research.core.contract import ResetResult, StepResult, Wrapper
+from research.core.errors import UserError
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info, Observations
+from research.core.traits import TileChannels
 from research.pcgrl.rules import Rules, rules_of
-from research.reset_options import reset_slots
-from research.rows import Array, Info, Observations
-from research.thread_pool import ThreadPool
-from research.traits import TileChannels
 
 
 class Encoder(Wrapper, ABC):

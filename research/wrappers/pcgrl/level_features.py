@@ -3,6 +3,7 @@
 It never scores candidate actions. docs/wrappers.md lists the entries.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,16 +12,22 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.contract import WrapperOptions
-from research.kernels import kernel
-from research.options import Count, option
-from research.pcgrl.solvers.grid import STEP_X, STEP_Y
-from research.rows import Array, Observations
+from research.compute.kernels import kernel, specialise
+from research.core.contract import WrapperOptions
+from research.core.errors import UserError, warn_once
+from research.core.options import Count, option
+from research.core.rows import Array, Observations
+from research.pcgrl.batch import LevelBatch
+from research.pcgrl.rehearsal import SLOTS, faults_explained
+from research.pcgrl.rules import Rules
+from research.pcgrl.scoring import workspace_of
+from research.pcgrl.solvers.search import STEP_X, STEP_Y
+from research.system.machine import require_memory
 from research.wrappers.pcgrl import path_features
 from research.wrappers.pcgrl.encoder import Encoder, every_cell, whole_map_parts
-from research.wrappers.pcgrl.own_features import OwnFeatures
-from research.wrappers.pcgrl.route_features import RouteFeatures
 
+describe: Callable[..., None]  # Bound to each problem's kernel by `specialise`.
+survey: Callable[..., None]  # Bound to each problem's kernel by `specialise`.
 PER_STAT = 4
 PER_LANDMARK = 5
 BUDGET_ENTRIES = 2
@@ -28,6 +35,107 @@ POSITION_ENTRIES = 2
 LIMIT = 8.0
 # The budget of changes is told apart up to this share of the cells, which is the published one.
 BUDGET_SHARE = 0.2
+
+
+# MERGED The entries that a problem adds to `level_features` by its kernel `describe`.
+
+
+def _describe_slots(
+    levels: Array, stats: Array, places: Array, slots: Array, out: Array, start: int, stop: int, work: Array
+) -> None:
+    for slot in slots:
+        for place in range(places.shape[1]):
+            x, y = places[slot, place, 0], places[slot, place, 1]
+            describe(levels[slot], stats[slot], x, y, out[slot, place, start:stop], work)  # noqa: F821
+
+
+class OwnFeatures:
+    def __init__(self, rules: Rules, start: int, limit: float) -> None:
+        """They lie from the entry `start` on, and are held within plus and minus `limit`."""
+        self._rules, self._limit = rules, limit
+        self._start, self._stop = start, start + len(rules.problem.feature_names)
+        self._label = f"{type(rules.problem).__name__}.describe"
+        self._describe_slots = specialise(_describe_slots, "describe", rules.problem.describe)
+        self._rehearse()
+
+    def describe(self, observations: Observations, places: Array, slots: Array, out: Array) -> None:
+        """For each slot, `places` lists cells (x, y) and `out` has a row for each of them."""
+        levels, stats, work = observations["map"], observations["stats"], workspace_of(self._rules)
+        self._describe_slots(levels, stats, places, slots, out, self._start, self._stop, work)
+        entries = out[slots, :, self._start : self._stop]
+        if not (np.abs(entries) <= self._limit).all():
+            out[slots, :, self._start : self._stop] = self._clipped(entries)
+
+    def _clipped(self, entries: Array) -> Array:
+        for name, values in zip(self._rules.problem.feature_names, entries.T, strict=True):
+            if np.isnan(values).any():
+                raise UserError(f"{self._label} gave NaN for {name}. Does it divide 0 by 0?")
+            if np.abs(values).max() > self._limit:
+                warn_once(
+                    f"{self._label} gives values of {name} beyond -{self._limit:g} to {self._limit:g}, "
+                    "which are clipped to that. Scale it down."
+                )
+        return entries.clip(-self._limit, self._limit)
+
+    def _rehearse(self) -> None:
+        """At the corners, where a look at a neighbour leaves the map."""
+        right, bottom = self._rules.width - 1, self._rules.height - 1
+        corners = np.array([(0, 0), (right, 0), (0, bottom), (right, bottom)], np.int32)
+        observations, _ = LevelBatch(self._rules, SLOTS).reset(seed=0)
+        out = np.zeros((SLOTS, len(corners), self._stop), np.float32)
+        with faults_explained(self._label):
+            self.describe(observations, np.tile(corners, (SLOTS, 1, 1)), np.arange(SLOTS), out)
+
+
+# MERGED The entries of `level_features` that come from a problem's survey of the ways through the level.
+
+
+def _survey_slots(
+    observed: tuple[Array, Array],
+    tiles: tuple[Array, int],
+    memory: tuple[Array, Array, Array],
+    places: Array,
+    slots: Array,
+    out: Array,
+    at: int,
+    limit: float,
+) -> None:
+    (levels, stats), (landmarks, passable), (surveyed, surveys, work) = observed, tiles, memory
+    cells = levels.reshape(surveyed.shape)
+    for slot in slots:
+        differences = np.uint8(0)
+        for cell in range(len(cells[slot])):
+            differences = np.uint8(differences | (cells[slot, cell] ^ surveyed[slot, cell]))
+        if differences:
+            surveyed[slot] = cells[slot]
+            surveys[slot] = 0
+            survey(levels[slot], stats[slot], landmarks, passable, surveys[slot], work)  # noqa: F821
+        for place in range(places.shape[1]):
+            cell = places[slot, place, 1] * levels.shape[2] + places[slot, place, 0]
+            for entry in range(surveys.shape[2]):
+                out[slot, place, at + entry] = min(max(surveys[slot, cell, entry], -limit), limit)
+
+
+class RouteFeatures:
+    """A slot is surveyed again only when its map differs from the one that was surveyed last."""
+
+    def __init__(self, rules: Rules, n_slots: int, start: int, limit: float) -> None:
+        """They lie from the entry `start` on, and are held within plus and minus `limit`."""
+        n_cells = rules.width * rules.height
+        self.size = rules.problem.survey_entries(rules.width, rules.height)
+        needed = n_slots * n_cells * (1 + 4 * self.size)
+        require_memory(needed, "wrappers.level_features.routes", "Lower vec.n_envs.")
+        self._rules, self._start, self._limit = rules, start, limit
+        self._tiles = (rules.landmarks, rules.passable)
+        self._surveyed = np.full((n_slots, n_cells), 255, np.uint8)
+        self._surveys = np.zeros((n_slots, n_cells, self.size), np.float32)
+        self._survey_slots = specialise(_survey_slots, "survey", rules.problem.survey)
+
+    def describe(self, observations: Observations, places: Array, slots: Array, out: Array) -> None:
+        """For each slot, `places` lists cells (x, y) and `out` has a row for each of them."""
+        observed = (observations["map"], observations["stats"])
+        memory = (self._surveyed, self._surveys, workspace_of(self._rules))
+        self._survey_slots(observed, self._tiles, memory, places, slots, out, self._start, self._limit)
 
 
 @dataclass(frozen=True)

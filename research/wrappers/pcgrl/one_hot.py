@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.contract import WrapperOptions
-from research.kernels import kernel
-from research.options import option
-from research.pcgrl.representations.cellular import Cellular
-from research.rows import Array, Observations
+from research.compute.kernels import kernel
+from research.core.contract import WrapperOptions
+from research.core.options import option
+from research.core.rows import Array, Observations
+from research.pcgrl.representations import Cellular
 from research.wrappers.pcgrl import path_features
 from research.wrappers.pcgrl.encoder import Encoder, every_cell, level_parts, whole_map_parts
 

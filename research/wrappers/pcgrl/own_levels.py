@@ -6,17 +6,16 @@ from functools import cached_property
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, Wrapper, WrapperOptions
-from research.errors import UserError, collected_warnings, warn_once
-from research.options import Fraction, PathKind, Text, option
-from research.paths import user_path
-from research.pcgrl.level_files.folder import read_folder
+from research.core.contract import ResetResult, State, Wrapper, WrapperOptions
+from research.core.errors import UserError, collected_warnings, warn_once
+from research.core.options import Fraction, PathKind, Text, option
+from research.core.reset_options import reset_slots, with_defaults
+from research.core.rows import Array, Info
+from research.pcgrl.level_files.reading import read_folder
 from research.pcgrl.rules import FREE, rules_of
-from research.pcgrl.starts import StartMaps
-from research.pcgrl.variations import numbers_needed, with_patches
-from research.reset_options import reset_slots, with_defaults
-from research.rows import Array, Info
-from research.wrappers.curriculum.episode_draws import EpisodeDraws
+from research.pcgrl.starts import StartMaps, numbers_needed, with_patches
+from research.system.files import user_path
+from research.wrappers.curriculum.task_box import EpisodeDraws
 
 KEY = "wrappers.own_levels"
 

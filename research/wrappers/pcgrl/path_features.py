@@ -7,11 +7,11 @@ from math import log1p
 
 import numpy as np
 
-from research.kernels import inlined_kernel, kernel
-from research.machine import require_memory
+from research.compute.kernels import inlined_kernel, kernel
+from research.core.rows import Array
 from research.pcgrl import planes as layout
 from research.pcgrl.planes import BREADTH, FROM_END, FROM_START, GROUP, LENGTH, MAIN_REGION, SIZE
-from research.rows import Array
+from research.system.machine import require_memory
 
 NAMES = (
     *("open-share", "route-share"),

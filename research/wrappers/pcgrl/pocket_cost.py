@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
-from research.kernels import kernel
-from research.options import Count, NonNegative, option
+from research.compute.kernels import kernel
+from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
+from research.core.options import Count, NonNegative, option
+from research.core.reset_options import reset_slots
+from research.core.rows import Array, Info
 from research.pcgrl.measures import count
 from research.pcgrl.queue_search import distances_from, survey
 from research.pcgrl.rules import rules_of
-from research.reset_options import reset_slots
-from research.rows import Array, Info
 
 
 @dataclass(frozen=True)

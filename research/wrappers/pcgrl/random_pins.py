@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.contract import ResetResult, State, Wrapper, WrapperOptions
-from research.kernels import kernel
-from research.options import Fraction, option
+from research.compute.kernels import kernel
+from research.compute.random_generators import below, uniform
+from research.core.contract import ResetResult, State, Wrapper, WrapperOptions
+from research.core.options import Fraction, option
+from research.core.reset_options import reset_slots, with_defaults
+from research.core.rows import Array, Info
 from research.pcgrl.rules import FREE, rules_of
-from research.random_generators import below, uniform
-from research.reset_options import reset_slots, with_defaults
-from research.rows import Array, Info
-from research.wrappers.curriculum.episode_draws import EpisodeDraws
+from research.wrappers.curriculum.task_box import EpisodeDraws
 
 
 @dataclass(frozen=True)

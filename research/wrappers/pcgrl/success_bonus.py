@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from gymnasium.vector import VectorEnv
 
-from research.contract import StepResult, Wrapper, WrapperOptions, keep_raw_rewards
-from research.options import NonNegative, option
+from research.core.contract import StepResult, Wrapper, WrapperOptions, keep_raw_rewards
+from research.core.options import NonNegative, option
+from research.core.rows import Array
 from research.pcgrl.rules import rules_of
-from research.rows import Array
 
 
 @dataclass(frozen=True)

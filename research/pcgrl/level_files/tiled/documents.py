@@ -8,8 +8,8 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from research.errors import UserError
-from research.pcgrl.level_files.limits import read_text
+from research.core.errors import UserError
+from research.pcgrl.level_files.legend import read_text
 
 Node = Element | dict[str, Any]
 

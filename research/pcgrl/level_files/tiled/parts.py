@@ -4,9 +4,16 @@ Its `parse_map` opens linked files without limits, misplaces templates' tiles, a
 at things that no level needs, such as an unset colour. So it gets one part at a time, cut down and completed.
 """
 
+import base64
+import gzip
+import zlib
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
 from typing import Any, cast
 from xml.etree.ElementTree import Element, SubElement
 
+import zstandard
 from pytiled_parser import Layer, TileLayer, Tileset
 from pytiled_parser.parsers.json import layer as json_layer
 from pytiled_parser.parsers.json import tiled_object as json_object
@@ -16,8 +23,9 @@ from pytiled_parser.parsers.tmx import tiled_object as xml_object
 from pytiled_parser.parsers.tmx import tileset as xml_tileset
 from pytiled_parser.tiled_object import TiledObject
 
-from research.pcgrl.level_files.tiled.compression import Unpacker
-from research.pcgrl.level_files.tiled.documents import Node, attributes, child
+from research.core.errors import UserError
+from research.pcgrl.level_files.legend import MAX_BYTES, MAX_MEGABYTES
+from research.pcgrl.level_files.tiled.documents import Node, attributes, child, children, linked_document
 
 _ENCODING = "utf-8"
 _TILESET_DEFAULTS = {
@@ -41,6 +49,39 @@ _OBJECT_DEFAULTS = {
     "visible": True,
 }
 _TILE_KEYS = ("id", "type", "class")
+# The top four bits of a global id say how the tile is flipped and rotated.
+GID_BITS = 0x0FFF_FFFF
+
+
+# MERGED Unpacking layer data within a limit, which pytiled-parser does not have.
+
+
+class Unpacker:
+    """One map's layers share the limit, since many small ones add up."""
+
+    def __init__(self) -> None:
+        self._bytes_left = MAX_BYTES
+
+    def uncompressed(self, data: str, compression: str) -> str:
+        """Takes and returns base64."""
+        try:
+            unpacked = _unpack(base64.b64decode(data), compression, self._bytes_left + 1)
+        except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
+            raise ValueError(f"a layer's {compression} data is damaged ({error})") from None
+        self._bytes_left -= len(unpacked)
+        if self._bytes_left < 0:
+            raise ValueError(f"its layers unpack to over {MAX_MEGABYTES} MB, which is too large for a level")
+        return base64.b64encode(unpacked).decode()
+
+
+def _unpack(packed: bytes, compression: str, most_bytes: int) -> bytes:
+    if compression == "zlib":
+        return zlib.decompressobj().decompress(packed, most_bytes)
+    if compression == "gzip":
+        return gzip.GzipFile(fileobj=BytesIO(packed)).read(most_bytes)
+    if compression == "zstd":
+        return zstandard.ZstdDecompressor().stream_reader(packed).read(most_bytes)
+    raise ValueError(f"the compression {compression!r} is none of zlib, gzip and zstd")
 
 
 def parse_tileset(raw: Node) -> Tileset:
@@ -122,3 +163,68 @@ def _plain_json_data(layer: dict[str, Any], unpacker: Unpacker) -> dict[str, Any
         for block in blocks:
             block["data"] = unpacker.uncompressed(block["data"], layer["compression"])
     return plain
+
+
+# MERGED From the numbers in a map to the tiles of its tilesets, and from those to what a level calls them.
+
+
+@dataclass(frozen=True)
+class Tile:
+    tileset: Tileset
+    id: int
+    # True in a map's first tileset if none of its tiles has a class: its places are then tile ids.
+    goes_by_place: bool
+
+    @property
+    def word(self) -> str | None:
+        """What the level calls it, if anything."""
+        if self.goes_by_place:
+            return str(self.id)
+        described = (self.tileset.tiles or {}).get(self.id)
+        if described is None or not described.class_:
+            return None
+        return str(described.class_)
+
+    def __str__(self) -> str:
+        return f"tile {self.id} of tileset {self.tileset.name!r}"
+
+
+class Tilesets:
+    """The tilesets of one map or template. Each is opened on first use, so an unused one may be missing."""
+
+    def __init__(self, path: Path, document: Node) -> None:
+        self._path = path
+        entries = children(document, "tileset", "tilesets")
+        if isinstance(document, dict) and "tileset" in document:
+            entries = [document["tileset"]]
+        self._entries = {int(attributes(entry)["firstgid"]): entry for entry in entries}
+        self._opened: dict[int, tuple[Tileset, bool]] = {}
+
+    def tile(self, gid: int) -> Tile:
+        gid &= GID_BITS
+        earlier = [first_gid for first_gid in self._entries if first_gid <= gid]
+        if not earlier:
+            raise UserError(f"{self._path} uses tile number {gid}, which is in none of its tilesets.")
+        first_gid = max(earlier)
+        if first_gid not in self._opened:
+            self._opened[first_gid] = self._open(first_gid)
+        tileset, goes_by_place = self._opened[first_gid]
+        return Tile(tileset, gid - first_gid, goes_by_place)
+
+    def adopt(self, tile: Tile) -> Tile:
+        """A template's tile goes by its place only if its tileset is also this map's first."""
+        if not tile.goes_by_place:
+            return tile
+        is_first = bool(self._entries) and self.tile(min(self._entries)).tileset == tile.tileset
+        return replace(tile, goes_by_place=is_first)
+
+    def _open(self, first_gid: int) -> tuple[Tileset, bool]:
+        entry = self._entries[first_gid]
+        source = attributes(entry).get("source")
+        if source is None:
+            tileset = parse_tileset(entry)
+        else:
+            with linked_document(self._path.parent / source, "tileset", self._path) as document:
+                tileset = parse_tileset(document)
+        has_classes = any(tile.class_ for tile in (tileset.tiles or {}).values())
+        return tileset, first_gid == min(self._entries) and not has_classes

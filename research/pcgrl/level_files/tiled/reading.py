@@ -6,14 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from research.errors import UserError
-from research.pcgrl.level_files.legend import Legend
-from research.pcgrl.level_files.limits import require_size
-from research.pcgrl.level_files.tiled.canvas import Canvas, Cell, cell_name
+from research.core.errors import UserError
+from research.core.rows import Array
+from research.pcgrl.level_files.legend import Legend, require_size
+from research.pcgrl.level_files.tiled.canvas import Canvas, Cell, MapLayer, cell_name, walk_layers
 from research.pcgrl.level_files.tiled.documents import layer_kind, parse_document, refusing_damage
-from research.pcgrl.level_files.tiled.layers import MapLayer, walk_layers
 from research.pcgrl.rules import FREE
-from research.rows import Array
 
 
 def layer_names(path: Path, text: str) -> list[str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from research.media import png_bytes
+from research.core.rows import Array
+from research.media.pictures import png_bytes
 from research.pcgrl.art import Art, OwnArt
-from research.rows import Array
 
 TILESET_IMAGE = "tiles.png"
 OWN_TILESET_FOLDER = "tileset"

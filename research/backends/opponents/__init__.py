@@ -1,1 +1,0 @@
-"""The players that a backend holds beside the learner, and who has won."""

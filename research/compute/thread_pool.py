@@ -1,0 +1,105 @@
+"""Shares a kernel's slots out among threads, when that pays."""
+
+import os
+from collections import deque
+from collections.abc import Callable
+from functools import cache
+from queue import SimpleQueue
+from threading import Thread
+from time import perf_counter
+
+from research.core.rows import Array
+
+# Waking another thread costs about a quarter of this.
+WORTH_SHARING_SECONDS = 2.5e-4
+# Cores differ in speed, and some are busy. With several pieces for each, the quicker ones take more.
+PIECES_PER_THREAD = 4
+
+# Gets a piece, and the number of the thread that works on it. The caller's own is 0.
+PieceWork = Callable[[int, int], object]
+
+
+class _Job:
+    """Pieces that go to whichever thread is free. A helper that wakes late finds none, and delays nobody."""
+
+    def __init__(self, work: PieceWork, n_pieces: int) -> None:
+        self._work, self._left = work, deque(range(n_pieces))
+        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def take_part(self, thread: int) -> None:
+        # From opposite ends, so that a thread mostly gets the same rows as before, which are in its cache.
+        take = self._left.pop if thread % 2 else self._left.popleft
+        while True:
+            try:
+                piece = take()
+            except IndexError:
+                return
+            try:
+                self._work(piece, thread)
+            except BaseException as error:
+                self.outcomes.put(error)
+            else:
+                self.outcomes.put(None)
+
+
+@cache
+def _helper(process: int, thread: int) -> "SimpleQueue[_Job]":
+    """Starts a thread, and returns its inbox. A forked process has none of its parent's threads.
+
+    The futures of a `ThreadPoolExecutor` would double the cost of handing work over.
+    """
+    inbox: SimpleQueue[_Job] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            inbox.get().take_part(thread)
+
+    Thread(target=serve, name=f"research-helper-{thread}", daemon=True).start()
+    return inbox
+
+
+def share_out(work: PieceWork, n_pieces: int, threads: int) -> None:
+    """Returns once all pieces are done. `work` must release the GIL to gain from it."""
+    if n_pieces == 1:
+        work(0, 0)
+        return
+    job = _Job(work, n_pieces)
+    for thread in range(1, min(threads, n_pieces)):
+        _helper(os.getpid(), thread).put(job)
+    job.take_part(0)
+    outcomes = [job.outcomes.get() for _ in range(n_pieces)]
+    for error in filter(None, outcomes):
+        raise error
+
+
+def piece_of(count: int, piece: int, n_pieces: int) -> slice:
+    return slice(count * piece // n_pieces, count * (piece + 1) // n_pieces)
+
+
+def pieces_for(seconds: float, threads: int) -> int:
+    """Into how many pieces work of that length should be cut."""
+    if threads == 1 or seconds < WORTH_SHARING_SECONDS:
+        return 1
+    most = int(2 * seconds / WORTH_SHARING_SECONDS)
+    if most <= threads:
+        return most
+    return threads * min(max(most // threads // 2, 1), PIECES_PER_THREAD)
+
+
+class ThreadPool:
+    """It goes by how long a slot took in the last call, so each kernel needs its own."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads, self._seconds_per_slot = threads, 0.0
+
+    def __call__(self, work: Callable[[Array], object], slots: Array) -> None:
+        """`work` gets some of the slots, and must release the GIL and touch only their rows."""
+        n_pieces = min(len(slots), pieces_for(len(slots) * self._seconds_per_slot, self._threads))
+
+        def work_on(piece: int, _thread: int) -> None:
+            some, started = slots[piece_of(len(slots), piece, n_pieces)], perf_counter()
+            work(some)
+            if piece == 0:
+                self._seconds_per_slot = (perf_counter() - started) / len(some)
+
+        share_out(work_on, n_pieces, self._threads)

@@ -1,0 +1,1 @@
+"""What every layer shares: the environment contract, traits, spaces, masks, options and errors."""

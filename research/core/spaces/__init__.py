@@ -1,0 +1,1 @@
+"""Spaces, and the conversion between a game's and a policy's."""

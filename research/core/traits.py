@@ -1,0 +1,152 @@
+"""The typed description of an environment, which each layer of a stack hands to the next."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from math import inf, isfinite
+from pathlib import Path
+from threading import Lock
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from research.core.errors import RunError, UserError, choose, warn
+from research.core.rows import Array, Info, Observations
+
+Detail = TypeVar("Detail")
+Range: TypeAlias = tuple[float, float]
+ANY_NUMBER: Range = (-inf, inf)
+
+
+@dataclass(frozen=True)
+class TaskSpace:
+    """The reset options that a teacher may draw, where the environment knows them."""
+
+    # Those that are drawn unless the teacher's box says otherwise.
+    controls: Mapping[str, Range]
+    # All that may be drawn, with the values that they can take.
+    limits: Mapping[str, Range]
+    # What to tell someone who adds a teacher while there is nothing to draw.
+    advice: str
+    # Gives some slots new tasks in mid-episode, where that is possible.
+    retarget: Callable[[Array, Mapping[str, Array]], None] | None = None
+    # The targets that the controls get when nobody asks for others.
+    usual: Mapping[str, Range] = field(default_factory=dict)
+    # The metric by which a teacher judges an episode, unless it is given another.
+    score: str | None = None
+
+
+@dataclass(frozen=True)
+class TileChannels:
+    """Where an image shows each cell's present tile: in a channel for each tile, or as 0 or 1 in one."""
+
+    # The observation that this is true of.
+    shape: tuple[int, ...]
+    start: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Traits:
+    """A wrapper passes on the traits of its inner environment, or a copy made by `dataclasses.replace`."""
+
+    # Whether a slot can sit out a step, and why, for messages.
+    may_idle: bool = False
+    idle_reason: str = ""
+    # False where agents share a game that restarts only as a whole.
+    resets_one_slot: bool = True
+    takes_options: bool = True
+    may_have_masks: bool = True
+    # Whether a time limit counts as a termination, and not as a truncation.
+    timeouts_terminate: bool = False
+    # How many threads a wrapper may use.
+    threads: int = 1
+    tasks: TaskSpace | None = None
+    tile_channels: TileChannels | None = None
+    # The entries of `info` that show what an episode has made. Its first and last ones are kept.
+    kept_info: tuple[str, ...] = ()
+    # Rebuilds the `info` that wrappers need from the game's observations, when the game is not at hand.
+    info_of: Callable[[Observations], Info] | None = None
+    # The class with the game's own scores, baselines and pictures. It is named, so that it loads late.
+    assessor: str = "research.playing.assessor.Assessor"
+    # What only some layers understand, such as a game's rules. They find it by its class.
+    details: tuple[object, ...] = ()
+
+    def find(self, kind: type[Detail]) -> Detail | None:
+        return next((detail for detail in self.details if isinstance(detail, kind)), None)
+
+    def idling(self, reason: str) -> "Traits":
+        """These traits, for a stack that has idle slots. An earlier reason stays."""
+        return replace(self, may_idle=True, idle_reason=self.idle_reason or reason)
+
+
+def ends_of(target: Any) -> Range:
+    """Those of a number or a range. An open end is infinite."""
+    low, high = target if np.ndim(target) else (target, target)
+    return -inf if low is None else low, inf if high is None else high
+
+
+def checked_target(bounds: Mapping[str, Range], where: str, name: str, target: Any) -> str:
+    """The one of `bounds` that `name` means, once `target`, a number or a range, is known to lie in it."""
+    name = choose(where, name, bounds)
+    lowest, highest = bounds[name]
+    low, high = ends_of(target)
+    shown = list(target) if np.ndim(target) else f"{target:g}"
+    if low > high:
+        raise UserError(f"{where}.{name}={shown} falls. Put the lower end first.")
+    if any(isfinite(end) and not lowest <= end <= highest for end in (low, high)):
+        raise UserError(
+            f"{where}.{name}={shown} is out of bounds. Targets go from {lowest:g} up to {highest:g}."
+        )
+    return name
+
+
+# MERGED A game in words, for a person at a terminal. It is a detail of the game's traits.
+
+
+@dataclass(frozen=True)
+class Narration:
+    """Each is None where the game has no words of its own."""
+
+    # What a slot's player may know now.
+    view: Callable[[int], str] | None = None
+    # The name of one of the policy's actions.
+    action: Callable[[Any], str] | None = None
+
+
+# MERGED The errors that a game prints and then plays on from. They are a detail of its traits.
+
+
+class ScriptError(RunError):
+    """The game has printed an error that the user has not accepted."""
+
+
+@dataclass
+class ScriptErrors:
+    """All instances of a game add to one tally, each from the thread that reads its output."""
+
+    are_accepted: bool
+    count: int = 0
+    # The first one with its place, and the log that holds it.
+    first: str = ""
+    log: Path | None = None
+    _lock: Lock = field(default_factory=Lock, repr=False)
+
+    def add(self, error: str, log: Path) -> None:
+        with self._lock:
+            if not self.count:
+                self.first, self.log = error, log
+                if self.are_accepted:
+                    warn(f"The game has a script error: {error}\nIts log is {log}")
+            self.count += 1
+
+    def require_accepted(self) -> None:
+        if self.count and not self.are_accepted:
+            raise ScriptError(
+                f"The game has a script error: {self.first}\n"
+                f"Fix it, or set env.stop_on_errors=false to play on despite it. Its log is {self.log}"
+            )
+
+    def account(self) -> str:
+        if self.count == 1:
+            return f"1 script error, in {self.log}: {self.first}"
+        return f"{self.count:,} script errors. The first, in {self.log}: {self.first}"

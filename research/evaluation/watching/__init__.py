@@ -1,1 +1,0 @@
-"""Showing a policy to a person: in a window, in a film, or as their opponent."""

@@ -1,0 +1,100 @@
+"""A generated level, as Python users get it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from research.core.rows import Array
+from research.core.traits import Range, ends_of
+from research.media.pictures import png_bytes, sheet_of
+from research.pcgrl.art import draw_level
+from research.pcgrl.rules import Rules
+from research.playing.episodes import Episodes
+
+Edit: TypeAlias = tuple[int, int, int]  # x, y and the new tile.
+NOTEBOOK_LEVELS = 16
+_CAPTIONED = {"path-length": "path", "sol-length": "moves"}
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """`start` and `map` are rows of tile ids: the map that its episode began with, and the finished one."""
+
+    start: Array
+    map: Array
+    stats: dict[str, int]
+    success: bool
+    playable: bool
+    targets: dict[str, float | Range]
+    rules: Rules = field(repr=False)
+    # What led from `start` to `map`, where that was followed.
+    edits: Sequence[Edit] = field(default=(), repr=False)
+
+    @property
+    def tiles(self) -> tuple[str, ...]:
+        """The tiles' names, by id."""
+        return self.rules.tiles
+
+    def solution(self) -> list[tuple[int, int]]:
+        """The cells (x, y) on the way through it, if it is playable."""
+        return [(int(x), int(y)) for x, y in self.rules.problem.solution(self.map)] if self.playable else []
+
+    def picture(self, *, solution: bool = True) -> Array:
+        """Rows of RGB pixels."""
+        return draw_level(self.rules, self.map, path=self.solution() if solution else ())
+
+    def _repr_png_(self) -> bytes:
+        """How a notebook shows it."""
+        return png_bytes(Image.fromarray(self.picture()))
+
+    def as_json(self) -> str:
+        record = {**vars(self), "start": self.start.tolist(), "map": self.map.tolist()}
+        del record["rules"], record["edits"]
+        if not self.targets:
+            del record["targets"]
+        return json.dumps(record)
+
+    def caption(self) -> str:
+        outcome = "success" if self.success else "playable"
+        return ", ".join(filter(None, [outcome if self.playable else "not playable", self.figures()]))
+
+    def figures(self) -> str:
+        """Its main statistics, each with the target that it had."""
+        words = []
+        for name in dict.fromkeys([*self.targets, *(name for name in _CAPTIONED if name in self.stats)]):
+            ends = dict.fromkeys(ends_of(self.targets[name])) if name in self.targets else {}
+            asked = "/" + "-".join(f"{end:.3g}" for end in ends) if ends else ""
+            words.append(f"{_CAPTIONED.get(name, name)} {self.stats[name]}{asked}")
+        return ", ".join(words)
+
+
+class Levels(list[Level]):
+    """The levels that were kept, and the number of episodes that were played for them."""
+
+    attempts = 0
+
+    def _repr_png_(self) -> bytes | None:
+        shown = self[:NOTEBOOK_LEVELS]
+        if not shown:
+            return None
+        return png_bytes(sheet_of((level.picture() for level in shown), [level.caption() for level in shown]))
+
+
+def levels_of(rules: Rules, episodes: Episodes) -> Iterator[Level]:
+    """Those of the episodes that have ended."""
+    scores, reported = episodes.scores, rules.reported
+    controls = [name for name in rules.goals if f"{name}-target" in scores]
+    for number in np.flatnonzero(episodes.ended):
+        yield Level(
+            start=episodes.first_info["map"][number].copy(),
+            map=episodes.last_info["map"][number].copy(),
+            stats={name: int(scores[name][number]) for name in dict.fromkeys([*reported, *controls])},
+            success=bool(scores["success"][number]),
+            playable=bool(scores["playable"][number]),
+            targets={name: float(scores[f"{name}-target"][number]) for name in controls},
+            rules=rules,
+        )

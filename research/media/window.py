@@ -1,0 +1,72 @@
+"""A window that shows pictures."""
+
+import os
+from collections.abc import Callable
+from time import monotonic
+
+from research.core.errors import UserError, warn
+from research.core.rows import Array
+
+SECONDS_PER_FRAME = 1 / 20
+
+
+class Window:
+    """It opens at the first picture."""
+
+    def __init__(self) -> None:
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        # Otherwise SDL turns SIGINT and SIGTERM into window events.
+        os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+
+    def show(self, pixels: Array) -> None:
+        import pygame
+
+        picture = pygame.surfarray.make_surface(pixels.swapaxes(0, 1))
+        try:
+            screen = pygame.display.get_surface() or pygame.display.set_mode(picture.get_size())
+        except pygame.error as error:
+            raise UserError(f"No window can be opened: {error}.") from None
+        # SDL falls back on this where there is no screen.
+        if pygame.display.get_driver() == "offscreen" and "SDL_VIDEODRIVER" not in os.environ:
+            raise UserError("No window can be opened, since there is no screen.")
+        pygame.display.set_caption("Game RL Lab")
+        screen.blit(picture, (0, 0))
+        pygame.display.flip()
+
+    def was_closed(self) -> bool:
+        import pygame
+
+        return any(event.type == pygame.QUIT for event in pygame.event.get())
+
+    def close(self) -> None:
+        import pygame
+
+        pygame.display.quit()
+
+
+# MERGED A window that shows the latest frame without holding up the caller.
+
+
+class LiveWindow:
+    """Closing it does not stop training."""
+
+    def __init__(self, draw: Callable[[], Array | None]) -> None:
+        self._draw, self._window = draw, Window()
+        self._next_frame_time = 0.0
+
+    def refresh(self) -> None:
+        if monotonic() < self._next_frame_time or (frame := self._draw()) is None:
+            return
+        try:
+            self._window.show(frame)
+        except UserError as error:
+            warn(f"wrappers.render_monitor.window: {error}")
+            self.close()
+            return
+        self._next_frame_time = monotonic() + SECONDS_PER_FRAME
+        if self._window.was_closed():
+            self.close()
+
+    def close(self) -> None:
+        self._window.close()
+        self._next_frame_time = float("inf")

@@ -1,0 +1,1 @@
+"""Saved policies, players and their episodes, scored or watched."""

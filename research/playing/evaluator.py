@@ -1,0 +1,196 @@
+"""Plays scored episodes in environments of their own."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from gymnasium.vector import VectorEnv
+
+from research.algorithms.global_state import own_randomness, torch_threads
+from research.algorithms.hardware import useful_threads
+from research.backends.shared.opponents import (
+    CURRENT,
+    POOL,
+    RANDOM,
+    Opponent,
+    RandomPlayer,
+    fill_opponents,
+    lineup_of,
+    script_of,
+)
+from research.backends.shared.worlds.options import KindOptions
+from research.config.parse import Config
+from research.config.schemas.algo import MaskablePpo
+from research.core.contract import Actor, traits_of
+from research.core.errors import UserError
+from research.core.spaces.conversion import Conversion
+from research.envs.stack import evaluation_stacks
+from research.playing.assessor import Baseline
+from research.playing.episodes import Episodes, Playing, play_episodes
+from research.playing.lockstep import Lockstep
+from research.playing.players import Player, WrappedActor, load_opponent
+from research.runs.by_kind import ByKind
+from research.runs.spaces import GameSpaces
+from research.system.machine import usable_cores
+from research.system.progress import Progress
+from research.wrappers import max_step
+
+# Training seeds are below this, so an evaluation never shares its seed with a training run.
+EVALUATION_SEEDS = 2**32
+
+
+class Evaluator:
+    """The `options` of its methods are those of `play_episodes`."""
+
+    def __init__(
+        self,
+        config: Config,
+        deterministic: bool,
+        logs: Path | None = None,
+        load: Callable[[str], Player] | None = None,
+    ) -> None:
+        """`load` gives the saved policy that a path names."""
+        self.config, self.deterministic, self._logs = config, deterministic, logs
+        self.load = load or cache(partial(load_opponent, host=config))
+
+    def play(
+        self, player: Player, count: int, seed: int, *, config: Config | None = None, **options: Any
+    ) -> Episodes:
+        """With a `config`, the episodes are played in that one."""
+        with self.opened(config or self.config, player, count, seed) as (stack, own_seed):
+            return play_episodes(stack, self.actor_of(player, stack), count, own_seed, **options)
+
+    def actor_of(self, player: Player, stack: VectorEnv) -> Actor:
+        player.require_fit(GameSpaces.of(stack), stack)
+        return player.actor(stack.num_envs, self.deterministic)
+
+    def play_baseline(
+        self, baseline: Baseline, player: Player, count: int, seed: int, **options: Any
+    ) -> Episodes:
+        """Puts a baseline in the place of `player`. It meets the same start states."""
+        config = self.config
+        if baseline.sees_the_game:
+            limits = {
+                label: own for label, own in config.wrappers.items() if isinstance(own, max_step.Options)
+            }
+            config = replace(config, wrappers=dict(limits))
+        with self.opened(config, player, count, seed) as (stack, own_seed):
+            return play_episodes(stack, baseline.make_actor(stack, seed), count, own_seed, **options)
+
+    def play_together(
+        self,
+        players: Mapping[str | None, Player],
+        count: int,
+        seed: int,
+        baseline: Baseline | None = None,
+        *,
+        film: bool = False,
+        before_step: Callable[[], None] = lambda: None,
+    ) -> ByKind[Episodes]:
+        """Scores a run's several kinds in the same games. A `baseline` takes the place of them all."""
+        kinds = sorted(map(str, players))  # They draw from one generator, whichever of them is asked about.
+        assert isinstance(self.config.env, KindOptions)
+        config = replace(self.config, env=replace(self.config.env, train=kinds))
+        takes_masks = any(isinstance(player.config.algo, MaskablePpo) for player in players.values())
+        seated: ByKind[Player] = {kind: players[kind] for kind in kinds}
+        with self._opened(config, seated, count, seed, {"takes_masks": takes_masks}) as (stacks, own_seed):
+            playings = {}
+            for index, kind in enumerate(kinds):
+                stack = stacks[kind]
+                actor = (
+                    baseline.make_actor(stack, seed + index)
+                    if baseline
+                    else self.actor_of(players[kind], stack)
+                )
+                playings[kind] = Playing(stack, actor, count)
+            filmed = next(iter(players)) if film else None
+            _play_in_lockstep(playings, Lockstep(stacks.values()), own_seed, filmed, before_step)
+        return {kind: playings[str(kind)].episodes for kind in players}
+
+    def meet(self, host: Player, one: str, other: str, side: int, count: int, seed: int) -> Episodes:
+        """Two players by name, `host` being `current`. Each sees the game through its own wrappers."""
+
+        def make_actor(stack: VectorEnv) -> Actor:
+            if one == RANDOM:
+                return RandomPlayer(stack.single_action_space, seed)
+            conversion = traits_of(stack).find(Conversion)
+            if script := script_of(one, stack.single_action_space, lineup_of(stack).scripts, conversion):
+                return script
+            player = self._named(one, host).for_kind(lineup_of(stack).kind)
+            return WrappedActor(player, GameSpaces.of(stack), stack.num_envs, self.deterministic)
+
+        bare = replace(self.config, wrappers={})
+        with self.opened(bare, host, count, seed, opponents=(other,), side=side) as (stack, own_seed):
+            if (n_sides := lineup_of(stack).n_sides) > 2:
+                raise UserError(
+                    f"opponents: a tournament is for two sides, and this game has {n_sides}. "
+                    "To play all the others' seats with one player, set eval.opponent instead."
+                )
+            return play_episodes(stack, make_actor(stack), count, own_seed)
+
+    def _named(self, name: str, host: Player) -> Player:
+        return host if name in (CURRENT, POOL) else self.load(name)
+
+    @contextmanager
+    def opened(
+        self, config: Config, player: Player, count: int, seed: int, **spec: Any
+    ) -> Iterator[tuple[VectorEnv, int]]:
+        """A stack for `count` episodes at once, with its opponents, and the seed to reset it with."""
+        spec["fellows"] = tuple(player.fellows)
+        with self._opened(config, {None: player}, count, seed, spec) as (stacks, own_seed):
+            yield stacks[None], own_seed
+
+    @contextmanager
+    def _opened(
+        self, config: Config, players: ByKind[Player], count: int, seed: int, spec: dict[str, Any]
+    ) -> Iterator[tuple[Mapping[str | None, VectorEnv], int]]:
+        player = next(iter(players.values()))
+
+        def actor_for(opponent: Opponent) -> Actor:
+            return WrappedActor.for_opponent(
+                self._named(opponent.player, player), opponent, self.deterministic
+            )
+
+        own_seed = EVALUATION_SEEDS + seed
+        threads = min(useful_threads(config, player.policy, count), usable_cores())
+        with ExitStack() as cleanup:
+            cleanup.enter_context(own_randomness(player.policy.device, seed))
+            cleanup.enter_context(torch_threads(threads))
+            learned = {kind: each.learned for kind, each in players.items()}
+            stacks = evaluation_stacks(config, count, learned, **spec, seed=own_seed, logs=self._logs)
+            for stack in stacks.values():
+                cleanup.callback(stack.close)
+            for stack in stacks.values():
+                fill_opponents(stack, actor_for)
+            yield stacks, own_seed
+
+
+def _play_in_lockstep(
+    playings: Mapping[str, Playing],
+    lockstep: Lockstep,
+    seed: int,
+    filmed: str | None,
+    before_step: Callable[[], None],
+) -> None:
+    """A kind that has its episodes plays on until the others have theirs."""
+    unfinished = set(playings)
+    total = sum(playing.outstanding for playing in playings.values())
+
+    def play(kind: str) -> None:
+        playing = playings[kind]
+        playing.start(seed, film=kind == filmed)
+        while unfinished:
+            playing.restart(*playing.step())
+            if not playing.outstanding:
+                unfinished.discard(kind)
+
+    with Progress("Playing", total, "episodes") as progress:
+
+        def show_progress() -> None:
+            before_step()
+            progress.show(total - sum(playing.outstanding for playing in playings.values()))
+
+        lockstep.run({kind: partial(play, kind) for kind in playings}, show_progress)

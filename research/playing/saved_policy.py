@@ -1,0 +1,208 @@
+"""A stored policy, ready to play. Torch takes seconds to load, so that waits until all input is checked."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from gymnasium.vector import VectorEnv
+
+from research.config.references import is_among
+from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions, StartRequest
+from research.core.contract import traits_of
+from research.core.errors import UserError, choose, warn_once
+from research.core.rows import Array
+from research.core.traits import ANY_NUMBER, Range, Traits, ends_of
+from research.envs.stack import probe
+from research.playing.assessor import Assessor, Starts, assessor_for, stand_in_for
+from research.playing.episodes import Episodes, play_episodes, repeated
+from research.playing.recorder import recorder_for, with_game_view
+from research.runs.by_kind import ByKind
+from research.runs.paths import require_found
+from research.runs.sources import Source, find_policy
+from research.runs.stored_config import config_to_play
+
+if TYPE_CHECKING:
+    from research.playing.evaluator import Evaluator
+    from research.playing.players import Player
+
+# How many other configs, such as sizes of map, stay ready.
+KEPT_VARIANTS = 8
+
+
+@dataclass
+class _Fellowship:
+    """What the policies of a run's several kinds share, so that each is loaded and played only once."""
+
+    players: dict[str | None, "Player"] = field(default_factory=dict)
+    # By request, the episodes that one kind's games have yielded for the others.
+    episodes: dict[Hashable, dict[str | None, Episodes]] = field(default_factory=dict)
+
+
+class SavedPolicy:
+    def __init__(
+        self,
+        source: Source,
+        changes: Mapping[str, Any],
+        *,
+        best: bool = False,
+        fellowship: _Fellowship | None = None,
+    ) -> None:
+        """`changes` are config values by dotted key. With `best`, its opponents play their best too."""
+        self.source, self.changes, self._best = source, dict(changes), best
+        self.config = config_to_play(source, changes)
+        self._require_found(["policy"])
+        self._fellowship = fellowship or _Fellowship()
+        self._variant = lru_cache(KEPT_VARIANTS)(self._make_variant)
+        self.load_opponent = cache(self._load_opponent)
+
+    @cached_property
+    def probed(self) -> VectorEnv | None:
+        if self.config.env.can_be_probed:
+            custom = [key for key in self.config.run.path_keys if is_among(key, ("env", "wrappers"))]
+            self._require_found(["versus", "env.others", *custom])
+        return probe(self.config)
+
+    @property
+    def traits(self) -> Traits:
+        """As far as they can be known without starting a game."""
+        return Traits() if self.probed is None else traits_of(self.probed)
+
+    @property
+    def assessor(self) -> Assessor:
+        return assessor_for(self.traits)
+
+    @cached_property
+    def player(self) -> "Player":
+        from research.playing.players import load_player, with_fellows
+
+        own = self.source.kind
+        shared = {key: value for key, value in self.changes.items() if key in ("device", "import_paths")}
+        players = self._fellowship.players
+        for kind, source in self.source.by_kind().items():
+            if kind != own and kind not in players:
+                players[kind] = load_player(source, config_to_play(source, shared))
+        return with_fellows(own, {**players, own: load_player(self.source, self.config, self.probed)})
+
+    def changed(self, changes: Mapping[str, Hashable]) -> "SavedPolicy":
+        """The same weights in another config."""
+        return self._variant(tuple(changes.items())) if changes else self
+
+    def started(self, request: StartRequest) -> tuple["SavedPolicy", Starts]:
+        """Where the request's episodes begin, and this policy in a config that fits that."""
+        starts = self.assessor.starts(request)
+        changes = starts.config_changes()
+        for key, value in changes.items():
+            if self.changes.get(key, value) != value:
+                raise UserError(
+                    f"{key}={self.changes[key]}, but the level file has {value}. Leave {key} out."
+                )
+        return self.changed(changes), starts
+
+    def reset_options(self, request: StartRequest, starts: Starts, count: int, seed: int) -> dict[str, Array]:
+        """With a row for each of `count` episodes."""
+        return starts.reset_options(count, seed) | repeated(self.target_options(request.targets), count)
+
+    def target_options(self, targets: Mapping[str, Any]) -> dict[str, float | Range]:
+        """The reset options that ask for `targets`."""
+        options = self.assessor.target_options(targets)
+        self.warn_of_untrained(options)
+        return options
+
+    def warn_of_untrained(self, targets: Mapping[str, float | Range]) -> None:
+        """A generator aims at the middle of a range."""
+        for name, target in targets.items():
+            lowest, highest = self._trained_targets.get(name, ANY_NUMBER)
+            aim = sum(ends_of(target)) / 2
+            if not lowest <= aim <= highest:
+                asked = f"targets.{name}={aim:g}"
+                if isinstance(target, tuple):
+                    asked = f"The middle of targets.{name}, {aim:g},"
+                trained = f"{lowest:g}" if lowest == highest else f"{lowest:g} to {highest:g}"
+                warn_once(
+                    f"{asked} is outside what the run trained on, which is "
+                    f"{trained}. Its levels may miss it by far."
+                )
+
+    def evaluator(self, deterministic: bool | None) -> "Evaluator":
+        """None follows the run's `eval.deterministic`."""
+        from research.playing.evaluator import Evaluator
+
+        self._require_found(["env", "eval"])
+        if deterministic is None:
+            deterministic = self.config.eval.deterministic
+        return Evaluator(self.config, deterministic, load=self.load_opponent)
+
+    def play(self, count: int, seed: int, deterministic: bool | None, **options: Any) -> Episodes:
+        """`options` are those of `Evaluator.play`."""
+        return self.evaluator(deterministic).play(self.player, count, seed, **options)
+
+    def episodes(self, request: EvaluationRequest, starts: Starts, baseline: str | None = None) -> Episodes:
+        """Those of the policy, or of the `baseline` of that name in its place."""
+        count, seed = request.episodes, request.seed
+        options = self.reset_options(request, starts, count, seed)
+        baselines = self.assessor.baselines()
+        chosen = None if baseline is None else baselines[choose("baseline", baseline, baselines)]
+        evaluator = self.evaluator(request.deterministic)
+        if (kind := self.source.kind) and not self.config.eval_opponent:
+            played = self._fellowship.episodes.setdefault((count, seed, request.deterministic, baseline), {})
+            if kind not in played:
+                players: ByKind[Player] = {kind: self.player, **self.player.fellows}
+                played |= evaluator.play_together(players, count, seed, chosen)
+            return played.pop(kind)
+        if chosen is None:
+            return evaluator.play(self.player, count, seed, options=options)
+        return evaluator.play_baseline(chosen, self.player, count, seed, options=options)
+
+    def recorded_episodes(self, request: EvaluateOptions, starts: Starts) -> Episodes:
+        """Those of the policy or of the request's `player`, written into its `record` if it has one."""
+        count, evaluator = request.episodes, self.evaluator(request.deterministic)
+        options = self.reset_options(request, starts, count, request.seed)
+        with evaluator.opened(with_game_view(self.config), self.player, count, request.seed) as (stack, seed):
+            if request.player:
+                actor = stand_in_for(request.player, stack, request.seed)
+            else:
+                actor = evaluator.actor_of(self.player, stack)
+            with recorder_for(request.record, stack) as recorder:
+                return play_episodes(stack, actor, count, seed, options=options, recorder=recorder)
+
+    @cached_property
+    def _trained_targets(self) -> Mapping[str, Range]:
+        if self.source.run is None:
+            return {}
+        kept = {key: value for key, value in self.changes.items() if not key.startswith(("env", "wrappers"))}
+        as_trained = self if kept == self.changes else SavedPolicy(self.source, kept)
+        return as_trained.traits.tasks.usual if as_trained.traits.tasks else {}
+
+    def _require_found(self, keys: list[str]) -> None:
+        if self.source.run is not None:
+            require_found(self.source.run, self.config.values, keys)
+
+    def _make_variant(self, changes: tuple[tuple[str, Hashable], ...]) -> "SavedPolicy":
+        return SavedPolicy(self.source, self.changes | dict(changes), best=self._best)
+
+    def _load_opponent(self, path: str) -> "Player":
+        from research.playing.players import load_opponent
+
+        return load_opponent(path, self.config, best=self._best)
+
+
+def open_policies(
+    options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None
+) -> ByKind[SavedPolicy]:
+    """That of the `kind`, or else all of the run's."""
+    best = options.checkpoint == "best"
+    source = find_policy(options.run, "run", options, best=best)
+    if source.kinds and "env.train" in changes:
+        raise UserError(f"{source.label} has a policy for each kind. Choose one with kind=, not env.train=.")
+    changes = {**changes, "device": options.device}
+    fellowship = _Fellowship()
+    return {
+        name: SavedPolicy(chosen, changes, best=best, fellowship=fellowship)
+        for name, chosen in source.chosen(kind).items()
+    }
+
+
+def open_policy(options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None) -> SavedPolicy:
+    """That of the `kind`, or else the run's first."""
+    return next(iter(open_policies(options, changes, kind).values()))

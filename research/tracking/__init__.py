@@ -1,0 +1,1 @@
+"""Metrics and media on their way to the run directory, W&B and TensorBoard."""

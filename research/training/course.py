@@ -1,0 +1,187 @@
+"""One run, from its config to its end."""
+
+from collections.abc import Collection
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
+
+import oslex
+from gymnasium.vector import VectorEnv
+from rich.console import Console
+
+from research.algorithms.global_state import own_randomness, torch_threads, unvalidated_distributions
+from research.algorithms.hardware import CPU, named_device
+from research.backends.shared.opponents import RANDOM, lineup_of
+from research.config.parse import Config
+from research.core.contract import traits_of
+from research.core.spaces.conversion import Conversion
+from research.core.traits import ScriptErrors
+from research.envs.stack import monitor_options, training_stacks
+from research.playing.assessor import assessor_for, score_episodes
+from research.playing.episodes import Episodes
+from research.playing.scores import Score, add_how_played, score_table, script_errors_in, title_of
+from research.policies.size import picture_account
+from research.runs.checkpoints import RESUMING
+from research.runs.directory import RunDirectory
+from research.runs.paths import path_record, with_absolute_paths, with_relative_paths
+from research.runs.spaces import GameSpaces
+from research.runs.trust import sign
+from research.runs.user_code import (
+    add_late_imports,
+    keep_user_code,
+    with_import_folders,
+)
+from research.tracking.recorder import Recorder
+from research.training.assembly import Assembly
+from research.training.budget import Budget
+from research.training.learners import Learner, Team
+from research.training.loop import Trainer, seed_after
+from research.training.signals import StopRequest, StopTraining
+
+# MERGED The end of a run: its final evaluation, pictures and checkpoint.
+
+
+def finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recorder) -> None:
+    envs = trainer.team.first.envs
+    count = config.eval.final_episodes
+    results: dict[str, Any] = {"scores": None, "evaluation": None}
+    if not trainer.evaluation.possible:
+        trainer.rank(count)
+        envs.close()
+    if count and config.env.can_be_reopened():
+        results = _evaluate(config, trainer, recorder)
+    trainer.draw_wrappers_pictures()
+    trainer.evaluation.keep_if_unrivalled()
+    trainer.log()
+    trainer.save()
+    stopped_by = "train.until" if trainer.has_reached_goal else trainer.team.stopped_by
+    run.end("finished", stopped_by=stopped_by, **results)
+    if (errors := envs.traits.find(ScriptErrors)) and errors.count:
+        print(f"Errors:  Training's game had {errors.account()}")
+    print(f"Run:     {run.path}")
+
+
+def _evaluate(config: Config, trainer: Trainer, recorder: Recorder) -> dict[str, Any]:
+    """Shows the final evaluation, and returns its entries for the summary."""
+    count, traits = config.eval.final_episodes, trainer.team.first.envs.traits
+    film = monitor_options(config).gif_seconds is not None
+    episodes, scores = trainer.evaluation.evaluate(count, film=film)
+    at_random = trainer.evaluation.play_all(count, assessor_for(traits).baselines()[RANDOM])
+    for learner in trainer.team.learners:
+        played = {"policy": episodes[learner.kind], RANDOM: at_random[learner.kind]}
+        _show(
+            learner, played, score_episodes(played["policy"]) if learner.kind else scores, trainer, recorder
+        )
+    how_played = {
+        "episodes": count * len(episodes),
+        "cut_off": sum(int(of_kind.cut_off.sum()) for of_kind in episodes.values()),
+        "deterministic": config.eval.deterministic,
+    }
+    results: dict[str, Any] = {"scores": scores, "evaluation": how_played}
+    if traits.find(ScriptErrors):
+        results["evaluation_script_errors"] = script_errors_in(episodes.values())
+    return results
+
+
+def _show(
+    learner: Learner,
+    played: dict[str, Episodes],
+    scores: dict[str, Score],
+    trainer: Trainer,
+    recorder: Recorder,
+) -> None:
+    config, evaluation, steps = learner.config, trainer.evaluation, trainer.team.steps
+    episodes = played["policy"]
+    title = title_of(config, episodes.count, steps, learner.kind)
+    table = score_table(title, {"policy": scores, RANDOM: score_episodes(played[RANDOM])})
+    add_how_played(table, played, config, config.eval.deterministic)
+    Console().print(table)
+    assessor = assessor_for(learner.envs.traits)
+    for name, draw in assessor.pictures(episodes, config, partial(evaluation.play, learner)).items():
+        print(f"{name.capitalize() + ':':<8} {recorder.add_media(name, '.png', steps, draw)}")
+    if episodes.clip is not None and episodes.clip.frames:
+        print(f"Episode: {recorder.add_media('episode', '.gif', steps, episodes.clip.save)}")
+
+
+# MERGED Tells the user how a run reads its game's observations and actions.
+
+
+def print_input_account(config: Config, stack: VectorEnv) -> None:
+    traits, space = traits_of(stack), stack.single_observation_space
+    conversion = traits.find(Conversion)
+    lines = conversion.account() if conversion else []
+    # A picture that a wrapper has drawn, and described, leaves no doubt.
+    is_described = traits.tile_channels is not None and traits.tile_channels.shape == space.shape
+    if not is_described:
+        lines = lines + picture_account(space, config.policy)
+    for line in lines:
+        print(line)
+
+
+def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str] | None) -> None:
+    """Starts the run, or continues it if its directory holds a checkpoint. The caller has locked that."""
+    if config.run.device != "auto":
+        named_device(config.run.device)  # A device that is missing is refused before a game starts.
+    with ExitStack() as cleanup:
+        cleanup.enter_context(torch_threads(1))
+        cleanup.enter_context(unvalidated_distributions())
+        cleanup.enter_context(own_randomness(CPU, config.run.seed))
+
+        checkpoint = run.checkpoints.load_latest(RESUMING) if run.checkpoints.newest_first() else None
+        steps = checkpoint["steps"] if checkpoint else 0
+        kept_bytes = checkpoint["marks"]["metrics_bytes"] if checkpoint else 0
+        stop.at_once = not config.env.can_be_probed
+        stacks = training_stacks(config, seed=seed_after(config, steps), logs=run.logs)
+        stop.at_once = False
+        assembly = Assembly(config, stacks, cleanup)
+        spaces = {kind: GameSpaces.of(stack) for kind, stack in stacks.items()}
+        run.require_same_spaces(spaces)
+        recorder, budget = Recorder(run), Budget(config.train)
+        team = Team(assembly.learners(budget, stop, is_new=checkpoint is None), recorder, run.path)
+        trainer = Trainer(config, run, team, recorder, budget, stop)
+        if checkpoint:
+            trainer.restore(checkpoint)
+            checkpoint = None  # It may hold a copy of the replay buffer.
+
+        # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
+        stack = stacks[team.first.kind]
+        stored = _config_to_store(config, run, lineup_of(stack).scripts)
+        run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
+        cleanup.enter_context(closing(recorder))
+        cleanup.enter_context(run.failure_recorded())
+        cleanup.callback(trainer.record_script_errors)
+        keep_user_code(run, config.values, steps)
+        sign(run)
+        recorder.start(config, steps, kept_bytes)
+        stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", team.steps, clip.save)
+        _announce(run, steps, trainer, assembly)
+
+        trainer.learn()
+        add_late_imports(run, config.values)
+        sign(run)
+        try:
+            if stop:
+                raise StopTraining
+            finish(config, run, trainer, recorder)
+        except StopTraining:
+            run.end("interrupted")
+            print(f"Saved at step {team.steps:,}. To continue:")
+            print(f"  python -m research.train {oslex.quote(f'resume={run.path}')}")
+
+
+def _config_to_store(config: Config, run: RunDirectory, scripts: Collection[str]) -> dict[str, Any]:
+    values = with_absolute_paths(with_import_folders(config.values), scripts)
+    # These two are for one command: the modules may change again, and a later opponent be someone else's.
+    return with_relative_paths(values, run.path) | {"code": None, "trust_run": False}
+
+
+def _announce(run: RunDirectory, steps: int, trainer: Trainer, assembly: Assembly) -> None:
+    doing = f"Continuing from step {steps:,}" if steps else "Training"
+    print(f"{doing} in {run.path}", flush=True)
+    for learner in trainer.team.learners:
+        if learner.kind:
+            print(f"{learner.kind}: {learner.envs.num_envs} slots, {learner.config.choice('algo')}.", end=" ")
+        print(assembly.hardware_accounts[learner.kind])
+        print_input_account(learner.config, learner.envs.stack)
+    if not trainer.evaluation.possible:
+        print("There is no second game to evaluate in, so the best checkpoint goes by training's episodes.")

@@ -1,0 +1,236 @@
+"""The training loop: SB3 learns, and between two updates this evaluates, logs, saves or stops."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from time import monotonic
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from research.algorithms.building import follow_budget
+from research.config.parse import Config
+from research.core.contract import State, Wrapper, batch_of, wrappers_of
+from research.core.traits import ScriptError, ScriptErrors
+from research.runs.directory import RunDirectory
+from research.runs.metrics import metric_name
+from research.tracking.recorder import Recorder
+from research.training.budget import Budget, is_due, is_reached
+from research.training.evaluation import RunEvaluation
+from research.training.learners import Team
+from research.training.signals import StopRequest, StopTraining
+
+SECONDS_BETWEEN_LINES = 10
+SPARE_SECONDS = 0.25
+
+
+# MERGED The progress bar. Where output goes to a file, it prints a line now and then instead.
+
+
+class TrainingProgress(Progress):
+    def __init__(self, budget: Budget) -> None:
+        console = Console()
+        super().__init__(
+            BarColumn(bar_width=12),
+            TaskProgressColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            refresh_per_second=2,
+            disable=not console.is_terminal,
+        )
+        self._budget = budget
+        self._task = self.add_task("starting", total=1)
+        self._next_line_time = 0.0
+
+    def show(self, steps: int, row: Mapping[str, float], *, last: bool = False) -> None:
+        speed = row["time/fps"]
+        left = (
+            0 if last else min(self._budget.seconds_left, self._budget.steps_left(steps) / max(speed, 1e-9))
+        )
+        minutes, seconds = divmod(round(max(left, 0)), 60)
+        words = [f"{speed:,.0f} steps/s", f"{minutes}:{seconds:02} left"] if steps else []
+        if "rollout/ep_rew_mean" in row:
+            words.append(f"return {row['rollout/ep_rew_mean']:.1f}")
+        if "rollout/success_rate" in row:
+            words.append(f"success {row['rollout/success_rate']:.0%}")
+        used = 1 if last else self._budget.used(steps)
+        self.update(self._task, completed=used, description="  ".join(words))
+        if self.disable and (last or monotonic() >= self._next_line_time):
+            print(f"{used:4.0%}  {steps:,} steps", *words, sep="  ", flush=True)
+            self._next_line_time = monotonic() + SECONDS_BETWEEN_LINES
+
+
+def seed_after(config: Config, steps: int) -> int:
+    """The seed of environments that start afresh at this step."""
+    return config.run.seed + (steps << 64)
+
+
+@dataclass
+class ProgressCounters:
+    """Where the record stood at a checkpoint."""
+
+    seconds: float = 0.0
+    metrics_bytes: int = 0
+    logged_at: int = 0
+    evaluated_at: int = 0
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: Config,
+        run: RunDirectory,
+        team: Team,
+        recorder: Recorder,
+        budget: Budget,
+        stop: StopRequest,
+    ) -> None:
+        self.team = team
+        self.counters = ProgressCounters()
+        self.has_reached_goal = False
+        self.budget = budget
+        self.evaluation = RunEvaluation(config, team, run, self._stop_if_due)
+        self._config, self._run, self._recorder, self._stop = config, run, recorder, stop
+        self._progress = TrainingProgress(self.budget)
+        self._next_save_time = 0.0
+        self._rollout_started: float | None = None
+        self._seconds_per_update = 0.0
+        self._earlier_errors = run.read_summary().get("script_errors", 0)
+        for learner in team.learners:
+            follow_budget(learner.model, learner.config, self._remaining)
+        if team.first.imitation:
+            team.first.imitation.cloning.before_minibatch = self._save_if_due
+
+    def restore(self, checkpoint: State) -> None:
+        self.counters = ProgressCounters(**checkpoint["marks"])
+        self.budget.seconds_before = self.counters.seconds
+        self.team.restore(checkpoint, str(self._run.path), seed_after(self._config, checkpoint["steps"]))
+
+    def learn(self) -> None:
+        """Returns once the budget is spent or a stop is requested, with a checkpoint saved."""
+        team = self.team
+        with self._progress:
+            try:
+                with suppress(StopTraining):
+                    team.learn(self.budget.steps_left(team.steps), self.budget.start, self._after_update)
+            except ScriptError:
+                self.save()  # The weights are those of the last update, before the game went wrong.
+                raise
+            self.budget.pause()
+            self.save()
+            if errors := team.first.envs.traits.find(ScriptErrors):
+                errors.require_accepted()  # One in the last step is read only now.
+            self._progress.show(team.steps, self._rollout_metrics(), last=not self._stop)
+        spent = self._spent_budget()
+        self._run.update_summary(budget_spent=spent)
+        if spent:
+            print(f"{spent} ended training at step {team.steps:,}, after {self.budget.seconds:,.0f} s.")
+        if self.has_reached_goal:
+            print(f"train.until was reached at step {team.steps:,}.")
+        if team.stopped_by:
+            print(f"callbacks.{team.stopped_by} stopped training at step {team.steps:,}.")
+
+    def log(self) -> None:
+        """Writes a row, unless this step has one."""
+        team, steps = self.team, self.team.steps
+        if steps > self.counters.logged_at:
+            row = self._rollout_metrics()
+            for name, value in row.items():
+                team.logger.record(name, value)
+            for name, value in batch_of(team.first.envs.stack).take_statistics().items():
+                team.logger.record(f"game/{name}", value)
+            team.write_row()
+            self.counters.logged_at = steps
+            if self.budget.running:
+                self._progress.show(steps, row)
+
+    def rank(self, count: int) -> dict[str, float]:
+        """Keeps the policy if it is the best so far, by training's episodes where there can be no others.
+
+        Returns the mean scores of its evaluation, if there was one.
+        """
+        if self.evaluation.possible:
+            return {name: score.mean for name, score in self.evaluation.evaluate(count)[1].items()}
+        if "return" in (means := self.team.episode_means(ranked=True)):
+            self.evaluation.keep_if_best(means, count)
+        return {}
+
+    def draw_wrappers_pictures(self) -> None:
+        for learner in self.team.learners:
+            for wrapper in wrappers_of(learner.envs.stack):
+                pictures = wrapper.pictures() if isinstance(wrapper, Wrapper) else {}
+                for name, draw in pictures.items():
+                    title = f"{name} {learner.kind}" if learner.kind else name
+                    self._recorder.add_media(title, ".png", self.team.steps, draw)
+
+    def save(self) -> None:
+        self.counters.seconds, self.counters.metrics_bytes = self.budget.seconds, self._recorder.sync()
+        self._run.checkpoints.save_latest({**self.team.resuming_parts(), "marks": asdict(self.counters)})
+        self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
+        self._run.update_summary(steps=self.team.steps, seconds=self.counters.seconds)
+        imitation = self.team.first.imitation
+        if imitation and imitation.cloning.agreement:
+            self._run.update_summary(cloning=imitation.cloning.agreement)
+        self.record_script_errors()
+
+    def record_script_errors(self) -> None:
+        errors = self.team.first.envs.traits.find(ScriptErrors)
+        if errors is not None:
+            count = self._earlier_errors + errors.count
+            first = {"first_script_error": errors.first} if errors.count else {}
+            self._run.update_summary(script_errors=count, **first)
+
+    def _after_update(self) -> None:
+        """The only time at which a checkpoint holds the whole state."""
+        if self._rollout_started is not None:
+            self._seconds_per_update = monotonic() - self._rollout_started
+        steps, options = self.team.steps, self._config
+        self._stop_if_due()
+        evaluated = {}
+        if options.eval.every and is_due(steps, self.counters.evaluated_at, options.eval.every):
+            evaluated = self.rank(options.eval.episodes)
+            self.counters.evaluated_at = steps
+            self.draw_wrappers_pictures()
+            self.log()
+        if is_due(steps, self.counters.logged_at, options.train.log_every):
+            self.log()
+        if options.train.until:
+            self._stop_at_goal(evaluated)
+        self._save_if_due()
+        self._rollout_started = monotonic()
+
+    def _save_if_due(self) -> None:
+        if monotonic() >= self._next_save_time:
+            self.save()
+
+    def _stop_at_goal(self, evaluated: dict[str, float]) -> None:
+        scores = evaluated
+        has_evaluations = self._config.eval.every and self.evaluation.possible
+        if not has_evaluations and self.team.has_full_windows:
+            scores = self.team.episode_means(ranked=True)
+        if is_reached(self._config.train.until, scores, self.team.logged_by_wrappers()):
+            self.has_reached_goal = True
+            raise StopTraining
+
+    def _stop_if_due(self) -> None:
+        # A run stays within its minutes by not starting an update that might end after them.
+        out_of_time = self.budget.seconds_left <= 1.25 * self._seconds_per_update + SPARE_SECONDS
+        spent = out_of_time or self.budget.steps_left(self.team.steps) <= 0
+        if self._stop or (spent and self.budget.running):
+            raise StopTraining
+
+    def _spent_budget(self) -> str | None:
+        """The key of the budget that has ended training, or None if something else has."""
+        if self._stop or self.has_reached_goal or self.team.stopped_by:
+            return None
+        is_out_of_steps = self.budget.steps_left(self.team.steps) <= 0
+        return "train.steps" if is_out_of_steps or self._config.train.minutes is None else "train.minutes"
+
+    def _remaining(self) -> float:
+        return self.budget.remaining(self.team.steps)
+
+    def _rollout_metrics(self) -> dict[str, float]:
+        seconds = self.budget.seconds
+        row = {"time/time_elapsed": seconds, "time/fps": self.team.steps / max(seconds, 1e-9)}
+        row |= self.team.logged_by_wrappers()
+        return row | {metric_name("rollout", key): mean for key, mean in self.team.episode_means().items()}
