@@ -1,19 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test quick lint
+.PHONY: demo test quick test-external lint
 
 demo: .venv/installed
 	$(BIN)/python -m research.train +experiment=quickstart
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST) -m "not external"
 
 quick: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rfE --quick tests \
-		--ignore tests/training --ignore tests/sweeps --ignore tests/designing --ignore tests/test_doc_commands.py \
-		--ignore tests/algorithms/test_fast_path.py --ignore tests/wrappers/test_teacher.py
+	$(PYTEST) -m "not slow and not external"
+
+test-external: .venv/installed-dev
+	$(PYTEST) -m external
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -19,24 +19,22 @@ settings.load_profile("seeded")
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 
+MARKERS = {
+    "slow": "trains, starts a process or compiles for seconds; `make quick` leaves it out",
+    "external": "needs an engine, a browser, a cluster or Wine; only `make test-external` runs it",
+}
+# A test that uses one of these fixtures has its marker.
+MARKER_OF_FIXTURE = {"zelda_run": "slow", "godot": "external"}
 
-def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="skip what trains or starts a process")
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _quick(pytestconfig):
-    """A test skips itself as it gets there, so no list of slow tests has to be kept."""
-
-    def skip(*args, **kwargs):
-        pytest.skip("trains or starts a process")
-
-    with pytest.MonkeyPatch.context() as patched:
-        if pytestconfig.getoption("quick"):
-            patched.setattr("research.training.course.train", skip)
-            patched.setattr("subprocess.Popen.__init__", skip)
-            patched.setattr("multiprocessing.process.BaseProcess.start", skip)
-        yield
+def pytest_itemcollected(item):
+    for fixture in MARKER_OF_FIXTURE.keys() & item.fixturenames:
+        item.add_marker(MARKER_OF_FIXTURE[fixture])
 
 
 @pytest.fixture(autouse=True, scope="session")
