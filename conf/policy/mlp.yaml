@@ -7,4 +7,3 @@ ortho_init: null
 log_std_init: null
 memory: null
 memory_steps: 32
-joint_actions: null

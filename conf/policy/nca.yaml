@@ -3,7 +3,6 @@ filters: [32]
 reach: 1
 features: 32
 inertia: 4.0
-tile_channels: declared
 optimizer: null
 optimizer_kwargs: {}
 ortho_init: null

@@ -1,7 +1,6 @@
 name: per_cell
 net_arch: [32, 16]
 value_units: 64
-tile_channels: declared
 optimizer: null
 optimizer_kwargs: {}
 ortho_init: null

@@ -2,7 +2,6 @@
 name: alp_gmm
 box: {}
 whole_numbers: false
-unseen: false
 score: null
 refit_every: 250
 refit_steps: 100_000

@@ -2,5 +2,4 @@
 name: uniform_targets
 box: {}
 whole_numbers: false
-unseen: false
 redraw_chance: 0.0

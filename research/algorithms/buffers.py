@@ -33,16 +33,18 @@ class SkipsIdle(RolloutBuffer):
         self.active = np.ones((self.buffer_size, self.n_envs), bool)
 
     def recycle(self) -> None:
-        """A reset that keeps the memory, since touching new pages can take longer than the network does."""
+        """Resets it but keeps the memory, since touching new pages can take longer than the network does."""
         if not (self.generator_ready and self.active.all()):
             self.reset()
             return
         for name in vars(self).keys() & _ALL_COLUMNS:
             setattr(self, name, _by_step(getattr(self, name), self.active.shape))
-        self.pos, self.full, self.generator_ready = 0, False, False
+        self.pos = 0
+        self.full = False
+        self.generator_ready = False
 
     def keep_observations(self, observations: Observations, masks: Array | None, slots: slice) -> None:
-        """The first half of `add`, for some of the slots."""
+        """Stores the observations and masks of a step, for some of the slots."""
         given = parts_of(observations)
         for key, column in parts_of(self.observations).items():
             column[self.pos, slots] = given[key][slots].reshape(-1, *column.shape[2:])
@@ -52,16 +54,21 @@ class SkipsIdle(RolloutBuffer):
     def keep_results(
         self, actions: Array, rewards: Array, episode_starts: Array, values: Array, log_probs: Array
     ) -> None:
-        """The second half of `add`."""
+        """Stores the rest of a step, and moves on to the next."""
         step = self.pos
         self.actions[step] = actions.reshape(self.n_envs, -1)
-        self.rewards[step], self.episode_starts[step] = rewards, episode_starts
-        self.values[step], self.log_probs[step] = values, log_probs
+        self.rewards[step] = rewards
+        self.episode_starts[step] = episode_starts
+        self.values[step] = values
+        self.log_probs[step] = log_probs
         self.pos += 1
         self.full = self.pos == self.buffer_size
 
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
-        """An idle slot repeats its observation, so the row after a transition always holds its successor."""
+        """Computes GAE over the active rows.
+
+        An idle slot repeats its observation, so the row after a transition always holds its successor.
+        """
         next_values = np.vstack([self.values[1:], last_values.cpu().numpy().ravel()])
         going_on = 1 - np.vstack([self.episode_starts[1:], dones.astype(np.float32)])
         errors = np.where(self.active, self.rewards + self.gamma * next_values * going_on - self.values, 0)
@@ -87,7 +94,7 @@ class SkipsIdle(RolloutBuffer):
         return samples._replace(observations=seen)
 
     def keep_memory(self, memory: Array, memory_steps: int) -> None:
-        """Before the step's `add`."""
+        """Stores what the policy remembers before a step."""
         if self.pos == 0:
             self.memories = np.zeros((self.buffer_size, *memory.shape), np.float32)
             self.memory_steps = memory_steps
@@ -133,7 +140,7 @@ def _by_step(column: Observations, shape: tuple[int, ...]) -> Observations:
 
 class Buffer(SkipsIdle):
     def _get_samples(self, batch_inds: Array, env: Any = None) -> RolloutBufferSamples:
-        """Torch picks rows on all of its threads, and NumPy on one."""
+        """Picks a minibatch with torch, which uses all of its threads where NumPy uses one."""
         rows = torch.from_numpy(batch_inds)
         observations, actions, *numbers = (
             torch.from_numpy(getattr(self, name)).index_select(0, rows).to(self.device) for name in _COLUMNS
@@ -145,7 +152,7 @@ class DictBuffer(SkipsIdle, DictRolloutBuffer): ...
 
 
 def _reset_masks(buffer: Any) -> None:
-    """In place of sb3-contrib's, which are floats, and which it cannot make for mixed actions."""
+    """Makes boolean masks. Those of sb3-contrib are floats, and it cannot make them for mixed actions."""
     buffer.mask_dims = sum(branch_sizes(buffer.action_space))
     buffer.action_masks = np.ones((buffer.buffer_size, buffer.n_envs, buffer.mask_dims), bool)
 
@@ -168,18 +175,18 @@ class MaskableBuffer(SkipsIdle, _WithMasks): ...
 class MaskableDictBuffer(SkipsIdle, _DictWithMasks): ...
 
 
-# MERGED Remembers what a slot chose until the game tells what came of it.
-
-
 class PendingActions:
-    """The game reads an action once. While the slot then idles, the policy's further samples go nowhere."""
+    """Remembers what a slot chose until the game tells what came of it.
+
+    The game reads an action once. While the slot then idles, the policy's further samples go nowhere.
+    """
 
     def __init__(self, n_slots: int) -> None:
         self._waiting = np.zeros(n_slots, bool)
         self._pending: tuple[Array, ...] = ()
 
     def in_force(self, *columns: Array) -> tuple[Array, ...]:
-        """`columns`, such as actions and their probabilities, with the waiting slots' earlier values."""
+        """Fills `columns`, such as actions and their chances, with the waiting slots' earlier values."""
         if self._waiting.any():
             for column, pending in zip(columns, self._pending, strict=True):
                 column[self._waiting] = pending[self._waiting]

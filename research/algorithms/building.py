@@ -36,7 +36,7 @@ from research.policies.fit import require_fit
 from research.runs.zip_statistics import ZIP_KEY
 
 MIN_EPISODE_WINDOW = 100
-# What this project adds to each kind of algorithm, most specific first.
+# What this project adds to each family of algorithms, most specific first.
 _ADDITIONS: dict[type[algo.Algo], type[BaseAlgorithm] | None] = {
     algo.Ppo: rollouts.Ppo,
     algo.MaskablePpo: rollouts.MaskablePpo,
@@ -93,20 +93,20 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
 
 
 def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
-    """The networks alone, with next to no memory set aside for training and no random number drawn."""
+    """Builds the networks alone, with next to no memory for training and no random number drawn."""
     small = {"buffer_size": 1} if isinstance(config.algo, algo.OffPolicy) else {}
-    own = config.own_algo
-    if own is None and isinstance(config.algo, algo.OnPolicy):
+    custom = config.own_algo
+    if custom is None and isinstance(config.algo, algo.OnPolicy):
         small = {"n_steps": 2}
-    elif own is not None and "buffer_size" in parameter_names(own.target.named):
-        own = replace(own, given=(*own.given, *small))
-    config = replace(config, algo=replace(config.algo, **small), own_algo=own)
+    elif custom is not None and "buffer_size" in parameter_names(custom.target.named):
+        custom = replace(custom, given=(*custom.given, *small))
+    config = replace(config, algo=replace(config.algo, **small), own_algo=custom)
     with own_randomness(choose_device(config, stack), 0):
         return build_model(config, Sb3Adapter(stack)).policy
 
 
 def take_fast_path(model: BaseAlgorithm, config: Config) -> bool:
-    """Returns whether there is one for this model."""
+    """Puts the model on the fast path, and returns whether it could."""
     if not isinstance(model, rollouts.BatchedRollouts):
         return False
     model.fast_path = fast_path_for(config, model.policy)
@@ -138,7 +138,10 @@ def leaves_out_idle_slots(model: BaseAlgorithm) -> bool:
 
 
 def _algorithm_class(config: Config) -> Any:
-    """A user's methods come before this project's, and those before the ones in SB3's base classes."""
+    """The chosen algorithm with our additions.
+
+    A user's methods come before this project's, and those before the ones in SB3's base classes.
+    """
     chosen = config.own_algo.target.named if config.own_algo else resolve_name(config.algo.sb3_class)
     addition = next(added for family, added in _ADDITIONS.items() if isinstance(config.algo, family))
     bases = [chosen]
@@ -148,8 +151,11 @@ def _algorithm_class(config: Config) -> Any:
 
 
 def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
-    options, own = config.algo, config.own_algo
-    arguments = {name: value for name, value in vars(options).items() if own is None or name in own.given}
+    options = config.algo
+    custom = config.own_algo
+    arguments = {
+        name: value for name, value in vars(options).items() if custom is None or name in custom.given
+    }
     if isinstance(arguments.get("ent_coef"), Schedule):
         arguments["ent_coef"] = arguments["ent_coef"].start
     initial_temperature = arguments.pop("initial_temperature", 1.0)
@@ -159,7 +165,7 @@ def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
         zeros = np.zeros(actions.shape or ())
         arguments["action_noise"] = NormalActionNoise(zeros, zeros + arguments["action_noise"])
     arguments = {options.renamed.get(name, name): value for name, value in arguments.items()}
-    return arguments | (own.target.built_arguments() if own else {})
+    return arguments | (custom.target.built_arguments() if custom else {})
 
 
 @contextmanager
@@ -177,7 +183,7 @@ def _faults_explained(config: Config) -> Iterator[None]:
 
 
 def _save_memory(policy: BasePolicy) -> None:
-    """In the built-in networks, nothing else reads a ReLU's input."""
+    """Makes ReLUs work in place. In the built-in networks, nothing else reads their input."""
     for layer in policy.modules():
         if isinstance(layer, nn.ReLU):
             layer.inplace = True

@@ -51,7 +51,10 @@ def seed_generators(device: torch.device, seed: int) -> None:
 
 
 def _seed_torch(device: torch.device, seed: int) -> None:
-    """`torch.manual_seed` would reseed every GPU, whose states cannot be kept without starting CUDA."""
+    """Seeds the CPU and one device.
+
+    `torch.manual_seed` would reseed every GPU, whose states cannot be kept without starting CUDA.
+    """
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         with torch.cuda.device(device):
@@ -72,7 +75,10 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def unvalidated_distributions() -> Iterator[None]:
-    """Validation takes a tenth of a small network's time. The trainer looks for NaNs after each update."""
+    """Turns off the validation of torch's distributions, which takes a tenth of a small network's time.
+
+    The trainer looks for NaNs after each update.
+    """
     try:
         torch.distributions.Bernoulli(probs=2.0)
         validated = False

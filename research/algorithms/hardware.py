@@ -25,7 +25,7 @@ CPU = torch.device("cpu")
 
 
 def named_device(name: str) -> torch.device:
-    """SB3 would fall back on the CPU without a word."""
+    """The device of that name. A missing one is refused, where SB3 would fall back on the CPU."""
     if name == "auto":
         return torch.device("cuda") if torch.cuda.is_available() else CPU
     device = torch.device(name)
@@ -49,7 +49,10 @@ def has_float64(device: torch.device) -> bool:
 
 
 def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
-    """A user's algorithm may compute with the policy in any way, or change it."""
+    """The fast path, or None for what the kernels cannot compute.
+
+    A user's algorithm may compute with the policy in any way, or change it.
+    """
     assert config.train.threads is not None
     if isinstance(config.algo, MlAgentsUpdate) and config.algo.mlagents_loss:
         return None  # The kernels know only SB3's loss.

@@ -1,4 +1,4 @@
-"""Cuts a rollout into the sequences from which a policy with memory learns.
+"""Training a policy with memory: what each slot remembers, and the sequences that it learns from.
 
 The slots' transitions are laid end to end, without the idle steps, and cut into equal pieces. A piece may
 span several episodes and slots, so none needs padding.
@@ -31,7 +31,7 @@ def slot_by_slot(active: Array) -> Array:
 def sequence_minibatches(
     active: Array, memories: Array, longest: int, batch_size: int | None
 ) -> Iterator[Minibatch]:
-    """One epoch's."""
+    """Cuts a rollout into the minibatches of sequences for one epoch."""
     order = slot_by_slot(active)
     slots = active.T.nonzero()[0]
     begins_slot = np.diff(slots, prepend=-1) != 0
@@ -42,15 +42,14 @@ def sequence_minibatches(
     length = min(longest, batch_size)
     # Each epoch cuts in other places. The last piece runs on into the first.
     starts = np.random.randint(length) + length * np.random.permutation(ceil(len(order) / length))
-    for own_starts in np.array_split(starts, ceil(len(order) / batch_size)):
-        places = (own_starts + np.arange(length)[:, None]) % len(order)
+    for some_starts in np.array_split(starts, ceil(len(order) / batch_size)):
+        places = (some_starts + np.arange(length)[:, None]) % len(order)
         yield Minibatch(order[places.ravel()], restarts[places])
 
 
-# MERGED What a policy with memory remembers in each slot during training.
-
-
 class SlotMemory:
+    """What a policy with memory remembers in each slot during training."""
+
     def __init__(self, n_slots: int, size: int, device: torch.device) -> None:
         # From before the observations that the slots are to act on.
         self.rows = np.zeros((n_slots, size), np.float32)
@@ -63,7 +62,7 @@ class SlotMemory:
         return Remembered(observations, torch.tensor(self.rows[slots], device=self._device))
 
     def advance(self, seen: Remembered, active: Array | None) -> None:
-        """An idle slot is shown its observation again, so it takes that in only once it has moved on."""
+        """Takes in a step. An idle slot is shown its observation again, so it waits until it has moved on."""
         assert seen.next_memory is not None
         slots = slice(None) if active is None else active
         self.rows[slots] = seen.next_memory.cpu().numpy()[slots]

@@ -45,7 +45,8 @@ def by_dimension(distribution: Any, actions: Tensor) -> tuple[Tensor, Tensor]:
 
 def train_like_mlagents(model: Any, old_log_probs: Array) -> None:
     """Updates a PPO from its rollout. `old_log_probs` go by step, slot and dimension."""
-    buffer, policy = model.rollout_buffer, model.policy
+    buffer = model.rollout_buffer
+    policy = model.policy
     policy.set_training_mode(True)
     clip_range = model.clip_range(begin_update(model))
     old_by_row = buffer.to_torch(old_log_probs[buffer.active])
@@ -83,7 +84,10 @@ def train_like_mlagents(model: Any, old_log_probs: Array) -> None:
 
 
 def _whole_minibatches(minibatches: list[Minibatch], size: int) -> list[Minibatch]:
-    """Leaves out a short last one, unless it is the only one. Those of sequences are all about as long."""
+    """The minibatches without a short last one, unless it is the only one.
+
+    Those of sequences are all about as long.
+    """
     *others, last = minibatches
     is_short = last.restarts is None and len(last.rows) < size
     return others if others and is_short else minibatches
@@ -95,7 +99,8 @@ def _loss_terms(model: Any, samples: Any, old_log_probs: Tensor, clip_range: flo
     distribution = model.policy.get_distribution(samples.observations, **masking)
     log_probs, entropy = by_dimension(distribution, samples.actions)
     log_ratios = log_probs - old_log_probs
-    ratios, advantages = log_ratios.exp(), samples.advantages[:, None]
+    ratios = log_ratios.exp()
+    advantages = samples.advantages[:, None]
     clipped_ratios = ratios.clamp(1 - clip_range, 1 + clip_range)
     policy_loss = -torch.min(ratios * advantages, clipped_ratios * advantages).mean()
 

@@ -27,10 +27,14 @@ _STATELESS = _SETTINGS + _REPORTERS
 
 
 class PartState:
-    """Leaves out the settings that are still as the part was built, since those follow the config."""
+    """Saves and restores the attributes of a custom part.
+
+    It leaves out the settings that are still as the part was built, since those follow the config.
+    """
 
     def __init__(self, part: object, skipped: Collection[str] = _OF_CALLBACKS) -> None:
-        self._part, self._skipped = part, skipped
+        self._part = part
+        self._skipped = skipped
         self._as_built = {name: deepcopy(value) for name, value in vars(part).items() if _is_setting(value)}
 
     def get(self) -> State:
@@ -39,7 +43,7 @@ class PartState:
         return _get_part_state(self._part, {*self._skipped, *unchanged})
 
     def set(self, state: State, device: torch.device) -> list[str]:
-        """Returns the attributes that start afresh, each as `CLASS.NAME`."""
+        """Restores the state, and returns the attributes that start afresh, each as `CLASS.NAME`."""
         return _set_part_state(self._part, state, device)
 
 
@@ -47,7 +51,8 @@ def _get_part_state(part: object, skipped: Collection[str] = _OF_CALLBACKS) -> S
     if isinstance(part, Stateful):
         # SB3 counts a callback's calls, so its own `get_state` will not think of them.
         return {"own": part.get_state(), "calls": part.n_calls if isinstance(part, BaseCallback) else None}
-    attributes, unsaved = {}, []
+    attributes = {}
+    unsaved = []
     for name, value in vars(part).items():
         if name in skipped:
             continue
@@ -71,14 +76,14 @@ def _set_part_state(part: object, state: State, device: torch.device) -> list[st
             part.n_calls = state["calls"]
         return []
     lost = [f"{name}.{attribute}" for attribute in state["unsaved"]]
-    for attribute, (kind, saved) in state["attributes"].items():
+    for attribute, (form, saved) in state["attributes"].items():
         present = getattr(part, attribute, None)
-        if kind == "parts" and present is not None:
+        if form == "parts" and present is not None:
             for inner, inner_state in zip(
                 present if isinstance(present, list) else [present], saved, strict=True
             ):
                 lost += _set_part_state(inner, inner_state, device)
-        elif not _restore(part, attribute, kind, saved, device):
+        elif not _restore(part, attribute, form, saved, device):
             lost.append(f"{name}.{attribute}")
     return lost
 
@@ -93,7 +98,7 @@ def require_exact(lost: list[str], *, accepted: bool) -> None:
 
 
 def _saved(value: Any) -> tuple[str, Any] | None:
-    """How it is saved, and as what. None if it cannot be."""
+    """The form in which a value is saved, and what is saved. None if it cannot be."""
     if isinstance(value, _HAS_STATE_DICT):
         return "state_dict", to_arrays(value.state_dict())
     if isinstance(value, Tensor):
@@ -114,7 +119,7 @@ def _saved(value: Any) -> tuple[str, Any] | None:
 
 
 def _is_setting(value: Any) -> bool:
-    """Whether a config could hold it."""
+    """Whether a config could hold the value."""
     if type(value) is dict:
         return all(map(_is_setting, value.values()))
     if type(value) in (list, tuple):
@@ -132,22 +137,22 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-def _restore(part: object, name: str, kind: str, saved: Any, device: torch.device) -> bool:
-    """False if that needs an object which the part has not made yet."""
+def _restore(part: object, name: str, form: str, saved: Any, device: torch.device) -> bool:
+    """Restores one attribute. Returns False if that needs an object which the part has not made yet."""
     present = getattr(part, name, None)
-    if kind == "plain":
+    if form == "plain":
         setattr(part, name, saved)
-    elif kind == "scalar":
+    elif form == "scalar":
         setattr(part, name, saved[()])
-    elif kind == "tensor" and isinstance(present, Tensor) and present.shape == saved.shape:
+    elif form == "tensor" and isinstance(present, Tensor) and present.shape == saved.shape:
         present.data.copy_(to_tensors(saved))  # An optimiser may hold it.
-    elif kind == "tensor":
+    elif form == "tensor":
         setattr(part, name, to_tensors(saved, device))
     elif present is None:
         return False
-    elif kind == "state_dict":
+    elif form == "state_dict":
         present.load_state_dict(to_tensors(saved))
-    elif kind == "generator":
+    elif form == "generator":
         present.bit_generator.state = saved
     else:
         present.clear()

@@ -23,14 +23,12 @@ _ARRAYS = (*_OBSERVATIONS, "actions", "rewards", "dones", "timeouts")
 _ROWS_AT_ONCE = 64
 
 
-# MERGED A replay buffer's part of a checkpoint.
-
-
 class ReplayState:
-    """Saves the rows that are filled, and whatever else a buffer of another class holds."""
+    """A replay buffer's part of a checkpoint: the filled rows, and whatever else a custom buffer holds."""
 
     def __init__(self, buffer: Any, normalizer: NormalizeView | None) -> None:
-        self._buffer, self._normalizer = buffer, normalizer
+        self._buffer = buffer
+        self._normalizer = normalizer
         self._is_hindsight = isinstance(buffer, HerReplayBuffer)
         skipped = [*_ARRAYS, "pos", "full", *(["infos"] if self._is_hindsight else [])]
         self._further = PartState(buffer, skipped)
@@ -49,9 +47,10 @@ class ReplayState:
         return state
 
     def set(self, state: State) -> list[str]:
-        """Returns the attributes that start afresh."""
+        """Restores the buffer, and returns the attributes that start afresh."""
         buffer = self._buffer
-        buffer.pos, buffer.full = state["pos"], state["full"]
+        buffer.pos = state["pos"]
+        buffer.full = state["full"]
         for name, stored in state["arrays"].items():
             for key, column in parts_of(getattr(buffer, name)).items():
                 for rows, block in blocks_of(parts_of(stored)[key]):
@@ -68,7 +67,7 @@ class ReplayState:
         return []
 
     def cut_episodes(self) -> None:
-        """Ends those in progress as a time limit would, so that no return or goal reaches into new ones."""
+        """Ends the episodes in progress as a time limit would, so that nothing reaches into new ones."""
         buffer = self._buffer
         if not buffer.size() or not getattr(buffer, "handle_timeout_termination", False):
             return
@@ -78,7 +77,7 @@ class ReplayState:
             self._find_episodes()
 
     def _arrays(self) -> dict[str, Observations]:
-        """With `optimize_memory_usage` there are no next observations."""
+        """The buffer's arrays by name. With `optimize_memory_usage` there are no next observations."""
         return {name: rows for name, rows in vars(self._buffer).items() if name in _ARRAYS}
 
     def _rescale(self, normalizer: NormalizeView) -> None:
@@ -87,8 +86,10 @@ class ReplayState:
         rewards: Callable[[Any], Any] = normalizer.wrapper.scaled_rewards
         if normalizer.gives_raw:
             normalizer.require_last()
-            observations, rewards = normalizer.unnormalize_obs, normalizer.unnormalize_reward
-        size, arrays = self._buffer.size(), self._arrays()
+            observations = normalizer.unnormalize_obs
+            rewards = normalizer.unnormalize_reward
+        size = self._buffer.size()
+        arrays = self._arrays()
         arrays["rewards"][:size] = rewards(arrays["rewards"][:size])
         for name in arrays.keys() & _OBSERVATIONS if normalizer.norm_obs else ():
             for first in range(0, size, _ROWS_AT_ONCE):
@@ -105,7 +106,8 @@ class ReplayState:
             *ended, going_on = np.split(oldest_first, np.flatnonzero(buffer.dones[oldest_first, slot]) + 1)
             # In a full buffer, the oldest episode may have lost its beginning.
             for rows in ended[int(buffer.full) :]:
-                buffer.ep_start[rows, slot], buffer.ep_length[rows, slot] = rows[0], len(rows)
+                buffer.ep_start[rows, slot] = rows[0]
+                buffer.ep_length[rows, slot] = len(rows)
             starts.append(going_on[0] if len(going_on) else buffer.pos)
             buffer.ep_start[going_on, slot] = starts[-1]
         begin_hindsight_episodes(buffer, starts)
@@ -161,7 +163,8 @@ class ActiveReplay(OffPolicyAlgorithm):
 
 class _ActiveRows:
     def __init__(self, buffer: Any, active: Array) -> None:
-        self._buffer, self._active = buffer, active
+        self._buffer = buffer
+        self._active = active
 
     def add(self, *columns: Observations) -> None:
         for slot in self._active.nonzero()[0].tolist():

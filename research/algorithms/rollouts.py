@@ -3,6 +3,7 @@
 SB3 stacks masks slot by slot and values each truncated episode in a forward pass of its own.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -41,11 +42,12 @@ from research.envs.adapter import adapter_of, episodes_of
 from research.policies.joint import MASKED_LOGIT
 from research.policies.memory import Remembers
 
-# MERGED SB3's distribution over a `Discrete` action, masked or not, with less work for each sample.
-
 
 class QuickCategorical(CategoricalDistribution):
-    """It holds a row for each action, since torch's softmax is slow along short rows."""
+    """SB3's distribution over a `Discrete` action, masked or not, with less work for each sample.
+
+    It holds a row for each action, since torch's softmax is slow along short rows.
+    """
 
     def proba_distribution(self, action_logits: Tensor) -> "QuickCategorical":
         self._log_probs = action_logits.T.log_softmax(dim=0)
@@ -53,7 +55,7 @@ class QuickCategorical(CategoricalDistribution):
 
     @property
     def distribution(self) -> Categorical:  # type: ignore[override]
-        """Torch's, which SB3's class has and a user's loss may ask for."""
+        """Torch's distribution, which SB3's class has and a user's loss may ask for."""
         return Categorical(logits=self._log_probs.T)
 
     def apply_masking(self, masks: Array | Tensor) -> None:
@@ -67,7 +69,7 @@ class QuickCategorical(CategoricalDistribution):
         return -(self._probabilities() * self._log_probs).sum(dim=0)
 
     def sample(self) -> Tensor:
-        """Takes one random number, where `torch.multinomial` takes one for each action."""
+        """Draws actions with one random number each, where `torch.multinomial` takes one for each choice."""
         ends = self._probabilities().cumsum(dim=0)
         return (ends <= ends[-1] * torch.rand_like(ends[-1])).sum(dim=0)
 
@@ -80,7 +82,7 @@ class QuickCategorical(CategoricalDistribution):
 
 
 class BatchedRollouts(OnPolicyAlgorithm):
-    """With a rollout buffer of the user's own, it leaves the rollout to SB3."""
+    """An on-policy algorithm with our rollout. With a custom rollout buffer, it keeps SB3's."""
 
     # For observations that are one array, and for dicts.
     buffer_classes: tuple[type[SkipsIdle], type[SkipsIdle]] = (Buffer, DictBuffer)
@@ -119,8 +121,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
             return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, *more, **named)
         # Where nearly all slots were idle, there are too few advantages to standardise.
         fewest = 2 if getattr(self, "normalize_advantage", False) else 1
-        collect = self._collect if self._is_watched else self._collect_unwatched
-        while collect(env, callback, rollout_buffer, n_rollout_steps):
+        while self._collect(env, callback, rollout_buffer, n_rollout_steps):
             if rollout_buffer.active.sum() >= fewest:
                 return True
         return False
@@ -128,10 +129,17 @@ class BatchedRollouts(OnPolicyAlgorithm):
     def _collect(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: SkipsIdle, n_rollout_steps: int
     ) -> bool:
-        """Its variables have SB3's names, by which callbacks find them in `locals`."""
-        stepper = adapter_of(env).stepper
-        self.policy.set_training_mode(False)
-        rollout_buffer.reset()
+        """Collects one rollout. Its variables have SB3's names, by which callbacks find them in `locals`.
+
+        On the fast path, the tensors and infos that only callbacks need are made only if one is watching.
+        """
+        adapter = adapter_of(env)
+        is_watched = self.fast_path is None or self.fast_path.is_watched
+        if is_watched:
+            self.policy.set_training_mode(False)
+            rollout_buffer.reset()
+        else:
+            rollout_buffer.recycle()
         callback.on_rollout_start()
         self._renew_fast_network()
         for n_steps in range(n_rollout_steps):
@@ -139,78 +147,61 @@ class BatchedRollouts(OnPolicyAlgorithm):
                 self.policy.reset_noise(env.num_envs)
             observations, episode_starts = last_step(self)
             action_masks = self._action_masks()
-            masking = {} if action_masks is None else {"action_masks": action_masks}
-            obs_tensor = obs_as_tensor(observations, self.device)
-            seen = self._recall(
-                observations if self._fast_network else obs_tensor, episode_starts, rollout_buffer
-            )
-            if self._fast_network is None:
-                sampled, values, log_probs = self._sample_step(seen, masking)
-                actions, log_probs = sampled.cpu().numpy(), log_probs.cpu().numpy()
-            else:
-                actions, log_probs, values = self._fast_network.act(seen, action_masks)
-                values = torch.from_numpy(values[:, None])
+            obs_tensor = obs_as_tensor(observations, self.device) if is_watched else None
+            shown = observations if self._fast_network else obs_tensor
+            seen = self._recall(shown, episode_starts, rollout_buffer)
+            keep = partial(_check_and_keep, rollout_buffer, observations, action_masks)
+            actions, log_probs, values = self._act(seen, action_masks, keep)
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
-            log_probs = torch.from_numpy(self._joint_log_probs(log_probs, n_steps))
+            log_probs = self._joint_log_probs(log_probs, n_steps)
             clipped_actions = self._within_bounds(actions)
 
-            new_obs, rewards, dones, infos = env.step(clipped_actions)
-            self._note_active(stepper.active, dones, rollout_buffer, n_steps)
-            if self.slot_memory is not None:
-                self.slot_memory.advance(seen, stepper.active)
-            callback.update_locals(locals())
-            if not callback.on_step():
-                return False
-            if self._fast_network is not None:
-                self._fast_network.load_weights()
-
-            self._end_episodes(dones, infos, rewards)
-            rollout_buffer.add(observations, actions, rewards, episode_starts, values, log_probs, **masking)
-            set_last_step(self, new_obs, dones)
-
-        values = self._values(last_step(self)[0])
-        rollout_buffer.compute_returns_and_advantage(values, dones)
-        callback.update_locals(locals())
-        callback.on_rollout_end()
-        self._renew_fast_network()
-        return True
-
-    def _collect_unwatched(
-        self, env: VecEnv, callback: BaseCallback, buffer: SkipsIdle, n_rollout_steps: int
-    ) -> bool:
-        """The same rollout on the fast path, without the tensors and infos that only callbacks need."""
-        adapter = adapter_of(env)
-        buffer.recycle()
-        callback.on_rollout_start()
-        self._renew_fast_network()
-        assert self._fast_network is not None and self.ep_info_buffer is not None
-        for step in range(n_rollout_steps):
-            observations, episode_starts = last_step(self)
-            masks = self._action_masks()
-            keep = partial(_check_and_keep, buffer, observations, masks)
-            seen = self._recall(observations, episode_starts, buffer)
-            actions, log_probs, values = self._fast_network.act(seen, masks, alongside=keep)
-            actions, log_probs = self._pending_actions.in_force(actions, log_probs)
-
-            observations, rewards, terminated, truncated, info = adapter.step_batch(
-                self._within_bounds(actions)
-            )
-            dones = terminated | truncated
-            self._note_active(adapter.stepper.active, dones, buffer, step)
+            if is_watched:
+                new_obs, rewards, dones, infos = env.step(clipped_actions)
+            else:
+                new_obs, rewards, terminated, truncated, info = adapter.step_batch(clipped_actions)
+                dones = terminated | truncated
+            self._note_active(adapter.stepper.active, dones, rollout_buffer, n_steps)
             if self.slot_memory is not None:
                 self.slot_memory.advance(seen, adapter.stepper.active)
-            if dones.any():
-                self.ep_info_buffer.extend(episodes_of(info))
-                timed_out = np.flatnonzero(truncated & ~terminated)
-                if len(timed_out):
-                    rewards[timed_out] += self._still_to_earn(take_rows(observations, timed_out), timed_out)
-                adapter.stepper.restart(dones)
-            buffer.keep_results(actions, rewards, episode_starts, values, log_probs)
-            set_last_step(self, observations, dones)
 
-        buffer.compute_returns_and_advantage(self._values(observations), dones)
+            if is_watched:
+                callback.update_locals(locals() | self._as_tensors(values, log_probs))
+                if not callback.on_step():
+                    return False
+                if self._fast_network is not None:
+                    self._fast_network.load_weights()
+                self._end_episodes(dones, infos, rewards)
+            elif dones.any():
+                self._end_batched_episodes(info, new_obs, truncated & ~terminated, rewards)
+                adapter.stepper.restart(dones)
+            rollout_buffer.keep_results(actions, rewards, episode_starts, values, log_probs)
+            set_last_step(self, new_obs, dones)
+
+        last_values = self._values(last_step(self)[0])
+        rollout_buffer.compute_returns_and_advantage(last_values, dones)
+        callback.update_locals(locals() | self._as_tensors(values, log_probs) | {"values": last_values})
         callback.on_rollout_end()
+        if is_watched:
+            self._renew_fast_network()
         return True
+
+    def _act(
+        self, seen: Any, masks: Array | None, keep: Callable[[slice], None]
+    ) -> tuple[Array, Array, Array]:
+        """A step's actions, log-probabilities and values. `keep` stores some slots' observations."""
+        if self._fast_network is not None:
+            return self._fast_network.act(seen, masks, alongside=keep)
+        keep(slice(None))
+        actions, values, log_probs = self._sample_step(seen, {} if masks is None else {"action_masks": masks})
+        return actions.cpu().numpy(), log_probs.cpu().numpy(), values.cpu().numpy().ravel()
+
+    def _as_tensors(self, values: Array, log_probs: Array) -> dict[str, Tensor]:
+        """A step's values and log-probabilities, as SB3 shows them to callbacks."""
+        return {
+            "values": torch.as_tensor(values[:, None], device=self.device),
+            "log_probs": torch.as_tensor(log_probs, device=self.device),
+        }
 
     @torch.no_grad()
     def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[Any, Any, Any]:
@@ -236,10 +227,6 @@ class BatchedRollouts(OnPolicyAlgorithm):
             buffer.active[step] = active
         self.num_timesteps += self.n_envs if active is None else int(active.sum())
 
-    @property
-    def _is_watched(self) -> bool:
-        return self.fast_path is None or self.fast_path.is_watched
-
     def _renew_fast_network(self) -> None:
         if self.fast_path is not None:
             self._fast_network = self.fast_path.network_of(self.policy)
@@ -258,7 +245,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
         return actions.clip(self.action_space.low, self.action_space.high)
 
     def _end_episodes(self, dones: Array, infos: list[Info], rewards: Array) -> None:
-        """Notes their totals, and adds to `rewards` what the truncated ones would still have earned."""
+        """Notes the totals of episodes, and adds to `rewards` what truncated ones would still have earned."""
         assert self.ep_info_buffer is not None
         finished = dones.nonzero()[0].tolist()
         self.ep_info_buffer.extend(infos[slot]["episode"] for slot in finished if "episode" in infos[slot])
@@ -266,6 +253,14 @@ class BatchedRollouts(OnPolicyAlgorithm):
         if truncated:
             last = stack_rows([infos[slot]["terminal_observation"] for slot in truncated])
             rewards[truncated] += self._still_to_earn(last, truncated)
+
+    def _end_batched_episodes(self, info: Info, last: Observations, timed_out: Array, rewards: Array) -> None:
+        """Does what `_end_episodes` does, from a batch's `info` and last observations."""
+        assert self.ep_info_buffer is not None
+        self.ep_info_buffer.extend(episodes_of(info))
+        slots = np.flatnonzero(timed_out)
+        if len(slots):
+            rewards[slots] += self._still_to_earn(take_rows(last, slots), slots)
 
     def _still_to_earn(self, last_observations: Observations, slots: Any) -> Array:
         return self.gamma * self._values(last_observations, slots).cpu().numpy().ravel()
@@ -295,7 +290,8 @@ class _ClippedUpdates(BatchedRollouts):
     def __init__(
         self, *args: Any, mlagents_loss: bool = False, time_horizon: int | None = None, **kwargs: Any
     ) -> None:
-        self.mlagents_loss, self.time_horizon = mlagents_loss, time_horizon
+        self.mlagents_loss = mlagents_loss
+        self.time_horizon = time_horizon
         super().__init__(*args, **kwargs)
 
     def _setup_model(self) -> None:
@@ -344,7 +340,7 @@ class A2c(BatchedRollouts, sb3.A2C):
 
 
 class _TakesMixedActions(OnPolicyAlgorithm):
-    """Lies below an algorithm, and widens the action spaces that this allows."""
+    """A base that adds mixed actions to the spaces that the algorithm above it allows."""
 
     def __init__(self, *args: Any, supported_action_spaces: tuple[type, ...], **kwargs: Any) -> None:
         super().__init__(*args, supported_action_spaces=(*supported_action_spaces, MixedBox), **kwargs)  # type: ignore[misc]

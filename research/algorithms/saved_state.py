@@ -28,12 +28,12 @@ from research.runs.zip_statistics import ZIP_KEY
 from research.tracking.recorder import numbers_among
 
 
-def own_state_of(model: BaseAlgorithm) -> PartState:
+def custom_state_of(model: BaseAlgorithm) -> PartState:
     """What a user's class adds to the state of SB3's."""
     return PartState(model, names_kept_elsewhere(model) | _aliases(model) | {ZIP_KEY})
 
 
-def get_learner(model: BaseAlgorithm, own: PartState | None) -> State:
+def get_learner(model: BaseAlgorithm, custom: PartState | None) -> State:
     """All that training needs besides the weights and the environments."""
     holders, variables = torch_parts(model)
     state = {
@@ -53,14 +53,14 @@ def get_learner(model: BaseAlgorithm, own: PartState | None) -> State:
     if isinstance(model, BatchedRollouts) and model.slot_memory is not None:
         state["memory"] = model.slot_memory.rows
     state = to_arrays(state)
-    if own is not None:
-        state["own"] = own.get()
+    if custom is not None:
+        state["own"] = custom.get()
     return state
 
 
-def set_learner(model: BaseAlgorithm, state: State, own: PartState | None) -> list[str]:
+def set_learner(model: BaseAlgorithm, state: State, custom: PartState | None) -> list[str]:
     """Returns the attributes of custom parts that start afresh."""
-    lost = own.set(state["own"], model.device) if own is not None else []
+    lost = custom.set(state["own"], model.device) if custom is not None else []
     for name, value in state["attributes"].items():
         setattr(model, name, value)
     for name, holder in state["optimisers"].items():

@@ -47,7 +47,7 @@ _NOT_THE_USERS = (*_PROGRESS, "_last_lstm_states", "_total_timesteps", "_num_tim
 
 
 def gymnasium_space(space: Any) -> spaces.Space:
-    """An old zip holds the spaces of `gym`."""
+    """Converts a space of `gym`, as an old zip holds them, to Gymnasium's."""
     return _convert_space(space)
 
 
@@ -57,12 +57,13 @@ def last_step(model: BaseAlgorithm) -> tuple[Observations, Any]:
 
 
 def set_last_step(model: BaseAlgorithm, observations: Observations, episode_starts: Array | None) -> None:
-    """With no observations, the next call of `learn` resets the environments."""
-    model._last_obs, model._last_episode_starts = observations, episode_starts
+    """Sets what the slots are to act on. With no observations, the next `learn` resets the environments."""
+    model._last_obs = observations
+    model._last_episode_starts = episode_starts
 
 
 def set_last_original(model: BaseAlgorithm, observations: Observations) -> None:
-    """What a replay buffer under `VecNormalize` takes as the next transition's start."""
+    """Sets what a replay buffer under `VecNormalize` takes as the next transition's start."""
     model._last_original_obs = observations
 
 
@@ -72,7 +73,7 @@ def begin_hindsight_episodes(buffer: Any, rows: list[int]) -> None:
 
 
 def has_hooks(policy: BasePolicy) -> bool:
-    """Whether anyone has asked torch to be told of its passes or its gradients."""
+    """Whether anyone has asked torch to be told of a module's passes or gradients."""
     layers = [
         (part._forward_hooks, part._forward_pre_hooks, part._backward_hooks, part._backward_pre_hooks)
         for part in policy.modules()
@@ -81,7 +82,7 @@ def has_hooks(policy: BasePolicy) -> bool:
 
 
 def has_step_hooks(optimiser: Optimizer) -> bool:
-    """Torch's schedulers are told of steps too, by a `step` of the instance's own."""
+    """Whether anyone is told of an optimiser's steps. Torch's schedulers are, by replacing `step`."""
     hooks = optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks
     return bool(hooks) or "step" in vars(optimiser)
 
@@ -129,7 +130,7 @@ def names_kept_elsewhere(model: BaseAlgorithm) -> set[str]:
 
 
 def leave_out_of_zips(model: Any, *names: str) -> None:
-    """`model.save` would pickle these attributes of ours, and SB3 alone could then not load the zip."""
+    """Keeps `model.save` from pickling these attributes, since SB3 alone could then not load the zip."""
     excluded = [*model._excluded_save_params(), *names, "_excluded_save_params"]
     model._excluded_save_params = excluded.copy
 

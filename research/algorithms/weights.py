@@ -1,4 +1,4 @@
-"""Tensors as arrays, and a policy's weights as those."""
+"""A policy's weights, as arrays and from an SB3 zip."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,12 +18,12 @@ from research.runs.sources import Source
 _SCHEDULES = ("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule")
 
 
-def _converted(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+def _converted(value: Any, leaf_type: type, convert: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {key: _converted(item, kind, convert) for key, item in value.items()}
+        return {key: _converted(item, leaf_type, convert) for key, item in value.items()}
     if isinstance(value, tuple):
-        return tuple(_converted(item, kind, convert) for item in value)
-    return convert(value) if isinstance(value, kind) else value
+        return tuple(_converted(item, leaf_type, convert) for item in value)
+    return convert(value) if isinstance(value, leaf_type) else value
 
 
 def to_arrays(value: Any) -> Any:
@@ -39,7 +39,7 @@ def get_weights(policy: BasePolicy) -> State:
 
 
 def set_weights(policy: BasePolicy, weights: State, source: str, *, acting_only: bool = False) -> None:
-    """`source` names the option that the weights came through.
+    """Loads weights into a policy. `source` names the option that they came through.
 
     With `acting_only`, a value head of another shape is left out. It may depend on a map size that the actor
     does not.
@@ -50,22 +50,22 @@ def set_weights(policy: BasePolicy, weights: State, source: str, *, acting_only:
             for name, present in get_weights(policy).items()
             if name.startswith("value_net.") and np.shape(weights.get(name, ())) != present.shape
         }
-    own = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
+    wanted = {name: tuple(tensor.shape) for name, tensor in policy.state_dict().items()}
     given = {name: array.shape for name, array in weights.items()}
-    for name in own | given:
-        if own.get(name) != given.get(name):
+    for name in wanted | given:
+        if wanted.get(name) != given.get(name):
             raise UserError(
                 f"{source} has another network: its {name} is {given.get(name, 'absent')}, "
-                f"here {own.get(name, 'absent')}.\nKeep its algo, policy, wrappers, problem and map size."
+                f"here {wanted.get(name, 'absent')}.\nKeep its algo, policy, wrappers, problem and map size."
             )
     policy.load_state_dict(to_tensors(weights))
 
 
-# MERGED Reads an ordinary SB3 zip. That unpickles it, so `find_policy` lets only trusted ones through.
-
-
 def policy_in_zip(file: Any, device: str) -> tuple[BasePolicy, int]:
-    """The policy of any of SB3's algorithms, and the steps that it was trained for."""
+    """The policy of any of SB3's algorithms, and the steps that it was trained for.
+
+    This unpickles the zip, so `find_policy` lets only trusted ones through.
+    """
     data: Any
     data, weights, _ = load_from_zip_file(file, custom_objects=dict.fromkeys(_SCHEDULES), device=device)
     arguments = data["policy_kwargs"] | ({"use_sde": True} if data.get("use_sde") else {})

@@ -10,11 +10,11 @@ from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import cache
 from importlib.util import find_spec
+from io import TextIOWrapper
 from pkgutil import resolve_name
 from typing import Any
 
 from research.system.processes import idle_threads_sleep
-from research.system.streams import output_errors_forgiven
 
 INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
@@ -75,8 +75,8 @@ def import_named(key: str, path: str) -> Any:
     except ImportError as error:
         if error.name == "godot_rl":  # A plain install would bring back an old SB3.
             raise UserError(f"{path} needs godot-rl. Run: pip install --no-deps godot-rl==0.8.2") from None
-        own = (folder for folder in sys.path if not folder.startswith((sys.prefix, sys.base_prefix)))
-        folders = ", ".join(dict.fromkeys(folder or "." for folder in own))
+        searched = (folder for folder in sys.path if not folder.startswith((sys.prefix, sys.base_prefix)))
+        folders = ", ".join(dict.fromkeys(folder or "." for folder in searched))
         raise UserError(
             f"{key}={path} cannot be imported: {error}.\n"
             f"Looked in {folders} and the installed packages. Put it in your --config-dir, or install it."
@@ -111,7 +111,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """This thread's warnings go into the list, for a user who is not looking at the terminal."""
+    """Collects this thread's warnings in a list, for a user who is not looking at the terminal."""
     warnings: list[str] = []
     token = _collected.set(warnings)
     try:
@@ -127,7 +127,10 @@ warn_once = cache(warn)
 @contextmanager
 def reported_briefly() -> Iterator[None]:
     """Ends a command with one message and a non-zero exit code when an expected error occurs."""
-    with output_errors_forgiven(), idle_threads_sleep():
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A pipe on Windows takes only the letters of one code page.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with idle_threads_sleep():
         try:
             yield
         except (UserError, RunError, OSError) as error:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import field, fields
+from dataclasses import Field as Entry
+from dataclasses import asdict, field, fields
 from enum import Enum, auto
 from functools import cache
 from typing import Annotated, Any, TypeVar
@@ -26,7 +27,7 @@ class Role(Enum):
 
 
 class PathKind(Enum):
-    """What the paths in an option lead to. A run stores them absolute."""
+    """What the paths in an option lead to. A run stores them relative to itself."""
 
     # A project or a built game. A run may go on with it in another place.
     GAME = auto()
@@ -40,8 +41,28 @@ class PathKind(Enum):
 def option(
     description: str, role: Role = Role.SETTING, *, verbatim: bool = False, path: PathKind | None = None
 ) -> Any:
-    """A `verbatim` option, such as a path, is text even where it looks like a number, a list or a sweep."""
+    """Declares an option of a schema.
+
+    Declares an option. A `verbatim` one, such as a path, is text even where it looks like a number.
+    """
     return field(metadata={"description": description, "role": role, "verbatim": verbatim, "path": path})
+
+
+def as_in_format_1() -> Any:
+    """Declares the field `format_1`, which is no option. The migration sets it for a stored run."""
+    return field(
+        default=False, kw_only=True, metadata={"role": Role.SETTING, "verbatim": False, "path": None}
+    )
+
+
+def option_fields(schema: Any) -> list[Entry[Any]]:
+    """The fields of a schema that users see."""
+    return [entry for entry in fields(schema) if entry.name != "format_1"]
+
+
+def as_values(options: Any) -> dict[str, Any]:
+    """Options as the plain values that a run stores."""
+    return {name: value for name, value in asdict(options).items() if value or name != "format_1"}
 
 
 def _as_number(value: Any) -> Any:
@@ -76,7 +97,7 @@ Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 def _spelled(player: str) -> str:
-    """Names count in any letter case, and paths as they are."""
+    """Lowers the case of a player's name, and leaves a path as it is."""
     return player.lower() if player.isidentifier() and not os.path.lexists(player) else player
 
 
@@ -84,7 +105,7 @@ PlayerName = Annotated[Text, AfterValidator(_spelled)]
 
 
 def _class_or_name(name: str) -> str:
-    """A built-in's name counts in any letter case, and a `MODULE.CLASS` as it is."""
+    """Lowers the case of a built-in's name, and leaves a `MODULE.CLASS` as it is."""
     return name if "." in name else name.lower()
 
 
@@ -92,7 +113,7 @@ ClassOrName = Annotated[str, AfterValidator(_class_or_name)]
 
 
 def option_names(schema: Any) -> list[str]:
-    return [entry.name for entry in fields(schema)]
+    return [entry.name for entry in option_fields(schema)]
 
 
 @cache
@@ -107,7 +128,7 @@ def validate(schema: type[Schema], values: Any, where: str) -> Schema:
         raise UserError(f"{where} is a section, not a value. Set its options, as in {where}.KEY=VALUE.")
     known = option_names(schema)
     for name in values:
-        if name not in known:
+        if name not in (entry.name for entry in fields(schema)):  # type: ignore[arg-type]
             raise UserError(f"{prefix}{name} is not an option. {suggest(name, known, prefix)}")
     try:
         return _adapter(schema).validate_python(values)  # type: ignore[arg-type]

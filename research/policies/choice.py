@@ -32,7 +32,7 @@ from research.policies.joint import JointActions
 from research.policies.memory import Remembers, ThroughMemory
 from research.policies.mlagents import MlAgentsHeads, SensorFeatures
 from research.policies.per_cell import PerCellPolicy
-from research.policies.size import axes_to_planes, has_joint_actions, is_grid, is_own_class, memory_size
+from research.policies.size import axes_to_planes, has_joint_actions, is_custom_class, is_grid, memory_size
 
 _FUSED_OPTIMIZERS = (torch.optim.Adam, torch.optim.AdamW)
 _IMAGE_POLICIES: dict[type, type[BasePolicy]] = {
@@ -40,9 +40,6 @@ _IMAGE_POLICIES: dict[type, type[BasePolicy]] = {
     policy.Nca: CellularPolicy,
     policy.PerCell: PerCellPolicy,
 }
-
-
-# MERGED The activation and the optimiser that the config's `policy` names, as torch's classes.
 
 
 def activation_class(name: str) -> type:
@@ -60,7 +57,7 @@ def optimizer_arguments(config: Config) -> dict[str, Any]:
     options = config.policy
     if not (options.optimizer or options.optimizer_kwargs):
         # A user's policy, or an algorithm that we do not know, may choose an optimiser that is not Adam.
-        if is_own_class(options) or type(config.algo) not in algo.SCHEMAS.values():
+        if is_custom_class(options) or type(config.algo) not in algo.SCHEMAS.values():
             return {}
         return {"optimizer_kwargs": _usual_arguments(torch.optim.Adam, config.algo)}
 
@@ -94,13 +91,13 @@ def _usual_arguments(optimizer: type, options: algo.Algo) -> dict[str, Any]:
 
 
 def _torch_class(key: str, name: str, module: ModuleType, base: type) -> Any:
-    """`name` is one of `module`'s classes in any letter case, or `MODULE.CLASS`."""
+    """The class that `name` stands for: one of `module`'s in any letter case, or `MODULE.CLASS`."""
 
     def is_fit(value: object) -> bool:
         return isinstance(value, type) and issubclass(value, base) and value is not base
 
     if "." not in name:
-        known = {own.lower(): value for own, value in vars(module).items() if is_fit(value)}
+        known = {member.lower(): value for member, value in vars(module).items() if is_fit(value)}
         return known[choose(key, name, known)]
     named = import_named(key, name)
     if not is_fit(named):
@@ -111,13 +108,17 @@ def _torch_class(key: str, name: str, module: ModuleType, base: type) -> Any:
 def choose_policy(
     config: Config, algorithm: type[BaseAlgorithm], stack: VectorEnv
 ) -> tuple[type[BasePolicy], dict[str, Any]]:
-    options, space = config.policy, stack.single_observation_space
+    options = config.policy
+    space = stack.single_observation_space
     if isinstance(options, OwnPolicy) and not options.is_extractor:
-        policy_class, arguments = _own_class(options, config), options.target.built_arguments()
+        policy_class = _custom_class(options, config)
+        arguments = options.target.built_arguments()
     elif type(options) in _IMAGE_POLICIES:
-        policy_class, arguments = _IMAGE_POLICIES[type(options)], _image_arguments(options, stack)
+        policy_class = _IMAGE_POLICIES[type(options)]
+        arguments = _image_arguments(options, stack)
     else:
-        policy_class, arguments = _stock_class(config, algorithm, space), _extractor_arguments(options, space)
+        policy_class = _stock_class(config, algorithm, space)
+        arguments = _extractor_arguments(options, space)
     policy_class, added_arguments = _extended(policy_class, config, stack.single_action_space)
     arguments |= added_arguments
 
@@ -167,7 +168,7 @@ def _stock_class(config: Config, algorithm: type[BaseAlgorithm], space: spaces.S
     return algorithm.policy_aliases[alias]
 
 
-def _own_class(options: OwnPolicy, config: Config) -> type[BasePolicy]:
+def _custom_class(options: OwnPolicy, config: Config) -> type[BasePolicy]:
     if type(config.algo) in algo.SCHEMAS.values():
         family = resolve_name(config.algo.sb3_class)
         base = _stock_class(config, family, spaces.Discrete(1))
@@ -180,7 +181,10 @@ def _image_arguments(options: policy.Policy, stack: VectorEnv) -> dict[str, Any]
         return {"options": options}
     height, width, _ = stack.single_observation_space.shape or ()
     n_tiles = spaces.flatdim(stack.single_action_space) // (height * width)
-    return {"options": options, "tile_channels": find_tile_channels(stack, n_tiles, options.tile_channels)}
+    return {
+        "options": options,
+        "tile_channels": find_tile_channels(stack, n_tiles, are_last=options.format_1),
+    }
 
 
 def _extractor_arguments(options: policy.Policy, space: spaces.Space) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The published PCGRL networks."""
+"""The convolutional networks: those that PCGRL published, and a neural cellular automaton."""
 
 from itertools import pairwise
 from typing import Any
@@ -131,9 +131,6 @@ class FullyConvPolicy(ImagePolicy):
         return _Heads(self._options, self.features_dim // (height * width)), n_features
 
 
-# MERGED A neural cellular automaton: one small rule, applied to every cell at once. It runs on any map size.
-
-
 class _CellChoices(MultiCategoricalDistribution):
     """One distribution over all cells. SB3 would make one for each."""
 
@@ -155,13 +152,15 @@ class _CellChoices(MultiCategoricalDistribution):
 
 
 class _Automaton(CellNetwork):
-    """The actor gets logits by cell and tile, and the critic the cells' mean features."""
+    """The automaton's network. The actor gets logits by cell and tile, and the critic mean features."""
 
     def __init__(
         self, options: Nca, shape: tuple[int, ...], n_tiles: int, tile_channels: slice | None
     ) -> None:
         super().__init__()
-        self._shape, self._tile_channels, self._inertia = shape, tile_channels, options.inertia
+        self._shape = shape
+        self._tile_channels = tile_channels
+        self._inertia = options.inertia
         depths = [shape[-1], *options.filters]
         self.convolutions = convolutions(
             depths, [1] * len(options.filters), options.reach, 2 * options.reach + 1
@@ -180,6 +179,8 @@ class _Automaton(CellNetwork):
 
 
 class CellularPolicy(ImagePolicy):
+    """A neural cellular automaton: one small rule, applied to every cell at once, on any map size."""
+
     action_space: spaces.MultiDiscrete
 
     def _network(self) -> tuple[nn.Module, int]:

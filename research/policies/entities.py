@@ -12,13 +12,17 @@ from research.core.rows import parts_of
 from research.core.spaces.special import EntityList
 from research.policies.convolutional import PartFeatures
 
-WIDTH, HEADS = 64, 4
+WIDTH = 64
+HEADS = 4
 # Taken from the attention's logit for padding. Minus infinity would give an empty list NaNs.
 IGNORED = 1e4
 
 
 class EntityEncoder(nn.Module):
-    """Each entity attends to the others, and their mean is taken. Neither order nor padding matters."""
+    """Encodes a list of entities, so that neither order nor padding matters.
+
+    Each entity attends to the others, and their mean is taken.
+    """
 
     def __init__(self, n_values: int) -> None:
         super().__init__()
@@ -27,7 +31,7 @@ class EntityEncoder(nn.Module):
         self.mixing = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU())
 
     def forward(self, entities: Tensor) -> Tensor:
-        """`WIDTH` features, and one more for the number of entities, which a mean hides."""
+        """Gives `WIDTH` features, and one more for the number of entities, which a mean hides."""
         present = (entities.abs().sum(dim=2, keepdim=True) > 0).float()
         embedded = self.embedding(entities)
         queries, keys, values = (
@@ -49,7 +53,8 @@ class EntityFeatures(BaseFeaturesExtractor):
         others = [(key, part) for key, part in parts.items() if key not in lists]
         rest = PartFeatures(spaces.Dict(others)) if others else None
         super().__init__(observation_space, len(lists) * (WIDTH + 1) + (rest.features_dim if rest else 0))
-        self._keys, self.rest = list(lists), rest
+        self._keys = list(lists)
+        self.rest = rest
         self.encoders = nn.ModuleList(EntityEncoder(part.shape[1]) for part in lists.values())
 
     def forward(self, observations: Any) -> Tensor:
@@ -59,5 +64,5 @@ class EntityFeatures(BaseFeaturesExtractor):
 
 
 def _by_head(rows: Tensor) -> Tensor:
-    """From batch, entity and feature to batch, head, entity and feature."""
+    """Reshapes from batch, entity and feature to batch, head, entity and feature."""
     return rows.reshape(-1, rows.shape[1], HEADS, WIDTH // HEADS).transpose(1, 2)

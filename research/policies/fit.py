@@ -23,7 +23,7 @@ ROWS = 7
 
 
 def require_fit(policy: BasePolicy, target: Target) -> None:
-    """It draws random numbers."""
+    """Refuses a custom network that does not fit its spaces. This draws random numbers."""
     space = policy.observation_space
     drawn = batch_space(space, ROWS)
     drawn.seed(0)

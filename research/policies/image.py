@@ -38,7 +38,8 @@ class ImagePolicy(ActorCriticPolicy):
         tile_channels: slice | None = None,
         **kwargs: Any,
     ) -> None:
-        self._options, self._image = options, observation_space.shape
+        self._options = options
+        self._image = observation_space.shape
         self._tile_channels = tile_channels
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
 
@@ -49,30 +50,28 @@ class ImagePolicy(ActorCriticPolicy):
     def _build(self, lr_schedule: Schedule) -> None:
         network, n_features = self._network()
         self.mlp_extractor = network  # type: ignore[assignment]
-        self.action_net, self.value_net = nn.Identity(), nn.Linear(n_features, 1)
+        self.action_net = nn.Identity()
+        self.value_net = nn.Linear(n_features, 1)
         if self.ortho_init:
             gains = {dict(network.named_children()).get("policy_head"): 0.01, self.value_net: 1}
             self.apply(lambda layer: self.init_weights(layer, gains.get(layer, sqrt(2))))
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
 
-# MERGED Finds each cell's present tile among an image's channels, for the networks that favour or rule it out.
-
-
-def find_tile_channels(stack: VectorEnv, n_tiles: int, option: str) -> slice | None:
-    """`option` is `policy.tile_channels`. None if nobody can tell where they are."""
+def find_tile_channels(stack: VectorEnv, n_tiles: int, *, are_last: bool) -> slice | None:
+    """The channels that hold each cell's present tile, or None if nobody can tell."""
     shape = stack.single_observation_space.shape or ()
     declared = traits_of(stack).tile_channels
-    if option == "declared" and declared is not None and declared.shape == shape:
+    if not are_last and declared is not None and declared.shape == shape:
         return slice(declared.start, declared.start + declared.count)
     # A game that gives images itself is asked to put them last.
-    games_own = batch_of(stack).single_observation_space.shape or ()
-    in_games_own = len(games_own) == len(shape) and games_own[-1] >= n_tiles
-    if (option == "last" or in_games_own) and shape[-1] >= n_tiles:
+    game_shape = batch_of(stack).single_observation_space.shape or ()
+    is_games_image = len(game_shape) == len(shape) and game_shape[-1] >= n_tiles
+    if (are_last or is_games_image) and shape[-1] >= n_tiles:
         return slice(shape[-1] - n_tiles, shape[-1])
     warn_once(
         "The wrappers do not say which channels hold a cell's tile, so the policy cannot tell an edit that "
-        "changes nothing. If the last ones do, one for each tile, set policy.tile_channels=last."
+        "changes nothing. Declare tile_channels in your wrapper's traits."
     )
     return None
 

@@ -17,7 +17,7 @@ MASKED_LOGIT = -1e8
 
 
 class JointDistribution:
-    """Each number is normal and each choice is categorical, all independent. It has SB3's methods.
+    """A distribution with SB3's methods, of independent normal numbers and categorical choices.
 
     A sample gives a choice's options in the order in which they would be drawn. So a game that passes over
     an illegal one still gets a true sample of the legal ones.
@@ -25,7 +25,8 @@ class JointDistribution:
 
     def __init__(self, space: MixedBox, outputs: Tensor, log_std: Tensor) -> None:
         """`outputs` hold a mean in each number's column, and a logit in each option's."""
-        self._space, self._outputs = space, outputs
+        self._space = space
+        self._outputs = outputs
         self._numbers = np.flatnonzero(space.is_number)
         self._normal = Normal(outputs[:, self._numbers], log_std[self._numbers].exp())
 
@@ -49,7 +50,7 @@ class JointDistribution:
         return self.log_probs(actions).sum(dim=1)
 
     def log_probs(self, actions: Tensor) -> Tensor:
-        """A column for each number, and then one for each choice."""
+        """The log-probabilities, with a column for each number and then one for each choice."""
         choices = [
             logits.log_softmax(dim=1).gather(1, scores.argmax(dim=1, keepdim=True))
             for logits, scores in zip(self._by_choice(self._outputs), self._by_choice(actions), strict=True)
@@ -60,7 +61,7 @@ class JointDistribution:
         return torch.cat(self.entropies(), dim=1).sum(dim=1)
 
     def entropies(self) -> tuple[Tensor, Tensor]:
-        """Those of the numbers and those of the choices, with a column for each."""
+        """The entropies of the numbers and of the choices, with a column for each."""
         choices = [
             -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum(dim=1)
             for logits in self._by_choice(self._outputs)
@@ -74,13 +75,13 @@ class JointDistribution:
         actions = torch.empty_like(logits)
         actions[:, self._numbers] = numbers
         # The softmax keeps the options' order, and puts their scores within the space's bounds.
-        scores = [own.softmax(dim=1) for own in self._by_choice(logits)]
+        scores = [choice.softmax(dim=1) for choice in self._by_choice(logits)]
         actions[:, self._space.option_columns] = torch.cat(scores, dim=1)
         return actions
 
 
 class JointActions(BasePolicy):
-    """Goes before an actor-critic policy among a class's bases.
+    """Gives an actor-critic policy a `JointDistribution`. It goes before that among a class's bases.
 
     Its weights have the shapes that they would have for a plain `Box`, so one can start from the other.
     """

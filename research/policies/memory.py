@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 @dataclass
 class Remembered:
-    """What such a policy takes in place of observations. All have a row for each observation."""
+    """What a policy with memory takes in place of observations. All have a row for each observation."""
 
     observations: Any
     # The memory before each.
@@ -26,12 +26,13 @@ class Remembered:
 
 
 class Gru(nn.Module):
-    """Torch's own cannot restart in mid-sequence, and its cell projects the inputs step by step."""
+    """A GRU that can restart in mid-sequence, which torch's cannot, and projects all inputs at once."""
 
     def __init__(self, n_inputs: int, size: int) -> None:
         super().__init__()
         self.size = size
-        self.from_inputs, self.from_memory = nn.Linear(n_inputs, 3 * size), nn.Linear(size, 3 * size)
+        self.from_inputs = nn.Linear(n_inputs, 3 * size)
+        self.from_memory = nn.Linear(size, 3 * size)
         # With torch's own start, a cue fades within a few steps, and a policy settles before it is noticed.
         for gate in self.from_memory.weight.detach().split(size):
             nn.init.orthogonal_(gate)
@@ -44,9 +45,10 @@ class Gru(nn.Module):
         if restarts is None:
             return self._step(projected, memory)
         by_step = [rows.reshape(*restarts.shape, -1) for rows in (projected, memory, restarts)]
-        state, states = by_step[1][0], []
-        for own_inputs, stored, restart in zip(*by_step, strict=True):
-            state = self._step(own_inputs, stored.where(restart, state))
+        state = by_step[1][0]
+        states = []
+        for step_inputs, stored, restart in zip(*by_step, strict=True):
+            state = self._step(step_inputs, stored.where(restart, state))
             states.append(state)
         return torch.cat(states)
 
@@ -59,13 +61,14 @@ class Gru(nn.Module):
 
 
 class Remembers(BasePolicy):
-    """Goes before an actor-critic policy among a class's bases, and `ThroughMemory` after it."""
+    """Gives an actor-critic policy memory. It goes before that among the bases, and `ThroughMemory` after."""
 
     features_dim: int
 
     def __init__(self, *args: Any, memory_size: int, memory_steps: int, **kwargs: Any) -> None:
         """Gradients flow back through up to `memory_steps`."""
-        self.memory_size, self.memory_steps = memory_size, memory_steps
+        self.memory_size = memory_size
+        self.memory_steps = memory_steps
         super().__init__(*args, **kwargs)
         assert self.share_features_extractor, "policy.memory needs a shared features extractor"
 
@@ -82,7 +85,7 @@ class Remembers(BasePolicy):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        """The state has the form of sb3-contrib's: a tuple of arrays by layer, observation and unit."""
+        """Chooses actions. The state is as in sb3-contrib: arrays by layer, observation and unit."""
         self.set_training_mode(False)
         tensors, is_batch = self.obs_to_tensor(observation)
         memory = np.zeros((_n_rows(tensors), self.memory_size), np.float32) if state is None else state[0][0]
@@ -103,7 +106,10 @@ class Remembers(BasePolicy):
 
 
 class ThroughMemory(BasePolicy):
-    """Lies below the policy, since SB3's policies call their base's `extract_features` directly."""
+    """Passes features through the memory.
+
+    It lies below the policy, since SB3's policies call their base's `extract_features` directly.
+    """
 
     gru: Gru
 

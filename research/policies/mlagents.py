@@ -27,7 +27,9 @@ _CONVOLUTIONS = {
 }
 _RESNET_FILTERS = (16, 32, 32)
 # Factors on the first weights of these layers.
-_PICTURE_GAIN, _NUMBER_GAIN, _CHOICE_GAIN = 1.41, 0.2, 0.1
+_PICTURE_GAIN = 1.41
+_NUMBER_GAIN = 0.2
+_CHOICE_GAIN = 0.1
 
 
 class SensorFeatures(BaseFeaturesExtractor):
@@ -137,7 +139,8 @@ class _ScaledLinear(nn.Linear):
 
     def __init__(self, layer: nn.Linear, scales: Tensor) -> None:
         super().__init__(layer.in_features, layer.out_features)
-        self.weight, self.bias = layer.weight, layer.bias
+        self.weight = layer.weight
+        self.bias = layer.bias
         self.register_buffer("scales", scales)
 
     def forward(self, inputs: Tensor) -> Tensor:

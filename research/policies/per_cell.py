@@ -14,11 +14,13 @@ RULED_OUT = 1e4
 
 
 class _SharedMlp(CellNetwork):
-    """The actor gets logits by cell and tile, and the critic the cells' mean features."""
+    """The MLP of all cells. The actor gets logits by cell and tile, and the critic mean features."""
 
     def __init__(self, options: PerCell, channels: int, n_tiles: int, tile_channels: slice | None) -> None:
         super().__init__()
-        self._channels, self._n_tiles, self.tile_channels = channels, n_tiles, tile_channels
+        self._channels = channels
+        self._n_tiles = n_tiles
+        self.tile_channels = tile_channels
         widths = [channels, *options.net_arch]
         layers = [(nn.Linear(inputs, outputs), nn.ReLU(inplace=True)) for inputs, outputs in pairwise(widths)]
         self.trunk = nn.Sequential(*(part for layer in layers for part in layer))

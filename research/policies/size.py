@@ -1,4 +1,4 @@
-"""Whether a network fits its environment, and how large it is. It needs no torch, so it is quick."""
+"""What a config says of its network before torch is loaded: how it reads pictures, its fit and its size."""
 
 from itertools import pairwise
 from typing import Any
@@ -22,11 +22,8 @@ _SMALLEST_SIDES = {"resnet": 15, "nature_cnn": 36, "simple": 20, "match3": 5, "f
 _OBSERVATIONS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
-# MERGED Which axis of a picture holds its channels. It needs no torch, so it is quick.
-
-
 def is_grid(space: spaces.Space) -> bool:
-    """Whether it has the three axes of a picture, whatever its values."""
+    """Whether a space has the three axes of a picture, whatever its values."""
     return isinstance(space, spaces.Box) and len(space.shape) == 3
 
 
@@ -100,12 +97,14 @@ def shrunk(side: int, strides: list[int]) -> int:
 
 def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
     """Roughly how many values a forward pass holds for each sample, and how many weights there are."""
-    space, network = stack.single_observation_space, config.policy
+    space = stack.single_observation_space
+    network = config.policy
     if not all(isinstance(part, _OBSERVATIONS) for part in parts_of(space).values()):
         raise UserError(
             f"{config.choice('env')} gives observations in {space}. Give it arrays with env.wrappers."
         )
-    inputs, outputs = spaces.flatdim(space), spaces.flatdim(stack.single_action_space)
+    inputs = spaces.flatdim(space)
+    outputs = spaces.flatdim(stack.single_action_space)
     if isinstance(network, OwnPolicy):
         return inputs + outputs, 0  # Only building it tells more.
     if isinstance(network, policy.MlAgents):
@@ -183,10 +182,7 @@ def _require_large_enough(height: int, width: int, strides: list[int], key: str,
         )
 
 
-# MERGED Whether a run's policy has memory and joint actions. It needs no torch, so it is quick.
-
-
-def is_own_class(options: policy.Policy) -> bool:
+def is_custom_class(options: policy.Policy) -> bool:
     """Whether the whole policy is the user's, and not only its features extractor."""
     return isinstance(options, OwnPolicy) and not options.is_extractor
 
@@ -201,15 +197,12 @@ def memory_size(config: Config) -> int:
 
 
 def has_joint_actions(config: Config, actions: spaces.Space) -> bool:
-    options, is_masked = config.policy, isinstance(config.algo, algo.MaskablePpo)
-    if not isinstance(actions, MixedBox) or not isinstance(options, policy.Extensible):
+    """Whether numbers and choices are each drawn by their distribution, and not all as noisy scores."""
+    options = config.policy
+    if not isinstance(actions, MixedBox) or not isinstance(options, policy.Extensible) or options.format_1:
         return False
-    is_able = is_masked or (isinstance(config.algo, algo.Ppo | algo.A2c) and not config.algo.use_sde)
-    if options.joint_actions and not is_able:
-        raise UserError("policy.joint_actions needs algo=ppo, maskable_ppo or a2c, without algo.use_sde.")
-    if options.joint_actions is False and is_masked:
-        raise UserError("algo=maskable_ppo cannot mask scores. Leave out policy.joint_actions=false.")
-    if options.joint_actions is not None:
-        return options.joint_actions
-    # A user's own policy may make its own distribution.
-    return is_masked or (is_able and not is_own_class(options))
+    if isinstance(config.algo, algo.MaskablePpo):
+        return True
+    # A custom policy may make a distribution of its own.
+    is_able = isinstance(config.algo, algo.Ppo | algo.A2c) and not config.algo.use_sde
+    return is_able and not is_custom_class(options)

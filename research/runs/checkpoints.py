@@ -1,4 +1,9 @@
-"""A run's `checkpoints/`: the two latest, named by their step, and the best."""
+"""A run's `checkpoints/`: the two latest, named by their step, and the best.
+
+A checkpoint is a zip of JSON and `.npy` members, so reading one runs no code, and its checksums reveal
+damage. Each top-level part is a member `PART.json`. In that, `{"$array": NAME}` stands for the member `NAME`,
+`{"$tuple": [...]}` for a tuple, and `{"$items": [[KEY, VALUE], ...]}` for a dict with other keys than names.
+"""
 
 import errno
 import json
@@ -26,9 +31,6 @@ PLAYING = ("steps", "policy", "wrappers")
 RANKED = (*PLAYING, "ranking")
 RESUMING = (*PLAYING, "backend", "masks", "learner", "opponents", "callbacks", "marks")
 KEPT = 2
-
-
-# MERGED The checkpoint file: a zip of JSON and `.npy` members. Reading one runs no code. Each top-level part is a member `PART.json`, in which `{"$array": NAME}` stands for the member `NAME`, `{"$tuple": [...]}` for a tuple, and `{"$items": [[KEY, VALUE], ...]}` for a dict with other keys than names. The zip's checksums reveal damage.
 
 
 def write_archive(path: Path, parts: State) -> None:
@@ -67,7 +69,7 @@ class StoredArray:
 
 
 def read_archive(path: Path, parts: Iterable[str]) -> State:
-    """A large replay buffer's arrays are checked, and stay in the file for `blocks_of`."""
+    """Reads parts of a checkpoint. A large replay buffer is checked, and is left there for `blocks_of`."""
 
     def decode(node: Any, keys: tuple[Any, ...]) -> Any:
         if isinstance(node, list):
@@ -124,7 +126,7 @@ class Checkpoints:
         self.best = folder / "best.npz"
 
     def newest_first(self) -> list[Path]:
-        """Only those that a run has named. A copy under any other name is neither read nor removed."""
+        """The latest checkpoints. A copy under any other name is neither read nor removed."""
         paths = named_like(self.folder, r"step-\d{13}\.npz")
         return [path for path in reversed(paths) if path.is_file() and not _is_renamed(path)]
 
@@ -145,7 +147,7 @@ class Checkpoints:
         return self.best.replace(self.folder / f"earlier-best-{steps:013d}.npz")
 
     def upgrade_best(self) -> None:
-        """Its ranking may depend on the config, so this comes before a resumed run rewrites that."""
+        """Stores the best checkpoint in the present format, before a resumed run rewrites its config."""
         best = self.read_if_whole(self.best, RANKED) if self.best.exists() else None
         if best is not None and "format" not in parts_in(self.best):
             self.save_best(best)
@@ -166,7 +168,7 @@ class Checkpoints:
         raise UserError(f"{self.folder} holds no checkpoint yet. Train first.")
 
     def load_best(self, parts: Collection[str]) -> State | None:
-        """None if there is none yet, or if it is damaged."""
+        """The best checkpoint, or None if there is none yet or it is damaged."""
         if not self.best.exists():
             return None
         if (loaded := self.read_if_whole(self.best, parts)) is None:
@@ -195,7 +197,7 @@ def _name_at(steps: int) -> str:
 
 
 def _is_renamed(path: Path) -> bool:
-    """Whether it holds another step than its name says."""
+    """Whether a checkpoint holds another step than its name says."""
     try:
         return path.name != _name_at(int(read_archive(path, ["steps"])["steps"]))
     except Exception as error:

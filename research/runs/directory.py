@@ -32,9 +32,6 @@ from research.system.files import (
 )
 from research.system.locks import is_locked, locked
 
-# YAML that is cut off is often still valid, as another config.
-_FIRST_LINE = "# The config of a run. Its last line shows that it is whole."
-_LAST_LINE = "# End of the config."
 _Finite = Annotated[float, AllowInfNan(False)]
 _Steps = Annotated[int, Field(ge=0, lt=2**63)]
 PACKAGES = (
@@ -48,9 +45,6 @@ PACKAGES = (
     "torch",
 )
 RESERVE_BYTES = 64 * 1024
-
-
-# MERGED The text of `config.yaml` and `summary.json`. Damage is recognised here, before a value is used.
 
 
 class _Part(TypedDict, total=False):
@@ -111,7 +105,7 @@ class _Summary(TypedDict, total=False):
 
 
 class _Loader(yaml.SafeLoader):
-    """Knows no bytes or sets, in which a name would pass the check for consent and still reach a schema."""
+    """A loader without bytes or sets, in which a name could pass the check for consent unseen."""
 
     yaml_constructors: ClassVar = {
         tag: construct
@@ -120,17 +114,18 @@ class _Loader(yaml.SafeLoader):
     }
 
 
-_CONFIG, _SUMMARY = TypeAdapter(_Config), TypeAdapter(_Summary)
+_CONFIG = TypeAdapter(_Config)
+_SUMMARY = TypeAdapter(_Summary)
 
 
 def config_text(values: dict[str, Any]) -> str:
-    return f"{_FIRST_LINE}\n{yaml.safe_dump(values, sort_keys=False, allow_unicode=True)}{_LAST_LINE}\n"
+    """A config as YAML. A required key comes last, so that a copy which was cut off is not valid."""
+    ordered = dict(sorted(values.items(), key=lambda item: item[0] == "import_paths"))
+    return yaml.safe_dump(ordered, sort_keys=False, allow_unicode=True)
 
 
 def config_in(content: bytes) -> dict[str, Any] | None:
-    """None if it is damaged."""
-    if _FIRST_LINE.encode() in content and _LAST_LINE.encode() not in content:
-        return None
+    """The config in a `config.yaml`, or None if it is damaged."""
     try:
         values = yaml.load(content, _Loader)
         _CONFIG.validate_python(values, strict=True)
@@ -140,7 +135,7 @@ def config_in(content: bytes) -> dict[str, Any] | None:
 
 
 def summary_in(content: bytes) -> dict[str, Any] | None:
-    """None if it is damaged. That of a newer format is taken as it is."""
+    """The values in a `summary.json`, or None if it is damaged. That of a newer format is taken as it is."""
     try:
         summary = json.loads(content)
         stored_format = summary.get("format") if isinstance(summary, dict) else None
@@ -187,11 +182,11 @@ class RunDirectory:
         return self.media / f"{'-'.join(re.findall(r'[A-Za-z0-9]+', name))}-{steps:013d}{suffix}"
 
     def media_files(self) -> list[Path]:
-        """Those that `media_path` has named, from the earliest of each kind to the latest."""
+        """The files that `media_path` has named, from the earliest of each name to the latest."""
         return named_like(self.media, r"[A-Za-z0-9-]*-\d{13}\.(png|gif)")
 
     def read_config(self) -> dict[str, Any]:
-        """As it is stored. To parse it, which imports what it names, take `trust.trusted_config`."""
+        """The stored config. To parse it, which imports what it names, take `trust.trusted_config`."""
         stored_format = self.read_summary().get("format")
         if stored_format is not None and stored_format > FORMAT:
             raise UserError(
@@ -202,7 +197,8 @@ class RunDirectory:
             raise UserError(
                 f"{self.config} is damaged, or is not a run's. Restore it, or use another directory."
             )
-        stored_format, layout = stored_format or format_of_config(values), None
+        stored_format = stored_format or format_of_config(values)
+        layout = None
         if stored_format < FORMAT:
             with suppress(UserError):  # Whatever needs the spaces reports their damage.
                 layout = self.read_spaces()[None].layout
@@ -210,7 +206,7 @@ class RunDirectory:
         return moved_to(upgraded, self.path.resolve())
 
     def read_summary(self) -> dict[str, Any]:
-        """Empty if the file is missing or damaged, since training writes it anew."""
+        """The summary. It is empty if the file is missing or damaged, since training writes it anew."""
         try:
             return summary_in(self._summary.read_bytes()) or {}
         except FileNotFoundError:
@@ -220,12 +216,12 @@ class RunDirectory:
         try:
             stored = json.loads(self._spaces.read_bytes())
             by_kind = stored.get("kinds") or {None: stored}
-            return {kind: GameSpaces.from_json(own) for kind, own in by_kind.items()}
+            return {kind: GameSpaces.from_json(part) for kind, part in by_kind.items()}
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             raise UserError(f"{self._spaces} is missing or damaged. Restore it from a copy.") from None
 
     def require_same_spaces(self, spaces: ByKind[GameSpaces]) -> None:
-        """A game can change between two commands, and the policy would then drive the wrong controls."""
+        """Refuses a game whose spaces have changed, since the policy would drive the wrong controls."""
         if not self._spaces.exists():
             return
         stored = self.read_spaces()
@@ -234,9 +230,9 @@ class RunDirectory:
             raise UserError(
                 f"{self.path} was trained on a game with the kinds {before}, but this one has {now}."
             )
-        for kind, own in stored.items():
+        for kind, trained_on in stored.items():
             with about_kind(kind):
-                if difference := own.difference(spaces[kind]):
+                if difference := trained_on.difference(spaces[kind]):
                     raise UserError(f"{self.path} was trained on a game {difference}")
 
     def is_live(self) -> bool:
@@ -248,7 +244,7 @@ class RunDirectory:
             raise UserError(self._in_use)
 
     def locked(self) -> AbstractContextManager[None]:
-        """Makes it this process's. What is read of it before then may have changed since."""
+        """Locks the directory for this process. What was read of it before may have changed since."""
         self._require_folder()
         return locked(self._lock, self._in_use)
 
@@ -267,7 +263,7 @@ class RunDirectory:
         """Records that the run with the config `values` is training. `entries` are for its summary."""
         self.checkpoints.upgrade_best()
         write_text(self.config, config_text(values))
-        by_kind = {kind: own.as_json() for kind, own in spaces.items()}
+        by_kind = {kind: part.as_json() for kind, part in spaces.items()}
         write_json(self._spaces, by_kind.get(None) or {"kinds": by_kind})
         self.checkpoints.folder.mkdir(exist_ok=True)
         remove_partial_files(self.checkpoints.folder)
@@ -288,7 +284,7 @@ class RunDirectory:
             raise
 
     def update_summary(self, **entries: Any) -> None:
-        """While another program locks the file, the entries wait for the next update."""
+        """Changes entries of the summary. While another program locks it, they wait for the next update."""
         self._unwritten |= entries
         try:
             self._write_summary()

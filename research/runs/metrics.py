@@ -19,7 +19,7 @@ def metric_name(source: str, score: str) -> str:
 
 
 def score_name(metric: str) -> str | None:
-    """The inverse, or None for a metric that is no score."""
+    """The score that a metric holds, or None for a metric that is no score."""
     source, _, name = metric.partition("/")
     if source not in _NAMES:
         return None
@@ -28,7 +28,8 @@ def score_name(metric: str) -> str | None:
 
 def read_rows(path: Path) -> tuple[list[dict[str, Any]], int]:
     """The whole rows, and how many lines were not, as after a crash in the middle of one."""
-    rows, damaged = [], 0
+    rows = []
+    damaged = 0
     text = path.read_text("utf-8-sig", "replace") if path.exists() else ""
     for line in filter(str.strip, text.splitlines()):
         try:

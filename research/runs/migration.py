@@ -26,6 +26,7 @@ _LAYER_NAMES = {"think": "trunk", "choose": "policy_head", "judge": "value_head"
 _CELL_POLICIES = ("per_cell", "nca")
 # Format 1 let these change in any environment's section.
 _ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches", "godot")
+_FORMAT_1_OPTIONS = {"joint_actions": False, "entity_lists": False, "tile_channels": "last", "unseen": True}
 _MOST_CELLS = 256 * 256
 # These never reached a game that ran in its editor.
 _LAUNCH_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -36,7 +37,7 @@ _LAUNCH_DEFAULTS: dict[str, dict[str, Any]] = {
 
 
 def format_of_config(values: Mapping[str, Any]) -> int:
-    """For where no summary says it."""
+    """The format of a stored config whose summary does not say it."""
     if "trust_run" in values:
         return 3
     return 2 if "callbacks" in values else 1
@@ -45,8 +46,9 @@ def format_of_config(values: Mapping[str, Any]) -> int:
 def upgraded_config(
     values: dict[str, Any], stored_format: int, layout: Layout | None = None
 ) -> dict[str, Any]:
-    """Options that a run lacks take their defaults, so that it compares equal with a new one like it.
+    """A stored config as it would be stored now.
 
+    Options that it lacks take their defaults, so that it compares equal with a new one like it.
     `layout` is that of the run's engine.
     """
     values = deepcopy(values)
@@ -55,6 +57,7 @@ def upgraded_config(
         if layout is not None:
             _keep_flat_spaces(values, layout)
     if stored_format < 3:
+        _mark_format_1_behaviour(values)
         _upgrade_engine_options(values, layout)
         _keep_long_episodes(values["env"])
     sections = [(group, values.get(group)) for group in ("algo", "policy", "env")]
@@ -95,7 +98,7 @@ def _checkpoint_from_format_1(parts: State, values: Mapping[str, Any]) -> State:
     if is_duel and parts.get("backend"):
         _rename_duel_generators(parts["backend"]["game"])
     if "policy" in parts:
-        parts["policy"] = upgraded_weights(parts["policy"], values)
+        parts["policy"] = _upgraded_weights(parts["policy"], values)
     if "wrappers" in parts:
         parts["wrappers"] = _by_label(parts["wrappers"], values)
     if "opponents" in parts:
@@ -111,30 +114,31 @@ def _checkpoint_from_format_1(parts: State, values: Mapping[str, Any]) -> State:
 
 
 def _rename_duel_generators(game: State | list[State]) -> None:
-    """Under vec=dummy and subproc, each slot has a state of its own."""
+    """Renames the duel's random generators. Under vec=dummy and subproc, each slot has a state."""
     for tables in game if isinstance(game, list) else [game]:
         tables["generators"] = tables.pop("streams")
 
 
-def upgraded_weights(weights: State, values: Mapping[str, Any]) -> State:
-    """Also for an SB3 zip that format 1's release exported."""
+def _upgraded_weights(weights: State, values: Mapping[str, Any]) -> State:
+    """Weights with their layers named as they are now."""
     if values["policy"].get("name") not in _CELL_POLICIES:
         return weights
     return {
-        ".".join(_LAYER_NAMES.get(word, word) for word in name.split(".")): array
+        ".".join(_LAYER_NAMES.get(part, part) for part in name.split(".")): array
         for name, array in weights.items()
     }
 
 
 def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
-    env, network = values["env"], values.get("policy", {})
+    env = values["env"]
+    network = values.get("policy", {})
     if "_target_" in env:
         values.setdefault("incidental", [f"env.{name}" for name in _ONCE_INCIDENTAL if name in env])
     if env.get("name") == "vecenv" and "env_path" in env:
         values.setdefault("path_keys", ["env.env_path"])
-    has_own_wrapper = any("_target_" in node for node in values.get("wrappers", {}).values())
-    if network.get("name") in _CELL_POLICIES and has_own_wrapper:
-        network.setdefault("tile_channels", "last")
+    has_custom_wrapper = any("_target_" in node for node in values.get("wrappers", {}).values())
+    if network.get("name") in _CELL_POLICIES and has_custom_wrapper:
+        network["format_1"] = True
     for node in values.get("wrappers", {}).values():
         if node.get("name") == "alp_gmm":
             node.setdefault("score", "return_per_step")
@@ -142,9 +146,23 @@ def _keep_format_1_behaviour(values: dict[str, Any]) -> None:
     _keep_unseen_targets(list(values.get("wrappers", {}).values()))
 
 
+def _mark_format_1_behaviour(values: dict[str, Any]) -> None:
+    """Replaces the options by which format 2 asked for the behaviour of format 1."""
+    sections = [values["policy"], values["env"], *values.get("wrappers", {}).values()]
+    sections += [kind["policy"] for kind in values.get("kinds", {}).values() if "policy" in kind]
+    for section in sections:
+        is_custom = "_target_" in section
+        for name, old_value in _FORMAT_1_OPTIONS.items():
+            # A custom part's keys are its arguments, but for the one that we read ourselves.
+            is_ours = not is_custom or (name == "joint_actions" and section is not values["env"])
+            if is_ours and section.pop(name, None) == old_value:
+                section["format_1"] = True
+
+
 def _upgrade_engine_options(values: dict[str, Any], layout: Layout | None) -> None:
-    """Format 2 took options that had no effect, and assumed others that now have to be given."""
-    env, imitation = values["env"], values.get("imitation") or {}
+    """Resets the options that had no effect in format 2, and gives those that it assumed."""
+    env = values["env"]
+    imitation = values.get("imitation") or {}
     if env.get("name") == "godot":
         env["stop_on_errors"] = True  # False was the default, and so was nobody's consent.
         if layout is not None and imitation.get("action_repeat", 0) is None:
@@ -154,33 +172,36 @@ def _upgrade_engine_options(values: dict[str, Any], layout: Layout | None) -> No
 
 
 def _keep_long_episodes(env: dict[str, Any]) -> None:
-    """Up to format 2, only the budget of changes bounded an episode of a custom problem."""
+    """Lets only the budget of changes bound the episodes of a custom problem, as up to format 2."""
     is_custom = env.get("name") == "pcgrl" and any(mark in env["problem"] for mark in ".:")
     if is_custom and env["change_percentage"] != -1:
         env.setdefault("steps_per_cell", _MOST_CELLS)
 
 
 def _keep_flat_spaces(values: dict[str, Any], layout: Layout) -> None:
-    """Format 1 drew scores for the choices in a mix, and flattened Unity's lists of entities."""
+    """Marks a run that drew scores for the choices in a mix, or flattened Unity's lists of entities."""
     if isinstance(layout.action_space, MixedBox):
-        values["policy"].setdefault("joint_actions", False)
+        values["policy"]["format_1"] = True
     if layout.engine == "Unity" and any(len(part.shape) == 2 for part in layout.observations.values()):
-        values["env"].setdefault("entity_lists", False)
+        values["env"]["format_1"] = True
 
 
 def _keep_unseen_targets(wrappers: list[dict[str, Any]]) -> None:
-    """Format 1 drew a target for every statistic in a teacher's box, whether or not it was a control."""
+    """Marks a teacher that drew targets for statistics in its box that were no controls."""
     rewards = [node for node in wrappers if node.get("name") == "conditional_reward"]
     controls = {name.lower() for node in rewards for name in node["controls"]}
     for node in wrappers:
         if node.get("name") in ("uniform_targets", "alp_gmm"):
             has_others = any(name.lower() not in controls for name in node["box"])
-            node.setdefault("unseen", bool(rewards) and has_others)
+            if rewards and has_others:
+                node["format_1"] = True
 
 
 def _by_label(states: State, values: Mapping[str, Any]) -> State:
-    """Format 1's keys were `CLASS.RANK`, the rank counting that class's wrappers from the inside."""
-    left, labelled, ranks = dict(states), {}, Counter[str]()
+    """Wrappers' states by label. Format 1 had `CLASS.RANK`, counting from the inside."""
+    left = dict(states)
+    labelled = {}
+    ranks = Counter[str]()
     monitors = [key for key in left if key.startswith("RenderMonitor.")]
     if monitors:
         labelled[MONITOR_LABEL] = left.pop(monitors[-1])
@@ -200,7 +221,7 @@ def _upgraded_opponents(opponents: State, wrappers: State, values: Mapping[str, 
     pool = [
         {
             **member,
-            "policy": upgraded_weights(member["policy"], values),
+            "policy": _upgraded_weights(member["policy"], values),
             # The pool held no state of a user's wrapper, so its members take the learner's.
             "wrappers": wrappers | _by_label(member["wrappers"], values) | {UNLABELLED: wrappers[UNLABELLED]},
         }

@@ -35,7 +35,7 @@ class _Entry:
 
     # The keys and list indices that lead to it.
     place: tuple[Any, ...]
-    kind: PathKind
+    leads_to: PathKind
     text: str
 
     @property
@@ -46,24 +46,24 @@ class _Entry:
 
     @property
     def is_path(self) -> bool:
-        """The same option may take the name of a player, of a program in PATH, or of an example."""
+        """Whether the text is a path, and not the name of a player, a program in PATH or an example."""
         has_folder = "/" in self.text or "\\" in self.text
-        if self.kind is PathKind.PLAYER:
+        if self.leads_to is PathKind.PLAYER:
             return has_folder or self.text.lower().endswith((".zip", ".npz")) or is_saved_policy(self.text)
-        if self.kind is PathKind.PROGRAM:
+        if self.leads_to is PathKind.PROGRAM:
             return has_folder or (shutil.which(self.text) is None and self.exists())
-        return self.kind is not PathKind.GAME or (bool(self.text) and not _SCHEME.match(self.text))
+        return self.leads_to is not PathKind.GAME or (bool(self.text) and not _SCHEME.match(self.text))
 
     @property
     def absolute(self) -> str:
-        """A link at its end stays, since a game finds its data by the name that it was started under."""
+        """The absolute path. A link at its end stays, since a game finds its data by that name."""
         path = user_path(self.text)
         if _is_absolute(self.text) and not path.is_absolute():
             return self.text
         return str(path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name)
 
     def exists(self) -> bool:
-        may_lack_suffix = self.kind in (PathKind.GAME, PathKind.PROGRAM)
+        may_lack_suffix = self.leads_to in (PathKind.GAME, PathKind.PROGRAM)
         path = Path(self.absolute)
         return os.access(path, os.F_OK) or (may_lack_suffix and program_at(path) is not None)
 
@@ -81,11 +81,11 @@ def check_paths(values: Mapping[str, Any]) -> None:
 
 
 def with_absolute_paths(values: Mapping[str, Any], scripts: Collection[str] = ()) -> dict[str, Any]:
-    """`scripts` name the game's own players, who come before a folder of the same name."""
+    """A config with absolute paths. `scripts` name the game's players, who come before folders."""
     names = {name.lower() for name in scripts}
 
     def absolute(entry: _Entry) -> str:
-        is_script = entry.kind is PathKind.PLAYER and entry.text.lower() in names
+        is_script = entry.leads_to is PathKind.PLAYER and entry.text.lower() in names
         return entry.absolute if entry.is_path and not is_script else entry.text
 
     return _changed(values, absolute)
@@ -137,14 +137,14 @@ def with_moves(
         new = wanted_at.get(old.place)
         if new is None or not old.is_path:
             return old.text
-        is_named_anew = resuming and (old.kind is PathKind.GAME or not old.exists())
+        is_named_anew = resuming and (old.leads_to is PathKind.GAME or not old.exists())
         return new.text if is_named_anew or _is_same(old, new) else old.text
 
     return _changed(stored, moved)
 
 
 def path_record(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, Any]:
-    """For the summary of a run that starts or goes on with the config `values`."""
+    """What the summary keeps of the paths of a run that starts or goes on with the config `values`."""
     folder = str(run.path.resolve())
     values = {**values, "import_paths": []}
     given = {_relative(path, folder): name for path, name in _first_names(run, values).items()}
@@ -160,13 +160,13 @@ def first_named(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_recorded(values: Mapping[str, Any], summary: Mapping[str, Any]) -> dict[str, Any]:
-    """The same for a stored config, by its summary alone."""
+    """A stored config with each path as it was first given, by its summary alone."""
     names = summary["paths"]["given"] if "paths" in summary else {}
     return _changed(values, lambda entry: names.get(entry.text, entry.text))
 
 
 def _first_names(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, str]:
-    """By absolute path."""
+    """The name under which each path was first given, by its absolute path."""
     stored = located_config(run) if run.exists() else {}
     named = as_recorded(run.read_config(), run.read_summary()) if run.exists() else {}
     old_at = {entry.place: entry for entry in _paths_in(stored)}
@@ -189,7 +189,8 @@ def _first_names(run: RunDirectory, values: Mapping[str, Any]) -> dict[str, str]
 def _relative(path: str, folder: str) -> str:
     """The way from `folder` to an absolute path that shares a folder with it. Any other text stays."""
     system = PurePosixPath if folder.startswith("/") else PureWindowsPath
-    parts, start = system(path).parts, system(folder).parts
+    parts = system(path).parts
+    start = system(folder).parts
     if not _is_absolute(path) or parts[:2] != start[:2]:
         return path
     # The leading dot tells a path from the name of a player.
@@ -202,12 +203,15 @@ def _joined(folder: Path, text: str) -> str:
 
 
 def _is_absolute(text: str) -> bool:
-    """On any system."""
+    """Whether a path is absolute on any system."""
     return text.startswith("/") or PureWindowsPath(text).is_absolute()
 
 
 def _located_in_old_format(entry: _Entry, run: Path, trained_in: str | None) -> str:
-    """Format 2 stored absolute paths and where the run was, and format 1 whatever was typed."""
+    """Locates a path of an earlier format.
+
+    Format 2 stored absolute paths and where the run was, and format 1 whatever was typed.
+    """
     if not entry.is_path or entry.text.startswith("~"):
         return entry.text
     if not _is_absolute(entry.text):
@@ -216,7 +220,7 @@ def _located_in_old_format(entry: _Entry, run: Path, trained_in: str | None) -> 
         return entry.absolute if is_above else os.path.normpath(run.resolve() / entry.text)
     if trained_in is None:
         return entry.text
-    beside = _Entry(entry.place, entry.kind, _joined(run, _relative(entry.text, trained_in)))
+    beside = _Entry(entry.place, entry.leads_to, _joined(run, _relative(entry.text, trained_in)))
     return beside.text if beside.exists() else entry.text
 
 
@@ -239,13 +243,13 @@ def _paths_in(values: Mapping[str, Any]) -> list[_Entry]:
 
 
 def _entries(values: Mapping[str, Any]) -> Iterator[_Entry]:
-    kinds = dict.fromkeys(values.get("path_keys", ()), PathKind.GAME)
-    kinds |= {key: option.metadata["path"] for key, option in options_of(values) if option.metadata["path"]}
-    for key, kind in kinds.items():
+    targets = dict.fromkeys(values.get("path_keys", ()), PathKind.GAME)
+    targets |= {key: option.metadata["path"] for key, option in options_of(values) if option.metadata["path"]}
+    for key, leads_to in targets.items():
         for place, text in _texts(*_find(values, key) or (None, ())):
             # One that is made from an environment variable is stored as that reference.
             if not is_among(".".join(map(str, place)), values.get("from_env", ())):
-                yield _Entry(place, kind, text)
+                yield _Entry(place, leads_to, text)
 
 
 def _find(values: Mapping[str, Any], key: str) -> tuple[Any, tuple[Any, ...]] | None:

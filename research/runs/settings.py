@@ -30,7 +30,7 @@ def options_of(values: Mapping[str, Any]) -> list[tuple[str, Field]]:
 
 
 def changeable_keys(values: Mapping[str, Any]) -> list[str]:
-    """Those that may differ when a run is continued."""
+    """The keys that may differ when a run is continued."""
     return [*keys_with_role(values, Role.INCIDENTAL), *keys_with_role(values, Role.CHANGEABLE)]
 
 

@@ -42,7 +42,7 @@ class Source:
 
     @cached_property
     def kinds(self) -> list[str]:
-        """Those of a run that has a policy for each of several. Each is played through `of_kind`."""
+        """The kinds of a run that has a policy for each of several. Each is played through `of_kind`."""
         if self.run is None or self.kind or not is_by_kind(self.values["env"].get("train")):
             return []
         return [kind for kind in self.spaces_by_kind if kind is not None]
@@ -111,8 +111,9 @@ class Source:
 
 
 def find_policy(path: str, key: str, options: OpenOptions, *, best: bool = False) -> Source:
-    """`key` is the option that names it. With `best`, a run stands for its best checkpoint."""
-    file, label = user_path(path), f"{key}={path}"
+    """The policy that the option `key` names. With `best`, a run stands for its best checkpoint."""
+    file = user_path(path)
+    label = f"{key}={path}"
     if file.is_file() and file.suffix.lower() == ".zip":
         if not options.trust_zip:
             raise UserError(

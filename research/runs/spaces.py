@@ -39,7 +39,8 @@ class GameSpaces:
     def from_json(cls, stored: dict[str, Any]) -> "GameSpaces":
         if layout := stored["layout"]:
             observations, actions = (dict(_read(layout[name])) for name in ("observations", "actions"))
-            order, action_repeat = tuple(layout["order"]), layout.get("action_repeat")
+            order = tuple(layout["order"])
+            action_repeat = layout.get("action_repeat")
             layout = Layout(layout["engine"], observations, actions, order, action_repeat)
         shown = _read(stored["observation"]), _read(stored["action"])
         if "game" in stored or layout:
@@ -68,10 +69,10 @@ class GameSpaces:
 
     def difference(self, other: "GameSpaces") -> str | None:
         """How this game differs from `other`, as the end of a sentence."""
-        if self.layout and other.layout and (own := self.layout.order) != (others := other.layout.order):
-            if sorted(own) == sorted(others):
-                return f"whose actions were in another order. Set env.action_order=[{','.join(own)}]."
-            return f"with the actions {', '.join(own)}, but this one has {', '.join(others)}."
+        if self.layout and other.layout and (order := self.layout.order) != (others := other.layout.order):
+            if sorted(order) == sorted(others):
+                return f"whose actions were in another order. Set env.action_order=[{','.join(order)}]."
+            return f"with the actions {', '.join(order)}, but this one has {', '.join(others)}."
         compared = [((self.observation, self.action), (other.observation, other.action))]
         if self.knows_game and other.knows_game:
             compared.insert(0, (self.own_spaces(), other.own_spaces()))
@@ -87,8 +88,9 @@ class GameSpaces:
 
 
 def _are_alike(one: spaces.Space, other: spaces.Space) -> bool:
-    """As far as the record tells. Gymnasium overlooks the order of a dict, in which it is flattened."""
-    one, other = _read(_written(one)), _read(_written(other))
+    """Whether two spaces are recorded alike, down to the order of a dict, which Gymnasium overlooks."""
+    one = _read(_written(one))
+    other = _read(_written(other))
     return one == other and list(leaves_of(one)) == list(leaves_of(other))
 
 
@@ -99,8 +101,8 @@ def _written(space: Any) -> dict[str, Any]:
         ]
         return {"kind": "Dict", "parts": parts}
     if isinstance(space, spaces.Tuple | spaces.OneOf):
-        kind = "Tuple" if isinstance(space, spaces.Tuple) else "OneOf"
-        return {"kind": kind, "parts": list(map(_written, space.spaces))}
+        space_type = "Tuple" if isinstance(space, spaces.Tuple) else "OneOf"
+        return {"kind": space_type, "parts": list(map(_written, space.spaces))}
     if isinstance(space, spaces.Text):
         lengths = [space.min_length, space.max_length]
         return {"kind": "Text", "lengths": lengths, "characters": "".join(space.character_list)}
@@ -112,14 +114,14 @@ def _written(space: Any) -> dict[str, Any]:
         return {"kind": "Box", **node, "low": _bound(space.low), "high": _bound(space.high), **choices}
     if isinstance(space, spaces.MultiBinary):
         return {"kind": "MultiBinary", **node}
-    kind, choices = (
+    space_type, choices = (
         ("Discrete", space.n) if isinstance(space, spaces.Discrete) else ("MultiDiscrete", space.nvec)
     )
-    return {"kind": kind, **node, "choices": choices.tolist(), "start": space.start.tolist()}
+    return {"kind": space_type, **node, "choices": choices.tolist(), "start": space.start.tolist()}
 
 
 def _bound(values: Any) -> list[str]:
-    """As text, since JSON has no infinity. One value stands for all if they are equal."""
+    """A bound as text, since JSON has no infinity. One value stands for all if they are equal."""
     flat = values.ravel()
     return [
         str(int(value) if flat.dtype == bool else value)
@@ -135,7 +137,8 @@ def _read(node: dict[str, Any]) -> Any:
     if node["kind"] == "Text":
         shortest, longest = node["lengths"]
         return spaces.Text(longest, min_length=shortest, charset=node["characters"])
-    shape, dtype = tuple(node["shape"]), np.dtype(node["dtype"]).type
+    shape = tuple(node["shape"])
+    dtype = np.dtype(node["dtype"]).type
     if node["kind"] == "Box":
         number = float if np.dtype(dtype).kind == "f" else int
         low, high = (
@@ -148,6 +151,6 @@ def _read(node: dict[str, Any]) -> Any:
         return EntityList(*shape)
     if node["kind"] == "MultiBinary":
         return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-    kind = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete}[node["kind"]]
+    space_type = {"Discrete": spaces.Discrete, "MultiDiscrete": spaces.MultiDiscrete}[node["kind"]]
     start = {"start": node["start"]} if "start" in node else {}
-    return kind(node["choices"], dtype=dtype, **start)
+    return space_type(node["choices"], dtype=dtype, **start)

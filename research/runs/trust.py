@@ -6,8 +6,7 @@ As with Jupyter's notebooks, the signature is made with a key that stays in the 
 import hmac
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
@@ -20,7 +19,6 @@ from research.core.errors import UserError
 from research.runs.directory import RunDirectory
 from research.runs.paths import located_config
 from research.system.files import user_path, write_text
-from research.system.spare_cache import spare_cache
 
 KEYS_VARIABLE = "GAME_RL_LAB_KEYS"
 MOST_SHOWN = 3
@@ -88,10 +86,12 @@ def refuse_code(run: RunDirectory, named: list[tuple[str, str]]) -> None:
 
 def sign(run: RunDirectory) -> bool:
     """Marks the config and the copies of code as the user's. Returns False if no key can be kept."""
-    key = next(_keys(), None) or _new_key()
-    if key:
-        write_text(run.signature, f"{_signature(run, key)}\n")
-    return bool(key)
+    try:
+        key = next(iter(_keys()), None) or _new_key()
+    except OSError:  # The run is whole without, and only asks for consent later.
+        return False
+    write_text(run.signature, f"{_signature(run, key)}\n")
+    return True
 
 
 def is_signed(run: RunDirectory) -> bool:
@@ -102,34 +102,26 @@ def is_signed(run: RunDirectory) -> bool:
 
 
 def _signature(run: RunDirectory, key: bytes) -> str:
-    """Line endings do not count, since git may change them."""
+    """The signature of a run's config and code. Line endings do not count, since git may change them."""
     digest = hmac.new(key, digestmod="sha256")
     for file in (run.config, *sorted(run.code.rglob("*.py"), key=Path.as_posix)):
         digest.update(ascii((file.relative_to(run.path).as_posix(), file.read_bytes().splitlines())).encode())
     return digest.hexdigest()
 
 
-def _key_folders() -> Iterator[Path]:
-    if named := os.environ.get(KEYS_VARIABLE):
-        yield user_path(named)
-        return
-    yield user_data_path("game-rl-lab", appauthor=False) / "keys"
-    if spare := spare_cache():
-        yield spare / "keys"
+def _key_folder() -> Path:
+    named = os.environ.get(KEYS_VARIABLE)
+    return user_path(named) if named else user_data_path("game-rl-lab", appauthor=False) / "keys"
 
 
-def _keys() -> Iterator[bytes]:
-    """Any of several will do, so jobs that start at once need not agree on one."""
-    for folder in _key_folders():
-        with suppress(PermissionError):
-            yield from filter(None, (file.read_bytes().strip() for file in sorted(folder.glob("*.key"))))
+def _keys() -> list[bytes]:
+    """The user's keys. Any of them will do, so jobs that start at once need not agree on one."""
+    files = sorted(_key_folder().glob("*.key"))
+    return [key for file in files if (key := file.read_bytes().strip())]
 
 
-def _new_key() -> bytes | None:
+def _new_key() -> bytes:
     key = token_hex(32)
-    for folder in _key_folders():
-        with suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_text(folder / f"{token_hex(4)}.key", key)
-            return key.encode()
-    return None
+    _key_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_text(_key_folder() / f"{token_hex(4)}.key", key)
+    return key.encode()

@@ -77,7 +77,7 @@ def keep_user_code(run: RunDirectory, values: Mapping[str, Any], steps: int) -> 
 
 
 def add_late_imports(run: RunDirectory, values: Mapping[str, Any]) -> None:
-    """Some modules are known only once training has imported them."""
+    """Copies the modules that are known only once training has imported them."""
     _copy_missing(_latest_folder(run) or run.code / f"step-{0:013d}", _files_in_use(values))
 
 
@@ -132,7 +132,7 @@ def _stand_ins(folder: Path, originals: tuple[tuple[Path, Path | None], ...]) ->
 
 
 def _changed(folder: Path, originals: Mapping[Path, Path | None]) -> list[Path]:
-    """Those that are gone, or differ from their copies in `folder`."""
+    """The modules that are gone, or differ from their copies in `folder`."""
     return [
         relative
         for relative, file in originals.items()
@@ -141,7 +141,7 @@ def _changed(folder: Path, originals: Mapping[Path, Path | None]) -> list[Path]:
 
 
 def _forget_edited(folder: Path, originals: Mapping[Path, Path | None]) -> None:
-    """A notebook may have loaded a module before it was edited."""
+    """Unloads the modules that were edited after a notebook had loaded them."""
     for relative, file in originals.items():
         if file is None:
             continue
@@ -152,7 +152,7 @@ def _forget_edited(folder: Path, originals: Mapping[Path, Path | None]) -> None:
 
 
 def _lines(file: Path) -> list[bytes]:
-    """A checkout on another system has other line endings. The running script stays as it was read."""
+    """A file's lines without their endings, which differ by system. The running script stays as it was."""
     return _seen[file] if _is_running(file) and file in _seen else file.read_bytes().splitlines()
 
 

@@ -58,7 +58,9 @@ def with_zip_statistics(config: Config, source: Source) -> Config:
     wrappers = list(config.wrappers.items())
     listed = [place for place, (_, options) in enumerate(wrappers) if isinstance(options, normalize.Options)]
     if statistics is not None and not statistics.in_policy:
-        stackers = [place for place, (_, own) in enumerate(wrappers) if isinstance(own, frame_stack.Options)]
+        stackers = [
+            place for place, (_, part) in enumerate(wrappers) if isinstance(part, frame_stack.Options)
+        ]
         places = listed or (stackers if statistics.precede_stacking else []) or [len(wrappers)]
         wrappers.insert(places[-1], (ZIP_KEY, statistics))
     kept = {label: options for label, options in wrappers if not isinstance(options, normalize.Options)}
@@ -66,7 +68,7 @@ def with_zip_statistics(config: Config, source: Source) -> Config:
 
 
 def statistics_of(source: Source) -> ZipStatistics | None:
-    """Those in a file beside the zip, or else in the zip. None if its observations were not standardised."""
+    """The statistics in a file beside the zip, or else in the zip. None if it was trained without."""
     assert source.file is not None
     data = _zip_data(source.file)
     inside = _unpacked(data.get(ZIP_KEY), source.label)
@@ -106,7 +108,7 @@ def _statistics(state: dict[str, Any], label: str, data: dict[str, Any]) -> ZipS
 
 
 def _file_beside(source: Source, may_need_file: bool) -> Path | None:
-    """One that is named after the zip, or else the only one that is named after no zip.
+    """The file of statistics that is named after the zip, or else the only one that is named after no zip.
 
     RL Zoo keeps that in a folder below.
     """
@@ -114,10 +116,10 @@ def _file_beside(source: Source, may_need_file: bool) -> Path | None:
     folder = source.file.parent
     beside = sorted(folder.iterdir())
     files = [file for file in beside if file.suffix.lower() == ".pkl" and _holds_vec_normalize(file)]
-    found = [file for file in files if _words(file) == _words(source.file)]
+    found = [file for file in files if _name_parts(file) == _name_parts(source.file)]
     if not found and may_need_file:
-        taken = [_words(file) for file in beside if file.suffix.lower() == ".zip"]
-        found = [file for file in files if _words(file) not in taken]
+        taken = [_name_parts(file) for file in beside if file.suffix.lower() == ".zip"]
+        found = [file for file in files if _name_parts(file) not in taken]
         below = sorted(folder.glob("*/vecnormalize.pkl"))
         found = found or [file for file in below if not any(file.parent.glob("*.zip"))]
     if len(found) > 1:
@@ -133,8 +135,8 @@ def _usual_file(source: Source) -> Path:
     return source.file.with_name(f"{source.file.stem}_vecnormalize.pkl")
 
 
-def _words(file: Path) -> list[str]:
-    """Its name without `vecnormalize`. SB3 pairs `m_9_steps.zip` with `m_vecnormalize_9_steps.pkl`."""
+def _name_parts(file: Path) -> list[str]:
+    """The parts of a file's name but for `vecnormalize`, which SB3 puts in the middle of a zip's."""
     return re.findall(r"[^\W_]+", _IN_A_NAME.sub("", file.stem).lower())
 
 
@@ -186,7 +188,7 @@ class _Inert(dict):
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """Trusting a zip says nothing of the files that happen to lie beside it."""
+    """An unpickler that runs no code, since trusting a zip says nothing of the files beside it."""
 
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] == "numpy" and name in _ARRAY_MAKERS:

@@ -1,4 +1,4 @@
-"""Writes files so that a crash leaves either the old version or the new one."""
+"""Paths as users write them, and files written so that a crash leaves the old version or the new one."""
 
 import json
 import os
@@ -26,7 +26,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def replacing_path(path: Path) -> AbstractContextManager[Path]:
-    """The same for a writer that takes a path, and chooses the format by its suffix."""
+    """Gives a path that takes the place of `path`, for a writer that chooses the format by its suffix."""
     return _partial_file(path, path.suffix)
 
 
@@ -48,7 +48,7 @@ def _partial_file(path: Path, suffix: str) -> Iterator[Path]:
 
 
 def _put_in_place(partial: Path, path: Path) -> None:
-    """Windows replaces no file that another program has open."""
+    """Moves a finished file into place. On Windows that waits while another program has the old one open."""
     deadline = monotonic() + OPEN_ELSEWHERE_SECONDS
     while True:
         try:
@@ -62,13 +62,13 @@ def _put_in_place(partial: Path, path: Path) -> None:
 
 
 def remove_unless_open(path: Path) -> None:
-    """Windows removes no file that another program has open. It stays until the next attempt."""
+    """Removes a file. On Windows, one that another program has open stays until the next attempt."""
     with suppress(PermissionError):
         path.unlink(missing_ok=True)
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those that a killed process left. Only for a folder in which nobody else is writing."""
+    """Removes the partial files that a killed process left, from a folder in which nobody else is writing."""
     for path in named_like(folder, r"\.[0-9a-f]{16}\.partial(\.\w+)?"):
         remove_unless_open(path)
 
@@ -96,26 +96,14 @@ def write_json(path: Path, values: dict[str, Any]) -> None:
 
 
 def without_nans(value: Any) -> Any:
-    """JSON has no NaN or infinity, so they become null."""
+    """Replaces NaN and infinity, which JSON lacks, by None."""
     if isinstance(value, dict):
         return {key: without_nans(item) for key, item in value.items()}
     return None if isinstance(value, float) and not isfinite(value) else value
 
 
-# MERGED Paths as users write them.
-
-
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """`~` is the home folder. As in a shell, `~draft` is a plain name unless there is such a user."""
-    text = os.fspath(path)
-    try:
-        is_possible = b"\0" not in os.fsencode(text)
-    except UnicodeEncodeError:
-        is_possible = False
-    if not is_possible:
-        raise UserError(f"{text!r} has a character that no path can have.")
-    expanded = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown user.)
-    name = Path(text).parts[0] if text.startswith("~") else "~"
-    # Windows makes up a home for any name.
-    has_home = name == "~" or Path(os.path.expanduser(name)).is_dir()  # noqa: PTH111
-    return expanded if has_home else Path(text)
+    """A path as the user wrote it, with `~` for the home folder."""
+    if "\0" in os.fspath(path):
+        raise UserError(f"{os.fspath(path)!r} has a character that no path can have.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user.)

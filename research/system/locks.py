@@ -17,7 +17,7 @@ POLL_SECONDS = 0.02
 
 @contextmanager
 def locked(file: Path, refusal: str) -> Iterator[None]:
-    """Afterwards `file` is gone, and so are the folders that were made for it, if they are empty."""
+    """Holds a lock. Afterwards `file` is gone, and so are the folders that were made for it, if empty."""
     new_folders = [folder for folder in file.parents if not os.path.lexists(folder)]
     try:
         try:
@@ -53,7 +53,7 @@ def is_locked(file: Path) -> bool:
 
 
 def output_locked(out: Path) -> AbstractContextManager[None]:
-    """For the file that `out=` names. Whether it exists already is to be asked with this held."""
+    """Locks the file that `out=` names. Whether it exists already is to be asked with this held."""
     file = out.resolve()
     return locked(file.parent / f".{file.name}.lock", _output_refusal(out))
 
@@ -68,7 +68,7 @@ def new_output_locked(out: Path) -> Iterator[None]:
 
 
 def output_folder_locked(out: Path) -> AbstractContextManager[None]:
-    """For the folder that `out=` names. The lock lies inside, since the folder above may be read-only."""
+    """Locks the folder that `out=` names. The lock lies inside, since the folder above may be read-only."""
     if out.is_file():
         raise UserError(f"out={out} is a file. Name a folder.")
     return locked(out / ".out.lock", _output_refusal(out))
@@ -79,7 +79,8 @@ def _output_refusal(out: Path) -> str:
 
 
 def _acquire(file: Path) -> BaseFileLock | None:
-    lock, deadline = FileLock(file), monotonic() + WAIT_SECONDS
+    lock = FileLock(file)
+    deadline = monotonic() + WAIT_SECONDS
     while monotonic() < deadline:
         if _try_once(lock, file):
             return lock

@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-_POLICY = "OMP_WAIT_POLICY"
+_WAIT_POLICY = "OMP_WAIT_POLICY"
 
 
 # `DETACHED` are the arguments of `Popen` for a process that Ctrl-C in the terminal does not reach.
@@ -28,17 +28,17 @@ def is_alive(process: psutil.Process) -> bool:
     return False
 
 
-# MERGED Keeps torch's threads from spinning while they wait. Beside other work, that can cost 98% of the speed.
-
-
 @contextmanager
 def idle_threads_sleep() -> Iterator[None]:
-    """OpenMP reads its settings once, so this counts only if torch is first imported inside."""
-    if _POLICY in os.environ:
+    """Keeps torch's threads from spinning while they wait, which beside other work can cost 98% of the speed.
+
+    OpenMP reads its settings once, so this counts only if torch is first imported inside.
+    """
+    if _WAIT_POLICY in os.environ:
         yield
         return
-    os.environ[_POLICY] = "PASSIVE"
+    os.environ[_WAIT_POLICY] = "PASSIVE"
     try:
         yield
     finally:
-        os.environ.pop(_POLICY, None)
+        os.environ.pop(_WAIT_POLICY, None)

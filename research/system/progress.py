@@ -17,7 +17,9 @@ class Progress:
     """
 
     def __init__(self, label: str, total: int, unit: str) -> None:
-        self._label, self._total, self._unit = label, total, unit
+        self._label = label
+        self._total = total
+        self._unit = unit
         self._done = 0
         self._started = monotonic()
         self._next_line_time = self._started + QUIET_SECONDS
@@ -33,7 +35,8 @@ class Progress:
     def show(self, done: int) -> None:
         """Notes how many units are done. It is cheap enough for every step of a loop."""
         self._done = done
-        outer, now = self._outer, monotonic()
+        outer = self._outer
+        now = monotonic()
         if now < outer._next_line_time:
             return
         outer._next_line_time = now + SECONDS_BETWEEN_LINES

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from io import UnsupportedOperation
 from typing import Any, TextIO
 
-_STDOUT, _STDERR = 1, 2
+_STDOUT = 1
+_STDERR = 2
 # Nobody reads any more, as after `| head`. Windows reports that as EINVAL.
 _READER_LEFT = (errno.EPIPE, errno.EINVAL)
 
@@ -60,7 +61,8 @@ def forgive_output_errors() -> None:
         except OSError:
             # The next file that is opened would take its number, and with it whatever a library prints.
             _discard(descriptor)
-    sys.stdout, sys.stderr = _forgiving(sys.stdout), _forgiving(sys.stderr)
+    sys.stdout = _forgiving(sys.stdout)
+    sys.stderr = _forgiving(sys.stderr)
 
 
 @contextmanager

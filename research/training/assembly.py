@@ -20,7 +20,6 @@ from research.envs.adapter import Sb3Adapter
 from research.envs.state import label_of, load_learned_where_saved
 from research.playing.players import load_player
 from research.runs.by_kind import ByKind
-from research.runs.migration import upgraded_weights
 from research.runs.sources import Source, find_policy
 from research.runs.zip_statistics import statistics_of
 from research.training.budget import Budget
@@ -32,10 +31,87 @@ from research.wrappers.normalize import Normalize
 _KNOWN_ROLLOUTS = ("research.", "stable_baselines3.")
 
 
-# MERGED `init_from`: a new run that begins with another's weights, and sees the game as those did.
+class Assembly:
+    """A run's checked environments, from which its learners are built.
+
+    It leaves it to `cleanup` to close them, and to restore what it borrows from the process.
+    """
+
+    def __init__(self, config: Config, stacks: ByKind[VectorEnv], cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._configs: dict[str | None, Config] = {}
+        self._envs: dict[str | None, Sb3Adapter] = {}
+        # For each learner, a line on where and how it computes.
+        self.hardware_accounts: dict[str | None, str] = {}
+        for stack in stacks.values():
+            cleanup.enter_context(closing(stack))
+        for index, (kind, stack) in enumerate(stacks.items()):
+            with about_kind(kind):
+                of_kind = config_of_kind(config, kind)
+                if index:  # Under one seed, two kinds would explore in the same way.
+                    of_kind = replace(
+                        of_kind, run=replace(of_kind.run, seed=slot_seeds(of_kind.run.seed, index)[-1])
+                    )
+                self._configs[kind] = of_kind
+                reads_infos = bool(of_kind.callbacks or of_kind.own_algo)
+                self._envs[kind] = Sb3Adapter(stack, mask_refusal(of_kind), whole_infos=reads_infos)
+                check_stack(of_kind, stack, stack.num_envs)
+
+    def learners(self, budget: Budget, stop: StopRequest, *, is_new: bool) -> list[Learner]:
+        learners = []
+        threads = 1
+        for kind, config in self._configs.items():
+            envs = self._envs[kind]
+            with about_kind(kind):
+                if (device := choose_device(config, envs.stack)) != CPU:
+                    self._cleanup.enter_context(own_randomness(device, config.run.seed))
+                model = build_model(config, envs)
+                is_fast = take_fast_path(model, config)
+                if not is_fast:
+                    threads = max(threads, useful_threads(config, model.policy, _minibatch_rows(model)))
+                self.hardware_accounts[kind] = _hardware_account(config, device, threads, is_fast=is_fast)
+                _check_idle_slots(config, model, envs.traits)
+                if is_new and config.run.init_from:
+                    start_from(config, config.run.init_from, model, envs)
+                learners.append(Learner(kind, config, model, envs, budget, stop))
+        self._cleanup.enter_context(torch_threads(threads))
+        return learners
+
+
+def _minibatch_rows(model: BaseAlgorithm) -> int:
+    """The rows of a minibatch. A2C and its like learn from a whole rollout at once."""
+    return getattr(model, "batch_size", None) or getattr(model, "n_steps", 1) * model.n_envs
+
+
+def _hardware_account(config: Config, device: torch.device, threads: int, *, is_fast: bool) -> str:
+    if device != CPU:
+        return f"Device: {device}."
+    how = f"the fast path, up to {config.train.threads}" if is_fast else f"torch, {threads}"
+    account = f"Device: cpu ({how} thread(s))."
+    if config.run.device == "auto" and torch.cuda.is_available():
+        account += " The network is too small to gain from the GPU, which device=cuda would use."
+    return account
+
+
+def _check_idle_slots(config: Config, model: BaseAlgorithm, traits: Traits) -> None:
+    if not traits.may_idle:
+        return
+    if not leaves_out_idle_slots(model):
+        raise UserError(
+            f"{config.choice('algo')} cannot leave out idle slots, and {traits.idle_reason}. "
+            "Use one of the built-in algorithms or a subclass, with its usual buffer of single steps."
+        )
+    author = type(model).collect_rollouts.__module__  # type: ignore[attr-defined]
+    if not author.startswith(_KNOWN_ROLLOUTS) and not config.train.handles_idle_slots:
+        raise UserError(
+            f"{config.choice('algo')} has a custom collect_rollouts, and {traits.idle_reason}.\n"
+            "If it calls super(), or leaves out steps with info['active'] false, "
+            "set train.handles_idle_slots=true."
+        )
 
 
 def start_from(config: Config, path: str, model: BaseAlgorithm, envs: Sb3Adapter) -> None:
+    """Gives a new run the weights that `init_from` names, and lets it see the game as those did."""
     source = find_policy(path, "init_from", config.run)
     if source.kinds:
         source = source.of_kind(lineup_of(envs.stack).kind or "", "init_from")
@@ -63,14 +139,15 @@ def _start_from_run(source: Source, model: BaseAlgorithm, stack: VectorEnv) -> N
 def _start_from_zip(source: Source, config: Config, model: BaseAlgorithm, stack: VectorEnv) -> None:
     player = load_player(source, config)
     policy = player.policy
-    set_weights(model.policy, upgraded_weights(get_weights(policy), config.values), source.label)
+    set_weights(model.policy, get_weights(policy), source.label)
     # The weights show neither the activation nor the statistics.
     theirs, ours = (getattr(network, "activation_fn", None) for network in (policy, model.policy))
     if theirs and theirs is not ours:
         raise UserError(
             f"{source.label} has the activation {theirs.__name__}. Set policy.activation to match."
         )
-    statistics, normalize = statistics_of(source), _standardiser(stack)
+    statistics = statistics_of(source)
+    normalize = _standardiser(stack)
     if statistics is None:
         if getattr(policy, "standardises", False):
             raise UserError(
@@ -116,79 +193,3 @@ def _trained_without(source: Source, wrapper: Wrapper) -> UserError:
     return UserError(
         f"{source.label} has no statistics for wrappers.{label}, which changes what it sees. {fix}"
     )
-
-
-class Assembly:
-    """A run's checked environments, from which its learners are built.
-
-    It leaves it to `cleanup` to close them, and to restore what it borrows from the process.
-    """
-
-    def __init__(self, config: Config, stacks: ByKind[VectorEnv], cleanup: ExitStack) -> None:
-        self._cleanup = cleanup
-        self._configs: dict[str | None, Config] = {}
-        self._envs: dict[str | None, Sb3Adapter] = {}
-        # For each learner, a line on where and how it computes.
-        self.hardware_accounts: dict[str | None, str] = {}
-        for stack in stacks.values():
-            cleanup.enter_context(closing(stack))
-        for index, (kind, stack) in enumerate(stacks.items()):
-            with about_kind(kind):
-                own = config_of_kind(config, kind)
-                if index:  # Under one seed, two kinds would explore in the same way.
-                    own = replace(own, run=replace(own.run, seed=slot_seeds(own.run.seed, index)[-1]))
-                self._configs[kind] = own
-                reads_infos = bool(own.callbacks or own.own_algo)
-                self._envs[kind] = Sb3Adapter(stack, mask_refusal(own), whole_infos=reads_infos)
-                check_stack(own, stack, stack.num_envs)
-
-    def learners(self, budget: Budget, stop: StopRequest, *, is_new: bool) -> list[Learner]:
-        learners, threads = [], 1
-        for kind, config in self._configs.items():
-            envs = self._envs[kind]
-            with about_kind(kind):
-                if (device := choose_device(config, envs.stack)) != CPU:
-                    self._cleanup.enter_context(own_randomness(device, config.run.seed))
-                model = build_model(config, envs)
-                is_fast = take_fast_path(model, config)
-                if not is_fast:
-                    threads = max(threads, useful_threads(config, model.policy, _minibatch_rows(model)))
-                self.hardware_accounts[kind] = _hardware_account(config, device, threads, is_fast=is_fast)
-                _check_idle_slots(config, model, envs.traits)
-                if is_new and config.run.init_from:
-                    start_from(config, config.run.init_from, model, envs)
-                learners.append(Learner(kind, config, model, envs, budget, stop))
-        self._cleanup.enter_context(torch_threads(threads))
-        return learners
-
-
-def _minibatch_rows(model: BaseAlgorithm) -> int:
-    """A2C and its like learn from a whole rollout at once."""
-    return getattr(model, "batch_size", None) or getattr(model, "n_steps", 1) * model.n_envs
-
-
-def _hardware_account(config: Config, device: torch.device, threads: int, *, is_fast: bool) -> str:
-    if device != CPU:
-        return f"Device: {device}."
-    how = f"the fast path, up to {config.train.threads}" if is_fast else f"torch, {threads}"
-    account = f"Device: cpu ({how} thread(s))."
-    if config.run.device == "auto" and torch.cuda.is_available():
-        account += " The network is too small to gain from the GPU, which device=cuda would use."
-    return account
-
-
-def _check_idle_slots(config: Config, model: BaseAlgorithm, traits: Traits) -> None:
-    if not traits.may_idle:
-        return
-    if not leaves_out_idle_slots(model):
-        raise UserError(
-            f"{config.choice('algo')} cannot leave out idle slots, and {traits.idle_reason}. "
-            "Use one of the built-in algorithms or a subclass, with its usual buffer of single steps."
-        )
-    author = type(model).collect_rollouts.__module__  # type: ignore[attr-defined]
-    if not author.startswith(_KNOWN_ROLLOUTS) and not config.train.handles_idle_slots:
-        raise UserError(
-            f"{config.choice('algo')} has a custom collect_rollouts, and {traits.idle_reason}.\n"
-            "If it calls super(), or leaves out steps with info['active'] false, "
-            "set train.handles_idle_slots=true."
-        )

@@ -1,4 +1,4 @@
-"""How much of a run's steps and minutes is used, and when periodic work is due."""
+"""When training ends: its steps, its minutes and `train.until`. Also when periodic work is due."""
 
 from collections.abc import Iterable, Mapping
 from math import inf
@@ -32,7 +32,8 @@ class Budget:
         self._started = monotonic()
 
     def pause(self) -> None:
-        self.seconds_before, self._started = self.seconds, None
+        self.seconds_before = self.seconds
+        self._started = None
 
     @property
     def running(self) -> bool:
@@ -66,9 +67,6 @@ class Budget:
         return steps / self._steps if self._steps else 1.0
 
 
-# MERGED `train.until`, and which of training's episodes count for it and for the best checkpoint.
-
-
 def ranked_among(latest: Iterable[Info], stack: VectorEnv) -> list[Info]:
     """Those of training's `latest` episodes that no wrapper made easier, as all lessons but the last do."""
     episodes = list(latest)
@@ -80,7 +78,7 @@ def ranked_among(latest: Iterable[Info], stack: VectorEnv) -> list[Info]:
 
 
 def is_reached(goal: Mapping[str, float], scores: Mapping[str, float], logged: Mapping[str, float]) -> bool:
-    """`scores` are empty while there are none to go by. `logged` is what the wrappers log."""
+    """Whether `train.until` is met by `scores`, which may be empty yet, and by what the wrappers log."""
     values = {**scores, **logged}
     for name in goal:
         if scores and name not in values:

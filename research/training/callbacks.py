@@ -52,13 +52,13 @@ class UserCallbacks(CallbackList):
         return {label: state.get() for label, state in self._states.items()}
 
     def set_states(self, states: State) -> list[str]:
-        """Returns the attributes that start afresh."""
+        """Restores the callbacks, and returns the attributes that start afresh."""
         # The run may have listed a callback as incidental, and have just gained it.
         known = [label for label in self._states if label in states]
         return [name for label in known for name in self._states[label].set(states[label], self.model.device)]
 
     def unsaved_in(self, states: State) -> list[str]:
-        """Those of these attributes that are known before training starts."""
+        """The attributes that will start afresh, as far as that is known before training starts."""
         return [
             f"{type(callback).__name__}.{name}"
             for label, callback in self._by_label.items()

@@ -38,10 +38,79 @@ from research.training.learners import Learner, Team
 from research.training.loop import Trainer, seed_after
 from research.training.signals import StopRequest, StopTraining
 
-# MERGED The end of a run: its final evaluation, pictures and checkpoint.
+
+def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str] | None) -> None:
+    """Starts the run, or continues it if its directory holds a checkpoint. The caller has locked that."""
+    if config.run.device != "auto":
+        named_device(config.run.device)  # A device that is missing is refused before a game starts.
+    with ExitStack() as cleanup:
+        cleanup.enter_context(torch_threads(1))
+        cleanup.enter_context(unvalidated_distributions())
+        cleanup.enter_context(own_randomness(CPU, config.run.seed))
+
+        checkpoint = run.checkpoints.load_latest(RESUMING) if run.checkpoints.newest_first() else None
+        steps = checkpoint["steps"] if checkpoint else 0
+        kept_bytes = checkpoint["marks"]["metrics_bytes"] if checkpoint else 0
+        stop.at_once = not config.env.can_be_probed
+        stacks = training_stacks(config, seed=seed_after(config, steps), logs=run.logs)
+        stop.at_once = False
+        assembly = Assembly(config, stacks, cleanup)
+        spaces = {kind: GameSpaces.of(stack) for kind, stack in stacks.items()}
+        run.require_same_spaces(spaces)
+        recorder = Recorder(run)
+        budget = Budget(config.train)
+        team = Team(assembly.learners(budget, stop, is_new=checkpoint is None), recorder, run.path)
+        trainer = Trainer(config, run, team, recorder, budget, stop)
+        if checkpoint:
+            trainer.restore(checkpoint)
+            checkpoint = None  # It may hold a copy of the replay buffer.
+
+        # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
+        stack = stacks[team.first.kind]
+        stored = _config_to_store(config, run, lineup_of(stack).scripts)
+        run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
+        cleanup.enter_context(closing(recorder))
+        cleanup.enter_context(run.failure_recorded())
+        cleanup.callback(trainer.record_script_errors)
+        keep_user_code(run, config.values, steps)
+        sign(run)
+        recorder.start(config, steps, kept_bytes)
+        stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", team.steps, clip.save)
+        _announce(run, steps, trainer, assembly)
+
+        trainer.run()
+        add_late_imports(run, config.values)
+        sign(run)
+        try:
+            if stop:
+                raise StopTraining
+            _finish(config, run, trainer, recorder)
+        except StopTraining:
+            run.end("interrupted")
+            print(f"Saved at step {team.steps:,}. To continue:")
+            print(f"  python -m research.train {oslex.quote(f'resume={run.path}')}")
 
 
-def finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recorder) -> None:
+def _config_to_store(config: Config, run: RunDirectory, scripts: Collection[str]) -> dict[str, Any]:
+    values = with_absolute_paths(with_import_folders(config.values), scripts)
+    # These two are for one command: the modules may change again, and a later opponent be someone else's.
+    return with_relative_paths(values, run.path) | {"code": None, "trust_run": False}
+
+
+def _announce(run: RunDirectory, steps: int, trainer: Trainer, assembly: Assembly) -> None:
+    doing = f"Continuing from step {steps:,}" if steps else "Training"
+    print(f"{doing} in {run.path}", flush=True)
+    for learner in trainer.team.learners:
+        if learner.kind:
+            print(f"{learner.kind}: {learner.envs.num_envs} slots, {learner.config.choice('algo')}.", end=" ")
+        print(assembly.hardware_accounts[learner.kind])
+        _print_input_account(learner.config, learner.envs.stack)
+    if not trainer.evaluation.possible:
+        print("There is no second game to evaluate in, so the best checkpoint goes by training's episodes.")
+
+
+def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recorder) -> None:
+    """Ends a run with its final evaluation, pictures and checkpoint."""
     envs = trainer.team.first.envs
     count = config.eval.final_episodes
     results: dict[str, Any] = {"scores": None, "evaluation": None}
@@ -63,7 +132,8 @@ def finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Record
 
 def _evaluate(config: Config, trainer: Trainer, recorder: Recorder) -> dict[str, Any]:
     """Shows the final evaluation, and returns its entries for the summary."""
-    count, traits = config.eval.final_episodes, trainer.team.first.envs.traits
+    count = config.eval.final_episodes
+    traits = trainer.team.first.envs.traits
     film = monitor_options(config).gif_seconds is not None
     episodes, scores = trainer.evaluation.evaluate(count, film=film)
     at_random = trainer.evaluation.play_all(count, assessor_for(traits).baselines()[RANDOM])
@@ -90,7 +160,9 @@ def _show(
     trainer: Trainer,
     recorder: Recorder,
 ) -> None:
-    config, evaluation, steps = learner.config, trainer.evaluation, trainer.team.steps
+    config = learner.config
+    evaluation = trainer.evaluation
+    steps = trainer.team.steps
     episodes = played["policy"]
     title = title_of(config, episodes.count, steps, learner.kind)
     table = score_table(title, {"policy": scores, RANDOM: score_episodes(played[RANDOM])})
@@ -103,11 +175,10 @@ def _show(
         print(f"Episode: {recorder.add_media('episode', '.gif', steps, episodes.clip.save)}")
 
 
-# MERGED Tells the user how a run reads its game's observations and actions.
-
-
-def print_input_account(config: Config, stack: VectorEnv) -> None:
-    traits, space = traits_of(stack), stack.single_observation_space
+def _print_input_account(config: Config, stack: VectorEnv) -> None:
+    """Tells the user how the run reads its game's observations and actions."""
+    traits = traits_of(stack)
+    space = stack.single_observation_space
     conversion = traits.find(Conversion)
     lines = conversion.account() if conversion else []
     # A picture that a wrapper has drawn, and described, leaves no doubt.
@@ -116,72 +187,3 @@ def print_input_account(config: Config, stack: VectorEnv) -> None:
         lines = lines + picture_account(space, config.policy)
     for line in lines:
         print(line)
-
-
-def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[str] | None) -> None:
-    """Starts the run, or continues it if its directory holds a checkpoint. The caller has locked that."""
-    if config.run.device != "auto":
-        named_device(config.run.device)  # A device that is missing is refused before a game starts.
-    with ExitStack() as cleanup:
-        cleanup.enter_context(torch_threads(1))
-        cleanup.enter_context(unvalidated_distributions())
-        cleanup.enter_context(own_randomness(CPU, config.run.seed))
-
-        checkpoint = run.checkpoints.load_latest(RESUMING) if run.checkpoints.newest_first() else None
-        steps = checkpoint["steps"] if checkpoint else 0
-        kept_bytes = checkpoint["marks"]["metrics_bytes"] if checkpoint else 0
-        stop.at_once = not config.env.can_be_probed
-        stacks = training_stacks(config, seed=seed_after(config, steps), logs=run.logs)
-        stop.at_once = False
-        assembly = Assembly(config, stacks, cleanup)
-        spaces = {kind: GameSpaces.of(stack) for kind, stack in stacks.items()}
-        run.require_same_spaces(spaces)
-        recorder, budget = Recorder(run), Budget(config.train)
-        team = Team(assembly.learners(budget, stop, is_new=checkpoint is None), recorder, run.path)
-        trainer = Trainer(config, run, team, recorder, budget, stop)
-        if checkpoint:
-            trainer.restore(checkpoint)
-            checkpoint = None  # It may hold a copy of the replay buffer.
-
-        # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
-        stack = stacks[team.first.kind]
-        stored = _config_to_store(config, run, lineup_of(stack).scripts)
-        run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
-        cleanup.enter_context(closing(recorder))
-        cleanup.enter_context(run.failure_recorded())
-        cleanup.callback(trainer.record_script_errors)
-        keep_user_code(run, config.values, steps)
-        sign(run)
-        recorder.start(config, steps, kept_bytes)
-        stack.on_clip = lambda clip: recorder.add_media("episode", ".gif", team.steps, clip.save)
-        _announce(run, steps, trainer, assembly)
-
-        trainer.learn()
-        add_late_imports(run, config.values)
-        sign(run)
-        try:
-            if stop:
-                raise StopTraining
-            finish(config, run, trainer, recorder)
-        except StopTraining:
-            run.end("interrupted")
-            print(f"Saved at step {team.steps:,}. To continue:")
-            print(f"  python -m research.train {oslex.quote(f'resume={run.path}')}")
-
-
-def _config_to_store(config: Config, run: RunDirectory, scripts: Collection[str]) -> dict[str, Any]:
-    values = with_absolute_paths(with_import_folders(config.values), scripts)
-    # These two are for one command: the modules may change again, and a later opponent be someone else's.
-    return with_relative_paths(values, run.path) | {"code": None, "trust_run": False}
-
-
-def _announce(run: RunDirectory, steps: int, trainer: Trainer, assembly: Assembly) -> None:
-    doing = f"Continuing from step {steps:,}" if steps else "Training"
-    print(f"{doing} in {run.path}", flush=True)
-    for learner in trainer.team.learners:
-        if learner.kind:
-            print(f"{learner.kind}: {learner.envs.num_envs} slots, {learner.config.choice('algo')}.", end=" ")
-        print(assembly.hardware_accounts[learner.kind])
-        print_input_account(learner.config, learner.envs.stack)
-    if not trainer.evaluation.possible:
-        print("There is no second game to evaluate in, so the best checkpoint goes by training's episodes.")

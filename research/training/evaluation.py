@@ -22,13 +22,18 @@ from research.training.learners import Learner, Team
 
 
 class RunEvaluation:
-    """`before_step` is called before each step, and may end an evaluation by raising."""
+    """Scores a team's policies, and keeps the best checkpoint.
+
+    `before_step` is called before each step, and may end an evaluation by raising.
+    """
 
     def __init__(
         self, config: Config, team: Team, run: RunDirectory, before_step: Callable[[], None]
     ) -> None:
-        self._config, self._team = config, team
-        self._run, self._before_step = run, before_step
+        self._config = config
+        self._team = team
+        self._run = run
+        self._before_step = before_step
         options = config.eval
         self._evaluators = {
             learner: Evaluator(learner.config, options.deterministic, run.logs / "evaluation")
@@ -64,8 +69,9 @@ class RunEvaluation:
             self._unlike_best = best["steps"]
 
     def play(self, learner: Learner, count: int, **options: Any) -> Episodes:
-        """`options` are those of `Evaluator.play`."""
-        player, seed = self._team.player_of(learner), self._config.eval.seed
+        """Plays one learner's episodes. `options` are those of `Evaluator.play`."""
+        player = self._team.player_of(learner)
+        seed = self._config.eval.seed
         return self._evaluators[learner].play(player, count, seed, before_step=self._before_step, **options)
 
     def evaluate(self, count: int, *, film: bool = False) -> tuple[ByKind[Episodes], dict[str, Score]]:
@@ -120,7 +126,8 @@ class RunEvaluation:
     def _play_alone(self, learner: Learner, count: int, baseline: Baseline | None, film: bool) -> Episodes:
         if baseline is None:
             return self.play(learner, count, film=film)
-        player, seed = self._team.player_of(learner), self._config.eval.seed
+        player = self._team.player_of(learner)
+        seed = self._config.eval.seed
         return self._evaluators[learner].play_baseline(
             baseline, player, count, seed, before_step=self._before_step
         )
@@ -131,7 +138,8 @@ class RunEvaluation:
         return same_episodes and self._measure.items() <= ranking.items()
 
     def _save_best(self, rank: list[float] | None, count: int) -> None:
-        checkpoints, ranking = self._run.checkpoints, {**self._measure, "count": count, "rank": rank}
+        checkpoints = self._run.checkpoints
+        ranking = {**self._measure, "count": count, "rank": rank}
         if self._unlike_best is not None:
             kept = checkpoints.set_best_aside(self._unlike_best)
             print(f"The best checkpoint so far was scored in another way. It is now {kept}")
@@ -144,6 +152,6 @@ class RunEvaluation:
 
 
 def _could_be_scored_above_wrappers(config: Config) -> bool:
-    """Formats 1 and 2 counted other rewards and episodes for such a run, so their best is no rival."""
+    """Whether formats 1 and 2 counted other rewards for such a run, so that their best is no rival."""
     is_native = isinstance(config.vec, Batched) and config.env.can_be_probed
     return not is_native or any(isinstance(options, OwnWrapper) for options in config.wrappers.values())

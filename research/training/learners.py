@@ -1,4 +1,4 @@
-"""One SB3 algorithm with its environments, opponents and callbacks."""
+"""A run's learners: one SB3 algorithm for each kind of agent that is trained, and their team."""
 
 import sys
 from collections.abc import Callable
@@ -18,8 +18,8 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from research.algorithms.part_state import require_exact
 from research.algorithms.saved_state import (
     begin_new_episodes,
+    custom_state_of,
     get_learner,
-    own_state_of,
     set_generators,
     set_learner,
 )
@@ -32,7 +32,7 @@ from research.envs.adapter import Sb3Adapter
 from research.envs.state import label_of, set_wrapper_states, wrapper_states
 from research.playing.episodes import SCORE_NAMES
 from research.playing.lockstep import Lockstep
-from research.playing.players import Player, with_fellows
+from research.playing.players import Player, with_other_learners
 from research.runs.by_kind import metric_of_kind, packed, part_of, score_of_kind
 from research.tracking.recorder import Recorder, numbers_among
 from research.training.budget import Budget, ranked_among
@@ -47,7 +47,8 @@ MOST_STEPS = sys.maxsize // 2
 class _Hooks(BaseCallback):
     def __init__(self, on_start: Callable[[], None], on_rollout_start: Callable[[], None]) -> None:
         super().__init__()
-        self._started, self._rollout_started = on_start, on_rollout_start
+        self._started = on_start
+        self._rollout_started = on_rollout_start
         self.has_started = False
 
     def _on_training_start(self) -> None:
@@ -62,6 +63,8 @@ class _Hooks(BaseCallback):
 
 
 class Learner:
+    """One SB3 algorithm with its environments, opponents and callbacks."""
+
     def __init__(
         self,
         kind: str | None,
@@ -72,10 +75,13 @@ class Learner:
         stop: StopRequest,
     ) -> None:
         """`kind` is None where it is the run's only one."""
-        self.kind, self.config, self.model, self.envs = kind, config, model, envs
+        self.kind = kind
+        self.config = config
+        self.model = model
+        self.envs = envs
         self._opponents = SelfPlay(config, model, envs)
         self.imitation = Imitation(config, model, envs.stack, budget, stop) if config.imitation else None
-        self._own_state = own_state_of(model) if config.own_algo else None
+        self._custom_state = custom_state_of(model) if config.own_algo else None
         self._callbacks = UserCallbacks(config.callbacks, envs.stepper)
         # What `restore` has left for the moment at which training is under way.
         self._restore_later: Callable[[], None] | None = None
@@ -86,7 +92,7 @@ class Learner:
         return self._callbacks.stopped_by
 
     def learn(self, steps: int, on_start: Callable[[], None], after_update: Callable[[], None]) -> None:
-        """`after_update` is called before each rollout, and may end training by raising `StopTraining`."""
+        """Runs SB3's `learn`. `after_update` comes before each rollout, and may raise `StopTraining`."""
 
         def start_rollout() -> None:
             self._finish_restoring()
@@ -124,22 +130,23 @@ class Learner:
             # A callback stops in mid-step, when the games are ahead of the learner.
             "backend": None if self.stopped_by else batch_of(self.envs.stack).get_state(),
             "masks": self.envs.stepper.masks,
-            "learner": get_learner(self.model, self._own_state) | imitation,
+            "learner": get_learner(self.model, self._custom_state) | imitation,
             "opponents": self._opponents.get_state(),
             "callbacks": self._callbacks.get_states(),
         }
 
     def restore(self, parts: State, source: str, fresh_seed: int) -> None:
-        """`fresh_seed` begins new episodes, where those in progress were not saved."""
+        """Restores it from a checkpoint. `fresh_seed` begins new episodes, where those were not saved."""
         set_weights(self.model.policy, parts["policy"], source)
-        stack, episodes_go_on = self.envs.stack, parts["backend"] is not None
+        stack = self.envs.stack
+        episodes_go_on = parts["backend"] is not None
         if episodes_go_on:
             self.envs.reset()  # Gymnasium refuses a step before the first reset.
             self.envs.stepper.masks = parts["masks"]
             batch_of(stack).set_state(parts["backend"])
         set_wrapper_states(stack, parts["wrappers"])
         accepts_losses = self.config.train.inexact_resume
-        lost = set_learner(self.model, parts["learner"], self._own_state)
+        lost = set_learner(self.model, parts["learner"], self._custom_state)
         require_exact(lost + self._callbacks.unsaved_in(parts["callbacks"]), accepted=accepts_losses)
         self._opponents.set_state(parts["opponents"])
         if self.imitation:
@@ -149,7 +156,8 @@ class Learner:
             begin_new_episodes(self.model)
 
         # SB3 and the callbacks set themselves up again as training starts, and may draw random numbers.
-        callbacks, generators = parts["callbacks"], parts["learner"]["random"]
+        callbacks = parts["callbacks"]
+        generators = parts["learner"]["random"]
 
         def restore_later() -> None:
             require_exact(self._callbacks.set_states(callbacks), accepted=accepts_losses)
@@ -195,12 +203,12 @@ class Learner:
                 )
 
 
-# MERGED A run's learners as one: a lone learner, or one for each kind of agent.
-
-
 class Team:
+    """A run's learners as one: a lone learner, or one for each kind of agent."""
+
     def __init__(self, learners: list[Learner], recorder: Recorder, folder: Path) -> None:
-        self.learners, self.first = learners, learners[0]
+        self.learners = learners
+        self.first = learners[0]
         # It holds the run's next row of metrics.
         self.logger = Logger(str(folder), [recorder])
         self._by_kind = {learner.kind: learner for learner in learners if learner.kind is not None}
@@ -218,8 +226,8 @@ class Team:
     def stopped_by(self) -> str | None:
         return next((learner.stopped_by for learner in self.learners if learner.stopped_by), None)
 
-    def learn(self, steps: float, on_start: Callable[[], None], after_update: Callable[[], None]) -> None:
-        """`after_update` is called when a rollout starts, and may end training by raising `StopTraining`."""
+    def train(self, steps: float, on_start: Callable[[], None], after_update: Callable[[], None]) -> None:
+        """Lets all learn. `after_update` comes when a rollout starts, and may raise `StopTraining`."""
         if not self._by_kind:
             self.first.learn(int(min(max(steps, 0), MOST_STEPS)), on_start, after_update)
             return
@@ -242,7 +250,7 @@ class Team:
         self.logger.dump(self.steps)
 
     def episode_means(self, *, ranked: bool = False) -> dict[str, float]:
-        """Several kinds have each score under their own names, and its mean under the plain one.
+        """The mean scores of the latest episodes, by kind and over all kinds.
 
         With `ranked`, only the episodes that may rank a policy count.
         """
@@ -279,8 +287,8 @@ class Team:
         return {each.kind: learner_as_player(each.config, each.model, each.envs) for each in self.learners}
 
     def player_of(self, learner: Learner) -> Player:
-        """Its policy as it is now, beside the others'."""
-        return with_fellows(learner.kind, self.players())
+        """A learner's policy as it is now, beside the others'."""
+        return with_other_learners(learner.kind, self.players())
 
     def playing_parts(self) -> State:
         return self._joined(Learner.playing_parts)
@@ -300,7 +308,7 @@ class Team:
     def _joined(self, parts_of: Callable[[Learner], State]) -> State:
         by_kind = {learner.kind: parts_of(learner) for learner in self.learners}
         names = by_kind[self.first.kind]
-        parts = {name: packed({kind: own[name] for kind, own in by_kind.items()}) for name in names}
+        parts = {name: packed({kind: part[name] for kind, part in by_kind.items()}) for name in names}
         return {"steps": self.steps, **parts}
 
 
@@ -308,7 +316,8 @@ class _KindWriter(KVWriter):
     """Puts what one kind's algorithm logs into the run's next row."""
 
     def __init__(self, kind: str, row: Logger) -> None:
-        self._kind, self._row = kind, row
+        self._kind = kind
+        self._row = row
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
         for name, value in key_values.items():

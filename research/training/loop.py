@@ -22,47 +22,15 @@ from research.training.signals import StopRequest, StopTraining
 
 SECONDS_BETWEEN_LINES = 10
 SPARE_SECONDS = 0.25
-
-
-# MERGED The progress bar. Where output goes to a file, it prints a line now and then instead.
-
-
-class TrainingProgress(Progress):
-    def __init__(self, budget: Budget) -> None:
-        console = Console()
-        super().__init__(
-            BarColumn(bar_width=12),
-            TaskProgressColumn(),
-            TextColumn("{task.description}", markup=False),
-            console=console,
-            refresh_per_second=2,
-            disable=not console.is_terminal,
-        )
-        self._budget = budget
-        self._task = self.add_task("starting", total=1)
-        self._next_line_time = 0.0
-
-    def show(self, steps: int, row: Mapping[str, float], *, last: bool = False) -> None:
-        speed = row["time/fps"]
-        left = (
-            0 if last else min(self._budget.seconds_left, self._budget.steps_left(steps) / max(speed, 1e-9))
-        )
-        minutes, seconds = divmod(round(max(left, 0)), 60)
-        words = [f"{speed:,.0f} steps/s", f"{minutes}:{seconds:02} left"] if steps else []
-        if "rollout/ep_rew_mean" in row:
-            words.append(f"return {row['rollout/ep_rew_mean']:.1f}")
-        if "rollout/success_rate" in row:
-            words.append(f"success {row['rollout/success_rate']:.0%}")
-        used = 1 if last else self._budget.used(steps)
-        self.update(self._task, completed=used, description="  ".join(words))
-        if self.disable and (last or monotonic() >= self._next_line_time):
-            print(f"{used:4.0%}  {steps:,} steps", *words, sep="  ", flush=True)
-            self._next_line_time = monotonic() + SECONDS_BETWEEN_LINES
+# The next update is taken to last up to this many times as long as the last.
+UPDATE_MARGIN = 1.25
+# The step goes into bits of a seed that no run's seed has.
+SEED_STEPS_SHIFT = 64
 
 
 def seed_after(config: Config, steps: int) -> int:
     """The seed of environments that start afresh at this step."""
-    return config.run.seed + (steps << 64)
+    return config.run.seed + (steps << SEED_STEPS_SHIFT)
 
 
 @dataclass
@@ -76,6 +44,8 @@ class ProgressCounters:
 
 
 class Trainer:
+    """Lets a team learn, and does the periodic work between its updates."""
+
     def __init__(
         self,
         config: Config,
@@ -90,7 +60,10 @@ class Trainer:
         self.has_reached_goal = False
         self.budget = budget
         self.evaluation = RunEvaluation(config, team, run, self._stop_if_due)
-        self._config, self._run, self._recorder, self._stop = config, run, recorder, stop
+        self._config = config
+        self._run = run
+        self._recorder = recorder
+        self._stop = stop
         self._progress = TrainingProgress(self.budget)
         self._next_save_time = 0.0
         self._rollout_started: float | None = None
@@ -106,13 +79,13 @@ class Trainer:
         self.budget.seconds_before = self.counters.seconds
         self.team.restore(checkpoint, str(self._run.path), seed_after(self._config, checkpoint["steps"]))
 
-    def learn(self) -> None:
-        """Returns once the budget is spent or a stop is requested, with a checkpoint saved."""
+    def run(self) -> None:
+        """Trains until the budget is spent or a stop is requested, and saves a checkpoint."""
         team = self.team
         with self._progress:
             try:
                 with suppress(StopTraining):
-                    team.learn(self.budget.steps_left(team.steps), self.budget.start, self._after_update)
+                    team.train(self.budget.steps_left(team.steps), self.budget.start, self._after_update)
             except ScriptError:
                 self.save()  # The weights are those of the last update, before the game went wrong.
                 raise
@@ -132,7 +105,8 @@ class Trainer:
 
     def log(self) -> None:
         """Writes a row, unless this step has one."""
-        team, steps = self.team, self.team.steps
+        team = self.team
+        steps = self.team.steps
         if steps > self.counters.logged_at:
             row = self._rollout_metrics()
             for name, value in row.items():
@@ -142,7 +116,7 @@ class Trainer:
             team.write_row()
             self.counters.logged_at = steps
             if self.budget.running:
-                self._progress.show(steps, row)
+                self._show_progress(row)
 
     def rank(self, count: int) -> dict[str, float]:
         """Keeps the policy if it is the best so far, by training's episodes where there can be no others.
@@ -164,7 +138,8 @@ class Trainer:
                     self._recorder.add_media(title, ".png", self.team.steps, draw)
 
     def save(self) -> None:
-        self.counters.seconds, self.counters.metrics_bytes = self.budget.seconds, self._recorder.sync()
+        self.counters.seconds = self.budget.seconds
+        self.counters.metrics_bytes = self._recorder.sync()
         self._run.checkpoints.save_latest({**self.team.resuming_parts(), "marks": asdict(self.counters)})
         self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
         self._run.update_summary(steps=self.team.steps, seconds=self.counters.seconds)
@@ -181,10 +156,11 @@ class Trainer:
             self._run.update_summary(script_errors=count, **first)
 
     def _after_update(self) -> None:
-        """The only time at which a checkpoint holds the whole state."""
+        """Does the periodic work. This is the only time at which a checkpoint holds the whole state."""
         if self._rollout_started is not None:
             self._seconds_per_update = monotonic() - self._rollout_started
-        steps, options = self.team.steps, self._config
+        steps = self.team.steps
+        options = self._config
         self._stop_if_due()
         evaluated = {}
         if options.eval.every and is_due(steps, self.counters.evaluated_at, options.eval.every):
@@ -198,6 +174,13 @@ class Trainer:
             self._stop_at_goal(evaluated)
         self._save_if_due()
         self._rollout_started = monotonic()
+
+    def _show_progress(self, row: Mapping[str, float]) -> None:
+        try:
+            self._progress.show(self.team.steps, row)
+        except OSError:  # A closed pipe or a full disk ends the run, but costs no training.
+            self.save()
+            raise
 
     def _save_if_due(self) -> None:
         if monotonic() >= self._next_save_time:
@@ -214,7 +197,7 @@ class Trainer:
 
     def _stop_if_due(self) -> None:
         # A run stays within its minutes by not starting an update that might end after them.
-        out_of_time = self.budget.seconds_left <= 1.25 * self._seconds_per_update + SPARE_SECONDS
+        out_of_time = self.budget.seconds_left <= UPDATE_MARGIN * self._seconds_per_update + SPARE_SECONDS
         spent = out_of_time or self.budget.steps_left(self.team.steps) <= 0
         if self._stop or (spent and self.budget.running):
             raise StopTraining
@@ -234,3 +217,38 @@ class Trainer:
         row = {"time/time_elapsed": seconds, "time/fps": self.team.steps / max(seconds, 1e-9)}
         row |= self.team.logged_by_wrappers()
         return row | {metric_name("rollout", key): mean for key, mean in self.team.episode_means().items()}
+
+
+class TrainingProgress(Progress):
+    """The progress bar. Where output goes to a file, it prints a line now and then instead."""
+
+    def __init__(self, budget: Budget) -> None:
+        console = Console()
+        super().__init__(
+            BarColumn(bar_width=12),
+            TaskProgressColumn(),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            refresh_per_second=2,
+            disable=not console.is_terminal,
+        )
+        self._budget = budget
+        self._task = self.add_task("starting", total=1)
+        self._next_line_time = 0.0
+
+    def show(self, steps: int, row: Mapping[str, float], *, last: bool = False) -> None:
+        speed = row["time/fps"]
+        left = (
+            0 if last else min(self._budget.seconds_left, self._budget.steps_left(steps) / max(speed, 1e-9))
+        )
+        minutes, seconds = divmod(round(max(left, 0)), 60)
+        parts = [f"{speed:,.0f} steps/s", f"{minutes}:{seconds:02} left"] if steps else []
+        if "rollout/ep_rew_mean" in row:
+            parts.append(f"return {row['rollout/ep_rew_mean']:.1f}")
+        if "rollout/success_rate" in row:
+            parts.append(f"success {row['rollout/success_rate']:.0%}")
+        used = 1 if last else self._budget.used(steps)
+        self.update(self._task, completed=used, description="  ".join(parts))
+        if self.disable and (last or monotonic() >= self._next_line_time):
+            print(f"{used:4.0%}  {steps:,} steps", *parts, sep="  ", flush=True)
+            self._next_line_time = monotonic() + SECONDS_BETWEEN_LINES

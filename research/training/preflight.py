@@ -53,9 +53,9 @@ def check_config(config: Config) -> None:
     _check_imitation(config)
     if not config.env.can_be_probed:
         return
-    for kind, own in configs_by_kind(config).items():
+    for kind, of_kind in configs_by_kind(config).items():
         with about_kind(kind):
-            _check_learner(own)
+            _check_learner(of_kind)
 
 
 def _check_imitation(config: Config) -> None:
@@ -81,7 +81,7 @@ def _check_learner(config: Config) -> None:
             fill_opponents(stack, random_stand_in)
             if "action_mask" in stack.reset(seed=config.run.seed)[1]:
                 raise UserError(refusal)
-        _check_own_parts(config, stack)
+        _check_custom_parts(config, stack)
     if config.eval_opponent and not config.versus.opponents:
         evaluation_stack(config, 1, None).close()
 
@@ -89,9 +89,7 @@ def _check_learner(config: Config) -> None:
 def check_stack(config: Config, stack: VectorEnv, n_slots: int) -> None:
     traits = traits_of(stack)
     _check_kinds(config, lineup_of(stack).kinds)
-    # These two refuse what the algorithm cannot do.
-    memory_size(config)
-    has_joint_actions(config, stack.single_action_space)
+    memory_size(config)  # It refuses an algorithm that cannot learn with memory.
     _check_metric(config, traits)
     _check_actions(config, stack.single_action_space)
     if isinstance(config.algo, algo.RecurrentPpo) and traits.may_idle:
@@ -118,8 +116,8 @@ def mask_refusal(config: Config) -> str | None:
     )
 
 
-def _check_own_parts(config: Config, stack: VectorEnv) -> None:
-    """Builds them once, so that a sweep is refused before any of its jobs starts."""
+def _check_custom_parts(config: Config, stack: VectorEnv) -> None:
+    """Builds the custom parts once, so that a sweep is refused before any of its jobs starts."""
     options = config.policy
     names_torch_class = (
         options.optimizer
@@ -144,7 +142,7 @@ def _check_kinds(config: Config, kinds: Collection[str]) -> None:
 
 
 def _check_metric(config: Config, traits: Traits) -> None:
-    """A user's wrapper may add scores, which show only once an episode has ended."""
+    """Refuses an unknown `eval.metric`, unless a custom wrapper may add scores once an episode has ended."""
     if any(isinstance(options, OwnWrapper) for options in config.wrappers.values()):
         return
     scores = assessor_for(traits).score_names()
@@ -155,19 +153,19 @@ def _check_metric(config: Config, traits: Traits) -> None:
 
 
 def _check_actions(config: Config, actions: spaces.Space) -> None:
-    kind = "Box" if isinstance(actions, spaces.Box) else type(actions).__name__
-    if kind not in config.algo.actions and not has_joint_actions(config, actions):
-        others = [name for name, schema in algo.SCHEMAS.items() if kind in schema.actions]
+    family = "Box" if isinstance(actions, spaces.Box) else type(actions).__name__
+    if family not in config.algo.actions and not has_joint_actions(config, actions):
+        others = [name for name, schema in algo.SCHEMAS.items() if family in schema.actions]
         fix = (
             f"Use algo={' or '.join(others)}." if others else "Wrap the environment to give it such actions."
         )
         raise UserError(
             f"{config.choice('algo')} needs {' or '.join(config.algo.actions)} actions, "
-            f"but this environment's are {kind}. {fix}"
+            f"but this environment's are {family}. {fix}"
         )
     if isinstance(config.algo, algo.Sde) and config.algo.use_sde and not isinstance(actions, spaces.Box):
         raise UserError(
-            f"algo.use_sde needs Box actions, but this environment's are {kind}. Set it to false."
+            f"algo.use_sde needs Box actions, but this environment's are {family}. Set it to false."
         )
     if isinstance(actions, spaces.Box) and not actions.is_bounded():
         raise UserError(f"{config.choice('env')} has unbounded actions. Give its action space finite bounds.")
@@ -175,15 +173,18 @@ def _check_actions(config: Config, actions: spaces.Space) -> None:
 
 def _check_memory(config: Config, space: spaces.Space, activations: int, n_envs: int) -> None:
     options = config.algo
-    # Both kinds of buffer hold each observation twice: as a copy for shuffling, or as the next one.
+    # Rollout and replay buffers hold each observation twice: as a copy for shuffling, or as the next one.
     per_transition = 2 * space_bytes(space) + BYTES_PER_TRANSITION
     if isinstance(options, algo.OffPolicy):
-        stored, batch = options.buffer_size, options.batch_size
-        what, fix = f"A replay buffer of {stored:,} steps", "Lower algo.buffer_size or algo.batch_size."
+        stored = options.buffer_size
+        batch = options.batch_size
+        what = f"A replay buffer of {stored:,} steps"
+        fix = "Lower algo.buffer_size or algo.batch_size."
     elif isinstance(options, algo.OnPolicy):
         stored = options.n_steps * n_envs
         batch = min(stored, options.batch_size) if isinstance(options, algo.Clipped) else stored
-        what, fix = f"A rollout of {stored:,} steps", "Lower vec.n_envs, algo.n_steps or algo.batch_size."
+        what = f"A rollout of {stored:,} steps"
+        fix = "Lower vec.n_envs, algo.n_steps or algo.batch_size."
         if stored < 2 and options.normalize_advantage:
             raise UserError(
                 "algo.normalize_advantage needs a rollout of 2 steps or more. Raise algo.n_steps."

@@ -23,13 +23,16 @@ from research.training.budget import is_due
 
 
 def learner_as_player(config: Config, model: BaseAlgorithm, envs: Sb3Adapter) -> Player:
-    learned, spaces = learned_states(envs.stack), GameSpaces.of(envs.stack)
+    learned = learned_states(envs.stack)
+    spaces = GameSpaces.of(envs.stack)
     return Player("The learner", config, model.policy, learned, model.num_timesteps, spaces)
 
 
 class SelfPlay:
     def __init__(self, config: Config, model: BaseAlgorithm, envs: Sb3Adapter) -> None:
-        self._config, self._model, self._envs = config, model, envs
+        self._config = config
+        self._model = model
+        self._envs = envs
         self.pool: deque[State] = deque(maxlen=config.versus.pool_size)
         self._generator = np.random.default_rng(config.run.seed)
         # Those that have a network, each with its player's name.
@@ -57,8 +60,8 @@ class SelfPlay:
         self._generator.bit_generator.state = state["random"]
         if isinstance(batch_of(self._envs.stack), Worlds):
             return  # Their episodes begin anew, and the actors with them.
-        for (_, actor), own in zip(self._actors, state["actors"], strict=True):
-            actor.set_state(own)
+        for (_, actor), actor_state in zip(self._actors, state["actors"], strict=True):
+            actor.set_state(actor_state)
 
     def _add_actor(self, opponent: Opponent) -> WrappedActor:
         if opponent.player in (CURRENT, POOL):
@@ -78,7 +81,8 @@ class SelfPlay:
         return build_policy(self._config, shown)
 
     def _admit_if_due(self) -> None:
-        steps, every = self._model.num_timesteps, self._config.versus.pool_every
+        steps = self._model.num_timesteps
+        every = self._config.versus.pool_every
         if not self.pool or is_due(steps, self.pool[-1]["steps"], every):
             member = {
                 "steps": steps,

@@ -31,14 +31,15 @@ class StopRequest:
 
 @contextmanager
 def stop_requests(on_request: Callable[[], object] = lambda: None) -> Iterator[StopRequest]:
-    """A second Ctrl-C stops at once, and leaves the previous checkpoint as the latest."""
+    """Notes signals in a request. A second Ctrl-C stops at once, and leaves the previous checkpoint."""
     request = StopRequest()
 
     def handle(number: int, frame: FrameType | None) -> None:
         if request.at_once:
             raise KeyboardInterrupt
         if request.made_at is None:
-            request.made_at, request.signal_number = monotonic(), number
+            request.made_at = monotonic()
+            request.signal_number = number
             on_request()
         elif number == signal.SIGINT and monotonic() - request.made_at > REPEAT_SECONDS:
             raise KeyboardInterrupt

@@ -11,11 +11,20 @@ from research.runs.directory import RunDirectory
 from tests.harness import USER_CONF, command, rows, weights
 from tests.runs.record_stored import RESUMED_STEPS, STORED, consent, exported_actions, resumed, scores
 
-every_run = pytest.mark.parametrize(
-    "stored",
-    sorted(path.parent for path in STORED.glob("*/*/config.yaml")),
-    ids=lambda path: f"{path.parent.name}/{path.name}",
-)
+pytestmark = pytest.mark.slow
+
+
+def for_runs(pattern):
+    """Runs a test on each stored run in those folders. That of the arena needs Godot."""
+    runs = sorted(path.parent for path in STORED.glob(f"{pattern}/*/config.yaml"))
+    marks = {"arena": [pytest.mark.external]}
+    cases = [
+        pytest.param(run, id=f"{run.parent.name}/{run.name}", marks=marks.get(run.name, ())) for run in runs
+    ]
+    return pytest.mark.parametrize("stored", cases)
+
+
+every_run = for_runs("format-*")
 
 
 @pytest.fixture
@@ -64,7 +73,7 @@ def test_it_exports_as_it_did(run, expected):
 @every_run
 def test_it_resumes_as_it_did_and_is_reported(run, expected, seeds_as_they_were, monkeypatch):
     if run.read_summary()["format"] == 1:  # Its release had no fast path, which draws other random numbers.
-        for user in ("algorithms.building", "evaluation.players"):
+        for user in ("algorithms.building", "playing.players"):
             monkeypatch.setattr(f"research.{user}.fast_path_for", lambda config, policy: None)
     before = rows(run)
     now = resumed(run)
@@ -78,7 +87,7 @@ def test_it_resumes_as_it_did_and_is_reported(run, expected, seeds_as_they_were,
     assert "finished" in Path("report/runs.csv").read_text()
 
 
-@pytest.mark.parametrize("stored", sorted(STORED.glob("format-1/*/")), ids=lambda path: path.name)
+@for_runs("format-1")
 def test_it_resumes_from_its_own_weights_on_the_fast_path(run):
     before = weights(run)
     command("train", f"resume={run.path}", f"train.steps={2 * RESUMED_STEPS}", *consent(run))

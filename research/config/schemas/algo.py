@@ -22,9 +22,6 @@ from research.core.options import (
 Quantiles = Annotated[Count, Field(le=10_000)]
 
 
-# MERGED Values that change over the budget.
-
-
 @with_config(extra="forbid")
 @dataclass(frozen=True)
 class Schedule:
@@ -95,7 +92,7 @@ class A2c(Sde, OnPolicy):
 
 @dataclass(frozen=True)
 class Clipped(OnPolicy):
-    """What the kinds of PPO share."""
+    """What the variants of PPO share."""
 
     batch_size: Annotated[Count, Field(ge=2)] = option("Transitions in a minibatch")
     n_epochs: Count = option("Passes over each rollout")
@@ -106,7 +103,7 @@ class Clipped(OnPolicy):
 
 @dataclass(frozen=True)
 class MlAgentsUpdate(Clipped):
-    """The kinds of PPO that can also update as ML-Agents does."""
+    """The variants of PPO that can also update as ML-Agents does."""
 
     mlagents_loss: bool = option(
         "Clip the ratio of each dimension of an action by itself, and values by clip_range, as ML-Agents does"

@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag, with_config
 
 from research.core.errors import UserError
-from research.core.options import AnyCase, ClassOrName, Count, NonNegative, Real, Whole, option
+from research.core.options import (
+    AnyCase,
+    ClassOrName,
+    Count,
+    NonNegative,
+    Real,
+    Whole,
+    as_in_format_1,
+    option,
+)
 
 Width = Annotated[Count, Field(le=16384)]
 Layers = Annotated[list[Width], Field(max_length=64)]
@@ -22,14 +31,14 @@ class Apart:
 
 
 def unwrapped_net_arch(value: Any) -> Any:
-    """Hydra cannot lay a dict over a list, so one arrives inside a list. See `as_mergeable`."""
+    """Takes a dict out of the list that it arrives in, since Hydra cannot lay a dict over a list."""
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
         return value[0]
     return value
 
 
 def _with_vf(value: Any) -> Any:
-    """SB3 calls the critic `qf` in its off-policy algorithms."""
+    """Renames `qf`, as SB3 calls the critic in its off-policy algorithms."""
     value = unwrapped_net_arch(value)
     if isinstance(value, dict) and "vf" not in value:
         return {"vf" if name == "qf" else name: layers for name, layers in value.items()}
@@ -48,10 +57,6 @@ VisualEncoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "f
 Channels = Annotated[Literal["first", "last"], AnyCase] | None
 CHANNELS = (
     "Where a picture has its channels; null takes last, or for 0-255 bytes first if that axis is shortest"
-)
-TileChannelsOption = Annotated[Literal["declared", "last"], AnyCase]
-TILE_CHANNELS = (
-    "Where a cell's present tile is read: where the wrappers have declared, or in the last channels"
 )
 
 
@@ -75,10 +80,7 @@ class Extensible(Policy):
         "Units in a GRU, under ppo and maskable_ppo; 0 or null has none"
     )
     memory_steps: Count = option("How many steps back the gradients flow through that memory")
-    joint_actions: bool | None = option(
-        "Where actions mix numbers and choices, draw each by its own distribution; false draws noisy scores "
-        "for the choices, and null does so only where the algorithm can do no better"
-    )
+    format_1: bool = as_in_format_1()  # It drew noisy scores for the choices among mixed actions.
 
 
 @dataclass(frozen=True)
@@ -126,14 +128,14 @@ class Nca(Policy):
     inertia: NonNegative = option(
         "Added to the logit of a cell's present tile, so that few cells change at first"
     )
-    tile_channels: TileChannelsOption = option(TILE_CHANNELS)
+    format_1: bool = as_in_format_1()  # It read the tiles from the last channels, whatever the wrappers.
 
 
 @dataclass(frozen=True)
 class PerCell(Policy):
     net_arch: Layers = option("Units in each hidden layer of the MLP that all cells share")
     value_units: Width = option("Units in the critic's layer, which reads the mean over the cells")
-    tile_channels: TileChannelsOption = option(TILE_CHANNELS)
+    format_1: bool = as_in_format_1()  # It read the tiles from the last channels, whatever the wrappers.
 
 
 SCHEMAS = {

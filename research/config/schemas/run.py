@@ -25,8 +25,8 @@ MAX_EPISODES = 1_000_000
 
 
 def _known_device(name: str) -> str:
-    kind, _, index = name.partition(":")
-    if kind not in ("auto", "cpu", "cuda", "mps") or (index and not index.isdigit()):
+    family, _, index = name.partition(":")
+    if family not in ("auto", "cpu", "cuda", "mps") or (index and not index.isdigit()):
         raise ValueError("Choose from: auto, cpu, cuda, cuda:N, mps")
     return name
 

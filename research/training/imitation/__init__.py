@@ -14,8 +14,6 @@ from research.training.imitation.demonstrations import Demonstrations
 from research.training.imitation.gail import GailReward
 from research.training.signals import StopRequest
 
-# MERGED The methods that a run's `imitation` asks for.
-
 
 class Imitation(CallbackList):
     def __init__(

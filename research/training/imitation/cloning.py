@@ -31,10 +31,9 @@ BATCH_SIZE = 512
 # A script repeats itself exactly, and a policy that took its deviation would explore no more.
 LOWEST_LOG_STD = -2.0
 MAX_GRADIENT_NORM = 1.0
-USUAL_MINIBATCHES, FEWEST_EPOCHS, MOST_EPOCHS = 3000, 5, 300
-
-
-# MERGED Recorded steps as the arguments that a policy takes.
+USUAL_MINIBATCHES = 3000
+FEWEST_EPOCHS = 5
+MOST_EPOCHS = 300
 
 
 class PolicyInputs(NamedTuple):
@@ -47,7 +46,7 @@ class PolicyInputs(NamedTuple):
 def shuffled_minibatches(
     policy: BasePolicy, steps: Steps, batch_size: int, memories: Array | None
 ) -> list[Minibatch]:
-    """One pass over the steps. For a policy with memory they are sequences, as in PPO's own update."""
+    """Minibatches for one pass over the steps. For a policy with memory they are sequences, as in PPO."""
     n_steps = len(steps.actions)
     if memories is None:
         n_minibatches = max(1, round(n_steps / batch_size))
@@ -58,7 +57,7 @@ def shuffled_minibatches(
 
 
 def ordered_minibatches(policy: BasePolicy, steps: Steps, batch_size: int) -> Iterator[PolicyInputs]:
-    """Each step once, with what the policy would remember by then."""
+    """Minibatches that hold each step once, with what the policy would remember by then."""
     memories = memories_of(policy, steps)
     for first in range(0, len(steps.actions), batch_size):
         yield inputs_of(policy, steps, np.arange(len(steps.actions))[first : first + batch_size], memories)
@@ -97,11 +96,11 @@ def memories_of(policy: BasePolicy, steps: Steps) -> Array | None:
     return memories
 
 
-# MERGED How closely a policy follows recorded episodes, beside a player who always does the same.
-
-
 def measure_agreement(policy: Any, demonstrations: Demonstrations) -> dict[str, float]:
-    """On the held-out episodes, if there are any. The constant player is the best one for those."""
+    """How closely a policy follows recorded episodes, beside the best player who always does the same.
+
+    It takes the held-out episodes, if there are any.
+    """
     pieces = demonstrations.held_out if demonstrations.n_held_out else demonstrations.training
     predicted, recorded = _predicted_and_recorded(policy, demonstrations, pieces)
     space = policy.action_space
@@ -136,7 +135,8 @@ def account_of(agreement: Mapping[str, float]) -> str:
 def _predicted_and_recorded(
     policy: Any, demonstrations: Demonstrations, pieces: Array
 ) -> tuple[Array, Array]:
-    predicted, recorded = [], []
+    predicted = []
+    recorded = []
     for steps in demonstrations.steps_of(pieces):
         for seen, masking, actions in ordered_minibatches(policy, steps, BATCH_SIZE):
             best = policy.get_distribution(seen, **masking).get_actions(deterministic=True).cpu().numpy()
@@ -173,11 +173,13 @@ class Cloning(BaseCallback):
         stop: StopRequest,
     ) -> None:
         super().__init__()
-        self._options, self._demonstrations = options, demonstrations
-        self._budget, self._stop = budget, stop
+        self._options = options
+        self._demonstrations = demonstrations
+        self._budget = budget
+        self._stop = stop
         self._policy: Any = model.policy
         self._steps_per_rollout = model.n_steps * model.n_envs
-        # Its own, so that the algorithm's keeps the scale of its gradients.
+        # A separate optimiser, so that the algorithm's keeps the scale of its gradients.
         self._optimizer = torch.optim.Adam(self._policy.parameters(), options.learning_rate)
         self._epochs_done = 0
         self._epoch: _Pass | None = None
@@ -196,12 +198,14 @@ class Cloning(BaseCallback):
 
     def set_state(self, state: State) -> None:
         self._optimizer.load_state_dict(to_tensors(state["optimizer"]))
-        self._epochs_done, self.agreement = state["epochs"], state["agreement"]
+        self._epochs_done = state["epochs"]
+        self.agreement = state["agreement"]
         self._epoch = _Pass(**state["epoch"]) if state.get("epoch") else None
 
     def clone_first(self) -> None:
         """Makes the passes that are still due before training. It may raise `StopTraining`."""
-        options, demonstrations = self._options, self._demonstrations
+        options = self._options
+        demonstrations = self._demonstrations
         n_epochs = (
             _usual_epochs(demonstrations.n_training_steps / options.batch_size)
             if options.epochs is None
@@ -264,7 +268,8 @@ class Cloning(BaseCallback):
 
     def _learn(self, inputs: PolicyInputs, learning_rate: float) -> float:
         """Takes one gradient step, and returns its loss."""
-        policy, actions = self._policy, inputs.actions
+        policy = self._policy
+        actions = inputs.actions
         self._optimizer.param_groups[0]["lr"] = learning_rate
         policy.set_training_mode(True)
         scaled = without_float64(policy.scale_action(actions) if policy.squash_output else actions)
@@ -287,5 +292,5 @@ class Cloning(BaseCallback):
 
 
 def _usual_epochs(minibatches_in_one: float) -> int:
-    """A short recording needs many passes, and a long one few."""
+    """The default number of passes: many for a short recording, and few for a long one."""
     return min(max(round(USUAL_MINIBATCHES / minibatches_in_one), FEWEST_EPOCHS), MOST_EPOCHS)

@@ -26,7 +26,7 @@ PIECES_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Steps:
-    """Some pieces, laid end to end."""
+    """The steps of some pieces of a recording, laid end to end."""
 
     observations: Observations
     actions: Array
@@ -43,7 +43,8 @@ class Steps:
 
 class Demonstrations:
     def __init__(self, config: Config, stack: VectorEnv) -> None:
-        options, game = config.imitation, GameSpaces.of(stack)
+        options = config.imitation
+        game = GameSpaces.of(stack)
         assert options is not None and options.demos is not None
         if stack.single_action_space != game.action:
             raise UserError("A wrapper changes the actions, so the policy cannot imitate the recorded ones.")
@@ -61,7 +62,7 @@ class Demonstrations:
         self.n_training_steps = int(_lengths(self.training).sum())
 
     def teach_wrappers(self) -> None:
-        """A normaliser has seen nothing before training, so it takes the recordings' statistics."""
+        """Gives a normaliser the recordings' statistics, since it has seen nothing before training."""
         shown = self._preprocessor.stack
         learning = [layer for layer in wrappers_of(shown) if isinstance(layer, Wrapper) and layer.learns]
         if not learned_states(self._stack):
@@ -76,7 +77,7 @@ class Demonstrations:
             layer.training = False
 
     def steps_of(self, pieces: Array) -> Iterator[Steps]:
-        """A few pieces at a time, so that they never take much memory."""
+        """Yields the steps of a few pieces at a time, so that they never take much memory."""
         return map(self.steps_of_group, in_groups(pieces))
 
     def steps_of_group(self, pieces: Array) -> Steps:
@@ -89,7 +90,8 @@ class Demonstrations:
         return pieces[: np.searchsorted(np.cumsum(_lengths(pieces)), n_steps) + 1]
 
     def _as_recorded(self, pieces: Array) -> Steps:
-        rows, recording = np.concatenate([np.arange(*piece) for piece in pieces]), self.recording
+        rows = np.concatenate([np.arange(*piece) for piece in pieces])
+        recording = self.recording
         masks = None if recording.masks is None else recording.masks[rows]
         return Steps(
             take_rows(recording.observations, rows), recording.actions[rows], masks, _lengths(pieces)
@@ -115,7 +117,10 @@ def _looks_back(config: Config) -> bool:
 
 
 def _pieces(episodes: Array, longest: int) -> Array:
-    """An episode that was sampled several times in each step gives a piece for each of those samples."""
+    """Cuts the recording into pieces.
+
+    An episode that was sampled several times in each step gives a piece for each of those samples.
+    """
     pieces = [
         (first, min(first + longest * stride, end), stride)
         for start, end, stride in episodes.tolist()
@@ -131,6 +136,6 @@ def _lengths(pieces: Array) -> Array:
 
 
 def in_groups(pieces: Array) -> list[Array]:
-    """Splits them so that a group takes little memory."""
+    """Splits pieces into groups that each take little memory."""
     by_steps = ceil(_lengths(pieces).sum() / (LONGEST_PIECE * PIECES_AT_ONCE))
     return np.array_split(pieces, min(len(pieces), max(ceil(len(pieces) / PIECES_AT_ONCE), by_steps)))

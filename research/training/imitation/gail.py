@@ -29,12 +29,17 @@ ROWS_AT_ONCE = 1024
 
 
 class Discriminator(nn.Module):
-    """Its logit is high for a recorded step. It reads observations with a network like the policy's."""
+    """Tells recorded steps, for which its logit is high, from the policy's.
+
+    It reads observations with a network like the policy's.
+    """
 
     def __init__(self, policy: Any, options: Gail) -> None:
         super().__init__()
-        self._observation_space, self._action_space = policy.observation_space, policy.action_space
-        self._scales_pictures, self._uses_actions = policy.normalize_images, options.use_actions
+        self._observation_space = policy.observation_space
+        self._action_space = policy.action_space
+        self._scales_pictures = policy.normalize_images
+        self._uses_actions = options.use_actions
         self.extractor = policy.make_features_extractor()
         n_numbers, self._branches = sizes_of(policy.action_space)
         n_action_inputs = n_numbers + sum(self._branches) if options.use_actions else 0
@@ -53,7 +58,9 @@ class Discriminator(nn.Module):
             return features
         # The scores behind a choice would give the policy's steps away.
         choices = choices_in(actions, self._action_space).T
-        flags = [own[:, None] == np.arange(size) for own, size in zip(choices, self._branches, strict=True)]
+        flags = [
+            choice[:, None] == np.arange(size) for choice, size in zip(choices, self._branches, strict=True)
+        ]
         done = np.hstack([numbers_in(actions, self._action_space), *flags], dtype=np.float32)
         return torch.cat([features, torch.as_tensor(done, device=device)], dim=1)
 
@@ -64,7 +71,9 @@ class Discriminator(nn.Module):
 class GailReward(BaseCallback):
     def __init__(self, options: Gail, model: OnPolicyAlgorithm, demonstrations: Demonstrations) -> None:
         super().__init__()
-        self._options, self._demonstrations, self._policy = options, demonstrations, model.policy
+        self._options = options
+        self._demonstrations = demonstrations
+        self._policy = model.policy
         self._discriminator = Discriminator(model.policy, options).to(model.device)
         self._optimizer = torch.optim.Adam(self._discriminator.parameters(), options.learning_rate)
 
@@ -94,8 +103,9 @@ class GailReward(BaseCallback):
         buffer.compute_returns_and_advantage(self.locals["values"], self.locals["dones"])
 
     def _transitions(self, buffer: Any, active: Array) -> tuple[Observations, Array]:
-        """As the game met them, and in the shapes of the recorded ones."""
-        policy, stored = self._policy, parts_of(buffer.observations)
+        """A rollout's observations and actions as the game met them, in the shapes of the recorded ones."""
+        policy = self._policy
+        stored = parts_of(buffer.observations)
         parts = {
             key: stored[key][active].reshape(-1, *part.shape)
             for key, part in parts_of(policy.observation_space).items()
@@ -109,32 +119,35 @@ class GailReward(BaseCallback):
         return parts.get(WHOLE, parts), actions
 
     def _train(self, observations: Observations, actions: Array) -> None:
-        """One pass over the rollout, beside as many recorded steps."""
-        demonstrations, size = self._demonstrations, self._options.batch_size
+        """Trains the discriminator for one pass over the rollout, beside as many recorded steps."""
+        demonstrations = self._demonstrations
+        size = self._options.batch_size
         recorded = cycle(demonstrations.steps_of(demonstrations.draw(len(actions))))
-        order, losses = np.random.permutation(len(actions)), []
+        order = np.random.permutation(len(actions))
+        losses = []
         for first, steps in zip(range(0, len(order), size), recorded, strict=False):
-            own_rows = order[first : first + size]
-            their_rows = np.random.randint(len(steps.actions), size=len(own_rows))
-            own = self._discriminator.inputs(take_rows(observations, own_rows), actions[own_rows])
-            theirs = self._discriminator.inputs(
-                take_rows(steps.observations, their_rows), steps.actions[their_rows]
+            played_rows = order[first : first + size]
+            recorded_rows = np.random.randint(len(steps.actions), size=len(played_rows))
+            played = self._discriminator.inputs(take_rows(observations, played_rows), actions[played_rows])
+            recorded = self._discriminator.inputs(
+                take_rows(steps.observations, recorded_rows), steps.actions[recorded_rows]
             )
-            losses.append(self._step(own, theirs.requires_grad_()))
+            losses.append(self._step(played, recorded.requires_grad_()))
         self.logger.record("imitation/discriminator_loss", float(np.mean(losses)))
 
-    def _step(self, own: Tensor, theirs: Tensor) -> float:
-        own_logits, their_logits = self._discriminator(own), self._discriminator(theirs)
-        loss = softplus(own_logits).mean() + softplus(-their_logits).mean()
-        (slopes,) = torch.autograd.grad(their_logits.sum(), theirs, create_graph=True)
+    def _step(self, played: Tensor, recorded: Tensor) -> float:
+        played_logits = self._discriminator(played)
+        recorded_logits = self._discriminator(recorded)
+        loss = softplus(played_logits).mean() + softplus(-recorded_logits).mean()
+        (gradients,) = torch.autograd.grad(recorded_logits.sum(), recorded, create_graph=True)
         self._optimizer.zero_grad()
-        (loss + GRADIENT_PENALTY * slopes.square().sum(dim=1).mean()).backward()
+        (loss + GRADIENT_PENALTY * gradients.square().sum(dim=1).mean()).backward()
         self._optimizer.step()
         return loss.item()
 
     @torch.no_grad()
     def _rewards(self, observations: Observations, actions: Array) -> Array:
-        """-log(1 - D), where D is the chance that the step was recorded."""
+        """The bonus -log(1 - D), where D is the chance that the step was recorded."""
         blocks = (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(actions), ROWS_AT_ONCE))
         inputs = (self._discriminator.inputs(take_rows(observations, rows), actions[rows]) for rows in blocks)
-        return softplus(torch.cat([self._discriminator(own) for own in inputs])).cpu().numpy()
+        return softplus(torch.cat([self._discriminator(part) for part in inputs])).cpu().numpy()

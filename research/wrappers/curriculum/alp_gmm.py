@@ -66,7 +66,8 @@ class AlpGmm(Wrapper):
         self._last_info: Info = {}
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        slots, options = reset_slots(options, self.num_envs), options or {}
+        slots = reset_slots(options, self.num_envs)
+        options = options or {}
         if "reset_mask" in options:  # A game keeps its task over a lost life.
             slots = new_games(self._last_info, slots)
         if seed is not None:
@@ -101,7 +102,9 @@ class AlpGmm(Wrapper):
 
     def for_evaluation(self) -> VectorEnv:
         options = self._options
-        uniform = uniform_targets.Options(options.box, options.whole_numbers, options.unseen, redraw_chance=0)
+        uniform = uniform_targets.Options(
+            options.box, options.whole_numbers, redraw_chance=0, format_1=options.format_1
+        )
         return uniform.wrap(self.env)
 
     def pictures(self) -> dict[str, Drawing]:

@@ -36,9 +36,6 @@ WHERE = "wrappers.lessons"
 EPISODES_TO_SHOW_SCORES = 20
 
 
-# MERGED One lesson, as a config gives it.
-
-
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and isfinite(value)
 
@@ -65,7 +62,7 @@ class Lesson:
 
 
 def parameters_by_lesson(lessons: Sequence[Lesson]) -> list[dict[str, Any]]:
-    """A lesson keeps what it leaves out from the one before."""
+    """Each lesson's parameters. A lesson keeps what it leaves out from the one before."""
     tables = [lessons[0].parameters]
     for number, lesson in enumerate(lessons[1:], start=2):
         for name in lesson.parameters.keys() - tables[0].keys():
@@ -111,9 +108,10 @@ class Lessons(Wrapper):
                 "[{parameters: {size: 3}, reach: 0.8}, {parameters: {size: [3, 9]}}]."
             )
         self.traits = traits_with_teacher(env, WHERE)
-        self._options, self._lessons = options, options.stages
+        self._options = options
+        self._lessons = options.stages
         self._parameters = [
-            _checked(own, self.traits.tasks, options) for own in parameters_by_lesson(options.stages)
+            _checked(given, self.traits.tasks, options) for given in parameters_by_lesson(options.stages)
         ]
         self._evaluated = options.evaluated_index()
         self._draws = EpisodeDraws(self.num_envs)
@@ -175,7 +173,7 @@ class Lessons(Wrapper):
 
     @property
     def _index(self) -> int:
-        """That of the lesson in which episodes begin now."""
+        """The index of the lesson in which episodes begin now."""
         return min(self._n_passed, len(self._lessons) - 1) if self.training else self._evaluated
 
     def _tasks(self, slots: Array) -> Info:
@@ -202,8 +200,8 @@ class Lessons(Wrapper):
         self._require_known_scores(scores, len(slots))
         lesson = self._lessons[self._index]
         values = scores.get(lesson.score, np.full(self.num_envs, nan))
-        own = values[slots[self._begun_in[slots] == self._n_passed]].astype(float).tolist()
-        self._scores.extend(value for value in own if not isnan(value))
+        scores = values[slots[self._begun_in[slots] == self._n_passed]].astype(float).tolist()
+        self._scores.extend(value for value in scores if not isnan(value))
         if self._is_passed(lesson):
             self._n_passed += 1
             self._scores = deque(maxlen=self._lessons[self._index].episodes)
@@ -218,7 +216,7 @@ class Lessons(Wrapper):
         return len(self._scores) == lesson.episodes and fmean(self._scores) >= lesson.reach
 
     def _require_known_scores(self, scores: Info, n_episodes: int) -> None:
-        """Those of later lessons too, so that a run does not fail after hours."""
+        """Refuses an unknown score, in later lessons too, so that a run does not fail after hours."""
         self._score_names |= dict.fromkeys(scores)
         self._n_episodes += n_episodes
         if self._n_episodes < EPISODES_TO_SHOW_SCORES:
@@ -232,7 +230,7 @@ class Lessons(Wrapper):
 
 
 def _checked(parameters: dict[str, Any], known: TaskSpace | None, options: Options) -> dict[str, Any]:
-    """With the names that the game has for them, and whole ends where only such numbers are drawn."""
+    """Parameters under the game's names for them, with whole ends where only such numbers are drawn."""
     if known is not None and not known.limits:
         raise UserError(f"{WHERE}: the game takes no {next(iter(parameters))}. {known.advice}")
     checked = {}

@@ -9,7 +9,7 @@ from research.compute.kernels import kernel
 from research.compute.random_generators import restart, uniform
 from research.core.contract import State, WrapperOptions, slot_seeds, traits_of
 from research.core.errors import UserError, choose, warn_once
-from research.core.options import Real, option
+from research.core.options import Real, as_in_format_1, option
 from research.core.rows import Array, Info
 from research.core.traits import ANY_NUMBER, Range, TaskSpace, Traits, checked_target
 
@@ -22,7 +22,7 @@ class TaskOptions(WrapperOptions):
         "[low, high] by reset option or statistic; controls that it leaves out span their bounds"
     )
     whole_numbers: bool = option("Round tasks, so that integer statistics can meet them")
-    unseen: bool = option("Also draw the box's statistics that are no controls, which the policy cannot see")
+    format_1: bool = as_in_format_1()  # It also drew statistics that are no controls.
 
 
 class TaskBox:
@@ -55,7 +55,7 @@ class TaskBox:
 
 
 def traits_with_teacher(env: VectorEnv, where: str) -> Traits:
-    """Those of the stack once the teacher at that place in the config is on it."""
+    """The stack's traits once the teacher at that place in the config is on it."""
     traits = traits_of(env)
     if not traits.takes_options:
         raise UserError(f"{where} sends tasks as reset options, which this game cannot take. Remove it.")
@@ -65,12 +65,12 @@ def traits_with_teacher(env: VectorEnv, where: str) -> Traits:
 
 
 def _target_sides(known: TaskSpace, options: TaskOptions, where: str) -> dict[str, Range]:
-    if not known.controls and not (options.unseen and options.box and known.limits):
+    if not known.controls and not (options.format_1 and options.box and known.limits):
         raise UserError(f"{where} has no controls to draw targets for. {known.advice}")
     sides = dict(known.controls)
     for given, side in options.box.items():
         name = choose(f"{where}.box", given, known.limits)
-        if name in known.controls or options.unseen:
+        if name in known.controls or options.format_1:
             sides[checked_target(known.limits, f"{where}.box", name, side)] = side
         else:
             # A preset's box stays when its controls are replaced.
@@ -78,10 +78,9 @@ def _target_sides(known: TaskSpace, options: TaskOptions, where: str) -> dict[st
     return sides
 
 
-# MERGED Random numbers that depend only on a slot's seed and its episode's number.
-
-
 class EpisodeDraws:
+    """Random numbers that depend only on a slot's seed and its episode's number."""
+
     def __init__(self, n_slots: int, stream: int = 0) -> None:
         """Wrappers in one stack each take another `stream`, so that their draws are independent."""
         self._first_index = -1 - stream * EPISODES_PER_STREAM
@@ -97,7 +96,7 @@ class EpisodeDraws:
         self._episodes[slots] += 1
 
     def uniform(self, slots: Array, n_values: int) -> Array:
-        """A row for each slot, from 0 up to 1."""
+        """Draws a row of numbers for each slot, from 0 up to 1."""
         return _draw(self.generators, slots, n_values)
 
     def get_state(self) -> State:

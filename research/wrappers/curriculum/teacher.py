@@ -42,7 +42,10 @@ class Teacher:
         self.reports_since_fit = 0
         # An even sample of all tasks, for plots. Each row is an episode's number and its task.
         self.log = np.empty((0, 1 + len(low)))
-        self._low, self._high, self._fit_size, self._uniform_share = low, high, fit_size, uniform_share
+        self._low = low
+        self._high = high
+        self._fit_size = fit_size
+        self._uniform_share = uniform_share
         # In their own units, a long side of the box would decide the clusters alone, and progress not at all.
         self._rescales = rescale
         self._sides = np.where(rescale & (high > low), high - low, 1)
@@ -50,7 +53,8 @@ class Teacher:
         self._random = np.random.default_rng()
         # Blocks of rows that are a task followed by its score, oldest first.
         self._blocks = [np.empty((0, len(low) + 1))]
-        self._reports, self._log_stride = 0, 1
+        self._reports = 0
+        self._log_stride = 1
 
     def seed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
@@ -76,7 +80,8 @@ class Teacher:
                 [self.log, np.column_stack([numbers, tasks])[first :: self._log_stride]]
             )
         while len(self.log) > MAX_LOGGED:
-            self.log, self._log_stride = self.log[::2], 2 * self._log_stride
+            self.log = self.log[::2]
+            self._log_stride = 2 * self._log_stride
         self._reports += len(tasks)
         self.reports_since_fit += len(tasks)
 
@@ -111,7 +116,8 @@ class Teacher:
 
         history = self._history()
         require_finite(history, "reward")
-        older, latest = history[: -self._fit_size], history[-self._fit_size :]
+        older = history[: -self._fit_size]
+        latest = history[-self._fit_size :]
         tasks = latest[:, :-1] / self._sides
         apart = np.where(np.tri(len(latest), k=-1, dtype=bool), cdist(tasks, tasks), np.inf)
         earlier_scores = latest[apart.argmin(axis=1), -1]
@@ -132,7 +138,8 @@ class Teacher:
         }
 
     def set_state(self, state: State) -> None:
-        self._blocks, self.log = [state["history"]], state["log"]
+        self._blocks = [state["history"]]
+        self.log = state["log"]
         self.mixture = state["mixture"] and Mixture(**state["mixture"])
         self._reports, self.reports_since_fit, self._log_stride = state["counts"]
         self._random.bit_generator.state = state["random"]
@@ -143,11 +150,8 @@ class Teacher:
         return self._blocks[0]
 
 
-# MERGED A picture of what a teacher has drawn.
-
-
 def save_curriculum(teacher: Teacher, names: Sequence[str], path: Path) -> None:
-    """For each side of the box: the tasks over time, and the latest mixture."""
+    """Draws, for each side of the box, the tasks over time and the latest mixture."""
     figure = Figure((11, 3.6 * len(names)), layout="constrained")
     for side, (name, (history, latest)) in enumerate(
         zip(names, figure.subplots(len(names), 2, squeeze=False), strict=True)
