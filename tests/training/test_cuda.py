@@ -13,7 +13,9 @@ from tests.runs.record_stored import COMMON, PPO, REPLAY, RUNS
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 CONTINUOUS = ("env=counter", "+env.continuous=true")
-CASES = {name: overrides for name, overrides in RUNS.items() if name != "own_parts"} | {
+# These need files or an engine. Imitation and several learners have tests of their own below.
+LEFT_OUT = ("imitating", "lessons", "mixture", "arena", "several_learners")
+CASES = {name: overrides for name, overrides in RUNS.items() if name not in LEFT_OUT} | {
     "gsde": (*CONTINUOUS, *PPO, "algo.use_sde=true"),
     "td3": (*CONTINUOUS, *REPLAY, "algo=td3"),
     "tqc": (*CONTINUOUS, *REPLAY, "algo=tqc"),
