@@ -28,8 +28,8 @@ class Case:
     prepare: Callable[[int, Path], list[str]] = lambda seed, folder: []
 
 
-def call(command: str, *words: str) -> None:
-    arguments = [sys.executable, "-m", f"research.{command}", *words]
+def call(command: str, *overrides: str) -> None:
+    arguments = [sys.executable, "-m", f"research.{command}", *overrides]
     subprocess.run(arguments, stdout=subprocess.DEVNULL, check=True, timeout=DEADLINE_SECONDS)
 
 

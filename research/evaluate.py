@@ -49,7 +49,7 @@ def _show(command: EvaluateOptions, policies: ByKind[SavedPolicy], baselines: li
         return result | show_tournament(command, policy)
     if policy.source.kind and not command.kind:
         return result | {
-            "kinds": {kind: show_scores(command, own, baselines) for kind, own in policies.items()}
+            "kinds": {kind: show_scores(command, each, baselines) for kind, each in policies.items()}
         }
     result |= show_scores(command, policy, baselines)
     if command.grid and not (command.targets or command.player or command.gives_a_level):

@@ -21,11 +21,11 @@ def main() -> None:
     source = find_policy(
         command.run, "run", replace(command, trust_zip=True), best=command.checkpoint == "best"
     )
-    for own in source.chosen(command.kind).values():
+    for chosen in source.chosen(command.kind).values():
         request = command
-        if command.out and own.kind and not command.kind:
-            request = replace(command, out=str(named_for_kind(user_path(command.out), own.kind)))
-        out, account = write_export(own, folders, request)
+        if command.out and chosen.kind and not command.kind:
+            request = replace(command, out=str(named_for_kind(user_path(command.out), chosen.kind)))
+        out, account = write_export(chosen, folders, request)
         print(f"Wrote {out}\n{account}")
 
 

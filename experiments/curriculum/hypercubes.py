@@ -5,7 +5,8 @@ import numpy as np
 from research.core.rows import Array
 from research.wrappers.curriculum.teacher import Teacher
 
-MASTERED_AT, HIGHEST_SCORE = 75, 100
+MASTERED_AT = 75
+HIGHEST_SCORE = 100
 
 
 class Hypercubes:

@@ -12,12 +12,14 @@ from experiments.generators.training import train_once
 from experiments.trials import parser_for
 from research import load_run
 from research.config.folders import built_in_values
-from research.media.plots import save_figure
 from research.wrappers.curriculum.teacher import Teacher
 
 SEEDS = (11, 12, 13, 14, 15)
-STEPS, EPISODES, TOY_EPISODES = 10e6, 300, 20_000
-PRESET, KEY = "+experiment=zelda_control_alp_gmm", "wrappers.alp_gmm"
+STEPS = 10e6
+EPISODES = 300
+TOY_EPISODES = 20_000
+PRESET = "+experiment=zelda_control_alp_gmm"
+KEY = "wrappers.alp_gmm"
 TEACHERS = {
     "uniform": (f"{KEY}.uniform_share=1", f"{KEY}.refit_every=1e9"),
     "alp_gmm": (),
@@ -54,7 +56,7 @@ def save_plot(results: dict[tuple[str, str], list[float]], path: Path) -> None:
             values = results[teacher, measure]
             panel.scatter([teacher] * len(values), values, color="#1f6fd0", s=14)
         panel.set_title(measure.capitalize(), fontsize=11)
-    save_figure(figure, path)
+    figure.savefig(path, dpi=110)
 
 
 def main() -> None:

@@ -17,7 +17,8 @@ TUNED = (*COMPARED, "sokoban_narrow")
 PUBLISHED = ("zelda_narrow_paper", "binary_narrow_paper", "binary_wide_paper")
 # Tuning trained on seed 100, and was scored on the episodes of seeds 0 and 5.
 SEEDS = (11, 12, 13)
-SHORT_SECONDS, LONG_SECONDS = 20, 300
+SHORT_SECONDS = 20
+LONG_SECONDS = 300
 
 
 def rows_of(experiment: str, seconds: float, seed: int, options: argparse.Namespace) -> Iterator[dict]:

@@ -25,7 +25,8 @@ def record_thief(project: Path, seed: int, folder: Path) -> list[str]:
 
 def record_script(experiment: str, script: str, seed: int, folder: Path) -> list[str]:
     """Its scores are left in scripted.json."""
-    blank, demos = quoted(folder / "blank"), folder / "scripted.episodes"
+    blank = quoted(folder / "blank")
+    demos = folder / "scripted.episodes"
     if not demos.exists():
         briefly = ("imitation=none", "train.steps=1", "eval.final_episodes=0", "logger=none")
         call(

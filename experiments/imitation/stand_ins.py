@@ -25,7 +25,8 @@ class SpacesOnly(gymnasium.Env):
 
     def __init__(self, sensors: list[int], n_options: int) -> None:
         parts = [(f"obs_{index}", spaces.Box(-np.inf, np.inf, (size,))) for index, size in enumerate(sensors)]
-        self.observation_space, self.action_space = spaces.Dict(parts), spaces.Discrete(n_options)
+        self.observation_space = spaces.Dict(parts)
+        self.action_space = spaces.Discrete(n_options)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
         return self.observation_space.sample(), {}

@@ -26,7 +26,8 @@ from research.core.rows import Array
 from tests.stand_ins import executable
 
 DRAWN_STEPS = 97
-TURNS, STEPS_IN_A_TURN = 30, 50
+TURNS = 30
+STEPS_IN_A_TURN = 50
 AGENTS = 64
 # With the stand-ins' own 4, that makes 32 values.
 PADDING = "--padding=28"
@@ -48,7 +49,8 @@ def our_speed(*overrides: str) -> float:
 
 def speeds_in_turns(clients: list[Any]) -> list[float]:
     """The turns are short, so that all clients meet the same load on the machine."""
-    actions, seconds = [random_actions(envs) for envs in clients], [0.0] * len(clients)
+    actions = [random_actions(envs) for envs in clients]
+    seconds = [0.0] * len(clients)
     for _ in range(TURNS):
         for index, envs in enumerate(clients):
             started = perf_counter()
@@ -61,7 +63,8 @@ def speeds_in_turns(clients: list[Any]) -> list[float]:
 def godot(arguments: argparse.Namespace) -> None:
     from godot_rl.wrappers.stable_baselines_wrapper import StableBaselinesGodotEnv
 
-    rounds, paced = [], []
+    rounds = []
+    paced = []
     with TemporaryDirectory() as folder, redirect_stdout(None):
         # The stock client can only launch an executable.
         game = Path(folder, "arena.x86_64")
@@ -109,7 +112,8 @@ def gdscript(arguments: argparse.Namespace) -> None:
 
 
 def unity(arguments: argparse.Namespace) -> None:
-    ours, theirs = [], []
+    ours = []
+    theirs = []
     with TemporaryDirectory() as folder:
         game = executable(
             folder, "unity_player", f"--agents={AGENTS}", "--actions=continuous", "--long", PADDING

@@ -42,7 +42,8 @@ def release(arguments: argparse.Namespace) -> None:
     with TemporaryDirectory() as configs:
         shutil.copytree(arguments.release / "conf" / "experiment", Path(configs, "released"))
         for case in arguments.presets or COMPARED:
-            ours, theirs = [], []
+            ours = []
+            theirs = []
             for _ in range(TURNS):
                 ours.append(speed_and_memory(f"--config-dir={configs}", choosing(case, "released")))
                 theirs.append(speed_and_memory(choosing(case), checkout=arguments.release))
@@ -56,7 +57,8 @@ def release(arguments: argparse.Namespace) -> None:
 def contention(arguments: argparse.Namespace) -> None:
     """The share of its speed alone that a run keeps."""
     for case in arguments.presets or ("zelda_narrow", GYMNASIUM):
-        beside_twin, beside_busy = [], []
+        beside_twin = []
+        beside_busy = []
         for _ in range(TURNS):
             alone, _ = speed_and_memory(choosing(case))
             with ThreadPoolExecutor(2) as pool:
@@ -75,7 +77,8 @@ def contention(arguments: argparse.Namespace) -> None:
 def memory(arguments: argparse.Namespace) -> None:
     """Both have 64 units, and the same epochs and minibatches, on a batched simulator."""
     shared = ("+experiment=zelda_narrow", "vec.n_envs=256", "algo.n_steps=32", "algo.batch_size=2048")
-    grus, lstms = [], []
+    grus = []
+    lstms = []
     for _ in range(TURNS):
         grus.append(speed_and_memory(*shared, "policy.memory=64")[0])
         lstms.append(speed_and_memory(*shared, "algo=recurrent_ppo", "algo.lstm_size=64")[0])
@@ -99,7 +102,8 @@ def _with_blas(left: Array, right: Array, out: Array, times: int) -> None:
 
 def gflops(multiply: Callable[..., None]) -> float:
     """For a chunk of rows through one 64x64 layer, all in the first cache."""
-    size, times = 64, 10_000
+    size = 64
+    times = 10_000
     left, right, out = (aligned_zeros(size * size).reshape(size, size) for _ in range(3))
     multiply(left, right, out, 1)
     seconds = timeit.repeat(lambda: multiply(left, right, out, times), number=1, repeat=ROUNDS)

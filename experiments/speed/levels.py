@@ -27,7 +27,8 @@ def our_speed(problem: str, n_envs: int, *overrides: str) -> float:
     )
     with closing(make_vec_envs(config)) as envs:
         envs.reset()
-        random, n_actions = np.random.default_rng(), envs.action_space.n  # type: ignore[attr-defined]
+        random = np.random.default_rng()
+        n_actions = envs.action_space.n  # type: ignore[attr-defined]
         return rate(lambda: envs.step(random.integers(n_actions, size=n_envs)), n_envs)
 
 
@@ -42,7 +43,9 @@ def ask_peer(arguments: argparse.Namespace, *question: object, given: str = "") 
 
 def stepping(arguments: argparse.Namespace) -> None:
     for problem, crop_size in CROP_SIZES.items():
-        on_one, on_all, theirs = [], [], []
+        on_one = []
+        on_all = []
+        theirs = []
         # They take turns, so that all meet the same load on the machine.
         for _ in range(ROUNDS):
             on_all.append(our_speed(problem, SHARED_ENVS))

@@ -31,7 +31,8 @@ def train_watched(
     with tempfile.TemporaryDirectory() as run:
         command = [python, *TRAIN, *overrides, f"hydra.run.dir='{run}'"]
         environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
-        peak, deadline = 0, perf_counter() + DEADLINE_SECONDS
+        peak = 0
+        deadline = perf_counter() + DEADLINE_SECONDS
         with psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=checkout, env=environment) as trainer:
             while trainer.poll() is None and perf_counter() < deadline:
                 with suppress(psutil.NoSuchProcess):

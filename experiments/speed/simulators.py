@@ -20,7 +20,8 @@ class Nothing:
     action_space = spaces.Discrete(2)
 
     def __init__(self, n_slots: int, length: int) -> None:
-        self._observations, self._rewards = np.zeros((n_slots, 4), np.float32), np.zeros(n_slots)
+        self._observations = np.zeros((n_slots, 4), np.float32)
+        self._rewards = np.zeros(n_slots)
         self._never = np.zeros(n_slots, bool)
         self._ends = [np.arange(n_slots) % length == phase for phase in range(length)] or [self._never]
         self._steps = 0
@@ -45,7 +46,8 @@ def duel_speed(opponents: str) -> float:
     envs: Any = make_vec_envs(cfg, idle_slots=True)
     with closing(envs):
         envs.reset()
-        player, slots = RandomPlayer(envs.action_space), np.arange(N_ENVS)
+        player = RandomPlayer(envs.action_space)
+        slots = np.arange(N_ENVS)
         return rate(lambda: envs.step(player(None, envs.action_masks(), slots, slots)), N_ENVS)
 
 

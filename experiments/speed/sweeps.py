@@ -16,7 +16,9 @@ from experiments.speed.timing import DEADLINE_SECONDS, spread
 from research.config.compose import compose_config
 
 ROUNDS = 3
-RUNS, ROWS, METRICS = 200, 1000, 30
+RUNS = 200
+ROWS = 1000
+METRICS = 30
 
 
 def seconds_of(name: str, *arguments: str) -> float:
@@ -52,7 +54,8 @@ def parallel_jobs(arguments: argparse.Namespace) -> None:
 
 def report(arguments: argparse.Namespace) -> None:
     """On made-up runs: 20 settings of 10 seeds."""
-    values, generator = compose_config(["+experiment=quickstart"], None).values, np.random.default_rng(0)
+    values = compose_config(["+experiment=quickstart"], None).values
+    generator = np.random.default_rng(0)
     names = [
         "rollout/success_rate",
         "time/time_elapsed",

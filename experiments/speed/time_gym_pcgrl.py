@@ -14,7 +14,8 @@ def stepping(problem: str, crop_size: str, seconds: str) -> float:
     env = CroppedImagePCGRLWrapper(f"{problem}-narrow-v0", int(crop_size))
     env.reset()
     actions = np.random.default_rng().integers(env.action_space.n, size=500).tolist()
-    steps, started = 0, perf_counter()
+    steps = 0
+    started = perf_counter()
     while (elapsed := perf_counter() - started) < float(seconds):
         for action in actions:
             if env.step(action)[2]:
@@ -27,7 +28,8 @@ def statistics(problem: str) -> float:
     """Seconds for the statistics of the maps on standard input."""
     from gym_pcgrl.envs.probs import PROBLEMS
 
-    game, seconds = PROBLEMS[problem](), 0.0
+    game = PROBLEMS[problem]()
+    seconds = 0.0
     for level in json.load(sys.stdin):
         game.adjust_param(width=len(level[0]), height=len(level))
         names = [[game.get_tile_types()[tile] for tile in row] for row in level]

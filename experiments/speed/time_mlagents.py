@@ -42,7 +42,9 @@ def main() -> None:
 
     for _ in range(WARM_UP_STEPS):
         step()
-    steps, started, deadline = 0, process_time(), perf_counter() + float(sys.argv[2])
+    steps = 0
+    started = process_time()
+    deadline = perf_counter() + float(sys.argv[2])
     while perf_counter() < deadline:
         step()
         steps += agents

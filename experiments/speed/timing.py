@@ -34,7 +34,9 @@ def rate(step: Callable[[], object], slots: int, clock: Callable[[], float] = pe
     """Slot steps for each second of `clock`, over one round."""
     for _ in range(WARM_UP_STEPS):
         step()
-    steps, started, deadline = 0, clock(), perf_counter() + ROUND_SECONDS
+    steps = 0
+    started = clock()
+    deadline = perf_counter() + ROUND_SECONDS
     while perf_counter() < deadline:
         step()
         steps += slots

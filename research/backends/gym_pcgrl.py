@@ -55,7 +55,8 @@ class OldPcgrl(gymnasium.Env):
     render_mode = "rgb_array"
 
     def __init__(self, env: Any, crop_size: int | None) -> None:
-        self._env, self._tiles = env, env.get_num_tiles()
+        self._env = env
+        self._tiles = env.get_num_tiles()
         self._height, self._width = shape = env.observation_space["map"].shape
         self._window = (crop_size or 2 * max(shape)) if "pos" in env.observation_space.spaces else None
         image = (self._window, self._window) if self._window else shape

@@ -68,7 +68,7 @@ class Wrapper(VectorWrapper):
         return None
 
     def set_state(self, state: State) -> None:
-        """Continues from what `get_state` gave."""
+        """Continues from a state that `get_state` returned."""
 
     def load_learned(self, state: State) -> None:
         """Takes what the policy relies on from the state of the wrapper that it was trained with."""
@@ -78,7 +78,7 @@ class Wrapper(VectorWrapper):
         """Refuses bad input that only training reads, such as files, before a run directory is made."""
 
     def for_evaluation(self) -> VectorEnv:
-        """What takes its place outside training: itself, a stand-in, or `self.env` to be left out."""
+        """Returns what takes its place outside training: itself, a stand-in, or `self.env` to be left out."""
         return self
 
     def n_ranked_episodes(self) -> float:
@@ -86,15 +86,15 @@ class Wrapper(VectorWrapper):
         return inf
 
     def logged(self) -> dict[str, float]:
-        """What it adds to each row of the run's metrics, as `LABEL/NAME`."""
+        """Returns the numbers that it adds to each row of the run's metrics, as `LABEL/NAME`."""
         return {}
 
     def pictures(self) -> dict[str, Drawing]:
-        """What it adds to the run's media at each evaluation, by name."""
+        """Returns the pictures that it adds to the run's media at each evaluation, by name."""
         return {}
 
     def tensor_function(self) -> Callable[[Any], Any] | None:
-        """What it does to observations, as a function of torch tensors that an export can hold."""
+        """Returns its change to observations as a function of torch tensors, which an export can hold."""
         return None
 
 
@@ -127,7 +127,7 @@ class Batch(VectorEnv):
         return None
 
     def get_state(self) -> State | None:
-        """Everything needed to continue the episodes in progress, or None if that cannot be had."""
+        """Returns all that is needed to continue the episodes in progress, or None if that cannot be had."""
         return {
             self.stored_names.get(name, name): getattr(self, name).copy() for name in self.slot_arrays
         } or None
@@ -137,7 +137,7 @@ class Batch(VectorEnv):
             getattr(self, name)[...] = state[self.stored_names.get(name, name)]
 
     def take_statistics(self) -> dict[str, float]:
-        """What the game has reported about itself, rather than about an episode, since the last call."""
+        """Returns what the game has reported about itself, and not an episode, since the last call."""
         return {}
 
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
@@ -176,14 +176,14 @@ def require_all_slots(layer: VectorEnv, name: str, slots: Sequence[int]) -> None
 
 
 def traits_of(env: VectorEnv) -> Traits:
-    """A plain Gymnasium wrapper has no traits, and leaves those of its inner environment as they are."""
+    """Returns an environment's traits. A plain Gymnasium wrapper has those of its inner environment."""
     while isinstance(env, VectorWrapper) and not isinstance(env, Wrapper):
         env = env.env
     return env.traits if isinstance(env, Wrapper | Batch) else Traits()
 
 
 def keep_raw_rewards(info: Info, rewards: Array) -> Info:
-    """The `info` for a wrapper that changes `rewards` for the learner alone. Reported returns stay raw."""
+    """Adds the game's `rewards` to `info`, so that scores ignore what a wrapper pays the learner."""
     return {"raw_reward": rewards, **info}
 
 
@@ -201,17 +201,17 @@ def wrappers_of(env: VectorEnv) -> Iterator[VectorWrapper]:
 
 
 def slot_seeds(seed: int | None, n_slots: int) -> list[int]:
-    """One seed for each slot. Under `seed + i`, seeds 0 and 1 would share all streams but one."""
+    """Spawns a seed for each slot. Under `seed + i`, seeds 0 and 1 would share all streams but one."""
     return [int(child.generate_state(1)[0]) for child in np.random.SeedSequence(seed).spawn(n_slots)]
 
 
 def game_seed(seed: Any) -> Any:
-    """A seed, or an array of them, in the range that any game takes."""
+    """Cuts a seed, or an array of them, to the range that any game takes."""
     return seed & (2**SEED_BITS - 1)
 
 
 def active_slots(info: Info, slots: Array) -> Array:
-    """Those of `slots` that made a transition in this step, or began an episode in this reset."""
+    """Returns those of `slots` that made a transition in this step, or began an episode in this reset."""
     return slots[info["active"][slots]] if "active" in info else slots
 
 
@@ -221,10 +221,10 @@ def game_steps(info: Info) -> Array | int:
 
 
 def games_over(finished: Array, info: Info) -> Array:
-    """Where a step's ends are the game's. A wrapper may end one for the learner alone, at a lost life."""
+    """Flags the slots whose game is over. A wrapper may end an episode for the learner, at a lost life."""
     return finished & ~info["game_goes_on"] if "game_goes_on" in info else finished
 
 
 def new_games(info: Info, slots: Array) -> Array:
-    """Those of the `slots` of a reset in which the game began anew, and did not go on after a lost life."""
+    """Returns those `slots` of a reset whose game began anew, and did not go on after a lost life."""
     return slots[~info["game_goes_on"][slots]] if "game_goes_on" in info else slots

@@ -32,12 +32,12 @@ def branches(masks: Array, space: spaces.Space) -> list[Array]:
 
 
 def find_mask(observation: Any, info: Info) -> Any:
-    """Gymnasium's environments put a mask into `info`, and PettingZoo's into the observation."""
+    """Finds a game's action mask: in `info` for Gymnasium, and in the observation for PettingZoo."""
     return info.get("action_mask", observation.get("action_mask") if isinstance(observation, dict) else None)
 
 
 def as_mask(given: Any, space: spaces.Space) -> Array:
-    """One slot's mask, from flags of any number type, in one row or in one for each branch."""
+    """Makes one slot's mask from flags of any number type, in one row or in one for each branch."""
     mask = np.hstack(given) if isinstance(given, tuple | list) else np.ravel(given)
     size = sum(branch_sizes(space))
     if len(mask) != size:
@@ -46,8 +46,9 @@ def as_mask(given: Any, space: spaces.Space) -> Array:
 
 
 def legal_choices(masks: Array, space: spaces.Space, draws: Array) -> Array:
-    """For each row and branch, the legal choice that a draw from [0, 1) falls on."""
-    choices, ends = np.empty(draws.shape, np.int64), np.cumsum(branch_sizes(space))
+    """Returns, for each row and branch, the legal choice that a draw from [0, 1) falls on."""
+    choices = np.empty(draws.shape, np.int64)
+    ends = np.cumsum(branch_sizes(space))
     if not _choose(np.ascontiguousarray(masks).view(np.uint8), ends, draws, choices):
         raise no_legal_action()
     return choices.astype(space.dtype).reshape(len(masks), *space.shape or ())
@@ -58,16 +59,20 @@ def _choose(masks: Array, ends: Array, draws: Array, choices: Array) -> bool:
     for row in range(len(masks)):
         start = 0
         for column, end in enumerate(ends):
-            branch, start = masks[row, start:end], end
+            branch = masks[row, start:end]
+            start = end
             count = _count(branch)
             if count == 0:
                 return False
-            rank, place = int(draws[row, column] * count), 0
+            rank = int(draws[row, column] * count)
+            place = 0
             # Counting is vectorised and searching is not, so whole blocks are skipped first.
             while _count(branch[place : place + _BLOCK]) <= rank:
-                rank, place = rank - _count(branch[place : place + _BLOCK]), place + _BLOCK
+                rank = rank - _count(branch[place : place + _BLOCK])
+                place = place + _BLOCK
             while branch[place] <= rank:
-                rank, place = rank - branch[place], place + 1
+                rank = rank - branch[place]
+                place = place + 1
             choices[row, column] = place
     return True
 
@@ -81,7 +86,7 @@ def _count(flags: Array) -> int:
 
 
 def have_choices(masks: Array, space: spaces.Space) -> Array:
-    """Which rows leave a legal choice in every branch."""
+    """Flags the rows that leave a legal choice in every branch."""
     return np.logical_and.reduce([branch.any(axis=1) for branch in branches(masks, space)])
 
 

@@ -26,7 +26,7 @@ def game_options(options: Info | None) -> Info:
 
 
 def slots_given(options: Info, name: str, slots: Array) -> Array:
-    """Those of `slots` that get the option `name`."""
+    """Returns those of `slots` that get the option `name`."""
     if name not in options:
         return slots[:0]
     if f"_{name}" not in options:
@@ -35,7 +35,7 @@ def slots_given(options: Info, name: str, slots: Array) -> Array:
 
 
 def options_of_slot(options: Info, slot: int) -> Info:
-    """The values that one slot gets."""
+    """Returns the reset options that one slot gets."""
     return {
         name: rows[slot]
         for name, rows in columns(options).items()
@@ -51,7 +51,10 @@ class WatchedOptions(dict[str, Any]):
         self._unread = dict.fromkeys(options)
 
     def require_read(self, game: str) -> None:
-        """For the end of their episode, since a game may keep them until it needs them."""
+        """Refuses options that the game never read.
+
+        Call it at the episode's end, since a game may read them late.
+        """
         if self._unread:
             raise UserError(
                 f"{game} never looked at the reset option {', '.join(self._unread)}. "
@@ -87,19 +90,22 @@ class WatchedOptions(dict[str, Any]):
 
 
 def batched_options(by_slot: Sequence[Info]) -> Info:
-    """The options that give each slot the values in its own dict."""
+    """Joins a dict of reset options for each slot into the options of the batch."""
     options: Info = {}
-    for name in dict.fromkeys(name for own in by_slot for name in columns(own)):
-        example = next(own[name] for own in by_slot if name in own)
-        options[name] = _as_rows([own.get(name, example) for own in by_slot])
-        given = np.array([name in own and own.get(f"_{name}", True) for own in by_slot], bool)
+    for name in dict.fromkeys(name for values in by_slot for name in columns(values)):
+        example = next(values[name] for values in by_slot if name in values)
+        options[name] = _as_rows([values.get(name, example) for values in by_slot])
+        given = np.array([name in values and values.get(f"_{name}", True) for values in by_slot], bool)
         if not given.all():
             options[f"_{name}"] = given
     return options
 
 
 def _as_rows(values: list[Any]) -> Array:
-    """NumPy alone would turn a number beside a word into a word, and refuse lists of different lengths."""
+    """Makes an array with a row for each value.
+
+    NumPy alone would turn a number beside a word into a word, and refuse lists of different lengths.
+    """
     with suppress(ValueError):
         rows = np.array(values)
         if rows.dtype.kind in "biuf" or all(isinstance(value, str) for value in values):

@@ -55,6 +55,8 @@ class Traits:
     # False where agents share a game that restarts only as a whole.
     resets_one_slot: bool = True
     takes_options: bool = True
+    # Whether the game takes the reset option `resting`, and then spends no work on those slots' episodes.
+    can_rest: bool = False
     may_have_masks: bool = True
     # Whether a time limit counts as a termination, and not as a truncation.
     timeouts_terminate: bool = False
@@ -71,22 +73,22 @@ class Traits:
     # What only some layers understand, such as a game's rules. They find it by its class.
     details: tuple[object, ...] = ()
 
-    def find(self, kind: type[Detail]) -> Detail | None:
-        return next((detail for detail in self.details if isinstance(detail, kind)), None)
+    def find(self, detail_class: type[Detail]) -> Detail | None:
+        return next((detail for detail in self.details if isinstance(detail, detail_class)), None)
 
     def idling(self, reason: str) -> "Traits":
-        """These traits, for a stack that has idle slots. An earlier reason stays."""
+        """Returns these traits for a stack that has idle slots. An earlier reason stays."""
         return replace(self, may_idle=True, idle_reason=self.idle_reason or reason)
 
 
 def ends_of(target: Any) -> Range:
-    """Those of a number or a range. An open end is infinite."""
+    """Returns the two ends of a target, which is a number or a range. An open end is infinite."""
     low, high = target if np.ndim(target) else (target, target)
     return -inf if low is None else low, inf if high is None else high
 
 
 def checked_target(bounds: Mapping[str, Range], where: str, name: str, target: Any) -> str:
-    """The one of `bounds` that `name` means, once `target`, a number or a range, is known to lie in it."""
+    """Refuses a target outside its statistic's bounds, and returns the name as `bounds` spell it."""
     name = choose(where, name, bounds)
     lowest, highest = bounds[name]
     low, high = ends_of(target)
@@ -100,20 +102,14 @@ def checked_target(bounds: Mapping[str, Range], where: str, name: str, target: A
     return name
 
 
-# MERGED A game in words, for a person at a terminal. It is a detail of the game's traits.
-
-
 @dataclass(frozen=True)
 class Narration:
-    """Each is None where the game has no words of its own."""
+    """A detail of the traits: a game as text, for a person at a terminal. What it lacks is None."""
 
     # What a slot's player may know now.
     view: Callable[[int], str] | None = None
     # The name of one of the policy's actions.
     action: Callable[[Any], str] | None = None
-
-
-# MERGED The errors that a game prints and then plays on from. They are a detail of its traits.
 
 
 class ScriptError(RunError):
@@ -122,7 +118,10 @@ class ScriptError(RunError):
 
 @dataclass
 class ScriptErrors:
-    """All instances of a game add to one tally, each from the thread that reads its output."""
+    """A detail of the traits: the errors that a game has printed and played on from.
+
+    All instances add to one tally, each from the thread that reads its output.
+    """
 
     are_accepted: bool
     count: int = 0
@@ -134,7 +133,8 @@ class ScriptErrors:
     def add(self, error: str, log: Path) -> None:
         with self._lock:
             if not self.count:
-                self.first, self.log = error, log
+                self.first = error
+                self.log = log
                 if self.are_accepted:
                     warn(f"The game has a script error: {error}\nIts log is {log}")
             self.count += 1

@@ -42,9 +42,6 @@ _NOT_THE_GAMES = (
 )
 
 
-# MERGED Turns a batched `info` into one for each slot that has something to say.
-
-
 def by_slot(info: Info) -> dict[int, Info]:
     """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind.
 
@@ -113,7 +110,7 @@ class Sb3Adapter(VecEnv):
         return slot_seeds(self._next_seed, self.num_envs)
 
     def set_options(self, options: list[Info] | Info | None = None) -> None:
-        """One dict for all slots, or one for each. They go to the next `reset`."""
+        """Keeps options for the next `reset`: one dict for all slots, or one for each."""
         each = options if isinstance(options, list) else [options or {}] * self.num_envs
         if len(each) != self.num_envs:
             raise UserError(f"set_options got {len(each)} dicts for {self.num_envs} environments.")
@@ -123,7 +120,8 @@ class Sb3Adapter(VecEnv):
         observations, info = self.stepper.reset(self._next_seed, self._next_options)
         require_finite(observations, "observation")
         self._refuse_masks()
-        self._next_seed, self._next_options = None, {}
+        self._next_seed = None
+        self._next_options = {}
         self.reset_infos = self._info_list(self._by_slot(info))
         return self._shown(observations)
 
@@ -133,20 +131,20 @@ class Sb3Adapter(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self.step_batch(self._actions)
         require_finite(observations, "observation")
-        own_infos = self._by_slot(info)
+        slot_infos = self._by_slot(info)
         if self.stepper.active is not None:
             for slot in np.flatnonzero(~self.stepper.active).tolist():
-                own_infos[slot]["active"] = False
+                slot_infos[slot]["active"] = False
         dones = terminated | truncated
         finished = dones.nonzero()[0]
         if len(finished):
-            self._describe_endings(own_infos, finished, terminated, info)
+            self._describe_endings(slot_infos, finished, terminated, info)
             self._restart(dones)
         self._refuse_masks()
-        return self._shown(observations), rewards, dones, self._info_list(own_infos)
+        return self._shown(observations), rewards, dones, self._info_list(slot_infos)
 
     def step_batch(self, actions: Array) -> StepResult:
-        """A step without SB3's list of infos. The caller checks the observations, and restarts slots."""
+        """Steps without making SB3's list of infos. The caller checks observations, and restarts slots."""
         self._refuse_masks()
         observations, rewards, terminated, truncated, info = self.stepper.step(actions)
         rewards = rewards.astype(np.float32)
@@ -157,7 +155,7 @@ class Sb3Adapter(VecEnv):
         self.stack.close()
 
     def action_masks(self) -> Array:
-        """A row for each slot, in which True marks a legal action."""
+        """Returns a mask for each slot, in which True marks a legal action."""
         if self.stepper.masks is None:
             return np.ones((self.num_envs, sum(branch_sizes(self.action_space))), bool)
         return self.stepper.masks
@@ -202,26 +200,27 @@ class Sb3Adapter(VecEnv):
         return self._batch.slots_wrapped(wrapper_class, slots)
 
     def _describe_endings(
-        self, own_infos: dict[int, Info], finished: Array, terminated: Array, info: Info
+        self, slot_infos: dict[int, Info], finished: Array, terminated: Array, info: Info
     ) -> None:
         slots = finished.tolist()
         last = split_rows(self._shown(take_rows(self.stepper.observations, finished)))
         timed_out = (~terminated[finished]).tolist()
         for slot, observation, timeout in zip(slots, last, timed_out, strict=True):
-            own = own_infos[slot]
-            own["terminal_observation"], own["TimeLimit.truncated"] = observation, timeout
-            if own.get("episode", {}).get("success") in (0, 1):
-                own["is_success"] = own["episode"]["success"]
+            entries = slot_infos[slot]
+            entries["terminal_observation"] = observation
+            entries["TimeLimit.truncated"] = timeout
+            if entries.get("episode", {}).get("success") in (0, 1):
+                entries["is_success"] = entries["episode"]["success"]
         for name in self.traits.kept_info:
             if name in info:
                 for slot, value in zip(slots, info[name][finished], strict=True):
-                    own_infos[slot][name] = value
+                    slot_infos[slot][name] = value
 
     def _restart(self, dones: Array) -> None:
         first, info = self.stepper.restart(dones)
         require_finite(first, "observation")
-        for slot, own in self._by_slot(info, dones).items():
-            self.reset_infos[slot] = own
+        for slot, entries in self._by_slot(info, dones).items():
+            self.reset_infos[slot] = entries
 
     def _by_slot(self, info: Info, restarted: Array | None = None) -> dict[int, Info]:
         infos = by_slot(info)
@@ -245,13 +244,13 @@ class Sb3Adapter(VecEnv):
         if self._mask_refusal and self.stepper.masks is not None:
             raise UserError(self._mask_refusal)
 
-    def _info_list(self, own_infos: dict[int, Info]) -> list[Info]:
+    def _info_list(self, slot_infos: dict[int, Info]) -> list[Info]:
         # Making an empty dict for every slot would take a tenth of a step, so they serve until written to.
         if not self._blank_infos or any(self._blank_infos):
             self._blank_infos = [{} for _ in range(self.num_envs)]
         infos = self._blank_infos.copy()
-        for slot, own in own_infos.items():
-            infos[slot] = own
+        for slot, entries in slot_infos.items():
+            infos[slot] = entries
         return infos
 
     def _slots(self, indices: VecEnvIndices) -> list[int]:
@@ -293,6 +292,6 @@ def _has_rows(values: Any, n_slots: int) -> bool:
 
 
 def adapter_of(envs: VecEnv | None) -> Sb3Adapter:
-    """SB3 puts wrappers of its own around an algorithm's environments."""
+    """Finds the adapter below the wrappers that SB3 puts around an algorithm's environments."""
     assert envs is not None and isinstance(envs.unwrapped, Sb3Adapter)
     return envs.unwrapped

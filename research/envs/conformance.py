@@ -52,18 +52,20 @@ _EXTRA = ("scripts", "totals", "attributes")
 MAX_STEPS = 5000
 MAX_SECONDS = 15.0
 # It stops sooner once it has made this many steps and seen this many episodes end.
-ENOUGH_STEPS, ENOUGH_ENDS = 200, 100
-
-
-# MERGED Watches how a backend's episodes end, for signs of a reset that came too early or of a hidden clock.
+ENOUGH_STEPS = 200
+ENOUGH_ENDS = 100
 
 
 class WatchEndings(WrapperOptions):
+    """Adds `Endings` to a stack."""
+
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return Endings(env)
 
 
 class Endings(Wrapper):
+    """Watches how episodes end, for signs of a reset that came too early or of a hidden clock."""
+
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
         self.terminated_at: Counter[int] = Counter()
@@ -114,7 +116,8 @@ class Endings(Wrapper):
         return None
 
     def hidden_clock(self) -> str | None:
-        longest, total = max(self.terminated_at, default=0), self.terminated_at.total()
+        longest = max(self.terminated_at, default=0)
+        total = self.terminated_at.total()
         count = self.terminated_at[longest]
         spike = count >= max(FEWEST_ENDS, total / 10, SPIKE * self.terminated_at[longest - 1])
         if self.truncations or longest < 2 or not spike or self.traits.timeouts_terminate:
@@ -131,6 +134,8 @@ def _flat(observations: Observations, slot: int) -> Array:
 
 @dataclass
 class Findings:
+    """The result of checking an environment."""
+
     # By check. One that is in neither passed.
     faults: dict[str, str]
     unchecked: dict[str, str]
@@ -155,7 +160,8 @@ class _Round:
     masks_forbid: bool = False
 
     def play(self, seed: int, steps: int | None = None) -> None:
-        stepper, everyone = Stepper(self.stack), np.arange(self.stack.num_envs)
+        stepper = Stepper(self.stack)
+        everyone = np.arange(self.stack.num_envs)
         fill_opponents(self.stack, random_stand_in)
         player = RandomPlayer(self.stack.single_action_space, seed)
         observations, info = stepper.reset(seed)
@@ -168,7 +174,8 @@ class _Round:
     def _step(self, stepper: Stepper, actions: Array) -> None:
         started = perf_counter()
         observations, rewards, terminated, truncated, info = stepper.step(actions)
-        seconds, finished = perf_counter() - started, terminated | truncated
+        seconds = perf_counter() - started
+        finished = terminated | truncated
         slots = active_slots(info, np.arange(self.stack.num_envs))
         self._take(stepper, take_rows(observations, slots), going_on=slots[~finished[slots]])
         if not np.isfinite(rewards[slots]).all():
@@ -195,7 +202,7 @@ class _Round:
         return not enough and steps < MAX_STEPS and perf_counter() <= deadline
 
     def _take(self, stepper: Stepper, rows: Observations, going_on: Array) -> None:
-        """`rows` are new observations, and `going_on` the slots that have to act on theirs."""
+        """Judges the new observations in `rows`, and the masks of the slots that are `going_on`."""
         self.inspector.judge(rows, self.stack.single_observation_space, batched=True)
         content = b"".join(part.tobytes() for part in parts_of(rows).values())
         self.digests.append(hashlib.sha1(content).digest())

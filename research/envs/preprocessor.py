@@ -15,6 +15,8 @@ from research.envs.stack import wrapped
 
 
 class Preprocessor:
+    """Runs a policy's wrappers over observations that it is given, with no game below them."""
+
     def __init__(
         self,
         wrappers: Mapping[str, WrapperOptions],
@@ -31,12 +33,16 @@ class Preprocessor:
     def __call__(
         self, observations: Observations, slots: Array, beginning: Array, options: Info | None = None
     ) -> Observations:
-        """What the policy sees of some slots' observations. `options` go to those that begin an episode."""
+        """Returns what the policy sees of some slots' observations.
+
+        `options` go to those that begin an episode.
+        """
         if self.stack is self._feed:
             return observations
         put_rows(self._feed.observations, slots, observations)
         seen = create_empty_array(self.stack.single_observation_space, len(slots))
-        going_on, starting = np.flatnonzero(~beginning), np.flatnonzero(beginning)
+        going_on = np.flatnonzero(~beginning)
+        starting = np.flatnonzero(beginning)
         if len(going_on):
             self._feed.activate(slots[going_on])
             shown = self.stack.step(self._actions)[0]
@@ -54,8 +60,10 @@ class _Feed(Batch):
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, n_slots: int, traits: Traits
     ) -> None:
-        self.num_envs, self.traits = n_slots, traits
-        self.single_observation_space, self.single_action_space = observation_space, action_space
+        self.num_envs = n_slots
+        self.traits = traits
+        self.single_observation_space = observation_space
+        self.single_action_space = action_space
         self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
         self.observations: Observations = create_empty_array(observation_space, n_slots)
         self.active = np.zeros(n_slots, bool)

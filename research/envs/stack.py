@@ -45,9 +45,6 @@ MAX_EVALUATION_SLOTS = 1024
 _PLAIN_MONITOR = render_monitor.Options(gif_seconds=None, window=False)
 
 
-# MERGED Keeps the game's own rewards apart from those of a user's wrapper, which need not do so itself.
-
-
 def keep_score_below(wrapper: VectorEnv, inner: VectorEnv) -> None:
     """Makes `wrapper` report what `inner` paid as `info["raw_reward"]`, however often it steps that.
 
@@ -102,14 +99,17 @@ class OneSidedError(UserError):
 
 
 def training_stack(config: Config, **spec: Any) -> render_monitor.RenderMonitor:
-    """`spec` are further fields of the backend's `EnvironmentSpec`."""
+    """Builds the training stack of a lone learner.
+
+    `spec` are further fields of the backend's `EnvironmentSpec`.
+    """
     if config.env.trains_by_kind():
         raise UserError("These environments are for one learner. Set env.train to one kind of agent.")
     return training_stacks(config, **spec)[None]
 
 
 def training_stacks(config: Config, **spec: Any) -> dict[str | None, render_monitor.RenderMonitor]:
-    """One for each learner, by its kind. That of a lone learner is None."""
+    """Builds a training stack for each learner, by its kind. That of a lone learner is None."""
     spec = {"seed": config.run.seed, "opponents": tuple(config.versus.opponents), **spec}
     batches = _by_kind(config, _backend(config, config.vec, spec))
     stacks: dict[str | None, render_monitor.RenderMonitor] = {}
@@ -121,7 +121,10 @@ def training_stacks(config: Config, **spec: Any) -> dict[str | None, render_moni
 
 
 def configs_by_kind(config: Config) -> dict[str | None, Config]:
-    """That of each learner. Only the game can tell which kinds it has, so it is started where need be."""
+    """Returns each learner's config.
+
+    Only the game can tell which kinds it has, so it is started where need be.
+    """
     if not config.env.trains_by_kind():
         return {None: config}
     vec = config.vec if isinstance(config.vec, Batched) else Dummy(n_envs=1)
@@ -139,7 +142,7 @@ def _by_kind(config: Config, batch: Batch) -> dict[str | None, Batch]:
 def evaluation_stack(
     config: Config, episodes: int, learned: State | None, **spec: Any
 ) -> render_monitor.RenderMonitor:
-    """Separate environments that show nothing, and whose episodes always end.
+    """Builds separate environments that show nothing, and whose episodes always end.
 
     `learned` holds the states of the wrappers that the policy was trained with, if it comes with any.
     """
@@ -149,7 +152,7 @@ def evaluation_stack(
 def evaluation_stacks(
     config: Config, episodes: int, learned: Mapping[str | None, State | None], **spec: Any
 ) -> dict[str | None, render_monitor.RenderMonitor]:
-    """The same for each kind that the config trains, all in one game. That of a lone learner is None."""
+    """Builds an evaluation stack for each trained kind, all in one game. That of a lone learner is None."""
     # The same number of episodes meets the same start states, whatever the run's vec.n_envs.
     native = isinstance(config.vec, Batched) and config.env.can_be_probed
     n_envs = min(episodes, MAX_EVALUATION_SLOTS if native else config.vec.n_envs)
@@ -169,7 +172,7 @@ def evaluation_stacks(
 
 
 def probe(config: Config) -> VectorEnv | None:
-    """A small closed stack, for its spaces and traits, or None where that would start a game.
+    """Builds and closes a small stack, for its spaces and traits. Returns None where that would start a game.
 
     It refuses a full batch that would not fit in memory.
     """
@@ -196,18 +199,17 @@ def small_stack(config: Config) -> render_monitor.RenderMonitor:
 
 
 def space_bytes(space: spaces.Space) -> int:
-    return sum(
-        prod(part.shape or ()) * getattr(part.dtype, "itemsize", 8) for part in parts_of(space).values()
-    )
+    return sum(prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts_of(space).values())
 
 
 def wrapped(batch: Batch, wrappers: Mapping[str, WrapperOptions], *, training: bool) -> VectorEnv:
-    """Without the monitor."""
+    """Puts the config's wrappers around a batch, all but the monitor."""
     env: VectorEnv = batch
     for label, options in wrappers.items():
         if isinstance(options, render_monitor.Options):
             continue
-        inner, env = env, options.wrap(env)
+        inner = env
+        env = options.wrap(env)
         if not isinstance(env, VectorEnv):
             raise UserError(f"wrappers.{label}._target_ must make a gymnasium.vector.VectorWrapper.")
         if not training:
@@ -246,10 +248,10 @@ def _require_vec(config: Config) -> None:
 
 
 def _takes_masks(config: Config) -> bool:
-    """Whether any of the learners does."""
+    """Tells whether any of the learners keeps to action masks."""
     kinds = config.values.get("kinds", ()) if config.env.trains_by_kind() else ()
     configs = [config, *(config_of_kind(config, kind) for kind in kinds)]
-    return any(isinstance(own.algo, MaskablePpo) for own in configs)
+    return any(isinstance(learner.algo, MaskablePpo) for learner in configs)
 
 
 def _backend(config: Config, vec: Vec, spec: dict[str, Any]) -> Batch:
@@ -271,6 +273,11 @@ def _backend(config: Config, vec: Vec, spec: dict[str, Any]) -> Batch:
             **spec,
         )
     )
+    if not isinstance(batch, Batch):
+        raise UserError(
+            f"{config.choice('env')} must make a research.backends.Batch, not a {type(batch).__name__}. "
+            "For a Gymnasium VectorEnv or an SB3 VecEnv, use env=vecenv."
+        )
     if spec["opponents"] and not lineup_of(batch).has_two_sides:
         batch.close()
         raise OneSidedError(

@@ -32,7 +32,7 @@ def wrapper_states(stack: VectorEnv) -> State:
 
 
 def learned_states(stack: VectorEnv) -> State:
-    """The part of those that a policy relies on."""
+    """Collects the states of the wrappers that a policy relies on."""
     states = {label: wrapper.get_state() for label, wrapper in _learning(stack)}
     return {label: state for label, state in states.items() if state is not None}
 
@@ -54,7 +54,10 @@ def load_learned(stack: VectorEnv, states: State, *, in_play: bool = False) -> N
 
 
 def load_learned_where_saved(stack: VectorEnv, states: State) -> list[str]:
-    """The same from another run, which may have had other wrappers. Returns the labels that got nothing."""
+    """Loads learned states from another run, which may have had other wrappers.
+
+    Returns the labels that got nothing.
+    """
     unserved = []
     for label, wrapper, state in _matched(_learning(stack), states):
         try:
@@ -65,6 +68,8 @@ def load_learned_where_saved(stack: VectorEnv, states: State) -> list[str]:
 
 
 class MissingStateError(UserError):
+    """A checkpoint lacks the state of one of the config's wrappers."""
+
     def __init__(self, label: str) -> None:
         super().__init__(
             f"The checkpoint lacks the state of wrappers.{label}, which the policy was not trained with as "
@@ -73,7 +78,7 @@ class MissingStateError(UserError):
 
 
 def _stateful(stack: VectorEnv) -> list[tuple[str, Stateful]]:
-    """Innermost first."""
+    """Lists the wrappers that have a state, with their labels, innermost first."""
     layers = reversed(list(wrappers_of(stack)))
     return [(label_of(layer), layer) for layer in layers if _has_state(layer)]
 
@@ -101,7 +106,7 @@ def _load(label: str, wrapper: Stateful, saved: Any, n_slots: int, in_play: bool
 
 
 def _matched(wanting: list[tuple[str, Stateful]], states: State) -> Iterator[tuple[str, Stateful, Any]]:
-    """Each with its state, or with None."""
+    """Pairs each wrapper with its saved state, or with None."""
     unlabelled = iter(states.get(UNLABELLED, ()))
     for label, wrapper in wanting:
         yield label, wrapper, states[label] if label in states else next(unlabelled, None)
@@ -118,15 +123,15 @@ def _required(label: str, state: Any) -> Iterator[None]:
         raise MissingStateError(label) from error
 
 
-def _fitted(saved: Any, own: Any, n_slots: int, keep_own_rows: bool) -> Any:
-    """A state from another number of slots. An array with a row for each is cut or repeated to fit."""
+def _fitted(saved: Any, present: Any, n_slots: int, keep_present_rows: bool) -> Any:
+    """Fits a state from another number of slots. An array with a row for each is cut or repeated."""
 
     def fit(theirs: Any, ours: Any) -> Any:
         both_are_rows = all(isinstance(rows, np.ndarray) and rows.ndim for rows in (theirs, ours))
         if not both_are_rows or len(ours) != n_slots or theirs.shape[1:] != ours.shape[1:] or not len(theirs):
             return theirs
-        return ours if keep_own_rows else theirs[np.arange(n_slots) % len(theirs)]
+        return ours if keep_present_rows else theirs[np.arange(n_slots) % len(theirs)]
 
-    if isinstance(saved, dict) and isinstance(own, dict):
-        return {key: fit(value, own.get(key)) for key, value in saved.items()}
-    return fit(saved, own)
+    if isinstance(saved, dict) and isinstance(present, dict):
+        return {key: fit(value, present.get(key)) for key, value in saved.items()}
+    return fit(saved, present)

@@ -30,9 +30,13 @@ class Stepper:
         return self.observations, info
 
     def step(self, actions: Array) -> StepResult:
-        """The observations are the episodes' true last ones until `restart` writes over them."""
+        """Steps the stack.
+
+        The observations are the episodes' true last ones until `restart` writes over them.
+        """
         observations, rewards, terminated, truncated, info = self.stack.step(actions)
-        masks, self.active = info.get("action_mask"), info.get("active")
+        masks = info.get("action_mask")
+        self.active = info.get("active")
         if self.active is not None and not self.active.all():
             if self.idle_refusal:
                 raise UserError(self.idle_refusal)
@@ -41,7 +45,8 @@ class Stepper:
             rewards = np.where(self.active, rewards, 0)
             if masks is not None and self.masks is not None:
                 masks[idle] = self.masks[idle]
-        self.observations, self.masks = observations, masks
+        self.observations = observations
+        self.masks = masks
         return observations, rewards, terminated, truncated, info
 
     def restart(self, finished: Array, options: Info | None = None) -> ResetResult:

@@ -42,7 +42,8 @@ class NormalizeView(VecNormalize):
     epsilon = EPSILON
 
     def __init__(self, adapter: Sb3Adapter, normalize: Normalize) -> None:
-        self._adapter, self.wrapper = adapter, normalize
+        self._adapter = adapter
+        self.wrapper = normalize
         VecEnvWrapper.__init__(self, adapter)
         layers = list(wrappers_of(adapter.stack))
         above = takewhile(lambda layer: layer is not normalize, layers)
@@ -141,7 +142,10 @@ class NormalizeView(VecNormalize):
         return np.concatenate(frames, self._frame_axis)
 
     def unnormalize_obs(self, obs: Observations) -> Observations:
-        """The latest step's terminal observations come back exactly, also where they were clipped."""
+        """Undoes the standardising.
+
+        The latest step's terminal observations come back exactly, also where they were clipped.
+        """
         if not (self.gives_raw and self.norm_obs):
             return obs
         if self._raw_by_terminal and (raw := self._raw_by_terminal.get(self._bytes_of(obs))):
@@ -180,14 +184,14 @@ class NormalizeView(VecNormalize):
             )
 
     def set_observations(self, seen: Observations, raw: Observations) -> None:
-        """For a resumed run: what the policy acts on next. Formats 1 and 2 stored no `raw` ones."""
+        """Restores what a resumed run's policy acts on next. Formats 1 and 2 stored no `raw` observations."""
         self._seen = seen
         self.old_obs = raw
         if raw is None and self.norm_obs and self._keeps_shapes:
             self.old_obs = self.unnormalize_obs(seen)
 
     def around(self, envs: VecEnv, name: str) -> VecEnv:
-        """Other environments of the game, which `sync_envs_normalization` can then keep in step."""
+        """Wraps other environments of the game, so that `sync_envs_normalization` can keep them in step."""
         wanted = _shapes(self.wrapper.env.single_observation_space)
         if self.norm_obs and _shapes(envs.observation_space) != wanted:
             raise UserError(
@@ -207,7 +211,7 @@ class NormalizeView(VecNormalize):
         return VecFrameStack(envs, self.stacking.frames, self.stacking.axis) if self.stacking else envs
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds SB3's own class, for single frames, and so loads without this package."""
+        """Pickles it as SB3's class, for single frames, so that the file loads without this package."""
         names = ["num_envs", "action_space", "render_mode", "metadata", "old_reward", "epsilon", "training"]
         names += ["norm_obs", "norm_obs_keys", "norm_reward", "clip_obs", "clip_reward", "gamma", "ret_rms"]
         state = {name: getattr(self, name) for name in (*names, *(["obs_rms"] if self.norm_obs else []))}
@@ -221,7 +225,8 @@ class NormalizeView(VecNormalize):
         self.compare_rewards()
 
     def _note_observations(self, active: Array, dones: Array, infos: list[Info]) -> None:
-        newest, before = self.wrapper.raw_step[0], self.old_obs
+        newest = self.wrapper.raw_step[0]
+        before = self.old_obs
         raw = self._pushed(before, newest)
         if before is not None and not active.all():
             put_rows(raw, ~active, take_rows(before, ~active))
@@ -243,7 +248,7 @@ class NormalizeView(VecNormalize):
         return self._pushed(None, take_rows(self.wrapper.raw_reset, slots))
 
     def _pushed(self, before: Array | None, newest: Observations) -> Observations:
-        """A copy of raw observations in the dtypes of the standardised ones, after the frames `before`."""
+        """Appends raw observations to the frames `before`, in a copy with the standardised dtypes."""
         parts = {
             key: rows.astype(np.float32 if key in self.wrapper.moments else rows.dtype)
             for key, rows in parts_of(newest).items()
@@ -280,7 +285,10 @@ class NormalizeView(VecNormalize):
 
     @property
     def _frame_axis(self) -> int:
-        """It counts from the end, and so holds for one observation and for a batch."""
+        """The axis along which frames are stacked.
+
+        It counts from the end, and so holds for one observation and for a batch.
+        """
         assert self.stacking is not None
         return -len(self._frame_shape) if self.stacking.axis == "first" else -1
 
@@ -294,12 +302,12 @@ class NormalizeView(VecNormalize):
         return np.split(observations, self.stacking.frames, self._frame_axis)
 
     def _is_blank(self, frames: Array, is_marked: Array | bool = True) -> Array:
-        """For each frame, whether all of its values are zeros that are marked."""
+        """Flags the frames whose values are all zeros that are marked."""
         axes = tuple(range(-len(self._frame_shape), 0))
         return ((frames == 0) & is_marked).all(axes, keepdims=True)
 
     def _as_sb3_shows(self, observations: Observations) -> Observations:
-        """An algorithm moves the channels of pictures to the front, and its buffer expects them there."""
+        """Moves the channels of pictures to the front, where an algorithm's buffer expects them."""
         parts = parts_of(observations)
         for key, space in parts_of(self.observation_space).items():
             if key in parts and is_image_space(space) and not is_image_space_channels_first(space):
@@ -325,7 +333,7 @@ class _StackedFrames(_PassingOn, VecFrameStack):  # type: ignore[misc]
 
 
 def with_vec_normalize(envs: VecEnv) -> VecEnv:
-    """An adapter in the wrappers by which SB3 finds its `normalize`, if it has one and lacks those."""
+    """Puts an adapter into the wrappers by which SB3 finds its `normalize`, if it has one and lacks those."""
     if not isinstance(envs, Sb3Adapter):
         return envs
     found = [layer for layer in wrappers_of(envs.stack) if isinstance(layer, Normalize)]
@@ -341,7 +349,7 @@ def view_of(envs: VecEnv | None) -> NormalizeView | None:
 
 
 def normalized_like(training: VecEnv, envs: VecEnv, name: str) -> VecEnv:
-    """A callback's evaluation environments, in a `VecNormalize` if training has one and they have none."""
+    """Puts a callback's evaluation environments into a `VecNormalize`, if only training has one."""
     view = view_of(training)
     if view is None:
         return envs
@@ -353,9 +361,10 @@ def normalized_like(training: VecEnv, envs: VecEnv, name: str) -> VecEnv:
 
 
 def statistics_for_zip(normalize: Normalize, *, in_policy: bool = False) -> State:
-    """What a zip holds of `normalize`, under SB3's names. It follows the statistics as they move.
+    """Returns what a zip holds of `normalize`, under SB3's names.
 
-    `in_policy` says that the zip's policy standardises its observations by itself.
+    The result follows the statistics as they move. `in_policy` says that the zip's policy standardises its
+    observations by itself.
     """
     return {
         "norm_obs": bool(normalize.moments),
@@ -372,7 +381,7 @@ def _observation_moments(normalize: Normalize) -> Any:
 
 
 def _shared_with_sb3(moments: Any) -> RunningMeanStd:
-    """The same attributes behind SB3's class, so that a change to either shows in both."""
+    """Shows running moments as SB3's class. They share their attributes, and so any change."""
     shared = RunningMeanStd()
     shared.__dict__ = vars(moments)
     return shared

@@ -64,8 +64,7 @@ def show_studies(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any
 
 def show_tournament(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, Any]:
     # These load torch and Matplotlib.
-    from research.evaluation.ratings import save_standings
-    from research.evaluation.tournament import Tournament
+    from research.evaluation.tournament import Tournament, save_standings
 
     tournament = Tournament(command, policy)
     result: dict[str, Any] = {}
@@ -85,7 +84,7 @@ def show_tournament(command: EvaluateOptions, policy: SavedPolicy) -> dict[str, 
 
 
 def _draw(caption: str, policy: SavedPolicy, name: str, save: Callable[[Path], object]) -> None:
-    """Its name differs from that of the run's own picture. A read-only run must not cost the scores."""
+    """Saves a picture beside the run's, under another name. A read-only run must not cost the scores."""
     run = RunDirectory(policy.source.home)
     try:
         path = run.media_path(f"{name} evaluated", policy.player.steps, ".png")

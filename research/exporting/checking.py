@@ -53,13 +53,16 @@ def require_same_spread(sampled: Pairs, best: Pairs, runner: str) -> None:
 
 
 def _joined(pairs: Pairs) -> Iterator[tuple[str, Array, Array]]:
-    """Each part's name, with all of the export's rows and all of the policy's."""
+    """Yields each part's name, with all of the export's rows and all of the policy's."""
     for name in pairs[0][1]:
         given, wanted = (np.concatenate([pair[side][name] for pair in pairs]) for side in (0, 1))
         yield name, given.reshape(wanted.shape).astype(float), wanted
 
 
 def _distances(actions: Array, usual: Array) -> Array:
-    """For each row. Two choices are the same or not, and never near."""
+    """Measures how far each row's action is from the usual one.
+
+    Two choices are the same or not, and never near.
+    """
     gaps = np.abs(actions - usual) / (1 + np.abs(usual)) if usual.dtype.kind == "f" else actions != usual
     return gaps.reshape(len(gaps), -1).mean(axis=1)

@@ -1,4 +1,4 @@
-"""What each kind of SB3 policy computes, in operations that can be traced.
+"""What each of SB3's policies computes, in operations that can be traced.
 
 Each function gives the scores, and the same with the noise that makes them a sample. See `Decision`.
 """
@@ -24,6 +24,7 @@ from research.core.spaces.special import MixedBox
 from research.policies.joint import JointActions
 from research.policies.memory import Remembered, Remembers, ThroughMemory
 
+_TINY = 1e-20  # It keeps a logarithm finite.
 _STOCK = (
     RecurrentActorCriticPolicy,
     ActorCriticPolicy,
@@ -36,7 +37,10 @@ _STOCK = (
 
 
 def decide(policy: Any, seen: Any, before: list[Tensor], after: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """`before` holds the policy's memory, and its next one is added to `after`."""
+    """Computes a policy's scores and sampled scores.
+
+    `before` holds the policy's memory, and its next one is added to `after`.
+    """
     if isinstance(policy, Remembers):
         remembered = Remembered(seen, before[0])
         decision = _decide(policy, remembered, [], [])
@@ -52,11 +56,11 @@ def _decide(policy: Any, seen: Any, before: list[Tensor], after: list[Tensor]) -
         features = _through_lstm(policy, _actor_features(policy, seen), before, after)
         return _from_features(policy, features)
     if stock is MaskableActorCriticPolicy or stock is ActorCriticPolicy:
-        has_own_distribution = type(policy).get_distribution is not stock.get_distribution
-        has_own_prediction = overrides_prediction(policy, stock)
-        if not has_own_distribution and not has_own_prediction:
+        has_custom_distribution = type(policy).get_distribution is not stock.get_distribution
+        has_custom_prediction = overrides_prediction(policy, stock)
+        if not has_custom_distribution and not has_custom_prediction:
             return _from_features(policy, _actor_features(policy, seen))
-        if stock is MaskableActorCriticPolicy or not has_own_prediction:
+        if stock is MaskableActorCriticPolicy or not has_custom_prediction:
             return _from_distribution(policy, policy.get_distribution(seen))
     if stock is None or overrides_prediction(policy, stock):
         return _from_actions(policy, best_actions(policy, seen))
@@ -86,7 +90,8 @@ def _from_features(policy: Any, features: Tensor) -> tuple[Tensor, Tensor]:
     scores = policy.action_net(latent).flatten(1)
     if isinstance(policy, JointActions):
         is_number = torch.from_numpy(cast(MixedBox, policy.action_space).is_number).float()
-        numbers, choices = _from_mean(policy, scores, policy.log_std.exp()), _from_logits(policy, scores)
+        numbers = _from_mean(policy, scores, policy.log_std.exp())
+        choices = _from_logits(policy, scores)
         best, sampled = (
             is_number * one + (1 - is_number) * other for one, other in zip(numbers, choices, strict=True)
         )
@@ -97,7 +102,7 @@ def _from_features(policy: Any, features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _from_distribution(policy: Any, distribution: Any) -> tuple[Tensor, Tensor]:
-    """For a user's policy that makes its own."""
+    """Decides for a user's policy that makes its distribution itself."""
     # SB3's classes hold one of torch's, or one for each branch under either of these names.
     held = vars(distribution).get("distributions") or distribution.distribution
     if isinstance(policy.action_space, spaces.Box):
@@ -107,9 +112,11 @@ def _from_distribution(policy: Any, distribution: Any) -> tuple[Tensor, Tensor]:
 
 
 def _from_mean(policy: Any, mean: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
-    usual, sampled = mean, _noisy(mean, deviation)
+    usual = mean
+    sampled = _noisy(mean, deviation)
     if policy.squash_output:
-        usual, sampled = usual.tanh(), sampled.tanh()
+        usual = usual.tanh()
+        sampled = sampled.tanh()
     return _bounded(policy, usual), _bounded(policy, sampled)
 
 
@@ -118,13 +125,13 @@ def _from_logits(policy: Any, logits: Tensor) -> tuple[Tensor, Tensor]:
     if isinstance(policy.action_space, spaces.MultiBinary) and not is_maskable:
         # SB3 has one logit for each flag, and a choice needs a score for both of its options.
         logits = torch.stack([logits * 0, logits], dim=2).flatten(1)
-    uniform = torch.rand_like(logits) + 1e-20
-    gumbel_noise = -(1e-20 - uniform.log()).log()
+    uniform = torch.rand_like(logits) + _TINY
+    gumbel_noise = -(_TINY - uniform.log()).log()
     return logits, logits + gumbel_noise
 
 
 def _from_actions(policy: Any, actions: Tensor) -> tuple[Tensor, Tensor]:
-    """For a policy that shows no more than its best action, as TD3's does."""
+    """Decides for a policy that shows no more than its best action, as TD3's does."""
     space = policy.action_space
     actions = actions.reshape(-1, prod(space.shape))
     if isinstance(space, spaces.Box):
@@ -143,7 +150,7 @@ def _deviation(distribution: Any, log_std: Tensor, latent: Any) -> Tensor:
 
 
 def _bounded(policy: Any, actions: Tensor) -> Tensor:
-    """A policy that squashes its output counts from -1 to 1."""
+    """Brings actions within their bounds. A policy that squashes its output counts from -1 to 1."""
     space = policy.action_space
     low, high = torch.tensor(space.low.ravel()).float(), torch.tensor(space.high.ravel()).float()
     if policy.squash_output:

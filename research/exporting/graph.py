@@ -22,20 +22,18 @@ _TRACEABLE = (np.float32, np.float64, np.uint8, np.int32, np.int64, np.bool_)
 # Engines ship old runtimes.
 IR_VERSION = 8
 RUNNER = "ONNX Runtime"
-
-
-# MERGED Gives a graph's inputs and outputs the game's own dtypes, some of which torch cannot trace.
+_ONLY_ERRORS = 3
 
 
 def traceable(rows: Array) -> Array:
-    """The same values, in a dtype that torch traces and that ONNX Runtime computes with."""
+    """Casts values to a dtype that torch traces and that ONNX Runtime computes with."""
     if rows.dtype in _TRACEABLE:
         return rows
     return rows.astype(np.float32 if rows.dtype.kind == "f" else np.int64)
 
 
 def cast_borders(graph: onnx.GraphProto, dtypes: Mapping[str, np.dtype]) -> None:
-    """`dtypes` go by the names of inputs and outputs."""
+    """Gives a graph's inputs and outputs their `dtypes`, by name. Torch cannot trace some of the game's."""
     for is_input, tensors in ((True, graph.input), (False, graph.output)):
         for tensor in tensors:
             traced = tensor.type.tensor_type.elem_type
@@ -77,21 +75,21 @@ class Graph(nn.Module, ABC):
 
     @abstractmethod
     def feed(self, observations: Observations, masks: Array | None) -> dict[str, Array]:
-        """The inputs, as the program that runs the file would give them."""
+        """Makes the inputs, as the program that runs the file would give them."""
 
     @abstractmethod
     def compute(
         self, inputs: dict[str, Tensor], memory: Tensor | None
     ) -> tuple[dict[str, Tensor], Tensor | None]:
-        """The outputs and the new memory."""
+        """Computes the outputs and the new memory."""
 
     @abstractmethod
     def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        """The action's parts, as that program would take them from the outputs."""
+        """Reads the action's parts from the outputs, as the program that runs the file would."""
 
     @abstractmethod
     def expected(self, actions: Array, masks: Array | None) -> dict[str, Array]:
-        """The same parts, from the policy's actions."""
+        """Splits the policy's actions into the parts that `read` has to give."""
 
     def output_dtypes(self) -> dict[str, np.dtype]:
         """The dtypes that outputs are cast to after `compute`, by their names."""
@@ -114,7 +112,7 @@ class Graph(nn.Module, ABC):
         return tuple(outputs.values())
 
     def export(self, *, deterministic: bool) -> bytes:
-        """The checked file. Only best actions can be compared one by one, so those are checked first."""
+        """Returns the checked file. Only best actions can be compared one by one, so those go first."""
         self._deterministic = True
         file = self._file()
         best = self._pairs(file)
@@ -151,7 +149,8 @@ class Graph(nn.Module, ABC):
         tensors = tuple(torch.from_numpy(traceable(rows)) for rows in example.values())
         self.eval()
         self(*tensors)  # This notes the outputs' names and shapes.
-        shapes, file = self._output_shapes, io.BytesIO()
+        shapes = self._output_shapes
+        file = io.BytesIO()
         with warnings.catch_warnings(action="ignore"):
             # Torch's newer exporter cannot write the operator sets that the engines read.
             torch.onnx.export(
@@ -175,12 +174,13 @@ class Graph(nn.Module, ABC):
         return model
 
     def _pairs(self, file: bytes) -> Pairs:
-        """Its actions and the policy's, always on the same made-up observations."""
+        """Runs the file and the policy on the same made-up observations, and returns the actions of both."""
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
+        options.log_severity_level = _ONLY_ERRORS
         onnxruntime.disable_telemetry_events()
         session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        names, generator = [output.name for output in session.get_outputs()], np.random.default_rng(1)
+        names = [output.name for output in session.get_outputs()]
+        generator = np.random.default_rng(1)
         pairs: list[Any] = []
         for count in [1, ROWS - 1] if self.batched else [1] * ROWS:
             reference = self.network.pipeline.reference(count, deterministic=self._deterministic)

@@ -1,4 +1,4 @@
-"""What the engines' layouts share: they feed the game's own observations, and take actions part by part."""
+"""The inputs and outputs of each ONNX target."""
 
 from typing import Any, ClassVar
 
@@ -12,15 +12,23 @@ from research.core.errors import UserError, warn
 from research.core.masks import branch_sizes, branches
 from research.core.rows import WHOLE, Array, Observations
 from research.core.spaces.leaves import Place
-from research.exporting.conversion import game_actions, policy_observations
 from research.exporting.graph import Graph
-from research.exporting.network import Decision, Network, best_options, legal_actions
+from research.exporting.network import (
+    Decision,
+    Network,
+    best_options,
+    game_actions,
+    legal_actions,
+    policy_observations,
+)
 
 LAYOUT_VERSION = 3
 _CHOICES = spaces.Discrete | spaces.MultiDiscrete
 
 
 class EngineGraph(Graph):
+    """What the engines' layouts share: they feed the game's observations, and take actions part by part."""
+
     engine: ClassVar[str]
 
     def __init__(self, network: Network) -> None:
@@ -55,7 +63,7 @@ class EngineGraph(Graph):
         )
 
     def by_part(self, scores: Tensor) -> dict[str, Tensor]:
-        """In the game's own order: a number's values, and a score for each option of a choice."""
+        """Splits scores by the game's actions, in its order. A choice has one for each option."""
         places = self.layout.columns(scores=True)
         return {name: scores[:, places[name]] for name in self.layout.actions}
 
@@ -65,7 +73,7 @@ def is_picture(space: Any) -> bool:
 
 
 def planes_of(rows: Array, space: spaces.Space) -> Array:
-    """As Unity and Unreal feed it: channels first, and a picture in [0, 1]."""
+    """Lays a grid out as Unity and Unreal feed it: channels first, and a picture in [0, 1]."""
     return np.ascontiguousarray(rows.transpose(0, 3, 1, 2), np.float32) / (255 if is_picture(space) else 1)
 
 
@@ -73,19 +81,17 @@ def from_planes(planes: Tensor, space: spaces.Space) -> Tensor:
     return planes.permute(0, 2, 3, 1) * (255 if is_picture(space) else 1)
 
 
-# MERGED `target=onnx`: the game's observations in, and its action out.
-
-
 def _name(stem: str, place: Place) -> str:
     return f"{stem}_{'/'.join(map(str, place))}" if place else stem
 
 
 class PlainGraph(Graph):
-    """It has a tensor for each leaf of the game's spaces."""
+    """`target=onnx`: a tensor for each leaf of the game's observations and actions."""
 
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        self._observations, self._actions = network.pipeline.observations, network.pipeline.actions
+        self._observations = network.pipeline.observations
+        self._actions = network.pipeline.actions
 
     def feed(self, observations: Any, masks: Array | None) -> dict[str, Array]:
         rows, _ = self._observations.read(observations)
@@ -113,10 +119,9 @@ class PlainGraph(Graph):
         return {_name("action", place): rows for place, rows in self._actions.leaf_rows(actions).items()}
 
 
-# MERGED `target=godot`: the layout that the addon's in-engine inference reads.
-
-
 class GodotGraph(EngineGraph):
+    """`target=godot`: the layout that the addon's in-engine inference reads."""
+
     engine = "Godot"
 
     def __init__(self, network: Network) -> None:
@@ -156,7 +161,8 @@ class GodotGraph(EngineGraph):
         return {"output": torch.cat(columns, dim=1), "state_outs": inputs["state_ins"] * 0}, None
 
     def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
-        parts, start = {}, 0
+        parts = {}
+        start = 0
         for name, part in self.layout.actions.items():
             values = outputs["output"][:, start : start + n_scores(part)]
             is_number = isinstance(part, spaces.Box)
@@ -168,10 +174,9 @@ class GodotGraph(EngineGraph):
         return self._pads and isinstance(self.layout.actions[name], spaces.Box)
 
 
-# MERGED `target=unity`: the layout that ML-Agents runs inside Unity.
-
-
 class UnityGraph(EngineGraph):
+    """`target=unity`: the layout that ML-Agents runs inside Unity."""
+
     engine = "Unity"
     opset = 11
     memory_names = ("recurrent_in", "recurrent_out")
@@ -202,7 +207,8 @@ class UnityGraph(EngineGraph):
             name: from_planes(inputs[name], space) if len(space.shape) == 3 else inputs[name]
             for name, space in self.layout.observations.items()
         }
-        decision, outputs = self.decide(observations, memory), {}
+        decision = self.decide(observations, memory)
+        outputs = {}
         # Unity reads the first unless the agent is set to Deterministic Inference.
         for prefix, scores in (("", self.chosen(decision)), ("deterministic_", decision.scores)):
             for name, values in self.by_part(scores).items():
@@ -229,10 +235,9 @@ class UnityGraph(EngineGraph):
         return {name: np.array(value) for name, value in values.items()}
 
 
-# MERGED `target=schola_1.1`, `schola_2.0` and `schola_2.1`: the layouts that the plugin runs inside Unreal.
-
-
 class Schola20Graph(EngineGraph):
+    """`target=schola_2.0`: the layout that the plugin runs inside Unreal."""
+
     engine = "Unreal"
     memory_names = ("state_in", "state_out")
     memory_axes = (1,)
@@ -241,7 +246,8 @@ class Schola20Graph(EngineGraph):
 
     def __init__(self, network: Network) -> None:
         super().__init__(network)
-        observations, actions = self.layout.observations, self.layout.actions
+        observations = self.layout.observations
+        actions = self.layout.actions
         if nested := [name for name in (*observations, *actions) if SEPARATOR in name]:
             raise UserError(
                 f"Schola runs models of flat dictionaries only, and {nested[0]} is nested. Try target=onnx."
@@ -304,8 +310,12 @@ class Schola20Graph(EngineGraph):
 
 
 class Schola11Graph(Schola20Graph):
+    """`target=schola_1.1`: the layout of 2.0, for one agent at a time."""
+
     batched = False
 
 
 class Schola21Graph(Schola20Graph):
+    """`target=schola_2.1`: the layout of 2.0, with integers for choices and bools for flags."""
+
     typed = True

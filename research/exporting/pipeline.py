@@ -25,6 +25,8 @@ from research.wrappers.normalize import Normalize
 
 
 class Pipeline:
+    """Sorts a run's wrappers into those that an export holds and those that it lacks."""
+
     def __init__(
         self,
         player: Player,
@@ -64,7 +66,8 @@ class Pipeline:
             conversion.observations.game_space if self.source is None else self.observation_space,
             conversion.actions.game_space if has_game_actions else self.action_space,
         )
-        self.observations, self.actions = self.conversion.observations, self.conversion.actions
+        self.observations = self.conversion.observations
+        self.actions = self.conversion.actions
         if self.source is None:
             replacing = [name for name, seen in self._left_out.items() if Effect.OBSERVATIONS in seen]
             self.source = replacing[-1] if replacing else None
@@ -83,7 +86,8 @@ class Pipeline:
     def _take(self, wrapper: VectorWrapper, holds_memory: bool) -> None:
         is_function = isinstance(wrapper, Wrapper) and wrapper.tensor_function() is not None
         effects = self._left_out.get(name_of(wrapper), set())
-        shown, given = wrapper.single_observation_space, wrapper.env.single_observation_space
+        shown = wrapper.single_observation_space
+        given = wrapper.env.single_observation_space
         # A custom wrapper may declare an equal space, and then only its effects count.
         has_new_space = shown is not given and (is_ours(type(wrapper)) or shown != given)
         if not (is_function or has_new_space or Effect.OBSERVATIONS in effects):
@@ -110,7 +114,7 @@ class Pipeline:
     def reference(
         self, n_slots: int, *, deterministic: bool
     ) -> Callable[[Observations, Array | None, bool], Array]:
-        """The policy's actor, behind the conversion and fresh copies of the real wrappers.
+        """Makes the policy's actor, behind the conversion and fresh copies of the real wrappers.
 
         It gives the policy's own actions.
         """
@@ -121,13 +125,14 @@ class Pipeline:
         slots = np.arange(n_slots)
 
         def act(given: Any, masks: Array | None, first: bool) -> Array:
-            observations, beginning = self.observations.of_batch(given), np.full(n_slots, first)
+            observations = self.observations.of_batch(given)
+            beginning = np.full(n_slots, first)
             return actor(preprocessor(observations, slots, beginning), masks, slots, beginning)
 
         return act
 
     def draw_observations(self, generator: np.random.Generator, count: int) -> Any:
-        """A made-up batch of those that the export takes."""
+        """Makes up a batch of the observations that the export takes."""
         rows = self.observations.leaf_rows(self._draw_converted(generator, count))
         for place, leaf in self.observations.leaves.items():
             if isinstance(leaf, CHOICES):
@@ -137,7 +142,7 @@ class Pipeline:
         return assembled(self.observations.game_space, rows)
 
     def _draw_converted(self, generator: np.random.Generator, count: int) -> Observations:
-        """Spread around what the normaliser has seen, and wide enough to be clipped."""
+        """Draws the policy's observations around the normaliser's means, widely enough to be clipped."""
         first = self.wrappers[0] if self.wrappers else None
         moments = first.moments if isinstance(first, Normalize) else {}
         rows = {}
@@ -158,6 +163,6 @@ class Pipeline:
 
 
 def draw_masks(generator: np.random.Generator, sizes: list[int], count: int) -> Array:
-    """Half of the options are allowed, and at least one in each branch."""
+    """Draws masks that allow half of the options, and at least one in each branch."""
     draws = [generator.random((count, size)) for size in sizes]
     return np.hstack([branch <= branch.min(axis=1, keepdims=True).clip(0.5) for branch in draws])

@@ -38,7 +38,7 @@ from research.wrappers.normalize import Normalize
 
 
 def export_zip(pipeline: Pipeline) -> bytes:
-    """The checked file. It holds the policy's own class, and so samples as that does."""
+    """Makes and checks a zip. It holds the policy's class, and so samples as that does."""
     player = pipeline.player
     if secret := next(
         (key for key in player.config.values.get("from_env", ()) if key.startswith(("policy.", "algo."))),
@@ -61,7 +61,8 @@ def export_zip(pipeline: Pipeline) -> bytes:
     with own_randomness(player.policy.device, 0):
         model = build_model(config, Sb3Adapter(shown))
         model.policy.load_state_dict(player.policy.state_dict())
-        model.num_timesteps, model.policy_kwargs = player.steps, _plain(model.policy_kwargs)
+        model.num_timesteps = player.steps
+        model.policy_kwargs = _plain(model.policy_kwargs)
         if functions:
             model.policy_class = _standardising(model.policy_class, functions)
             # `init_from` can take over the statistics of a lone normaliser.
@@ -77,7 +78,10 @@ def export_zip(pipeline: Pipeline) -> bytes:
 
 
 def _saved(model: BaseAlgorithm, modules: list[ModuleType]) -> io.BytesIO:
-    """The classes from `modules` go into the zip whole, so that loading it needs none of those."""
+    """Saves a model.
+
+    The classes from `modules` go into the zip whole, so that loading it needs none of those.
+    """
     file = io.BytesIO()
     with ExitStack() as registered:
         for module in modules:
@@ -89,7 +93,7 @@ def _saved(model: BaseAlgorithm, modules: list[ModuleType]) -> io.BytesIO:
 
 
 def _declared(space: spaces.Space, trained: spaces.Space) -> spaces.Space:
-    """`space` with its parts in the order in which the network joins them, which `trained` has."""
+    """Orders the parts of `space` as the network joins them, which `trained` shows."""
     parts = {key: parts_of(space)[key] for key in parts_of(trained)}
     for key, part in parts.items():
         # SB3 would scale and transpose it before it is standardised.
@@ -123,7 +127,10 @@ def _standardising(policy_class: Any, functions: list[Callable[[Any], Any]]) -> 
 
 
 def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) -> Any:
-    """SB3 cannot build a network for the game's spaces, so the zip declares the converted ones."""
+    """Subclasses a policy to predict in the game's spaces.
+
+    SB3 cannot build a network for those, so the zip declares the converted ones.
+    """
 
     class ConvertingPolicy(policy_class):
         conversion: Conversion | None = game
@@ -136,7 +143,8 @@ def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) ->
             deterministic: bool = False,
             action_masks: Any = None,
         ) -> tuple[Any, Any]:
-            conversion, given = self.conversion, (state, episode_start, deterministic)
+            conversion = self.conversion
+            given = (state, episode_start, deterministic)
             if conversion is None:
                 return self._predict_masked(observation, *given, action_masks)
             if conversion.observations.is_plain:  # SB3 also takes a picture with its channels moved.
@@ -156,7 +164,7 @@ def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) ->
             super().set_training_mode(mode)
 
         def _predict_masked(self, *arguments: Any) -> tuple[Any, Any]:
-            """The last argument is the masks, which only a maskable policy takes."""
+            """Calls SB3's `predict`. The last argument is the masks, which only a maskable policy takes."""
             is_maskable = isinstance(self, MaskableActorCriticPolicy)
             taken = arguments if is_maskable else arguments[:-1]
             return super().predict(*taken)
@@ -167,13 +175,17 @@ def _converting(policy_class: Any, game: Conversion, learns_by_predict: bool) ->
 def _check(pipeline: Pipeline, file: io.BytesIO) -> None:
     file.seek(0)
     loaded: Any = policy_in_zip(file, "cpu")[0]
-    reference, conversion = pipeline.reference(ROWS, deterministic=True), pipeline.actions
-    generator, pairs, state = np.random.default_rng(0), [], None
+    reference = pipeline.reference(ROWS, deterministic=True)
+    conversion = pipeline.actions
+    generator = np.random.default_rng(0)
+    pairs = []
+    state = None
     for step in range(STEPS):
         observations = pipeline.draw_observations(generator, ROWS)
         masks = draw_masks(generator, branch_sizes(pipeline.action_space), ROWS) if pipeline.masked else None
         masking = {} if masks is None else {"action_masks": masks}
-        actions, state = loaded.predict(observations, state, np.full(ROWS, step == 0), True, **masking)
+        beginning = np.full(ROWS, step == 0)
+        actions, state = loaded.predict(observations, state, beginning, deterministic=True, **masking)
         given = taken_apart(conversion.game_space, actions, "the action")
         wanted = conversion.leaf_rows(reference(observations, masks, step == 0))
         given_by_name, wanted_by_name = (

@@ -21,8 +21,13 @@ from research.playing.wrapper_effects import effects_in_play
 
 
 def exported(policy: SavedPolicy, request: ExportRequest) -> tuple[bytes, str]:
-    """The file, and a few words on what it takes, how it was checked and how it chooses."""
-    source, config, target = policy.source, policy.config, request.target
+    """Makes and checks an export.
+
+    Returns its bytes, and a few words on what it takes, how it was checked and how it chooses.
+    """
+    source = policy.source
+    config = policy.config
+    target = request.target
     known = conversion_of(source, config)
     conversion = known or source.spaces.conversion
     assert conversion is not None
@@ -58,7 +63,7 @@ def exported(policy: SavedPolicy, request: ExportRequest) -> tuple[bytes, str]:
 
 
 def _file_for(target: str, pipeline: Pipeline, config: Config, *, deterministic: bool) -> tuple[bytes, str]:
-    """With a sentence on where it was checked, if that needs saying."""
+    """Makes the target's file. Also returns a sentence on where it was checked, if that needs saying."""
     if target == "sb3":
         return export_zip(pipeline), ""
     network = Network(pipeline)

@@ -15,7 +15,10 @@ _DRIVER = Path(__file__).with_name("gdscript") / "policy_driver.gd"
 
 
 def write_export(source: Source, folders: list[str], request: ExportRequest) -> tuple[Path, str]:
-    """The file, and a few words on what it takes and how it was checked. `folders` hold modules."""
+    """Exports a policy.
+
+    Returns the file, and a few words on what it takes and how it was checked. `folders` hold modules.
+    """
     if source.run is None:
         raise UserError(f"{source.label} is a zip. Train from it with init_from=, and export that run.")
     suffix = _SUFFIXES.get(request.target, "onnx")
@@ -43,7 +46,7 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
 
 
 def named_for_kind(path: Path, kind: str | None) -> Path:
-    """`policy.gd` becomes `policy-KIND.gd`, without the signs that a file's name cannot hold."""
+    """Turns `policy.gd` into `policy-KIND.gd`, without the signs that a file's name cannot hold."""
     if kind is None or not path.name:
         return path
     plain = re.sub(r"[^-\w]", "_", kind)

@@ -15,12 +15,16 @@ _CODECS = {".mp4": "libx264", ".webm": "libvpx-vp9"}
 
 
 class Film(ABC):
-    """It has a rate of its own. A frame that is shown for longer is repeated, and a briefer one may drop."""
+    """A film with a fixed frame rate.
+
+    A picture that is shown for longer is repeated, and a briefer one may drop.
+    """
 
     fps: int
 
     def __init__(self) -> None:
-        self.seconds, self._n_frames = 0.0, 0
+        self.seconds = 0.0
+        self._n_frames = 0
         self._shape: tuple[int, ...] | None = None
 
     def add(self, pixels: Array, seconds: float) -> None:
@@ -40,6 +44,8 @@ class Film(ABC):
 
 
 class Gif(Film):
+    """A film as a GIF."""
+
     fps = 25  # Its delays are hundredths of a second.
 
     def __init__(self, file: BinaryIO) -> None:
@@ -54,6 +60,8 @@ class Gif(Film):
 
 
 class Video(Film):
+    """A film as an MP4 or a WebM."""
+
     fps = 30
 
     def __init__(self, file: BinaryIO, suffix: str) -> None:
@@ -90,7 +98,7 @@ def film_for(out: Path, file: BinaryIO) -> Film:
 
 
 def frames_of(video: Path) -> Iterator[tuple[Array, float]]:
-    """Each with its seconds."""
+    """Yields a video's frames, each with its seconds."""
     import av
 
     with av.open(video) as container:

@@ -55,7 +55,8 @@ class Clip:
         if frame is None or (self._latest is not None and np.array_equal(frame, self._latest)):
             return
         if len(self.frames) == MAX_FRAMES:
-            self.frames, self._stride = self.frames[::2], 2 * self._stride
+            self.frames = self.frames[::2]
+            self._stride = 2 * self._stride
         self._latest = frame.copy()
         self.frames.append(Frame.of(frame))
 
@@ -69,7 +70,7 @@ class Clip:
             gif.finish()
 
     def _palette(self) -> Image.Image:
-        """One for all frames is several times faster than one for each, and does not flicker."""
+        """Makes one palette for all frames. One for each is several times slower, and flickers."""
         samples = self.frames[:: max(1, len(self.frames) // 4)] + self.frames[-1:]
         pixels = np.concatenate([frame.pixels() for frame in samples])
         return Image.fromarray(pixels).quantize(method=Image.Quantize.FASTOCTREE)
@@ -80,7 +81,8 @@ class GifWriter:
 
     def __init__(self, file: BinaryIO, palette: Image.Image | None = None) -> None:
         """Without a `palette`, each frame has its own."""
-        self._file, self._palette = file, palette
+        self._file = file
+        self._palette = palette
         self._shown: Array | None = None
 
     def write(self, pixels: Array, milliseconds: int) -> None:
@@ -100,7 +102,7 @@ class GifWriter:
 
 
 def _changed_box(before: Array | None, after: Array) -> tuple[int, int, int, int]:
-    """Left, top, right and bottom. A GIF's frame holds at least one pixel."""
+    """Finds the left, top, right and bottom of what has changed. A GIF's frame holds at least one pixel."""
     if before is None or before.shape != after.shape:
         return 0, 0, after.shape[1], after.shape[0]
     return Image.fromarray((before != after).any(axis=2)).getbbox() or (0, 0, 1, 1)
@@ -114,7 +116,9 @@ def png_bytes(image: Image.Image) -> bytes:
 
 def sheet_of(pictures: Iterable[Array], captions: Sequence[str]) -> Image.Image:
     """Lays out equally sized pictures in a grid, each above its caption."""
-    font, gap, caption_height = ImageFont.load_default(size=16), 16, 26
+    font = ImageFont.load_default(size=16)
+    gap = 16
+    caption_height = 26
     later = iter(pictures)
     first = next(later)
     height, width = first.shape[:2]

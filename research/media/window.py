@@ -11,7 +11,7 @@ SECONDS_PER_FRAME = 1 / 20
 
 
 class Window:
-    """It opens at the first picture."""
+    """A window that opens at its first picture."""
 
     def __init__(self) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -44,14 +44,12 @@ class Window:
         pygame.display.quit()
 
 
-# MERGED A window that shows the latest frame without holding up the caller.
-
-
 class LiveWindow:
-    """Closing it does not stop training."""
+    """A window that shows the latest frame without holding up its caller. Closing it stops nothing."""
 
     def __init__(self, draw: Callable[[], Array | None]) -> None:
-        self._draw, self._window = draw, Window()
+        self._draw = draw
+        self._window = Window()
         self._next_frame_time = 0.0
 
     def refresh(self) -> None:

@@ -22,7 +22,7 @@ class _Dumper(yaml.SafeDumper):
     def represent_sequence(
         self, tag: str, sequence: Any, flow_style: bool | None = None
     ) -> yaml.SequenceNode:
-        """A list of plain values takes one line."""
+        """Writes a list of plain values on one line."""
         return super().represent_sequence(tag, sequence, not any(isinstance(item, dict) for item in sequence))
 
 
@@ -62,7 +62,7 @@ def _converted(values: dict[Any, Any], path: Path, options: ConvertOptions) -> E
 
 
 def _check(values: dict[str, Any]) -> None:
-    """Without the classes that the file names, since importing one would run its code."""
+    """Checks a converted config without the classes that it names, since importing one would run its code."""
     env = {key: value for key, value in values["env"].items() if key != "wrappers"}
     policy = {key: value for key, value in values["policy"].items() if key != "_target_"}
     parse_config({**values, "env": env, "policy": {"name": "mlp", **policy}})
@@ -76,11 +76,11 @@ def experiment_text(experiment: Experiment, source: str) -> str:
     lines = ["@package _global_", f"Converted from {source}.", *account_of(experiment)]
     comments = "".join(f"# {_as_one_line(line)}\n" for line in lines)
     sections = {"defaults": defaults} | {key: escaped(value) for key, value in body.items() if value != {}}
-    texts = (
+    blocks = (
         yaml.dump({key: value}, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
         for key, value in sections.items()
     )
-    return comments + "\n".join(texts)
+    return comments + "\n".join(blocks)
 
 
 def account_of(experiment: Experiment) -> list[str]:

@@ -39,15 +39,13 @@ _REASONS = {
 }
 
 
-# MERGED ML-Agents' environment parameters: constants, samplers and curricula.
-
-
 def read_parameters(given: Settings, steps: Mapping[str, int]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """`env.parameters`, and the wrappers. `steps` are each behaviour's budget.
+    """Converts constants, samplers and curricula into `env.parameters` and wrappers.
 
-    Each curriculum moves on by itself, so it gets a wrapper of its own.
+    `steps` are each behaviour's budget. Each curriculum moves on by itself, so it gets a wrapper of its own.
     """
-    parameters, wrappers = {}, {}
+    parameters = {}
+    wrappers = {}
     for name in given:
         if isinstance(given.peek(name), dict) and "curriculum" in given.section(name):
             lessons = given.section(name).sections("curriculum")
@@ -68,7 +66,7 @@ def read_parameters(given: Settings, steps: Mapping[str, int]) -> tuple[dict[str
 
 
 def _sampler(given: Settings, key: str) -> Any:
-    """In the form of `env.parameters`."""
+    """Converts a constant or a sampler into a value of `env.parameters`."""
     if not isinstance(given.peek(key), dict):
         return given.number(key)
     sampler = given.section(key)
@@ -130,11 +128,16 @@ _ENV_KEYS = {
     },
     "engine_settings": {name: name for name in ("time_scale", "capture_frame_rate", "quality_level")},
 }
-_USUAL_QUALITY, _USUAL_PORT, _USUAL_SIDE = 5, 5005, 84
+_USUAL_QUALITY = 5
+_USUAL_PORT = 5005
+_USUAL_SIDE = 84
 
 
 def convert_mlagents(values: dict[Any, Any], only: str | None, n_agents: int) -> Experiment:
-    """`only` names the one behaviour to train. `n_agents` of each play in one instance of the game."""
+    """Converts an ML-Agents trainer config.
+
+    `only` names the one behaviour to train. `n_agents` of each play in one instance of the game.
+    """
     given = Settings(values, "")
     env = _game(given)
     sections = _behaviours(given)
@@ -183,7 +186,8 @@ def convert_mlagents(values: dict[Any, Any], only: str | None, n_agents: int) ->
 
 
 def _game(given: Settings) -> dict[str, Any]:
-    launching, engine = given.section("env_settings"), given.section("engine_settings")
+    launching = given.section("env_settings")
+    engine = given.section("engine_settings")
     env: dict[str, Any] = {
         "name": "unity",
         "window": not engine.flag("no_graphics", False),
@@ -219,7 +223,10 @@ def _behaviours(given: Settings) -> dict[str, Settings]:
 
 
 def _completed(defaults: Any) -> dict[Any, Any]:
-    """ML-Agents fills in `default_settings` before it lays a behaviour over them. These values then stay."""
+    """Fills in `default_settings` as ML-Agents does before it lays a behaviour over them.
+
+    These values then stay.
+    """
     given = Settings(defaults, "default_settings")
     filled: dict[str, Any] = {}
     if "reward_signals" not in given:
@@ -271,7 +278,10 @@ def _learning_share(versus: dict[str, Any] | None, n_behaviours: int) -> float:
 
 
 def _kinds(behaviours: dict[str, Behaviour], dropped: list[str]) -> dict[str, Any]:
-    """What differs from the first behaviour. What cannot differ by kind goes to `dropped`."""
+    """Makes the section `kinds` of what differs from the first behaviour.
+
+    What cannot differ by kind goes to `dropped`.
+    """
     first_name, first = next(iter(behaviours.items()))
     kinds = {}
     for name, behaviour in behaviours.items():

@@ -9,7 +9,9 @@ from research.migrating.settings import Settings
 
 _SHAPES = ("linear", "constant")
 # Where ML-Agents' linear schedules end, even if they begin lower.
-_LAST_RATE, _LAST_BETA, _LAST_EPSILON = 0.0, 1e-5, 0.1
+_LAST_RATE = 0.0
+_LAST_BETA = 1e-5
+_LAST_EPSILON = 0.1
 # ML-Agents clips no gradients, and none reaches this norm.
 _NO_CLIPPING = 1e30
 _ADAM_EPS = 1e-8
@@ -33,9 +35,13 @@ class Behaviour:
 
 
 def read_behaviour(given: Settings, n_learning: float) -> Behaviour:
-    """`n_learning` is how many of its agents learn from an average step of the game."""
+    """Converts one behaviour's settings.
+
+    `n_learning` is how many of its agents learn from an average step of the game.
+    """
     trainer = given.choice("trainer_type", "ppo", ("ppo", "sac", "poca"))
-    signals, network = given.section("reward_signals"), given.section("network_settings")
+    signals = given.section("reward_signals")
+    network = given.section("network_settings")
     algo = _sac(given, n_learning) if trainer == "sac" else _ppo(given, n_learning)
     if trainer == "poca":
         given.drop("trainer_type", "it trains by PPO, on each agent's reward plus the group's")
@@ -60,7 +66,10 @@ def read_behaviour(given: Settings, n_learning: float) -> Behaviour:
 
 
 def read_self_play(given: Settings) -> dict[str, Any]:
-    """The section `versus`. Each entry among its opponents has the same share of the episodes."""
+    """Converts `self_play` into the section `versus`.
+
+    Each of its opponents has the same share of the episodes.
+    """
     ratio = given.number("play_against_latest_model_ratio", 0.5)
     share = Fraction(min(1, max(0, ratio))).limit_denominator(_MAX_OPPONENTS)
     if not isclose(share, ratio):
@@ -87,6 +96,10 @@ def _scheduled(given: Settings, key: str, default: float, end: float, usual_shap
 def _ppo(behaviour: Settings, n_learning: float) -> dict[str, Any]:
     given = behaviour.section("hyperparameters")
     given.accept("shared_critic", False)
+    behaviour.differs(
+        "time_horizon",
+        "advantages are also cut at the end of each rollout, where ML-Agents lets a trajectory run on",
+    )
     return {
         "name": "ppo",
         "mlagents_loss": True,
@@ -115,7 +128,8 @@ def _sac(behaviour: Settings, n_learning: float) -> dict[str, Any]:
 
     # There it counts each agent's steps, and here those of the whole game.
     wanted = max(given.number("steps_per_update", 1), 1e-3) / n_learning
-    train_freq, gradient_steps = max(1, round(wanted)), max(1, round(1 / wanted))
+    train_freq = max(1, round(wanted))
+    gradient_steps = max(1, round(1 / wanted))
     if not isclose(train_freq / gradient_steps, wanted):
         given.differs("steps_per_update", f"it is rounded to {n_learning * train_freq / gradient_steps:.3g}")
     batch_size = given.count("batch_size", 128)
@@ -133,7 +147,7 @@ def _sac(behaviour: Settings, n_learning: float) -> dict[str, Any]:
 
 
 def _extrinsic_strength(signals: Settings) -> float:
-    """A list of signals that leaves the game's reward out switches it off."""
+    """The weight of the game's reward. A list of signals that leaves that reward out switches it off."""
     if "extrinsic" not in signals and any(name in signals for name in signals):
         return 0.0
     extrinsic = signals.section("extrinsic")
@@ -142,7 +156,7 @@ def _extrinsic_strength(signals: Settings) -> float:
 
 
 def _layers(network: Settings, usual_units: int = 128) -> list[int]:
-    """ML-Agents builds one layer even for `num_layers: 0`."""
+    """The widths of a network's layers. ML-Agents builds one even for `num_layers: 0`."""
     n_layers = max(1, network.count("num_layers", 2, most=_MAX_LAYERS))
     return [network.count("hidden_units", usual_units)] * n_layers
 

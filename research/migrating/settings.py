@@ -12,9 +12,6 @@ MAX_LENGTH = 10_000
 LARGEST = 1e300
 
 
-# MERGED Reads the Python that RL Zoo keeps in strings, such as `dict(net_arch=[64], activation_fn=nn.ReLU)`.
-
-
 @dataclass(frozen=True)
 class Code:
     """An expression that is no plain value. It stays text."""
@@ -26,6 +23,7 @@ class Code:
 
 
 def read_literal(text: str) -> Any:
+    """Reads, and never runs, the Python that RL Zoo keeps in strings, such as `dict(net_arch=[64])`."""
     source = text.strip()
     if len(source) > MAX_LENGTH or bracket_depth(source) > MAX_DEPTH:
         return Code(source)
@@ -58,6 +56,8 @@ def is_plain(value: Any) -> bool:
 
 @dataclass
 class Experiment:
+    """A converted config, with what was lost on the way."""
+
     name: str
     # A config with only what differs from the built-in files. Each group has its choice under `name`.
     values: dict[str, Any]
@@ -151,7 +151,7 @@ class Settings:
             self.take(key)
 
     def left_over(self, reasons: Mapping[str, str]) -> Iterator[str]:
-        """A line for each setting that was not carried over. `reasons` go by the key's last word."""
+        """Yields a line for each setting that was not carried over. `reasons` go by the key's last word."""
         for key, how in self._differences.items():
             yield self._line(key, how)
         for key in self._values | self._read:

@@ -60,7 +60,10 @@ _REASONS = {
 
 
 def convert_zoo(entries: dict[str, Any], name: str, algorithm: str) -> Experiment:
-    """`name` is an entry or, as in the Zoo, an Atari game that takes the entry `atari`."""
+    """Converts one entry of an RL Zoo file.
+
+    `name` is an entry or, as in the Zoo, an Atari game that takes the entry `atari`.
+    """
     if name not in entries and "atari" in entries and _module_of(name) == "ale_py":
         entry = Settings(entries["atari"], "atari")
     else:
@@ -154,8 +157,10 @@ def _wrappers(entry: Settings, gamma: float) -> dict[str, Any]:
 
 def _normalize(entry: Settings, gamma: float) -> dict[str, Any]:
     given = Settings(None, "") if entry.peek("normalize") is True else _literal_section(entry, "normalize")
-    observations, rewards = given.flag("norm_obs", True), given.flag("norm_reward", True)
-    clip_obs, clip_reward = given.number("clip_obs", 10.0), given.number("clip_reward", 10.0)
+    observations = given.flag("norm_obs", True)
+    rewards = given.flag("norm_reward", True)
+    clip_obs = given.number("clip_obs", 10.0)
+    clip_reward = given.number("clip_reward", 10.0)
     if observations and rewards and clip_obs != clip_reward:
         given.differs("clip_reward", "rewards are clipped like observations")
     given.accept("epsilon", 1e-8)
@@ -206,7 +211,7 @@ def _defaults_of(sb3_class: type) -> dict[str, Any]:
 
 
 def _temperature(entry: Settings) -> dict[str, Any]:
-    """`auto` is learned from 1, and `auto_X` from X."""
+    """Converts SAC's `ent_coef`. `auto` is learned from 1, and `auto_X` from X."""
     learned = re.fullmatch("auto(?:_(.+))?", str(entry.take("ent_coef", "auto")))
     if not learned:
         return {"temperature": entry.number("ent_coef")}
@@ -215,7 +220,7 @@ def _temperature(entry: Settings) -> dict[str, Any]:
 
 
 def _scheduled(value: Any) -> Any:
-    """`lin_X` falls from X to 0."""
+    """Converts a value that may be a schedule. `lin_X` falls from X to 0."""
     start = read_literal(value[4:]) if isinstance(value, str) and value.startswith("lin_") else None
     if type(start) in (int, float):
         return {"start": start, "end": 0.0}

@@ -55,11 +55,11 @@ class Starts:
     """Where episodes begin. These are the game's own."""
 
     def config_changes(self) -> dict[str, Any]:
-        """The values, by dotted key, that the config needs for them."""
+        """The values, by dotted key, that the config needs for these starts."""
         return {}
 
     def reset_options(self, count: int, seed: int) -> dict[str, Array]:
-        """With a row for each episode."""
+        """Makes the reset options that ask for these starts, with a row for each episode."""
         return {}
 
 
@@ -70,7 +70,7 @@ class Assessor:
         self.traits = traits
 
     def score_names(self) -> list[str] | None:
-        """None where they show only once an episode has ended."""
+        """Lists the names of the scores. Returns None where they show only once an episode has ended."""
         return None
 
     def scores(self, episodes: Episodes) -> dict[str, Score]:
@@ -80,7 +80,7 @@ class Assessor:
         return {RANDOM: Baseline(lambda stack, seed: RandomPlayer(stack.single_action_space, seed))}
 
     def pictures(self, episodes: Episodes, config: Config, play: Play) -> dict[str, Drawing]:
-        """What a run ends with, by name. `episodes` are those of its final evaluation."""
+        """The pictures that a run ends with, by name. `episodes` are those of its final evaluation."""
         return self.plots(episodes)
 
     def plots(self, episodes: Episodes) -> dict[str, Drawing]:
@@ -132,7 +132,7 @@ def score_episodes(episodes: Episodes) -> dict[str, Score]:
 
 
 def score_together(by_kind: ByKind[Episodes]) -> dict[str, Score]:
-    """Several kinds have each score under their own names, and its mean under the plain one."""
+    """Scores a run's kinds. Several have each score under their names, and its mean under the plain one."""
     if None in by_kind:
         return score_episodes(by_kind[None])
     first, *rest = played = by_kind.values()
@@ -141,16 +141,17 @@ def score_together(by_kind: ByKind[Episodes]) -> dict[str, Score]:
     means = {name: np.mean([episodes.scores[name] for episodes in played], axis=0) for name in shared}
     scores = mean_scores(Episodes(first.count, first.traits, means))
     for kind, episodes in by_kind.items():
-        scores |= {score_of_kind(name, str(kind)): own for name, own in score_episodes(episodes).items()}
+        scores |= {score_of_kind(name, str(kind)): score for name, score in score_episodes(episodes).items()}
     return scores
 
 
-# MERGED `player=`: someone without a network, who plays in the place of a run's policy.
-
-
 def stand_in_for(name: str, stack: VectorEnv, seed: int) -> Actor:
-    """`stack` has a `GameView`."""
-    view, traits = game_view_of(stack), traits_of(stack)
+    """Makes the actor of `player=`, who has no network and plays in the policy's place.
+
+    `stack` has a `GameView`.
+    """
+    view = game_view_of(stack)
+    traits = traits_of(stack)
     if baseline := assessor_for(traits).baselines().get(name):
         return view.shown_to(baseline.make_actor(view, seed))
     script = script_of(name, view.single_action_space, lineup_of(stack).scripts, traits.find(Conversion))

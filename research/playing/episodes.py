@@ -25,7 +25,7 @@ SCORE_NAMES = {"r": "return", "l": "length"}
 
 @dataclass
 class Episodes:
-    """Each array has one row for each episode."""
+    """The scores and infos of played episodes. Each array has a row for each episode."""
 
     count: int
     # Those of the stack that they were played in.
@@ -194,8 +194,12 @@ class Playing:
             self._recorder.note_decisions(counted, self._beginning, stepper.masks)
 
     def _next_options(self, mask: Array) -> Info:
-        rows = np.minimum(self._tickets.offer(mask), self._count - 1)
-        return {name: values[rows] for name, values in self._options.items()}
+        numbers = self._tickets.offer(mask)
+        rows = np.minimum(numbers, self._count - 1)
+        options = {name: values[rows] for name, values in self._options.items()}
+        if self.episodes.traits.can_rest:
+            options["resting"] = numbers >= self._count
+        return options
 
     def _note_beginnings(self, mask: Array, info: Info) -> None:
         begun = active_slots(info, mask.nonzero()[0])
@@ -206,12 +210,15 @@ class Playing:
 
 
 def _scored_ends(finished: Array, info: Info) -> Array:
-    """Where an episode has come to its end, with or without a move. An idle slot's other ends are none."""
+    """Flags the slots whose episode has ended, with or without a move.
+
+    An idle slot's other ends do not count.
+    """
     return games_over(finished, info) & (info.get("active", True) | info.get("unplayed", False))
 
 
 def repeated(options: Mapping[str, Any], count: int) -> dict[str, Array]:
-    """The same reset options for each of `count` episodes."""
+    """Makes the same reset options for each of `count` episodes."""
     return {name: np.broadcast_to(value, (count, *np.shape(value))) for name, value in options.items()}
 
 
@@ -255,7 +262,10 @@ class _Tickets:
         return slots[self.numbers[slots] < self._count]
 
     def collect(self, over: Array, scored: Array) -> None:
-        """An episode that is `over` but not `scored`, since its game crashed, is played again."""
+        """Takes back the numbers of ended episodes.
+
+        One that is `over` but not `scored`, since its game crashed, is played again.
+        """
         returned = over & ~self._seated & (self.numbers < self._count)
         self.outstanding -= int(np.count_nonzero(returned & scored))
         self._unissued.extend(self.numbers[returned & ~scored].tolist())

@@ -43,7 +43,10 @@ EVALUATION_SEEDS = 2**32
 
 
 class Evaluator:
-    """The `options` of its methods are those of `play_episodes`."""
+    """Opens evaluation environments and plays policies in them.
+
+    The `options` of its methods are those of `play_episodes`.
+    """
 
     def __init__(
         self,
@@ -53,15 +56,17 @@ class Evaluator:
         load: Callable[[str], Player] | None = None,
     ) -> None:
         """`load` gives the saved policy that a path names."""
-        self.config, self.deterministic, self._logs = config, deterministic, logs
+        self.config = config
+        self.deterministic = deterministic
+        self._logs = logs
         self.load = load or cache(partial(load_opponent, host=config))
 
     def play(
         self, player: Player, count: int, seed: int, *, config: Config | None = None, **options: Any
     ) -> Episodes:
-        """With a `config`, the episodes are played in that one."""
-        with self.opened(config or self.config, player, count, seed) as (stack, own_seed):
-            return play_episodes(stack, self.actor_of(player, stack), count, own_seed, **options)
+        """Plays `count` episodes, in `config` if that is given."""
+        with self.opened(config or self.config, player, count, seed) as (stack, reset_seed):
+            return play_episodes(stack, self.actor_of(player, stack), count, reset_seed, **options)
 
     def actor_of(self, player: Player, stack: VectorEnv) -> Actor:
         player.require_fit(GameSpaces.of(stack), stack)
@@ -74,11 +79,13 @@ class Evaluator:
         config = self.config
         if baseline.sees_the_game:
             limits = {
-                label: own for label, own in config.wrappers.items() if isinstance(own, max_step.Options)
+                label: wrapper
+                for label, wrapper in config.wrappers.items()
+                if isinstance(wrapper, max_step.Options)
             }
             config = replace(config, wrappers=dict(limits))
-        with self.opened(config, player, count, seed) as (stack, own_seed):
-            return play_episodes(stack, baseline.make_actor(stack, seed), count, own_seed, **options)
+        with self.opened(config, player, count, seed) as (stack, reset_seed):
+            return play_episodes(stack, baseline.make_actor(stack, seed), count, reset_seed, **options)
 
     def play_together(
         self,
@@ -96,7 +103,7 @@ class Evaluator:
         config = replace(self.config, env=replace(self.config.env, train=kinds))
         takes_masks = any(isinstance(player.config.algo, MaskablePpo) for player in players.values())
         seated: ByKind[Player] = {kind: players[kind] for kind in kinds}
-        with self._opened(config, seated, count, seed, {"takes_masks": takes_masks}) as (stacks, own_seed):
+        with self._opened(config, seated, count, seed, {"takes_masks": takes_masks}) as (stacks, reset_seed):
             playings = {}
             for index, kind in enumerate(kinds):
                 stack = stacks[kind]
@@ -107,11 +114,11 @@ class Evaluator:
                 )
                 playings[kind] = Playing(stack, actor, count)
             filmed = next(iter(players)) if film else None
-            _play_in_lockstep(playings, Lockstep(stacks.values()), own_seed, filmed, before_step)
+            _play_in_lockstep(playings, Lockstep(stacks.values()), reset_seed, filmed, before_step)
         return {kind: playings[str(kind)].episodes for kind in players}
 
     def meet(self, host: Player, one: str, other: str, side: int, count: int, seed: int) -> Episodes:
-        """Two players by name, `host` being `current`. Each sees the game through its own wrappers."""
+        """Lets two players meet, by name, `host` being `current`. Each sees the game through its wrappers."""
 
         def make_actor(stack: VectorEnv) -> Actor:
             if one == RANDOM:
@@ -123,13 +130,13 @@ class Evaluator:
             return WrappedActor(player, GameSpaces.of(stack), stack.num_envs, self.deterministic)
 
         bare = replace(self.config, wrappers={})
-        with self.opened(bare, host, count, seed, opponents=(other,), side=side) as (stack, own_seed):
+        with self.opened(bare, host, count, seed, opponents=(other,), side=side) as (stack, reset_seed):
             if (n_sides := lineup_of(stack).n_sides) > 2:
                 raise UserError(
                     f"opponents: a tournament is for two sides, and this game has {n_sides}. "
                     "To play all the others' seats with one player, set eval.opponent instead."
                 )
-            return play_episodes(stack, make_actor(stack), count, own_seed)
+            return play_episodes(stack, make_actor(stack), count, reset_seed)
 
     def _named(self, name: str, host: Player) -> Player:
         return host if name in (CURRENT, POOL) else self.load(name)
@@ -138,10 +145,13 @@ class Evaluator:
     def opened(
         self, config: Config, player: Player, count: int, seed: int, **spec: Any
     ) -> Iterator[tuple[VectorEnv, int]]:
-        """A stack for `count` episodes at once, with its opponents, and the seed to reset it with."""
-        spec["fellows"] = tuple(player.fellows)
-        with self._opened(config, {None: player}, count, seed, spec) as (stacks, own_seed):
-            yield stacks[None], own_seed
+        """Opens a stack for `count` episodes at once, with its opponents.
+
+        Also yields the seed to reset it with.
+        """
+        spec["other_learners"] = tuple(player.other_learners)
+        with self._opened(config, {None: player}, count, seed, spec) as (stacks, reset_seed):
+            yield stacks[None], reset_seed
 
     @contextmanager
     def _opened(
@@ -154,18 +164,18 @@ class Evaluator:
                 self._named(opponent.player, player), opponent, self.deterministic
             )
 
-        own_seed = EVALUATION_SEEDS + seed
+        reset_seed = EVALUATION_SEEDS + seed
         threads = min(useful_threads(config, player.policy, count), usable_cores())
         with ExitStack() as cleanup:
             cleanup.enter_context(own_randomness(player.policy.device, seed))
             cleanup.enter_context(torch_threads(threads))
             learned = {kind: each.learned for kind, each in players.items()}
-            stacks = evaluation_stacks(config, count, learned, **spec, seed=own_seed, logs=self._logs)
+            stacks = evaluation_stacks(config, count, learned, **spec, seed=reset_seed, logs=self._logs)
             for stack in stacks.values():
                 cleanup.callback(stack.close)
             for stack in stacks.values():
                 fill_opponents(stack, actor_for)
-            yield stacks, own_seed
+            yield stacks, reset_seed
 
 
 def _play_in_lockstep(
@@ -175,7 +185,10 @@ def _play_in_lockstep(
     filmed: str | None,
     before_step: Callable[[], None],
 ) -> None:
-    """A kind that has its episodes plays on until the others have theirs."""
+    """Plays several kinds in the same games.
+
+    A kind that has its episodes plays on until the others have theirs.
+    """
     unfinished = set(playings)
     total = sum(playing.outstanding for playing in playings.values())
 

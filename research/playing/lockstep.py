@@ -10,13 +10,14 @@ import torch
 from greenlet import GreenletExit, getcurrent, greenlet
 from gymnasium.vector import VectorEnv
 
-from research.backends.shared.worlds.batch import Worlds
-from research.backends.shared.worlds.running import ResetRequest
+from research.backends.shared.worlds.batch import ResetRequest, Worlds
 from research.core.contract import ResetResult, StepResult, batch_of
 from research.core.rows import Array
 
 
 class Lockstep:
+    """Joins the resets and steps of several kinds' stacks into those of their one game."""
+
     def __init__(self, stacks: Iterable[VectorEnv]) -> None:
         for batch in map(batch_of, stacks):
             assert isinstance(batch, Worlds)
@@ -30,7 +31,7 @@ class Lockstep:
         before_step: Callable[[], None],
         stop: type[BaseException] = GreenletExit,
     ) -> None:
-        """Once one of the `loops` returns, or anything raises, `stop` is raised in the others.
+        """Runs the `loops` in turns. Once one returns, or anything raises, `stop` is raised in the others.
 
         In `before_step`, none of them is in an update.
         """

@@ -39,11 +39,9 @@ from research.runs.spaces import GameSpaces
 from research.runs.zip_statistics import with_zip_statistics
 from research.wrappers.normalize import FixedNormalize
 
-# MERGED Lets a policy play in some of a batch's slots.
-
 
 class PolicyActor:
-    """Keeps each slot's memory if the policy is recurrent."""
+    """An actor that asks a policy. It keeps each slot's memory if the policy is recurrent."""
 
     def __init__(
         self,
@@ -56,7 +54,9 @@ class PolicyActor:
         """With a `mask_refusal`, a mask that the policy cannot honour raises that as an error."""
         self._mask_refusal = mask_refusal
         self._fast_path = None if isinstance(policy, Remembers) else fast_path
-        self.policy, self._n_slots, self._deterministic = policy, n_slots, deterministic
+        self.policy = policy
+        self._n_slots = n_slots
+        self._deterministic = deterministic
         self._noisy = (
             [] if deterministic else [part for part in policy.modules() if vars(part).get("use_sde")]
         )
@@ -64,7 +64,7 @@ class PolicyActor:
         self.notice_new_weights()
 
     def notice_new_weights(self) -> None:
-        """For whoever changes the policy."""
+        """Rebuilds the fast path's network. Whoever changes the policy calls it."""
         self._fast_network = self._fast_path.network_of(self.policy) if self._fast_path else None
 
     def __call__(
@@ -80,7 +80,7 @@ class PolicyActor:
         if self._fast_network is not None:
             return self._fast_actions(self._fast_network, observations, given.get("action_masks"))
         before = tuple(part[:, slots] for part in self.memory) or None
-        with self._own_noise(len(slots)):
+        with self._fresh_noise(len(slots)):
             actions, after = self.policy.predict(
                 without_float64(observations), before, beginning, self._deterministic, **given
             )
@@ -98,8 +98,8 @@ class PolicyActor:
         return actions.clip(space.low, space.high) if isinstance(space, spaces.Box) else actions
 
     @contextmanager
-    def _own_noise(self, count: int) -> Iterator[None]:
-        """Under gSDE, each decision gets fresh noise, and a policy that is training keeps its own."""
+    def _fresh_noise(self, count: int) -> Iterator[None]:
+        """Draws fresh gSDE noise for one decision, and then restores a training policy's noise."""
         if not self._noisy:
             yield
             return
@@ -114,6 +114,8 @@ class PolicyActor:
 
 @dataclass(frozen=True)
 class Player:
+    """A loaded policy, with the config and the wrappers' states that it was trained with."""
+
     label: str
     config: Config
     policy: BasePolicy
@@ -125,11 +127,11 @@ class Player:
     # For an opponent: whether the run that it meets wants masked moves stopped, whatever its own run allowed.
     held_to_masks: bool = False
     # The policies that it learned beside, by their kinds.
-    fellows: Mapping[str, "Player"] = field(default_factory=dict)
+    other_learners: Mapping[str, "Player"] = field(default_factory=dict)
 
     def for_kind(self, kind: str | None) -> "Player":
-        """Who of its run plays that kind of agent."""
-        return self.fellows.get(kind or "", self)
+        """Returns the player of this run that plays that kind of agent."""
+        return self.other_learners.get(kind or "", self)
 
     def actor(self, n_slots: int, deterministic: bool) -> PolicyActor:
         refusal = f"{self.label} ignores action masks. To let it play, set train.ignore_masks=true."
@@ -138,7 +140,10 @@ class Player:
         return PolicyActor(self.policy, n_slots, deterministic, mask_refusal, fast_path)
 
     def misfit(self, game: GameSpaces, shown: VectorEnv | None = None) -> str | None:
-        """Why it cannot play in a game, as the end of a sentence. `shown` is that game in its wrappers."""
+        """Says why the player does not fit a game, as the end of a sentence.
+
+        `shown` is that game in its wrappers.
+        """
         if self.spaces is not None:
             return self.spaces.difference(game)
         return _zip_misfit(
@@ -206,7 +211,7 @@ class WrappedActor:
         return actions
 
     def get_state(self) -> tuple[State, tuple[Array, ...]]:
-        """What it remembers of the episodes in progress."""
+        """Returns what the wrappers and the policy remember of the episodes in progress."""
         return wrapper_states(self.preprocessor.stack), self.actor.memory
 
     def set_state(self, state: tuple[State, tuple[Array, ...]]) -> None:
@@ -215,7 +220,7 @@ class WrappedActor:
 
 
 def shown_stack(source: Source, config: Config) -> VectorEnv:
-    """A stack with the spaces that a run's policy sees, built without its game wherever that can be done."""
+    """Builds a stack with the spaces that a run's policy sees, without its game if that can be done."""
     game = source.spaces
     try:
         return Preprocessor(config.wrappers, game.observation, game.action, 1).stack
@@ -227,7 +232,10 @@ def shown_stack(source: Source, config: Config) -> VectorEnv:
 
 
 def load_player(source: Source, config: Config, shown: VectorEnv | None = None) -> Player:
-    """`shown` is a stack with the spaces that the policy will meet, in place of the stored ones."""
+    """Loads a run's or a zip's policy.
+
+    `shown` is a stack with the spaces that the policy will meet, in place of the stored ones.
+    """
     if source.run is None:
         # Building a network draws from the global generators.
         with own_randomness(named_device(config.run.device), 0):
@@ -241,16 +249,19 @@ def load_player(source: Source, config: Config, shown: VectorEnv | None = None) 
 
 
 def load_opponent(path: str, host: Config, *, best: bool = False) -> Player:
-    """A run plays through its own wrappers, and a zip through nothing but its statistics."""
+    """Loads a saved opponent.
+
+    A run plays through its own wrappers, and a zip through nothing but its statistics.
+    """
     source = find_policy(path, "opponent", host.run, best=best)
     if source.run is None:
         return load_player(source, with_zip_statistics(replace(host, wrappers={}), source))
     sources = source.by_kind()
-    players = {kind: load_as_trained(own, host) for kind, own in sources.items()}
-    held = {kind: replace(own, held_to_masks=not host.train.ignore_masks) for kind, own in players.items()}
+    players = {kind: load_as_trained(each, host) for kind, each in sources.items()}
+    held = {kind: replace(each, held_to_masks=not host.train.ignore_masks) for kind, each in players.items()}
     trained = str(host.values["env"].get("train"))
     leading = next((kind for kind in source.kinds if is_kind_named(kind, trained)), next(iter(sources)))
-    return with_fellows(leading, held)
+    return with_other_learners(leading, held)
 
 
 def load_as_trained(source: Source, host: Config) -> Player:
@@ -260,21 +271,24 @@ def load_as_trained(source: Source, host: Config) -> Player:
         return load_player(source, parse_config(values))
 
 
-def with_fellows(kind: str | None, players: ByKind[Player]) -> Player:
-    """The one of a run's `players` that has this kind."""
-    fellows = {other: player for other, player in players.items() if other is not None and other != kind}
-    return replace(players[kind], fellows=fellows)
+def with_other_learners(kind: str | None, players: ByKind[Player]) -> Player:
+    """Returns the player of this kind, which knows the run's other `players`."""
+    other_learners = {
+        other: player for other, player in players.items() if other is not None and other != kind
+    }
+    return replace(players[kind], other_learners=other_learners)
 
 
 def _zip_misfit(policy: BasePolicy, shown: VectorEnv) -> str | None:
-    own, given = policy.observation_space, shown.single_observation_space
-    wanted: Any = {key: (type(part), part.shape) for key, part in parts_of(own).items()}
+    declared = policy.observation_space
+    given = shown.single_observation_space
+    wanted: Any = {key: (type(part), part.shape) for key, part in parts_of(declared).items()}
     fits = wanted.keys() == parts_of(given).keys() and all(
         wanted[key] in ((type(part), part.shape), _channels_first(part))
         for key, part in parts_of(given).items()
     )
     # SB3 alone counts choices from 0, and gives floats for whole numbers, just as a run's policy does.
-    return GameSpaces(given if fits else own, ActionConversion(policy.action_space).space).difference(
+    return GameSpaces(given if fits else declared, ActionConversion(policy.action_space).space).difference(
         GameSpaces(given, shown.single_action_space)
     )
 
@@ -285,5 +299,5 @@ def _has_standard_bounds(part: Space | None) -> bool:
 
 
 def _channels_first(part: Any) -> tuple[type, Any] | None:
-    """SB3 moves the channels of a picture to the front, in training and when it predicts."""
+    """The type and shape of a picture's space once SB3 has put its channels first, or else None."""
     return (type(part), part.shape[-1:] + part.shape[:2]) if len(part.shape) == 3 else None

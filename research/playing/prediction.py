@@ -24,11 +24,15 @@ from research.playing.wrapper_effects import Effect, effects_without_game, name_
 from research.runs.sources import Source
 from research.runs.spaces import GameSpaces
 
-# MERGED Finds the conversion between a stored run's policy and its game.
+# For how many sizes of batch an actor stays ready.
+KEPT_ACTORS = 8
 
 
 def conversion_of(source: Source, config: Config) -> Conversion | None:
-    """Format 1 recorded only what the policy saw, so its game is asked. None if that fails."""
+    """Finds the conversion between a stored policy and its game, or returns None.
+
+    Format 1 recorded only what the policy saw, so its game is asked.
+    """
     stored = source.spaces
     # The backends that cannot be probed converted nothing in format 1.
     if stored.knows_game or not config.env.can_be_probed:
@@ -52,6 +56,8 @@ def conversion_of(source: Source, config: Config) -> Conversion | None:
 
 
 class Predictor:
+    """Answers `Run.predict`."""
+
     def __init__(self, policy: SavedPolicy) -> None:
         self._policy = policy
         source = policy.source
@@ -68,7 +74,7 @@ class Predictor:
         self._conversion = conversion
         self._traits = Traits() if shown is None else batch_of(shown).traits
         self._player = replace(load_player(source, policy.config, shown), spaces=self._game)
-        self._actor_for = lru_cache(maxsize=8)(self._make_actor)
+        self._actor_for = lru_cache(KEPT_ACTORS)(self._make_actor)
         _require_known_actions(self._make_actor(1, deterministic=True)[0].preprocessor.stack)
 
     def __call__(
@@ -129,7 +135,7 @@ def _require_known_actions(stack: VectorEnv) -> None:
 
 
 def _through_wrappers(actions: Array, stack: VectorEnv) -> Array:
-    """What the backend would be given."""
+    """Passes actions down the wrappers, and returns what the backend would be given."""
     for wrapper in wrappers_of(stack):
         if isinstance(wrapper, VectorActionWrapper):
             actions = wrapper.actions(actions)

@@ -1,4 +1,4 @@
-"""Writes the episodes that are played into a recording."""
+"""Keeps a game's observations and actions from below the wrappers, and writes them into a recording."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,9 +25,6 @@ from research.system.files import user_path
 PLAYED = "played/{}"
 
 
-# MERGED The game's own observations and actions below a policy's wrappers, for recordings, scripts and people.
-
-
 class GameView(Wrapper):
     """Holds the latest of each slot, and changes nothing."""
 
@@ -49,7 +46,7 @@ class GameView(Wrapper):
         return result
 
     def shown_to(self, actor: Actor) -> Actor:
-        """That actor, given these observations in place of the wrappers'."""
+        """Wraps an actor, so that it gets the game's observations in place of the wrappers'."""
         return lambda _, masks, slots, beginning: actor(
             take_rows(self.observations, slots), masks, slots, beginning
         )
@@ -79,7 +76,10 @@ def recording_path(given: str) -> Path:
 
 @contextmanager
 def recorder_for(given: str | None, stack: VectorEnv) -> Iterator["EpisodeRecorder | None"]:
-    """`stack` has a `GameView`. However the playing ends, the episodes that were finished are kept."""
+    """Opens a recorder for a stack that has a `GameView`.
+
+    However the playing ends, the finished episodes are kept.
+    """
     if given is None:
         yield None
         return
@@ -99,15 +99,19 @@ def recorder_for(given: str | None, stack: VectorEnv) -> Iterator["EpisodeRecord
 
 
 class EpisodeRecorder:
+    """Collects each slot's steps, and writes its episode when that ends."""
+
     def __init__(self, file: BinaryIO, stack: VectorEnv) -> None:
         self.n_episodes = 0
-        self._file, self._view, self._game = file, game_view_of(stack), GameSpaces.of(stack)
+        self._file = file
+        self._view = game_view_of(stack)
+        self._game = GameSpaces.of(stack)
         # By slot, the observation, action and mask of each step.
         self._steps: dict[int, list[list[Any]]] = defaultdict(list)
         write_header(file, self._game)
 
     def note_decisions(self, slots: Array, beginning: Array, masks: Array | None) -> None:
-        """For the slots that have just chosen. The other arguments have a row for every slot."""
+        """Notes what the `slots` that have just chosen saw. The other arguments have a row for every slot."""
         for slot in slots.tolist():
             if beginning[slot]:
                 self._steps[slot].clear()  # Its game may have crashed in the episode before.

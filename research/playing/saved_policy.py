@@ -31,7 +31,7 @@ KEPT_VARIANTS = 8
 
 
 @dataclass
-class _Fellowship:
+class _SharedByKinds:
     """What the policies of a run's several kinds share, so that each is loaded and played only once."""
 
     players: dict[str | None, "Player"] = field(default_factory=dict)
@@ -40,19 +40,23 @@ class _Fellowship:
 
 
 class SavedPolicy:
+    """A run's or a zip's policy with its config, loaded on first use."""
+
     def __init__(
         self,
         source: Source,
         changes: Mapping[str, Any],
         *,
         best: bool = False,
-        fellowship: _Fellowship | None = None,
+        shared_by_kinds: _SharedByKinds | None = None,
     ) -> None:
         """`changes` are config values by dotted key. With `best`, its opponents play their best too."""
-        self.source, self.changes, self._best = source, dict(changes), best
+        self.source = source
+        self.changes = dict(changes)
+        self._best = best
         self.config = config_to_play(source, changes)
         self._require_found(["policy"])
-        self._fellowship = fellowship or _Fellowship()
+        self._shared = shared_by_kinds or _SharedByKinds()
         self._variant = lru_cache(KEPT_VARIANTS)(self._make_variant)
         self.load_opponent = cache(self._load_opponent)
 
@@ -65,7 +69,7 @@ class SavedPolicy:
 
     @property
     def traits(self) -> Traits:
-        """As far as they can be known without starting a game."""
+        """The stack's traits, as far as they can be known without starting a game."""
         return Traits() if self.probed is None else traits_of(self.probed)
 
     @property
@@ -74,22 +78,24 @@ class SavedPolicy:
 
     @cached_property
     def player(self) -> "Player":
-        from research.playing.players import load_player, with_fellows
+        from research.playing.players import load_player, with_other_learners
 
-        own = self.source.kind
+        this_kind = self.source.kind
         shared = {key: value for key, value in self.changes.items() if key in ("device", "import_paths")}
-        players = self._fellowship.players
+        players = self._shared.players
         for kind, source in self.source.by_kind().items():
-            if kind != own and kind not in players:
+            if kind != this_kind and kind not in players:
                 players[kind] = load_player(source, config_to_play(source, shared))
-        return with_fellows(own, {**players, own: load_player(self.source, self.config, self.probed)})
+        return with_other_learners(
+            this_kind, {**players, this_kind: load_player(self.source, self.config, self.probed)}
+        )
 
     def changed(self, changes: Mapping[str, Hashable]) -> "SavedPolicy":
-        """The same weights in another config."""
+        """Returns the same weights in another config."""
         return self._variant(tuple(changes.items())) if changes else self
 
     def started(self, request: StartRequest) -> tuple["SavedPolicy", Starts]:
-        """Where the request's episodes begin, and this policy in a config that fits that."""
+        """Returns this policy in a config that fits the request's starts, and those starts."""
         starts = self.assessor.starts(request)
         changes = starts.config_changes()
         for key, value in changes.items():
@@ -100,7 +106,7 @@ class SavedPolicy:
         return self.changed(changes), starts
 
     def reset_options(self, request: StartRequest, starts: Starts, count: int, seed: int) -> dict[str, Array]:
-        """With a row for each of `count` episodes."""
+        """Makes the reset options of a request, with a row for each of `count` episodes."""
         return starts.reset_options(count, seed) | repeated(self.target_options(request.targets), count)
 
     def target_options(self, targets: Mapping[str, Any]) -> dict[str, float | Range]:
@@ -110,7 +116,7 @@ class SavedPolicy:
         return options
 
     def warn_of_untrained(self, targets: Mapping[str, float | Range]) -> None:
-        """A generator aims at the middle of a range."""
+        """Warns of a target outside the range that was trained. A generator aims at the middle of a range."""
         for name, target in targets.items():
             lowest, highest = self._trained_targets.get(name, ANY_NUMBER)
             aim = sum(ends_of(target)) / 2
@@ -125,7 +131,7 @@ class SavedPolicy:
                 )
 
     def evaluator(self, deterministic: bool | None) -> "Evaluator":
-        """None follows the run's `eval.deterministic`."""
+        """Makes the policy's evaluator. None follows the run's `eval.deterministic`."""
         from research.playing.evaluator import Evaluator
 
         self._require_found(["env", "eval"])
@@ -134,20 +140,21 @@ class SavedPolicy:
         return Evaluator(self.config, deterministic, load=self.load_opponent)
 
     def play(self, count: int, seed: int, deterministic: bool | None, **options: Any) -> Episodes:
-        """`options` are those of `Evaluator.play`."""
+        """Plays `count` episodes. `options` are those of `Evaluator.play`."""
         return self.evaluator(deterministic).play(self.player, count, seed, **options)
 
     def episodes(self, request: EvaluationRequest, starts: Starts, baseline: str | None = None) -> Episodes:
-        """Those of the policy, or of the `baseline` of that name in its place."""
-        count, seed = request.episodes, request.seed
+        """Plays a request's episodes with the policy, or with the `baseline` of that name in its place."""
+        count = request.episodes
+        seed = request.seed
         options = self.reset_options(request, starts, count, seed)
         baselines = self.assessor.baselines()
         chosen = None if baseline is None else baselines[choose("baseline", baseline, baselines)]
         evaluator = self.evaluator(request.deterministic)
         if (kind := self.source.kind) and not self.config.eval_opponent:
-            played = self._fellowship.episodes.setdefault((count, seed, request.deterministic, baseline), {})
+            played = self._shared.episodes.setdefault((count, seed, request.deterministic, baseline), {})
             if kind not in played:
-                players: ByKind[Player] = {kind: self.player, **self.player.fellows}
+                players: ByKind[Player] = {kind: self.player, **self.player.other_learners}
                 played |= evaluator.play_together(players, count, seed, chosen)
             return played.pop(kind)
         if chosen is None:
@@ -155,8 +162,9 @@ class SavedPolicy:
         return evaluator.play_baseline(chosen, self.player, count, seed, options=options)
 
     def recorded_episodes(self, request: EvaluateOptions, starts: Starts) -> Episodes:
-        """Those of the policy or of the request's `player`, written into its `record` if it has one."""
-        count, evaluator = request.episodes, self.evaluator(request.deterministic)
+        """Plays the policy or the request's `player`, and records it if the request has a `record`."""
+        count = request.episodes
+        evaluator = self.evaluator(request.deterministic)
         options = self.reset_options(request, starts, count, request.seed)
         with evaluator.opened(with_game_view(self.config), self.player, count, request.seed) as (stack, seed):
             if request.player:
@@ -190,19 +198,19 @@ class SavedPolicy:
 def open_policies(
     options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None
 ) -> ByKind[SavedPolicy]:
-    """That of the `kind`, or else all of the run's."""
+    """Opens the policy of one `kind`, or else all of the run's."""
     best = options.checkpoint == "best"
     source = find_policy(options.run, "run", options, best=best)
     if source.kinds and "env.train" in changes:
         raise UserError(f"{source.label} has a policy for each kind. Choose one with kind=, not env.train=.")
     changes = {**changes, "device": options.device}
-    fellowship = _Fellowship()
+    shared_by_kinds = _SharedByKinds()
     return {
-        name: SavedPolicy(chosen, changes, best=best, fellowship=fellowship)
+        name: SavedPolicy(chosen, changes, best=best, shared_by_kinds=shared_by_kinds)
         for name, chosen in source.chosen(kind).items()
     }
 
 
 def open_policy(options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None) -> SavedPolicy:
-    """That of the `kind`, or else the run's first."""
+    """Opens the policy of one `kind`, or else the run's first."""
     return next(iter(open_policies(options, changes, kind).values()))

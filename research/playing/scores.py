@@ -21,7 +21,10 @@ class Score(dict[str, float]):
 
     def __init__(self, mean: float, low: float, high: float, is_rate: bool) -> None:
         super().__init__(mean=mean, low=low, high=high)
-        self.mean, self.low, self.high, self.is_rate = mean, low, high, is_rate
+        self.mean = mean
+        self.low = low
+        self.high = high
+        self.is_rate = is_rate
 
     def cells(self) -> tuple[str, str]:
         if self.is_rate:
@@ -35,10 +38,11 @@ class Score(dict[str, float]):
 
 
 def estimate(values: Array) -> Score:
-    """Wilson's interval for a rate, and Student's for any other mean."""
+    """Estimates a mean, with Wilson's interval for a rate and Student's for any other."""
     from scipy.special import ndtri, stdtrit  # A config check should not wait for it.
 
-    n, mean = len(values), float(values.mean())
+    n = len(values)
+    mean = float(values.mean())
     if values.dtype == bool:
         pull = float(ndtri(UPPER_QUANTILE)) ** 2 / n
         centre = (mean + pull / 2) / (1 + pull)
@@ -65,7 +69,10 @@ def title_of(config: Config, count: int, steps: int, kind: str | None = None) ->
 def score_table(
     title: str, by_player: Mapping[str, Mapping[str, Score]], brief: Container[str] = ()
 ) -> Table:
-    """The players in `brief` get no intervals, which keeps three of them within 80 columns."""
+    """Makes the table of each player's scores.
+
+    The players in `brief` get no intervals, which keeps three of them within 80 columns.
+    """
     table = Table("", title=Text(title))
     for player in by_player:
         table.add_column(Text(player), justify="right", overflow="fold")
@@ -101,7 +108,7 @@ def add_how_played(
 
 
 def script_errors_in(played: Iterable[Episodes]) -> int:
-    """How many errors their games printed. Kinds that played together share a tally."""
+    """Counts the errors that the episodes' games printed. Kinds that played together share a tally."""
     tallies = {id(tally): tally for episodes in played if (tally := episodes.traits.find(ScriptErrors))}
     return sum(tally.count for tally in tallies.values())
 

@@ -1,4 +1,4 @@
-"""Where the steps of a game are shown. Each screen shows the first slot."""
+"""Where a person sees a game's first slot, and how they play it in the terminal."""
 
 from abc import ABC, abstractmethod
 from time import monotonic, sleep
@@ -22,15 +22,12 @@ END_SECONDS = 1.5
 POLL_SECONDS = 0.05
 
 
-# MERGED A person who plays in the terminal.
-
-
 class PlayerLeft(Exception):  # noqa: N818
     """The person has typed q, or their input has ended."""
 
 
 def view_of(stack: VectorEnv, observations: Observations) -> str:
-    """The first slot's, in the game's own words if it has any."""
+    """Describes the first slot's state, in the game's words if it has any."""
     narration = traits_of(stack).find(Narration) or Narration()
     if narration.view:
         return f"\n{narration.view(0)}"
@@ -42,7 +39,8 @@ class TerminalPlayer:
     """An actor for one slot."""
 
     def __init__(self, stack: VectorEnv) -> None:
-        self._stack, self._space = stack, stack.single_action_space
+        self._stack = stack
+        self._space = stack.single_action_space
         self._action_text = (traits_of(stack).find(Narration) or Narration()).action
         if isinstance(self._space, spaces.Box) or stack.num_envs > 1:
             raise UserError("human=true needs a game in which each side is one agent that makes choices.")
@@ -66,7 +64,7 @@ class TerminalPlayer:
 
 
 def _ask(question: str, options: list[str]) -> int:
-    """The index of the option whose number or name is typed."""
+    """Asks until an option's number or name is typed, and returns its index."""
     by_answer = {name.lower(): index for index, name in enumerate(options)}
     for index, name in enumerate(options):
         print(f"{index + 1:>4}. {name}")
@@ -89,19 +87,21 @@ class ViewerLeft(Exception):  # noqa: N818
 
 
 class Screen(ABC):
+    """Shows a game's steps at its natural pace."""
+
     def __init__(self, stack: VectorEnv, fps: float | None) -> None:
         self._stack = stack
-        own_fps = stack.metadata.get("render_fps") or USUAL_FPS
-        self._step_seconds = 1 / (fps or own_fps)
+        game_fps = stack.metadata.get("render_fps") or USUAL_FPS
+        self._step_seconds = 1 / (fps or game_fps)
         # A slow game goes by turns, and one that changes nothing is no part of its pace.
-        self._skips_repeats = fps is None and own_fps <= USUAL_FPS
+        self._skips_repeats = fps is None and game_fps <= USUAL_FPS
         self._latest: Array | None = None
 
     @abstractmethod
     def show(self, observations: Observations, *, is_last: bool) -> None: ...
 
     def _picture(self, *, is_last: bool) -> tuple[Array, float]:
-        """With its seconds."""
+        """Draws the first slot. Returns the picture, and the seconds for which to show it."""
         picture = batch_of(self._stack).render_slot(0)
         if picture is None:
             raise UserError("The game draws no pictures, so there is nothing to film. Leave out out=.")
@@ -112,6 +112,8 @@ class Screen(ABC):
 
 
 class FilmScreen(Screen):
+    """Writes the steps into a film."""
+
     def __init__(self, stack: VectorEnv, fps: float | None, film: Film) -> None:
         super().__init__(stack, fps)
         self._film = film
@@ -121,9 +123,12 @@ class FilmScreen(Screen):
 
 
 class WindowScreen(Screen):
+    """Shows the steps in a window."""
+
     def __init__(self, stack: VectorEnv, fps: float | None, window: Window) -> None:
         super().__init__(stack, fps)
-        self._window, self._due = window, 0.0
+        self._window = window
+        self._due = 0.0
 
     def show(self, observations: Observations, *, is_last: bool) -> None:
         picture, seconds = self._picture(is_last=is_last)
@@ -141,6 +146,8 @@ class WindowScreen(Screen):
 
 
 class TerminalScreen(Screen):
+    """Prints the steps as text."""
+
     def show(self, observations: Observations, *, is_last: bool) -> None:
         print(view_of(self._stack, observations), flush=True)
         sleep(self._step_seconds)

@@ -43,19 +43,19 @@ if TYPE_CHECKING:
     from research.playing.players import Player
 
 
-# MERGED The wrapper through which a person follows a game.
-
-
 class Show(Protocol):
+    """Shows one step of a game."""
+
     def __call__(self, observations: Observations, *, is_last: bool) -> None: ...
 
 
 class Watched(Wrapper):
-    """It goes around the monitor."""
+    """Shows each step to a person, and tells each episode's result. It goes around the monitor."""
 
     def __init__(self, env: VectorEnv, show: Show, tell_result: Callable[[Info], None]) -> None:
         super().__init__(env)
-        self._show, self._tell_result = show, tell_result
+        self._show = show
+        self._tell_result = tell_result
         # The reset that follows the last episode is never played, so a start is shown with its first step.
         self._start: Observations = None
 
@@ -97,7 +97,7 @@ def show(policy: SavedPolicy, request: PlayOptions) -> None:
 def _show(policy: SavedPolicy, request: PlayOptions, film: Film | None) -> None:
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         movie = Path(scratch, "movie.avi") if film else None
-        values = policy.config.env.in_own_window(human=request.human, movie=movie)
+        values = policy.config.env.in_native_window(human=request.human, movie=movie)
         if values is None:
             _play(policy, request, partial(_screen, request, film), TerminalPlayer)
             return
@@ -128,15 +128,19 @@ def _play(
     person_for: Callable[[VectorEnv], Actor],
 ) -> None:
     options = repeated(policy.target_options(request.targets), request.episodes)
-    evaluator, player = policy.evaluator(request.deterministic), policy.player
+    evaluator = policy.evaluator(request.deterministic)
+    player = policy.player
     with ExitStack() as cleanup:
         stack, seed = _open(evaluator, player, request, cleanup)
         if request.human:
-            who, actor = "You", game_view_of(stack).shown_to(person_for(stack))
+            who = "You"
+            actor = game_view_of(stack).shown_to(person_for(stack))
         elif request.player:
-            who, actor = request.player, stand_in_for(request.player, stack, request.seed)
+            who = request.player
+            actor = stand_in_for(request.player, stack, request.seed)
         else:
-            who, actor = "The policy", evaluator.actor_of(player, stack)
+            who = "The policy"
+            actor = evaluator.actor_of(player, stack)
         watched = Watched(stack, screen_for(stack, cleanup), partial(_tell_result, count(1), who))
         recorder = cleanup.enter_context(recorder_for(request.record, stack))
         with suppress(PlayerLeft, ViewerLeft):
@@ -148,7 +152,10 @@ def _play(
 def _open(
     evaluator: "Evaluator", player: "Player", request: PlayOptions, cleanup: ExitStack
 ) -> tuple[VectorEnv, int]:
-    """The stack and its seed. A person meets the policy if the game has two sides, and else plays alone."""
+    """Opens the stack, and returns it with its seed.
+
+    A person meets the policy if the game has two sides, and else plays alone.
+    """
     if request.human:
         bare = with_game_view(replace(evaluator.config, wrappers={}))
         against = {"opponents": (CURRENT,), "side": 1 - request.side}

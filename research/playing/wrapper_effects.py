@@ -22,10 +22,13 @@ from research.playing.episodes import play_episodes
 from research.playing.players import shown_stack
 from research.playing.saved_policy import SavedPolicy
 
-EPISODES, STEPS = 32, 500
+EPISODES = 32
+STEPS = 500
 
 
 class Effect(StrEnum):
+    """Something that a wrapper does, and that an export without it would lack."""
+
     OBSERVATIONS = "replaces observations"
     ACTIONS = "changes actions"
     STEPS = "steps the game by itself"
@@ -108,7 +111,10 @@ def name_of(wrapper: VectorWrapper) -> str:
 
 
 def effects_in_play(policy: SavedPolicy) -> WrapperEffects:
-    """As the policy plays its game. An engine is not started, and made-up steps take its place."""
+    """Watches the custom wrappers as the policy plays.
+
+    An engine is not started, and made-up steps take its place.
+    """
     config = policy.config
     shown = shown_stack(policy.source, config)
     if not config.env.can_be_probed or not (config.env_wrappers or custom_wrappers(shown)):
@@ -122,7 +128,8 @@ def effects_in_play(policy: SavedPolicy) -> WrapperEffects:
     )
 
     def play() -> None:
-        evaluator, steps = policy.evaluator(deterministic=False), count(1)
+        evaluator = policy.evaluator(deterministic=False)
+        steps = count(1)
         with evaluator.opened(watched, policy.player, EPISODES, 0) as (stack, seed):
             effects.watch_stack(stack)
             actor = evaluator.actor_of(policy.player, stack)
@@ -133,12 +140,16 @@ def effects_in_play(policy: SavedPolicy) -> WrapperEffects:
 
 
 def effects_without_game(stack: VectorEnv) -> WrapperEffects:
-    """On made-up steps. `stack` is that of a `Preprocessor`, and is of no use afterwards."""
+    """Watches the custom wrappers on made-up steps.
+
+    `stack` is that of a `Preprocessor`, and is of no use afterwards.
+    """
     effects = WrapperEffects()
     feed: Any = stack.unwrapped
 
     def play() -> None:
-        observations, actions = deepcopy(feed.observation_space), deepcopy(stack.action_space)
+        observations = deepcopy(feed.observation_space)
+        actions = deepcopy(stack.action_space)
         observations.seed(0)
         actions.seed(0)
         feed.activate(np.arange(feed.num_envs))

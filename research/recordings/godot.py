@@ -21,7 +21,9 @@ from research.runs.spaces import GameSpaces
 
 # A list that holds no other, or one bracket.
 _TOKEN = re.compile(rb"[\s,]*(\[[^\[\]]*\]|\[|\])")
-_IN_FILE, _IN_EPISODE, _IN_ROWS = 1, 2, 3
+_IN_FILE = 1
+_IN_EPISODE = 2
+_IN_ROWS = 3
 _FORM = "it is no list of [observations, actions], each of which is a list of flat lists"
 
 
@@ -29,10 +31,12 @@ def read_godot(path: Path, builder: RecordingBuilder, action_repeat: int | None)
     """Returns whether the file is whole."""
     stride = _stride(builder.game, action_repeat)
     text = path.read_bytes()
-    place, depth = len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0, 0
+    place = len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0
+    depth = 0
     tables: list[_Rows] = []
     while match := _TOKEN.match(text, place):
-        token, place = match[1], match.end()
+        token = match[1]
+        place = match.end()
         if len(token) > 1 and depth == _IN_ROWS:
             tables[-1].append(token)
         elif len(token) > 1:
@@ -56,7 +60,8 @@ def read_godot(path: Path, builder: RecordingBuilder, action_repeat: int | None)
 
 class _Rows:
     def __init__(self) -> None:
-        self._values, self.count = array("f"), 0
+        self._values = array("f")
+        self.count = 0
 
     def append(self, text: bytes) -> None:
         try:
@@ -82,7 +87,8 @@ def _add_episode(tables: list[_Rows], builder: RecordingBuilder, stride: int) ->
     if not done.count:
         return
     # The last observation usually shows the next episode already.
-    observations, space = seen.as_array()[:-1], builder.game.observation
+    observations = seen.as_array()[:-1]
+    space = builder.game.observation
     if not isinstance(space, spaces.Box):
         raise UserError(
             f"It holds only obs, of {observations.shape[1]} values. The game shows {brief(space)}."

@@ -41,11 +41,12 @@ def write_episode(
     file.flush()
 
 
-def read_own(path: Path, builder: RecordingBuilder, action_repeat: int | None) -> bool:
+def read_native(path: Path, builder: RecordingBuilder, action_repeat: int | None) -> bool:
     """Returns whether the file is whole. `action_repeat` serves for a file that does not tell its own."""
     game = builder.game
     with path.open("rb") as file:
-        line, size = file.readline(_MAX_HEADER_BYTES), os.fstat(file.fileno()).st_size
+        line = file.readline(_MAX_HEADER_BYTES)
+        size = os.fstat(file.fileno()).st_size
         if not line.endswith(b"\n"):
             return False
         stride = _checked_header(json.loads(line), game, action_repeat)
@@ -53,7 +54,8 @@ def read_own(path: Path, builder: RecordingBuilder, action_repeat: int | None) -
             rows = _next_episode(file, size, game)
             if rows is None:
                 return False
-            stored, space = rows["action"], game.action
+            stored = rows["action"]
+            space = game.action
             actions = from_parts(numbers_in(stored, space), choices_in(stored, space), space)
             parts = {key: rows[_field(key)] for key in parts_of(game.observation)}
             has_masks = "mask" in (rows.dtype.names or ())
@@ -90,7 +92,7 @@ def _checked_header(header: object, game: GameSpaces, action_repeat: int | None)
 
 
 def _next_episode(file: BinaryIO, size: int, game: GameSpaces) -> Array | None:
-    """None if it is cut off."""
+    """Reads the next episode's rows. Returns None if it is cut off."""
     try:
         read_magic(file)
         shape, _, row_type = read_array_header_2_0(file, max_header_size=_MAX_HEADER_BYTES)
@@ -113,5 +115,5 @@ def _row_type(game: GameSpaces, has_masks: bool) -> np.dtype:
 
 
 def _field(key: str) -> str:
-    """In ASCII, which is all that this version of `.npy` is sure to hold."""
+    """Names an observation's field in ASCII, which is all that this version of `.npy` is sure to hold."""
     return "observation" if key == WHOLE else f"observation/{key}".encode("unicode_escape").decode()

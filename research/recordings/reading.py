@@ -17,7 +17,8 @@ SUFFIXES = (native.SUFFIX, ".json", ".demo")
 
 
 def find_recordings(given: str) -> list[Path]:
-    path, formats = user_path(given), ", ".join(SUFFIXES)
+    path = user_path(given)
+    formats = ", ".join(SUFFIXES)
     if not path.exists():
         raise UserError(f"imitation.demos={given} does not exist.")
     # macOS leaves a hidden file beside each one that it copies to another kind of disk.
@@ -32,7 +33,10 @@ def find_recordings(given: str) -> list[Path]:
 
 
 def read_recordings(given: str, game: GameSpaces, action_repeat: int | None = None) -> Recording:
-    """`action_repeat` is that of the recordings which do not tell theirs."""
+    """Reads a file or a folder of recordings.
+
+    `action_repeat` is that of the recordings which do not tell theirs.
+    """
     builder = RecordingBuilder(game)
     files = find_recordings(given)
     for file in files:
@@ -65,7 +69,7 @@ def _read(file: Path, builder: RecordingBuilder, action_repeat: int | None) -> b
             case ".demo":
                 return read_unity(file, builder)
             case _:
-                return native.read_own(file, builder, action_repeat)
+                return native.read_native(file, builder, action_repeat)
     except UserError as error:
         raise UserError(f"The recording {file} does not fit. {error}") from None
     except ValueError as error:
@@ -73,7 +77,7 @@ def _read(file: Path, builder: RecordingBuilder, action_repeat: int | None) -> b
 
 
 def _allow_what_was_done(recording: Recording, game: GameSpaces) -> None:
-    """Unity lets a person make a masked move, whose loss would be infinite."""
+    """Unmasks the recorded moves. Unity lets a person make a masked one, whose loss would be infinite."""
     if recording.masks is None:
         return
     sizes = branch_sizes(game.action)

@@ -1,4 +1,4 @@
-"""Recorded episodes in one game's spaces, laid end to end."""
+"""Recorded episodes in one game's spaces, and the conversion of recorded actions into a policy's."""
 
 from array import array
 from dataclasses import dataclass
@@ -18,11 +18,15 @@ from research.system.machine import require_memory
 # For the files together, and again for what they decode to.
 MAX_BYTES = 4_000_000_000
 _FIRST_MEMORY_CHECK = 2**26
+_EPISODE_COLUMNS = 3
 
 
 @dataclass(frozen=True)
 class Recording:
-    """A row is what a player saw, before any wrapper, and what they then did."""
+    """Recorded episodes, laid end to end.
+
+    A row is what a player saw, before any wrapper, and what they then did.
+    """
 
     observations: Observations
     actions: Array
@@ -32,7 +36,7 @@ class Recording:
 
 
 class RecordingBuilder:
-    """Grows its columns in place, so that the data is held once."""
+    """Collects a `Recording`. It grows its columns in place, so that the data is held once."""
 
     def __init__(self, game: GameSpaces) -> None:
         self.game = game
@@ -46,10 +50,10 @@ class RecordingBuilder:
 
     @property
     def n_episodes(self) -> int:
-        return len(self._episodes) // 3
+        return len(self._episodes) // _EPISODE_COLUMNS
 
     def add(self, observations: Observations, actions: Array, masks: Array | None = None) -> None:
-        """Further steps of the present episode."""
+        """Adds steps to the present episode."""
         for key, rows in parts_of(observations).items():
             if not np.isfinite(rows).all():
                 raise ValueError("an observation holds a NaN or an infinity")
@@ -81,7 +85,9 @@ class RecordingBuilder:
         space = self.game.action
         actions = np.frombuffer(self._actions, space.dtype).reshape(-1, *space.shape or ())
         masks = np.frombuffer(self._masks, bool).reshape(-1, self._n_options) if self._masks else None
-        return Recording(parts.get(WHOLE, parts), actions, masks, np.array(self._episodes).reshape(-1, 3))
+        return Recording(
+            parts.get(WHOLE, parts), actions, masks, np.array(self._episodes).reshape(-1, _EPISODE_COLUMNS)
+        )
 
     @property
     def _n_options(self) -> int:
@@ -91,7 +97,10 @@ class RecordingBuilder:
         return [*self._observations.values(), self._actions, *([self._masks] if self._masks else [])]
 
     def _require_room(self) -> None:
-        """Compressed pictures take far more memory than their file shows."""
+        """Refuses recordings that outgrow their limit or the memory.
+
+        Compressed pictures take far more than their file shows.
+        """
         n_bytes = sum(map(len, self._columns()))
         if n_bytes > MAX_BYTES:
             raise UserError(f"The recordings decode to more than {MAX_BYTES:,} bytes. Use fewer.")
@@ -110,9 +119,6 @@ def stride_between(recorded_ticks: int, game_ticks: int) -> int:
     return game_ticks // recorded_ticks
 
 
-# MERGED Turns actions as an engine records them into actions as a policy gives them.
-
-
 def sizes_of(space: spaces.Space) -> tuple[int, list[int]]:
     """How many numbers an action has, and how many options each of its choices."""
     if isinstance(space, MixedBox):
@@ -127,7 +133,10 @@ def described(n_numbers: int, branches: list[int]) -> str:
 
 
 def from_parts(numbers: Array, choices: Array, space: Any) -> Array:
-    """Both have a row for each step. Numbers are brought within the bounds, as the policy's are."""
+    """Joins recorded numbers and choices, with a row for each step, into a policy's actions.
+
+    Numbers are brought within the bounds.
+    """
     if not np.isfinite(numbers).all():
         raise ValueError("an action holds a NaN or an infinity")
     for column, n_options in zip(choices.T, sizes_of(space)[1], strict=True):
@@ -145,7 +154,7 @@ def from_parts(numbers: Array, choices: Array, space: Any) -> Array:
 
 
 def from_flat(values: Array, game: GameSpaces) -> Array:
-    """From rows with a value for each number and each choice, in the order that the game declares."""
+    """Makes a policy's actions from rows with a value for each number and choice, in the game's order."""
     space = game.action
     n_numbers, branches = sizes_of(space)
     if values.shape[1] != n_numbers + len(branches):
@@ -165,13 +174,13 @@ def from_flat(values: Array, game: GameSpaces) -> Array:
 
 
 def choices_in(actions: Array, space: spaces.Space) -> Array:
-    """A column for each choice of a policy's actions."""
+    """Takes the choices out of a policy's actions, with a column for each."""
     if isinstance(space, MixedBox):
         return space.chosen(actions)
     return actions.reshape(len(actions), -1)[:, : len(sizes_of(space)[1])].astype(int)
 
 
 def numbers_in(actions: Array, space: spaces.Space) -> Array:
-    """A column for each number of a policy's actions."""
+    """Takes the numbers out of a policy's actions, with a column for each."""
     flat = actions.reshape(len(actions), -1)
     return flat[:, space.is_number] if isinstance(space, MixedBox) else flat[:, : sizes_of(space)[0]]

@@ -44,7 +44,10 @@ def read_unity(path: Path, builder: RecordingBuilder) -> bool:
 
 
 def _messages(file: BinaryIO) -> Iterator[bytes]:
-    """Each follows its length, which has seven bits in a byte. It stops at one that is cut off."""
+    """Yields a file's messages, up to one that is cut off.
+
+    Each follows its length, which has seven bits in a byte.
+    """
     length = shift = 0
     while byte := file.read(1):
         length |= (byte[0] & 0x7F) << shift
@@ -63,10 +66,13 @@ def _add_records(parameters: Any, records: Iterator[Any], builder: RecordingBuil
     """Returns their number."""
     from research.backends.unity.behaviour import Behaviour, action_sizes
 
-    n_read, behaviour, before = 0, None, None
+    n_read = 0
+    behaviour = None
+    before = None
     n_numbers, branches = action_sizes(parameters)
     for record in records:
-        n_read, entry = n_read + 1, record.agent_info
+        n_read = n_read + 1
+        entry = record.agent_info
         if behaviour is None:
             behaviour = Behaviour(parameters, entry, "", group_rewards=False)
             _require_fit(behaviour.layout.observation_space, (n_numbers, branches), builder.game)
@@ -86,17 +92,19 @@ def _add_records(parameters: Any, records: Iterator[Any], builder: RecordingBuil
 
 
 def _require_fit(observation: spaces.Space, action_sizes: tuple[int, list[int]], game: GameSpaces) -> None:
-    recorded, wanted = _shapes(observation), _shapes(game.observation)
+    recorded = _shapes(observation)
+    wanted = _shapes(game.observation)
     if recorded != wanted:
         raise UserError(f"Its observations are {recorded}, but the game's are {wanted}.")
     if action_sizes != sizes_of(game.action):
-        recorded, wanted = described(*action_sizes), described(*sizes_of(game.action))
+        recorded = described(*action_sizes)
+        wanted = described(*sizes_of(game.action))
         raise UserError(f"Its actions are {recorded}, but the game's are {wanted}.")
 
 
 def _shapes(space: spaces.Space) -> str:
-    words = []
+    phrases = []
     for key, part in sorted(parts_of(space).items()):
         size = "x".join(map(str, part.shape)) or "1"
-        words.append(f"{size} {'bytes' if part.dtype == np.uint8 else 'values'}{key and f' in {key}'}")
-    return " and ".join(words)
+        phrases.append(f"{size} {'bytes' if part.dtype == np.uint8 else 'values'}{key and f' in {key}'}")
+    return " and ".join(phrases)

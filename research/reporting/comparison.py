@@ -12,7 +12,7 @@ import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
-from research.reporting.discovery import ReportedRun
+from research.reporting.discovery import VALUE, ReportedRun
 from research.reporting.statistics import ENOUGH_SEEDS, improvement, interquartile_mean, with_interval
 from research.runs.metrics import metric_name, score_name
 from research.runs.settings import setting_id, setting_of
@@ -22,14 +22,13 @@ _ABSENT = "-"
 _CHOICES = ("env.name", "algo.name", "policy.name", "algo._target_", "policy._target_", "wrappers")
 # The best settings, which the figures and the table of improvement show.
 MOST_SHOWN = 10
+# With fewer, the curves show training's episodes.
+FEWEST_EVALUATIONS = 3
 _SHAPE_SCORES = ("env.", "eval.opponent", "eval.deterministic", "eval.max_steps", "wrappers.max_step")
 
 
-# MERGED Names settings by the keys in which they differ.
-
-
 def labels_of(configs: list[dict[str, Any]]) -> list[tuple[str, dict[str, str]]]:
-    """For each config, its label and its values of all the keys that differ."""
+    """Labels each config by the keys in which they differ. Also returns its values of all those keys."""
     tables = [
         {
             key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
@@ -51,8 +50,8 @@ def labels_of(configs: list[dict[str, Any]]) -> list[tuple[str, dict[str, str]]]
             named.append(key)
     labels = []
     for table in tables:
-        words = [f"{_spoken(key)}={table[key]}" for key in named if key in table]
-        label = " ".join(words) or ("the others" if differing else "all runs")
+        assignments = [f"{_spoken(key)}={table[key]}" for key in named if key in table]
+        label = " ".join(assignments) or ("the others" if differing else "all runs")
         labels.append((label, {key: table.get(key, _ABSENT) for key in differing}))
     return labels
 
@@ -64,10 +63,10 @@ def _spoken(key: str) -> str:
 def _leave_out_shared_wrappers(tables: list[dict[str, str]]) -> None:
     lists = [json.loads(table["wrappers"]) for table in tables]
     shared = set.intersection(*map(set, lists))
-    own = [[name for name in names if name not in shared] for names in lists]
+    unshared = [[name for name in names if name not in shared] for names in lists]
     # Where only the order differs, the whole list is needed.
-    short = len(set(map(tuple, own))) == len(set(map(tuple, lists))) and shared
-    for table, names, few in zip(tables, lists, own, strict=True):
+    short = len(set(map(tuple, unshared))) == len(set(map(tuple, lists))) and shared
+    for table, names, few in zip(tables, lists, unshared, strict=True):
         table["wrappers"] = f"[{','.join(['…', *few] if short else names)}]"
 
 
@@ -77,6 +76,8 @@ def _count(tables: list[dict[str, str]], keys: list[str]) -> int:
 
 @dataclass
 class Setting:
+    """The runs that differ only in their seeds."""
+
     runs: list[ReportedRun]
     label: str
     # The values of the keys in which the settings differ.
@@ -103,20 +104,25 @@ class Setting:
 
 
 class Comparison:
+    """Some runs, grouped into settings that are ranked by one metric."""
+
     def __init__(self, runs: list[ReportedRun], metric: str | None, *, lower_is_better: bool) -> None:
-        self.runs, self._sign = runs, -1 if lower_is_better else 1
+        self.runs = runs
+        self._sign = -1 if lower_is_better else 1
         by_id = defaultdict(list)
         for run in runs:
             if run.values:
                 by_id[setting_id(run.values)].append(run)
-        labels = labels_of([own[0].values for own in by_id.values()])
-        self.settings = [Setting(own, *named) for own, named in zip(by_id.values(), labels, strict=True)]
+        labels = labels_of([group[0].values for group in by_id.values()])
+        self.settings = [Setting(group, *named) for group, named in zip(by_id.values(), labels, strict=True)]
         self.keys = list(self.settings[0].keys) if self.settings else []
         self.metric = _chosen(metric, runs)
         self._choose_sources()
         for setting in self.settings:
             self._score(setting)
-        self.settings.sort(key=lambda own: -self._sign * own.estimate[0] if len(own.scores) else inf)
+        self.settings.sort(
+            key=lambda setting: -self._sign * setting.estimate[0] if len(setting.scores) else inf
+        )
         for rank, setting in enumerate(self.settings, start=1):
             setting.rank = rank
         self.shown = self.settings[:MOST_SHOWN]
@@ -128,7 +134,7 @@ class Comparison:
 
     @cached_property
     def improvements(self) -> dict[tuple[int, int], tuple[float, float, float]]:
-        """By pair of ranks."""
+        """The probability that one setting beats another, with its interval, by pair of ranks."""
         scored = [setting for setting in self.shown if len(setting.scores)]
         return {
             (one.rank, other.rank): with_interval(
@@ -140,18 +146,19 @@ class Comparison:
     def score_of(self, run: ReportedRun) -> float | None:
         if self.final_evaluation:
             return run.scores.get(self.metric)
-        return float(run.curves[self.curve][-1, 2]) if self.curve in run.curves else None
+        return float(run.curves[self.curve][-1, VALUE]) if self.curve in run.curves else None
 
     def _choose_sources(self) -> None:
-        """All runs are read in the same way, so that no evaluation is compared with a training episode."""
+        """Reads all runs in the same way, so that no evaluation is compared with a training episode."""
         finished = [
             run for run in self.runs if run.status == "finished" and self.metric in run.metric_names
         ] or self.runs
         self.final_evaluation = all(self.metric in run.scores for run in finished)
         self.curve = self.metric
         if not any(self.metric in run.curves for run in self.runs):
-            evaluated, trained = metric_name("eval", self.metric), metric_name("rollout", self.metric)
-            periodic = all(len(run.curves.get(evaluated, ())) > 2 for run in finished)
+            evaluated = metric_name("eval", self.metric)
+            trained = metric_name("rollout", self.metric)
+            periodic = all(len(run.curves.get(evaluated, ())) >= FEWEST_EVALUATIONS for run in finished)
             self.curve = (
                 evaluated if periodic or not any(trained in run.curves for run in self.runs) else trained
             )
@@ -170,7 +177,7 @@ class Comparison:
 def _chosen(metric: str | None, runs: list[ReportedRun]) -> str:
     known = {name.lower(): name for name in sorted({name for run in runs for name in run.metric_names})}
     if metric is None:
-        wanted = {_own_metric(run) for run in runs if run.values}
+        wanted = {_ranking_metric(run) for run in runs if run.values}
         shared = wanted.pop() if len(wanted) == 1 else "return"
         return shared if shared.lower() in known else "return"
     if metric.lower() not in known:
@@ -182,5 +189,5 @@ def _chosen(metric: str | None, runs: list[ReportedRun]) -> str:
     return known[metric.lower()]
 
 
-def _own_metric(run: ReportedRun) -> str:
+def _ranking_metric(run: ReportedRun) -> str:
     return (run.values.get("eval") or {}).get("metric") or ("win" if "win" in run.metric_names else "return")

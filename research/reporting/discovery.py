@@ -19,6 +19,7 @@ from research.runs.paths import as_recorded
 MAX_RUNS = 20_000
 # Longer curves are thinned, so that memory follows the number of runs alone.
 MAX_POINTS = 1000
+STEPS, SECONDS, VALUE = range(3)  # The columns of a curve.
 _SIGNS_OF_A_RUN = (
     {"config.yaml", "summary.json"},
     {"config.yaml", "metrics.jsonl"},
@@ -28,6 +29,8 @@ _SIGNS_OF_A_RUN = (
 
 @dataclass(eq=False)
 class ReportedRun:
+    """What a report knows of one run."""
+
     name: str
     directory: RunDirectory
     values: dict[str, Any] = field(default_factory=dict)
@@ -45,7 +48,7 @@ class ReportedRun:
 
     @property
     def script_errors(self) -> int:
-        """How many its game printed, in training and in the final evaluation."""
+        """How many errors the run's game printed, in training and in the final evaluation."""
         return sum(self.summary.get(key, 0) for key in ("script_errors", "evaluation_script_errors"))
 
     @property
@@ -53,8 +56,9 @@ class ReportedRun:
         return {*self.scores, *self.curves, *filter(None, map(score_name, self.curves))}
 
     def curve_to_draw(self, metric: str) -> Array:
-        """A final evaluation of more or fewer episodes meets other ones, and would bend the end."""
-        curve, options = self.curves[metric], self.values.get("eval") or {}
+        """Returns a metric's curve, without a final evaluation of another size, which would bend it."""
+        curve = self.curves[metric]
+        options = self.values.get("eval") or {}
         ends_apart = (
             metric.startswith("eval/")
             and self.scores
@@ -103,7 +107,7 @@ def _run_folders(folder: Path) -> Iterator[Path]:
 
 
 def _read(directory: RunDirectory, name: str) -> ReportedRun:
-    """A file that cannot be read costs only its own run."""
+    """Reads one run. A file that cannot be read costs only its own run."""
     run = ReportedRun(name, directory)
     try:
         _fill(run)
@@ -119,7 +123,8 @@ def _fill(run: ReportedRun) -> None:
         run.status = "not started"
         run.remarks.append("It is queued, or failed before it began. See its logs/job.log.")
         return
-    run.values, run.summary = as_recorded(directory.read_config(), summary), summary
+    run.values = as_recorded(directory.read_config(), summary)
+    run.summary = summary
     run.status = summary.get("status", "unknown")
     if "status" not in summary:
         run.remarks.append("Its summary.json is missing or damaged. Resuming the run writes it anew.")
@@ -152,9 +157,9 @@ def _curves(rows: list[dict[str, Any]]) -> dict[str, Array]:
         for name, column in table.items():
             points = np.column_stack([steps, table.get("time/time_elapsed", steps * np.nan), column])
             pieces[name].append(points[~np.isnan(column)])
-    curves = {name: np.concatenate(own) for name, own in pieces.items()}
+    curves = {name: np.concatenate(parts) for name, parts in pieces.items()}
     return {
-        name: _thinned(curve[curve[:, 0].argsort(kind="stable")])
+        name: _thinned(curve[curve[:, STEPS].argsort(kind="stable")])
         for name, curve in curves.items()
         if len(curve)
     }

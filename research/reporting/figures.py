@@ -11,19 +11,19 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from research.reporting.comparison import Comparison, Setting
+from research.reporting.discovery import SECONDS, STEPS, VALUE
 from research.reporting.statistics import interquartile_mean, with_interval
 
 GRID_POINTS = 100
 MOST_UNFINISHED = 10
-_STEPS, _SECONDS, _VALUE = range(3)
 
 
 def figures_of(comparison: Comparison) -> Iterator[tuple[str, Figure]]:
     if any(len(setting.scores) for setting in comparison.shown):
         yield "scores", _scores(comparison)
     if any(comparison.curve in run.curves for run in comparison.runs):
-        yield "curves-by-steps", _curves(comparison, _STEPS, "environment steps")
-        yield "curves-by-time", _curves(comparison, _SECONDS, "seconds of training")
+        yield "curves-by-steps", _curves(comparison, STEPS, "environment steps")
+        yield "curves-by-time", _curves(comparison, SECONDS, "seconds of training")
 
 
 def _colour(setting: Setting) -> tuple:
@@ -54,7 +54,9 @@ def _scores(comparison: Comparison) -> Figure:
 
 
 def _curves(comparison: Comparison, axis: int, title: str) -> Figure:
-    handles = [Line2D([], [], color=_colour(own), label=_name(own, 100)) for own in comparison.shown]
+    handles = [
+        Line2D([], [], color=_colour(setting), label=_name(setting, 100)) for setting in comparison.shown
+    ]
     figure = Figure(
         (8, 4 + 0.2 * sum(str(line.get_label()).count("\n") + 1 for line in handles)), layout="constrained"
     )
@@ -65,7 +67,7 @@ def _curves(comparison: Comparison, axis: int, title: str) -> Figure:
         )
     panel.set_xlabel(title)
     panel.set_ylabel(comparison.curve, parse_math=False)
-    panel.xaxis.set_major_formatter(EngFormatter(sep="") if axis == _STEPS else "{x:g}")
+    panel.xaxis.set_major_formatter(EngFormatter(sep="") if axis == STEPS else "{x:g}")
     panel.grid(alpha=0.3)
     figure.legend(handles=handles, loc="outside lower center", fontsize=9, frameon=False)
     return figure
@@ -74,7 +76,7 @@ def _curves(comparison: Comparison, axis: int, title: str) -> Figure:
 def _draw_setting(panel: Axes, setting: Setting, metric: str, axis: int) -> int:
     """Returns how many runs it drew that are not counted."""
     curves = {
-        run: run.curve_to_draw(metric)[:, [axis, _VALUE]].T for run in setting.runs if metric in run.curves
+        run: run.curve_to_draw(metric)[:, [axis, VALUE]].T for run in setting.runs if metric in run.curves
     }
     curves = {run: curve for run, curve in curves.items() if np.isfinite(curve[0]).all()}
     others = [curve for run, curve in curves.items() if run not in setting.counted][:MOST_UNFINISHED]

@@ -11,7 +11,6 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from research.core.errors import UserError
-from research.media.plots import save_figure
 from research.reporting import statistics, tables
 from research.reporting.comparison import Comparison, Setting
 from research.reporting.figures import figures_of
@@ -23,9 +22,7 @@ _FIGURES = ("scores", "curves-by-steps", "curves-by-time")
 MAX_SAMPLE_BYTES = 2_000_000
 
 
-# MERGED The files of a report. A report replaces an earlier report's, and nobody else's.
-
-
+# A report replaces these files of an earlier report, and nobody else's.
 # The page comes first: it is what marks the others as a report's, also if the command is killed among them.
 _FILES = (
     PAGE,
@@ -34,12 +31,12 @@ _FILES = (
     "results.tex",
     *(f"figures/{name}.{suffix}" for name in _FIGURES for suffix in FIGURE_SUFFIXES),
 )
-_OWN_PAGE = b'<meta name="generator" content="Game RL Lab">'
+_GENERATOR_TAG = b'<meta name="generator" content="Game RL Lab">'
 
 
 def require_no_foreign_files(out: Path) -> None:
     page = out / PAGE
-    if page.is_file() and _OWN_PAGE in page.read_bytes():
+    if page.is_file() and _GENERATOR_TAG in page.read_bytes():
         return
     for name in _FILES:
         if (out / name).exists():
@@ -47,7 +44,10 @@ def require_no_foreign_files(out: Path) -> None:
 
 
 def replace_files(out: Path, contents: Mapping[str, bytes]) -> None:
-    """An earlier report's figure that this one lacks is removed, since it would pass for this one's."""
+    """Writes a report over an earlier one.
+
+    An earlier report's figure that this one lacks is removed, since it would pass for this one's.
+    """
     (out / "figures").mkdir(exist_ok=True)
     for name in _FILES:
         if name in contents:
@@ -58,20 +58,21 @@ def replace_files(out: Path, contents: Mapping[str, bytes]) -> None:
 
 
 def write_report(comparison: Comparison, out: Path, title: str) -> None:
-    files, figures = {}, {}
+    files = {}
+    figures = {}
     for name, figure in figures_of(comparison):
         for suffix in FIGURE_SUFFIXES:
             picture = BytesIO()
-            save_figure(figure, picture, dpi=150, suffix=suffix)
+            figure.savefig(picture, dpi=150, format=suffix)
             files[f"figures/{name}.{suffix}"] = picture.getvalue()
         figures[name] = _embedded(".png", files[f"figures/{name}.png"])
-    texts = {
+    documents = {
         PAGE: _page(comparison, title, figures),
         "results.csv": tables.results_csv(comparison),
         "runs.csv": tables.runs_csv(comparison),
         "results.tex": tables.results_latex(comparison),
     }
-    files |= {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
+    files |= {name: text.encode(errors="backslashreplace") for name, text in documents.items()}
     replace_files(out, files)
 
 
@@ -92,7 +93,7 @@ def _page(comparison: Comparison, title: str, figures: dict[str, str]) -> str:
 
 
 def _samples(setting: Setting) -> list[tuple[str, str]]:
-    """The latest picture of each kind, with its caption. They come from the median seed, and not the best."""
+    """The latest picture of each name, with its caption. They come from the median seed, and not the best."""
     run = setting.runs[0]
     if setting.counted:
         by_score = setting.scores.argsort()
@@ -102,8 +103,8 @@ def _samples(setting: Setting) -> list[tuple[str, str]]:
         path.stem.rpartition("-")[0]: path for path in pictures if path.stat().st_size <= MAX_SAMPLE_BYTES
     }
     return [
-        (f"{kind.replace('-', ' ')}, from run {run.name}", _embedded(path.suffix, path.read_bytes()))
-        for kind, path in latest.items()
+        (f"{name.replace('-', ' ')}, from run {run.name}", _embedded(path.suffix, path.read_bytes()))
+        for name, path in latest.items()
     ]
 
 

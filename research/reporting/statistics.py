@@ -9,7 +9,8 @@ from scipy.stats import bootstrap, trim_mean
 from research.core.rows import Array
 
 # Below the first, no interval is given. Below the second, one is, but it covers far less than its 95%.
-FEWEST_SEEDS, ENOUGH_SEEDS = 3, 5
+FEWEST_SEEDS = 3
+ENOUGH_SEEDS = 5
 RESAMPLES = 2000
 
 interquartile_mean = partial(trim_mean, proportiontocut=0.25)

@@ -20,10 +20,13 @@ _LATEX = str.maketrans(
 
 
 def number(value: float | None, comparison: Comparison) -> str:
-    """With the same decimals throughout: four digits of the largest score."""
+    """Formats a score with the comparison's decimals, which show four digits of the largest one."""
     if value is None or not isfinite(value):
         return ""
-    largest = max((abs(own.estimate[0]) for own in comparison.settings if len(own.scores)), default=0) or 1
+    largest = (
+        max((abs(setting.estimate[0]) for setting in comparison.settings if len(setting.scores)), default=0)
+        or 1
+    )
     most_decimals = 3 if largest > 0.1 else 12
     decimals = max(0, min(3 - floor(log10(largest)), most_decimals))
     return f"{value:z.{decimals}f}"
@@ -33,16 +36,16 @@ def results_csv(comparison: Comparison) -> str:
     head = ["setting", "metric", "seeds", "iqm", "low", "high", "mean", "runs", "remarks", *comparison.keys]
     rows = [
         [
-            own.label,
+            setting.label,
             comparison.metric,
-            len(own.scores),
-            *own.estimate,
-            own.scores.mean() if len(own.scores) else None,
-            len(own.runs),
-            "; ".join(own.remarks),
-            *own.keys.values(),
+            len(setting.scores),
+            *setting.estimate,
+            setting.scores.mean() if len(setting.scores) else None,
+            len(setting.runs),
+            "; ".join(setting.remarks),
+            *setting.keys.values(),
         ]
-        for own in comparison.settings
+        for setting in comparison.settings
     ]
     return _csv([head, *rows])
 
@@ -115,14 +118,17 @@ def _cell(value: Any) -> Any:
 
 
 def _reads_as_formula(text: str) -> bool:
-    """To a spreadsheet. A negative number and a lone dash are harmless."""
+    """Tells whether a spreadsheet would read a text as a formula.
+
+    A negative number and a lone dash are harmless.
+    """
     if text == "-" or text.lstrip("-").replace(".", "", 1).isdigit():
         return False
     return text.lstrip().startswith(("=", "+", "-", "@"))
 
 
 def results_table(comparison: Comparison) -> Table:
-    """The best settings, for the terminal."""
+    """Makes the terminal's table of the best settings."""
     table = Table(title=Text(f"{comparison.metric}, over {len(comparison.runs)} runs"))
     for heading in ("setting", "seeds", "IQM", "95% interval", "remarks"):
         table.add_column(

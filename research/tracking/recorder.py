@@ -21,13 +21,18 @@ from research.system.files import replacing_path, without_nans
 
 
 class Mirror(Protocol):
+    """A service that gets a copy of a run's metrics and media."""
+
     def write_row(self, row: dict[str, float], step: int) -> None: ...
     def write_media(self, name: str, path: Path, step: int) -> None: ...
     def finish(self, summary: dict[str, Any]) -> None: ...
 
 
 class Recorder(KVWriter):
-    """A mirror that fails is dropped with a warning, since the directory is the record."""
+    """Writes a run's metrics and media.
+
+    A mirror that fails is dropped with a warning, since the directory is the record.
+    """
 
     def __init__(self, run: RunDirectory) -> None:
         self._run = run
@@ -79,7 +84,7 @@ class Recorder(KVWriter):
 
 
 def numbers_among(logged: Mapping[str, Any]) -> dict[str, float]:
-    """What SB3's logger holds, as plain numbers. A user's part may have put anything there."""
+    """Picks the plain numbers out of SB3's logger. A user's part may have put anything there."""
     numbers: dict[str, float] = {}
     for name, value in logged.items():
         if isinstance(value, np.generic | np.ndarray | Tensor) and prod(value.shape) == 1:
@@ -103,10 +108,9 @@ def _open_mirror(options: Any, run: RunDirectory, config: Config, step: int) -> 
     return TensorboardMirror(run, step)
 
 
-# MERGED Mirrors a run's metrics and pictures to TensorBoard.
-
-
 class TensorboardMirror:
+    """Mirrors a run's metrics and pictures to TensorBoard."""
+
     def __init__(self, run: RunDirectory, step: int) -> None:
         self._writer = SummaryWriter(run.path / "tensorboard", purge_step=step + 1)
 
@@ -115,7 +119,7 @@ class TensorboardMirror:
             self._writer.add_scalar(name, value, step)
 
     def write_media(self, name: str, path: Path, step: int) -> None:
-        """Of a GIF, only the last frame is shown."""
+        """Adds a picture. Of a GIF, only the last frame is shown."""
         with Image.open(path) as image:
             image.seek(getattr(image, "n_frames", 1) - 1)
             self._writer.add_image(f"media/{name}", np.array(image.convert("RGB")), step, dataformats="HWC")

@@ -1,4 +1,7 @@
-"""Uploads what runs logged offline. Each start or resume of a run wrote one piece, a `.wandb` file."""
+"""What needs a W&B account: uploading offline runs, and the dashboard.
+
+Each start or resume of a run wrote one piece, a `.wandb` file.
+"""
 
 import os
 import re
@@ -93,17 +96,14 @@ def _call_wandb_sync(run: RunDirectory, *, dry_run: bool, timeout: float) -> Non
         raise RunError(f"`wandb sync` failed in {run.path}. Its message above says why.") from None
 
 
-# MERGED The W&B dashboard, as code.
-
-
 def workspace(entity: str, project: str, name: str) -> Any:
-    """Seeds of one setting are drawn as one line, with their range as a band."""
+    """Defines the W&B dashboard. Seeds of one setting are drawn as one line, with their range as a band."""
     # It is an extra.
     from wandb_workspaces import workspaces
     from wandb_workspaces.reports import v2 as panels
 
-    def section(title: str, own: list[Any]) -> Any:
-        return workspaces.Section(name=title, panels=own, is_open=True)
+    def section(title: str, plots: list[Any]) -> Any:
+        return workspaces.Section(name=title, panels=plots, is_open=True)
 
     sections = [
         section(title, [panels.LinePlot(title=metric, x=STEP_AXIS, y=[metric]) for metric in metrics])

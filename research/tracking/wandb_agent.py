@@ -14,6 +14,8 @@ _TRIAL_DIRECTORIES: dict[str, Path] = {}
 
 @dataclass(frozen=True)
 class Sweep:
+    """The W&B sweep that a trial belongs to."""
+
     id: str
     project: str | None
     entity: str | None
@@ -28,7 +30,7 @@ def agent_sweep() -> Sweep | None:
 
 
 def refuse_jobs_in_trial() -> None:
-    """Each job of a sweep or a search has a process of its own, and would take the trial's id."""
+    """Refuses several jobs under a W&B agent. Each has its own process, and would take the trial's id."""
     if agent_sweep() and os.environ.get("WANDB_RUN_ID"):
         raise UserError("A trial of a W&B agent is one run, but this command starts several. Train one.")
 
@@ -44,7 +46,7 @@ def claim_trial_id(directory: Path) -> str | None:
 
 @contextmanager
 def session_run_id(run_id: str) -> Iterator[None]:
-    """Under an agent, `wandb.init` ignores its own `id` and takes the one in the session's settings."""
+    """Sets the id of W&B's next run. Under an agent, `wandb.init` ignores `id` and takes the session's."""
     import wandb
 
     settings = wandb.setup().settings

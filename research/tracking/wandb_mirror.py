@@ -15,7 +15,6 @@ from research.core.errors import RunError, warn
 from research.runs.directory import RunDirectory
 from research.runs.paths import first_named
 from research.runs.settings import setting_id
-from research.system.spare_cache import spare_cache
 from research.tracking.wandb_agent import Sweep, agent_sweep, claim_trial_id, session_run_id
 
 Mode = Literal["offline", "online", "disabled"]
@@ -32,6 +31,8 @@ _BEST_FILES = ("checkpoints/best.npz", "config.yaml", "spaces.json")
 
 
 class WandbMirror:
+    """Mirrors a run's config, metrics and media to W&B."""
+
     def __init__(self, options: Wandb, run: RunDirectory, values: dict[str, Any]) -> None:
         self._options = options
         # W&B's service outlives a run, and keeps the working directory in which it was started.
@@ -44,7 +45,7 @@ class WandbMirror:
             self._wandb = wandb
             sweep = agent_sweep()
             try:
-                self._run = self._start_trial(sweep, values) if sweep else self._start_own_run(values)
+                self._run = self._start_trial(sweep, values) if sweep else self._start_plain_run(values)
             except Exception as error:  # W&B's errors share no base class.
                 if self._mode == "online":
                     raise _not_online(" ".join(str(error).split()).rstrip(".")) from error
@@ -75,15 +76,19 @@ class WandbMirror:
         finally:
             self._run.finish(exit_code=0 if status in ("finished", "interrupted") else 1)
 
-    def _start_own_run(self, values: dict[str, Any]) -> Any:
+    def _start_plain_run(self, values: dict[str, Any]) -> Any:
         summary = self._directory.read_summary()
         run_id = summary.get("wandb_id") or token_hex(6)
         self._directory.update_summary(wandb_id=run_id)
-        project, entity, sweep_id = self._options.project, self._options.entity, None
+        project = self._options.project
+        entity = self._options.entity
+        sweep_id = None
         if "wandb_sweep" in summary:
             # An id names a run only within a project, so a trial that is resumed by hand stays in its own.
             sweep = Sweep(**summary["wandb_sweep"])
-            project, entity, sweep_id = sweep.project or project, sweep.entity or entity, sweep.id
+            project = sweep.project or project
+            entity = sweep.entity or entity
+            sweep_id = sweep.id
         return self._init(values, run_id=run_id, project=project, entity=entity, sweep_id=sweep_id)
 
     def _start_trial(self, sweep: Sweep, values: dict[str, Any]) -> Any:
@@ -98,7 +103,7 @@ class WandbMirror:
             return self._init(values)
 
     def _init(self, values: dict[str, Any], **identity: Any) -> Any:
-        """Without `identity`, the agent's settings say which of W&B's runs this is."""
+        """Starts W&B's run. Without `identity`, the agent's settings say which one this is."""
         online = self._mode == "online"
         setting = setting_id(first_named(self._directory, values))
         return self._wandb.init(
@@ -159,16 +164,12 @@ def _wanted_mode(options: Wandb) -> Mode:
 
 @contextmanager
 def _startup_environment(mode: Mode) -> Iterator[None]:
-    """W&B reads these variables as it starts, and leaves its service's address in the last."""
-    names = ("WANDB_ERROR_REPORTING", "WANDB_LOGIN_TIMEOUT", "WANDB_CACHE_DIR", "WANDB_SERVICE")
+    """Sets the variables that W&B reads as it starts, and later removes the address of its service."""
+    names = ("WANDB_ERROR_REPORTING", "WANDB_LOGIN_TIMEOUT", "WANDB_SERVICE")
     before = {name: os.environ.get(name) for name in names}
     os.environ.setdefault("WANDB_LOGIN_TIMEOUT", str(DEADLINE_SECONDS))  # On a terminal it asks for a key.
     if mode != "online":
         os.environ["WANDB_ERROR_REPORTING"] = "false"
-    # Without a folder for its log, the service writes that to the terminal.
-    home = os.path.expanduser("~")  # noqa: PTH111 (Path's raises if there is none.)
-    if not os.access(home, os.W_OK) and (spare := spare_cache()):
-        os.environ.setdefault("WANDB_CACHE_DIR", str(spare))
     try:
         yield
     finally:

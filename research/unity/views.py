@@ -1,4 +1,4 @@
-"""What the two views share: a running game whose agents have lasting names, and one episode each."""
+"""A running Unity game behind PettingZoo's two interfaces."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -10,9 +10,9 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from research.backends.shared.backend import EnvironmentSpec
 from research.backends.shared.opponents import default_actions
+from research.backends.shared.worlds.batch import MAX_IDLE_STEPS
 from research.backends.shared.worlds.game import GroupResults
 from research.backends.shared.worlds.group_state import GroupState
-from research.backends.shared.worlds.running import MAX_IDLE_STEPS
 from research.backends.unity import Options
 from research.config.folders import built_in_values
 from research.core.contract import slot_seeds
@@ -25,6 +25,8 @@ _TRAINING_ONLY = ("instances", "relaunches", "others")
 
 
 class Scene:
+    """A running Unity game whose agents have lasting names, and one episode each."""
+
     def __init__(self, seed: int, options: Mapping[str, Any]) -> None:
         if given := [name for name in _TRAINING_ONLY if name in options]:
             raise UserError(f"{given[0]} is an option of research.train only. Leave it out.")
@@ -32,7 +34,10 @@ class Scene:
         executable = options.get("executable") and str(options["executable"])
         checked = validate(Options, {**defaults, **options, "executable": executable, "relaunches": 0}, "")
         self.channels = checked.channels()
-        self._game = checked.start(EnvironmentSpec("batched", 1, 1, None, seed, (), 1), self.channels)
+        spec = EnvironmentSpec(
+            vec="batched", n_envs=1, threads=1, worker_timeout=None, seed=seed, opponents=(), team_size=1
+        )
+        self._game = checked.start(spec, self.channels)
         self._states = {
             name: GroupState(agent_group, 1) for name, agent_group in self._game.agent_groups.items()
         }
@@ -55,12 +60,13 @@ class Scene:
         return list(self._live)
 
     def reset(self, seed: int | None, options: Info | None) -> None:
-        self._live, self.finished = [], {}
+        self._live = []
+        self.finished = {}
         for state in self._states.values():
             state.forget(0)
-        own_seed = None if seed is None else slot_seeds(seed, 1)[0]
+        instance_seed = None if seed is None else slot_seeds(seed, 1)[0]
         parameters = {name: np.array([value]) for name, value in (options or {}).items()}
-        self._take(self._game.restart({0: own_seed}, {0: parameters})[0])
+        self._take(self._game.restart({0: instance_seed}, {0: parameters})[0])
         if not self._live:
             self.step({})
 
@@ -99,7 +105,7 @@ class Scene:
         )
 
     def flags(self, agent: str) -> tuple[bool, bool]:
-        """Whether it is terminated, and whether it is truncated."""
+        """Tells whether an agent is terminated, and whether it is truncated."""
         if agent not in self.finished:
             return False, False
         _, timed_out = self.finished[agent]
@@ -133,6 +139,8 @@ class Scene:
 
 
 class View:
+    """What the parallel and the turn-based environment share."""
+
     metadata: Any = {"name": "unity", "render_modes": []}  # noqa: RUF012
     render_mode = None
 
@@ -141,7 +149,8 @@ class View:
         self._scene = scene = Scene(seed, options)
         self.channels = scene.channels
         self.possible_agents = list(scene.places)
-        self.observation_spaces, self.action_spaces = scene.observation_spaces, scene.action_spaces
+        self.observation_spaces = scene.observation_spaces
+        self.action_spaces = scene.action_spaces
         self.agents: list[str] = []
 
     def observation_space(self, agent: str) -> spaces.Space:
@@ -151,17 +160,17 @@ class View:
         return self.action_spaces[agent]
 
     def render(self) -> None:
-        """The game draws its own window, with `window=True`."""
+        """Does nothing, since the game draws its own window with `window=True`."""
 
     def close(self) -> None:
         self._scene.close()
 
 
-# MERGED The parallel view.
-
-
 class UnityParallelEnv(View, ParallelEnv):
-    """An agent whose `info["deciding"]` is false repeats its observation, and its action is ignored."""
+    """A Unity game as a PettingZoo `ParallelEnv`.
+
+    An agent whose `info["deciding"]` is false repeats its observation, and its action is ignored.
+    """
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Info, Info]:
         scene = self._scene
@@ -173,7 +182,8 @@ class UnityParallelEnv(View, ParallelEnv):
     def step(self, actions: Mapping[str, Any]) -> tuple[Info, Info, Info, Info, Info]:
         scene = self._scene
         rewards = scene.step(actions) if self.agents else {}
-        present, self.agents = dict.fromkeys([*self.agents, *scene.live]), scene.live
+        present = dict.fromkeys([*self.agents, *scene.live])
+        self.agents = scene.live
         return (
             {agent: scene.observe(agent) for agent in present},
             {agent: rewards.get(agent, 0.0) for agent in present},
@@ -183,11 +193,11 @@ class UnityParallelEnv(View, ParallelEnv):
         )
 
 
-# MERGED The turn-based view.
-
-
 class UnityAECEnv(View, AECEnv):
-    """Only an agent that needs an action gets a turn. The game moves on once all of those have had theirs."""
+    """A Unity game as a PettingZoo `AECEnv`.
+
+    Only an agent that needs an action gets a turn. The game moves on once all of those have had theirs.
+    """
 
     rewards: Info
     _cumulative_rewards: Info
@@ -198,8 +208,11 @@ class UnityAECEnv(View, AECEnv):
     def reset(self, seed: int | None = None, options: Info | None = None) -> None:
         self._scene.reset(seed, options)
         self.agents = []
-        self.rewards, self._cumulative_rewards = {}, {}
-        self.terminations, self.truncations, self.infos = {}, {}, {}
+        self.rewards = {}
+        self._cumulative_rewards = {}
+        self.terminations = {}
+        self.truncations = {}
+        self.infos = {}
         self._take({})
 
     def observe(self, agent: str) -> Observations:
@@ -210,7 +223,8 @@ class UnityAECEnv(View, AECEnv):
         if agent in self._scene.finished:
             self._was_dead_step(action)
         else:
-            self._actions[agent], self._cumulative_rewards[agent] = action, 0.0
+            self._actions[agent] = action
+            self._cumulative_rewards[agent] = 0.0
             self._clear_rewards()
         if not self._select() and self.agents:
             self._take(self._scene.step(self._actions))

@@ -8,12 +8,19 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
-from research.core.errors import UserError
+from research.core.contract import WrapperOptions
 from research.core.options import AnyCase, Count, option
-from research.core.reset_options import reset_slots
-from research.core.rows import Array, Info
-from research.core.traits import TileChannels
+from research.wrappers import (
+    Array,
+    Info,
+    ResetResult,
+    State,
+    StepResult,
+    TileChannels,
+    UserError,
+    Wrapper,
+    reset_slots,
+)
 
 
 @dataclass(frozen=True)
@@ -28,11 +35,14 @@ class Options(WrapperOptions):
 
 
 class FrameStack(Wrapper):
+    """Shows an episode's latest observations side by side."""
+
     learns = False
 
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        self.options, space = options, env.single_observation_space
+        self.options = options
+        space = env.single_observation_space
         if not isinstance(space, spaces.Box) or not space.shape:
             raise UserError(
                 f"wrappers.frame_stack needs array observations, but gets a {type(space).__name__}. "
@@ -60,7 +70,8 @@ class FrameStack(Wrapper):
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        before, self._stack = self._stack, self._pushed(self._stack, observations)
+        before = self._stack
+        self._stack = self._pushed(self._stack, observations)
         if "active" in info:
             self._stack[~info["active"]] = before[~info["active"]]
         return self._stack.copy(), rewards, terminated, truncated, info
@@ -76,6 +87,6 @@ class FrameStack(Wrapper):
 
 
 def _is_channels_first(space: spaces.Box) -> bool:
-    """SB3 takes a picture of bytes to be that if its first axis is the shortest."""
+    """Tells whether SB3 reads the channels first, as it does for bytes whose first axis is the shortest."""
     has_bytes = space.dtype == np.uint8 and bool((space.low == 0).all() and (space.high == 255).all())
     return has_bytes and len(space.shape) == 3 and space.shape[0] == min(space.shape)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, new_games
+from research.core.contract import WrapperOptions
 from research.core.options import Count, option
-from research.core.reset_options import reset_slots
-from research.core.rows import Array, Info
+from research.wrappers import Array, Info, ResetResult, State, StepResult, Wrapper, new_games, reset_slots
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,8 @@ class Options(WrapperOptions):
 
 
 class MaxStep(Wrapper):
+    """Cuts an episode off after a number of steps."""
+
     learns = False
 
     def __init__(self, env: VectorEnv, options: Options) -> None:

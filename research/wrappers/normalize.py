@@ -11,12 +11,25 @@ from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import create_empty_array
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions, keep_raw_rewards
-from research.core.errors import UserError
+from research.core.contract import WrapperOptions
 from research.core.options import Fraction, Positive, Role, option
-from research.core.reset_options import reset_slots
-from research.core.rows import WHOLE, Array, Info, Observations, parts_of, put_rows, take_rows
-from research.core.spaces.special import EntityList
+from research.wrappers import (
+    WHOLE,
+    Array,
+    EntityList,
+    Info,
+    Observations,
+    ResetResult,
+    State,
+    StepResult,
+    UserError,
+    Wrapper,
+    keep_raw_rewards,
+    parts_of,
+    put_rows,
+    reset_slots,
+    take_rows,
+)
 
 EPSILON = 1e-8
 ALL = slice(None)
@@ -41,6 +54,8 @@ class Options(WrapperOptions):
 
 
 class Normalize(Wrapper):
+    """Standardises observations and scales rewards by running statistics."""
+
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         self.options = options
@@ -194,7 +209,7 @@ class FixedNormalize(Normalize):
 
 
 def _standardised_tensors(statistics: Mapping[str, tuple[Any, Any]], clip: float, observations: Any) -> Any:
-    """`statistics` hold the mean and the deviation of each part."""
+    """Standardises tensors. `statistics` hold the mean and the deviation of each part."""
     parts = parts_of(observations)
     for key, (mean, deviation) in statistics.items():
         rows = parts[key].float()

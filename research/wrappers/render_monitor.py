@@ -9,23 +9,26 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import VectorEnv
 
-from research.core.contract import (
+from research.core.contract import WrapperOptions
+from research.core.options import Positive, option
+from research.wrappers import (
+    Array,
+    Clip,
+    Info,
+    LiveWindow,
     ResetResult,
     State,
     StepResult,
     Wrapper,
-    WrapperOptions,
     batch_of,
     game_steps,
     games_over,
     new_games,
+    numeric_columns,
+    require_extra,
+    reset_slots,
+    warn,
 )
-from research.core.errors import require_extra, warn
-from research.core.options import Positive, option
-from research.core.reset_options import reset_slots
-from research.core.rows import Array, Info, numeric_columns
-from research.media.pictures import Clip
-from research.media.window import LiveWindow
 
 # What the episode's own return and length are called.
 _TAKEN_NAMES = ("r", "l", "return", "length")
@@ -41,7 +44,7 @@ class Options(WrapperOptions):
 
 
 class RenderMonitor(Wrapper):
-    """It changes no observation, reward or episode end."""
+    """Adds up each episode's return and length, and films slot 0. It changes no reward or end."""
 
     learns = False
 
@@ -88,7 +91,8 @@ class RenderMonitor(Wrapper):
         return {"returns": self._returns.copy(), "lengths": self._lengths.copy()}
 
     def set_state(self, state: State) -> None:
-        self._returns[:], self._lengths[:] = state["returns"], state["lengths"]
+        self._returns[:] = state["returns"]
+        self._lengths[:] = state["lengths"]
 
     def close(self, **kwargs: Any) -> None:
         if self._window is not None:
@@ -99,9 +103,11 @@ class RenderMonitor(Wrapper):
         if not self._drawable:
             return None
         try:
-            frame, reason = batch_of(self).render_slot(0), "it has no rgb_array render mode"
+            frame = batch_of(self).render_slot(0)
+            reason = "it has no rgb_array render mode"
         except DependencyNotInstalled as error:
-            frame, reason = None, str(error)
+            frame = None
+            reason = str(error)
         if frame is None:
             self._drawable = False
             warn(f"wrappers.render_monitor cannot draw this environment: {reason}")
@@ -118,7 +124,8 @@ class RenderMonitor(Wrapper):
         if last:
             if clip.frames and self.on_clip:
                 self.on_clip(clip)
-            self._clip, self._last_clip_time = None, monotonic()
+            self._clip = None
+            self._last_clip_time = monotonic()
 
 
 def episode_metrics(info: Info) -> dict[str, Array]:

@@ -22,7 +22,7 @@ from research.core.contract import Batch
 from research.core.errors import UserError
 from research.core.options import AnyCase, Count, PathKind, Positive, Role, Text, option
 
-_OWN_ARGUMENTS = {
+_ADDON_ARGUMENTS = {
     "port": "env.port",
     "env_seed": "seed",
     "action_repeat": "env.action_repeat",
@@ -74,9 +74,9 @@ class Options(EngineOptions):
         if self.scene and self.project:
             object.__setattr__(self, "scene", scene_in_project(self.project, self.scene))
         for name, value in self.arguments.items():
-            if name in _OWN_ARGUMENTS:
+            if name in _ADDON_ARGUMENTS:
                 raise UserError(
-                    f"env.arguments.{name} is the addon's own. Set {_OWN_ARGUMENTS[name]} instead."
+                    f"env.arguments.{name} is the addon's own. Set {_ADDON_ARGUMENTS[name]} instead."
                 )
             if "=" in f"{name}{value}":
                 raise UserError(f"env.arguments.{name} holds a =, at which the addon would cut it.")
@@ -91,10 +91,12 @@ class Options(EngineOptions):
     def stops_on_errors(self) -> bool:
         return self.stop_on_errors
 
-    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+    def in_native_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
         is_arena = (self.project or "").lower() in EXAMPLES
         # The base class refuses both, but the arena takes the keyboard, and a launched Godot can record.
-        values = super().in_own_window(human=human and not is_arena, movie=None if self.launches() else movie)
+        values = super().in_native_window(
+            human=human and not is_arena, movie=None if self.launches() else movie
+        )
         if is_arena:
             values |= {"arguments.pitches": 1, "arguments.human": human}
         if movie:
@@ -106,7 +108,8 @@ class Options(EngineOptions):
         action_repeat = self.action_repeat
         failed_assets: list[str] = []
         if self.project:
-            godot, project = command[0], find_project(self.project)
+            godot = command[0]
+            project = find_project(self.project)
             failed_assets = import_if_needed(godot, project, self.blender, spec.logs)
             action_repeat = action_repeat or action_repeat_of(project, self.scene)
         setup = Setup(command, self, spec, action_repeat, failed_assets, Endings(spec))

@@ -27,18 +27,15 @@ MOST_PREPARED = 4096
 MOST_CHANNELS = 4
 
 
-# MERGED Warns of timeouts that count as terminations, since they came without their last observation.
-
-
 class Endings:
-    """What all instances of a game have said at the ends of their episodes."""
+    """Notes what a game says at its episodes' ends, and warns of timeouts that count as terminations."""
 
     def __init__(self, spec: EnvironmentSpec) -> None:
         self._spec = spec
         self._has_ended = self._tells_timeouts = False
 
     def note(self, *, timed_out: bool | None, has_last: bool) -> None:
-        """`timed_out` is None where the game does not say."""
+        """Notes an episode's end. `timed_out` is None where the game does not say."""
         self._has_ended = True
         self._tells_timeouts |= has_last or timed_out is not None
         if timed_out and not has_last:
@@ -48,7 +45,10 @@ class Endings:
             )
 
     def conclude(self) -> None:
-        """A game may speak only of its timeouts, and the first may come late. So silence counts only now."""
+        """Reports a game that never told of a timeout.
+
+        The first may come late, so silence counts only at the end.
+        """
         if self._has_ended and not self._tells_timeouts:
             self._report(
                 "The game ended its episodes without sending their last observation, so each end counted "
@@ -63,8 +63,11 @@ class Endings:
 
 
 class Policy:
+    """The agents that share a policy name. It encodes their actions, and decodes their part of a reply."""
+
     def __init__(self, agents: list[int], layout: Layout) -> None:
-        self.agents, self._layout = agents, layout
+        self.agents = agents
+        self._layout = layout
         self.agent_group = AgentGroup(
             len(agents), layout.observation_space, layout.action_space, layout=layout
         )
@@ -94,11 +97,12 @@ class Policy:
         return list(map(dict, map(zip, repeat(tuple(parts)), rows)))
 
     def decode(self, endings: Endings, *lists: list[Any]) -> GroupResult:
-        """`lists` are the observations, rewards, ends and infos of all agents."""
+        """Reads their results from `lists`: all agents' observations, rewards, ends and infos."""
         if len(lists[0]) > len(self.agents):
             lists = tuple([values[agent] for agent in self.agents] for values in lists)
         observations, rewards, dones, infos = lists
-        size, ended = len(self.agents), np.array(dones, bool)
+        size = len(self.agents)
+        ended = np.array(dones, bool)
         earned = np.array(rewards, float).reshape(size)
         result = GroupResult(
             self._observations(observations), self._everyone, earned, ended.reshape(size), ended.copy()
@@ -140,7 +144,7 @@ class Policy:
 
 
 def _without_ending(info: Info) -> Info:
-    """SB3 reads these two keys, which the stack fills in from what `Policy._end` has found."""
+    """Drops SB3's two keys for an episode's end, which the stack fills in from `Policy._end`."""
     return {
         name: value
         for name, value in info.items()
@@ -151,7 +155,7 @@ def _without_ending(info: Info) -> Info:
 def policies_in(
     description: Info, first: list[Info], order: str | Sequence[str], action_repeat: int | None
 ) -> dict[str, Policy]:
-    """From the game's `env_info`, in either addon's form, and its first observations."""
+    """Groups the agents by policy name, from either addon's `env_info` and the first observations."""
     if not 0 < (n_agents := int(description["n_agents"])) <= MAX_AGENTS:
         raise ValueError(
             f"it has {n_agents} agents. It needs from 1 to {MAX_AGENTS:,} AI controllers in training mode"
@@ -225,7 +229,10 @@ def _observation_space(name: str, declared: Info, first: Any) -> spaces.Space:
 
 
 def _camera_space(declared: tuple[int, ...], n_bytes: int) -> spaces.Box:
-    """A camera sends rows, columns and channels. Some renderers add a channel that it does not declare."""
+    """The space of a camera, which sends rows, columns and channels.
+
+    Some renderers add a channel that it does not declare.
+    """
     if declared[0] > MOST_CHANNELS >= declared[2]:
         width, height, _ = declared  # The addon's order until December 2023.
     else:
@@ -234,7 +241,7 @@ def _camera_space(declared: tuple[int, ...], n_bytes: int) -> spaces.Box:
 
 
 def _action_space(declared: Info) -> spaces.Space:
-    (size,), kind = checked_shape([declared["size"]]), declared["action_type"]
-    if size < 1 or kind not in ("discrete", "continuous"):
-        raise ValueError(f"an action is {kind!r} of the size {size}")
-    return spaces.Discrete(size) if kind == "discrete" else spaces.Box(-1, 1, (size,))
+    (size,), action_type = checked_shape([declared["size"]]), declared["action_type"]
+    if size < 1 or action_type not in ("discrete", "continuous"):
+        raise ValueError(f"an action is {action_type!r} of the size {size}")
+    return spaces.Discrete(size) if action_type == "discrete" else spaces.Box(-1, 1, (size,))

@@ -18,7 +18,8 @@ from research.backends.shared.engines.process import GameLog, GameProcess
 from research.core.errors import RunError, UserError, warn
 
 IMPORT_SECONDS = 1800
-_CLASSES, _UNFINISHED = ".godot/global_script_class_cache.cfg", ".godot/import_unfinished"
+_CLASSES = ".godot/global_script_class_cache.cfg"
+_UNFINISHED = ".godot/import_unfinished"
 _NO_BLENDER = "Blender path is invalid or not set"
 # Godot writes this into the `.import` file of an asset that failed, and then never tries it again.
 _FAILED = re.compile(rb"^valid=false\r?\n", re.MULTILINE)
@@ -75,7 +76,7 @@ def _needs_import(project: Path, failed_assets: list[str]) -> bool:
 
 
 def _forget_failures(project: Path) -> None:
-    """The assets keep their import settings."""
+    """Makes Godot try the failed assets again. They keep their import settings."""
     for asset in _failed_files(project):
         settings = asset.with_name(f"{asset.name}.import")
         unfinished = settings.with_name(f".{settings.name}.new")  # A cut-off write must not lose them.
@@ -122,7 +123,10 @@ def _import(godot: str, project: Path, blender: str | None, log_file: Path) -> N
 
 
 def _warn_of_failed_assets(assets: list[str], log: Path) -> None:
-    """The training scene may not need them, so the run goes on until the game asks for one."""
+    """Names an asset that failed.
+
+    The training scene may not need it, so the run goes on until the game asks for it.
+    """
     advice = (
         " Blender may be too old for the file, or for this Godot." if assets[0].endswith(".blend") else ""
     )
@@ -131,7 +135,10 @@ def _warn_of_failed_assets(assets: list[str], log: Path) -> None:
 
 
 def _settings_with(blender: str, scratch: Path) -> dict[str, str]:
-    """Only the editor's settings can name Blender. The variables that are returned spare the user's own."""
+    """Writes editor settings that name Blender, and returns the variables that make Godot read them.
+
+    Only those settings can name it, and the user's stay untouched.
+    """
     variable, below = _SETTINGS_HOME
     program = Path(blender).absolute()
     settings = {

@@ -37,24 +37,25 @@ if TYPE_CHECKING:
 
 _ERROR = "SCRIPT ERROR:"
 # The addon prints the first as its Sync node starts and, in training mode, the second right afterwards.
-_SYNC_STARTS, _SYNC_CONNECTS = "physics ticks ", "Waiting for one second"
+_SYNC_STARTS = "physics ticks "
+_SYNC_CONNECTS = "Waiting for one second"
 PATIENCE_SECONDS = 5
 _NO_WINDOW = "Unable to create DisplayServer"
 _NO_MODEL = re.compile(r"Onnx Model Path set on|has no onnx model path set|ONNXInference\.cs")
 _NO_LOADER = re.compile(r"No loader found for resource: (res://.*\.cs)\b")
 _SET_TRAINING = "Set its Control Mode to Training, or name the training scene in env.scene."
 # A controller's method that returns its present task, and the key under which `set_action` gets the next.
-TASK_METHOD, TASK_KEY = "get_task", "new_task"
+TASK_METHOD = "get_task"
+TASK_KEY = "new_task"
 _LENGTH = struct.Struct("<I")
 # How long the trainer stays awake for a reply, if it has a core that no game needs.
 SPIN_SECONDS = 0.002
 _READ_BYTES = 2**18
 
 
-# MERGED Reads what a Godot game prints: its script errors, and why it cannot be trained.
-
-
 class GodotOutput:
+    """Reads what a Godot game prints: its script errors, and why it cannot be trained."""
+
     def __init__(self, failed_assets: Sequence[str]) -> None:
         self._failed_assets = failed_assets
         # What makes waiting for it pointless.
@@ -67,7 +68,8 @@ class GodotOutput:
 
     def read(self, line: str) -> str | None:
         """Returns a script error once the next line, which holds its place, has come."""
-        error, self._error = self._error, None
+        error = self._error
+        self._error = None
         if line.startswith(_ERROR):
             self._error = line.removeprefix(_ERROR).strip()
         elif line.startswith("ERROR") and (missed := self._missed_asset(line)):
@@ -116,11 +118,8 @@ def _cause_in(line: str) -> str | None:
     return None
 
 
-# MERGED How a Godot game takes reset options. docs/lessons.md has the game's side.
-
-
 def task_names(returns: Any) -> list[str]:
-    """From what the controllers have returned. One that lacks the method gives null."""
+    """Lists the parameters in the tasks that the controllers returned. One without any gives null."""
     tasks = [task for task in returns if isinstance(task, dict)] if isinstance(returns, list) else []
     return list(dict.fromkeys(name for task in tasks for name in task))
 
@@ -150,6 +149,8 @@ class Setup:
 
 
 class GodotLink(Link):
+    """A session with one Godot game."""
+
     engine = "Godot"
     editor_port = 11008
     why_unconnected = (
@@ -163,9 +164,12 @@ class GodotLink(Link):
         self._socket = listen(port)
         self.port = self._socket.getsockname()[1]
         self._command = [*setup.command, f"--port={self.port}", f"--env_seed={seed}"]
-        self._setup, self._options, self._output = setup, setup.options, GodotOutput(setup.failed_assets)
+        self._setup = setup
+        self._options = setup.options
+        self._output = GodotOutput(setup.failed_assets)
         self._spin_seconds = SPIN_SECONDS if setup.spec.threads > self._options.instances else 0
-        self._received, self._chunk = bytearray(), memoryview(bytearray(_READ_BYTES))
+        self._received = bytearray()
+        self._chunk = memoryview(bytearray(_READ_BYTES))
         self._silence = self.silent(self._options.timeout)
         self._policies: dict[str, Policy] = {}
         self._opening: GroupResults | None = None
@@ -200,7 +204,8 @@ class GodotLink(Link):
         self._opening = self._reports(first)
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
-        opening, self._opening = self._opening, None
+        opening = self._opening
+        self._opening = None
         if options:
             self._send_task(options_of_slot(options, 0))
         elif opening is not None:
@@ -229,7 +234,10 @@ class GodotLink(Link):
         return bool(self.agent_groups)
 
     def _send_task(self, options: Info) -> None:
-        """The addon has no message for that, but hands a controller whatever stands beside its actions."""
+        """Sends reset options as a step.
+
+        The addon has no message for them, but hands a controller whatever stands beside its actions.
+        """
         if self._task_names is None:
             self._task_names = task_names(self._call(TASK_METHOD))
         task = checked_task(options, self._task_names)
@@ -321,7 +329,8 @@ class GodotLink(Link):
             raise BadMessage("it is followed by more that nobody asked for.")
         if len(self._received) < _LENGTH.size + length:
             return None
-        payload, self._received = self._received[_LENGTH.size :], bytearray()
+        payload = self._received[_LENGTH.size :]
+        self._received = bytearray()
         return payload
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 EXAMPLES = {"example:arena": Path(games.__file__).with_name("arena")}
 TICKS_PER_SECOND = 60
+MOST_SUGGESTED = 200
 
 
 def project_folder(given: str) -> Path:
@@ -36,7 +37,10 @@ def find_project(given: str) -> Path:
 
 
 def files_of(project: Path, suffix: str) -> Iterator[Path]:
-    """Like the editor, this skips hidden folders, other projects, and folders with a `.gdignore`."""
+    """Yields a project's files.
+
+    Like the editor, it skips hidden folders, other projects, and folders with a `.gdignore`.
+    """
     for folder, folders, files in walk(project):
         if folder != str(project) and {".gdignore", "project.godot"} & set(files):
             folders.clear()
@@ -50,8 +54,9 @@ def text_of(file: Path) -> str:
 
 
 def scene_in_project(project: str, scene: str) -> str:
-    """A scene that is named from the working directory gets the name that moves with its project."""
-    folder, file = project_folder(project), user_path(scene.replace("\\", "/")).resolve()
+    """Renames a scene that is given from the working directory, so that its name moves with its project."""
+    folder = project_folder(project)
+    file = user_path(scene.replace("\\", "/")).resolve()
     if file.is_file() and file.is_relative_to(folder):
         return file.relative_to(folder).as_posix()
     return scene
@@ -65,11 +70,11 @@ def find_scene(project: Path, given: str) -> str:
         if file.is_file() and file.is_relative_to(project):
             return f"res://{file.relative_to(project).as_posix()}"
     scenes = [file.relative_to(project).as_posix() for file in files_of(project, ".tscn")]
-    raise UserError(f"env.scene: {project} has no {name}. {suggest(name, scenes[:200])}")
+    raise UserError(f"env.scene: {project} has no {name}. {suggest(name, scenes[:MOST_SUGGESTED])}")
 
 
 def action_repeat_of(project: Path, scene: str | None) -> int | None:
-    """That of the Sync node, if the scene, or else the main scene, has one among its own nodes."""
+    """Reads the Action Repeat of the Sync node, if the scene, or else the main scene, has that node."""
     main = re.search(r'^run/main_scene="(.*)"', text_of(project / "project.godot"), re.MULTILINE)
     address = find_scene(project, scene) if scene else main and main[1]
     text = _scene_text(project, address) if address else ""
@@ -78,21 +83,18 @@ def action_repeat_of(project: Path, scene: str | None) -> int | None:
         return None
     for node in text.split("\n[node "):
         if f'script = ExtResource("{script[2]}")' in node:
-            own = re.search(r"^action_repeat = (\d+)", node, re.MULTILINE)
-            found = own or re.search(r"var action_repeat\b.*= *(\d+)", text_of(project / script[1]))
+            overridden = re.search(r"^action_repeat = (\d+)", node, re.MULTILINE)
+            found = overridden or re.search(r"var action_repeat\b.*= *(\d+)", text_of(project / script[1]))
             return int(found[1]) if found else None
     return None
 
 
 def _scene_text(project: Path, address: str) -> str:
     if address.startswith("uid://"):
-        texts = map(text_of, files_of(project, ".tscn"))
-        return next((text for text in texts if f'uid="{address}"' in text.partition("\n")[0]), "")
+        scenes = map(text_of, files_of(project, ".tscn"))
+        return next((text for text in scenes if f'uid="{address}"' in text.partition("\n")[0]), "")
     file = project / address.removeprefix("res://")
     return text_of(file) if file.is_file() else ""
-
-
-# MERGED Finds the engine, and builds the command line.
 
 
 def game_command(options: "Options") -> list[str]:
@@ -100,7 +102,8 @@ def game_command(options: "Options") -> list[str]:
     if options.project is None:
         command = [str(find_executable(str(options.executable)))]
     else:
-        godot, project = find_godot(options.godot), find_project(options.project)
+        godot = find_godot(options.godot)
+        project = find_project(options.project)
         command = [godot, "--path", str(project)]
         if options.scene:
             command.append(find_scene(project, options.scene))
@@ -118,7 +121,10 @@ def game_command(options: "Options") -> list[str]:
 
 
 def godot_at_hand(given: str | None) -> str | None:
-    """A run may name the Godot of another machine."""
+    """Finds the given Godot or else the usual one, since a run may name that of another machine.
+
+    None if neither is here.
+    """
     for name in (given, None):
         with suppress(UserError):
             return find_godot(name)

@@ -8,11 +8,10 @@ from typing import Any
 from research.backends.pettingzoo.world import ParallelWorld, TurnWorld, World
 from research.backends.shared.backend import EnvironmentSpec
 from research.backends.shared.vector.results import Inspector
-from research.backends.shared.vector.worker_pool import WorkerPool
-from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.vector.single_envs import WorkerPool
+from research.backends.shared.worlds.batch import worlds_batch
 from research.backends.shared.worlds.game import Actions, Game, GroupResults
 from research.backends.shared.worlds.options import KindOptions
-from research.backends.shared.worlds.running import SharedWorlds
 from research.core.contract import Batch
 from research.core.errors import UserError
 from research.core.options import option
@@ -25,21 +24,22 @@ class Options(KindOptions):
     _target_: Any = option("What makes one ParallelEnv or AECEnv. It gets env's other keys as arguments")
 
     vecs = ("dummy", "subproc")
-    options_left_to_target = ("train", "others")
 
     def make(self, spec: EnvironmentSpec) -> Batch:
         games = PettingZooGames(self._target_, spec, by_name=bool(self.train or self.others))
-        return Worlds(SharedWorlds(games, spec, self))
+        return worlds_batch(games, spec, self)
 
 
 class PettingZooGames(Game):
+    """Several PettingZoo games, in this process or in workers."""
+
     restarts_itself = False
     may_idle = True
     idle_reason = "a PettingZoo agent may wait for its turn, or finish before the others"
 
     def __init__(self, make_env: Callable[[], Any], spec: EnvironmentSpec, *, by_name: bool) -> None:
         make_world = partial(_world_of, make_env, spec.inspector, by_name, bool(spec.opponents))
-        self._pool = WorkerPool(make_world, spec)
+        self._pool = WorkerPool(make_world, spec.n_envs, spec.worker_timeout)
         self.n_worlds = spec.n_envs
         self.agent_groups, self.always_idles = self._pool.call("describe", {0: ()})[0]
 
@@ -49,7 +49,7 @@ class PettingZooGames(Game):
         )
 
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
-        return self._pool.call("step", {world: (own,) for world, own in actions.items()})
+        return self._pool.call("step", {world: (by_kind,) for world, by_kind in actions.items()})
 
     def rotate_sides(self, kind: str, n_sides: int, team_size: int) -> None:
         self._pool.call("rotate_sides", dict.fromkeys(range(self.n_worlds), (kind, n_sides, team_size)))

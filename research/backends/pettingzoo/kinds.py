@@ -55,7 +55,8 @@ class Kind:
         space = self._given_space
         self._unpacks = False
         if isinstance(space, spaces.Dict) and space.keys() == BESIDE_MASK:
-            self._unpacks, space = True, space["observation"]
+            self._unpacks = True
+            space = space["observation"]
         conversion = Conversion(space, action_space)
         self._actions = conversion.actions
         self._reader = ObservationReader(conversion.observations, game_name)
@@ -78,15 +79,17 @@ class Kind:
         self._result.seated[[self.rows[agent] for agent in self.unpaid]] = True
 
     def pay(self, agent: Any, reward: float) -> None:
-        """An agent that was in no episode begins one."""
+        """Adds a reward to an agent's account. An agent that was in no episode begins one."""
         self.unpaid[agent] = self.unpaid.get(agent, 0.0) + reward
 
     def give_turn(self, agent: Any, observation: Any, info: Info) -> None:
-        result, row = self._result, self.rows[agent]
+        result = self._result
+        row = self.rows[agent]
         result.deciding[row] = True
         result.infos[row] = info
         self._observe(row, observation, info)
-        earned, self.unpaid[agent] = self.unpaid[agent], 0.0
+        earned = self.unpaid[agent]
+        self.unpaid[agent] = 0.0
         if agent in self._have_moved:
             result.rewards[row] = earned
             return
@@ -100,7 +103,8 @@ class Kind:
 
     def end(self, agent: Any, observation: Any, info: Info, *, timed_out: bool) -> None:
         """Ends an agent's episode. `observation` is None if the game gave none."""
-        row, last = self.rows[agent], None
+        row = self.rows[agent]
+        last = None
         if observation is not None:
             self._observe(row, observation, info)
             last = copy_rows(take_rows(self._result.observations, row))
@@ -112,10 +116,11 @@ class Kind:
         return bool(self._ends)
 
     def take_result(self, *, with_ends: bool) -> GroupResult:
-        """What has happened since the last call. Without `with_ends`, those wait for a later one."""
+        """Returns what has happened since the last call. Without `with_ends`, ends wait for a later call."""
         for row in list(self._ends) if with_ends else ():
             self._report_end(row)
-        result, self._result = self._result, self._blank_result()
+        result = self._result
+        self._result = self._blank_result()
         result.metrics = numbers_in(result.infos.items(), len(self.rows))
         return result
 
@@ -126,7 +131,8 @@ class Kind:
         return GroupResult.blank(self.agent_group.observation_space, len(self.rows))
 
     def _report_end(self, row: int) -> None:
-        result, end = self._result, self._ends.pop(row)
+        result = self._result
+        end = self._ends.pop(row)
         result.ended[row] = True
         result.rewards[row] = end.reward
         result.timed_out[row] = end.timed_out
@@ -147,7 +153,10 @@ class Kind:
 
 
 def agents_by_kind(env: Any, *, by_name: bool) -> dict[str, list[Any]]:
-    """All are one kind if their spaces allow, unless they are wanted `by_name`: `red_0` is then a `red`."""
+    """Sorts a game's agents into kinds.
+
+    All are one kind if their spaces allow, unless they are wanted `by_name`: `red_0` is then a `red`.
+    """
     first, *rest = agents = list(env.possible_agents)
     if not by_name and all(_spaces_of(env, agent) == _spaces_of(env, first) for agent in rest):
         return {AGENTS: agents}

@@ -1,4 +1,4 @@
-"""One PettingZoo game: what its two interfaces share."""
+"""One PettingZoo game, whose agents move at once or in turns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from research.backends.shared.worlds.game import Actions, AgentGroup, GroupResul
 from research.core.errors import RunError, UserError
 from research.core.reset_options import WatchedOptions
 from research.core.rows import Array, Info
-from research.core.spaces.leaves import kind_of
+from research.core.spaces.leaves import description_of
 
 # A game may go on for ever after one of its agents has left it.
 MAX_STEPS_TO_OUTCOME = 10_000
@@ -20,11 +20,14 @@ _OLD_INTERFACE = "The old gym interface had no infos from reset, and dones in pl
 
 
 class World(ABC):
+    """One PettingZoo game, with its agents sorted into kinds."""
+
     takes_turns: ClassVar[bool]
 
     def __init__(self, env: Any, inspector: Inspector | None, *, by_name: bool, has_sides: bool) -> None:
-        """Where it `has_sides`, an early end is reported once the game is over, which shows who won."""
-        self._env, self._given = env, WatchedOptions({})
+        """In a game that `has_sides`, an early end is reported once the game is over, which shows who won."""
+        self._env = env
+        self._given = WatchedOptions({})
         self._name = type(getattr(env, "unwrapped", env)).__name__
         self._kinds = {
             name: Kind(env, agents, self._name, inspector)
@@ -46,7 +49,7 @@ class World(ABC):
         return {name: kind.take_result(with_ends=False) for name, kind in self._kinds.items()}
 
     def step(self, actions: Actions) -> GroupResults:
-        """`actions` have a row for each possible agent."""
+        """Makes one move. `actions` have a row for each possible agent."""
         if self._goes_on():
             self._move(actions)
         with_ends = True
@@ -72,7 +75,7 @@ class World(ABC):
         return any(kind.unpaid for kind in self._kinds.values())
 
     def describe(self) -> tuple[dict[str, AgentGroup], bool]:
-        """Its agents, and whether they have to wait for each other's turns."""
+        """Returns the game's agents by kind, and whether they have to wait for each other's turns."""
         groups = {name: kind.agent_group for name, kind in self._kinds.items()}
         return groups, self.takes_turns and len(self._kind_of) > 1
 
@@ -93,7 +96,8 @@ class World(ABC):
 
         PettingZoo's wrappers pass a reading on, but would keep to themselves what is set.
         """
-        layer, game = self._env, getattr(self._env, "unwrapped", self._env)
+        layer = self._env
+        game = getattr(self._env, "unwrapped", self._env)
         while layer is not game and name not in vars(layer) and not hasattr(type(layer), name):
             layer = vars(layer).get("aec_env", vars(layer).get("env", game))
         return layer
@@ -105,10 +109,9 @@ class World(ABC):
         self._env.close()
 
 
-# MERGED A game whose agents all move at once.
-
-
 class ParallelWorld(World):
+    """A game whose agents all move at once."""
+
     takes_turns = False
 
     def _begin(self, seed: int | None, options: Info | None) -> None:
@@ -131,7 +134,9 @@ class ParallelWorld(World):
         where = f"{self._name}.{method}"
         for name, values in zip(names, unpacked(result, names, where, _OLD_INTERFACE), strict=True):
             if not isinstance(values, Mapping):
-                raise UserError(f"{where} must return {name} as a dict by agent, not {kind_of(values)}.")
+                raise UserError(
+                    f"{where} must return {name} as a dict by agent, not {description_of(values)}."
+                )
         return result
 
     def _tell(
@@ -152,11 +157,11 @@ class ParallelWorld(World):
                 kind.give_turn(agent, observations[agent], info)
 
 
-# MERGED A game whose agents move in turns: PettingZoo's AEC interface.
-
-
 class TurnWorld(World):
-    """An agent learns what its move has earned when its next turn comes, or its end."""
+    """A game whose agents move in turns: PettingZoo's AEC interface.
+
+    An agent learns what its move has earned when its next turn comes, or its end.
+    """
 
     takes_turns = True
 

@@ -17,7 +17,7 @@ from research.backends.shared.vector.results import (
 )
 from research.backends.shared.vector.scorekeeper import refuse_observation_statistics
 from research.backends.shared.vector.single_envs import SingleEnvs
-from research.core.contract import Batch, game_seed, slot_seeds
+from research.core.contract import SEED_BITS, Batch, game_seed, slot_seeds
 from research.core.errors import RunError
 from research.core.traits import Range
 
@@ -31,7 +31,7 @@ class GameQuitError(RunError):
 
 @dataclass(frozen=True)
 class EnvironmentSpec:
-    """Which batch a backend is to make."""
+    """What a run asks of its backend: the batch's size, seed, opponents and so on."""
 
     vec: str
     n_envs: int
@@ -46,7 +46,7 @@ class EnvironmentSpec:
     side: int | None = None
     for_evaluation: bool = False
     # The other kinds of agent that the policy learned beside. Unless they oppose it, `current` plays them.
-    fellows: tuple[str, ...] = ()
+    other_learners: tuple[str, ...] = ()
     # Whether the policy keeps to action masks. An engine that can do that for it gives them only then.
     takes_masks: bool = False
     # The folder for an engine's logs. None keeps them only while it runs, or if something fails.
@@ -63,7 +63,7 @@ class EnvironmentSpec:
     @property
     def small_seed(self) -> int:
         """The seed in 31 bits. Those of evaluation and of a resumed run differ only in higher ones."""
-        if self.seed < 2**31:
+        if self.seed < 2**SEED_BITS:
             return self.seed
         return game_seed(slot_seeds(self.seed, 1)[0])
 
@@ -82,6 +82,9 @@ def _wrapped(
 
 
 class Backend(ABC):
+    """A source of environments, which `env=` chooses. An instance holds its options, and makes batches."""
+
+    # The choices of `vec` that it honours.
     vecs: ClassVar[tuple[str, ...]] = ("batched", "dummy", "subproc")
     # Whether a small copy may be built just to look at it. One that starts a game is built only to be played.
     can_be_probed: ClassVar[bool] = True
@@ -92,7 +95,8 @@ class Backend(ABC):
     options_left_to_target: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
-    def make(self, spec: EnvironmentSpec) -> Batch: ...
+    def make(self, spec: EnvironmentSpec) -> Batch:
+        """Makes a batch for training or for one evaluation. Its caller closes it."""
 
     def trains_by_kind(self) -> bool:
         """Whether there is a learner for each of several kinds of agent."""
@@ -103,14 +107,14 @@ class Backend(ABC):
         return True
 
     def can_be_reopened(self) -> bool:
-        """Whether another can be had, with nobody's help, once the first is closed."""
+        """Whether a new environment can be had, with nobody's help, once the first is closed."""
         return self.has_second_instance()
 
     def task_limits(self) -> Mapping[str, Range]:
         """The values that a teacher's tasks can take, as far as the options alone tell."""
         return {}
 
-    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any] | None:
+    def in_native_window(self, *, human: bool, movie: Path | None) -> dict[str, Any] | None:
         """The values by key under `env` that show the game at its natural speed, or None if it has no window.
 
         With `human`, the keyboard plays the first agent. With a `movie`, the game records itself there.

@@ -1,4 +1,4 @@
-"""Which player has which of the slots that the learner does not play."""
+"""The players that a learner meets: which slots each has, the ones without a network, and who has won."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,15 +20,18 @@ from research.system.files import user_path
 
 # From some slots' observations and masks, or None for those, to their actions.
 Script: TypeAlias = Callable[[Observations, Array | None], Array]
-CURRENT, POOL, RANDOM, DEFAULT = "current", "pool", "random", "default"
+CURRENT = "current"
+POOL = "pool"
+RANDOM = "random"
+DEFAULT = "default"
 _NOBODY = -1
 
 
-# MERGED Stops a player's illegal move. A compiled game checks no index, so one could corrupt its memory.
-
-
 def legal_moves(player: str, given: Any, space: Any, masks: Array | None, count: int) -> Array:
-    """The `count` actions that a player has `given`, in the space's dtype."""
+    """Returns the `count` actions that a player has `given`, in the space's dtype, if they are legal.
+
+    A compiled game checks no index, so that could corrupt its memory.
+    """
     actions = _as_rows(player, given, (count, *space.shape))
     rows = actions.reshape(count, -1)
     if isinstance(space, spaces.Box):
@@ -49,7 +52,7 @@ def legal_moves(player: str, given: Any, space: Any, masks: Array | None, count:
 
 
 def require_unmasked(player: str, actions: Array, space: Any, masks: Array, remedy: str) -> None:
-    """The `actions` lie in the space."""
+    """Refuses an action that its mask forbids. The `actions` have to lie in the space."""
     actions = space.chosen(actions) if isinstance(space, MixedBox) else actions
     branch_starts = np.cumsum([0, *branch_sizes(space)[:-1]])
     columns = actions.reshape(len(masks), -1) + branch_starts
@@ -78,9 +81,6 @@ def _as_rows(player: str, given: Any, shape: tuple[int, ...]) -> Array:
     return actions
 
 
-# MERGED The names of players, and the players that need no network.
-
-
 class RandomPlayer:
     """Draws uniformly from the legal actions."""
 
@@ -92,7 +92,8 @@ class RandomPlayer:
     def __call__(
         self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
     ) -> Array:
-        space, shape = self._space, (len(slots), *self._space.shape)
+        space = self._space
+        shape = (len(slots), *self._space.shape)
         if isinstance(space, spaces.Box):
             if not self._is_bounded:
                 raise UserError("The game has unbounded actions. Give its action space finite bounds.")
@@ -110,7 +111,7 @@ class RandomPlayer:
 
 
 def default_actions(space: Any, masks: Array | None, count: int) -> Array:
-    """Zeros, or the nearest that is allowed."""
+    """Returns actions of zeros, or the nearest that are allowed."""
     if masks is not None and isinstance(space, MixedBox):
         return space.within_masks(default_actions(space, None, count), masks)
     if masks is not None:
@@ -126,7 +127,7 @@ def is_saved_policy(player: str) -> bool:
 def script_of(
     player: str, space: spaces.Space, scripts: Mapping[str, Script], conversion: Conversion | None = None
 ) -> Actor | None:
-    """The player that needs no network, or None for one that does. `scripts` are the game's own."""
+    """Makes the actor of a player that needs no network, or returns None. `scripts` are the game's."""
 
     def following(script: Script) -> Actor:
         return partial(
@@ -250,9 +251,9 @@ class OpponentMapping:
             )
             if len(places := self._place[slots[rows]]):
                 assert opponent.actor is not None, f"nobody plays for {opponent.player}"
-                own_masks = None if masks is None else masks[rows]
+                row_masks = None if masks is None else masks[rows]
                 actions[rows] = opponent.actor(
-                    take_rows(observations, rows), own_masks, places, beginning[rows]
+                    take_rows(observations, rows), row_masks, places, beginning[rows]
                 )
         return actions
 
@@ -280,20 +281,20 @@ def fill_opponents(stack: VectorEnv, actor_for: Callable[[Opponent], Actor]) -> 
 
 
 def random_stand_in(opponent: Opponent) -> Actor:
-    """For where there is no network to be had."""
+    """Makes a random actor for an opponent whose network cannot be had."""
     return RandomPlayer(opponent.action_space, 0)
 
 
 def alternate_sides(games: Array, n_players: int, n_sides: int = 2) -> Array:
-    """A side for each game, so that every one of the players in an `OpponentMapping` meets each."""
+    """Picks a side for each game, so that every player of an `OpponentMapping` meets each side."""
     return (games // n_players + games % n_players) % n_sides
 
 
-# MERGED Who has won. An outcome is 1 for a win, 0 for a draw and -1 for a loss.
-
-
 def decide_outcomes(leads: Array, declared: Array | None = None) -> Array:
-    """The side that leads wins, unless the game has `declared` a result, which is NaN where it has not."""
+    """Returns 1 for each win, 0 for a draw and -1 for a loss.
+
+    The side that leads wins, unless the game has `declared` a result, which is NaN where it has not.
+    """
     if declared is not None:
         leads = np.where(np.isnan(declared), leads, declared)
     return np.sign(leads)
@@ -304,5 +305,5 @@ def outcome_metrics(outcomes: Array) -> dict[str, Array]:
 
 
 def outcomes_in(metrics: Mapping[str, Array]) -> Array:
-    """The inverse of `outcome_metrics`."""
+    """Reads the outcomes back from `outcome_metrics`."""
     return metrics["win"].astype(int) - metrics["loss"]

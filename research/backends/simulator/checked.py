@@ -36,7 +36,10 @@ _ARGUMENTS = {
 
 
 class Checked:
-    """Every array that it returns is a copy, so the simulator may reuse its own."""
+    """A user's simulator, with each result checked.
+
+    Every array is copied, so the simulator may reuse its arrays.
+    """
 
     def __init__(self, make_simulator: Callable[[int], Any], n_slots: int) -> None:
         self._game = game = make_simulator(n_slots)
@@ -45,7 +48,8 @@ class Checked:
         if self.sides not in (1, 2):
             raise UserError(f"{self.name}.sides must be 1 or 2, not {self.sides!r}.")
         self.methods = {name for name in _ARGUMENTS if callable(getattr(game, name, None))}
-        self.scripts, self.render_fps = getattr(game, "players", {}), getattr(game, "render_fps", None)
+        self.scripts = getattr(game, "players", {})
+        self.render_fps = getattr(game, "render_fps", None)
         self.conversion = Conversion(self._space("observation_space"), self._space("action_space"))
         # The policy's spaces, which all methods here deal in.
         self.observation_space = self.conversion.observations.space
@@ -66,7 +70,8 @@ class Checked:
     def step(self, slots: Array, actions: Array) -> tuple[Array, Array, Array]:
         if not self.conversion.actions.is_plain:
             actions = self._for_game(actions)
-        result, shape = self._game.step(slots, actions), (len(slots), *self._per_side)
+        result = self._game.step(slots, actions)
+        shape = (len(slots), *self._per_side)
         if not isinstance(result, tuple) or len(result) != 3:
             given = f"{len(result)} values" if isinstance(result, tuple) else f"a {type(result).__name__}"
             raise UserError(f"{self.name}.step must return (rewards, terminated, truncated), not {given}.")
@@ -82,7 +87,8 @@ class Checked:
         )
 
     def observe(self, slots: Array, *sides: Array) -> Observations:
-        given, space = self._game.observe(slots, *sides), self.observation_space
+        given = self._game.observe(slots, *sides)
+        space = self.observation_space
         if not self.conversion.observations.is_plain:
             return self._converted(given, len(slots))
         if not isinstance(space, spaces.Dict):
@@ -115,8 +121,8 @@ class Checked:
         def view(slot: int) -> str:
             return str(self._game.text_view(slot, side_of(slot)) if side_of else self._game.text_view(slot))
 
-        def action(own: Any) -> str:
-            return str(self._game.action_text(self.conversion.actions.of_one(own)))
+        def action(chosen: Any) -> str:
+            return str(self._game.action_text(self.conversion.actions.of_one(chosen)))
 
         methods = self.methods
         return Narration(
@@ -148,18 +154,21 @@ class Checked:
         return space
 
     def _converted(self, given: Any, n_rows: int) -> Observations:
-        conversion, rows = self.conversion.observations, {}
+        conversion = self.conversion.observations
+        rows = {}
         try:
             for place, values in taken_apart(conversion.game_space, given, "the observation").items():
-                leaf, what = conversion.leaves[place], label_of("observations", place)
+                leaf = conversion.leaves[place]
+                what = label_of("observations", place)
                 rows[place] = self._copy("observe", what, values, (n_rows, *leaf.shape), leaf.dtype)
             return conversion.converted(rows)
         except MisfitError as misfit:
             raise misfit_error(self.name, misfit) from None
 
     def _for_game(self, actions: Array) -> Any:
-        """Where both sides move at once, each slot has a row for either."""
-        conversion, shape = self.conversion.actions, self.action_space.shape
+        """Converts actions for the game. Where both sides move at once, each slot has a row for either."""
+        conversion = self.conversion.actions
+        shape = self.action_space.shape
         leading = actions.shape[: actions.ndim - len(shape)]
         rows = conversion.leaf_rows(actions.reshape(-1, *shape))
         by_side = {place: values.reshape((*leading, *values.shape[1:])) for place, values in rows.items()}
@@ -184,11 +193,14 @@ class Checked:
                 raise UserError(f"{self.name} lacks the method {expected}. docs/simulators.md describes it.")
 
     def _copy(self, method: str, what: str, values: Any, shape: tuple[int, ...], dtype: Any) -> Array:
-        """`float` and `int` accept any width. A NumPy dtype, like `bool`, accepts only itself."""
-        kinds = "fiub" if dtype is float else "iu" if dtype is int else ""
+        """Copies a result, and refuses a wrong shape or dtype.
+
+        `float` and `int` accept any width. A NumPy dtype, like `bool`, accepts only itself.
+        """
+        dtype_codes = "fiub" if dtype is float else "iu" if dtype is int else ""
         if not isinstance(values, np.ndarray):
             given = f"a {type(values).__name__}"
-        elif values.shape == shape and (values.dtype.kind in kinds or values.dtype == dtype):
+        elif values.shape == shape and (values.dtype.kind in dtype_codes or values.dtype == dtype):
             return values.astype(dtype, order="C")
         else:
             given = f"{values.dtype} of the shape {values.shape}"
@@ -200,11 +212,10 @@ class Checked:
         )
 
 
-# MERGED Rewards made from a game's score.
-
-
 @dataclass(frozen=True)
 class RewardOptions:
+    """The options that make rewards from a game's score."""
+
     score_weight: Real = option("The reward for each point scored, and the penalty for each of an opponent's")
     step_cost: Real = option("Taken from the reward on each step")
     win_bonus: Real = option("The reward for a win, and the penalty for losing to an opponent")
@@ -212,12 +223,17 @@ class RewardOptions:
 
 @dataclass(frozen=True)
 class Shaping:
+    """Makes the learner's rewards from a simulator's rewards and score."""
+
     options: RewardOptions
     reward_weight: float
     winning_score: float | None
 
     def rewards(self, given: Array, gain: Array | float, result: Array | float) -> Array:
-        """`gain` is the change in score or lead, and `result` is 1 for a win and -1 for a loss."""
+        """Returns a step's rewards.
+
+        `gain` is the change in score or lead, and `result` is 1 for a win and -1 for a loss.
+        """
         options = self.options
         return (
             self.reward_weight * given

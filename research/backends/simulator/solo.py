@@ -1,4 +1,4 @@
-"""A simulator as a batch."""
+"""A one-sided simulator as a batch, in this process or split among workers."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, partialmethod
@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import create_empty_array
 
 from research.backends.shared.backend import EnvironmentSpec
-from research.backends.shared.vector.worker_pool import WorkerPool
+from research.backends.shared.vector.single_envs import WorkerPool
 from research.backends.simulator.checked import Checked, Shaping
 from research.core.contract import (
     Batch,
@@ -31,12 +31,11 @@ _ONLY_SLOT = np.zeros(1, np.int64)
 _SEED_STRIDE = np.uint32(0x9E3779B9)
 
 
-# MERGED A simulator for each slot, as `vec=dummy` and `vec=subproc` ask, behind the methods of a single one.
-
-
 class PooledSimulator:
+    """A simulator for each slot, as `vec=dummy` and `vec=subproc` ask, behind the methods of a single one."""
+
     def __init__(self, make_simulator: Callable[[int], Any], spec: EnvironmentSpec) -> None:
-        self._pool = WorkerPool(partial(Checked, make_simulator, 1), spec)
+        self._pool = WorkerPool(partial(Checked, make_simulator, 1), spec.n_envs, spec.worker_timeout)
         self._slots = range(spec.n_envs)
 
     def _by_rows(self, method: str, slots: Array, *arrays: Any) -> Any:
@@ -78,6 +77,8 @@ def _joined(results: Any) -> Any:
 
 
 class Solo(Batch):
+    """The batch of a one-sided simulator."""
+
     slot_arrays: tuple[str, ...] = ("next_seeds", "leads")
 
     def __init__(self, game: Any, description: Checked, shaping: Shaping, n_slots: int) -> None:
@@ -96,7 +97,9 @@ class Solo(Batch):
         self.next_seeds = np.random.SeedSequence().generate_state(n_slots)
         # The score, or against an opponent the lead, that rewards have accounted for.
         self.leads = np.zeros(n_slots)
-        self._game, self._methods, self._shaping = game, description.methods, shaping
+        self._game = game
+        self._methods = description.methods
+        self._shaping = shaping
         self._all_slots = np.arange(n_slots)
         self._first = create_empty_array(description.observation_space, n_slots)
         self._first_info: Info = {}
@@ -124,7 +127,8 @@ class Solo(Batch):
         gain = won = np.zeros(self.num_envs)
         if "score" in self._methods:
             scores = self._game.score(self._all_slots)
-            gain, self.leads = scores - self.leads, scores.copy()
+            gain = scores - self.leads
+            self.leads = scores.copy()
             info["metrics"] = {"score": scores}
             if self._shaping.winning_score is not None:
                 won = info["metrics"]["success"] = scores >= self._shaping.winning_score

@@ -28,6 +28,8 @@ EPISODES_IN_A_TURN = 2  # One from each side.
 
 
 class TwoSided(Solo):
+    """The batch of a two-sided simulator, whose opponents move inside `step`."""
+
     slot_arrays = (*Solo.slot_arrays, "sides", "returns", "unpaid", "opponent_begins")
     stored_names: ClassVar = {"opponent_begins": "rival_begins"}
 
@@ -71,7 +73,8 @@ class TwoSided(Solo):
         return observations, info
 
     def step(self, actions: Array) -> StepResult:
-        slots, actions = self._all_slots, np.asarray(actions)
+        slots = self._all_slots
+        actions = np.asarray(actions)
         has_unplayed = self._unplayed.any()
         if "to_move" in self._methods:
             moving = slots[~self._unplayed] if has_unplayed else slots
@@ -80,16 +83,19 @@ class TwoSided(Solo):
                 self._let_opponent_move(moving)
         else:
             joint = np.empty((self.num_envs, 2, *actions.shape[1:]), actions.dtype)
-            joint[slots, self.sides], joint[slots, 1 - self.sides] = actions, self._opponent_actions(slots)
+            joint[slots, self.sides] = actions
+            joint[slots, 1 - self.sides] = self._opponent_actions(slots)
             self._move(slots, joint)
 
-        terminated, truncated = self._terminated.copy(), self._truncated & ~self._terminated
+        terminated = self._terminated.copy()
+        truncated = self._truncated & ~self._terminated
         scored = "score" in self._methods
         scores = self._game.score(slots) if scored else self.returns
         leads = self._lead(slots, scores)
         outcomes = decide_outcomes(leads)
         rewards = self._shaping.rewards(self.unpaid, leads - self.leads, np.where(terminated, outcomes, 0))
-        self.leads[:], self.unpaid[:] = leads, 0
+        self.leads[:] = leads
+        self.unpaid[:] = 0
         observations, info = self._look(slots)
         info["metrics"] = outcome_metrics(outcomes)
         if scored:
@@ -144,7 +150,7 @@ class TwoSided(Solo):
             self._unplayed[slots] = self._terminated[slots] | self._truncated[slots]
 
     def _look(self, slots: Array, *sides: Array) -> tuple[Observations, Info]:
-        """From each slot's own side, unless `sides` are given."""
+        """Observes from each slot's side, unless `sides` are given."""
         return super()._look(slots, sides[0] if sides else self.sides[slots])
 
     def _lead(self, slots: Array, scores: Array) -> Array:
@@ -171,5 +177,6 @@ class TwoSided(Solo):
 
     def _opponent_actions(self, slots: Array) -> Array:
         observations, info = self._look(slots, 1 - self.sides[slots])
-        beginning, self.opponent_begins[slots] = self.opponent_begins[slots], False
+        beginning = self.opponent_begins[slots]
+        self.opponent_begins[slots] = False
         return self._opponents(observations, info.get("action_mask"), slots, beginning)

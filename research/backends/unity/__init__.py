@@ -10,11 +10,10 @@ from research.backends.shared.backend import EnvironmentSpec
 from research.backends.shared.engines.instance import Instances
 from research.backends.shared.engines.link import MAX_AGENTS
 from research.backends.shared.engines.options import CameraOptions, find_executable, require_grpc
-from research.backends.shared.worlds.batch import Worlds
-from research.backends.shared.worlds.running import SharedWorlds
+from research.backends.shared.worlds.batch import worlds_batch
 from research.backends.unity.channels import Channels, Parameter
 from research.core.contract import Batch
-from research.core.options import Count, Real, Role, Text, Whole, option
+from research.core.options import Count, Real, Role, Text, Whole, as_in_format_1, option
 
 if TYPE_CHECKING:
     from research.backends.shared.engines.link import Link
@@ -33,7 +32,6 @@ class Options(CameraOptions):
     resolution: tuple[Count, Count] | None = option("The window's [width, height]; null keeps the game's")
     parameters: dict[str, Parameter] = option("Environment parameters: numbers, or samplers")
     group_rewards: bool = option("Add a group's reward to each member's own")
-    entity_lists: bool = option("Give a buffer sensor's entities to an attention encoder, and not flattened")
     survey_steps: Whole = option(
         "Steps played at the start, to count the agents that do not decide at once", Role.CHANGEABLE
     )
@@ -43,18 +41,19 @@ class Options(CameraOptions):
     num_areas: Annotated[Count, Field(le=MAX_AGENTS)] = option(
         "How many training areas the game's TrainingAreaReplicator makes"
     )
+    format_1: bool = as_in_format_1()  # It flattened the entities of a buffer sensor.
 
     def command_line_keys(self) -> list[str]:
         return ["arguments"] if self.arguments else []
 
-    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
-        return super().in_own_window(human=human, movie=movie) | {"time_scale": 1, "capture_frame_rate": 0}
+    def in_native_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+        return super().in_native_window(human=human, movie=movie) | {"time_scale": 1, "capture_frame_rate": 0}
 
     def make(self, spec: EnvironmentSpec) -> Batch:
-        return Worlds(SharedWorlds(self.start(spec), spec, self))
+        return worlds_batch(self.start(spec), spec, self)
 
     def start(self, spec: EnvironmentSpec, channels: Channels | None = None) -> Instances:
-        """Each link has side channels of its own, unless they are given."""
+        """Launches the game. Each link has side channels of its own, unless they are given."""
         require_grpc("unity")
         from research.backends.unity.link import UnityLink
 

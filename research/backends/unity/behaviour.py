@@ -21,21 +21,27 @@ from research.core.rows import Array, Observations, put_rows, take_rows
 from research.core.spaces.special import EntityList
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PLAIN, _SPATIAL, _VARIABLE_LENGTH = 1, 2, 4
+_SIZE_AT = 16  # Where a PNG has its width and height.
+_CHUNK_FRAME = 12  # The length, type and checksum around a chunk.
+# What an axis of a sensor is.
+_PLAIN = 1
+_SPATIAL = 2
+_VARIABLE_LENGTH = 4
 # The package that moved the channels to the front.
 _CHANNELS_FIRST_SINCE = 3
 # During the survey, which counts the agents, none has a row.
 NO_ROW = -1
 
 
-# MERGED Decodes one sensor's observations.
-
-
 class Sensor:
-    """A grid is given with its channels last, whichever way it came. A camera's values are bytes."""
+    """Decodes one sensor's observations.
+
+    A grid is given with its channels last, whichever way it came. A camera's values are bytes.
+    """
 
     def __init__(self, first: Any, package_version: str, entity_lists: bool) -> None:
-        self.name, self.shape = first.name, checked_shape(first.shape)
+        self.name = first.name
+        self.shape = checked_shape(first.shape)
         self.size = prod(self.shape)
         self.channels_first = len(self.shape) == 3 and _has_channels_first(first, package_version)
         self._shown = self.shape[1:] + self.shape[:1] if self.channels_first else self.shape
@@ -51,7 +57,7 @@ class Sensor:
             self.space = EntityList(*self.shape)
 
     def values(self, observations: Sequence[Any]) -> Array:
-        """As floats, in the game's own order of axes."""
+        """Returns the observations as floats, in the game's order of axes."""
         rows = np.frombuffer(b"".join(map(self._bytes, observations)), "<f4").reshape(
             len(observations), *self.shape
         )
@@ -118,7 +124,8 @@ def _in_unit_range(values: Array) -> bool:
 
 
 def _has_channels_first(first: Any, package_version: str) -> bool:
-    shape, properties = tuple(first.shape), tuple(first.dimension_properties)
+    shape = tuple(first.shape)
+    properties = tuple(first.dimension_properties)
     if properties in ((_PLAIN, _SPATIAL, _SPATIAL), (_SPATIAL, _SPATIAL, _PLAIN)):
         return properties[0] == _PLAIN
     if first.compression_type == PNG and shape[1:] != shape[:2]:
@@ -128,33 +135,36 @@ def _has_channels_first(first: Any, package_version: str) -> bool:
 
 
 def _png_size(file: bytes) -> tuple[int, int]:
-    if not file.startswith(_SIGNATURE) or len(file) < 24:
+    if not file.startswith(_SIGNATURE) or len(file) < _SIZE_AT + 8:
         raise ValueError("a compressed observation is not a PNG")
-    width, height = struct.unpack_from(">II", file, 16)
+    width, height = struct.unpack_from(">II", file, _SIZE_AT)
     return height, width
 
 
 def _png_files(data: bytes) -> Iterator[bytes]:
     """Walks the chunks, since the signature can also occur inside one."""
-    start, place = 0, len(_SIGNATURE)
-    while place + 12 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, place)
-        place += 12 + length
-        if kind == b"IEND":
+    start = 0
+    place = len(_SIGNATURE)
+    while place + _CHUNK_FRAME <= len(data):
+        length, chunk_type = struct.unpack_from(">I4s", data, place)
+        place += _CHUNK_FRAME + length
+        if chunk_type == b"IEND":
             yield data[start:place]
-            start, place = place, place + len(_SIGNATURE)
+            start = place
+            place = place + len(_SIGNATURE)
 
 
 def action_sizes(parameters: Any) -> tuple[int, list[int]]:
     """The number of continuous actions, and the size of each discrete branch."""
-    spec, old = parameters.action_spec, list(parameters.vector_action_size_deprecated)
+    spec = parameters.action_spec
+    old = list(parameters.vector_action_size_deprecated)
     if spec.num_continuous_actions or spec.discrete_branch_sizes:
         return spec.num_continuous_actions, list(spec.discrete_branch_sizes)
     return (old[0], []) if parameters.vector_action_space_type_deprecated else (0, old)
 
 
 def _group_infos(rows: Sequence[int], entries: Sequence[Any]) -> dict[int, Mapping[str, Any]]:
-    """Unity tells nothing else about an agent, beside its observations and its reward."""
+    """Makes the infos of the agents that are in a group. Unity tells nothing else about an agent."""
     return {
         row: {"group_id": entry.group_id, "group_reward": entry.group_reward}
         for row, entry in zip(rows, entries, strict=True)
@@ -163,6 +173,8 @@ def _group_infos(rows: Sequence[int], entries: Sequence[Any]) -> dict[int, Mappi
 
 
 class Behaviour:
+    """The agents of one Unity behaviour, with the row that each has for its episode."""
+
     def __init__(
         self,
         parameters: Any,
@@ -173,7 +185,8 @@ class Behaviour:
         entity_lists: bool = True,
         takes_masks: bool = False,
     ) -> None:
-        self.name, self._group_rewards = parameters.brain_name, group_rewards
+        self.name = parameters.brain_name
+        self._group_rewards = group_rewards
         self._n_sensors = len(first.observations)
         sensors = (Sensor(observation, package_version, entity_lists) for observation in first.observations)
         self.sensors = {index: sensor for index, sensor in enumerate(sensors) if sensor.size}
@@ -222,7 +235,8 @@ class Behaviour:
         self._allowed = self.allowed(decisions)
         self._masked |= self._allowed is not None and self._shows_masks
         if len(seated := np.flatnonzero(rows != NO_ROW)):
-            entries, rows = [decisions[index] for index in seated.tolist()], rows[seated]
+            entries = [decisions[index] for index in seated.tolist()]
+            rows = rows[seated]
             result.deciding[rows] = True
             put_rows(result.observations, rows, self.observations_of(entries))
             rewards = self._rewards(entries)
@@ -237,7 +251,10 @@ class Behaviour:
         return result
 
     def allowed(self, entries: Sequence[Any]) -> Array | None:
-        """None if nothing is forbidden. Unity's own masks mark what is."""
+        """Returns the agents' action masks, or None if nothing is forbidden.
+
+        Unity's masks mark what is forbidden.
+        """
         masks = [entry.action_mask[:] for entry in entries] if self._n_options else []
         if not any(map(any, masks)):
             return None
@@ -269,7 +286,8 @@ class Behaviour:
     def _end(self, result: GroupResult, entry: Any) -> None:
         if (row := self._rows.pop(entry.id, NO_ROW)) != NO_ROW:
             self._free[entry.id] = row
-            result.ended[row], result.timed_out[row] = True, entry.max_step_reached
+            result.ended[row] = True
+            result.timed_out[row] = entry.max_step_reached
             result.rewards[row] = self._rewards([entry])[0]
             result.last[row] = take_rows(self.observations_of([entry]), 0)
             result.infos |= _group_infos([row], [entry])

@@ -16,19 +16,21 @@ PARAMETERS = UUID("534c891e-810f-11ea-a9d0-822485860400")
 STATISTICS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520")
 PROPERTIES = UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7")
 _SAMPLERS = ("uniform", "gaussian", "ranges")
-_LATEST, _SUM = 1, 2
+_LATEST = 1
+_SUM = 2
 # A frame begins with its channel and the length of its payload.
 _HEADER = struct.Struct("<16si")
-MAX_NAMES, MAX_UNREAD = 256, 1024
+MAX_NAMES = 256
+MAX_UNREAD = 1024
 
 
 def _sampler_bytes(sampler: dict[str, Any]) -> bytes:
     # Beside its seed it has one entry, and the unpacking refuses any other number.
-    ((kind, values),) = [(str(key).lower(), value) for key, value in sampler.items() if key != "seed"]
-    if kind == "ranges":
+    ((distribution, values),) = [(str(key).lower(), value) for key, value in sampler.items() if key != "seed"]
+    if distribution == "ranges":
         ends = [end for low, high in values for end in (low, high)]
-        return struct.pack(f"<ii{len(ends)}f", _SAMPLERS.index(kind), len(ends), *ends)
-    return struct.pack("<i2f", _SAMPLERS.index(kind), *values)
+        return struct.pack(f"<ii{len(ends)}f", _SAMPLERS.index(distribution), len(ends), *ends)
+    return struct.pack("<i2f", _SAMPLERS.index(distribution), *values)
 
 
 def _checked(value: Any) -> Any:
@@ -54,7 +56,10 @@ Parameter: TypeAlias = Annotated[Any, AfterValidator(_checked)]
 
 
 class Channels:
-    """What is set goes out with the next step or reset, and again to a game that is launched anew."""
+    """Unity's side channels.
+
+    What is set goes out with the next step or reset, and again to a game that is launched anew.
+    """
 
     def __init__(self) -> None:
         # The latest values of the game's float properties.
@@ -83,21 +88,21 @@ class Channels:
             ("i", target_frame_rate),
             ("i", capture_frame_rate),
         ]
-        for kind, (form, value) in enumerate(settings):
+        for setting, (form, value) in enumerate(settings):
             if value is not None:
                 numbers = value if form == "2i" else [value]
-                self._keep(ENGINE, kind, struct.pack(f"<i{form}", kind, *numbers))
+                self._keep(ENGINE, setting, struct.pack(f"<i{form}", setting, *numbers))
 
     def set_parameter(self, name: str, value: Any) -> None:
-        """`value` is a number, or a sampler as in `env.parameters`, which may have a `seed` of its own."""
+        """Sets an environment parameter to a number, or to a sampler as in `env.parameters`."""
         key = _text(name)
         if not isinstance(_checked(value), dict):
             self._keep(PARAMETERS, name, key + struct.pack("<if", 0, value))
             return
 
         def frame(seed: int) -> bytes:
-            own_seed = value.get("seed", crc32(key, seed) >> 1)
-            return _frame(PARAMETERS, key + struct.pack("<ii", 1, own_seed) + _sampler_bytes(value))
+            sampler_seed = value.get("seed", crc32(key, seed) >> 1)
+            return _frame(PARAMETERS, key + struct.pack("<ii", 1, sampler_seed) + _sampler_bytes(value))
 
         self._settings[PARAMETERS, name] = self._unsent[PARAMETERS, name] = frame
 
@@ -106,11 +111,11 @@ class Channels:
         self._keep(PROPERTIES, name, _text(name) + struct.pack("<f", value))
 
     def send(self, channel: UUID, payload: bytes) -> None:
-        """A message on a channel of the game's own. It is sent once."""
+        """Sends a message, once, on one of the game's custom channels."""
         self._unsent[object()] = lambda seed: _frame(channel, payload)
 
     def take_statistics(self) -> dict[str, float]:
-        """What the game has recorded since the last call, summed up as it asked."""
+        """Returns what the game has recorded since the last call, summed up as it asked."""
         statistics = {name: total / count for name, (total, count) in self._totals.items()}
         self._totals.clear()
         return statistics
@@ -119,7 +124,8 @@ class Channels:
         self._unsent = self._settings | self._unsent
 
     def outgoing(self, seed: int) -> bytes:
-        frames, self._unsent = self._unsent.values(), {}
+        frames = self._unsent.values()
+        self._unsent = {}
         return b"".join(frame(seed) for frame in frames)
 
     def take_in(self, data: bytes) -> None:

@@ -32,15 +32,15 @@ if TYPE_CHECKING:
     from research.backends.unity import Options
 
 DRAIN_SECONDS = 1
-PROTOCOL_VERSION, PACKAGE_VERSION = "1.5.0", "1.1.0"
+PROTOCOL_VERSION = "1.5.0"
+PACKAGE_VERSION = "1.1.0"
 # How long the survey goes on while a behaviour that the config names has not shown itself.
 MAX_SURVEY_STEPS = 2000
 
 
-# MERGED The server that the game calls. It holds each call until the trainer has its answer.
-
-
 class Exchange:
+    """The gRPC server that the game calls. It holds each call until the trainer has its answer."""
+
     def __init__(self, port: int) -> None:
         self.port = free_port(port)
         self._requests: SimpleQueue[bytes | None] = SimpleQueue()
@@ -104,6 +104,8 @@ _CAPABILITIES = {
 
 
 class UnityLink(Link):
+    """A session with one Unity player."""
+
     engine = "Unity"
     editor_port = 5004
     why_unconnected = "It has to be a build with the ML-Agents package, and with an agent in its first scene."
@@ -126,7 +128,10 @@ class UnityLink(Link):
         self._takes_masks = takes_masks
         self._exchange = Exchange(port)
         self.port = self._exchange.port
-        self._command, self._options, self._channels, self._seed = command, options, channels, seed
+        self._command = command
+        self._options = options
+        self._channels = channels
+        self._seed = seed
         self._behaviours: dict[str, Behaviour] = {}
         self._package_version: str | None = None
         self._opening: GroupResults | None = None
@@ -163,7 +168,8 @@ class UnityLink(Link):
         self._survey(known)
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
-        opening, self._opening = self._opening, None
+        opening = self._opening
+        self._opening = None
         for name, value in options_of_slot(options, 0).items():
             self._channels.set_parameter(name, float(value))
         if opening is not None and not options:
@@ -190,8 +196,12 @@ class UnityLink(Link):
         return self._channels.take_statistics()
 
     def _survey(self, known: Mapping[str, AgentGroup]) -> None:
-        """Unity never says how many agents it has. They show only when they ask for a decision."""
-        options, steps = self._options, 0
+        """Plays a few steps to count the agents.
+
+        Unity never says how many agents it has. They show only when they ask for a decision.
+        """
+        options = self._options
+        steps = 0
         wanted = {name.lower() for name in (*options.named_kinds(), *known)}
         self._answer(self._input("RESET"))
         self._take(output := self._next_output())
@@ -231,7 +241,7 @@ class UnityLink(Link):
                         first,
                         str(self._package_version),
                         self._options.group_rewards,
-                        entity_lists=self._options.entity_lists,
+                        entity_lists=not self._options.format_1,
                         takes_masks=self._takes_masks,
                     )
             return {name: behaviour.take(entries[name].value) for name, behaviour in self._behaviours.items()}

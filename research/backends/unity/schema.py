@@ -3,7 +3,8 @@
 from research.backends.shared.engines.protos import compile_schema
 
 METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
-CARRY_ON, CLOSING = 200, 400
+CARRY_ON = 200
+CLOSING = 400
 PNG = 1
 
 wire = compile_schema(

@@ -27,7 +27,9 @@ class Options(CameraOptions):
         from research.backends.unreal.link import UnrealLink
 
         command = [str(find_executable(self.executable))] if self.executable else []
-        level = self.map or next((word for word in self.arguments if word.startswith("/Game/")), None)
+        level = self.map or next(
+            (argument for argument in self.arguments if argument.startswith("/Game/")), None
+        )
         if level and command and _is_shipping_build(Path(command[0]).resolve()):
             raise UserError(
                 f"This is a Shipping build, in which Unreal would ignore the map {level}. Package the game "
@@ -40,15 +42,15 @@ class Options(CameraOptions):
         return [key for key in ("map", "arguments") if getattr(self, key)]
 
     def has_second_instance(self) -> bool:
-        """Training's game would give up while it waited."""
+        """Returns False, since training's game would give up while it waited for an evaluation."""
         return False
 
-    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
-        return super().in_own_window(human=human, movie=movie) | {"fps": None}
+    def in_native_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+        return super().in_native_window(human=human, movie=movie) | {"fps": None}
 
 
 def _is_shipping_build(program: Path) -> bool:
-    """Whether it is `NAME-SYSTEM-Shipping`, or a launcher beside `PROJECT/Binaries/SYSTEM/` with one."""
+    """Tells whether a program is `NAME-SYSTEM-Shipping`, or launches one in `PROJECT/Binaries/SYSTEM/`."""
     folder = program.parent
     projects = [binaries.parent for binaries in folder.glob("*/Binaries") if binaries.parent.name != "Engine"]
     if folder / program.stem in projects:  # Unless the launcher was renamed.

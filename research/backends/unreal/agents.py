@@ -17,11 +17,15 @@ from research.core.rows import Array, Observations, put_rows, take_rows
 
 
 class Group:
+    """One kind of agent in an Unreal game. It writes their actions, and reads their states."""
+
     def __init__(
         self, generation: Generation, members: list[tuple[int, Any]], definition: Definition
     ) -> None:
         """`members` are pairs of an environment and an agent's id."""
-        self._generation, self.members, self._definition = generation, members, definition
+        self._generation = generation
+        self.members = members
+        self._definition = definition
         actions = {part.name: part.space for part in definition.actions}
         observations = {part.name: part.observed_space() for part in definition.observations}
         self._layout = layout = Layout("Unreal", observations, actions, tuple(actions))
@@ -35,7 +39,8 @@ class Group:
         self._playing = [False] * len(members)
 
     def answer(self, actions: Array, place_of: Callable[[int, Any], Any]) -> None:
-        generation, split = self._generation, self._layout.split(actions)
+        generation = self._generation
+        split = self._layout.split(actions)
         rows = [
             row for row, playing in enumerate(self._playing) if playing or generation.steps_finished_agents
         ]
@@ -47,7 +52,7 @@ class Group:
                 generation.write(point, part, value)
 
     def take(self, states: Sequence[Any] | None, initial: States) -> GroupResult:
-        """`states` is None after a reset."""
+        """Reads these agents' results from a reply. `states` is None after a reset."""
         size = len(self.members)
         result = GroupResult.blank(self.agent_group.observation_space, size)
         deciding: dict[int, Any] = {}
@@ -68,7 +73,9 @@ class Group:
                 if environment not in initial:
                     early_rewards[row] = state.reward
             if done:
-                result.ended[row], result.timed_out[row], self.finished[row] = True, timed_out, True
+                result.ended[row] = True
+                result.timed_out[row] = timed_out
+                self.finished[row] = True
             if environment in initial:
                 result.ended[row] |= self._playing[row]
                 self.finished[row] = False
@@ -88,7 +95,8 @@ class Group:
         return result
 
     def _observations(self, points: list[Any]) -> Observations:
-        leaf, parts = self._generation.leaf, self._definition.observations
+        leaf = self._generation.leaf
+        parts = self._definition.observations
         return self._layout.joined(
             {
                 part.name: read([leaf(point, part) for point in points])
@@ -98,7 +106,10 @@ class Group:
 
 
 def groups_of(generation: Generation, by_label: bool) -> dict[str, Group]:
-    """All agents form one group if their spaces allow, unless `by_label` asks for the game's own groups."""
+    """Sorts a game's agents into kinds.
+
+    All agents form one group if their spaces allow, unless `by_label` asks for the game's own groups.
+    """
     agents = {
         (index, agent): definition
         for index, environment in enumerate(generation.environments)
@@ -117,7 +128,7 @@ def groups_of(generation: Generation, by_label: bool) -> dict[str, Group]:
                 f"{odd[0][0]} have different spaces, so they cannot share a policy. Give them different "
                 "agent types, and set env.train."
             )
-    return {name: Group(generation, own, agents[own[0]]) for name, own in members.items()}
+    return {name: Group(generation, listed, agents[listed[0]]) for name, listed in members.items()}
 
 
 def _alike(one: Definition, other: Definition) -> bool:

@@ -14,7 +14,8 @@ from research.backends.shared.worlds.layout import SEPARATOR, checked_shape
 from research.backends.unreal.schema import INITIAL, RUNNING, TRUNCATED, UPDATE, first, outline, second
 from research.core.rows import Array
 
-MOST_CHANNELS, SMALLEST_CAMERA = 4, 8
+MOST_CHANNELS = 4
+SMALLEST_CAMERA = 8
 # Makes a call and waits for its reply.
 Call: TypeAlias = Callable[[str, bytes], bytes]
 # By environment, each agent's state by its id.
@@ -23,11 +24,10 @@ _NUMERIC_ID = b"\x08"
 MAX_EMPTY_REPLIES = 10_000
 
 
-# MERGED The parts of an observation or an action: the leaves of a Schola space, and their points.
-
-
 @dataclass(frozen=True)
 class Part:
+    """One leaf of a Schola space."""
+
     name: str
     # The keys that lead to it, or in generation 1 its position.
     path: tuple[Any, ...]
@@ -44,7 +44,7 @@ class Part:
         return bool(in_unit_range and shape[0] <= MOST_CHANNELS and min(shape[1:]) >= SMALLEST_CAMERA)
 
     def observed_space(self) -> spaces.Space:
-        """A camera's picture is given as bytes, with its channels last."""
+        """The space that the policy sees. A camera's picture is given as bytes, with its channels last."""
         shape = self.space.shape
         return spaces.Box(0, 255, shape[1:] + shape[:1], np.uint8) if self.is_camera else self.space
 
@@ -53,10 +53,13 @@ class Reader:
     """Reads one part from many points."""
 
     def __init__(self, part: Part) -> None:
-        self._part, self._size, self._is_camera = part, prod(part.space.shape), part.is_camera
+        self._part = part
+        self._size = prod(part.space.shape)
+        self._is_camera = part.is_camera
 
     def __call__(self, points: Sequence[Any]) -> Array:
-        part, space = self._part, self._part.space
+        part = self._part
+        space = self._part.space
         if any(point.WhichOneof("kind") != part.field for point in points):
             raise ValueError(f"the observation {part.name!r} is not filled in, or is not of its space's kind")
         leaves = [getattr(point, part.field) for point in points]
@@ -87,6 +90,8 @@ class Reader:
 
 @dataclass(frozen=True)
 class Definition:
+    """One agent's spaces, as the game defines them."""
+
     # The game's label for agents that belong together.
     group: str
     observations: tuple[Part, ...]
@@ -94,6 +99,8 @@ class Definition:
 
 
 class Generation(ABC):
+    """One generation of Schola's protocol."""
+
     wire: ClassVar[Any]
     closing: ClassVar[bytes]
     # Whether an agent that has finished is still sent actions.
@@ -120,11 +127,11 @@ class Generation(ABC):
 
     @abstractmethod
     def new_step(self) -> tuple[Any, Callable[[int, Any], Any]]:
-        """An empty request, and a function from an environment and an agent to the place of its action."""
+        """Returns an empty request, and a function from an environment and an agent to its action in it."""
 
     @abstractmethod
     def finish_step(self, request: bytes, reply: bytes) -> tuple[Sequence[Any], States]:
-        """The states of all environments, and the first states of those that have restarted."""
+        """Returns the states of all environments, and the first states of those that have restarted."""
 
     @abstractmethod
     def ending(self, state: Any) -> tuple[bool, bool]:
@@ -138,7 +145,10 @@ class Generation(ABC):
 
 
 class First(Generation):
-    wire, steps_finished_agents = first, True
+    """The protocol of Schola 1."""
+
+    wire = first
+    steps_finished_agents = True
     closing = first.TrainingStateUpdate(status="CLOSED").SerializeToString()
     _frames = 0
 
@@ -162,7 +172,7 @@ class First(Generation):
 
     def reset(self, settings: Sequence[dict[str, Any]]) -> States:
         request = first.TrainingStateUpdate(
-            updates={index: {"reset": own} for index, own in enumerate(settings)}
+            updates={index: {"reset": setting} for index, setting in enumerate(settings)}
         )
         states = parsed(
             first.TrainingState, self._call(UPDATE, request.SerializeToString())
@@ -199,18 +209,22 @@ class First(Generation):
 
     def _has_finished(self, states: Sequence[Any]) -> bool:
         agents = [environment.agent_states.values() for environment in states]
-        return any(agents) and any(all(agent.status != RUNNING for agent in own) for own in agents)
+        return any(agents) and any(all(agent.status != RUNNING for agent in together) for together in agents)
 
     def _initial(self) -> States:
         return dict(parsed(first.InitialTrainingState, self._call(INITIAL, b"")).environment_states)
 
 
 class Second(Generation):
-    wire, steps_finished_agents = second, False
+    """The protocol of Schola 2."""
+
+    wire = second
+    steps_finished_agents = False
     closing = second.StateUpdate(status="CLOSED").SerializeToString()
 
     def _define(self, agent: Any) -> Definition:
-        observations, actions = self._parts(agent.obs_space, "obs"), self._parts(agent.action_space, "action")
+        observations = self._parts(agent.obs_space, "obs")
+        actions = self._parts(agent.action_space, "action")
         return Definition(agent.agent_type, tuple(observations), tuple(actions))
 
     def _parts(self, space: Any, lone_name: str, path: tuple[str, ...] = ()) -> Iterator[Part]:
@@ -255,7 +269,10 @@ class Second(Generation):
 
 
 def generation_of(definition: bytes, call: Call) -> Generation:
-    """No version is ever exchanged, but the type of an agent's id gives it away."""
+    """Picks the protocol's generation.
+
+    No version is ever exchanged, but the type of an agent's id gives it away.
+    """
     agents = [
         agent
         for environment in parsed(outline.Definition, definition).environments
@@ -267,23 +284,24 @@ def generation_of(definition: bytes, call: Call) -> Generation:
 
 
 def _leaf_space(name: str, space: Any) -> tuple[str, Any]:
-    """The field of its points, and the space."""
-    if (kind := space.WhichOneof("kind")) is None:
+    """Reads a leaf of a Schola space. Returns the field that holds its points, and its Gymnasium space."""
+    if (space_type := space.WhichOneof("kind")) is None:
         raise ValueError(f"{name!r} has a kind of space that this trainer does not know, such as text")
-    given, field = getattr(space, kind), kind.replace("_space", "_point")
-    if kind == "box_space":
+    given = getattr(space, space_type)
+    field = space_type.replace("_space", "_point")
+    if space_type == "box_space":
         shape = checked_shape(given.shape_dimensions or [len(given.dimensions)])
         if prod(shape) != len(given.dimensions):
             raise ValueError(f"{name!r} has the shape {shape}, but {len(given.dimensions)} bounds")
         low, high = np.array([(bounds.low, bounds.high) for bounds in given.dimensions], np.float32).T
         return field, spaces.Box(low.reshape(shape), high.reshape(shape))
-    binary = "binary" in kind
+    binary = "binary" in space_type
     counts = np.atleast_1d(given.shape if binary else given.high).tolist()
     if min(counts, default=0) < 1:
         raise ValueError(f"{name!r} has no options")
     checked_shape([sum(counts)])
     if binary:
         return field, spaces.MultiBinary(counts[0])
-    if kind == "discrete_space" and len(counts) == 1:
+    if space_type == "discrete_space" and len(counts) == 1:
         return field, spaces.Discrete(counts[0])
     return field, spaces.MultiDiscrete(counts)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from research.backends.shared.engines.instance import SEEDS
 from research.backends.shared.engines.link import (
     HUNG_UP,
     LOOPBACK,
@@ -26,7 +25,7 @@ from research.backends.shared.worlds.options import trained_kinds
 from research.backends.unreal.agents import Group, groups_of
 from research.backends.unreal.generations import Generation, generation_of
 from research.backends.unreal.schema import DEFINITION, INITIAL, SERVICE, START, UPDATE
-from research.core.contract import slot_seeds
+from research.core.contract import game_seed, slot_seeds
 from research.core.reset_options import options_of_slot
 from research.core.rows import Info
 
@@ -35,10 +34,12 @@ if TYPE_CHECKING:
 
 CLOSE_SECONDS = 1
 # The game listens only once it has loaded, and gRPC would wait ever longer between its attempts.
-_RETRY_SOON = [(f"grpc.{kind}_reconnect_backoff_ms", 200) for kind in ("initial", "max")]
+_RETRY_SOON = [(f"grpc.{bound}_reconnect_backoff_ms", 200) for bound in ("initial", "max")]
 
 
 class UnrealLink(Link):
+    """A session with one Unreal game."""
+
     engine = "Unreal"
     editor_port = 8000
     why_unconnected = "Its level needs a Schola gym connector, listening on that port."
@@ -53,7 +54,8 @@ class UnrealLink(Link):
 
     def __init__(self, command: list[str], options: "Options", port: int, seed: int) -> None:
         self.port = free_port(port) if command else port
-        self._command, self._options = command, options
+        self._command = command
+        self._options = options
         settings = [
             *GRPC_OPTIONS,
             *_RETRY_SOON,
@@ -71,12 +73,12 @@ class UnrealLink(Link):
     def command(self) -> list[str]:
         options = self._options
         # The engine takes the first word without a dash for the map, so the port must not stand alone.
-        words = [options.map] if options.map else []
-        words += ["-UNATTENDED", "-WINDOWED" if options.window else "-nullRHI"]
-        words += ["-LOG", "-stdout", *(["-BENCHMARK", f"-FPS={options.fps}"] if options.fps else [])]
+        arguments = [options.map] if options.map else []
+        arguments += ["-UNATTENDED", "-WINDOWED" if options.window else "-nullRHI"]
+        arguments += ["-LOG", "-stdout", *(["-BENCHMARK", f"-FPS={options.fps}"] if options.fps else [])]
         # The two generations spell the port differently, and each finds its own first in this order.
-        words += ["-ScholaDisableScript", f"-ScholaPort{self.port}", f"-ScholaPort={self.port}"]
-        return [*self._command, *words, *options.arguments]
+        arguments += ["-ScholaDisableScript", f"-ScholaPort{self.port}", f"-ScholaPort={self.port}"]
+        return [*self._command, *arguments, *options.arguments]
 
     def connect(self, seconds: float, known: Mapping[str, AgentGroup]) -> None:
         # An empty start request asks for resets in the same step.
@@ -93,13 +95,14 @@ class UnrealLink(Link):
 
     def reset(self, seed: int | None, options: Info) -> GroupResults:
         assert self._generation is not None
-        count, fixed = len(self._generation.environments), self._options.reset_options
+        count = len(self._generation.environments)
+        fixed = self._options.reset_options
         settings: list[Info] = [
             {"options": {name: as_setting(value) for name, value in fixed.items()}} for _ in range(count)
         ]
         if seed is not None:
-            for own, own_seed in zip(settings, slot_seeds(seed, count), strict=True):
-                own["seed"] = own_seed % SEEDS
+            for setting, environment_seed in zip(settings, slot_seeds(seed, count), strict=True):
+                setting["seed"] = game_seed(environment_seed)
         if options:
             members = self._groups[trained_kinds(self._options.train, self.agent_groups)[0]].members
             for row, (environment, _) in enumerate(members):

@@ -3,14 +3,13 @@
 from research.backends.shared.engines.protos import compile_schema
 
 SERVICE = "/Schola.GymService/"
-START, DEFINITION, UPDATE, INITIAL = (
-    "StartGymConnector",
-    "RequestTrainingDefinition",
-    "UpdateState",
-    "RequestInitialTrainingState",
-)
+START = "StartGymConnector"
+DEFINITION = "RequestTrainingDefinition"
+UPDATE = "UpdateState"
+INITIAL = "RequestInitialTrainingState"
 # An agent's status in generation 1.
-RUNNING, TRUNCATED = 0, 1
+RUNNING = 0
+TRUNCATED = 1
 
 _SHARED = {
     "StartRequest": "1 autoreset_type AutoReset",

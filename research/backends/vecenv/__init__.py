@@ -61,7 +61,10 @@ class Options(Backend):
         return Sb3Game(envs, spec)
 
     def _require_size(self, game: ForeignGame, spec: EnvironmentSpec) -> None:
-        """One that is told the number may have several slots for each game."""
+        """Refuses a batch of another size than `vec.n_envs`.
+
+        A target that is told the number may have several slots for each game.
+        """
         is_told = any(map(self._is_offered, ("n_envs", "num_envs")))
         if not is_told and spec.n_envs not in (game.size, DEFAULT_N_ENVS):
             raise UserError(

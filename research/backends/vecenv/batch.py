@@ -13,9 +13,8 @@ from gymnasium import spaces
 from research.backends.shared.backend import EnvironmentSpec
 from research.backends.shared.vector.results import ObservationReader, misfit_error
 from research.backends.shared.vector.scorekeeper import SB3_MONITOR, Tally, batched_tallies, scorekeeper_of
-from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.worlds.batch import SharedWorlds, Worlds
 from research.backends.shared.worlds.game import AGENTS, AgentGroup, Game, GroupResult, GroupResults
-from research.backends.shared.worlds.running import SharedWorlds
 from research.core.contract import Batch, ResetResult, StepResult, game_seed
 from research.core.errors import UserError
 from research.core.masks import branch_sizes
@@ -30,9 +29,6 @@ Counter = Callable[[Any], Tally]
 _REWARD_WRAPPER = re.compile(r"<(\w*Reward\w*)<\w+[< ]")
 
 
-# MERGED Counts what the games of a user's batch pay, below its wrappers and below those of each game.
-
-
 class BatchScores:
     """Follows the steps of `innermost`, a batch without wrappers, whose method `step_name` returns them."""
 
@@ -44,8 +40,9 @@ class BatchScores:
         self._tally = self._nothing()
 
     def take(self) -> Tally:
-        """What the games have done since the last call."""
-        tally, self._tally = self._tally, self._nothing()
+        """Returns what the games have done since the last call."""
+        tally = self._tally
+        self._tally = self._nothing()
         return tally
 
     def _step(self, *arguments: Any) -> Any:
@@ -62,14 +59,16 @@ class BatchScores:
 
 
 def counter_in_process(envs: Sequence[gymnasium.Env]) -> Counter | None:
-    """None where no wrapper lies around a game."""
+    """Makes the counter of games in this process. Returns None where no wrapper lies around one."""
     keepers = [scorekeeper_of(env) for env in envs]
     if not any(keepers):
         return None
 
     def count(result: Any) -> Tally:
         pairs = zip(keepers, result[1], strict=True)
-        return batched_tallies([keeper.take() if keeper else Tally(paid, 1, False) for keeper, paid in pairs])
+        return batched_tallies(
+            [keeper.take() if keeper else Tally(paid, 1, goes_on=False) for keeper, paid in pairs]
+        )
 
     return count
 
@@ -102,7 +101,10 @@ class MonitorsInWorkers:
 
 
 def refuse_reward_wrappers(printed: str, advice: str) -> None:
-    """For a worker's environment, which `str` gives as `printed`, and whose game is out of reach."""
+    """Refuses a reward wrapper in a worker, whose game is out of reach.
+
+    `printed` is the `str` of its environment.
+    """
     if found := _REWARD_WRAPPER.search(printed):
         raise UserError(
             f"env._target_ puts {found[1]} around games in workers, which hides their scores. {advice}"
@@ -110,7 +112,7 @@ def refuse_reward_wrappers(printed: str, advice: str) -> None:
 
 
 def counter_in_workers(envs: Any, *, must_be_exact: bool) -> MonitorsInWorkers | None:
-    """None where a `SubprocVecEnv`'s rewards are its games'."""
+    """Makes the counter of a `SubprocVecEnv`. Returns None where its rewards are its games'."""
     printed = envs.env_method("__str__", indices=[0])[0]
     if printed.startswith("<Monitor<"):
         return None
@@ -121,10 +123,9 @@ def counter_in_workers(envs: Any, *, must_be_exact: bool) -> MonitorsInWorkers |
     return None
 
 
-# MERGED What the two kinds of vector environment share: each is one world.
-
-
 class ForeignGame(Game):
+    """A user's vector environment as one world: what SB3's and Gymnasium's have in common."""
+
     n_worlds = 1
 
     def __init__(
@@ -159,7 +160,10 @@ class ForeignGame(Game):
 
     @abstractmethod
     def scores_below_wrappers(self, *, must_be_exact: bool) -> BatchScores | None:
-        """None where it has no wrappers. `must_be_exact` refuses those that hide the scores."""
+        """Starts counting below the wrappers, or returns None if there are none.
+
+        `must_be_exact` refuses those that hide the scores.
+        """
 
     @abstractmethod
     def refuse_observation_statistics(self) -> None:
@@ -178,10 +182,10 @@ class ForeignGame(Game):
         return [False] * len(rows)
 
     def first_seed(self, seed: int) -> int:
-        """Its games count up from it, and the last one's seed has to be in range too."""
+        """Picks the first game's seed. The others count up from it, and the last has to be in range too."""
         return game_seed(seed) - self.size if game_seed(seed + self.size) < self.size else game_seed(seed)
 
-    def with_games_own_ends(self, result: GroupResult) -> list[GroupResults | None]:
+    def with_whole_games(self, result: GroupResult) -> list[GroupResults | None]:
         """Takes the step's tally, and moves the ends of lives out of `result` into `lost_lives`."""
         if self._scores is not None:
             paid, steps, goes_on = self._scores.take()
@@ -205,7 +209,7 @@ class ForeignGame(Game):
         ]
 
     def shown(self, observations: Any) -> Observations:
-        """The game's batch as the policy sees it."""
+        """Checks the game's batch of observations, and converts it for the policy."""
         conversion = self.conversion.observations
         if self.inspector is not None:
             self.inspector.see(self, observations, conversion.game_space, batched=True)
@@ -227,7 +231,7 @@ class ForeignGame(Game):
             raise misfit_error(self.name, misfit) from None
 
     def per_slot(self, what: str, values: Any, dtype: type) -> Array:
-        """A slot's value may be an array of one element."""
+        """Checks that there is one value for each slot, which may be an array of one element."""
         values = np.array(values, dtype)
         if values.shape[:1] != (self.size,) or values.size != self.size:
             raise UserError(
@@ -247,7 +251,10 @@ class ForeignGame(Game):
 
 
 class ForeignBatch(Worlds):
-    """The world knows only the games' own episodes. The ends of lives are added here, for the learner."""
+    """The batch of a user's vector environment.
+
+    Its world knows only whole games, and the ends of lives are added here.
+    """
 
     game: ForeignGame
 
@@ -257,7 +264,8 @@ class ForeignBatch(Worlds):
         self._goes_on = np.zeros(self.num_envs, bool)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        goes_on, self._goes_on = self._goes_on, np.zeros(self.num_envs, bool)
+        goes_on = self._goes_on
+        self._goes_on = np.zeros(self.num_envs, bool)
         if seed is not None or "reset_mask" not in (options or {}) or not goes_on.any():
             return super().reset(seed=seed, options=options)
         mask = np.zeros(self.num_envs, bool)

@@ -30,6 +30,8 @@ _OLD_INTERFACE = (
 
 
 class GymnasiumGame(ForeignGame):
+    """A Gymnasium `VectorEnv` as one world."""
+
     # Gymnasium gives all slots the same options.
     takes_options = False
 
@@ -45,7 +47,8 @@ class GymnasiumGame(ForeignGame):
         return self.opening(self.shown(observations), self._masks(observations, info))
 
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
-        conversion, chosen = self.conversion.actions, actions[0][AGENTS]
+        conversion = self.conversion.actions
+        chosen = actions[0][AGENTS]
         stepped = self.envs.step(chosen.copy() if conversion.is_plain else conversion.of_batch(chosen))
         observations, rewards, terminated, truncated, info = unpacked(
             stepped, STEP, f"{self.name}.step", _OLD_INTERFACE
@@ -59,7 +62,7 @@ class GymnasiumGame(ForeignGame):
         result.infos = {row: _RowInfo(info, row) for row in range(self.size)} if info else {}
         if len(rows := ended.nonzero()[0]):
             self._end_episodes(result, rows, info)
-        results = self.with_games_own_ends(result)
+        results = self.with_whole_games(result)
         if self.lost_lives and self._mode == AutoresetMode.NEXT_STEP:
             raise UserError(
                 f"A wrapper in {self.name} ends episodes while the game goes on, which cannot be followed "
@@ -135,7 +138,7 @@ class GymnasiumGame(ForeignGame):
 
     @cached_property
     def _layers(self) -> list[VectorEnv]:
-        """Outermost first."""
+        """The environment's wrappers, outermost first, and then the batch inside them."""
         return [self.envs, *(wrapper.env for wrapper in wrappers_of(self.envs))]
 
     def _layer_with(self, name: str) -> VectorEnv:
@@ -194,7 +197,10 @@ class _RowInfo(UserDict[str, Any]):
 
 
 def _row_of_info(info: Info, row: int) -> Info:
-    """An entry without a mask is for all games, and one without rows is the same for all."""
+    """Takes one game's entries out of a batched info.
+
+    An entry without a mask is for all games, and one without rows is the same for all.
+    """
     entries = {}
     for name, values in info.items():
         is_mask = isinstance(name, str) and name.startswith("_") and name[1:] in info
@@ -209,7 +215,7 @@ def _row_of_info(info: Info, row: int) -> Info:
 
 
 def _rows_of(batch: Any, rows: Array | int) -> Any:
-    """The other rows need hold no observation, and so are never converted."""
+    """Takes some rows of a nested batch. The others need hold no observation, and so are never converted."""
     if isinstance(batch, dict):
         return {key: _rows_of(part, rows) for key, part in batch.items()}
     if isinstance(batch, tuple):

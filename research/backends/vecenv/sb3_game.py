@@ -32,6 +32,8 @@ _STEP = ("observations", "rewards", "dones", "infos")
 
 
 class Sb3Game(ForeignGame):
+    """An SB3 `VecEnv` as one world."""
+
     def __init__(self, envs: Any, spec: EnvironmentSpec) -> None:
         self._monitors: MonitorsInWorkers | None = None
         super().__init__(envs, envs.observation_space, envs.action_space, spec)
@@ -44,7 +46,7 @@ class Sb3Game(ForeignGame):
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
         if seeds[0] is not None:
             with suppress(*_LEFT_OUT):
-                self.envs.seed(self.first_seed(seeds[0] % 2**31))
+                self.envs.seed(self.first_seed(seeds[0]))
         if options[0]:
             self.envs.set_options([options_of_slot(options[0], row) for row in range(self.size)])
         observations = self.envs.reset()
@@ -58,7 +60,8 @@ class Sb3Game(ForeignGame):
     def advance(self, actions: Mapping[int, Actions]) -> list[GroupResults | None]:
         stepped = self.envs.step(self._for_game(actions[0][AGENTS]))
         observations, rewards, dones, infos = unpacked(stepped, _STEP, f"{self.name}.step")
-        rewards, ended = self.per_slot("rewards", rewards, float), self.per_slot("dones", dones, bool)
+        rewards = self.per_slot("rewards", rewards, float)
+        ended = self.per_slot("dones", dones, bool)
         result = GroupResult(self.shown(observations), np.ones(self.size, bool), rewards, ended, ended.copy())
         finished = {row: infos[row] for row in ended.nonzero()[0].tolist()}
         for row, info in finished.items():
@@ -70,7 +73,7 @@ class Sb3Game(ForeignGame):
         result.metrics = numbers_in(finished.items(), self.size)
         result.masks = self._masks(observations, infos, ended)
         result.infos = {row: info for row, info in enumerate(infos) if info}
-        results = self.with_games_own_ends(result)
+        results = self.with_whole_games(result)
         # Under wrappers, the totals that it reports may rightly be of other rewards.
         if self.inspector is not None and self.tally is None:
             self._inspect_totals(self.inspector, rewards, finished)
@@ -119,7 +122,7 @@ class Sb3Game(ForeignGame):
         return super().rows_wrapped(wrapper_class, rows)
 
     def _layers(self) -> list[Any]:
-        """Outermost first."""
+        """Lists the `VecEnv`'s wrappers, outermost first, and then the batch inside them."""
         layers = [self.envs]
         while is_instance_of(layers[-1], f"{_VEC_ENVS}.base_vec_env.VecEnvWrapper"):
             layers.append(layers[-1].venv)
@@ -142,7 +145,10 @@ class Sb3Game(ForeignGame):
         return None
 
     def _answers_for_masks(self) -> bool:
-        """SB3 takes a `get_attr` that never raises for one that has everything."""
+        """Tells whether the games really have `action_masks`.
+
+        SB3 takes a `get_attr` that never raises for one that has everything.
+        """
         if type(self.envs).__module__.startswith("stable_baselines3."):
             return True
         self.envs.reset()
@@ -184,7 +190,7 @@ class Sb3Game(ForeignGame):
         for row, info in finished.items():
             earned, length = self._totals[row]
             told = info.get("episode", {"r": earned, "l": length})
-            if told.get("l") != length or not np.isclose(told.get("r", np.nan), earned, 1e-3, 1e-3):
+            if told.get("l") != length or not np.isclose(told.get("r", np.nan), earned, rtol=1e-3, atol=1e-3):
                 inspector.note(
                     "totals",
                     f"info['episode'] claims the return {told.get('r')} in {told.get('l')} steps, but its "

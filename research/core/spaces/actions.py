@@ -1,4 +1,4 @@
-"""From the actions that SB3 gives to a game's own."""
+"""Converts the actions that SB3 gives into those that a game takes."""
 
 from collections.abc import Mapping
 from itertools import accumulate, pairwise
@@ -35,9 +35,10 @@ _LARGEST_WHOLE = 2.0**53
 
 
 class ActionConversion:
-    """The policy's choices lie in one row and count from 0. Its numbers are floats, rounded where need be.
+    """Converts a policy's actions for the game, and back.
 
-    A mix of the two becomes a `Box`, in which a choice has a score for each option. The highest is taken.
+    The policy's choices lie in one row and count from 0. Its numbers are floats, rounded where need be. A mix
+    of the two becomes a `Box`, in which a choice has a score for each option. The highest is taken.
     """
 
     def __init__(self, game_space: spaces.Space) -> None:
@@ -59,24 +60,28 @@ class ActionConversion:
         return self.of_each(np.asarray(action)[None])[0]
 
     def of_batch(self, actions: Array) -> Any:
-        """A batch is Gymnasium's: the form of one action, with a row for each in every leaf."""
+        """Converts a batch into Gymnasium's form: that of one action, with a row for each in every leaf."""
         return assembled(self.game_space, self.leaf_rows(actions))
 
     def of_any(self, actions: Array) -> Any:
-        """From one action or a batch, as `predict` gives them."""
+        """Converts one action or a batch, as `predict` gives them."""
         return self.of_one(actions) if np.shape(actions) == self.space.shape else self.of_batch(actions)
 
     def of_each(self, actions: Array) -> list[Any]:
-        """Each as the game's space would sample it, where a scalar `Box` has an array without axes."""
+        """Converts a batch into a list of actions as the game's space samples them.
+
+        A scalar `Box` gets an array without axes.
+        """
         each: list[dict[Place, Any]] = [{} for _ in actions]
         for place, rows in self.leaf_rows(actions).items():
             is_number = isinstance(self.leaves[place], spaces.Discrete)
-            for row, own in enumerate(each):
-                own[place] = rows[row] if is_number else rows[row, ...]
-        return [assembled(self.game_space, own) for own in each]
+            for row, leaves in enumerate(each):
+                leaves[place] = rows[row] if is_number else rows[row, ...]
+        return [assembled(self.game_space, leaves) for leaves in each]
 
     def leaf_rows(self, actions: Array) -> LeafRows:
-        flat, rows = actions.reshape(len(actions), -1), {}
+        flat = actions.reshape(len(actions), -1)
+        rows = {}
         for place, leaf in self.leaves.items():
             values = flat[:, self.columns[place]]
             if isinstance(leaf, spaces.Box):
@@ -87,11 +92,13 @@ class ActionConversion:
         return rows
 
     def restored(self, actions: Any, count: int) -> Array:
-        """The policy's actions that stand for a batch of `count` of the game's own."""
+        """Turns a batch of `count` of the game's actions back into the policy's."""
         columns = []
         for place, value in taken_apart(self.game_space, actions, "the action").items():
-            leaf, label = self.leaves[place], label_of("the action", place)
-            rows, shape = numbers_of(value, label), (count, *leaf.shape)
+            leaf = self.leaves[place]
+            label = label_of("the action", place)
+            rows = numbers_of(value, label)
+            shape = (count, *leaf.shape)
             if rows.shape != shape:
                 raise MisfitError(f"{label} has the shape {rows.shape}, not {shape}")
             if isinstance(leaf, spaces.Box):
@@ -102,7 +109,7 @@ class ActionConversion:
         return np.hstack(columns).astype(self.space.dtype).reshape(count, *self.space.shape)
 
     def mask(self, given: Any) -> Array:
-        """One slot's mask, from one row of flags or from rows that are nested as the actions are."""
+        """Makes one slot's mask from one row of flags, or from rows that are nested as the actions are."""
         if not self.is_plain:
             given = _flags(given, self.game_space)
         return as_mask(given, self.space)
@@ -147,7 +154,7 @@ class ActionConversion:
 
 
 def bounds_of(box: spaces.Box) -> tuple[Array, Array]:
-    """In one row each, as float64s that the box's own dtype holds exactly."""
+    """Returns a box's lower and upper bounds, each as a row of float64s that its dtype holds exactly."""
     low, high = box.low.ravel().astype(np.float64), box.high.ravel().astype(np.float64)
     if box.low.dtype.kind == "f":
         return low, high
@@ -155,7 +162,10 @@ def bounds_of(box: spaces.Box) -> tuple[Array, Array]:
 
 
 def _is_legal_as_given(space: spaces.Space) -> bool:
-    """SB3 gives flags as floats, and its stretching of [-1, 1] may round to just past the upper bound."""
+    """Tells whether SB3's actions can reach the game unchanged.
+
+    SB3 gives flags as floats, and its stretching of [-1, 1] may round to just past the upper bound.
+    """
     if isinstance(space, spaces.Box):
         return not space.is_bounded() or not (space.high - space.low + space.low > space.high).any()
     return not isinstance(space, spaces.MultiBinary)
@@ -175,7 +185,7 @@ def _with_choices(space: spaces.Dict) -> set[Any]:
 
 
 def _flags(given: Any, space: spaces.Space | None) -> Array:
-    """A part that is only numbers has None for its mask, or is left out."""
+    """Flattens a nested mask. A part that is only numbers has None for its mask, or is left out."""
     if given is None:
         return np.zeros(0)
     if isinstance(given, Mapping):

@@ -30,8 +30,9 @@ class Question(NamedTuple):
 
 
 class Conversion:
+    """The conversion of a game's observations and actions for a policy."""
+
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
-        """The spaces are the game's."""
         self.observations = ObservationConversion(observation_space)
         self.actions = ActionConversion(action_space)
 
@@ -40,8 +41,10 @@ class Conversion:
         return not self.observations.is_plain or self.actions.space is not self.actions.game_space
 
     def account(self) -> list[str]:
-        """A sentence for each space that changes."""
-        lines, observations, actions = [], self.observations, self.actions
+        """Describes each space that changes, in a sentence."""
+        lines = []
+        observations = self.observations
+        actions = self.actions
         if not observations.is_plain:
             how = ", flattened with each choice one-hot" if observations.flattens else ""
             lines.append(
@@ -55,9 +58,12 @@ class Conversion:
         return lines
 
     def question(self, given: Any, action_masks: Any) -> Question:
-        """From the game's own observations. A mask among them counts, unless `action_masks` are given."""
+        """Converts what `predict` was given.
+
+        A mask among the observations counts, unless `action_masks` are given.
+        """
         game_space = self.observations.game_space
-        given, own_masks = _without_masks(given, game_space)
+        given, included_masks = _without_masks(given, game_space)
         try:
             rows, n_rows = self.observations.read(given)
             observations = self.observations.converted(rows)
@@ -65,7 +71,7 @@ class Conversion:
             raise UserError(
                 f"predict takes the game's own observations, which lie in {brief(game_space)}. Here {misfit}."
             ) from None
-        masks = own_masks if action_masks is None else action_masks
+        masks = included_masks if action_masks is None else action_masks
         if masks is None:
             return Question(observations, None, n_rows)
         each = [masks] if n_rows is None else mask_rows(masks)
@@ -90,7 +96,7 @@ class Conversion:
 
 
 def mask_rows(masks: Any) -> Any:
-    """Each slot's mask, also from a batch that has a dict of them."""
+    """Splits a batch of masks by slot, also where it is a dict of them."""
     if not isinstance(masks, Mapping):
         return masks
     # Gymnasium adds flags named `_KEY` to a batch's info.
@@ -99,9 +105,9 @@ def mask_rows(masks: Any) -> Any:
 
 
 def _without_masks(given: Any, space: spaces.Space) -> tuple[Any, Any]:
-    """What is for the network, and the masks that came with it or None."""
-    if isinstance(given, list) and given and all(isinstance(own, Mapping) for own in given):
-        observations, masks = zip(*[_without_masks(own, space) for own in given], strict=True)
+    """Splits observations into the network's input and the masks that came with it, or None."""
+    if isinstance(given, list) and given and all(isinstance(one, Mapping) for one in given):
+        observations, masks = zip(*[_without_masks(one, space) for one in given], strict=True)
         return list(observations), None if any(mask is None for mask in masks) else list(masks)
     if not isinstance(given, Mapping):
         return given, None

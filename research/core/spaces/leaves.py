@@ -31,7 +31,7 @@ def leaves_of(space: spaces.Space) -> dict[Place, Any]:
 
 
 def assembled(space: spaces.Space, values: Mapping[Place, Any], place: Place = ()) -> Any:
-    """The leaves' values in the dicts and tuples that `space` has."""
+    """Puts the leaves' values into the dicts and tuples that `space` has."""
     if isinstance(space, spaces.Dict):
         return {key: assembled(part, values, (*place, key)) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
@@ -40,13 +40,13 @@ def assembled(space: spaces.Space, values: Mapping[Place, Any], place: Place = (
 
 
 def taken_apart(space: spaces.Space, value: Any, what: str, place: Place = ()) -> dict[Place, Any]:
-    """The reverse of `assembled`. `what` names the whole value in a message."""
+    """Takes a nested value apart into its leaves. `what` names the whole value in a message."""
     if not isinstance(space, NESTED):
         return {place: value}
     parts: list[tuple[Any, spaces.Space, Any]]
     if isinstance(space, spaces.Dict):
         if not isinstance(value, Mapping):
-            raise MisfitError(f"{label_of(what, place)} is {kind_of(value)}, not a dict")
+            raise MisfitError(f"{label_of(what, place)} is {description_of(value)}, not a dict")
         # A run records as text the keys that JSON has no form for.
         by_text = {str(key): part for key, part in value.items()}
         if missing := [key for key in space if str(key) not in by_text]:
@@ -55,11 +55,13 @@ def taken_apart(space: spaces.Space, value: Any, what: str, place: Place = ()) -
     else:
         is_sequence = isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim)
         if not is_sequence or len(value) != len(space):
-            raise MisfitError(f"{label_of(what, place)} is {kind_of(value)}, not a tuple of {len(space)}")
+            raise MisfitError(
+                f"{label_of(what, place)} is {description_of(value)}, not a tuple of {len(space)}"
+            )
         parts = [(index, part, value[index]) for index, part in enumerate(space)]
     found: dict[Place, Any] = {}
-    for key, part, own in parts:
-        found |= taken_apart(part, own, what, (*place, key))
+    for key, part, inner in parts:
+        found |= taken_apart(part, inner, what, (*place, key))
     return found
 
 
@@ -69,7 +71,7 @@ def numbers_of(value: Any, label: str) -> Array:
     except ValueError:
         raise MisfitError(f"{label} has rows of different lengths") from None
     if values.dtype.kind not in "biuf":
-        raise MisfitError(f"{label} is {kind_of(value)}, not numbers")
+        raise MisfitError(f"{label} is {description_of(value)}, not numbers")
     return values
 
 
@@ -81,14 +83,14 @@ def sizes_of(leaf: Any) -> Array:
 
 
 def starts_of(leaf: Any) -> Array:
-    """The first option of each, in one row."""
+    """The first option of each choice of a leaf, in one row."""
     if isinstance(leaf, spaces.MultiBinary):
         return np.zeros(leaf.shape, np.int64).ravel()
     return np.ravel(leaf.start).astype(np.int64)
 
 
 def indices_of(rows: Array, leaf: Any, label: str) -> Array:
-    """A leaf's choices as counted from 0, with a column for each."""
+    """Counts a leaf's choices from 0, with a column for each."""
     values = rows.reshape(len(rows), -1)
     indices = values - starts_of(leaf)
     legal = (indices >= 0) & (indices < sizes_of(leaf))
@@ -100,7 +102,7 @@ def indices_of(rows: Array, leaf: Any, label: str) -> Array:
 
 
 def best_indices(scores: Array, leaf: Any) -> Array:
-    """For each of a leaf's choices, the option with the highest score."""
+    """Returns the option with the highest score, for each of a leaf's choices."""
     branches = np.split(scores, np.cumsum(sizes_of(leaf))[:-1], axis=1)
     return np.column_stack([branch.argmax(axis=1) for branch in branches])
 
@@ -113,7 +115,7 @@ def one_hot(indices: Array, leaf: Any) -> Array:
 
 
 def chosen(indices: Array, leaf: Any) -> Array:
-    """The reverse of `indices_of`."""
+    """Turns indices from 0 into a leaf's values, with its shape and dtype."""
     values = indices.astype(np.int64).reshape(len(indices), -1) + starts_of(leaf)
     return values.astype(leaf.dtype).reshape(len(indices), *leaf.shape)
 
@@ -122,7 +124,7 @@ def label_of(what: str, place: Place) -> str:
     return what + "".join([f"[{key!r}]" for key in place])
 
 
-def kind_of(value: Any) -> str:
+def description_of(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype} with the shape {value.shape}"
     if isinstance(value, tuple | list):
@@ -131,7 +133,7 @@ def kind_of(value: Any) -> str:
 
 
 def brief(space: spaces.Space) -> str:
-    """A space on one line."""
+    """Describes a space on one line."""
     if isinstance(space, spaces.Dict):
         return f"{{{', '.join(f'{key}: {brief(part)}' for key, part in space.items())}}}"
     if isinstance(space, spaces.Tuple):

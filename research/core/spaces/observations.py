@@ -1,4 +1,4 @@
-"""From a game's observations to the array, or the flat dict of arrays, that SB3 takes."""
+"""Converts a game's observations into the array, or the flat dict of arrays, that SB3 takes."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,8 +20,8 @@ from research.core.spaces.leaves import (
     best_indices,
     brief,
     chosen,
+    description_of,
     indices_of,
-    kind_of,
     label_of,
     leaves_of,
     numbers_of,
@@ -34,8 +34,9 @@ _WHAT = "the observation"
 
 
 class ObservationConversion:
-    """An array or a flat dict keeps its form, with choices in one row from 0 and a scalar in a row of one.
+    """Converts a game's observations for the policy, and back.
 
+    An array or a flat dict keeps its form, with choices in one row from 0 and a scalar in a row of one.
     Anything else becomes the one row that `gymnasium.spaces.flatten` gives, in which choices are one-hot.
     """
 
@@ -65,7 +66,8 @@ class ObservationConversion:
         # Every step of a single environment comes here, and a batch of one would take twice as long.
         row = np.zeros(self.space.shape, self.space.dtype)
         for place, value in taken_apart(self.game_space, observation, _WHAT).items():
-            leaf, part = self.leaves[place], row[self._columns[place]]
+            leaf = self.leaves[place]
+            part = row[self._columns[place]]
             is_index = isinstance(leaf, spaces.Discrete) and isinstance(value, int | np.integer)
             if is_index and 0 <= (index := int(value) - int(leaf.start)) < len(part):
                 part[index] = 1
@@ -74,19 +76,22 @@ class ObservationConversion:
         return row
 
     def of_batch(self, observations: Any) -> Observations:
-        """A batch is Gymnasium's: the form of one observation, with a row for each in every leaf."""
+        """Converts a batch in Gymnasium's form: that of one observation, with rows in every leaf."""
         return self.converted(self._batch(observations))
 
     def require_form(self, observation: Any) -> None:
         self._one(observation)
 
     def read(self, given: Any) -> tuple[LeafRows, int | None]:
-        """From one observation, a batch or a list of them. Also their number, which is None for one."""
+        """Takes one observation, a batch or a list apart into leaves.
+
+        Also returns their number, or None for one.
+        """
         with suppress(MisfitError):
             return self._one(given), None
         if self.game_space.shape is None and isinstance(given, list | np.ndarray) and len(given):
             each = [self._one(observation) for observation in given]
-            rows = {place: np.concatenate([own[place] for own in each]) for place in self.leaves}
+            rows = {place: np.concatenate([one[place] for one in each]) for place in self.leaves}
         else:
             rows = self._batch(given)
         return rows, len(next(iter(rows.values())))
@@ -102,11 +107,11 @@ class ObservationConversion:
         return shaped.get(WHOLE, shaped)
 
     def restored(self, observations: Observations) -> Any:
-        """The game's own batch, from a converted one."""
+        """Turns a converted batch back into the game's."""
         return assembled(self.game_space, self.leaf_rows(observations))
 
     def leaf_rows(self, observations: Observations) -> LeafRows:
-        """The reverse of `converted`."""
+        """Turns a converted batch back into the rows of the game's leaves."""
         if self.flattens:
             parts = [observations[:, columns] for columns in self._columns.values()]
         else:
@@ -140,7 +145,7 @@ class ObservationConversion:
         rows = {}
         for place, value in taken_apart(self.game_space, observations, _WHAT).items():
             if place in self.encoded and isinstance(value, tuple | list):
-                value = [self._numbers(place, own) for own in value]
+                value = [self._numbers(place, row) for row in value]
                 rows[place] = numbers_of(value, self._labels[place])
             else:
                 rows[place] = self._numbers(place, value)
@@ -157,7 +162,9 @@ class ObservationConversion:
         if place in self.encoded and not isinstance(value, np.ndarray):
             leaf = self.encoded[place]
             if value not in leaf:
-                raise MisfitError(f"{self._labels[place]} is {kind_of(value)}, and not in {brief(leaf)}")
+                raise MisfitError(
+                    f"{self._labels[place]} is {description_of(value)}, and not in {brief(leaf)}"
+                )
             value = spaces.flatten(leaf, value)
         return numbers_of(value, self._labels[place])
 
@@ -183,7 +190,7 @@ def _needs_flattening(space: spaces.Space) -> bool:
 
 
 def _in_rows(space: Any) -> spaces.Space:
-    """The space itself where SB3 takes it as it is."""
+    """Returns the space with its choices and scalars in rows, or the same one if SB3 takes it as it is."""
     if isinstance(space, spaces.Dict):
         parts = [(key, _in_rows(part)) for key, part in space.items()]
         return space if all(part is space[key] for key, part in parts) else spaces.Dict(parts)

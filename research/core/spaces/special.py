@@ -1,4 +1,4 @@
-"""Two kinds of `Box` that say more about their values. Whatever does not know them takes them for a `Box`."""
+"""Two subclasses of `Box` that say more about their values. To other code, each is a plain `Box`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,21 +26,26 @@ class MixedBox(spaces.Box):
         self.is_number = ~np.isin(np.arange(len(self.low)), self.option_columns)
 
     def chosen(self, actions: Any) -> Any:
-        """A column for each choice."""
+        """Returns the option that is taken, with a column for each choice."""
         return np.column_stack(
             [actions[:, start : start + size].argmax(axis=1) for start, size in self.choices]
         )
 
     def within_masks(self, actions: Any, masks: Any) -> Any:
-        """The same actions, with the lowest score for each forbidden option."""
-        columns, allowed = self.option_columns, actions.copy()
+        """Copies the actions, with the lowest score for each forbidden option."""
+        columns = self.option_columns
+        allowed = actions.copy()
         allowed[:, columns] = np.where(masks, actions[:, columns], self.low[columns])
         return allowed
 
 
 def mixed_box(low: Any, high: Any, parts: Sequence[int | Sequence[int]]) -> spaces.Box:
-    """Each of the `parts` is a count of numbers, or the sizes of some choices. Numbers alone stay a `Box`."""
-    choices, start = [], 0
+    """Makes the space of an action with numbers and choices.
+
+    Each of the `parts` is a count of numbers, or the sizes of some choices. Numbers alone stay a `Box`.
+    """
+    choices = []
+    start = 0
     for part in parts:
         if isinstance(part, int):
             start += part

@@ -111,9 +111,9 @@ def _embedding(table: Tensor, indices: Tensor, *_: Any) -> Tensor:
 
 
 def decompositions() -> Any:
-    """Torch's own, and those that reduce the rest of the usual layers to the operations above."""
+    """Returns torch's decompositions, and ours from the other usual layers to the operations above."""
     aten = torch.ops.aten
-    own: dict[Any, Callable[..., Any]] = {
+    added: dict[Any, Callable[..., Any]] = {
         aten.mean.dim: _mean,
         aten.mean.default: _mean,
         aten.amin.default: lambda values, *axes: -(-values).amax(*axes),
@@ -128,5 +128,5 @@ def decompositions() -> Any:
         aten.bmm.default: lambda left, right: (left.unsqueeze(3) * right.unsqueeze(1)).sum(2),
     }
     table = torch.export.default_decompositions()
-    table.update(own)
+    table.update(added)
     return table

@@ -40,11 +40,11 @@ BLOCK = 4
 BLOCKS_IN_A_SUM = 32
 
 
-# MERGED The weights and other arrays that a script holds, as its text.
-
-
 class Constants:
-    """Each method returns the name of a definition. Equal arrays share one."""
+    """The weights and other arrays that a script holds, as its text.
+
+    Each method returns the name of a definition. Equal arrays share one.
+    """
 
     def __init__(self) -> None:
         self.definitions: list[str] = []
@@ -58,7 +58,7 @@ class Constants:
         return self._array("places", "PackedInt32Array", map(str, indices))
 
     def layer(self, weights: Array, bias: Array) -> str:
-        """A function that applies a linear layer to each row. `weights` has a row for each input.
+        """Defines a function that applies a linear layer to each row. `weights` has a row for each input.
 
         Its weights are literals, since fetching a block from an array takes three times as long as using it.
         """
@@ -75,13 +75,13 @@ class Constants:
         ]
         return self._define("layer", "\n".join(lines))
 
-    def _array(self, kind: str, array_type: str, values: Iterable[str]) -> str:
+    def _array(self, prefix: str, array_type: str, values: Iterable[str]) -> str:
         lines = wrap(", ".join(values), LINE_LETTERS, break_on_hyphens=False)
-        return self._define(kind, "\n\t".join([f"static var {{name}} := {array_type}([", *lines]) + "\n])")
+        return self._define(prefix, "\n\t".join([f"static var {{name}} := {array_type}([", *lines]) + "\n])")
 
-    def _define(self, kind: str, text: str) -> str:
+    def _define(self, prefix: str, text: str) -> str:
         if text not in self._names:
-            self._names[text] = f"_{kind}_{len(self._names)}"
+            self._names[text] = f"_{prefix}_{len(self._names)}"
             self.definitions.append(text.format(name=self._names[text]))
         return self._names[text]
 
@@ -110,7 +110,7 @@ def _one_row(weights: Array, bias: Array) -> Iterator[str]:
 
 
 def _vector(values: Array) -> str:
-    """Each number in the fewest digits that give the same float32."""
+    """Writes a `Vector4`, with each number in the fewest digits that give the same float32."""
     return f"Vector4({', '.join(map(str, values.astype(np.float32)))})"
 
 
@@ -123,6 +123,8 @@ def literal(value: float) -> str:
 
 @dataclass(frozen=True)
 class Variable:
+    """A tensor that the script computes, with an example of its value."""
+
     name: str
     example: Tensor
 
@@ -132,12 +134,16 @@ Value = Variable | Tensor
 
 @dataclass(frozen=True)
 class Statement:
+    """The lines that compute one variable, and the variables that they read."""
+
     variable: str
     reads: set[str]
     lines: list[str]
 
 
 class Program(fx.Interpreter):
+    """The GDScript statements and constants that compute a torch module."""
+
     def __init__(self, function: nn.Module, examples: dict[str, Tensor]) -> None:
         """`examples` are the function's arguments, by the names that they have in the script."""
         with warnings.catch_warnings(action="ignore"):
@@ -154,8 +160,9 @@ class Program(fx.Interpreter):
         self.results = [self._name_of(result) for result in results]
 
     def lines_for(self, *variables: str) -> list[str]:
-        """Only the statements that those need."""
-        needed, lines = set(variables), list[str]()
+        """Returns the lines of only those statements that the `variables` need."""
+        needed = set(variables)
+        lines = list[str]()
         for statement in reversed(self._statements):
             if statement.variable in needed:
                 needed |= statement.reads
@@ -188,7 +195,8 @@ class Program(fx.Interpreter):
 
     def _each(self, formula: str, arguments: dict[str, Any], result: Tensor) -> Variable:
         """Computes each number of the result by the formula."""
-        terms, reads = {}, []
+        terms = {}
+        reads = []
         for _, key, _, _ in Formatter().parse(formula):
             if key and key not in terms:
                 value = arguments[key]
@@ -199,7 +207,8 @@ class Program(fx.Interpreter):
                     terms[key] = f"{reads[-1]}[i]"
                 else:
                     terms[key] = NO_BOUND[key] if value is None else literal(value)
-        name, size = self._new_name(), result.numel()
+        name = self._new_name()
+        size = result.numel()
         number = formula.format_map(terms).replace(" 1.0 * ", " ")
         lines = [f"var {name} := _zeros({size})", f"for i in {size}:", f"\t{name}[i] = {number}"]
         self._statements.append(Statement(name, set(reads), lines))
@@ -220,10 +229,11 @@ class Program(fx.Interpreter):
             terms = self._each(FORMULAS["mul"], {"self": by_row, "other": weights}, pairs)
             product = self._reduced("sum", terms, 1, result)
         else:
-            own_bias = torch.zeros(n_outputs)
-            if isinstance(bias, Tensor) and bias.shape == own_bias.shape:
-                own_bias, bias = bias, None
-            layer = self.constants.layer(weights.detach().numpy(), own_bias.detach().numpy())
+            layer_bias = torch.zeros(n_outputs)
+            if isinstance(bias, Tensor) and bias.shape == layer_bias.shape:
+                layer_bias = bias
+                bias = None
+            layer = self.constants.layer(weights.detach().numpy(), layer_bias.detach().numpy())
             given = self._name_of(rows)
             product = self._assign(f"{layer}({given})", [given], result)
         return product if bias is None else self._each("{a} + {b}", {"a": product, "b": bias}, result)
@@ -242,14 +252,17 @@ class Program(fx.Interpreter):
         return self._moved(torch.broadcast_to, (value, shape), {}, value.example.expand(shape))
 
     def _moved(self, move: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
-        """For an operation that only moves numbers. Its first argument may be a list, and its result too."""
+        """Translates an operation that only moves numbers.
+
+        Its first argument may be a list, and its result too.
+        """
         is_list = isinstance(args[0], Sequence)
         sources = list(args[0]) if is_list else [args[0]]
         examples = _examples(sources)
         sizes = [example.numel() for example in examples]
         places = [
-            own.reshape(example.shape)
-            for own, example in zip(torch.arange(sum(sizes)).split(sizes), examples, strict=True)
+            indices.reshape(example.shape)
+            for indices, example in zip(torch.arange(sum(sizes)).split(sizes), examples, strict=True)
         ]
         taken = move(places if is_list else places[0], *args[1:], **kwargs)
         names = [self._name_of(source) for source in sources]
@@ -297,6 +310,6 @@ def _variables(values: Any) -> list[Variable]:
 
 
 def _by_name(operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """With the defaults filled in."""
+    """Returns an operation's arguments by name, with the defaults filled in."""
     pair = normalize_function(operation, args, kwargs, normalize_to_only_use_kwargs=True)
     return {"self" if key == "input" else key: value for key, value in (pair.kwargs if pair else {}).items()}

@@ -1,4 +1,4 @@
-"""Writes the script."""
+"""Writes a policy as GDScript, from one decision as a function of flat tensors."""
 
 import json
 from math import prod
@@ -15,23 +15,24 @@ from research.core.errors import UserError
 from research.core.masks import branch_sizes
 from research.core.rows import Array
 from research.core.spaces.leaves import Place
-from research.exporting.conversion import game_actions, policy_observations
 from research.exporting.gdscript.program import Program
-from research.exporting.network import Network, best_options, legal_actions
+from research.exporting.network import Network, best_options, game_actions, legal_actions, policy_observations
 
 _TEMPLATE = Path(__file__).with_name("policy.gd.jinja")
 
 
-# MERGED One decision as a function of flat tensors, which is all that the script computes.
-
-
 class FlatDecision(nn.Module):
-    """An observation is the numbers of its parts, laid end to end, and so is an action."""
+    """One decision as a function of flat tensors, which is all that the script computes.
+
+    An observation is the numbers of its parts, laid end to end, and so is an action.
+    """
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, pipeline = network, network.pipeline
-        self._observations, self._actions = pipeline.observations, pipeline.actions
+        self.network = network
+        pipeline = network.pipeline
+        self._observations = pipeline.observations
+        self._actions = pipeline.actions
         layout = pipeline.player.spaces and pipeline.player.spaces.layout
         # Where there is one, the script deals in the dictionaries of the addon's controllers.
         self.layout = layout if layout and layout.engine == "Godot" else None
@@ -54,11 +55,12 @@ class FlatDecision(nn.Module):
         observation = self.flat_observations(
             self.network.pipeline.draw_observations(np.random.default_rng(0), 1)
         )
-        allowed, memory = torch.ones(1, sum(self.mask_sizes)), torch.zeros(1, self.network.memory_size)
+        allowed = torch.ones(1, sum(self.mask_sizes))
+        memory = torch.zeros(1, self.network.memory_size)
         return torch.from_numpy(observation), allowed, memory
 
     def forward(self, observation: Tensor, allowed: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The best action, a sampled one, and the next memory."""
+        """Returns the best action, a sampled one, and the next memory."""
         parts = observation.split(self.observation_sizes, dim=1)
         rows = {
             place: values.reshape(1, *leaf.shape)
@@ -88,9 +90,9 @@ class FlatDecision(nn.Module):
             columns = self.layout.columns(scores=True)
             parts = []
             for name, part in self.layout.actions.items():
-                own = scores[:, columns[name]]
+                values = scores[:, columns[name]]
                 is_choice = not isinstance(part, spaces.Box)
-                parts.append(best_options(own, branch_sizes(part)) if is_choice else own)
+                parts.append(best_options(values, branch_sizes(part)) if is_choice else values)
         else:
             parts = list(
                 game_actions(self._actions, legal_actions(scores, self._actions.space, flags)).values()
@@ -126,7 +128,8 @@ def script_of(decision: FlatDecision, *, deterministic: bool) -> str:
 
 def _answer(decision: FlatDecision) -> str:
     """The expression that makes the game's action from the numbers in `action`."""
-    terms, start = [], 0
+    terms = []
+    start = 0
     for place, part in decision.action_parts.items():
         end = start + prod(part.shape)
         numbers = f"action.slice({start}, {end})"
@@ -145,5 +148,5 @@ def _answer(decision: FlatDecision) -> str:
 
 
 def _literal(value: Any) -> str:
-    """GDScript reads JSON's lists, numbers and strings."""
+    """Writes a value as GDScript, which reads JSON's lists, numbers and strings."""
     return json.dumps(value, default=int)

@@ -37,7 +37,8 @@ def try_in_godot(godot: str, script: str, decision: FlatDecision, *, determinist
 def try_in_torch(decision: FlatDecision, *, deterministic: bool) -> None:
     """Checks the function from which the script is translated."""
     trial = _Trial(decision)
-    best, sampled = [], []
+    best = []
+    sampled = []
     for episode in trial.episodes:
         memory = torch.zeros(1, decision.network.memory_size)
         for numbers, mask in episode:
@@ -66,7 +67,10 @@ class _Trial:
                 self.episodes[row].append((numbers, [] if masks is None else masks[row].tolist()))
 
     def judge(self, best: list[Any], usual: list[Any], runner: str, *, deterministic: bool) -> None:
-        """Both have an action for each step, episode by episode. A game gets the `usual` ones."""
+        """Holds the script's actions to the policy's.
+
+        Both lists have one for each step, episode by episode. A game gets the `usual` ones.
+        """
         best_pairs = self._pairs(best, deterministic=True)
         require_agreement(best_pairs, runner)
         if deterministic:

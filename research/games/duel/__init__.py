@@ -66,13 +66,15 @@ class _Game:
 
 
 class Solitaire(_Game):
-    """Alone, the aim is to reach the winning score in few turns."""
+    """The game for one, whose aim is to reach the winning score in few turns."""
 
     def score(self, slots: Array) -> Array:
         return self.tables.scores[slots, 0]
 
 
 class Duel(_Game):
+    """The game for two, who move in turns."""
+
     sides = 2
     players: ClassVar = {"greedy": greedy}
 

@@ -1,4 +1,4 @@
-"""A spectator's picture of a duel, in which both hands lie open."""
+"""Shows a duel: as text for one side, and as a picture in which both hands lie open."""
 
 from functools import cache
 
@@ -9,17 +9,21 @@ from research.core.rows import Array
 from research.games.duel import rules
 
 SUIT_NAMES = ("sun", "tree", "block", "gem")
-WIDTH, SIDE_HEIGHT, FOOT = 440, 184, 32
-CARD_WIDTH, CARD_HEIGHT, GAP = 50, 70, 10
-FELT, INK, FAINT, GOLD = "#1f4d3f", "#f3efe2", "#2f6553", "#f2c14e"
+WIDTH = 440
+SIDE_HEIGHT = 184
+FOOT = 32
+CARD_WIDTH = 50
+CARD_HEIGHT = 70
+GAP = 10
+FELT = "#1f4d3f"
+INK = "#f3efe2"
+FAINT = "#2f6553"
+GOLD = "#f2c14e"
 SUIT_COLOURS = ("#d9532c", "#2e8b3d", "#2769c4", "#7b44ad")
 
 
-# MERGED A duel in words.
-
-
 def table_text(tables: rules.Tables, game: int, side: int, sides: int) -> str:
-    """What one side may know."""
+    """Describes the table as one side may know it."""
     lines = [last_move(tables, game, sides)]
     if sides == 2:
         lines.append(f"Their score: {tables.scores[game, 1 - side]} of {rules.WINNING_SCORE}")
@@ -40,7 +44,8 @@ def move_text(action: int, verb_ending: str = "") -> str:
 
 
 def last_move(tables: rules.Tables, game: int, sides: int) -> str:
-    action, moves = int(tables.last_actions[game]), int(tables.moves[game])
+    action = int(tables.last_actions[game])
+    moves = int(tables.moves[game])
     if action == rules.NONE:
         return "The cards are dealt"
     return f"Move {moves}: side {(moves - 1) % sides} {move_text(action, 's')}"
@@ -63,7 +68,8 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 @cache
 def _face(card: int) -> Image.Image:
     suit, rank = divmod(card, rules.RANKS)
-    face, colour = Image.new("RGB", (CARD_WIDTH, CARD_HEIGHT), FELT), SUIT_COLOURS[suit]
+    face = Image.new("RGB", (CARD_WIDTH, CARD_HEIGHT), FELT)
+    colour = SUIT_COLOURS[suit]
     pen = ImageDraw.Draw(face)
     pen.rounded_rectangle((0, 0, CARD_WIDTH - 1, CARD_HEIGHT - 1), 6, fill=INK)
     pen.text((CARD_WIDTH / 2, 19), str(rank + 1), colour, _font(24), anchor="mm")

@@ -11,9 +11,11 @@ from research.compute.kernels import kernel
 from research.compute.random_generators import below, restart
 from research.core.rows import Array
 
-SUITS, RANKS = 4, 10
+SUITS = 4
+RANKS = 10
 CARDS = SUITS * RANKS
-HAND, ROW = 5, 3
+HAND = 5
+ROW = 3
 WINNING_SCORE = 10
 MAX_MOVES = 200
 NONE = -1
@@ -30,7 +32,8 @@ MATES = np.array(
     ]
 )
 N_MATES = MATES.shape[1]
-FIRST_PAIR, FIRST_RAID = CARDS, CARDS + CARDS * N_MATES
+FIRST_PAIR = CARDS
+FIRST_RAID = CARDS + CARDS * N_MATES
 ACTIONS = FIRST_RAID + CARDS * N_MATES
 
 _cards = np.arange(CARDS)
@@ -48,13 +51,15 @@ _worth = np.concatenate([[0] * CARDS, 2 * np.take_along_axis(POINTS, MATES, 1).r
 GREED = (_worth * ACTIONS + np.arange(ACTIONS)[::-1]).astype(np.int16)
 
 # An observation has these planes, each with a value for each card, and then both scores in unary.
-IN_HAND, IN_OWN_ROW, IN_OTHER_ROW, DISCARDED, LEAVES_NEXT, POINTS_WITH_ROW, POINTS_WITH_HAND, SCORES = range(
+IN_HAND, IN_ROW, IN_OTHER_ROW, DISCARDED, LEAVES_NEXT, POINTS_WITH_ROW, POINTS_WITH_HAND, SCORES = range(
     0, 8 * CARDS, CARDS
 )
 OBSERVATION_SIZE = SCORES + 2 * WINNING_SCORE
 
 
 class Tables(NamedTuple):
+    """The state of many games, with a row for each."""
+
     hands: Array  # By game and side, the cards held.
     rows: Array  # By game and side, the cards on the table, oldest first, and then NONE.
     deck: Array  # The first `deck_sizes` cards are still to be drawn, in no order.
@@ -77,11 +82,13 @@ def _draw(deck: Array, sizes: Array, discarded: Array, generators: Array, game: 
     if sizes[game] == 0:
         for card in range(CARDS):
             if discarded[game, card]:
-                discarded[game, card], deck[game, sizes[game]] = 0, card
+                discarded[game, card] = 0
+                deck[game, sizes[game]] = card
                 sizes[game] += 1
     place = below(generators, game, sizes[game])
     sizes[game] -= 1
-    card, deck[game, place] = deck[game, place], deck[game, sizes[game]]
+    card = deck[game, place]
+    deck[game, place] = deck[game, sizes[game]]
     return card
 
 
@@ -113,7 +120,7 @@ def _place_of(cards: Array, game: int, side: int, card: int) -> int:
 
 @kernel
 def read_action(action: int) -> tuple[int, int]:
-    """The card that an action plays from the hand, and the card on the table that it is played on."""
+    """Returns the card that an action plays from the hand, and the card on the table that it is played on."""
     if action < FIRST_PAIR:
         return action, NONE
     card, place = divmod((action - FIRST_PAIR) % (CARDS * N_MATES), N_MATES)
@@ -126,8 +133,11 @@ def deal(tables: Tables, games: Array, seeds: Array) -> None:
     for index, game in enumerate(games):
         restart(generators, game, seeds[index], 0)
         for card in range(CARDS):
-            deck[game, card], discarded[game, card] = card, 0
-        sizes[game], moves[game], last_actions[game] = CARDS, 0, NONE
+            deck[game, card] = card
+            discarded[game, card] = 0
+        sizes[game] = CARDS
+        moves[game] = 0
+        last_actions[game] = NONE
         for side in range(2):
             scores[game, side] = 0
             for place in range(ROW):
@@ -141,11 +151,13 @@ def play(tables: Tables, games: Array, sides: Array, actions: Array) -> int:
     """Makes one move in each game. It stops at an illegal action and returns its index, or else NONE."""
     hands, rows, deck, sizes, discarded, scores, moves, last_actions, generators = tables
     for index, game in enumerate(games):
-        side, action = sides[index], actions[index]
+        side = sides[index]
+        action = actions[index]
         if not 0 <= action < ACTIONS:
             return index
         card, target = read_action(action)
-        held, raids = _place_of(hands, game, side, card), action >= FIRST_RAID
+        held = _place_of(hands, game, side, card)
+        raids = action >= FIRST_RAID
         owner = 1 - side if raids else side
         if held == NONE or (target != NONE and _place_of(rows, game, owner, target) == NONE):
             return index
@@ -170,42 +182,50 @@ def play(tables: Tables, games: Array, sides: Array, actions: Array) -> int:
 
 @kernel
 def mark_legal(tables: Tables, games: Array, sides: Array, out: Array) -> None:
-    hands, rows = tables.hands, tables.rows
+    hands = tables.hands
+    rows = tables.rows
     for index, game in enumerate(games):
         side = sides[index]
         for held in range(HAND):
             card = hands[game, side, held]
             out[index, card] = True
             for place in range(ROW):
-                own, other = rows[game, side, place], rows[game, 1 - side, place]
-                if own != NONE and POINTS[card, own]:
-                    out[index, FIRST_PAIR + card * N_MATES + MATE_PLACE[card, own]] = True
+                friendly = rows[game, side, place]
+                other = rows[game, 1 - side, place]
+                if friendly != NONE and POINTS[card, friendly]:
+                    out[index, FIRST_PAIR + card * N_MATES + MATE_PLACE[card, friendly]] = True
                 if other != NONE and RAIDS[card, other]:
                     out[index, FIRST_RAID + card * N_MATES + MATE_PLACE[card, other]] = True
 
 
 @kernel
 def describe(tables: Tables, games: Array, sides: Array, out: Array) -> None:
-    """What each side can see: nothing of the other's hand, or of the deck."""
-    hands, rows, discarded, scores = tables.hands, tables.rows, tables.discarded, tables.scores
+    """Writes each side's observation, which shows nothing of the other's hand or of the deck."""
+    hands = tables.hands
+    rows = tables.rows
+    discarded = tables.discarded
+    scores = tables.scores
     for index, game in enumerate(games):
         side = sides[index]
         for card in range(CARDS):
             out[index, DISCARDED + card] = discarded[game, card]
         for held in range(HAND):
-            card, with_row, with_hand = hands[game, side, held], 0, 0
+            card = hands[game, side, held]
+            with_row = 0
+            with_hand = 0
             for place in range(ROW):
                 if rows[game, side, place] != NONE:
                     with_row = max(with_row, POINTS[card, rows[game, side, place]])
             for place in range(HAND):
                 with_hand = max(with_hand, POINTS[card, hands[game, side, place]])
             out[index, IN_HAND + card] = 1
-            out[index, POINTS_WITH_ROW + card], out[index, POINTS_WITH_HAND + card] = with_row, with_hand
+            out[index, POINTS_WITH_ROW + card] = with_row
+            out[index, POINTS_WITH_HAND + card] = with_hand
         for other in range(2):
             owner = side ^ other
             for place in range(ROW):
                 if rows[game, owner, place] != NONE:
-                    out[index, (IN_OTHER_ROW if other else IN_OWN_ROW) + rows[game, owner, place]] = 1
+                    out[index, (IN_OTHER_ROW if other else IN_ROW) + rows[game, owner, place]] = 1
             if rows[game, owner, ROW - 1] != NONE:
                 out[index, LEAVES_NEXT + rows[game, owner, 0]] = 1
             for point in range(min(scores[game, owner], WINNING_SCORE)):

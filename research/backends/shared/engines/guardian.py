@@ -12,7 +12,7 @@ import psutil
 
 
 def end(game: psutil.Process) -> None:
-    """Also ends what it has started, since many a game is the child of a launcher."""
+    """Kills a game and all that it has started, since many a game is the child of a launcher."""
     if psutil.pid_exists(game.pid) and not game.is_running():
         return  # Its id has gone to another process.
     for process in [game, *_descendants(game)]:
@@ -25,7 +25,7 @@ def end(game: psutil.Process) -> None:
 
 
 def _descendants(game: psutil.Process) -> list[psutil.Process]:
-    """Unlike `game.children`, this works once a launcher has ended."""
+    """Finds a game's descendants. Unlike `game.children`, this works once a launcher has ended."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""One copy of a game: launching it, and what happens when it fails."""
+"""Launches the copies of a game, steps them at once, and relaunches those that fail."""
 
 import os
 import sys
@@ -16,23 +16,23 @@ from research.backends.shared.backend import EnvironmentSpec, GameQuitError
 from research.backends.shared.engines.link import NO_DISPLAY, BadMessage, GameLost, Link
 from research.backends.shared.engines.options import EngineOptions
 from research.backends.shared.engines.process import GameLog, GameProcess
-from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.worlds.batch import Worlds, worlds_batch
 from research.backends.shared.worlds.game import Actions, AgentGroup, Game, GroupResults
-from research.backends.shared.worlds.running import SharedWorlds
-from research.core.contract import slot_seeds
+from research.core.contract import game_seed, slot_seeds
 from research.core.errors import RunError, UserError, warn
 from research.core.rows import Info
 from research.core.traits import ScriptErrors
 
 # From a port and a seed to a link that is ready for its game.
 MakeLink: TypeAlias = Callable[[int, int], Link]
-CONNECT_SECONDS, EDITOR_SECONDS = 60, 600
+CONNECT_SECONDS = 60
+EDITOR_SECONDS = 600
 EXIT_SECONDS = 3
-# Engines take signed 32-bit seeds.
-SEEDS = 2**31
 
 
 class Instance:
+    """One copy of a game: its process, its link, and how often it was relaunched."""
+
     def __init__(
         self,
         make_link: MakeLink,
@@ -42,9 +42,13 @@ class Instance:
         log: Path,
         errors: ScriptErrors,
     ) -> None:
-        self.seed, self.relaunches = seed, 0
+        self.seed = seed
+        self.relaunches = 0
         self.played = False
-        self._make_link, self._options, self._port, self._log = make_link, options, port, log
+        self._make_link = make_link
+        self._options = options
+        self._port = port
+        self._log = log
         self._errors = errors
         self._link: Link | None = None
 
@@ -58,7 +62,8 @@ class Instance:
         return self._link
 
     def launch(self) -> None:
-        self._link, self.played = self._make_link(self._port, self.seed), False
+        self._link = self._make_link(self._port, self.seed)
+        self.played = False
         if self._options.launches():
             log = GameLog(self._log, partial(self._read_output, self.link))
             self.link.process = GameProcess(self.link.command(), log)
@@ -74,7 +79,8 @@ class Instance:
 
     def release(self) -> tuple[GameProcess | None, bool]:
         """Closes the link. Returns the process, and whether it is ending by itself."""
-        link, self._link = self._link, None
+        link = self._link
+        self._link = None
         return (None, False) if link is None else (link.process, link.close())
 
     @contextmanager
@@ -93,7 +99,7 @@ class Instance:
                 ) from None
             self.relaunches += 1
             # With its first seed, it would meet the same episodes and the same crash again.
-            self.seed = slot_seeds(self.seed, 1)[0] % SEEDS
+            self.seed = game_seed(slot_seeds(self.seed, 1)[0])
             warn(f"{account}\nLaunching it again ({self.relaunches} of {self._options.relaunches}).")
         except UserError as error:
             if self._options.launches():
@@ -106,7 +112,8 @@ class Instance:
 
     def _stop_after(self, failure: Exception) -> tuple[str, bool]:
         """Returns what happened, and whether the game had connected and then quit in the ordinary way."""
-        link, process = self.link, self.link.process
+        link = self.link
+        process = self.link.process
         what = (
             f"sent a message that cannot be used: {failure}"
             if isinstance(failure, BadMessage)
@@ -140,13 +147,11 @@ def stop_all(instances: list[Instance], grace_seconds: float = EXIT_SECONDS) -> 
             process.stop(max(0, deadline - monotonic()) if ends_by_itself else 0)
 
 
-# MERGED Steps all instances of a game at once, and relaunches those that fail.
-
-
 def supervised(
     link_class: type[Link], make_link: MakeLink, options: EngineOptions, spec: EnvironmentSpec
 ) -> Worlds:
-    return Worlds(SharedWorlds(Instances(link_class, make_link, options, spec), spec, options))
+    """Launches an engine's instances, and makes the batch of their agents."""
+    return worlds_batch(Instances(link_class, make_link, options, spec), spec, options)
 
 
 def _first_port(link_class: type[Link], options: EngineOptions, spec: EnvironmentSpec) -> int | None:
@@ -157,6 +162,8 @@ def _first_port(link_class: type[Link], options: EngineOptions, spec: Environmen
 
 
 class Instances(Game):
+    """All instances of a game. They step at once, and one that fails is relaunched."""
+
     def __init__(
         self, link_class: type[Link], make_link: MakeLink, options: EngineOptions, spec: EnvironmentSpec
     ) -> None:
@@ -166,11 +173,13 @@ class Instances(Game):
                 "Leave it out, and set it in the editor."
             )
         self.n_worlds = 1 if spec.for_evaluation else options.instances
-        self.may_idle, self.idle_reason = link_class.may_idle, link_class.idle_reason
+        self.may_idle = link_class.may_idle
+        self.idle_reason = link_class.idle_reason
         if options.relaunches and options.launches() and not self.may_idle:
             self.may_idle = True
             self.idle_reason = "a game that crashes drops a transition, unless env.relaunches=0"
-        self._options, self._reseeds = options, link_class.reseeds
+        self._options = options
+        self._reseeds = link_class.reseeds
         # The checker plays on, and reports them with its other findings.
         self._errors = ScriptErrors(are_accepted=not options.stops_on_errors() or spec.inspector is not None)
         self.details = (self._errors,) if link_class.reads_errors and options.launches() else ()
@@ -183,7 +192,7 @@ class Instances(Game):
                     make_link,
                     options,
                     port + index if port else 0,
-                    seed % SEEDS,
+                    game_seed(seed),
                     logs / f"game-{index}.log",
                     self._errors,
                 )
@@ -197,8 +206,8 @@ class Instances(Game):
     def restart(self, seeds: Mapping[int, int | None], options: Mapping[int, Info]) -> list[GroupResults]:
         for world, seed in seeds.items():
             instance = self.instances[world]
-            if seed is not None and (instance.played or instance.seed != seed % SEEDS):
-                instance.seed = seed % SEEDS
+            if seed is not None and (instance.played or instance.seed != game_seed(seed)):
+                instance.seed = game_seed(seed)
                 if self._options.launches() and not self._reseeds:
                     stop_all([instance])
         results: dict[int, GroupResults] = {}
@@ -238,7 +247,10 @@ class Instances(Game):
         self._cleanup.close()
 
     def _name_or_remove_logs(self, *, are_temporary: bool) -> None:
-        """Any layer may fail for what a game has sent, and each closes the game as it does."""
+        """Points a failure to the game's logs, or else removes temporary ones.
+
+        Any layer may fail for what a game has sent, and each closes the game as it does.
+        """
         failure = sys.exception() if self._options.launches() else None
         is_named = str(self._logs) in " ".join([str(failure), *getattr(failure, "__notes__", ())])
         if isinstance(failure, RunError) and not is_named:

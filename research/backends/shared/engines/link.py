@@ -37,6 +37,8 @@ class BadMessage(Exception):  # noqa: N818
 
 
 class Link(ABC):
+    """The connection to one instance of a game, in its engine's protocol."""
+
     engine: ClassVar[str]
     editor_port: ClassVar[int]
     # The likely causes, for the errors of a game that never connects and of one that falls silent.
@@ -84,7 +86,7 @@ class Link(ABC):
         return None
 
     def obstacle(self) -> str | None:
-        """What its output shows to be wrong with a game that is starting."""
+        """Returns what a starting game's output shows to be wrong with it, if anything."""
         return None
 
     def wait(self, poll: Callable[[float], Result | None], deadline: float, failure: str) -> Result:
@@ -106,7 +108,7 @@ class Link(ABC):
 
 
 def listen(port: int) -> socket.socket:
-    """On a free port, if `port` is 0."""
+    """Listens on loopback. Port 0 takes a free one."""
     try:
         return socket.create_server((LOOPBACK, port))
     except OSError as error:

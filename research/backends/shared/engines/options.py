@@ -1,4 +1,4 @@
-"""The options that all engines have."""
+"""The options that all engines have, and finding the programs that they name."""
 
 import os
 import plistlib
@@ -19,7 +19,8 @@ from research.core.options import Count, PathKind, Positive, Role, Text, Whole, 
 from research.core.rows import parts_of
 from research.system.files import user_path
 
-Port = Annotated[Count, Field(le=65535)]
+LAST_PORT = 65535
+Port = Annotated[Count, Field(le=LAST_PORT)]
 # What a game's name may lack, by preference, since a folder may hold builds for several systems.
 _SUFFIXES = {"win32": (".exe", ".bat", ""), "darwin": ("", ".app", ".sh")}
 _OTHER_SUFFIXES = ("", ".x86_64", ".sh", ".exe", ".app")
@@ -27,6 +28,8 @@ _OTHER_SUFFIXES = ("", ".x86_64", ".sh", ".exe", ".app")
 
 @dataclass(frozen=True)
 class EngineOptions(KindOptions):
+    """The options that Godot, Unity and Unreal share."""
+
     executable: Text | None = option(
         "The built game; null waits for the editor", verbatim=True, path=PathKind.GAME
     )
@@ -51,7 +54,7 @@ class EngineOptions(KindOptions):
             raise UserError(
                 f"env.instances={self.instances} needs a game to launch. The editor is one instance."
             )
-        if self.port and self.port + self.instances > 65536:
+        if self.port and self.port + self.instances - 1 > LAST_PORT:
             raise UserError(
                 f"env.port={self.port} leaves no room for {self.instances} instances. Take a lower one."
             )
@@ -66,7 +69,7 @@ class EngineOptions(KindOptions):
     def stops_on_errors(self) -> bool:
         return False
 
-    def in_own_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
+    def in_native_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
         if human:
             raise UserError("human=true is for simulators and the arena. Your game has its own controls.")
         if movie:
@@ -82,7 +85,7 @@ class EngineOptions(KindOptions):
 
 @dataclass(frozen=True)
 class CameraOptions(EngineOptions):
-    """For an engine whose cameras send blank pictures when it has no window, and no sign of that."""
+    """The options of an engine whose cameras send blank pictures without a window, and no sign of that."""
 
     cameras: bool = option(
         "Whether observations of three axes come from cameras, which need a window; false for grids",
@@ -106,12 +109,12 @@ def require_grpc(engine: str) -> None:
 
 
 def as_setting(value: object) -> str:
-    """A value as the engines spell it."""
+    """Spells a value as the engines do."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def program_at(path: Path) -> Path | None:
-    """A game's program. Its name may lack the system's suffix, or be that of a macOS bundle."""
+    """Finds a game's program. Its name may lack the system's suffix, or be that of a macOS bundle."""
     for suffix in _SUFFIXES.get(sys.platform, _OTHER_SUFFIXES):
         named = Path(f"{path}{suffix}")
         if named.is_file():
@@ -122,7 +125,7 @@ def program_at(path: Path) -> Path | None:
 
 
 def _program_in_bundle(bundle: Path) -> Path | None:
-    """The one that its Info.plist names or, where that names none, the only one that it holds."""
+    """Finds the program that a bundle's Info.plist names, or else the only one that it holds."""
     programs = [file for file in bundle.glob("Contents/MacOS/[!.]*") if file.is_file()]
     try:
         name = plistlib.loads((bundle / "Contents" / "Info.plist").read_bytes())["CFBundleExecutable"]
@@ -143,5 +146,5 @@ def find_executable(given: str, key: str = "env.executable") -> Path:
 
 
 def find_program(given: str, key: str) -> str:
-    """`given` is a name in PATH, or a path. `key` names its setting in an error."""
+    """Finds a program by its name in PATH or by its path. `key` names its setting in an error."""
     return shutil.which(given) or str(find_executable(given, key))

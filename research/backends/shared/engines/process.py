@@ -18,22 +18,24 @@ from research.core.errors import UserError, without_secrets
 from research.system.processes import DETACHED
 
 # A file keeps its beginning, which usually holds the cause, and the latest lines.
-HEAD_BYTES, KEPT_LINES = 1_000_000, 500
+HEAD_BYTES = 1_000_000
+KEPT_LINES = 500
 LINE_BYTES = 2000
-SHOWN_LINES, SHOWN_COLUMNS = 12, 300
+SHOWN_LINES = 12
+SHOWN_COLUMNS = 300
 _GAP = b"\n[Output is left out here, to keep this log small. Its last lines follow.]\n"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 KILL_SECONDS = 10
 
 
-# MERGED A game's output: a file of bounded size, and the lines that show why it failed.
-
-
 class GameLog:
+    """A game's output: a file of bounded size, and the lines that show why it failed."""
+
     def __init__(self, path: Path, read_line: Callable[[str], None] = lambda line: None) -> None:
         """`read_line` gets each line that is not blank, and an empty one at the end."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.path, self._read_line = path, read_line
+        self.path = path
+        self._read_line = read_line
         self._shown = deque[str](maxlen=SHOWN_LINES)
 
     def copy_from(self, output: IO[bytes]) -> None:
@@ -68,15 +70,20 @@ class GameLog:
 
 
 def _without_secrets(line: bytes) -> bytes:
-    """A game may print its arguments. Bytes that are not UTF-8 stay as they are."""
+    """Hides secrets in a line, since a game may print its arguments.
+
+    Bytes that are not UTF-8 stay as they are.
+    """
     return without_secrets(line.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 class GameProcess:
+    """A launched game, with the guardian that ends it when the trainer is gone."""
+
     def __init__(
         self, command: Sequence[str], log: GameLog, variables: Mapping[str, str] | None = None
     ) -> None:
-        """`variables` are added to its environment."""
+        """Launches the game, with `variables` added to its environment."""
         self.log = log
         # gRPC would send even a connection to this machine through a proxy.
         environment = {
@@ -108,13 +115,13 @@ class GameProcess:
         self._reader.start()
 
     def exit_code(self, seconds: float = 0) -> int | None:
-        """None if it still runs after that long."""
+        """Waits for the game's exit code. Returns None if it still runs after that long."""
         with suppress(psutil.TimeoutExpired):
             return self._game.wait(seconds)
         return None
 
     def run_to_end(self, seconds: float) -> int | None:
-        """Its exit code, or None if it had to be stopped after that long."""
+        """Waits for the game to end. Returns its exit code, or None if it had to be stopped."""
         try:
             return self.exit_code(seconds)
         finally:

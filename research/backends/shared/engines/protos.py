@@ -20,40 +20,45 @@ GRPC_OPTIONS = (("grpc.max_receive_message_length", MAX_MESSAGE_BYTES), ("grpc.m
 
 
 def compile_schema(package: str, messages: Mapping[str, str], enums: Mapping[str, str]) -> SimpleNamespace:
-    """A message is its fields, apart by semicolons, and an enum the names of its values from 0."""
+    """Builds protobuf message classes from tables.
+
+    A message is its fields, apart by semicolons, and an enum the names of its values from 0.
+    """
     file = descriptor_pb2.FileDescriptorProto(name=f"{package}.proto", package=package, syntax="proto3")
     for name, values in enums.items():
         file.enum_type.add(
             name=name, value=[{"name": word, "number": n} for n, word in enumerate(values.split())]
         )
 
-    def add_field(message: Any, number: int, name: str, kind: str, **more: Any) -> None:
-        if kind[0].isupper():
+    def add_field(message: Any, number: int, name: str, type_name: str, **more: Any) -> None:
+        if type_name[0].isupper():
             more |= {
-                "type": _Field.TYPE_ENUM if kind in enums else _Field.TYPE_MESSAGE,
-                "type_name": f".{package}.{kind}",
+                "type": _Field.TYPE_ENUM if type_name in enums else _Field.TYPE_MESSAGE,
+                "type_name": f".{package}.{type_name}",
             }
         else:
-            more["type"] = f"TYPE_{kind.upper()}"
+            more["type"] = f"TYPE_{type_name.upper()}"
         message.field.add(name=name, number=number, **{"label": _Field.LABEL_OPTIONAL, **more})
 
     for title, table in messages.items():
         message = file.message_type.add(name=title)
         for entry in _ENTRY.finditer(table):
-            name, kind, more = entry["name"], entry["type"], {}
+            name = entry["name"]
+            type_name = entry["type"]
+            more = {}
             if entry["key"]:
                 words = (word[0].upper() + word[1:] for word in name.split("_"))
                 pair = message.nested_type.add(name=f"{''.join(words)}Entry", options={"map_entry": True})
                 add_field(pair, 1, "key", entry["key"])
-                add_field(pair, 2, "value", kind)
-                kind = f"{title}.{pair.name}"
+                add_field(pair, 2, "value", type_name)
+                type_name = f"{title}.{pair.name}"
             if entry["key"] or entry["list"]:
                 more["label"] = _Field.LABEL_REPEATED
             if entry["oneof"]:  # No message here has two.
                 more["oneof_index"] = 0
                 if not message.oneof_decl:
                     message.oneof_decl.add(name=entry["oneof"])
-            add_field(message, int(entry["number"]), name, kind, **more)
+            add_field(message, int(entry["number"]), name, type_name, **more)
     described = descriptor_pool.DescriptorPool().Add(file).message_types_by_name
     return SimpleNamespace(**{title: message_factory.GetMessageClass(described[title]) for title in messages})
 
@@ -68,12 +73,12 @@ def parsed(message_class: Any, payload: bytes) -> Any:
 
 
 def float_bytes(message: Any, count: int) -> bytes:
-    """The bytes of the `count` floats in a message's field 1. Reading them one by one is far slower."""
+    """Returns the bytes of the `count` floats in a message's field 1, far faster than one by one."""
     start = _header_bytes(count)
     return message.SerializeToString()[start : start + 4 * count]
 
 
 @cache
 def _header_bytes(count: int) -> int:
-    """A tag, and the length in groups of seven bits."""
+    """The length of a field's header: a tag, and the field's length in groups of seven bits."""
     return 1 + -(-(4 * count).bit_length() // 7)

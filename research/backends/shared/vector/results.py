@@ -1,4 +1,4 @@
-"""Checks what a user's `reset` and `step` return, before anything unpacks it."""
+"""Checks what a user's `reset` and `step` return: its form always, and its values for `research.check`."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from research.core.rows import Info, Observations
 from research.core.spaces.leaves import (
     ARRAYS,
     MisfitError,
-    kind_of,
+    description_of,
     label_of,
     leaves_of,
     numbers_of,
@@ -34,20 +34,20 @@ _FLAGS = frozenset({bool, np.bool_})
 
 
 def unpacked(result: Any, names: Sequence[str], method: str, advice: str = "") -> Any:
-    """`result` itself, if it has a value for each of `names` and the last is a dict where that is an info."""
+    """Returns `result` if it has a value for each of `names`, and its info is a dict. Raises otherwise."""
     if not isinstance(result, tuple | list):
-        fault = f"but what it returned is {kind_of(result)}"
+        fault = f"but what it returned is {description_of(result)}"
     elif len(result) != len(names):
         fault = f"but it returned {len(result)} values"
     elif names[-1] == "info" and not isinstance(result[-1], Mapping):
-        fault = f"but its info is {kind_of(result[-1])}, not a dict"
+        fault = f"but its info is {description_of(result[-1])}, not a dict"
     else:
         return result
     raise UserError(f"{method} must return ({', '.join(names)}), {fault}. {advice}".rstrip())
 
 
 def checked_reset(result: Any, name: str) -> ResetResult:
-    """`name` is the game's."""
+    """Checks the form of what a reset returned. `name` is the game's."""
     if type(result) is tuple and len(result) == len(RESET) and type(result[1]) is dict:
         return result
     advice = f"The observation alone is the old gym interface.\n{OLD_GYM}"
@@ -56,13 +56,13 @@ def checked_reset(result: Any, name: str) -> ResetResult:
 
 
 def checked_step(result: Any, name: str) -> tuple[Any, Any, Any, Any, Info]:
-    """A reward or a flag may come as an array of one element."""
-    if type(result) is tuple and len(result) == 5:
+    """Checks the form of what a step returned. A reward or a flag may come as an array of one element."""
+    if type(result) is tuple and len(result) == len(STEP):
         _, reward, terminated, truncated, info = result
         usual_flags = type(terminated) in _FLAGS and type(truncated) in _FLAGS
         if usual_flags and type(reward) in _NUMBERS and type(info) is dict:
             return result
-    is_old = isinstance(result, tuple | list) and len(result) == 4
+    is_old = isinstance(result, tuple | list) and len(result) == len(STEP) - 1
     advice = f"That is the old gym interface.\n{OLD_GYM}" if is_old else ""
     observation, reward, terminated, truncated, info = unpacked(result, STEP, f"{name}.step", advice)
     return (
@@ -83,11 +83,11 @@ def one_number(value: Any, name: str, what: str) -> float:
             return float(element)
     except (TypeError, ValueError):
         pass
-    raise UserError(f"{name}.step must return one value as {what}, but it is {kind_of(value)}.")
+    raise UserError(f"{name}.step must return one value as {what}, but it is {description_of(value)}.")
 
 
 def one_flag(value: Any, name: str, what: str) -> bool:
-    """None is what an `and` or a function without a `return` gives for False."""
+    """Reads a step's flag. None counts as False, as an `and` or a function without a `return` gives it."""
     if type(value) in _FLAGS:
         return value
     return value is not None and bool(one_number(value, name, what))
@@ -97,7 +97,8 @@ class ObservationReader:
     """Converts one game's observations, one at a time, and refuses those that lack their space's form."""
 
     def __init__(self, conversion: ObservationConversion, name: str) -> None:
-        self._conversion, self._name = conversion, name
+        self._conversion = conversion
+        self._name = name
         self._passed: object = None
 
     def shown(self, observation: Any) -> Any:
@@ -129,7 +130,7 @@ def require_gymnasium_env(env: Any) -> None:
     for space in ("observation_space", "action_space"):
         if not isinstance(given := getattr(env, space, None), gymnasium.Space):
             raise UserError(
-                f"{name_of(env)}.{space} must be one of gymnasium.spaces, but it is {kind_of(given)}."
+                f"{name_of(env)}.{space} must be one of gymnasium.spaces, but it is {description_of(given)}."
             )
 
 
@@ -138,9 +139,11 @@ def checked_beneath(env: gymnasium.Env, *, gets_wrappers: bool) -> gymnasium.Env
 
     A user's wrapper stays beneath them, since it may be the one that puts an old interface right.
     """
-    above, game = None, env
+    above = None
+    game = env
     while isinstance(game, gymnasium.Wrapper) and type(game).__module__.startswith("gymnasium."):
-        above, game = game, game.env
+        above = game
+        game = game.env
     try:
         inspect.signature(game.reset).bind(seed=None, options=None)
     except TypeError:
@@ -158,6 +161,8 @@ def name_of(env: gymnasium.Env) -> str:
 
 
 class CheckedResults(gymnasium.Wrapper):
+    """Checks the form of a game's results before Gymnasium's wrappers unpack them."""
+
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
         self._name = name_of(env)
@@ -169,10 +174,9 @@ class CheckedResults(gymnasium.Wrapper):
         return checked_step(self.env.step(action), self._name)
 
 
-# MERGED Looks at what an environment returns before a backend copies or converts it, for `research.check`.
-
-
 class Inspector:
+    """Collects the faults in a game's results, before a backend converts them, for `research.check`."""
+
     def __init__(self) -> None:
         # The first finding of each check.
         self.faults: dict[str, str] = {}
@@ -188,7 +192,10 @@ class Inspector:
         self.judge(observations, space, batched=batched)
 
     def watch(self, source: object, observations: Observations) -> None:
-        """`source` tells apart the environments whose observations follow one another."""
+        """Notes an observation that changed after it was returned.
+
+        `source` tells apart the environments whose observations follow one another.
+        """
         if source in self._earlier and not same_values(*self._earlier[source]):
             self.note(
                 "buffers",
@@ -240,6 +247,8 @@ class Inspector:
 
 
 class Inspected(gymnasium.Wrapper):
+    """Shows each observation of a single environment to an `Inspector`."""
+
     def __init__(self, make_single: Callable[[], gymnasium.Env], inspector: Inspector) -> None:
         super().__init__(make_single())
         self._inspector = inspector

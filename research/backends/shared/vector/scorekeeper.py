@@ -11,7 +11,7 @@ from gymnasium.wrappers import NormalizeObservation, OrderEnforcing, PassiveEnvC
 from research.backends.shared.vector.results import CheckedResults, Inspected, checked_step, name_of
 from research.core.errors import UserError
 from research.core.rows import Info
-from research.core.spaces.leaves import kind_of
+from research.core.spaces.leaves import description_of
 
 SB3_MONITOR = "stable_baselines3.common.monitor.Monitor"
 # These change no reward, and the reset after their episode's end is the game's.
@@ -39,7 +39,7 @@ def batched_tallies(tallies: list[Tally]) -> Tally:
 
 
 def scorekeeper_of(env: gymnasium.Env) -> "Scorekeeper | None":
-    """None where `env` is the game itself."""
+    """Puts a scorekeeper on a wrapped game. Returns None where `env` is the game itself."""
     game = _game_in(env)
     return None if game is env else Scorekeeper(env, game)
 
@@ -72,8 +72,9 @@ class Scorekeeper:
         self._tally = NO_STEP
 
     def take(self) -> Tally:
-        """That of the latest step, once."""
-        tally, self._tally = self._tally, NO_STEP
+        """Returns the tally of the latest step, once."""
+        tally = self._tally
+        self._tally = NO_STEP
         return tally
 
     def _step(self, action: Any) -> Any:
@@ -82,7 +83,8 @@ class Scorekeeper:
         self._goes_on = False
         if (terminated or truncated) and not (self._game_ended or self._was_reset):
             # Only the wrappers' next reset shows whether the game is over. It may reuse these objects.
-            observation, info = deepcopy(observation), dict(info)
+            observation = deepcopy(observation)
+            info = dict(info)
             self._early_reset = self._reset_env(options=self._options)
             self._goes_on = not self._was_reset
         if (terminated or truncated) and self._was_reset:
@@ -91,11 +93,13 @@ class Scorekeeper:
             # A wrapper may also restart the game in mid-episode.
             paid, steps = self._before_reset if self._was_reset else (0.0, 0)
             self._tally = Tally(paid + self._paid, steps + self._steps, self._goes_on)
-            self._paid, self._steps = 0.0, 0
+            self._paid = 0.0
+            self._steps = 0
         return observation, reward, terminated, truncated, info
 
     def _reset(self, *, seed: int | None = None, options: Info | None = None) -> Any:
-        early, self._early_reset = self._early_reset, None
+        early = self._early_reset
+        self._early_reset = None
         if early is not None and seed is None and (self._goes_on or not options):
             return early
         self._options = options
@@ -108,13 +112,14 @@ class Scorekeeper:
         return result
 
     def _note_step(self, *args: Any, **kwargs: Any) -> Any:
-        """The game may have the old interface, which a wrapper puts right."""
+        """Steps the game and notes its pay. The game may have the old interface, which a wrapper mends."""
         result = self._step_game(*args, **kwargs)
         try:
             self._paid += float(np.asarray(result[1]).item())
         except (TypeError, ValueError):
             raise UserError(
-                f"{self._name}.step gives {kind_of(result[1])} as its reward, which cannot be its score. "
+                f"{self._name}.step gives {description_of(result[1])} as its reward, "
+                "which cannot be its score. "
                 f"If a wrapper makes the score, put {SB3_MONITOR} around that wrapper."
             ) from None
         self._steps += 1
@@ -124,7 +129,8 @@ class Scorekeeper:
     def _note_reset(self, *args: Any, **kwargs: Any) -> Any:
         if not self._was_reset:
             self._before_reset = self._paid, self._steps
-        self._paid, self._steps = 0.0, 0
+        self._paid = 0.0
+        self._steps = 0
         self._game_ended = False
         self._was_reset = True
         return self._reset_game(*args, **kwargs)
@@ -144,7 +150,7 @@ def _game_in(env: gymnasium.Env) -> gymnasium.Env:
 
 
 def layers_of(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
-    """Outermost first."""
+    """Yields an environment's wrappers, outermost first, and then the game."""
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from layers_of(env.env)
@@ -167,5 +173,5 @@ def is_wrapped(env: gymnasium.Env, wrapper_class: type) -> bool:
 
 
 def is_instance_of(value: object, class_path: str) -> bool:
-    """`isinstance` for a class of SB3's, whose import would load torch in every worker."""
+    """Does `isinstance` for a class of SB3's, whose import would load torch in every worker."""
     return any(f"{base.__module__}.{base.__name__}" == class_path for base in type(value).__mro__)

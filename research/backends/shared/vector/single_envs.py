@@ -1,4 +1,4 @@
-"""A batch made of single environments, in this process (`vec=dummy`) or in workers (`vec=subproc`)."""
+"""Single environments, or other objects, in this process (`vec=dummy`) or in workers (`vec=subproc`)."""
 
 import os
 from collections import defaultdict
@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from research.backends.shared.vector.scorekeeper import NO_STEP, batched_tallies, is_wrapped
@@ -20,21 +21,29 @@ from research.core.rows import WHOLE, Array, Info, Observations, parts_of
 from research.core.traits import Traits
 
 # The stack gives these a meaning, which a game's entry of the same name does not have.
-_RESERVED = {"active", "cut_off", "episode", "game_goes_on", "raw_reward", "raw_steps", "slot_infos", "task"}
+_RESERVED = {
+    "active",
+    "cut_off",
+    "episode",
+    "game_goes_on",
+    "raw_reward",
+    "raw_steps",
+    "seated",
+    "slot_infos",
+    "task",
+    "unplayed",
+}
 
 
-# MERGED Puts the `info` of single games together as a batch's, whatever those hold.
-
-
-_RESERVED |= {"seated", "unplayed"}
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
 def batched_infos(infos: Mapping[int, Mapping[Any, Any]], n_slots: int) -> Info:
-    """Each entry gets a row for each slot and a mask `_NAME`, as in Gymnasium. `infos` go by slot.
+    """Joins the infos of single games into a batch's.
 
-    Gymnasium's own way casts every value to the type and the shape of the first. `slot_infos` keeps the dicts
-    as they are, for callbacks.
+    Each entry gets a row for each slot and a mask `_NAME`, as in Gymnasium. `infos` go by slot. Gymnasium's
+    own way casts every value to the type and the shape of the first. `slot_infos` keeps the dicts as they
+    are, for callbacks.
     """
     if not infos:
         return {}
@@ -85,7 +94,7 @@ def _column(values: Mapping[int, Any], n_slots: int) -> Array | Info:
 
 
 def _stacked(given: list[Any]) -> Array | None:
-    """The values as one array, or None if that would change any."""
+    """Stacks values into one array. Returns None if that would change any."""
     if all(isinstance(value, _NUMBERS) for value in given):
         rows = np.array(given)
         # A float cannot hold every whole number.
@@ -112,6 +121,8 @@ def _mask(values: Mapping[int, Any], n_slots: int) -> Array:
 
 
 class SingleEnvs(Batch):
+    """A batch of single Gymnasium environments."""
+
     def __init__(
         self,
         make_single: Callable[[], gymnasium.Env],
@@ -128,7 +139,8 @@ class SingleEnvs(Batch):
         self._envs = InProcess(makers) if worker_timeout is None else Workers(makers, worker_timeout)
         self._can_save = can_save
         self.num_envs = n_envs
-        self.metadata, self.render_mode = self._envs.metadata, self._envs.render_mode
+        self.metadata = self._envs.metadata
+        self.render_mode = self._envs.render_mode
         self.single_observation_space = self._envs.single_observation_space
         self.single_action_space = self._envs.single_action_space
         (self.traits,) = self.visit({0: _traits})
@@ -137,8 +149,8 @@ class SingleEnvs(Batch):
         slots = reset_slots(options, self.num_envs)
         # Gymnasium would send each environment the options of all.
         if for_game := game_options(options):
-            own = {slot: options_of_slot(for_game, slot) for slot in slots.tolist()}
-            self.visit({slot: methodcaller("expect_options", values) for slot, values in own.items()})
+            by_slot = {slot: options_of_slot(for_game, slot) for slot in slots.tolist()}
+            self.visit({slot: methodcaller("expect_options", values) for slot, values in by_slot.items()})
         seeds: Any = None if seed is None else slot_seeds(seed, self.num_envs)
         mask = {"reset_mask": options["reset_mask"]} if options and "reset_mask" in options else None
         observations, info = self._envs.reset(seed=seeds, options=mask)
@@ -158,7 +170,9 @@ class SingleEnvs(Batch):
         return {"slots": self.call_slots("get_state", slots)}
 
     def set_state(self, state: State) -> None:
-        self.visit({slot: partial(_call, "set_state", (own,), {}) for slot, own in enumerate(state["slots"])})
+        self.visit(
+            {slot: partial(_call, "set_state", (saved,), {}) for slot, saved in enumerate(state["slots"])}
+        )
 
     def get_slots(self, name: str, slots: Sequence[int]) -> list[Any]:
         return self._visit_each(slots, lambda slot: slot.env.get_wrapper_attr(name))
@@ -184,7 +198,7 @@ class SingleEnvs(Batch):
         return [result for result, _ in outcomes]
 
     def _info_from(self, merged: Info) -> Info:
-        """The batch's info, from the reports of those slots that have made one."""
+        """Makes the batch's info from the reports of those slots that have made one."""
         reports = {slot: report for slot, report in enumerate(merged.get("report", ())) if report}
         if not reports:
             return {}
@@ -205,12 +219,17 @@ class SingleEnvs(Batch):
 
 
 class InProcess(SyncVectorEnv):
+    """Slots that all run in this process."""
+
     def __init__(self, makers: Sequence[Callable[[], gymnasium.Env]]) -> None:
         super().__init__(makers, autoreset_mode=AutoresetMode.DISABLED)
         self._dtypes = {key: part.dtype for key, part in parts_of(self.single_observation_space).items()}
 
     def step(self, actions: Array) -> StepResult:
-        """Gymnasium's own serves any space and any way of resetting, and is slow beside a quick game."""
+        """Steps every slot.
+
+        Gymnasium's method serves any space and way of resetting, and is slow beside a quick game.
+        """
         results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
         info = {"report": [given.get("report") for given in infos]} if any(infos) else {}
@@ -220,7 +239,7 @@ class InProcess(SyncVectorEnv):
     def _stacked(self, observations: Sequence[Any]) -> Observations:
         parts = {}
         for key, dtype in self._dtypes.items():
-            rows = np.array(observations if key == WHOLE else [own[key] for own in observations])
+            rows = np.array(observations if key == WHOLE else [row[key] for row in observations])
             parts[key] = rows.astype(dtype, casting="same_kind", copy=False)
         return parts.get(WHOLE, parts)
 
@@ -239,3 +258,33 @@ def _has_state(slot: Slot) -> bool:
 
 def _call(name: str, args: tuple, kwargs: dict[str, Any], slot: Slot) -> Any:
     return slot.env.get_wrapper_attr(name)(*args, **kwargs)
+
+
+class WorkerPool:
+    """One object for each of `vec.n_envs`, in this process or in workers."""
+
+    def __init__(self, make_member: Callable[[], Any], size: int, worker_timeout: float | None) -> None:
+        self._envs = SingleEnvs(partial(_Holder, make_member), size, worker_timeout)
+
+    def call(self, method: str, arguments: Mapping[int, tuple]) -> list[Any]:
+        """Calls a method of the members whose indices `arguments` holds, each with its own."""
+        return self._envs.visit(
+            {index: partial(_call_member, method, given) for index, given in arguments.items()}
+        )
+
+    def close(self) -> None:
+        self._envs.close()
+
+
+def _call_member(method: str, arguments: tuple, slot: Slot) -> Any:
+    return getattr(cast(_Holder, slot.env).member, method)(*arguments)
+
+
+class _Holder(gymnasium.Env):
+    observation_space = action_space = spaces.Discrete(1)
+
+    def __init__(self, make_member: Callable[[], Any]) -> None:
+        self.member = make_member()
+
+    def close(self) -> None:
+        self.member.close()

@@ -25,12 +25,8 @@ from research.core.reset_options import WatchedOptions
 from research.core.rows import Array, Info
 from research.core.spaces.conversion import Conversion
 from research.system.processes import STOP_SIGNALS
-from research.system.streams import forgive_output_errors
 
 CLOSE_SECONDS = 3
-
-
-# MERGED Makes a single Gymnasium environment fit to be one slot of a batch.
 
 
 @dataclass(slots=True)
@@ -43,13 +39,17 @@ class Report:
 
 
 class Slot(gymnasium.Wrapper):
-    """Shows the policy's spaces, finds the action mask, and takes the options and calls for it alone."""
+    """A single environment as one slot of a batch.
+
+    It shows the policy's spaces, finds the action mask, and takes the options and calls for it alone.
+    """
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
         self.conversion = Conversion(env.observation_space, env.action_space)
         self._actions = self.conversion.actions
-        self.observation_space, self.action_space = self.conversion.observations.space, self._actions.space
+        self.observation_space = self.conversion.observations.space
+        self.action_space = self._actions.space
         self._name = name_of(env)
         self._shown = ObservationReader(self.conversion.observations, self._name).shown
         self._scorekeeper = scorekeeper_of(env)
@@ -61,11 +61,12 @@ class Slot(gymnasium.Wrapper):
         )
 
     def expect_options(self, options: Info) -> None:
-        """They go to the next reset."""
+        """Keeps reset options for the next reset."""
         self._options = options
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        goes_on, self._goes_on = self._goes_on and seed is None, False
+        goes_on = self._goes_on and seed is None
+        self._goes_on = False
         if not goes_on:
             if seed is None:  # Otherwise the episode before may not have been played.
                 self._given.require_read(self._name)
@@ -92,7 +93,7 @@ class Slot(gymnasium.Wrapper):
         return self._shown(observation), reward, terminated, truncated, report
 
     def visit(self, visit: "Visit") -> "Outcome":
-        """An error is returned, since raising it would end a worker."""
+        """Calls a function with this slot. An error is returned, since raising it would end a worker."""
         try:
             return visit(self), None
         except Exception as error:
@@ -114,12 +115,11 @@ def make_slot(make_single: Callable[[], gymnasium.Env], trainer_pid: int) -> Slo
         # These reach the whole process group, and the trainer needs its workers in order to save.
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        forgive_output_errors()
     return Slot(make_single())
 
 
 class _PickledByValue:
-    """Arrives as the function that it holds, which plain pickle refuses if that is a closure."""
+    """A function for a worker. It may be a closure, which plain pickle refuses."""
 
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
@@ -129,9 +129,12 @@ class _PickledByValue:
 
 
 class Workers(AsyncVectorEnv):
+    """Slots that each run in a process of their own."""
+
     def __init__(self, makers: Sequence[Callable[[], gymnasium.Env]], timeout: float) -> None:
         self._timeout = timeout
-        self.processes, self.parent_pipes = [], []
+        self.processes = []
+        self.parent_pipes = []
         with self._supervised():
             # Forking is unsafe once torch has started threads.
             super().__init__(makers, context="spawn", autoreset_mode=AutoresetMode.DISABLED)
@@ -145,7 +148,10 @@ class Workers(AsyncVectorEnv):
             return super().step(actions)
 
     def visit(self, visits: Mapping[int, Visit]) -> list[Outcome]:
-        """Gymnasium's `call` would send every worker the arguments of all."""
+        """Calls each function in its slot's worker.
+
+        Gymnasium's `call` would send every worker the arguments of all.
+        """
         with self._supervised():
             for slot, visit in visits.items():
                 self.parent_pipes[slot].send(("_call", ("visit", (_PickledByValue(visit),), {})))
@@ -183,8 +189,8 @@ class Workers(AsyncVectorEnv):
             raise self._silence()
         outcome, succeeded = pipe.recv()
         if not succeeded:
-            _, kind, error, _ = self.error_queue.get(timeout=CLOSE_SECONDS)
-            raise kind(error)
+            _, error_class, error, _ = self.error_queue.get(timeout=CLOSE_SECONDS)
+            raise error_class(error)
         return outcome
 
     def _silence(self) -> RunError:

@@ -1,4 +1,4 @@
-"""What such a backend has to provide. `SharedWorlds` runs it."""
+"""What a backend with shared worlds has to provide. `SharedWorlds` runs it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,7 @@ class GroupResult:
 
     @classmethod
     def blank(cls, observation_space: spaces.Space, size: int) -> "GroupResult":
-        """One in which nothing has happened, to be filled in."""
+        """Makes a result in which nothing has happened, to be filled in."""
         deciding, ended, timed_out = np.zeros((3, size), bool)
         return cls(create_empty_array(observation_space, size), deciding, np.zeros(size), ended, timed_out)
 
@@ -79,6 +79,8 @@ class UnreachableError(UserError, AttributeError):
 
 
 class Game(ABC):
+    """Some worlds, each with several agents, which restart only as a whole."""
+
     n_worlds: int
     agent_groups: dict[str, AgentGroup]
     # Whether new episodes begin without `restart`.
@@ -110,11 +112,11 @@ class Game(ABC):
         return {}
 
     def rotate_sides(self, kind: str, n_sides: int, team_size: int) -> None:
-        """Asks it to move each match's teams on by one side with every restart, if it can."""
+        """Asks the game to move each match's teams on by one side with every restart, if it can."""
         return
 
     def get_attr(self, name: str, worlds: Sequence[int]) -> list[Any]:
-        """An attribute of the user's game in each of those worlds, which are all different."""
+        """Reads an attribute of the user's game in each of `worlds`, which are all different."""
         raise UnreachableError(name)
 
     def set_attr(self, name: str, value: Any, worlds: Sequence[int]) -> None:

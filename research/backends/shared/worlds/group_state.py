@@ -16,6 +16,8 @@ MAX_METRICS = 256
 
 
 class GroupState:
+    """The observations, actions and episodes of one kind of agent, with a row for each in every world."""
+
     def __init__(self, agent_group: AgentGroup, n_worlds: int) -> None:
         self.agent_group = agent_group
         self.size = size = n_worlds * agent_group.n_agents
@@ -77,7 +79,8 @@ class GroupState:
         self.take(world, replace(result, ended=np.zeros_like(result.ended)))
 
     def take(self, world: int, result: GroupResult) -> None:
-        rows, everyone = self.rows(world), np.count_nonzero(result.deciding) == self.agent_group.n_agents
+        rows = self.rows(world)
+        everyone = np.count_nonzero(result.deciding) == self.agent_group.n_agents
         routine = everyone and not np.count_nonzero(result.ended)
         if routine and world in self.steady:
             self.rewards[rows] = result.rewards
@@ -103,7 +106,8 @@ class GroupState:
         self.returns[rows][unplayed] = early[has_result] = 0
         for row in ended.nonzero()[0].tolist():
             # An end without its true last observation is a termination, in which the one before stands in.
-            known, place = row in result.last, rows.start + row
+            known = row in result.last
+            place = rows.start + row
             self.timed_out[place] = known and result.timed_out[row]
             self.last[place] = result.last[row] if known else copy_rows(take_rows(self.observations, place))
         self.beginning[rows] = beginning = deciding & (ended | ~playing)
@@ -134,7 +138,7 @@ class GroupState:
 
 
 def numbers_in(infos: Iterable[tuple[int, Mapping[str, Any]]], n_rows: int) -> dict[str, Array]:
-    """Metrics from the numbers in some rows' infos, at their top level or under `metrics`."""
+    """Makes metrics of the numbers in some rows' infos, at their top level or under `metrics`."""
     metrics: dict[str, Array] = {}
     for row, info in infos:
         nested = info.get("metrics")

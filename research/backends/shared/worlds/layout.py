@@ -22,9 +22,10 @@ SEPARATOR = "/"
 
 @dataclass(frozen=True)
 class Layout:
-    """Choices alone become a `Discrete` or a `MultiDiscrete`, and numbers alone a `Box`.
+    """An engine's named observations and actions, and the policy's spaces for them.
 
-    A mix becomes a `Box` too, in which a choice has a score for each of its options. The highest is taken.
+    Choices alone become a `Discrete` or a `MultiDiscrete`, and numbers alone a `Box`. A mix becomes a `Box`
+    too, in which a choice has a score for each of its options. The highest is taken.
     """
 
     engine: str
@@ -44,7 +45,7 @@ class Layout:
 
     @cached_property
     def observation_space(self) -> spaces.Space:
-        """A lone observation needs no dict around it."""
+        """The policy's observation space. A lone observation needs no dict around it."""
         first, *rest = self.observations.values()
         return spaces.Dict(dict(self.observations)) if rest else first
 
@@ -70,18 +71,26 @@ class Layout:
 
     def columns(self, *, scores: bool) -> dict[str, slice]:
         """Where each part lies in a flat action or, with `scores`, in a row with a value for each option."""
-        places, start = {}, 0
+        places = {}
+        start = 0
         for name in self.order:
             part = self.actions[name]
             width = n_scores(part) if scores else prod(part.shape)
-            places[name], start = slice(start, start + width), start + width
+            places[name] = slice(start, start + width)
+            start = start + width
         return places
 
     def split(self, actions: Array, masks: Array | None = None) -> dict[str, Array]:
-        """Each part's rows. A mix takes only options that `masks`, which cover its choices alone, allow."""
-        flat, parts, masked = actions.reshape(len(actions), -1), {}, 0
+        """Splits flat actions into their named parts.
+
+        A mix takes only options that `masks`, which cover its choices alone, allow.
+        """
+        flat = actions.reshape(len(actions), -1)
+        parts = {}
+        masked = 0
         for name, place in self._places.items():
-            part, values = self.actions[name], flat[:, place]
+            part = self.actions[name]
+            values = flat[:, place]
             if isinstance(part, spaces.Box):
                 values = values.clip(part.low.ravel(), part.high.ravel())
             elif self.is_continuous:

@@ -28,6 +28,8 @@ KindNames = Annotated[Text | list[Text], BeforeValidator(_one_or_several)]
 
 @dataclass(frozen=True)
 class KindOptions(Backend):
+    """The options of a backend whose game may have several kinds of agent."""
+
     train: KindNames | None = option(
         "Which kind of agent is trained, if the game has several; a list or all gives each its own policy",
         verbatim=True,
@@ -40,7 +42,7 @@ class KindOptions(Backend):
         return is_by_kind(self.train)
 
     def named_kinds(self) -> list[str]:
-        """Those that the game has to have."""
+        """The kinds that the options name, which the game has to have."""
         trained = self.train if isinstance(self.train, list) else [self.train]
         return [name for name in (*trained, *self.others) if name and not is_by_kind(name)]
 
@@ -51,12 +53,12 @@ def is_by_kind(train: object) -> bool:
 
 
 def is_kind_named(kind: str, name: str) -> bool:
-    """Unity's `?team=N` may be left out."""
+    """Tells whether `name` means `kind`, in any letter case. Unity's `?team=N` may be left out."""
     return name.lower() in (kind.lower(), kind.partition("?")[0].lower())
 
 
 def kind_named(key: str, name: str, kinds: Collection[str]) -> str:
-    """The one of `kinds` that the option `key` names."""
+    """Finds the one of `kinds` that the option `key` names."""
     matches = [kind for kind in kinds if kind == name] or [
         kind for kind in kinds if is_kind_named(kind, name)
     ]
@@ -69,7 +71,7 @@ def kind_named(key: str, name: str, kinds: Collection[str]) -> str:
 
 
 def trained_kinds(train: str | list[str] | None, kinds: Collection[str]) -> list[str]:
-    """Those of a game's `kinds` that `env.train` names."""
+    """Returns those of a game's `kinds` that `env.train` names."""
     if train is None and len(kinds) > 1:
         raise UserError(
             f"The game has several kinds of agent. Set env.train to one of: {', '.join(kinds)}. "

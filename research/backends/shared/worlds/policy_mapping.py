@@ -26,6 +26,8 @@ class AgentRows:
 
 @dataclass
 class OpponentRows(AgentRows):
+    """The rows of one kind that opponents play."""
+
     opponents: OpponentMapping
 
     def act(self) -> None:
@@ -47,6 +49,8 @@ class OpponentRows(AgentRows):
 
 @dataclass
 class LearnerRows(AgentRows):
+    """The rows of one kind that are a learner's slots."""
+
     # The agents that each has to beat. Their `rows` have a line of them for each of these rows.
     rivals: list[AgentRows] = field(default_factory=list)
     # Who plays these same rows in some episodes, where there are too few matches to give them their own.
@@ -54,6 +58,8 @@ class LearnerRows(AgentRows):
 
 
 class PolicyMapping:
+    """The seating of a game's agents: which are each learner's slots, and who plays the rest."""
+
     def __init__(self, game: Game, spec: EnvironmentSpec, options: KindOptions | None) -> None:
         self.states = {
             kind: GroupState(agent_group, game.n_worlds) for kind, agent_group in game.agent_groups.items()
@@ -77,7 +83,7 @@ class PolicyMapping:
             self._seat_one(trained[0], opposed, spec)
             rest = [kind for kind in rest if kind not in opposed]
         for kind in rest:
-            self._hand_over(kind, [players.get(kind, CURRENT if kind in spec.fellows else DEFAULT)])
+            self._hand_over(kind, [players.get(kind, CURRENT if kind in spec.other_learners else DEFAULT)])
 
     def _seat_one(self, kind: str, opposed: list[str], spec: EnvironmentSpec) -> None:
         if spec.side == 1 and len(opposed) == 1:
@@ -91,7 +97,10 @@ class PolicyMapping:
         self._add_learner(kind, np.arange(self.states[kind].size), opposed)
 
     def _seat_several(self, kinds: list[str], spec: EnvironmentSpec) -> None:
-        """All kinds learn in the matches of `current`. In the others they take turns to meet its player."""
+        """Seats several learners.
+
+        All kinds learn in the matches of `current`. In the others they take turns to meet its player.
+        """
         self.n_sides = len(kinds)
         n_matches = self._game.n_worlds * self._matches_in_a_world(kinds, spec)
         players = spec.opponents or (CURRENT,)
@@ -120,8 +129,9 @@ class PolicyMapping:
     def _add_learner(
         self, kind: str, rows: Array, opposed: list[str], stand_ins: OpponentRows | None = None
     ) -> None:
-        """Its rivals are the agents of the `opposed` kinds in the same match."""
-        state, rivals = self.states[kind], []
+        """Gives rows to a learner. Its rivals are the agents of the `opposed` kinds in the same match."""
+        state = self.states[kind]
+        rivals = []
         for other in opposed:
             other_state = self.states[other]
             n_matches = gcd(state.size, other_state.size)
@@ -130,7 +140,7 @@ class PolicyMapping:
         self.learners.append(LearnerRows(kind, state, rows, rivals, stand_ins))
 
     def _matches_in_a_world(self, kinds: list[str], spec: EnvironmentSpec) -> int:
-        """As many as have the same share of each kind."""
+        """Counts a world's matches: as many as have the same share of each kind."""
         most = gcd(*(self.states[kind].agent_group.n_agents for kind in kinds))
         if spec.opponents and most % spec.team_size:
             raise UserError(
@@ -146,9 +156,13 @@ class PolicyMapping:
         self._add(kind, rows, players, rows // state.agent_group.n_agents, in_turns=in_turns)
 
     def _split_into_sides(self, kind: str, spec: EnvironmentSpec) -> None:
-        """An even number of teams meet in pairs. Of an odd number, one meets all the others."""
+        """Seats a learner against opponents of its own kind.
+
+        An even number of teams meet in pairs. Of an odd number, one meets all the others.
+        """
         state = self.states[kind]
-        n_agents, team_size = state.agent_group.n_agents, spec.team_size
+        n_agents = state.agent_group.n_agents
+        team_size = spec.team_size
         n_teams, left_over = divmod(n_agents, team_size)
         if left_over or n_teams < 2:
             key, remedy = ("eval.opponent", "null") if spec.for_evaluation else ("versus.opponents", "[]")

@@ -25,8 +25,11 @@ from research.core.rows import Array, Info, copy_rows, put_rows, take_rows
 
 
 class Slots:
+    """One learner's slots, and whether each is playing, waiting or ready."""
+
     def __init__(self, agents: LearnerRows, n_worlds: int, *, has_two_sides: bool) -> None:
-        self.state, self.rows = agents.state, agents.rows
+        self.state = agents.state
+        self.rows = agents.rows
         self.count = len(self.rows)
         self.world_of = self.rows // self.state.agent_group.n_agents
         # A slot is spent once it has begun an episode since its world's restart.
@@ -47,7 +50,7 @@ class Slots:
         return np.bincount(self.world_of[flags], minlength=self._n_worlds) > 0
 
     def bar(self, draining: Array) -> None:
-        """A spent slot may begin no episode until its draining world has restarted."""
+        """Keeps the spent slots of draining worlds from beginning an episode until those have restarted."""
         self.ready &= ~(draining[self.world_of] & self.spent)
 
     def restart(self, worlds: list[int]) -> None:
@@ -60,7 +63,8 @@ class Slots:
         self.playing |= begun
         self.spent |= begun
         self.ready &= ~begun
-        state, rows = self.state, self.rows
+        state = self.state
+        rows = self.rows
         info = {"active": begun, "seated": mask & state.seated[rows] & ~self.spent, **info}
         # The info that came with an end is about the episode before.
         return take_rows(state.observations, rows), self._completed(info, begun & ~state.ended[rows])
@@ -80,12 +84,14 @@ class Slots:
         return self._all_played and self.state.all_steady
 
     def steady_result(self) -> StepResult:
-        state, rows = self.state, self.rows
+        state = self.state
+        rows = self.rows
         info = self._completed({"active": self.playing.copy(), "metrics": self._metrics()}, self.playing)
         return take_rows(state.observations, rows), state.rewards[rows], ~self.playing, ~self.playing, info
 
     def follow_step(self, draining: Array) -> None:
-        state, rows = self.state, self.rows
+        state = self.state
+        rows = self.rows
         self.active = self.playing & (state.ended[rows] | state.deciding[rows])
         self._ended = self.active & state.ended[rows]
         self.playing &= ~self._ended
@@ -96,7 +102,8 @@ class Slots:
         self.bar(draining)
 
     def result(self, stalled: Array) -> StepResult:
-        state, rows = self.state, self.rows
+        state = self.state
+        rows = self.rows
         terminated = (self._ended & ~state.timed_out[rows]) | self.unplayed
         is_stalled = stalled[self.world_of]
         truncated = (self._ended | self.ready | is_stalled) & ~terminated
@@ -135,25 +142,26 @@ class Slots:
         return metrics | outcome_metrics(decide_outcomes(lead, metrics.get("outcome")))
 
 
-# MERGED Reset options in worlds, where several agents have to share one value.
-
-
 class SharedTasks:
-    """The agents of an option group all take the task of the first slot among them.
+    """The reset options in force in each world.
 
-    Its tables have a row for each slot, learner after learner.
+    The agents of an option group all take the task of the first slot among them. Its tables have a row for
+    each slot, learner after learner.
     """
 
     def __init__(self, slots: Mapping[str, Slots]) -> None:
-        ends = accumulate(own.count for own in slots.values())
+        ends = accumulate(learner.count for learner in slots.values())
         self._places = {
-            kind: slice(end - own.count, end) for (kind, own), end in zip(slots.items(), ends, strict=True)
+            kind: slice(end - learner.count, end)
+            for (kind, learner), end in zip(slots.items(), ends, strict=True)
         }
-        self._world_of = np.concatenate([own.world_of for own in slots.values()])
+        self._world_of = np.concatenate([learner.world_of for learner in slots.values()])
         self._groups_in_a_world = 1 + max(
-            max(own.state.agent_group.option_groups or (0,)) for own in slots.values()
+            max(learner.state.agent_group.option_groups or (0,)) for learner in slots.values()
         )
-        of_slots = np.concatenate([self._option_groups(own.state)[own.rows] for own in slots.values()])
+        of_slots = np.concatenate(
+            [self._option_groups(learner.state)[learner.rows] for learner in slots.values()]
+        )
         groups, first_slots = np.unique(of_slots, return_index=True)
         self._slot_followed = first_slots[np.searchsorted(groups, of_slots)]
 
@@ -174,7 +182,7 @@ class SharedTasks:
         return copy_rows(take_rows(self._in_force, self._places[kind]))
 
     def restart(self, worlds: list[int], offered: Mapping[str, Info]) -> dict[int, Info]:
-        """The options for each of those worlds, from what each kind has `offered` for its slots."""
+        """Returns each restarting world's options, from what each kind has `offered` for its slots."""
         table: Info = {}
         for kind, tasks in offered.items():
             for name, rows in tasks.items():
@@ -190,7 +198,7 @@ class SharedTasks:
         return {world: take_rows(table, self._slot_of_agent[self._state.rows(world)]) for world in worlds}
 
     def _option_groups(self, state: GroupState) -> Array:
-        """A number for each row, which counts on through the worlds."""
+        """Numbers each row's option group, counting on through the worlds."""
         agent_group = state.agent_group
         worlds, agents = np.divmod(np.arange(state.size), agent_group.n_agents)
         in_world = np.array(agent_group.option_groups)[agents] if agent_group.option_groups else 0
