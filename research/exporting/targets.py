@@ -28,7 +28,7 @@ def exported(policy: SavedPolicy, request: ExportRequest) -> tuple[bytes, str]:
     source = policy.source
     config = policy.config
     target = request.target
-    known = conversion_of(source, config)
+    known = conversion_of(source, config, may_lack=request.without_wrappers)
     conversion = known or source.spaces.conversion
     assert conversion is not None
     deterministic = config.eval.deterministic if request.deterministic is None else request.deterministic
@@ -48,7 +48,7 @@ def exported(policy: SavedPolicy, request: ExportRequest) -> tuple[bytes, str]:
     if pipeline.source:
         takes = f"observations as {pipeline.source} gives them"
     elif known is None:
-        takes = "observations as the policy saw them"
+        takes = "observations as the policy saw them, counts choices from 0"
     elif pipeline.observations.encoded and target != "sb3":
         takes = "the game's own observations, a Text or a OneOf as gymnasium.spaces.flatten gives it"
     else:

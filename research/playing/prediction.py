@@ -11,7 +11,7 @@ from gymnasium.vector import VectorActionWrapper, VectorEnv
 
 from research.config.parse import Config
 from research.core.contract import batch_of, traits_of, wrappers_of
-from research.core.errors import UserError, warn
+from research.core.errors import UserError
 from research.core.rows import Array
 from research.core.spaces.conversion import Conversion
 from research.core.traits import Traits
@@ -28,10 +28,11 @@ from research.runs.spaces import GameSpaces
 KEPT_ACTORS = 8
 
 
-def conversion_of(source: Source, config: Config) -> Conversion | None:
-    """Finds the conversion between a stored policy and its game, or returns None.
+def conversion_of(source: Source, config: Config, *, may_lack: bool = False) -> Conversion | None:
+    """Finds the conversion between a stored policy and its game.
 
-    Format 1 recorded only what the policy saw, so its game is asked.
+    Format 1 recorded only what the policy saw, so its game is asked. If that fails, it is refused, unless
+    the caller `may_lack` the conversion and takes None.
     """
     stored = source.spaces
     # The backends that cannot be probed converted nothing in format 1.
@@ -48,10 +49,12 @@ def conversion_of(source: Source, config: Config) -> Conversion | None:
         if difference is None:
             return present.conversion
         reason = f"it was trained on a game {difference.removesuffix('.')}"
-    warn(
-        f"{source.label} does not record its game's own spaces, and {reason}. "
-        "So nested observations have to be given flattened, and choices count from 0."
-    )
+    if not may_lack:
+        raise UserError(
+            f"{source.label} does not record its game's spaces, and {reason}.\n"
+            "Put that game back. Or export with without_wrappers=true: nested observations then go in "
+            "flattened, and choices count from 0."
+        )
     return None
 
 
