@@ -20,7 +20,7 @@ def main() -> None:
     view = workspace(command.entity, command.project, command.name)
     try:
         view.save()
-    except Exception as error:  # W&B raises many kinds.
+    except Exception as error:  # W&B's errors share no base class.
         raise RunError(
             f"W&B did not take the dashboard: {' '.join(str(error).split())[:300]}\n"
             f"Check that {command.entity}/{command.project} exists. Its first online or synced run makes it."

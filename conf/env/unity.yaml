@@ -21,7 +21,6 @@ env:
   resolution: null
   parameters: {}
   group_rewards: true
-  entity_lists: true
   survey_steps: 40
   max_agents: null
   num_areas: 1

@@ -60,7 +60,7 @@ def rows_of(experiment: str, seconds: float, seed: int, options: argparse.Namesp
 
 
 def median_solution(out: Path, playing: tuple[str, ...], episodes: int) -> float:
-    """Over the episodes that were scored. An unsolved level counts as 0 moves."""
+    """The median length of the scored episodes' solutions. An unsolved level counts as 0 moves."""
     if not out.exists():
         call("generate", *playing, f"count={episodes}", f"out={quoted(out)}")
     lines = (out / "levels.jsonl").read_text().splitlines()

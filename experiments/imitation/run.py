@@ -15,7 +15,7 @@ RECORDED_EPISODES = 30
 
 
 def record_thief(project: Path, seed: int, folder: Path) -> list[str]:
-    """The addon's own recorder takes down the game's scripted player, at every tick."""
+    """Records the vault's scripted player with the addon's recorder, at every tick."""
     demos = folder.resolve() / "scripted.json"
     godot = [str(find_godot(None)), "--headless", "--path", str(project)]
     for words in (["--import"], ["--fixed-fps", "60", f"--env_seed={seed}", f"--record={demos}"]):
@@ -24,7 +24,7 @@ def record_thief(project: Path, seed: int, folder: Path) -> list[str]:
 
 
 def record_script(experiment: str, script: str, seed: int, folder: Path) -> list[str]:
-    """Its scores are left in scripted.json."""
+    """Records a scripted player, and leaves its scores in scripted.json."""
     blank = quoted(folder / "blank")
     demos = folder / "scripted.episodes"
     if not demos.exists():

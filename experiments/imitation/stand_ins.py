@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 
 def swing_up(observations: np.ndarray, masks: None) -> np.ndarray:
-    """For Pendulum: pumps in the energy that it needs to stand, and then balances."""
+    """Plays Pendulum: pumps in the energy that it needs to stand, and then balances."""
     cosine, sine, speed = observations.T
     angle = np.arctan2(sine, cosine)
     missing_energy = 15 * (1 - cosine) - speed**2 / 2
@@ -16,12 +16,12 @@ def swing_up(observations: np.ndarray, masks: None) -> np.ndarray:
 
 
 def balance(observations: np.ndarray, masks: None) -> np.ndarray:
-    """For CartPole."""
+    """Plays CartPole."""
     return (observations @ [0.1, 0.5, 10, 2] > 0).astype(int)
 
 
 class SpacesOnly(gymnasium.Env):
-    """Has the sensors and the one choice of a Unity behaviour, so that its recordings can be cloned."""
+    """A game with just the spaces of a Unity behaviour, so that its recordings can be cloned."""
 
     def __init__(self, sensors: list[int], n_options: int) -> None:
         parts = [(f"obs_{index}", spaces.Box(-np.inf, np.inf, (size,))) for index, size in enumerate(sensors)]

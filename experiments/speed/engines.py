@@ -34,13 +34,13 @@ PADDING = "--padding=28"
 
 
 def random_actions(envs: Any) -> Iterator[Array]:
-    """Drawn beforehand, since that is no part of either client."""
+    """Draws actions beforehand, since that is no part of either client."""
     space = batch_space(envs.action_space, envs.num_envs)
     return cycle([space.sample() for _ in range(DRAWN_STEPS)])
 
 
 def our_speed(*overrides: str) -> float:
-    """For each second of this process's CPU time."""
+    """Measures our client's agent-steps for each second of this process's CPU time."""
     with closing(make_vec_envs(load_config(*overrides), idle_slots=True)) as envs:
         envs.reset()
         actions = random_actions(envs)
@@ -48,7 +48,7 @@ def our_speed(*overrides: str) -> float:
 
 
 def speeds_in_turns(clients: list[Any]) -> list[float]:
-    """The turns are short, so that all clients meet the same load on the machine."""
+    """Times the clients in short turns, so that all meet the same load on the machine."""
     actions = [random_actions(envs) for envs in clients]
     seconds = [0.0] * len(clients)
     for _ in range(TURNS):
@@ -97,7 +97,7 @@ def godot(arguments: argparse.Namespace) -> None:
 
 
 def gdscript(arguments: argparse.Namespace) -> None:
-    """An export tells the median time of the decisions on which it checks itself."""
+    """Prints the median time of the decisions on which a GDScript export checks itself."""
     with TemporaryDirectory() as run:
         briefly = ("train.steps=1", "eval.final_episodes=0", "logger=none")
         with redirect_stdout(None):

@@ -36,7 +36,7 @@ def choosing(case: str, group: str = "experiment") -> str:
 
 
 def release(arguments: argparse.Namespace) -> None:
-    """Both sides train on the release's own preset files, and take turns."""
+    """Times training beside an earlier release. Both take that release's preset files, in turns."""
     if not arguments.release:
         return
     with TemporaryDirectory() as configs:
@@ -55,7 +55,7 @@ def release(arguments: argparse.Namespace) -> None:
 
 
 def contention(arguments: argparse.Namespace) -> None:
-    """The share of its speed alone that a run keeps."""
+    """Measures the share of its speed that a run keeps beside other work."""
     for case in arguments.presets or ("zelda_narrow", GYMNASIUM):
         beside_twin = []
         beside_busy = []
@@ -75,7 +75,7 @@ def contention(arguments: argparse.Namespace) -> None:
 
 
 def memory(arguments: argparse.Namespace) -> None:
-    """Both have 64 units, and the same epochs and minibatches, on a batched simulator."""
+    """Times `policy.memory` and `recurrent_ppo`, with 64 units and the same epochs and minibatches."""
     shared = ("+experiment=zelda_narrow", "vec.n_envs=256", "algo.n_steps=32", "algo.batch_size=2048")
     grus = []
     lstms = []
@@ -101,7 +101,7 @@ def _with_blas(left: Array, right: Array, out: Array, times: int) -> None:
 
 
 def gflops(multiply: Callable[..., None]) -> float:
-    """For a chunk of rows through one 64x64 layer, all in the first cache."""
+    """Measures GFLOPS for a chunk of rows through one 64x64 layer, all in the first cache."""
     size = 64
     times = 10_000
     left, right, out = (aligned_zeros(size * size).reshape(size, size) for _ in range(3))

@@ -24,7 +24,7 @@ BRIEFLY = ("train.steps=null", "train.minutes=0.5", "eval.every=0", "eval.final_
 def train_watched(
     *overrides: str, python: str = sys.executable, checkout: Path | None = None
 ) -> tuple[dict, float]:
-    """A run's summary, and the peak memory in GB of the trainer and its children together.
+    """Trains. Returns the summary, and the peak memory in GB of the trainer and its children together.
 
     With a `checkout`, it is that one's code that trains.
     """
@@ -45,7 +45,7 @@ def train_watched(
 
 
 def quickstart(arguments: argparse.Namespace) -> None:
-    """As shipped, and with a tenth of the steps to show whether memory grows with them."""
+    """Times `quickstart` as shipped, and with a tenth of the steps to show whether memory grows with them."""
     steps = load_config("+experiment=quickstart").train.steps
     for budget in (steps, steps // 10):
         summary, peak = train_watched("+experiment=quickstart", f"train.steps={budget}")
@@ -56,7 +56,7 @@ def quickstart(arguments: argparse.Namespace) -> None:
 
 
 def training(arguments: argparse.Namespace) -> None:
-    """Half a minute of zelda narrow each."""
+    """Times half a minute of each recipe for zelda narrow."""
     published = "+experiment=zelda_narrow_paper"
     cases: dict[str, tuple[str, ...]] = {
         "the published recipe": (published,),

@@ -27,7 +27,7 @@ from research.wrappers.render_monitor import RenderMonitor
 
 
 def train_here(*overrides: str) -> dict:
-    """The run's summary."""
+    """Trains in this process, and returns the run's summary."""
     with TemporaryDirectory() as folder, redirect_stdout(StringIO()):
         values = compose_config([*overrides, "eval.every=0", "eval.final_episodes=0"], None).values
         Request(values, [], [], Path(folder)).train()

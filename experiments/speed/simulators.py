@@ -14,7 +14,7 @@ from research.core.rows import Array
 
 
 class Nothing:
-    """Its episodes end by a clock, if at all, at times that are spread evenly over the slots."""
+    """A simulator that does nothing. Its episodes end by a clock, if at all, evenly spread over the slots."""
 
     observation_space = spaces.Box(0, 1, (4,), np.float32)
     action_space = spaces.Discrete(2)
@@ -41,7 +41,7 @@ class Nothing:
 
 
 def duel_speed(opponents: str) -> float:
-    """Drawing a legal action for each slot is part of the time."""
+    """Times the duel, with the drawing of a legal action for each slot."""
     cfg = load_config("+experiment=duel_selfplay", f"versus.opponents={opponents}", f"vec.n_envs={N_ENVS}")
     envs: Any = make_vec_envs(cfg, idle_slots=True)
     with closing(envs):

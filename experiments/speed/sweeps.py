@@ -29,7 +29,7 @@ def seconds_of(name: str, *arguments: str) -> float:
 
 
 def parallel_jobs(arguments: argparse.Namespace) -> None:
-    """Whole commands, with their start-up."""
+    """Times a sweep's jobs in parallel and one after the other, as whole commands."""
     sweep = (
         "-m",
         "+experiment=quickstart",
@@ -53,7 +53,7 @@ def parallel_jobs(arguments: argparse.Namespace) -> None:
 
 
 def report(arguments: argparse.Namespace) -> None:
-    """On made-up runs: 20 settings of 10 seeds."""
+    """Times a report on made-up runs: 20 settings of 10 seeds."""
     values = compose_config(["+experiment=quickstart"], None).values
     generator = np.random.default_rng(0)
     names = [

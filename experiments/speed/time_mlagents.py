@@ -14,7 +14,7 @@ WARM_UP_STEPS = 200
 
 
 def keep_to_loopback() -> None:
-    """It would listen on every interface."""
+    """Binds mlagents-envs to loopback, since it would listen on every interface."""
     make_server = grpc.server
 
     def server(*args: Any, **kwargs: Any) -> Any:

@@ -49,7 +49,7 @@ class Options(SingleBackend):
 
 
 class OldPcgrl(gymnasium.Env):
-    """Gives the published observation, and tells the iteration limit from an episode's real ends."""
+    """A gym-pcgrl environment as Gymnasium's, with the published observation. Its step limit truncates."""
 
     metadata: ClassVar = {"render_modes": ["rgb_array"]}  # type: ignore[misc]
     render_mode = "rgb_array"

@@ -48,7 +48,7 @@ def _batched_on_request(single: str) -> Any:
 
 
 class Wrapper(VectorWrapper):
-    """The base of wrappers over a whole batch. Beside `reset` and `step`, a subclass overrides these."""
+    """The base of wrappers over a whole batch. A subclass overrides `reset`, `step` and the hooks below."""
 
     observation_space = _batched_on_request("single_observation_space")
     action_space = _batched_on_request("single_action_space")

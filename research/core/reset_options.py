@@ -44,7 +44,7 @@ def options_of_slot(options: Info, slot: int) -> Info:
 
 
 class WatchedOptions(dict[str, Any]):
-    """One game's reset options. They know which of them it has not looked at."""
+    """One game's reset options, which note those that it has not looked at."""
 
     def __init__(self, options: Info) -> None:
         super().__init__(options)

@@ -47,7 +47,7 @@ class TileChannels:
 
 @dataclass(frozen=True)
 class Traits:
-    """A wrapper passes on the traits of its inner environment, or a copy made by `dataclasses.replace`."""
+    """The description of an environment. A wrapper passes it on, or a copy from `dataclasses.replace`."""
 
     # Whether a slot can sit out a step, and why, for messages.
     may_idle: bool = False

@@ -76,7 +76,7 @@ def _rows(values: Any, slots: Array) -> list[Any]:
 
 
 class Sb3Adapter(VecEnv):
-    """Restarts finished slots, and reports their last observations and timeouts as SB3 expects them."""
+    """A stack as an SB3 `VecEnv`. It restarts finished slots, and reports their ends as SB3 expects."""
 
     def __init__(
         self, stack: VectorEnv, mask_refusal: str | None = None, *, whole_infos: bool = False
@@ -105,7 +105,7 @@ class Sb3Adapter(VecEnv):
         self.action_space = _float32_space(self.action_space)
 
     def seed(self, seed: int | None = None) -> Sequence[int]:
-        """Takes effect at the next `reset`."""
+        """Keeps a seed for the next `reset`."""
         self._next_seed = int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else seed
         return slot_seeds(self._next_seed, self.num_envs)
 

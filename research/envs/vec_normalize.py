@@ -132,7 +132,7 @@ class NormalizeView(VecNormalize):
         return self.standardised(obs) if self.gives_raw and self.norm_obs else obs
 
     def standardised(self, raw: Observations) -> Observations:
-        """Takes single frames or stacked ones, with any number of axes in front."""
+        """Standardises single frames or stacked ones, with any number of axes in front."""
         if not self._is_stacked(raw):
             return self.wrapper.standardised(raw)
         frames = [

@@ -58,7 +58,7 @@ def _rename(graph: onnx.GraphProto, old: str, new: str) -> None:
 
 
 class Graph(nn.Module, ABC):
-    """One layout of inputs and outputs."""
+    """A network as an ONNX graph. A subclass gives the layout of its inputs and outputs."""
 
     opset: ClassVar[int] = 17
     batched: ClassVar[bool] = True

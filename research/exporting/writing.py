@@ -54,7 +54,7 @@ def named_for_kind(path: Path, kind: str | None) -> Path:
 
 
 def _write_driver(script: Path, kind: str | None) -> str:
-    """Returns what to do with the two files. A driver that the user has changed stays."""
+    """Writes the driver beside a script, unless one is there. Returns what to do with the two files."""
     driver = script.with_name(_DRIVER.name)
     is_new = not driver.exists()
     remark = ""

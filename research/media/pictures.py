@@ -77,7 +77,7 @@ class Clip:
 
 
 class GifWriter:
-    """Writes frame by frame, since Pillow's `save_all` holds them all in memory."""
+    """Writes a GIF frame by frame, since Pillow's `save_all` holds them all in memory."""
 
     def __init__(self, file: BinaryIO, palette: Image.Image | None = None) -> None:
         """Without a `palette`, each frame has its own."""

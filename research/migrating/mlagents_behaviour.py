@@ -240,7 +240,7 @@ def _imitation(given: Settings, algo: dict[str, Any], steps: int) -> dict[str, A
 def _gail(signals: Settings, gamma: float) -> dict[str, Any]:
     signals.differs(
         "gail",
-        "the discriminator has its own kind of layers and penalty, sees what the policy sees, and takes one "
+        "the discriminator has other layers and another penalty, sees what the policy sees, and takes one "
         "pass over each rollout; one critic values all rewards",
     )
     given = signals.section("gail")

@@ -68,7 +68,7 @@ class Experiment:
 
 
 class Settings:
-    """One section. Reading a key counts as carrying it over."""
+    """One section of another trainer's file. Reading a key counts as carrying it over."""
 
     def __init__(self, values: Any, where: str) -> None:
         if not isinstance(values, Mapping | None):

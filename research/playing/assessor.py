@@ -52,7 +52,7 @@ class Study:
 
 
 class Starts:
-    """Where episodes begin. These are the game's own."""
+    """Where a request's episodes begin. This base class leaves that to the game."""
 
     def config_changes(self) -> dict[str, Any]:
         """The values, by dotted key, that the config needs for these starts."""
@@ -64,7 +64,7 @@ class Starts:
 
 
 class Assessor:
-    """What every game has. A backend names its subclass in its traits."""
+    """The scores, baselines and pictures of any game. A backend names its subclass in its traits."""
 
     def __init__(self, traits: Traits) -> None:
         self.traits = traits

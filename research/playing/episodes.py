@@ -147,7 +147,7 @@ class Playing:
             self.episodes.clip.capture()
 
     def step(self) -> tuple[Array, Info]:
-        """Returns which slots have finished, and the info. Both then go to `restart`."""
+        """Makes one step. Returns which slots have finished, and the info, which then go to `restart`."""
         self._choose()
         _, rewards, terminated, truncated, info = self._stepper.step(self._actions)
         if self._recorder is not None:

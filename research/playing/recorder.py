@@ -26,7 +26,7 @@ PLAYED = "played/{}"
 
 
 class GameView(Wrapper):
-    """Holds the latest of each slot, and changes nothing."""
+    """A wrapper that keeps each slot's latest observation and action, and changes nothing."""
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)

@@ -154,7 +154,7 @@ class SavedPolicy:
         if (kind := self.source.kind) and not self.config.eval_opponent:
             played = self._shared.episodes.setdefault((count, seed, request.deterministic, baseline), {})
             if kind not in played:
-                players: ByKind[Player] = {kind: self.player, **self.player.other_learners}
+                players: ByKind[Player] = dict([(kind, self.player), *self.player.other_learners.items()])
                 played |= evaluator.play_together(players, count, seed, chosen)
             return played.pop(kind)
         if chosen is None:

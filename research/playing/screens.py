@@ -36,7 +36,7 @@ def view_of(stack: VectorEnv, observations: Observations) -> str:
 
 
 class TerminalPlayer:
-    """An actor for one slot."""
+    """An actor for one slot, which asks a person in the terminal."""
 
     def __init__(self, stack: VectorEnv) -> None:
         self._stack = stack

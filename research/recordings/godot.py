@@ -28,7 +28,7 @@ _FORM = "it is no list of [observations, actions], each of which is a list of fl
 
 
 def read_godot(path: Path, builder: RecordingBuilder, action_repeat: int | None) -> bool:
-    """Returns whether the file is whole."""
+    """Reads the addon's `.json` file, and returns whether it is whole."""
     stride = _stride(builder.game, action_repeat)
     text = path.read_bytes()
     place = len(BOM_UTF8) if text.startswith(BOM_UTF8) else 0

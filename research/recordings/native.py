@@ -42,7 +42,7 @@ def write_episode(
 
 
 def read_native(path: Path, builder: RecordingBuilder, action_repeat: int | None) -> bool:
-    """Returns whether the file is whole. `action_repeat` serves for a file that does not tell its own."""
+    """Reads a file, and returns whether it is whole. `action_repeat` serves for one that tells none."""
     game = builder.game
     with path.open("rb") as file:
         line = file.readline(_MAX_HEADER_BYTES)
@@ -65,7 +65,7 @@ def read_native(path: Path, builder: RecordingBuilder, action_repeat: int | None
 
 
 def _checked_header(header: object, game: GameSpaces, action_repeat: int | None) -> int:
-    """Returns how many recorded steps make one of the game's."""
+    """Refuses a recording of another game. Returns how many recorded steps make one of the game's."""
     if not isinstance(header, dict) or not isinstance(header.get("recording"), int):
         raise ValueError("it does not begin as a recording does")
     if header["recording"] > FORMAT:

@@ -21,7 +21,7 @@ def find_recordings(given: str) -> list[Path]:
     formats = ", ".join(SUFFIXES)
     if not path.exists():
         raise UserError(f"imitation.demos={given} does not exist.")
-    # macOS leaves a hidden file beside each one that it copies to another kind of disk.
+    # macOS leaves a hidden file beside each one that it copies to another file system.
     inside = (file for file in sorted(path.glob("*")) if not file.name.startswith("."))
     candidates = inside if path.is_dir() else [path]
     files = [file for file in candidates if file.suffix.lower() in SUFFIXES and file.is_file()]
@@ -59,7 +59,7 @@ def read_recordings(given: str, game: GameSpaces, action_repeat: int | None = No
 
 
 def _read(file: Path, builder: RecordingBuilder, action_repeat: int | None) -> bool:
-    """Returns whether it is whole."""
+    """Reads a file in the format of its suffix, and returns whether it is whole."""
     if not file.stat().st_size:
         return True
     try:

@@ -19,7 +19,7 @@ _DAMAGED = "it is not in Unity's format, or it is damaged"
 
 
 def read_unity(path: Path, builder: RecordingBuilder) -> bool:
-    """Returns whether the file is whole."""
+    """Reads a `.demo` file, and returns whether it is whole."""
     require_extra("google.protobuf", "unity", "A .demo file")
     from google.protobuf.message import DecodeError
 
@@ -63,7 +63,7 @@ def _messages(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _add_records(parameters: Any, records: Iterator[Any], builder: RecordingBuilder) -> int:
-    """Returns their number."""
+    """Adds a file's records to the recording, and returns their number."""
     from research.backends.unity.behaviour import Behaviour, action_sizes
 
     n_read = 0

@@ -74,7 +74,7 @@ def _curves(comparison: Comparison, axis: int, title: str) -> Figure:
 
 
 def _draw_setting(panel: Axes, setting: Setting, metric: str, axis: int) -> int:
-    """Returns how many runs it drew that are not counted."""
+    """Draws a setting's curve and band. Returns how many runs it drew that are not counted."""
     curves = {
         run: run.curve_to_draw(metric)[:, [axis, VALUE]].T for run in setting.runs if metric in run.curves
     }

@@ -67,7 +67,7 @@ class GodotOutput:
         self._connects = False
 
     def read(self, line: str) -> str | None:
-        """Returns a script error once the next line, which holds its place, has come."""
+        """Reads a line. Returns a script error once the line after it, which holds its place, has come."""
         error = self._error
         self._error = None
         if line.startswith(_ERROR):

@@ -16,7 +16,9 @@ from research.core.spaces.leaves import description_of
 MAX_STEPS_TO_OUTCOME = 10_000
 _RESET = ("observations", "infos")
 _STEP = ("observations", "rewards", "terminations", "truncations", "infos")
-_OLD_INTERFACE = "The old gym interface had no infos from reset, and dones in place of the two kinds of end."
+_OLD_INTERFACE = (
+    "The old gym interface had no infos from reset, and dones in place of the two flags of an end."
+)
 
 
 class World(ABC):

@@ -123,7 +123,7 @@ class Backend(ABC):
 
 
 class SingleBackend(Backend):
-    """A backend without a batch of its own."""
+    """A backend that makes single Gymnasium environments, and has no native batch."""
 
     vecs = ("dummy", "subproc")
 

@@ -50,7 +50,7 @@ class Part:
 
 
 class Reader:
-    """Reads one part from many points."""
+    """Reads one part of an observation from many agents' Schola points."""
 
     def __init__(self, part: Part) -> None:
         self._part = part
@@ -61,7 +61,7 @@ class Reader:
         part = self._part
         space = self._part.space
         if any(point.WhichOneof("kind") != part.field for point in points):
-            raise ValueError(f"the observation {part.name!r} is not filled in, or is not of its space's kind")
+            raise ValueError(f"the observation {part.name!r} is not filled in, or is not of its space's type")
         leaves = [getattr(point, part.field) for point in points]
         if not hasattr(leaves[0], "values"):
             return self._choices(np.array([leaf.value for leaf in leaves]))
@@ -286,7 +286,7 @@ def generation_of(definition: bytes, call: Call) -> Generation:
 def _leaf_space(name: str, space: Any) -> tuple[str, Any]:
     """Reads a leaf of a Schola space. Returns the field that holds its points, and its Gymnasium space."""
     if (space_type := space.WhichOneof("kind")) is None:
-        raise ValueError(f"{name!r} has a kind of space that this trainer does not know, such as text")
+        raise ValueError(f"{name!r} has a type of space that this trainer does not know, such as text")
     given = getattr(space, space_type)
     field = space_type.replace("_space", "_point")
     if space_type == "box_space":

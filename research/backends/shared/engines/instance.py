@@ -111,7 +111,7 @@ class Instance:
             self._errors.add(error, self._log)
 
     def _stop_after(self, failure: Exception) -> tuple[str, bool]:
-        """Returns what happened, and whether the game had connected and then quit in the ordinary way."""
+        """Stops a failed game. Returns what happened, and whether it had connected and then quit normally."""
         link = self.link
         process = self.link.process
         what = (

@@ -39,7 +39,7 @@ class GameLog:
         self._shown = deque[str](maxlen=SHOWN_LINES)
 
     def copy_from(self, output: IO[bytes]) -> None:
-        """Returns when the game's output ends. A full disk must not block the game, so this reads on."""
+        """Copies the game's output until that ends. A full disk must not block the game, so it reads on."""
         overflow = deque[bytes](maxlen=KEPT_LINES)
         with output, self.path.open("ab", buffering=0) as file:
             room = HEAD_BYTES - file.tell()
@@ -128,7 +128,7 @@ class GameProcess:
             self.stop()
 
     def stop(self, grace_seconds: float = 0) -> None:
-        """Afterwards its log is whole."""
+        """Ends the game and all that it has started, and waits until its log is whole."""
         self.exit_code(grace_seconds)
         guardian.end(self._game)
         self._dismiss_guardian()

@@ -125,7 +125,7 @@ def require_gymnasium_env(env: Any) -> None:
             raise UserError(f"{type(env).__name__} has the old gym interface, not Gymnasium's.\n{OLD_GYM}")
         raise UserError(
             f"env._target_ must make a gymnasium.Env, but it made a {type(env).__name__}. "
-            "For other kinds, use env=simulator, env=vecenv or env=pettingzoo."
+            "For anything else, use env=simulator, env=vecenv or env=pettingzoo."
         )
     for space in ("observation_space", "action_space"):
         if not isinstance(given := getattr(env, space, None), gymnasium.Space):
