@@ -16,7 +16,6 @@ from rich.text import Text
 from research.config.parse import Config, parse_config
 from research.core.rows import Array
 from research.generation.variety import diversity
-from research.media.plots import save_figure
 from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import Rules
 from research.pcgrl.targets import Targets
@@ -144,7 +143,7 @@ def save_heat_maps(grid: Grid, path: Path) -> None:
     figure = Figure((8, 1.15 * rows + 0.6) if flat else (4.6 * columns, 4.3 * rows), layout="constrained")
     for number, (measure, values) in enumerate(grid.measures.items(), start=1):
         _heat_map(figure.add_subplot(rows, columns, number), grid, measure, values.mean(axis=-1))
-    save_figure(figure, path)
+    figure.savefig(path, dpi=110)
 
 
 def _heat_map(panel: Axes, grid: Grid, measure: str, means: Array) -> None:

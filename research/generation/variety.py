@@ -12,7 +12,6 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from research.core.rows import Array
 from research.generation.level import Level
-from research.media.plots import save_figure
 from research.pcgrl.likeness import least_distances, packed, signature_distances
 from research.pcgrl.problem import Problem
 from research.system.progress import Progress
@@ -136,7 +135,7 @@ def save_variety(levels: Sequence[Level], path: Path) -> None:
         _draw_range(panel, pair)
     for number, (name, held) in enumerate(places.items(), start=1):
         _draw_places(lower.add_subplot(rows, columns, number), name, held.mean(axis=0))
-    save_figure(figure, path)
+    figure.savefig(path, dpi=110)
 
 
 def _cells_of(route: Sequence[tuple[int, int]], shape: tuple[int, ...]) -> Array:

@@ -1,6 +1,6 @@
 """A batch of level design episodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,12 +15,15 @@ from research.core.reset_options import reset_slots, slots_given
 from research.core.rows import Array, Info, Observations
 from research.core.traits import TaskSpace, Traits
 from research.pcgrl.art import draw_level
+from research.pcgrl.representations import Representation
 from research.pcgrl.rules import ENDLESS, FREE, Rules
 from research.pcgrl.scoring import STAT_LIMIT, Scorer
 from research.pcgrl.starts import StartMaps, begin_map_streams, draw_cursors
 
 
 class LevelBatch(Batch):
+    """Episodes in which an agent edits cells, and is paid for the change in the statistics."""
+
     slot_arrays = (
         "levels",
         "pins",
@@ -40,7 +43,9 @@ class LevelBatch(Batch):
     stored_names: ClassVar = {"generators": "streams"}
 
     def __init__(self, rules: Rules, n_envs: int, threads: int = 1) -> None:
+        assert isinstance(rules.representation, Representation)
         self.rules = rules
+        self._representation = rules.representation
         self.num_envs = n_envs
         # A callback may set these two. A new budget counts from each slot's next episode.
         self.max_changes = rules.max_changes
@@ -149,14 +154,14 @@ class LevelBatch(Batch):
         info["metrics"] = {"success": success, **info["metrics"]}
         spent = self.changes >= self.budgets
         late = self.iterations >= np.minimum(self.budgets, self.steps_per_cell) * self._n_cells
-        over, timed_out = self.rules.representation.endings(changed, self.iterations, spent, late)
+        over, timed_out = self._representation.endings(changed, self.iterations, spent, late)
         terminated = over | (success & self.ends_on_success)
         if self.rules.timeouts_terminate:
             terminated |= timed_out
         return observations, rewards, terminated, timed_out & ~terminated, info
 
     def render_slot(self, slot: int) -> Array:
-        cursor = self.cursors[slot] if self.rules.representation.has_cursor else None
+        cursor = self.cursors[slot] if self._representation.has_cursor else None
         return draw_level(self.rules, self.levels[slot], cursor)
 
     def render(self) -> tuple[Any, ...]:
@@ -166,7 +171,7 @@ class LevelBatch(Batch):
         """Returns how many cells of each level have changed."""
         before = self.levels.copy() if self._checks_edits else None
         changed = np.zeros(self.num_envs, np.int64)
-        self.rules.representation.apply(actions, self.levels, self.cursors, self.generators, changed)
+        self._representation.apply(actions, self.levels, self.cursors, self.generators, changed)
         if self.pinned.any():
             changed -= self._restore_pins()
         if before is None:
@@ -188,7 +193,7 @@ class LevelBatch(Batch):
             "stats": self.stats.copy(),
             "changes_left": np.minimum(np.maximum(self.budgets - self.changes, 0), self._n_cells)[:, None],
         }
-        if self.rules.representation.has_cursor:
+        if self._representation.has_cursor:
             observations["cursor"] = self.cursors.copy()
         if self.rules.show_pins:
             observations["pinned"] = (self.pins != FREE).view(np.uint8)
@@ -211,7 +216,6 @@ class LevelBatch(Batch):
         raise UserError(f"Each of the {self.num_envs} slots needs an action in {self.single_action_space}.")
 
     def _checked_options(self, options: Info, slots: Array) -> dict[str, tuple[Array, Array]]:
-        """For each option, the slots that get it and their rows. The other rows may hold anything."""
         checks: dict[str, Callable[[Array], Array]] = {
             "map": lambda rows: self.rules.as_levels(rows, len(rows)),
             "pins": lambda rows: self.rules.as_levels(rows, len(rows), "pins", allow_free=True),
@@ -219,15 +223,7 @@ class LevelBatch(Batch):
             "max_changes": self._as_budgets,
             "ends_on_success": np.asarray,
         }
-        given = {}
-        for name in checks.keys() & options.keys():
-            rows = np.asarray(options[name])
-            if rows.shape[:1] != (self.num_envs,):
-                raise UserError(f"{name}: expected {self.num_envs} rows, but the shape is {rows.shape}.")
-            some = slots_given(options, name, slots)
-            if len(some):
-                given[name] = some, checks[name](rows[some])
-        return given
+        return checked_options(options, checks, slots, self.num_envs)
 
     def _as_budgets(self, budgets: Array) -> Array:
         if budgets.ndim != 1 or budgets.dtype.kind not in "iu" or budgets.min() < 1:
@@ -249,6 +245,21 @@ class LevelBatch(Batch):
             )
         if ((self.cursors < 0) | (self.cursors >= (rules.width, rules.height))).any():
             raise RunError(f"{name}.apply moved a cursor off the {rules.width}x{rules.height} map.")
+
+
+def checked_options(
+    options: Info, checks: Mapping[str, Callable[[Array], Array]], slots: Array, n_envs: int
+) -> dict[str, tuple[Array, Array]]:
+    """For each given option, the slots that get it and their checked rows. Other rows may hold anything."""
+    given = {}
+    for name in checks.keys() & options.keys():
+        rows = np.asarray(options[name])
+        if rows.shape[:1] != (n_envs,):
+            raise UserError(f"{name}: expected {n_envs} rows, but the shape is {rows.shape}.")
+        some = slots_given(options, name, slots)
+        if len(some):
+            given[name] = some, checks[name](rows[some])
+    return given
 
 
 def teacher_advice(rules: Rules) -> str:

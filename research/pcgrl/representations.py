@@ -16,11 +16,27 @@ from research.core.rows import Array
 MOVES = 4
 BLOCK_CELLS = 9
 LAST_STEP = 51
+# The actions of `repair`. Each is a method of `style.repairs.Repairer`.
+REPAIRS = (
+    "move_start",
+    "move_exit",
+    "move_thing",
+    "gather",
+    "add_thing",
+    "remove_thing",
+    "lock",
+    "link",
+    "escape",
+    "add_ledge",
+    "fill",
+    "redraw_fault",
+    "redraw_route",
+)
 
 
 @dataclass(frozen=True)
 class Representation(ABC):
-    """Its fields are filled from the problem and from the options of `env=pcgrl`."""
+    """The actions by which an agent edits cells. Its fields come from the problem and `env=pcgrl`."""
 
     n_tiles: int
     width: int
@@ -230,27 +246,39 @@ class Cellular(Representation):
         return changed == 0, iterations >= LAST_STEP
 
 
+@dataclass(frozen=True)
+class Repairs:
+    """For game files: the agent chooses which repair is tried on a draft. `style.batch` carries it out."""
+
+    has_cursor: ClassVar[bool] = False
+
+    def action_space(self) -> Discrete:
+        return Discrete(len(REPAIRS))
+
+
+# Those that edit the cells of any problem.
 BUILT_IN = {
     representation.__name__.lower(): representation
     for representation in (Cellular, Narrow, Narrowcast, Narrowmulti, Turtle, Turtlecast, Wide)
 }
 
 
-def make_representation(name: str, *fields: Any) -> Representation:
-    """`name` is a built-in's, or `MODULE.CLASS`."""
+def make_representation(name: str, *fields: Any) -> Representation | Repairs:
+    """Makes the representation that `name` gives: `repair`, another built-in, or `MODULE.CLASS`."""
     if "." not in name:
-        return BUILT_IN[choose("env.representation", name, BUILT_IN)](*fields)
+        name = choose("env.representation", name, [*BUILT_IN, "repair"])
+        return Repairs() if name == "repair" else BUILT_IN[name](*fields)
     where = f"env.representation={name}"
-    own = import_named("env.representation", name)
-    if not (isinstance(own, type) and issubclass(own, Representation)):
+    custom = import_named("env.representation", name)
+    if not (isinstance(custom, type) and issubclass(custom, Representation)):
         raise UserError(f"{where} must be a subclass of research.pcgrl.Representation.")
-    if own.__abstractmethods__:
-        raise UserError(f"{where} must define {' and '.join(sorted(own.__abstractmethods__))}.")
+    if custom.__abstractmethods__:
+        raise UserError(f"{where} must define {' and '.join(sorted(custom.__abstractmethods__))}.")
     try:
-        representation = own(*fields)
+        representation = custom(*fields)
     except TypeError as error:
         raise UserError(
-            f"{where} cannot be made: {error}. Give its own fields defaults, and define no __init__."
+            f"{where} cannot be made: {error}. Give its added fields defaults, and define no __init__."
         ) from None
     space = representation.action_space()
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete) or np.any(space.start):

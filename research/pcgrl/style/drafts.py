@@ -1,0 +1,232 @@
+"""Drafts levels in a game's style: terrain first, and then the things that need no judge."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+
+from research.compute.random_generators import below, uniform
+from research.core.rows import Array
+from research.pcgrl.game.file import Game
+from research.pcgrl.game.moves import Role
+from research.pcgrl.rules import FREE
+from research.pcgrl.style.stand_ins import stand_in_examples
+from research.pcgrl.style.terrain import Painter
+from research.pcgrl.style.things import Habits, distances_from, draw_index
+
+Cell: TypeAlias = tuple[int, int]  # Its row and its column.
+# Repairs put in the first four, since only the judge can tell where they work.
+PUZZLE_ROLES = (Role.KEY, Role.LOCK, Role.CRATE, Role.TARGET)
+PLACED_ROLES = (*PUZZLE_ROLES, Role.START, Role.EXIT)
+# A tile without a role is terrain if its cells have so many neighbours like them, on average.
+AREA_NEIGHBOURS = 2
+# Beyond this many cells, an even sample of the examples stands for all.
+MOST_EXAMPLE_CELLS = 500_000
+# Two tiles that lie side by side so often, and never the other way round, must not be mirrored.
+LOPSIDED = 8
+DRAFT_PATCHES, REPAIR_PATCHES = 16, 8  # For each cell.
+# For a thing of which neither the examples nor the goals say how many there are.
+CELLS_PER_THING = 80
+# Weighs the cells that suit a thing badly, so that those are taken only for want of others.
+LAST_RESORT = 1e-9
+
+
+class Style:
+    """What a game's examples teach."""
+
+    def __init__(self, game: Game, width: int, height: int) -> None:
+        self.game = game
+        self.roles = np.array([tile.role for tile in game.tiles])
+        levels = _sample(list(game.examples.values())) or stand_in_examples(game, width, height)
+        self.is_thing = np.array([_is_thing(game, tile, levels) for tile in range(len(game.tiles))])
+        self.things = np.flatnonzero(self.is_thing).tolist()
+        # Patches bring these along, which keeps a row of coins a row.
+        self.is_loose = self.is_thing & ~np.isin(self.roles, PLACED_ROLES)
+        self.is_solid = (self.roles == Role.WALL) | ((self.roles == Role.ICE) & game.side_view)
+        is_floor = ~self.is_thing & ~self.is_solid & np.isin(self.roles, (Role.NONE, Role.ICE))
+        self._floors = [game.floor, *(tile for tile in np.flatnonzero(is_floor) if tile != game.floor)]
+        if not {game.start_edge, game.exit_edge} & {"left", "right"} and _may_mirror(levels, self.is_thing):
+            levels += [np.ascontiguousarray(level[:, ::-1]) for level in levels]
+
+        terrains = [self.terrain_of(level) for level in levels]
+        # From the side, patches keep about their height. Along a run that is exact, as jumps are measured.
+        drift = -1 if not game.side_view else 0 if game.exit_edge in ("left", "right") else 1
+        self.painter = Painter(terrains, len(game.tiles), drift)
+        self.habits = Habits(
+            self.roles, game.side_view, self.things, list(zip(levels, terrains, strict=True))
+        )
+        self.example_tiles = self.painter.laid_out(levels)
+        self.frequencies = sum(np.bincount(level.ravel(), minlength=len(game.tiles)) for level in levels)
+        # Where the examples start, as shares of their height and width.
+        self.start_places = [
+            (cell + 0.5) / level.shape
+            for level in levels[:: 1 + len(levels) // 64]
+            for cell in np.argwhere(self.roles[level] == Role.START)
+        ]
+
+    def terrain_of(self, level: Array) -> Array:
+        """The level without its things. Under each lies the floor that most of its neighbours have."""
+        under: Array | int = self.game.floor
+        if len(self._floors) > 1:
+            votes = [_count_neighbours(level == floor) for floor in self._floors]
+            under = np.array(self._floors)[np.argmax(votes, axis=0)]
+        return np.where(self.is_thing[level], under, level).astype(np.uint8)
+
+    def commonest(self, role: Role) -> int | None:
+        """The tile of that role which the examples use most, if they use any."""
+        counts = self.frequencies * (self.roles == role)
+        return int(counts.argmax()) if counts.any() else None
+
+
+def style_of(game: Game, width: int, height: int) -> Style:
+    """Only stand-ins for examples depend on the map's size."""
+    return _style_of(game, *(game.size if game.examples else (width, height)))
+
+
+_style_of = lru_cache(maxsize=8)(Style)
+
+
+def _sample(levels: list[Array]) -> list[Array]:
+    return levels[:: 1 + sum(level.size for level in levels) // MOST_EXAMPLE_CELLS]
+
+
+def _count_neighbours(cells: Array) -> Array:
+    padded = np.pad(cells, 1).astype(np.int8)
+    return padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
+
+
+def _is_thing(game: Game, tile: int, levels: list[Array]) -> bool:
+    """Enemies and decoration are things where they stand apart, and terrain where they form areas."""
+    role = game.tiles[tile].role
+    if role not in (Role.NONE, Role.HAZARD) or tile == game.floor:
+        return role in (*PLACED_ROLES, Role.ITEM)
+    alike = np.concatenate([_count_neighbours(level == tile)[level == tile] for level in levels])
+    if not len(alike):
+        return True
+    if role == Role.HAZARD:
+        return bool(alike.mean() < 0.5)
+    return bool(alike.mean() < AREA_NEIGHBOURS)
+
+
+def _may_mirror(levels: list[Array], is_thing: Array) -> bool:
+    """False where tiles have a left and a right, as the two halves of a pipe do."""
+    pairs = np.zeros((len(is_thing), len(is_thing)), int)
+    for level in levels:
+        np.add.at(pairs, (level[:, :-1], level[:, 1:]), 1)
+    pairs = pairs[~is_thing][:, ~is_thing]
+    return not ((pairs >= LOPSIDED) & (pairs.T == 0)).any()
+
+
+@dataclass
+class Drafter:
+    """Edits one slot's levels in a style, around its pins. Methods that return nothing edit in place."""
+
+    style: Style
+    pins: Array
+    # A row of low and high for each statistic. The tiles' counts come first.
+    aims: Array
+    generators: Array
+    slot: int
+
+    def draft(self, sketch: Array) -> Array:
+        """The sketch with its free cells painted, and with a start, an exit and its loose things."""
+        sketch = np.where(self.pins == FREE, sketch, self.pins)
+        is_free = sketch == FREE
+        level = np.where(is_free, self.style.game.floor, sketch).astype(np.uint8)
+        if not is_free.any():
+            return level
+        wall = self.style.commonest(Role.WALL)
+        for y, x in np.argwhere(self.style.is_thing[level[:-1]] & is_free[1:]):
+            if wall is not None and self.style.habits.stands(level[y, x]):
+                level[y + 1, x], is_free[y + 1, x] = wall, False
+        terrain, origins = self.paint(level, is_free, anew=True, patches_per_cell=DRAFT_PATCHES)
+        level[is_free] = terrain[is_free]
+        self._place_ends(level, is_free)
+        brought = np.where(is_free & (level == terrain), self.style.example_tiles[origins], level)
+        for thing in np.flatnonzero(self.style.is_loose).tolist():
+            self._furnish(level, thing, (brought == thing) & is_free, is_free)
+        return level
+
+    def paint(
+        self, level: Array, is_free: Array, *, anew: bool, patches_per_cell: int
+    ) -> tuple[Array, Array]:
+        style = self.style
+        ranges = self.aims[: len(style.roles)].astype(np.int64)
+        # Things lie on floor, so the counts of neither are the terrain's.
+        ranges[style.is_thing] = ranges[style.game.floor] = (0, level.size)
+        return style.painter.paint(
+            style.terrain_of(level),
+            is_free,
+            style.painter.draw_models(self.generators, self.slot),
+            ranges,
+            anew=anew,
+            patches_per_cell=patches_per_cell,
+            generators=self.generators,
+            slot=self.slot,
+        )
+
+    def place(self, level: Array, thing: int, weights: Array | float = 1.0) -> Cell | None:
+        """Puts a thing where it suits, in proportion to the `weights`, and returns that cell."""
+        habits, terrain = self.style.habits, self.style.terrain_of(level)
+        suits = habits.rates(thing, terrain, habits.contexts(terrain)) + LAST_RESORT
+        cell = self.draw_cell(suits * habits.room_for(thing, level, terrain) * (self.pins == FREE) * weights)
+        if cell is not None:
+            level[cell] = thing
+        return cell
+
+    def take(self, level: Array, cells: Cell | Array) -> None:
+        level[cells] = self.style.terrain_of(level)[cells]
+
+    def start_weights(self, level: Array) -> Array:
+        """High near where the examples start, and far from the exit."""
+        rows, columns = (np.indices(level.shape) + 0.5) / np.reshape(level.shape, (2, 1, 1))
+        weights = np.zeros(level.shape)
+        for row, column in self.style.start_places:
+            weights += 1 / np.square(1 + 25 * (np.square(rows - row) + np.square(columns - column)))
+        if not self.style.start_places:
+            weights += np.square(rows - 0.5) + np.square(columns - 0.5)
+        return weights * np.square(np.square(distances_from(self.style.roles[level] == Role.EXIT)))
+
+    def below(self, bound: int) -> int:
+        return below(self.generators, self.slot, bound)
+
+    def chance(self, share: float) -> bool:
+        return uniform(self.generators, self.slot) < share
+
+    def draw_index(self, weights: Array) -> int | None:
+        index = draw_index(np.ravel(weights).astype(np.float64), self.generators, self.slot)
+        return None if index < 0 else index
+
+    def draw_cell(self, weights: Array) -> Cell | None:
+        index = self.draw_index(weights)
+        return None if index is None else divmod(index, weights.shape[1])
+
+    def _place_ends(self, level: Array, is_free: Array) -> None:
+        roles = self.style.roles
+        preference = np.where(is_free, 1, LAST_RESORT)
+        if Role.START in roles and Role.START not in roles[level]:
+            self.place(level, self.style.game.ids(Role.START)[0], preference * self.start_weights(level))
+        if Role.EXIT in roles and Role.EXIT not in roles[level]:
+            far = np.square(np.square(np.square(distances_from(roles[level] == Role.START), dtype=float)))
+            self.place(level, self.style.game.ids(Role.EXIT)[0], preference * far)
+
+    def _furnish(self, level: Array, thing: int, brought: Array, is_free: Array) -> None:
+        """Keeps those that patches have `brought` to suitable places, and then meets the thing's count."""
+        habits, terrain = self.style.habits, self.style.terrain_of(level)
+        suits = habits.rates(thing, terrain, habits.contexts(terrain)) > 0
+        for y, x in np.argwhere(brought & suits):
+            if habits.room_for(thing, level, terrain)[y, x] > 0.1:
+                level[y, x] = thing
+        count = np.count_nonzero(level == thing)
+        low, high = np.clip(self.aims[thing], 0, level.size).astype(int).tolist()
+        if self.style.frequencies[thing] and low <= count <= high:
+            return
+        if high == level.size:
+            high = max(low, level.size // CELLS_PER_THING) if low or not self.style.game.examples else 0
+        wanted = low + self.below(high - low + 1)
+        for _ in range(wanted - count):
+            self.place(level, thing, is_free)
+        for _ in range(count - wanted):
+            if cell := self.draw_cell((level == thing) & is_free):
+                self.take(level, cell)
