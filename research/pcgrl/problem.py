@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Annotated, ClassVar, Literal
 
@@ -16,7 +16,31 @@ from research.pcgrl.likeness import Signature, route_signature
 from research.pcgrl.routes import walking
 from research.pcgrl.solvers.search import Trace, read_trace
 
+MAX_SIDE = 256
+MAX_TILES = 63  # A set of tiles is one signed 64-bit integer.
 SolverPower = Annotated[Count, Field(le=1_000_000)]
+
+
+class Palette(tuple[str, ...]):
+    """The names of a game file's tiles, with what level files and art have to know about them."""
+
+    signs: tuple[str, ...]
+    roles: tuple[str, ...]
+    # By lock, its key.
+    keys: dict[int, int]
+    floor: int
+    side_view: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a level can be finished. `playable` is None if the search gave up."""
+
+    playable: bool | None
+    reason: str = ""
+    # The cells (x, y) that the reason is about, and those on the way through a playable level.
+    cells: list[tuple[int, int]] = field(default_factory=list)
+    route: list[tuple[int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -92,8 +116,9 @@ class Problem(ABC):
     least_distance: ClassVar[float] = 0.4
     compares_tiles: ClassVar[bool] = False
     # How the designer's page plays a level with the arrow keys: by walking to each landmark in turn or,
-    # without landmarks, to the end of the solution; by pushing each `crate` onto a `target`; or not at all.
-    moves: ClassVar[Literal["walk", "push"] | None] = None
+    # without landmarks, to the end of the solution; by pushing each `crate` onto a `target`; by the rules of
+    # a game file; or not at all.
+    moves: ClassVar[Literal["walk", "push", "game"] | None] = None
     # Statistics that count toward the reward but are left out of reports.
     unreported: ClassVar[tuple[str, ...]] = ()
     # What the environment's options default to.
@@ -104,9 +129,23 @@ class Problem(ABC):
     grids: ClassVar[tuple[tuple[str, ...], ...]] = ()
     grid_starts: ClassVar[dict[str, int]] = {}
 
+    @property
+    def title(self) -> str:
+        """What the designer's page calls the game."""
+        return type(self).__name__
+
+    @property
+    def palette(self) -> tuple[str, ...]:
+        """The tiles' names, in the order of their ids."""
+        return tuple(self.tiles)
+
     @abstractmethod
     def goals(self) -> dict[str, Goal]:
         """Every statistic by name, with its goal."""
+
+    def resized(self, width: int, height: int) -> "Problem":
+        """The problem for maps of this size. Only a game file's goals depend on it."""
+        return self
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
         """Which levels of a batch end their episode, given their present and starting statistics."""
@@ -130,6 +169,10 @@ class Problem(ABC):
         """The cells (x, y) on the way through a playable level."""
         return []
 
+    def verdict(self, level: Array, playable: bool) -> Verdict:
+        """What a person is told about a level, of which `measure` has said whether it is `playable`."""
+        return Verdict(playable, route=self.solution(level) if playable else [])
+
     def signature(self, level: Array) -> Signature:
         """What a player would remember of a playable level, as a sequence of whole numbers."""
         return route_signature(self.solution(level), level.shape[1], level.shape[0])
@@ -143,7 +186,7 @@ class Problem(ABC):
         return False
 
     def workspace(self, width: int, height: int) -> Array:
-        """The `work` of `measure`. Each thread gets one, once."""
+        """The `work` of `measure`, which must be an array. Each thread gets one, once."""
         return np.zeros(2 * width * height, np.int32)
 
 
@@ -160,11 +203,10 @@ def zigzag_length(width: int, height: int) -> int:
     return (width + 1) // 2 * height + height // 2
 
 
-# MERGED Problems whose statistics come from playing the level.
-
-
 @dataclass(frozen=True)
 class SolverProblem(Problem):
+    """A problem whose statistics come from playing the level."""
+
     def trace(self, level: Array) -> Trace:
         """What the solver does on a level. It has no stages if the level is not fit to be played."""
         work = self.workspace(level.shape[1], level.shape[0])

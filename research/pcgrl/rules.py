@@ -11,14 +11,13 @@ from gymnasium.vector import VectorEnv
 from research.compute.kernels import is_ours
 from research.core.contract import traits_of
 from research.core.errors import UserError, choose
-from research.core.options import validate
+from research.core.options import option_names, validate
 from research.core.rows import Array
 from research.pcgrl.measures import tile_set
-from research.pcgrl.problem import Goal, Problem
-from research.pcgrl.problems import find_problem
+from research.pcgrl.problem import MAX_SIDE, Goal, Palette, Problem
+from research.pcgrl.problems import find_problem, is_game_file
 from research.pcgrl.representations import Representation, make_representation
 
-MAX_SIDE = 256
 FREE = -1  # In a map of pins, a cell that the agent may change.
 NO_BUDGET = -1
 ENDLESS = 2**40
@@ -28,7 +27,7 @@ STEPS_PER_CELL = 20
 
 @dataclass(frozen=True)
 class Rules:
-    """Wrappers get these from `rules_of`."""
+    """All that stays the same in a level design environment. Wrappers get it from `rules_of`."""
 
     problem: Problem
     representation: Representation
@@ -50,7 +49,7 @@ class Rules:
 
     @property
     def tiles(self) -> tuple[str, ...]:
-        return tuple(self.problem.tiles)
+        return self.problem.palette
 
     @property
     def reported(self) -> list[str]:
@@ -71,7 +70,9 @@ class Rules:
 
     @property
     def floor(self) -> int:
-        """The first tile that is no obstacle."""
+        """A game file's background, or else the first tile that is no obstacle."""
+        if isinstance(self.tiles, Palette):
+            return self.tiles.floor
         return next((tile for tile, name in enumerate(self.tiles) if name not in self.problem.obstacles), 0)
 
     @property
@@ -81,6 +82,12 @@ class Rules:
     @property
     def landmarks(self) -> Array:
         return self.tile_ids(self.problem.landmarks)
+
+    def resized(self, width: int, height: int) -> "Rules":
+        """These rules for judging a map of another size. A game file's default goals follow the size."""
+        problem = self.problem.resized(width, height)
+        goals = _weighted(problem.goals(), {name: goal.weight for name, goal in self.goals.items()})
+        return replace(self, problem=problem, width=width, height=height, goals=goals)
 
     def tile_ids(self, names: Iterable[str]) -> Array:
         return np.array([self.tiles.index(name) for name in names], np.int64)
@@ -122,20 +129,22 @@ def make_rules(
     weights: Mapping[str, float] | None = None,
     probabilities: Mapping[str, float] | None = None,
 ) -> Rules:
-    """The arguments are the options of `env=pcgrl`."""
-    game = validate(find_problem(problem), parameters or {}, "env.parameters")
+    """Checks the options of `env=pcgrl`, and makes their rules."""
+    game = make_problem(problem, parameters or {})
     width = game.size[0] if width is None else width
     height = game.size[1] if height is None else height
     for key, side in (("width", width), ("height", height)):
         if not 1 <= side <= MAX_SIDE:
             raise UserError(f"env.{key}={side} is out of range. Maps go from 1x1 to {MAX_SIDE}x{MAX_SIDE}.")
+    game = game.resized(width, height)
     if height < game.min_height:
         raise UserError(
             f"env.height={height} is too low for {problem}. It needs {game.min_height} rows or more."
         )
     share = game.change_percentage if change_percentage is None else change_percentage
     if steps_per_cell is None:
-        steps_per_cell = ENDLESS if is_ours(type(game)) or share == NO_BUDGET else STEPS_PER_CELL
+        is_reference = is_ours(type(game)) and not is_game_file(problem)
+        steps_per_cell = ENDLESS if is_reference or share == NO_BUDGET else STEPS_PER_CELL
     try:
         hash(game)
     except TypeError:
@@ -163,6 +172,24 @@ def make_rules(
         show_pins=show_pins,
         steps_per_cell=min(steps_per_cell, ENDLESS),
     )
+
+
+def make_problem(name: str, parameters: Mapping[str, Any]) -> Problem:
+    """The problem that `env.problem` and `env.parameters` describe, at its usual size."""
+    # A game file's examples are read by `level_files`, which draws on this module.
+    from research.pcgrl.game.file import read_game
+    from research.pcgrl.game.problem import GameProblem
+
+    definition = GameProblem if is_game_file(name) else find_problem(name)
+    if not issubclass(definition, GameProblem):
+        return validate(definition, parameters, "env.parameters")
+    for key in parameters:
+        if definition is GameProblem or key in option_names(GameProblem):
+            raise UserError(
+                f"env.parameters.{key} is not an option. A game's counts and goals are in its file."
+            )
+    game = read_game(name if definition is GameProblem else definition.game_file)
+    return replace(validate(definition, parameters, "env.parameters"), game=game, map_size=game.size)
 
 
 def rules_of(env: VectorEnv, needed_by: str = "This wrapper") -> Rules:

@@ -13,8 +13,7 @@ from research.compute.thread_pool import ThreadPool
 from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.problem import Goal, Problem
-from research.pcgrl.problems import find_problem
-from research.pcgrl.rules import Rules, make_rules
+from research.pcgrl.rules import Rules, make_problem, make_rules
 
 # Stands in for an open end of a goal. It is beyond every statistic, and differences to it are exact.
 FAR = 2.0**40
@@ -60,6 +59,8 @@ def _workspace(thread: int, problem: Problem, width: int, height: int) -> Array:
 
 
 class Scorer:
+    """Measures levels with their problem's kernel, and pays for progress toward its goals."""
+
     def __init__(self, rules: Rules, threads: int = 1) -> None:
         self._measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
         self._checks_values = not is_ours(rules.problem.measure) and _takes_fractions(rules)
@@ -113,12 +114,9 @@ def _unsound_statistic(rules: Rules, stat: int, value: float) -> UserError:
     )
 
 
-# MERGED Statistics of one level, outside any episode.
-
-
 @lru_cache(maxsize=64)
-def _judge(problem: str, _definition: type, width: int, height: int) -> tuple[Rules, Scorer]:
-    """The class is part of the cache's key, since a notebook may define it anew under the same name."""
+def _judge(problem: str, _definition: Problem, width: int, height: int) -> tuple[Rules, Scorer]:
+    """The rules and the scorer of a size. The definition is in the key, since it may change under its name."""
     rules = make_rules(problem, "wide", width=width, height=height)
     return rules, Scorer(rules)
 
@@ -130,7 +128,7 @@ def level_stats(problem: str, tiles: Any) -> dict[str, int]:
         height, width = level.shape
     except ValueError:
         raise UserError("map: expected rows of tile ids, all of the same length.") from None
-    rules, scorer = _judge(problem, find_problem(problem), width, height)
+    rules, scorer = _judge(problem, make_problem(problem, {}), width, height)
     return measure_level(rules, scorer, rules.as_levels(level[None], 1)[0])[0]
 
 

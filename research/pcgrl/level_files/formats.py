@@ -11,7 +11,7 @@ from research.media.pictures import png_bytes
 from research.pcgrl.art import Art
 from research.pcgrl.level_files.grids import as_csv, as_text
 from research.pcgrl.level_files.tiled.writing import as_tiled, tiled_companions
-from research.pcgrl.level_files.xsb import XSB_SIGNS, as_xsb
+from research.pcgrl.level_files.xsb import XSB_SIGNS, as_xsb, xsb_ids
 
 TILE_SET, TEXTURE = "tiles.tres", "tiles.png"
 # A tile's custom data of this name holds the name of the problem's tile.
@@ -19,11 +19,8 @@ NAME_LAYER = "name"
 _STRING_TYPE, _NEAREST_FILTER, _DATA_VERSION = 4, 1, 0
 
 
-# MERGED Writing a level as a Godot scene. Its paths are relative, so the folder may lie anywhere in a project.
-
-
 def as_scene(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
-    """A `TileMapLayer` that needs `godot_companions` beside it."""
+    """Writes a level as a Godot scene, which finds `godot_companions` beside it by relative paths."""
     lines = [
         "[gd_scene load_steps=2 format=3]",
         "",
@@ -93,8 +90,8 @@ _COMPANIONS = {"tiled": tiled_companions, "godot": godot_companions}
 
 
 def formats_for(tiles: Sequence[str]) -> list[str]:
-    """Those that can hold the levels of a problem with these tiles."""
-    return [name for name in FORMATS if name != "xsb" or set(tiles) == set(XSB_SIGNS)]
+    """The formats that can hold the levels of a problem with these tiles."""
+    return [name for name in FORMATS if name != "xsb" or len(xsb_ids(tiles)) == len(tiles)]
 
 
 def require_format(name: str, tiles: Sequence[str]) -> None:

@@ -1,14 +1,24 @@
 """Levels as text grids and CSV tables."""
 
 import csv
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence, Sized
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from research.core.errors import UserError, warn
 from research.core.rows import Array
-from research.pcgrl.level_files.legend import FREE_SYMBOL, SEPARATORS, Legend, require_size, symbols
+from research.pcgrl.level_files.legend import (
+    FREE_SYMBOL,
+    SEPARATORS,
+    Legend,
+    has_digit_signs,
+    require_size,
+    symbols,
+)
+from research.pcgrl.problem import Palette
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 
@@ -22,14 +32,52 @@ def as_text(level: Array, tiles: Sequence[str]) -> str:
 
 
 def as_csv(level: Array, tiles: Sequence[str]) -> str:
-    return "".join(",".join(map(str, row)) + "\n" for row in level.tolist())
+    """A table of ids. Where digits are signs, it holds those, and the names of the other tiles."""
+    words = list(map(str, range(len(tiles))))
+    if has_digit_signs(tiles):
+        words = [sign if sign.isdecimal() else name for sign, name in zip(symbols(tiles), tiles, strict=True)]
+    table = io.StringIO()
+    csv.writer(table, lineterminator="\n").writerows(np.array(words)[level].tolist())
+    return table.getvalue()
 
 
 def read_grid(path: Path, text: str, legend: Legend) -> Array:
     numbered = enumerate(text.splitlines(), start=1)
     lines = {number: line for number, line in numbered if not line.lower().startswith("sep=")}
+    if isinstance(legend.tiles, Palette) and _holds_signs(path, lines, legend):
+        return _read_signs(path, lines, legend)
     rows = _pin_rows(path, lines) if legend.allow_free else _filled_rows(path, lines)
     return _as_level(path, rows, legend)
+
+
+def _holds_signs(path: Path, lines: Lines, legend: Legend) -> bool:
+    """Whether a game's level is a grid of signs. A table has a separator, which is no sign, on most lines."""
+    filled = [line.strip() for line in lines.values() if line.strip()]
+    marks = [mark for mark in SEPARATORS + " " if mark not in legend.signs]
+    is_table = any(2 * sum(mark in line for line in filled) > len(filled) for mark in marks)
+    return not is_table and path.suffix.lower() not in TABLE_SUFFIXES
+
+
+def _read_signs(path: Path, lines: Lines, legend: Legend) -> Array:
+    """Reads a grid of a game file's signs. If the space is one, rows may lack it at their ends."""
+    has_spaces = " " in legend.signs
+    numbers = [number for number, line in lines.items() if line.strip()]
+    if has_spaces and numbers:
+        numbers = [number for number, line in lines.items() if line or number < numbers[-1]]
+    rows: dict[int, list[int]] = {}
+    for number in numbers:
+        line = normalize("NFC", lines[number]).rstrip("\t" if has_spaces else None)
+        signs = line if has_spaces else line.lstrip()
+        require_size(path, max(len(signs), 1), len(numbers))
+        if unknown := set(signs) - legend.signs.keys():
+            column = min(map(signs.index, unknown))
+            raise _not_a_tile(path, number, len(line) - len(signs) + column, signs[column], legend)
+        rows[number] = [legend.signs[sign] for sign in signs]
+    if has_spaces and rows:
+        width = max(map(len, rows.values()))
+        rows = {number: row + [legend.signs[" "]] * (width - len(row)) for number, row in rows.items()}
+    _require_rectangle(path, rows)
+    return np.array(list(rows.values()), np.int8)
 
 
 def _filled_rows(path: Path, lines: Lines) -> Rows:
@@ -91,25 +139,35 @@ def _split(path: Path, lines: Lines, separator: str) -> Rows:
         raise UserError(f"{path} is not a table: {error}.") from None
 
 
-def _as_level(path: Path, rows: Rows, legend: Legend) -> Array:
+def _require_rectangle(path: Path, rows: Mapping[int, Sized]) -> None:
     if not rows:
         raise UserError(f"{path} holds no level.")
     first_line = min(rows)
     width = len(rows[first_line])
     require_size(path, width, len(rows))
-    level = []
     for line, row in rows.items():
         if len(row) != width:
             raise UserError(
                 f"{path}, line {line} has {len(row)} cells, but line {first_line} has {width}. "
                 "Make all rows the same length."
             )
+
+
+def _as_level(path: Path, rows: Rows, legend: Legend) -> Array:
+    _require_rectangle(path, rows)
+    level = []
+    for line, row in rows.items():
         tiles = [legend.tile_of(cell) for cell in row]
         if None in tiles:
             column = tiles.index(None)
-            raise UserError(
-                f"{path}, line {line}, column {column + 1}: {row[column]!r:.40} is not a tile.\n"
-                f"Use a sign, name or id: {legend}."
-            )
+            raise _not_a_tile(path, line, column, row[column], legend)
         level.append(tiles)
     return np.array(level, np.int8)
+
+
+def _not_a_tile(path: Path, line: int, column: int, word: str, legend: Legend) -> UserError:
+    remedy = "Add it to the game file, or use" if isinstance(legend.tiles, Palette) else "Use"
+    return UserError(
+        f"{path}, line {line}, column {column + 1}: {word!r:.40} is not a tile.\n"
+        f"{remedy} a sign, name or id: {legend}."
+    )

@@ -10,12 +10,10 @@ import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
-from research.pcgrl.level_files.legend import Legend, read_text, require_size
+from research.pcgrl.level_files.legend import BLANK_TILE, Legend, read_text, require_size
 from research.pcgrl.rules import FREE
 
 Json = dict[str, Any]
-# What a cell holds that no layer paints.
-BLANK_TILE = "empty"
 
 
 class Project:
@@ -45,10 +43,9 @@ class Project:
             level = self._stacked(place, layers, legend)
         if legend.allow_free or FREE not in level:
             return level
-        blank = legend.tile_of_class(BLANK_TILE)
-        if blank is None:
+        if legend.blank is None:
             raise UserError(f"{place} has blank cells, and no tile is named {BLANK_TILE}. Paint every cell.")
-        level[level == FREE] = blank
+        level[level == FREE] = legend.blank
         return level
 
     def _layers_of(self, level: Json) -> list[Json]:

@@ -1,4 +1,4 @@
-"""What a file may call a tile: its sign, its name or its id."""
+"""What all level files share: the words for a tile, and the limits on their size."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,9 +6,11 @@ from string import ascii_lowercase, punctuation
 from unicodedata import normalize
 
 from research.core.errors import UserError
-from research.pcgrl.rules import FREE, MAX_SIDE
+from research.pcgrl.problem import MAX_SIDE, Palette
+from research.pcgrl.rules import FREE
 
 FREE_SYMBOL = "?"
+BLANK_TILE = "empty"
 SEPARATORS = ",;\t"
 _SYMBOLS = {
     "empty": ".",
@@ -24,7 +26,9 @@ MAX_BYTES = MAX_MEGABYTES * 10**6
 
 
 def symbols(tiles: Sequence[str]) -> list[str]:
-    """One character for each tile: a customary sign, or else the first letter of its name that is free."""
+    """One character for each tile: its game file's, a customary sign, or a free letter of its name."""
+    if isinstance(tiles, Palette):
+        return list(tiles.signs)
     chosen: list[str] = []
     taken = {FREE_SYMBOL, *SEPARATORS, '"', *(_SYMBOLS[name] for name in tiles if name in _SYMBOLS)}
     spare = ascii_lowercase + punctuation + "àáâãäåæçèéêëìíîï"
@@ -33,6 +37,11 @@ def symbols(tiles: Sequence[str]) -> list[str]:
         chosen.append(_SYMBOLS.get(name) or next(c for c in [*letters, *spare] if c not in taken))
         taken.add(chosen[-1])
     return chosen
+
+
+def has_digit_signs(tiles: Sequence[str]) -> bool:
+    """Whether a game file uses digits as signs. A number in its level files is then a sign, and never an id."""
+    return isinstance(tiles, Palette) and any(map(str.isdecimal, tiles.signs))
 
 
 class Legend:
@@ -45,11 +54,18 @@ class Legend:
         if allow_free:
             self._meanings = {FREE_SYMBOL: FREE, "": FREE, str(FREE): FREE}
         # Ids and signs are what we write, so they win over a tile that is named like one.
-        for words in (map(_spelling, tiles), map(str, range(len(tiles))), symbols(tiles)):
+        ids = [] if has_digit_signs(tiles) else [str(tile) for tile in range(len(tiles))]
+        for words in (map(_spelling, tiles), ids, () if isinstance(tiles, Palette) else symbols(tiles)):
             self._meanings |= {word: tile for tile, word in enumerate(words)}
+        # A game file's signs count in their letter case.
+        self.signs = {sign: tile for tile, sign in enumerate(symbols(tiles))}
+        if allow_free:
+            self.signs[FREE_SYMBOL] = FREE
+        # What an editor's empty cell stands for, if anything.
+        self.blank = tiles.floor if isinstance(tiles, Palette) else self.tile_of_class(BLANK_TILE)
 
     def tile_of(self, word: str) -> int | None:
-        return self._meanings.get(_spelling(word))
+        return self.signs[word] if word in self.signs else self._meanings.get(_spelling(word))
 
     def tile_of_class(self, word: str) -> int | None:
         """The tile that an editor's class means. We write names there, so they win over ids and signs."""
@@ -68,9 +84,6 @@ def _spelling(word: str) -> str:
         return repr(float(word)).removesuffix(".0")
     except ValueError:
         return normalize("NFC", word).strip().lower()
-
-
-# MERGED How large a level and its files may be.
 
 
 def read_bytes(path: Path) -> bytes:

@@ -1,6 +1,7 @@
-"""Reading a level from a file of any format."""
+"""Reading levels from files of any format, and from folders."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from research.core.errors import UserError, suggest, warn
@@ -14,10 +15,11 @@ from research.pcgrl.level_files.xsb import (
     OnAGoalError,
     find_boards,
     find_slc_boards,
-    has_sokoban_tiles,
     is_puzzle,
     read_board,
+    xsb_ids,
 )
+from research.pcgrl.problem import Palette
 
 # Tilesets and templates are among them so that they are refused as what they are.
 TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")
@@ -197,7 +199,12 @@ class _LevelFile:
             return find_slc_boards(self.path, read_bytes(self.path))
         if self._suffix in XSB_SUFFIXES:
             return find_boards(self._text)
-        if self._suffix in TILED_SUFFIXES + TABLE_SUFFIXES or not has_sokoban_tiles(self._legend.tiles):
+        tiles = self._legend.tiles
+        if (
+            self._suffix in TILED_SUFFIXES + TABLE_SUFFIXES
+            or isinstance(tiles, Palette)
+            or not xsb_ids(tiles)
+        ):
             return []
         boards = find_boards(self._text)
         if not any(map(is_puzzle, boards)):
@@ -235,7 +242,18 @@ def _require_layers(files: list[_LevelFile], wanted: Sequence[str]) -> None:
             raise UserError(f"ignore_layers: there is no layer {name!r} in {paths}. {suggest(name, known)}")
 
 
-# MERGED Reading all levels in a folder.
+def read_levels(place: Path, tiles: Sequence[str]) -> dict[str, Array]:
+    """All levels of a file or a folder, by what a message calls them."""
+    if place.is_dir():
+        return read_folder(place, tiles)
+    return {
+        _called(place, number): level
+        for number, level in islice(read_all_levels(place, tiles), MAX_LEVELS + 1)
+    }
+
+
+def _called(path: Path, number: int | None) -> str:
+    return str(path) if number is None else f"Level {number} of {path}"
 
 
 def read_folder(folder: Path, tiles: Sequence[str]) -> dict[str, Array]:
@@ -244,7 +262,7 @@ def read_folder(folder: Path, tiles: Sequence[str]) -> dict[str, Array]:
     for path in _level_files(folder):
         try:
             for number, level in read_all_levels(path, tiles):
-                levels[str(path) if number is None else f"Level {number} of {path}"] = level
+                levels[_called(path, number)] = level
                 if len(levels) > MAX_LEVELS:
                     raise UserError(f"{folder} holds over {MAX_LEVELS:,} levels. Choose fewer.")
         except OnAGoalError:

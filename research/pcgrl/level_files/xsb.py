@@ -1,9 +1,10 @@
-"""One Sokoban level in XSB notation."""
+"""Sokoban's XSB and SLC files: finding their boards and notes, and reading and writing a board."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +13,8 @@ import numpy as np
 from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.level_files.legend import FREE_SYMBOL, Legend, require_size
-from research.pcgrl.rules import FREE, MAX_SIDE
+from research.pcgrl.problem import MAX_SIDE, Palette
+from research.pcgrl.rules import FREE
 
 BORDER_NOTE = "Border: added"
 _ROW_CHARACTERS = set("#@+$*.?-_ |()0123456789")
@@ -28,15 +30,14 @@ _EMAIL = re.compile(r"\w{2,}@\w{2,}\.\w{2,}")
 _LETTERS = re.compile(r"[^\W\d_]+")
 XSB_SUFFIXES = (".xsb", ".sok")
 XSB_SIGNS = {"empty": " ", "solid": "#", "player": "@", "crate": "$", "target": "."}
-_WALL, _FLOOR = XSB_SIGNS["solid"], XSB_SIGNS["empty"]
+_XSB_ROLES = {"wall": "#", "start": "@", "crate": "$", "target": "."}
+_WALL = XSB_SIGNS["solid"]
+_FLOOR = XSB_SIGNS["empty"]
 _OTHER_SPELLINGS = str.maketrans("-_pPbB", "  @+$*")
 _ON_A_GOAL = {"*": "a crate", "+": "the player"}
 _SMALLEST_ROOM = 3
 _MAX_BORDERED_SIDE = MAX_SIDE + 2
 _MAX_EXPANDED = _MAX_BORDERED_SIDE * (_MAX_BORDERED_SIDE + 1)
-
-
-# MERGED Finding the boards of an XSB or SLC file, and the titles and other notes that belong to each.
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Board:
 
     @property
     def titles(self) -> list[str]:
-        """What it may be asked for by: a `Title:`, or the whole of any other note."""
+        """The names by which the level may be asked for: a `Title:`, or the whole of any other note."""
         titles = []
         for note in self.notes:
             key, _, value = note.partition(":")
@@ -187,7 +188,7 @@ class OnAGoalError(UserError):
 
 def as_xsb(level: Array, tiles: Sequence[str]) -> str:
     """Sokoban programs need walls all round. Where they are added, a note lets us take them off again."""
-    signs = np.array([XSB_SIGNS[name] for name in tiles])[level]
+    signs = np.array([sign for sign, _ in sorted(xsb_ids(tiles).items(), key=itemgetter(1))])[level]
     note = ""
     if min(signs.shape) < _SMALLEST_ROOM or not _has_border(signs):
         signs = np.pad(signs, 1, constant_values=_WALL)
@@ -195,8 +196,14 @@ def as_xsb(level: Array, tiles: Sequence[str]) -> str:
     return "".join("".join(row) + "\n" for row in signs) + note
 
 
-def has_sokoban_tiles(tiles: Sequence[str]) -> bool:
-    return set(XSB_SIGNS) <= set(tiles)
+def xsb_ids(tiles: Sequence[str]) -> dict[str, int]:
+    """The tile of each XSB sign, or nothing if one has none. They go by name, or in a game file by role."""
+    if not isinstance(tiles, Palette):
+        has_all = set(XSB_SIGNS) <= set(tiles)
+        return {sign: tiles.index(name) for name, sign in XSB_SIGNS.items()} if has_all else {}
+    if not set(_XSB_ROLES) <= set(tiles.roles):
+        return {}
+    return {_FLOOR: tiles.floor} | {sign: tiles.roles.index(role) for role, sign in _XSB_ROLES.items()}
 
 
 def is_puzzle(board: Board) -> bool:
@@ -214,11 +221,11 @@ def is_puzzle(board: Board) -> bool:
 
 
 def read_board(path: Path, board: Board, legend: Legend) -> Array:
-    if not has_sokoban_tiles(legend.tiles):
+    meanings = xsb_ids(legend.tiles)
+    if not meanings:
         raise UserError(
             f"{path} is in Sokoban's XSB notation, but this problem's tiles are {', '.join(legend.tiles)}."
         )
-    meanings = {sign: legend.tiles.index(name) for name, sign in XSB_SIGNS.items()}
     if legend.allow_free:
         meanings[FREE_SYMBOL] = FREE
 

@@ -6,7 +6,7 @@ from inspect import getattr_static
 from numba.extending import is_jitted
 
 from research.core.errors import UserError, choose, import_named
-from research.pcgrl.problem import Problem
+from research.pcgrl.problem import MAX_TILES, Problem
 
 NAMES = (
     "binary",
@@ -19,11 +19,19 @@ NAMES = (
     "zelda",
     "zelda_ctrl",
 )
-MAX_TILES = 63  # A set of tiles is one signed 64-bit integer.
+EXAMPLE_PREFIX = "example:"
+
+
+def is_game_file(name: str) -> bool:
+    """Whether `env.problem` names a game file, and not a class."""
+    lower = name.lower()
+    return (
+        lower.startswith(EXAMPLE_PREFIX) or lower.endswith((".yaml", ".yml")) or "/" in name or "\\" in name
+    )
 
 
 def find_problem(name: str) -> type[Problem]:
-    """`name` is a built-in's, or `MODULE.CLASS`."""
+    """The class of a built-in problem, or the one that `MODULE.CLASS` names."""
     if "." not in name:
         name = choose("env.problem", name, NAMES)
         module = import_module(f"{__name__}.{name.removesuffix('_ctrl')}")
@@ -37,7 +45,12 @@ def find_problem(name: str) -> type[Problem]:
 def _fault(problem: object) -> str | None:
     if not (isinstance(problem, type) and issubclass(problem, Problem)):
         return "must be a subclass of research.pcgrl.Problem"
-    missing = [name for name in ("tiles", "size", "measure") if not hasattr(problem, name)]
+    has_game_file = hasattr(problem, "game_file")
+    if problem.moves == "game" and not has_game_file:
+        return "must define game_file"
+    missing = [
+        name for name in (() if has_game_file else ("tiles", "size", "measure")) if not hasattr(problem, name)
+    ]
     if missing := [*missing, *problem.__abstractmethods__]:
         return f"must define {' and '.join(missing)}"
     if not is_jitted(problem.measure):
@@ -52,6 +65,8 @@ def _fault(problem: object) -> str | None:
         function = getattr_static(problem, name, None)
         if is_jitted(function):  # It would be called as a method.
             return f"must have {name} = staticmethod({function.py_func.__name__})"
+    if has_game_file:
+        return None
     if not isinstance(problem.tiles, dict) or not 2 <= len(problem.tiles) <= MAX_TILES:
         return f"must have tiles that map 2 to {MAX_TILES} names to their start probabilities"
     for attribute, names in (

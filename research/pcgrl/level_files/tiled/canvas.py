@@ -15,9 +15,9 @@ from research.pcgrl.level_files.tiled.documents import (
     attributes,
     child,
     children,
-    layer_kind,
     linked_document,
     sublayers,
+    type_of_layer,
 )
 from research.pcgrl.level_files.tiled.parts import (
     GID_BITS,
@@ -102,7 +102,7 @@ def walk_layers(parent: MapLayer, ignored: Sequence[str] = ()) -> Iterator[MapLa
         if layer.name in ignored or layer.full_name in ignored:
             continue
         yield layer
-        if layer_kind(raw) == "group":
+        if type_of_layer(raw) == "group":
             yield from walk_layers(layer, ignored)
 
 

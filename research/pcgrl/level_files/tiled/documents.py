@@ -90,7 +90,7 @@ def sublayers(node: Node) -> list[Node]:
     return list(node.get("layers", ()))
 
 
-def layer_kind(layer: Node) -> str:
+def type_of_layer(layer: Node) -> str:
     """By its JSON name: `tilelayer`, `objectgroup`, `imagelayer` or `group`."""
     if isinstance(layer, Element):
         return "tilelayer" if layer.tag == "layer" else layer.tag

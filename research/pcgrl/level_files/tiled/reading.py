@@ -10,12 +10,13 @@ from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.level_files.legend import Legend, require_size
 from research.pcgrl.level_files.tiled.canvas import Canvas, Cell, MapLayer, cell_name, walk_layers
-from research.pcgrl.level_files.tiled.documents import layer_kind, parse_document, refusing_damage
+from research.pcgrl.level_files.tiled.documents import parse_document, refusing_damage, type_of_layer
+from research.pcgrl.problem import Palette
 from research.pcgrl.rules import FREE
 
 
 def layer_names(path: Path, text: str) -> list[str]:
-    """Each layer and group goes by its own name, and by its full one such as `decor/trees`."""
+    """Each layer and group goes by its name, and by its full one such as `decor/trees`."""
     with refusing_damage(path, text, "map"):
         layers = walk_layers(MapLayer(parse_document(text, "map")))
         return [name for layer in layers for name in (layer.name, layer.full_name)]
@@ -29,13 +30,13 @@ def read_map(path: Path, text: str, legend: Legend, ignore_layers: Sequence[str]
         for layer in walk_layers(MapLayer(document), ignore_layers):
             if not layer.visible:
                 continue
-            kind = layer_kind(layer.raw)
-            if kind == "tilelayer":
+            layer_type = type_of_layer(layer.raw)
+            if layer_type == "tilelayer":
                 canvas.draw_tiles(layer)
-            elif kind == "objectgroup":
+            elif layer_type == "objectgroup":
                 canvas.draw_objects(layer)
-            elif kind not in ("group", "imagelayer"):
-                raise ValueError(f"layer {layer.full_name!r} is of the unknown type {kind!r}")
+            elif layer_type not in ("group", "imagelayer"):
+                raise ValueError(f"layer {layer.full_name!r} is of the unknown type {layer_type!r}")
         return _as_level(canvas, legend)
 
 
@@ -78,6 +79,8 @@ def _tile_at(canvas: Canvas, cell: Cell, legend: Legend) -> int:
     mark = canvas.marks.get(cell)
     if mark is None and legend.allow_free:
         return FREE
+    if mark is None and isinstance(legend.tiles, Palette):
+        return legend.tiles.floor
     if mark is None:
         raise UserError(
             f"{canvas.path}, {cell_name(cell)} is blank on the layers that are read. "

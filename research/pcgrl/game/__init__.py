@@ -1,0 +1,1 @@
+"""Games that a file describes: its reader, the moves, the judge of levels, and the problem they make."""
