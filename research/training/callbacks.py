@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, EvalCallback
+from stable_baselines3.common.logger import Logger
 
 from research.algorithms.part_state import PartState
 from research.config.target import Target
@@ -14,11 +15,19 @@ from research.envs.vec_normalize import normalized_like
 
 
 class UserCallbacks(CallbackList):
-    def __init__(self, targets: Mapping[str, Target], stepper: Stepper) -> None:
+    def __init__(
+        self, targets: Mapping[str, Target], stepper: Stepper, *, run_evaluates: bool = False
+    ) -> None:
+        """If the `run_evaluates` by itself, an `EvalCallback` logs under its label in place of `eval`."""
         self._by_label = {label: _build(target) for label, target in targets.items()}
         super().__init__(list(self._by_label.values()))
         self._states = {label: PartState(callback) for label, callback in self._by_label.items()}
         self._stepper = stepper
+        self._renamed = {
+            label
+            for label, listed in self._by_label.items()
+            if run_evaluates and any(isinstance(part, EvalCallback) for part in _with_children(listed))
+        }
         # The label of the one that has ended training.
         self.stopped_by: str | None = None
 
@@ -39,7 +48,7 @@ class UserCallbacks(CallbackList):
 
     def _on_step(self) -> bool:
         for label, callback in self._by_label.items():
-            going_on = callback.on_step()
+            going_on = self._step_renamed(label) if label in self._renamed else callback.on_step()
             if going_on is None:
                 raise RunError(
                     f"callbacks.{label}: _on_step gave None. Return True to go on, or False to stop."
@@ -47,6 +56,14 @@ class UserCallbacks(CallbackList):
             if not going_on:
                 self.stopped_by = self.stopped_by or label
         return self.stopped_by is None
+
+    def _step_renamed(self, label: str) -> bool:
+        logger = self.model.logger
+        self.model.set_logger(_RenamingLogger(logger, label))
+        try:
+            return self._by_label[label].on_step()
+        finally:
+            self.model.set_logger(logger)
 
     def get_states(self) -> State:
         return {label: state.get() for label, state in self._states.items()}
@@ -64,6 +81,17 @@ class UserCallbacks(CallbackList):
             for label, callback in self._by_label.items()
             for name in states.get(label, {}).get("unsaved", ())
         ]
+
+
+class _RenamingLogger(Logger):
+    """A second name for a logger, through which `eval/NAME` is recorded as `LABEL_eval/NAME`."""
+
+    def __init__(self, logger: Logger, label: str) -> None:
+        vars(self).update(vars(logger))
+        self._label = label
+
+    def record(self, key: str, value: Any, exclude: Any = None) -> None:
+        super().record(f"{self._label}_{key}" if key.startswith("eval/") else key, value, exclude)
 
 
 def _with_children(callback: BaseCallback) -> Iterator[BaseCallback]:

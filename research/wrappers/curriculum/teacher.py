@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from research.core.contract import State
 from research.core.rows import Array, require_finite
-from research.media.plots import save_figure
 
 MAX_COMPONENTS = 10
 TASKS_WITHOUT_PROGRESS = 6
@@ -164,7 +163,7 @@ def save_curriculum(teacher: Teacher, names: Sequence[str], path: Path) -> None:
         if teacher.mixture is not None:
             latest.set_title("The latest mixture, at two deviations")
             _draw_mixture(latest, teacher.mixture, [side, -1])
-    save_figure(figure, path)
+    figure.savefig(path, dpi=110)
 
 
 def _draw_mixture(panel: Axes, mixture: Mixture, shown: list[int]) -> None:
