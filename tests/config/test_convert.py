@@ -99,6 +99,7 @@ def test_an_mlagents_config_keeps_its_settings_and_defaults_and_lists_the_rest(c
         "behaviors.Runner.network_settings.goal_conditioning_type",
         "behaviors.Runner.network_settings.memory",
         "behaviors.Runner.reward_signals.curiosity",
+        "behaviors.Runner.time_horizon",
         "environment_parameters.height.curriculum",
     }
     wanted = {"n_steps": 64, "batch_size": 32, "n_epochs": 3, "gamma": 0.9, "clip_range": 0.2}
@@ -201,7 +202,8 @@ def test_what_ml_agents_writes_beside_a_run_lists_only_what_differs(capsys):
     debug: false
     """
     values, dropped = convert(capsys, text)
-    assert (dropped, values["device"], values["policy"]["net_arch"]) == ([], "cpu", [128])
+    assert [key.rpartition(".")[2] for key in dropped] == ["time_horizon"]
+    assert (values["device"], values["policy"]["net_arch"]) == ("cpu", [128])
     assert {"parameters": {"mass": 3}, "timeout": 90, "window": False}.items() <= values["env"].items()
 
 
