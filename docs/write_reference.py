@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_names, built_in_values
-from research.config.parse import SECTIONS, schema_of
-from research.config.schemas import commands
+from research.config.schemas import SECTIONS, commands, schema_of
 from research.config.schemas.run import RunOptions
 from research.sweeps.space import DEFAULTS, Search
 

@@ -1,4 +1,7 @@
-"""A stored run, as Python users meet it. The commands are screens over the same functions."""
+"""The Python interface: composing a config, training it, and using a stored run.
+
+The commands are screens over the same functions.
+"""
 
 import os
 import signal
@@ -22,8 +25,8 @@ from research.backends.shared.opponents import (
 )
 from research.backends.shared.worlds.batch import Worlds
 from research.config.commands import RUN_SECTIONS, request_for
-from research.config.compose import composed, job_keys, job_values
-from research.config.dict_config import as_dict_config, plain_values
+from research.config.compose import composed
+from research.config.environment import as_dict_config, plain_values
 from research.config.folders import Folders
 from research.config.imports import make_importable
 from research.config.parse import parse_config
@@ -42,7 +45,6 @@ from research.runs.continuation import resumed_values
 from research.runs.metrics import read_rows
 from research.system.files import user_path
 from research.system.processes import idle_threads_sleep
-from research.system.streams import output_errors_forgiven
 from research.training.request import Request
 
 if TYPE_CHECKING:
@@ -54,7 +56,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """What `load_run` and `run_experiment` return. It reads its checkpoint once."""
+    """A stored run, as `load_run` and `run_experiment` return it. It reads its checkpoint once."""
 
     def __init__(self, policies: ByKind[SavedPolicy]) -> None:
         self._policies = policies
@@ -77,7 +79,7 @@ class Run:
 
     @property
     def config(self) -> DictConfig:
-        """A copy, which `run_experiment` and `make_vec_envs` take."""
+        """A copy of the run's config, which `run_experiment` and `make_vec_envs` take."""
         source = self._first.source
         if self.kinds and source.whole:
             source = source.whole
@@ -128,7 +130,7 @@ class Run:
         return score_together(played)
 
     def generate(self, count: int = 16, **options: Any) -> "Levels":
-        """A list of levels. `options` are those of `research.generate`, without those for its output."""
+        """Generates levels. `options` are those of `research.generate`, without those for its output."""
         from research.generation.attempts import generate_levels
 
         levels = generate_levels(
@@ -148,7 +150,7 @@ class Run:
 
     @property
     def _policy(self) -> SavedPolicy:
-        """The only one, with its own version of the user's modules in force."""
+        """The run's only policy, with the run's version of the user's modules in force."""
         make_importable(self._first.config.run.import_paths)
         if len(self._policies) > 1:
             raise UserError(
@@ -187,22 +189,16 @@ def load_run(
     return Run(open_policies(validate(LoadOptions, given, ""), changes))
 
 
-# MERGED The public way from overrides to a config.
-
-
 def load_config(
     *overrides: str, config_dir: str | os.PathLike[str] | None = None, config_name: str | None = None
 ) -> DictConfig:
     """The checked config that `python -m research.train OVERRIDES --config-dir CONFIG_DIR` would use."""
-    folders = Folders.at(config_dir, config_name)
-    with composed(overrides, folders) as cfg:
-        values = job_values(cfg, folders)
+    with composed(overrides, Folders.at(config_dir, config_name)) as job:
+        job.place_alone()
+        values = job.values()
         if values.get("resume"):
-            values = resumed_values(values, job_keys(folders))
+            values = resumed_values(values, list(job.typed))
     return as_dict_config(parse_config(values).values)
-
-
-# MERGED The public way from a config to a trained run.
 
 
 def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = None) -> Run:
@@ -214,7 +210,7 @@ def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = N
     usual = values.get("resume") or f"runs/custom/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     path = user_path(directory or usual).resolve()
     # All of the config is meant, as it is when a command names an experiment.
-    with output_errors_forgiven(), idle_threads_sleep():
+    with idle_threads_sleep():
         stop = Request(values, ["experiment"], None, path).train()
     if stop.signal_number == signal.SIGINT:
         raise KeyboardInterrupt
@@ -222,9 +218,6 @@ def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = N
         raise SystemExit(128 + stop.signal_number)
     # It has just been trained, whatever was edited meanwhile.
     return load_run(path, trust_run=True, code=values.get("code") or "run")
-
-
-# MERGED The public way from a config to SB3.
 
 
 def make_vec_envs(
@@ -267,7 +260,7 @@ def make_vec_envs(
 
 
 def _refuse_idle_slots(envs: "Sb3Adapter") -> None:
-    """Refuses at once where they are certain, and else at the first, which many games never have."""
+    """Refuses a game with idle slots: at once where they are certain, and else at the first one."""
     reason = envs.traits.idle_reason or "a game has ended before the learner's first move"
     refusal = (
         f"This game has idle slots, since {reason}. A stock algorithm would learn from them. "

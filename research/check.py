@@ -2,7 +2,7 @@
 
 import sys
 
-from research.config.arguments import composing_parser
+from research.config.commands import composing_parser
 from research.config.compose import compose_config
 from research.config.parse import Config
 from research.core.errors import reported_briefly

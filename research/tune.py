@@ -1,8 +1,7 @@
-"""python -m research.tune +experiment=NAME +search=NAME [overrides]"""
+"""Searches hyperparameters: python -m research.tune +experiment=NAME +search=NAME [overrides]"""
 
-from research.config.arguments import composing_parser, folders_of
+from research.config.commands import composing_parser, option_lines
 from research.config.folders import Folders
-from research.config.help import option_lines
 from research.core.errors import reported_briefly
 from research.sweeps.search import run_search
 from research.sweeps.space import DEFAULTS, Search
@@ -20,7 +19,7 @@ def main() -> None:
     arguments = composing_parser(
         "tune", "Searches hyperparameters with Optuna.", options
     ).parse_intermixed_args()
-    run_search(arguments.overrides, folders_of(arguments))
+    run_search(arguments.overrides, Folders.at(arguments.config_dir, arguments.config_name))
 
 
 if __name__ == "__main__":

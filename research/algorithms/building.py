@@ -23,7 +23,7 @@ from research.algorithms.global_state import SeedsOneDevice, own_randomness, see
 from research.algorithms.hardware import choose_device, fast_path_for, has_float64
 from research.algorithms.replay import ActiveReplay
 from research.algorithms.sb3_private import follow_progress
-from research.config.own_parts import OwnPolicy
+from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
 from research.config.schemas import algo
 from research.config.schemas.algo import Schedule
@@ -72,8 +72,8 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
     arguments = {name: value for name, value in offered.items() if name in taken} | arguments
     if "seed" not in taken:
         seed_generators(device, config.run.seed)
-    if policy_arguments and "policy_kwargs" not in taken and config.own_algo:
-        raise UserError(f"{config.own_algo.target.label} must take policy_kwargs, or pass on **kwargs.")
+    if policy_arguments and "policy_kwargs" not in taken and config.custom_algo:
+        raise UserError(f"{config.custom_algo.target.label} must take policy_kwargs, or pass on **kwargs.")
     with _faults_explained(config), warnings.catch_warnings():
         # A shorter last minibatch does no harm, and a game's number of agents is often nobody's choice.
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")
@@ -84,7 +84,7 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
         # Every zip that a callback saves then holds the statistics of its moment.
         setattr(model, ZIP_KEY, statistics_for_zip(normalizer.wrapper))
 
-    if isinstance(config.policy, OwnPolicy):
+    if isinstance(config.policy, CustomPolicy):
         with own_randomness(device, 0):
             require_fit(model.policy, config.policy.target)
     elif isinstance(model, rollouts.BatchedRollouts):
@@ -95,12 +95,12 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
 def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
     """Builds the networks alone, with next to no memory for training and no random number drawn."""
     small = {"buffer_size": 1} if isinstance(config.algo, algo.OffPolicy) else {}
-    custom = config.own_algo
+    custom = config.custom_algo
     if custom is None and isinstance(config.algo, algo.OnPolicy):
         small = {"n_steps": 2}
     elif custom is not None and "buffer_size" in parameter_names(custom.target.named):
         custom = replace(custom, given=(*custom.given, *small))
-    config = replace(config, algo=replace(config.algo, **small), own_algo=custom)
+    config = replace(config, algo=replace(config.algo, **small), custom_algo=custom)
     with own_randomness(choose_device(config, stack), 0):
         return build_model(config, Sb3Adapter(stack)).policy
 
@@ -142,7 +142,7 @@ def _algorithm_class(config: Config) -> Any:
 
     A user's methods come before this project's, and those before the ones in SB3's base classes.
     """
-    chosen = config.own_algo.target.named if config.own_algo else resolve_name(config.algo.sb3_class)
+    chosen = config.custom_algo.target.named if config.custom_algo else resolve_name(config.algo.sb3_class)
     addition = next(added for family, added in _ADDITIONS.items() if isinstance(config.algo, family))
     bases = [chosen]
     if addition is not None and not issubclass(chosen, addition):
@@ -152,7 +152,7 @@ def _algorithm_class(config: Config) -> Any:
 
 def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
     options = config.algo
-    custom = config.own_algo
+    custom = config.custom_algo
     arguments = {
         name: value for name, value in vars(options).items() if custom is None or name in custom.given
     }
@@ -171,10 +171,10 @@ def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
 @contextmanager
 def _faults_explained(config: Config) -> Iterator[None]:
     with ExitStack() as explaining:
-        if isinstance(config.policy, OwnPolicy):
+        if isinstance(config.policy, CustomPolicy):
             explaining.enter_context(config.policy.target.arguments_explained())
-        if config.own_algo:
-            explaining.enter_context(config.own_algo.target.arguments_explained())
+        if config.custom_algo:
+            explaining.enter_context(config.custom_algo.target.arguments_explained())
         try:
             yield
         except AssertionError as error:  # How SB3 refuses spaces and arguments.

@@ -8,7 +8,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.fast.architecture import architecture_of
 from research.algorithms.fast.network import FastPath
-from research.config.own_parts import OwnPolicy
+from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
 from research.config.schemas.algo import MlAgentsUpdate
 from research.config.schemas.imitation import Gail
@@ -57,10 +57,10 @@ def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
     if isinstance(config.algo, MlAgentsUpdate) and config.algo.mlagents_loss:
         return None  # The kernels know only SB3's loss.
     is_stock = True
-    if config.own_algo:
-        target = config.own_algo.target
+    if config.custom_algo:
+        target = config.custom_algo.target
         is_stock = target.named is resolve_name(config.algo.sb3_class) and not target.arguments
-    if not is_stock or isinstance(config.policy, OwnPolicy) or not architecture_of(policy):
+    if not is_stock or isinstance(config.policy, CustomPolicy) or not architecture_of(policy):
         return None
     return FastPath(
         config.train.threads, is_watched=bool(config.callbacks) or isinstance(config.imitation, Gail)

@@ -1,1 +1,1 @@
-"""Schemas, composition and validation."""
+"""From files and overrides to checked options. `compose` goes through Hydra, `parse` through the schemas."""

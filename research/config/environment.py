@@ -12,14 +12,13 @@ from functools import cache
 from hashlib import pbkdf2_hmac
 from typing import Any
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from omegaconf.resolvers import oc
 
 from research.config.folders import built_in_names
-from research.config.hydra_private import resolvers_replaced
-from research.config.references import is_among, texts_in
-from research.config.texts import escaped, map_texts
+from research.config.hydra_private import resolved, resolvers_replaced
+from research.config.values import before_interpolation, escaped, is_among, map_texts, texts_in
 from research.core.errors import UserError, keep_secret
 
 # A variable with such a name may change at any time, and has no fingerprint.
@@ -34,21 +33,36 @@ _PLACEHOLDER = re.compile(r"<reference ([0-9]+) of a variable>")
 _SHORTEST_HIDDEN = 6
 
 
+def as_dict_config(values: Mapping[str, Any]) -> DictConfig:
+    """Plain values as the config that Python users get. Its references resolve when they are read."""
+    config = OmegaConf.create(with_live_references(escaped(values), values))
+    OmegaConf.set_struct(config, True)
+    return config
+
+
+def plain_values(config: DictConfig) -> dict[str, Any]:
+    """The plain values of such a config."""
+    if not isinstance(config, DictConfig):
+        raise UserError(f"Expected the config that load_config gives, not a {type(config).__name__}.")
+    return with_references({str(key): resolved(config, key) for key in config}, config)
+
+
 def with_references(
     values: Mapping[str, Any],
-    resolve: Callable[..., Any],
+    config: DictConfig,
     environment: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> dict[str, Any]:
-    """Puts references into resolved `values`, wherever they hold what a variable gave.
+    """Puts references into the resolved `values` of `config`, wherever they hold what a variable gave.
 
-    `resolve(*keys)` resolves a part of the config again, and `environment` sets the config's own variables.
+    `environment` sets the variables that the config defines itself.
     """
-    tracer, references = _Tracer(), {}
+    tracer = _Tracer()
+    references = {}
 
     def trace(real: Any, *path: Any) -> None:
         tracer.credentials.clear()
         try:
-            marked = resolve(*path)
+            marked = resolved(config, *path)
         except UserError:  # A placeholder has gone into a key, or into the user's resolver.
             marked = None
         if repr(marked) == repr(real):
@@ -97,7 +111,8 @@ def without_variables(
 
     A variable that has changed is refused, unless its key is among those that `may_change`.
     """
-    kept, fingerprints = {}, {}
+    kept = {}
+    fingerprints = {}
     for key, written in references_in(values).items():
         fingerprint = None if is_among(key, may_change) else values["from_env"][key]
         if fingerprint not in (None, _fingerprint(written)):
@@ -109,7 +124,8 @@ def without_variables(
         places = {key, re.sub(r"^kinds\..+?\.(?=(algo|policy)\.)", "", key)}
         for place, value in _at(real, places).items():
             if repr(value) == repr(_filled_in(written)):
-                kept[place], fingerprints[place] = written, fingerprint
+                kept[place] = written
+                fingerprints[place] = fingerprint
     present = {key: fingerprints[key] for key in _at(parsed, kept)}
     return _replaced(parsed, kept) | {"from_env": present}
 
@@ -121,7 +137,7 @@ def references_in(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_live_references(written: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """For OmegaConf: the escaped form `written` of plain `values`, with their references left to resolve."""
+    """The escaped form `written` of plain `values`, with their references left for OmegaConf to resolve."""
     live = _replaced(written, references_in(values))
     live.pop("from_env", None)
     return live
@@ -136,7 +152,8 @@ class _Tracer:
         self._inherited = {(name.upper(), value) for name, value in os.environ.items()}
 
     def env(self, name: str, *default: Any) -> str | None:
-        value, is_credential = os.environ.get(name), _CREDENTIAL.fullmatch(name)
+        value = os.environ.get(name)
+        is_credential = _CREDENTIAL.fullmatch(name)
         # What `hydra.job.env_set` gives is part of the config, and no later command would find it.
         is_inherited = value is not None and (name.upper(), value) in self._inherited
         if not is_inherited or (_NUMBER_OR_FLAG.fullmatch(str(value)) and not is_credential):
@@ -156,8 +173,7 @@ class _Tracer:
     def written(self, marked: str) -> str:
         """The text for a config file, with a reference for each placeholder."""
         *pairs, last = _PLACEHOLDER.split(escaped(marked))
-        # A backslash just before an interpolation would escape it.
-        texts = [re.sub(r"(\\+)\Z", r"\1\1", text) for text in pairs[::2]]
+        texts = map(before_interpolation, pairs[::2])
         references = [self._references[int(number)] for number in pairs[1::2]]
         return "".join(text + reference for text, reference in zip(texts, references, strict=True)) + last
 

@@ -10,8 +10,6 @@ from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
 
-import gymnasium
-
 # It begins the name of a folder that offers a run's copies of its modules.
 COPIES_PREFIX = "game-rl-lab-code-"
 SCRIPT_NAMES = ("__main__", "__mp_main__")
@@ -46,7 +44,9 @@ def make_importable(folders: Sequence[str]) -> None:
 
 @contextmanager
 def importing_from(folders: Sequence[str]) -> Iterator[None]:
-    """Meanwhile another run's modules count. Afterwards the former ones and their Gymnasium ids are back."""
+    """Imports another run's modules for a while, then restores the former ones and their Gymnasium ids."""
+    import gymnasium  # Composing a config does without it.
+
     front = list(_front)
     modules = dict(sys.modules)
     games = dict(gymnasium.registry)
@@ -60,6 +60,7 @@ def importing_from(folders: Sequence[str]) -> Iterator[None]:
 
 
 def offers_copies(folder: str) -> bool:
+    """Whether the folder holds a run's copies of its modules."""
     return Path(folder).name.startswith(COPIES_PREFIX)
 
 

@@ -1,17 +1,23 @@
 """Turns plain config values into checked, typed options."""
 
+import inspect
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from functools import cache
-from importlib import import_module
-from pathlib import Path
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from typing import Any
 
 from research.backends.shared.backend import Backend, EnvWrapper
 from research.backends.shared.worlds.options import KindOptions, is_kind_named
-from research.config.env_wrappers import parse_env_wrappers
+from research.config.cleanup import require_known_sections
+from research.config.custom_parts import (
+    CustomAlgorithm,
+    parse_algorithm,
+    parse_callback,
+    parse_env_wrappers,
+    parse_policy,
+)
 from research.config.environment import with_variables, without_variables
 from research.config.folders import (
+    LEARNER_GROUPS,
     LIST_GROUPS,
     SINGLE_GROUPS,
     built_in_names,
@@ -19,39 +25,29 @@ from research.config.folders import (
     with_built_in_defaults,
 )
 from research.config.imports import make_importable
-from research.config.kinds import OWN_GROUPS, checked_kinds, laid_over
-from research.config.own_parts import OwnAlgorithm, parse_algorithm, parse_callback, parse_policy
-from research.config.schemas import algo, imitation, logger, policy, vec
+from research.config.schemas import SECTIONS, algo, imitation, logger, policy, schema_of, vec
 from research.config.schemas.run import Eval, RunOptions, Train, Versus
 from research.config.target import (
-    OwnEnv,
-    OwnWrapper,
+    CustomEnv,
+    CustomWrapper,
     Target,
     import_target,
-    parameter_names,
     parse_target,
     require_callable,
 )
 from research.core.contract import WrapperOptions
 from research.core.errors import UserError, about_kind, choose, suggest
-from research.core.options import Role, option_names, validate
+from research.core.options import Role, as_values, option_names, validate
 from research.system.machine import usable_cores
 
-SECTIONS = {"train": Train, "versus": Versus, "eval": Eval}
 MAX_DEFAULT_THREADS = 4
-_SCHEMAS: dict[str, Mapping[str, type]] = {
-    "vec": vec.SCHEMAS,
-    "algo": algo.SCHEMAS,
-    "policy": policy.SCHEMAS,
-    "imitation": imitation.SCHEMAS,
-    "logger": logger.SCHEMAS,
-}
-# These groups have a module for each built-in.
-_PACKAGES = {"env": "research.backends", "wrappers": "research.wrappers"}
+MAX_KINDS = 64
 
 
 @dataclass(frozen=True)
 class Config:
+    """A run's checked options."""
+
     run: RunOptions
     train: Train
     versus: Versus
@@ -60,9 +56,9 @@ class Config:
     env_wrappers: tuple[EnvWrapper, ...]
     wrappers: dict[str, WrapperOptions]
     vec: vec.Vec
-    # For a user's own algorithm, the options of the family that it belongs to.
+    # For a custom algorithm, the options of the family that it belongs to.
     algo: algo.Algo
-    own_algo: OwnAlgorithm | None
+    custom_algo: CustomAlgorithm | None
     policy: policy.Policy
     imitation: imitation.Bc | None
     callbacks: dict[str, Target]
@@ -85,33 +81,13 @@ class Config:
         return f"{group}={node.get('name') or node['_target_']}"
 
 
-def schema_of(group: str, name: str) -> type:
-    if group in _PACKAGES:
-        return import_module(_module_of(_PACKAGES[group], name)).Options
-    return _SCHEMAS[group][name]
-
-
-@cache
-def _module_of(package: str, name: str) -> str:
-    """A built-in lies in its group's package, or in a folder directly below that."""
-    folder = Path(import_module(package).__path__[0])
-    if not (folder / f"{name}.py").exists() and not (folder / name).is_dir():
-        package += f".{next(folder.glob(f'*/{name}.py')).parent.name}"
-    return f"{package}.{name}"
-
-
 def parse_config(values: Mapping[str, Any]) -> Config:
-    """Options that `values` lacks take their built-in defaults, so older runs stay readable."""
-    stored, values = values, with_variables(values)
+    """Checks a config. Options that `values` lacks take their built-in defaults."""
+    stored = values
+    values = with_variables(stored)
+    require_known_sections(values)
     defaults = built_in_values("config")
     run_keys = option_names(RunOptions)
-    known = [*run_keys, *SECTIONS, *SINGLE_GROUPS, *LIST_GROUPS, "kinds"]
-    if "search" in values:
-        raise UserError("search is for python -m research.tune. Leave it out here.")
-    for key in values:
-        if key not in known:
-            raise UserError(f"{key} is not an option. {suggest(key, _with_sections(known, values))}")
-
     run = validate(RunOptions, {key: values.get(key, defaults[key]) for key in run_keys}, "")
     make_importable(run.import_paths)
     parts: dict[str, Any] = {
@@ -122,10 +98,11 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     parts["train"] = replace(parts["train"], threads=threads)
     plain = {**asdict(run), **{name: asdict(part) for name, part in parts.items()}}
 
-    kinds = checked_kinds(_section(values, "kinds"))
+    kinds = _checked_kinds(_section(values, "kinds"))
     if kinds:
-        values, plain["kinds"] = _for_trained_kind(values, kinds), kinds
-    parts["algo"], parts["own_algo"], plain["algo"] = _parse_algo(_section(values, "algo"))
+        values = _for_trained_kind(values, kinds)
+        plain["kinds"] = kinds
+    parts["algo"], parts["custom_algo"], plain["algo"] = _parse_algo(_section(values, "algo"))
     parts["policy"], plain["policy"] = _parse_policy(_section(values, "policy"))
     parts["vec"], plain["vec"] = _parse_built_in("vec", "vec", _section(values, "vec"))
     parts["imitation"] = None
@@ -136,7 +113,8 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     # Backends and wrappers come last, since their schemas take longest to import.
     parts["env"], parts["env_wrappers"], plain["env"] = _parse_env(_section(values, "env"))
     for group in ("logger", "callbacks", "wrappers"):
-        parts[group], plain[group] = {}, {}
+        parts[group] = {}
+        plain[group] = {}
         members = _section(values, group)
         for label in members:
             where = f"{group}.{label}"
@@ -148,11 +126,12 @@ def parse_config(values: Mapping[str, Any]) -> Config:
 
 
 def _incidental_keys(env: Any) -> list[str]:
-    return [f"env.{entry.name}" for entry in fields(env) if entry.metadata.get("role") is Role.INCIDENTAL]
+    entries = fields(env) if is_dataclass(env) else ()
+    return [f"env.{entry.name}" for entry in entries if entry.metadata.get("role") is Role.INCIDENTAL]
 
 
 def config_of_kind(config: Config, kind: str | None) -> Config:
-    """That of one learner in a run that trains several."""
+    """The config of one learner in a run that trains several."""
     return config if kind is None else parse_config(values_of_kind(config.values, kind))
 
 
@@ -160,27 +139,61 @@ def values_of_kind(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
     return {**values, "env": {**values["env"], "train": kind}}
 
 
+def _checked_kinds(section: Mapping[Any, Any]) -> dict[str, dict[str, Any]]:
+    """The section `kinds`, which holds the values of `algo` and `policy` that a kind has for itself."""
+    if len(section) > MAX_KINDS:
+        raise UserError(f"kinds has more than {MAX_KINDS} entries. Give it one for each kind of agent.")
+    kinds: dict[str, dict[str, Any]] = {}
+    for kind, groups in section.items():
+        if not isinstance(groups, Mapping):
+            raise UserError(f"kinds.{kind} is a section. Set its options, as in kinds.{kind}.algo.KEY=VALUE.")
+        kinds[str(kind)] = {}
+        for group, given in groups.items():
+            where = f"kinds.{kind}.{group}"
+            if group not in LEARNER_GROUPS:
+                raise UserError(f"{where} cannot differ by kind. {suggest(group, LEARNER_GROUPS)}")
+            # `kinds.KIND.algo=sac` is short for `kinds.KIND.algo.name=sac`.
+            options = dict(given) if isinstance(given, Mapping) else {"name": given}
+            if options.get("_target_", "") is None:  # A built-in was chosen in the place of a class.
+                del options["_target_"]
+            if "name" in options and "_target_" not in options:
+                options["name"] = choose(where, str(options["name"]), built_in_names(group))
+            kinds[str(kind)][group] = options
+    return kinds
+
+
 def _for_trained_kind(values: Mapping[str, Any], kinds: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Where one kind is trained, its own values count. The others' are only checked."""
+    """Lays the values of the one trained kind over the shared ones. The other kinds' are only checked."""
     env = _parse_env(_section(values, "env"))[0]
     if not isinstance(env, KindOptions) or env.train is None:
         raise UserError("kinds holds values for the kinds of agent that env.train names. Set env.train too.")
-    shared = {group: _section(values, group) for group in OWN_GROUPS}
-    for name, own in kinds.items():
+    shared = {group: _section(values, group) for group in LEARNER_GROUPS}
+    for name, groups in kinds.items():
         with about_kind(name):
-            checked = laid_over(shared, own)
+            checked = _laid_over(shared, groups)
             _parse_algo(checked["algo"])
             _parse_policy(checked["policy"])
-    for name, own in kinds.items():
+    for name, groups in kinds.items():
         if isinstance(env.train, str) and (is_kind_named(env.train, name) or is_kind_named(name, env.train)):
-            values = laid_over(values, own)
+            values = _laid_over(values, groups)
     return values
 
 
-def _with_sections(known: list[str], values: Mapping[str, Any]) -> list[str]:
-    """Adds the dotted keys, so that `n_envs` finds `vec.n_envs`."""
-    sections = {name: node for name, node in values.items() if name in known and isinstance(node, Mapping)}
-    return ["experiment", *known, *(f"{name}.{key}" for name, node in sections.items() for key in node)]
+def _laid_over(values: Mapping[str, Any], groups: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's `values`, with the `groups` that a kind has for itself."""
+    merged = {group: _kept(group, values.get(group, {}), given) | given for group, given in groups.items()}
+    return {**values, **merged}
+
+
+def _kept(group: str, shared: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The shared options that a kind keeps. Another built-in keeps those that were set, and a class none."""
+    if all(given[key] == shared.get(key) for key in given.keys() & {"name", "_target_"}):
+        return dict(shared)
+    if "_target_" in given or "_target_" in shared or shared.get("name") not in built_in_names(group):
+        return {}
+    old = built_in_values(group, shared["name"])
+    new = built_in_values(group, given["name"])
+    return {key: value for key, value in shared.items() if key in new and value != old.get(key)}
 
 
 def _section(values: Mapping[str, Any], key: str, where: str = "") -> Mapping[str, Any]:
@@ -193,7 +206,7 @@ def _section(values: Mapping[str, Any], key: str, where: str = "") -> Mapping[st
     return section
 
 
-def _parse_algo(values: Mapping[str, Any]) -> tuple[algo.Algo, OwnAlgorithm | None, dict[str, Any]]:
+def _parse_algo(values: Mapping[str, Any]) -> tuple[algo.Algo, CustomAlgorithm | None, dict[str, Any]]:
     if "_target_" in values:
         return parse_algorithm(values)
     options, plain = _parse_built_in("algo", "algo", values)
@@ -212,18 +225,21 @@ def _parse_env(values: Mapping[str, Any]) -> tuple[Backend, tuple[EnvWrapper, ..
     if name in built_in_names("env") and "_target_" in option_names(schema_of("env", name)):
         options, plain = _parse_backend_with_target(name, values)
         return options, (), plain
-    target = import_target("env", values)
-    # An environment that has an argument of that name keeps it.
-    listed = [] if "wrappers" in parameter_names(target.named) else target.arguments.pop("wrappers", [])
+    target = import_target("env", {key: value for key, value in values.items() if key != "wrappers"})
     require_callable(target, n_positional=0)
-    return OwnEnv(target), parse_env_wrappers(listed), dict(values)
+    wrappers = parse_env_wrappers(values.get("wrappers", []))
+    if not (isinstance(target.named, type) and issubclass(target.named, Backend)):
+        return CustomEnv(target), wrappers, dict(values)
+    if inspect.isabstract(target.named):
+        raise UserError(f"{target.label} lacks the method make(self, spec).")
+    return target(), wrappers, dict(values)
 
 
 def _parse_member(group: str, where: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     if group == "callbacks":
         return parse_callback(where, values), dict(values)
     if group == "wrappers" and "_target_" in values:
-        return OwnWrapper(parse_target(where, values, n_positional=1)), dict(values)
+        return CustomWrapper(parse_target(where, values, n_positional=1)), dict(values)
     return _parse_built_in(group, where, values)
 
 
@@ -237,24 +253,15 @@ def _parse_built_in(group: str, where: str, values: Mapping[str, Any]) -> tuple[
         raise UserError(f"{where} needs a name ({', '.join(built_in_names(group))}){extra}.")
     name = choose(f"{where}.name", str(values["name"]), built_in_names(group))
     options: Any = validate(schema_of(group, name), with_built_in_defaults(group, name, values), where)
-    return options, {"name": name, **asdict(options)}
+    return options, {"name": name, **as_values(options)}
 
 
 def _parse_backend_with_target(name: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The keys that the built-in does not know are the arguments of the user's class."""
+    """Checks a backend that wraps a user's class. The keys that it lacks are that class's arguments."""
     schema: Any = schema_of("env", name)
-    given, known = with_built_in_defaults("env", name, values), option_names(schema)
-    defaults = with_built_in_defaults("env", name, {})
-    left = [key for key in schema.options_left_to_target if _is_argument(key, given, defaults[key])]
-    arguments = {key: value for key, value in given.items() if key not in known or key in ("_target_", *left)}
-    own = {key: defaults[key] if key in left else value for key, value in given.items() if key in known}
-    options = validate(schema, own, "env")
+    known = option_names(schema)
+    given = with_built_in_defaults("env", name, values)
+    options = validate(schema, {key: value for key, value in given.items() if key in known}, "env")
+    arguments = {key: value for key, value in given.items() if key not in known or key == "_target_"}
     target = parse_target("env", arguments, schema.target_positionals, schema.target_offers, known)
-    return replace(options, _target_=target), {"name": name, **asdict(options), **arguments}
-
-
-def _is_argument(key: str, given: Mapping[str, Any], default: Any) -> bool:
-    """A target with `**kwargs` names no parameter, but no option of ours is a flag."""
-    if given[key] == default:
-        return False
-    return isinstance(given[key], bool) or key in parameter_names(import_target("env", given).named)
+    return replace(options, _target_=target), {"name": name, **as_values(options), **arguments}

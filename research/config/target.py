@@ -1,4 +1,4 @@
-"""A user's own class or function, named by `_target_`, with the config's other keys as its arguments."""
+"""A user's class or function, named by `_target_`, with the config's other keys as its arguments."""
 
 import inspect
 import re
@@ -14,7 +14,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from research.backends.shared.backend import SingleBackend
-from research.config.texts import escaped_for_instantiate
+from research.config.values import escaped
 from research.core.contract import WrapperOptions
 from research.core.errors import UserError, import_named, suggest
 
@@ -23,6 +23,8 @@ _UNEXPECTED = re.compile(r"unexpected keyword argument '(\w+)'")
 
 @dataclass(frozen=True)
 class Target:
+    """What a `_target_` names. `where` is its section's dotted key."""
+
     where: str
     path: str
     arguments: dict[str, Any]
@@ -36,7 +38,7 @@ class Target:
         return f"{self.where}._target_={self.path}"
 
     def __call__(self, *positional: Any, **offered: Any) -> Any:
-        """Passes on those of `offered` that the target has a parameter for and the config does not set."""
+        """Calls it, with those of `offered` that it has a parameter for and the config does not set."""
         parameters = inspect.signature(self.named).parameters
         wanted = {name: value for name, value in offered.items() if name in parameters}
         with self.arguments_explained():
@@ -45,13 +47,14 @@ class Target:
     def built_arguments(self) -> dict[str, Any]:
         # Hydra only builds nested targets, so that an error in the user's own code keeps its traceback.
         try:
-            return instantiate(escaped_for_instantiate(self.arguments), _convert_="all")
+            # It resolves the config in place, and again as it reads each value.
+            return instantiate(escaped(escaped(self.arguments)), _convert_="all")
         except InstantiationException as error:
             raise UserError(f"{self.where}: {' '.join(str(error).splitlines()[:2])}") from error
 
     @contextmanager
     def arguments_explained(self) -> Iterator[None]:
-        """Only a call shows which arguments a target with `**kwargs` takes."""
+        """Names the config's key when a call refuses it. With `**kwargs`, nothing shows that earlier."""
         try:
             yield
         except TypeError as error:
@@ -67,7 +70,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class OwnEnv(SingleBackend):
+class CustomEnv(SingleBackend):
     target: Target
 
     def make_single(self) -> gymnasium.Env:
@@ -75,7 +78,7 @@ class OwnEnv(SingleBackend):
 
 
 @dataclass(frozen=True)
-class OwnWrapper(WrapperOptions):
+class CustomWrapper(WrapperOptions):
     target: Target
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
@@ -83,7 +86,7 @@ class OwnWrapper(WrapperOptions):
 
 
 def parameter_names(target: Any) -> list[str]:
-    """Those of a class include its bases', as far as it hands them `**kwargs`."""
+    """The names of a target's parameters. A class has its bases' too, as far as it hands them `**kwargs`."""
     if not isinstance(target, type):
         return _named_parameters(target)
     names: list[str] = []
@@ -105,8 +108,11 @@ def _named_parameters(function: Any) -> list[str]:
 
 
 def import_target(where: str, values: Mapping[str, Any]) -> Target:
+    """Imports what a section's `_target_` names. Its other keys and its `_kwargs_` are the arguments."""
     arguments = dict(values)
     path = str(arguments.pop("_target_"))
+    if not isinstance(further := arguments.pop("_kwargs_", {}), Mapping):
+        raise UserError(f"{where}._kwargs_ is a section. Set its keys, as in {where}._kwargs_.NAME=VALUE.")
     named = import_named(f"{where}._target_", path)
     if not callable(named):
         raise UserError(f"{where}._target_={path} names no class or function.")
@@ -116,18 +122,21 @@ def import_target(where: str, values: Mapping[str, Any]) -> Target:
         raise UserError(
             f"{where}._target_={path} does not tell its arguments. Call it from a function of your own."
         ) from None
-    for name in arguments:
+    for name in (*arguments, *further):
         if not isinstance(name, str):
             raise UserError(f"{where}.{name} cannot be the name of an argument. Put it in quotes.")
     if "name" not in parameters:
         arguments.pop("name", None)
-    return Target(where, path, arguments)
+    return Target(where, path, arguments | dict(further))
 
 
 def require_callable(
     target: Target, n_positional: int, offered: Sequence[str] = (), beside: Sequence[str] = ()
 ) -> None:
-    """`offered` are passed by name if the target asks for them. `beside` are its section's other options."""
+    """Refuses arguments that the target does not take, and names the nearest.
+
+    `offered` are passed by name if the target asks for them. `beside` are its section's other options.
+    """
     signature = inspect.signature(target.named)
     known = list(signature.parameters)[n_positional:]
     for name in target.arguments:

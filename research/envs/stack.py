@@ -16,7 +16,7 @@ from research.backends.shared.worlds.batch import Worlds
 from research.config.parse import Config, config_of_kind
 from research.config.schemas.algo import MaskablePpo
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
-from research.config.target import OwnWrapper
+from research.config.target import CustomWrapper
 from research.core.contract import (
     MONITOR_LABEL,
     Batch,
@@ -214,7 +214,7 @@ def wrapped(batch: Batch, wrappers: Mapping[str, WrapperOptions], *, training: b
             raise UserError(f"wrappers.{label}._target_ must make a gymnasium.vector.VectorWrapper.")
         if not training:
             env = _for_evaluation(env, inner)
-        if isinstance(options, OwnWrapper):
+        if isinstance(options, CustomWrapper):
             keep_score_below(env, inner)
         label_layers(label, env, inner)
     return env

@@ -10,7 +10,7 @@ from research.config.config_file import read_config_file
 from research.config.folders import SINGLE_GROUPS
 from research.config.parse import parse_config
 from research.config.schemas.commands import ConvertOptions
-from research.config.texts import escaped
+from research.config.values import escaped
 from research.core.errors import UserError
 from research.migrating.mlagents import convert_mlagents
 from research.migrating.settings import Experiment

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium.vector import VectorEnv
 
-from research.config.references import is_among
 from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions, StartRequest
+from research.config.values import is_among
 from research.core.contract import traits_of
 from research.core.errors import UserError, choose, warn_once
 from research.core.rows import Array

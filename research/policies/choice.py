@@ -12,7 +12,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from torch import nn
 
-from research.config.own_parts import OwnPolicy
+from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, policy
 from research.config.target import parameter_names, require_subclass, takes_any
@@ -110,7 +110,7 @@ def choose_policy(
 ) -> tuple[type[BasePolicy], dict[str, Any]]:
     options = config.policy
     space = stack.single_observation_space
-    if isinstance(options, OwnPolicy) and not options.is_extractor:
+    if isinstance(options, CustomPolicy) and not options.is_extractor:
         policy_class = _custom_class(options, config)
         arguments = options.target.built_arguments()
     elif type(options) in _IMAGE_POLICIES:
@@ -127,7 +127,7 @@ def choose_policy(
         "ortho_init": ("ortho_init", options.ortho_init),
         "log_std_init": ("log_std_init", options.log_std_init),
     }
-    if isinstance(options, policy.Mlp | OwnPolicy):
+    if isinstance(options, policy.Mlp | CustomPolicy):
         general["net_arch"] = "net_arch", _net_arch(options.net_arch, config.algo)
         general["activation"] = "activation_fn", options.activation and activation_class(options.activation)
     for key, (name, value) in general.items():
@@ -168,7 +168,7 @@ def _stock_class(config: Config, algorithm: type[BaseAlgorithm], space: spaces.S
     return algorithm.policy_aliases[alias]
 
 
-def _custom_class(options: OwnPolicy, config: Config) -> type[BasePolicy]:
+def _custom_class(options: CustomPolicy, config: Config) -> type[BasePolicy]:
     if type(config.algo) in algo.SCHEMAS.values():
         family = resolve_name(config.algo.sb3_class)
         base = _stock_class(config, family, spaces.Discrete(1))
@@ -188,7 +188,7 @@ def _image_arguments(options: policy.Policy, stack: VectorEnv) -> dict[str, Any]
 
 
 def _extractor_arguments(options: policy.Policy, space: spaces.Space) -> dict[str, Any]:
-    if isinstance(options, OwnPolicy):
+    if isinstance(options, CustomPolicy):
         return {
             "features_extractor_class": options.target.named,
             "features_extractor_kwargs": options.target.built_arguments(),

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from research.config.own_parts import OwnPolicy
+from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, policy
 from research.core.errors import UserError
@@ -72,7 +72,7 @@ def picture_account(space: spaces.Space, options: policy.Policy) -> list[str]:
 
 
 def _is_read_as_planes(key: str, space: Any, options: policy.Policy) -> bool:
-    if isinstance(options, OwnPolicy):
+    if isinstance(options, CustomPolicy):
         return _is_bytes(space)  # SB3 hands it anything else as it is.
     if isinstance(options, policy.MlAgents):
         return is_grid(space)
@@ -105,7 +105,7 @@ def network_size(config: Config, stack: VectorEnv) -> tuple[int, int]:
         )
     inputs = spaces.flatdim(space)
     outputs = spaces.flatdim(stack.single_action_space)
-    if isinstance(network, OwnPolicy):
+    if isinstance(network, CustomPolicy):
         return inputs + outputs, 0  # Only building it tells more.
     if isinstance(network, policy.MlAgents):
         for part in filter(is_grid, parts_of(space).values()):
@@ -184,7 +184,7 @@ def _require_large_enough(height: int, width: int, strides: list[int], key: str,
 
 def is_custom_class(options: policy.Policy) -> bool:
     """Whether the whole policy is the user's, and not only its features extractor."""
-    return isinstance(options, OwnPolicy) and not options.is_extractor
+    return isinstance(options, CustomPolicy) and not options.is_extractor
 
 
 def memory_size(config: Config) -> int:

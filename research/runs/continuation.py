@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from research.config.folders import built_in_values
-from research.config.output_dirs import moved_to
-from research.config.overrides import with_value
 from research.config.parse import Config, parse_config
-from research.config.references import is_among
 from research.config.schemas.run import RunOptions
+from research.config.values import is_among, moved_to, with_value
 from research.core.errors import UserError
 from research.core.options import option_names, validate
 from research.runs.directory import RunDirectory
@@ -23,7 +21,7 @@ MOST_SHOWN = 6
 
 
 def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> Config:
-    """`values` were composed from a command line that set the keys `typed`."""
+    """The config that `run` is trained with. `values` come from a command line that set the keys `typed`."""
     if resume := values.get("resume"):
         values = resumed_values(values, typed)
         if RunDirectory(resume).path.resolve() != run.path.resolve():
@@ -65,13 +63,13 @@ def _has_reached(run: RunDirectory, train: Mapping[str, Any]) -> bool:
 
 
 def _run_options(values: Mapping[str, Any]) -> RunOptions:
-    """These decide what may be imported, and so are checked before the rest."""
+    """Checks the options that decide what may be imported, which have to come before the rest."""
     given = built_in_values("config") | dict(values)
     return validate(RunOptions, {name: given[name] for name in option_names(RunOptions)}, "")
 
 
 def _with_code(run: RunDirectory, values: dict[str, Any]) -> dict[str, Any]:
-    """A run that has learned nothing yet, or will learn no more, needs no choice of code."""
+    """Chooses the run's copies of the user's modules or the current ones, if it will go on learning."""
     options = _run_options(values)
     if options.code is None and (not run.checkpoints.newest_first() or _has_reached(run, values["train"])):
         return values
@@ -115,9 +113,10 @@ def _laid_over(stored: dict[str, Any], composed: dict[str, Any], typed: list[str
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
-    """Those that may not change, in words."""
+    """Says in words how two configs differ in what may not change."""
     may_change = {*changeable_keys(stored), *changeable_keys(wanted)}
-    before, after = flat_keys(stored, may_change), flat_keys(wanted, may_change)
+    before = flat_keys(stored, may_change)
+    after = flat_keys(wanted, may_change)
     found = [
         f"{key} is {before.get(key)}, not {after.get(key)}"
         for key in before | after

@@ -16,7 +16,7 @@ from pydantic import AllowInfNan, Field, TypeAdapter
 # Pydantic takes typing's own only from Python 3.12 on.
 from typing_extensions import TypedDict
 
-from research.config.output_dirs import moved_to
+from research.config.values import moved_to
 from research.core.errors import UserError, about_kind, warn_once, without_secrets
 from research.runs.by_kind import ByKind
 from research.runs.checkpoints import Checkpoints

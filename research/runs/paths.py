@@ -17,7 +17,7 @@ from typing import Any
 from research.backends.shared.engines.options import program_at
 from research.backends.shared.opponents import is_saved_policy
 from research.config.environment import with_variables
-from research.config.references import is_among
+from research.config.values import is_among
 from research.core.errors import UserError
 from research.core.options import PathKind
 from research.runs.directory import RunDirectory

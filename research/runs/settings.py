@@ -7,9 +7,9 @@ from hashlib import sha256
 from typing import Any
 
 from research.config.folders import SINGLE_GROUPS, built_in_names
-from research.config.output_dirs import OUTPUT_DIR, moved_to
-from research.config.parse import SECTIONS, schema_of
+from research.config.schemas import SECTIONS, schema_of
 from research.config.schemas.run import RunOptions
+from research.config.values import OUTPUT_DIR, moved_to
 from research.core.options import Role
 
 # The sections in which every option has that role.

@@ -14,7 +14,7 @@ from typing import Any
 from platformdirs import user_data_path
 
 from research.backends.godot.project import EXAMPLES
-from research.config.references import is_among, texts_in
+from research.config.values import is_among, texts_in
 from research.core.errors import UserError
 from research.runs.directory import RunDirectory
 from research.runs.paths import located_config

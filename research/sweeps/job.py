@@ -18,7 +18,7 @@ import psutil
 import yaml
 from hydra.core.hydra_config import HydraConfig
 
-from research.config.hydra_callbacks import JobEndedError
+from research.config.compose import JobEndedError
 from research.config.parse import MAX_DEFAULT_THREADS
 from research.core.errors import INTERRUPTED, UserError
 from research.runs.directory import RunDirectory
@@ -38,7 +38,8 @@ POLL_SECONDS = 0.2
 
 def with_cores(values: dict[str, Any], cores: int, run: RunDirectory) -> dict[str, Any]:
     """The config of a job that has this many cores. Threads that it sets, or has begun with, stay."""
-    train, vec = values["train"], values["vec"]
+    train = values["train"]
+    vec = values["vec"]
     begun_with = run.read_config()["train"]["threads"] if run.exists() else None
     train = {**train, "threads": train.get("threads") or begun_with or min(cores, MAX_DEFAULT_THREADS)}
     return {
@@ -50,6 +51,8 @@ def with_cores(values: dict[str, Any], cores: int, run: RunDirectory) -> dict[st
 
 @dataclass(frozen=True)
 class Job:
+    """The files through which a job gets its config and tells how it ended."""
+
     directory: Path
 
     @property
@@ -65,7 +68,7 @@ class Job:
         self.plan.parent.mkdir(parents=True, exist_ok=True)
         # JSON would turn a key such as 2024 into text.
         values = yaml.safe_dump(request.values, sort_keys=False)
-        plan = {"values": values, "typed": request.typed, "words": request.words}
+        plan = {"values": values, "typed": request.typed, "arguments": request.arguments}
         write_text(self.plan, json.dumps({"request": plan, "cores": cores, "label": label}))
         self.log.write_bytes(b"")
 
@@ -74,7 +77,7 @@ class Job:
 
     def read_request(self) -> Request:
         plan = self.read_plan()["request"]
-        return Request(yaml.safe_load(plan["values"]), plan["typed"], plan["words"], self.directory)
+        return Request(yaml.safe_load(plan["values"]), plan["typed"], plan["arguments"], self.directory)
 
     def latest_output(self) -> list[str]:
         return self.log.read_text("utf-8", "replace").rpartition(_ATTEMPT)[2].strip().splitlines()
@@ -91,11 +94,13 @@ class Job:
 
 
 class JobProcess:
-    """The job saves and ends when its input is closed, which also happens if this process dies."""
+    """The process that trains a job. It saves and ends when its input closes, as when this process dies."""
 
     def __init__(self, job: Job, *, quiet: bool = False) -> None:
         plan = job.read_plan()
-        self._job, self._label, self._unshown = job, plan["label"], b""
+        self._job = job
+        self._label = plan["label"]
+        self._unshown = b""
         self._quiet = quiet
         threads = dict.fromkeys(_THREAD_VARIABLES, str(plan["cores"]))
         with job.log.open("ab") as log:
@@ -149,11 +154,10 @@ class JobProcess:
             run.end("failed", error=error)
 
 
-# MERGED What Hydra's launcher calls for each job, in this process, in a worker or on a Slurm node.
-
-
 @dataclass(frozen=True)
 class Task:
+    """What Hydra's launcher calls for each job: in this process, in a worker or on a Slurm node."""
+
     # Its presence asks all jobs to stop, wherever they run.
     stop_file: Path
     # The process that started the sweep, or None if jobs are meant to outlast it.
@@ -198,11 +202,9 @@ def _serve(owner: int) -> None:
     Thread(target=end_with_sweep, daemon=True).start()
 
 
-# MERGED The lock on the folder of a sweep or a search. Each job also takes its own run's.
-
-
 @contextmanager
 def sweep_locked(directory: Path) -> Iterator[None]:
+    """Locks the folder of a sweep or a search. Each job also locks its run."""
     run = RunDirectory(directory)
     if directory.is_file() or run.exists() or run.is_live():
         raise UserError(f"hydra.sweep.dir={directory} is a file or a single run. Name another folder.")

@@ -9,18 +9,16 @@ from typing import Any
 
 import oslex
 import yaml
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
-from research.config.cleanup import chosen
-from research.config.compose import composed, job_keys, typed_budgets
+from research.config.compose import Composition, composed
+from research.config.config_file import BUDGETS
 from research.config.environment import with_live_references
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names
-from research.config.hydra_callbacks import hydra_callbacks
-from research.config.output_dirs import OUTPUT_DIR, as_written, moved_to
+from research.config.hydra_private import Callbacks, errors_explained
 from research.config.overrides import as_override
 from research.config.parse import parse_config
-from research.config.placement import make_current, place_sweep, typed_directories
-from research.config.source import BUDGETS
+from research.config.values import OUTPUT_DIR, as_written, moved_to
 from research.core.errors import RunError, UserError, require_extra, warn
 from research.core.options import validate
 from research.runs.continuation import differences
@@ -37,47 +35,27 @@ from research.training.preflight import check_config
 from research.training.request import Request
 from research.training.signals import stop_requests
 
-# MERGED Writes a composed config as an experiment file that needs no other file of the user's.
-
-
-def experiment_text(values: dict[str, Any], summary: str) -> str:
-    """Built-ins are chosen under `defaults`, so that the command line can still replace them."""
-    body = with_live_references(as_written(values), moved_to(values, OUTPUT_DIR))
-    defaults = []
-    for group in filter(body.get, SINGLE_GROUPS):
-        built_in = body[group].get("name") in built_in_names(group)
-        defaults.append({f"override /{group}": body[group].pop("name") if built_in else None})
-    for group in LIST_GROUPS:
-        members = body[group]
-        names = [node.get("name") for node in members.values()]
-        # A defaults list gives each member its file's name as its label.
-        built_in = names == list(members) and all(name in built_in_names(group) for name in names)
-        if built_in:
-            for node in members.values():
-                del node["name"]
-        defaults.append({f"override /{group}": names if built_in else []})
-    return f"# @package _global_\n# {summary}\n" + OmegaConf.to_yaml({"defaults": defaults, **body})
-
 
 def run_search(lines: Sequence[str], folders: Folders) -> None:
     require_extra("optuna", "tune", "research.tune")
     refuse_jobs_in_trial()
-    with composed(lines, folders) as cfg:
-        directory = place_sweep(cfg, "run" if "run" in typed_directories(cfg) else "sweep")
-        _search(cfg, folders, directory)
+    with composed(lines, folders) as whole:
+        _search(whole, whole.place_sweep("run" if "run" in whole.typed_directories() else "sweep"))
 
 
-def _search(cfg: DictConfig, folders: Folders, directory: Path) -> None:
-    fixed = _fixed_keys(folders)
-    job_of = partial(trial_job, cfg, folders)
+def _search(whole: Composition, directory: Path) -> None:
+    folders = whole.folders
+    job_of = partial(trial_job, whole)
     first = job_of(0, {})
     if not isinstance(first.search, dict):
         raise UserError(f"Add +search=NAME, from: {', '.join(folders.choices('search'))}.")
     search = validate(Search, DEFAULTS | first.search, "search")
-    values, base = first.request.values, replace(first.request, directory=directory)
-    space = _checked_space(search, values, fixed)
+    base = replace(first.request, directory=directory)
+    space = _checked_space(search, base.values, _fixed_keys(whole))
     parallel = min(search.parallel or usable_cores(), search.trials)
-    callbacks = hydra_callbacks(cfg, {})
+    whole.make_current()
+    with errors_explained():
+        callbacks = Callbacks(whole.cfg)
 
     with sweep_locked(base.directory), stop_requests() as stop:
         _hold_to_record(base, space)
@@ -85,22 +63,22 @@ def _search(cfg: DictConfig, folders: Folders, directory: Path) -> None:
 
         print(f"Searching in {base.directory}, {parallel} trial(s) at a time", flush=True)
         trials = Trials(search, space, directory, job_of, callbacks, max(1, usable_cores() // parallel))
-        callbacks.on_multirun_start(config=cfg, config_name=folders.primary)
+        callbacks.on_multirun_start(config=whole.cfg, config_name=folders.primary)
         trials.run(parallel, stop)
-        experiment = chosen("experiment") or "custom"
+        experiment = whole.read("hydra", "runtime", "choices").get("experiment") or "custom"
         _conclude(trials.study, directory, job_of, f"{experiment.replace('/', '_')}_tuned")
-    make_current(cfg)  # It has been a trial's.
-    callbacks.on_multirun_end(config=cfg, config_name=folders.primary)
+    whole.make_current()  # It has been a trial's.
+    callbacks.on_multirun_end(config=whole.cfg, config_name=folders.primary)
     if stop:
         print(f"To continue, repeat the command with {oslex.quote(f'hydra.sweep.dir={base.directory}')}")
     elif not any(trial.state.name == "COMPLETE" for trial in trials.study.trials):
         raise RunError("No trial finished. Each one's output is in its logs/job.log.")
 
 
-def _fixed_keys(folders: Folders) -> list[str]:
+def _fixed_keys(whole: Composition) -> list[str]:
     """The keys that the command line gives a value. A budget that only makes way for the other has none."""
-    cleared = {f"train.{unit}" for unit in BUDGETS if unit not in typed_budgets()}
-    return [key for key in job_keys(folders) if key not in cleared and key not in folders.groups()]
+    cleared = {f"train.{unit}" for unit in BUDGETS if unit not in whole.typed_budgets()}
+    return [key for key in whole.typed if key not in cleared and key not in whole.folders.groups()]
 
 
 def _checked_space(search: Search, values: dict[str, Any], fixed: list[str]) -> Space:
@@ -124,7 +102,8 @@ def _checked_space(search: Search, values: dict[str, Any], fixed: list[str]) -> 
 
 def _hold_to_record(base: Request, space: Space) -> None:
     """Records a new search. A continued one has to be the same, or its scores would not compare."""
-    values, path = parse_config(base.values).values, base.directory / "search.yaml"
+    values = parse_config(base.values).values
+    path = base.directory / "search.yaml"
     sides = {key: side if isinstance(side, list) else asdict(side) for key, side in space.sides.items()}
     # A single run may change these, so they go under other names.
     wanted = values | {
@@ -154,6 +133,28 @@ def _recorded(path: Path) -> dict[str, Any]:
     return upgraded_config(values, format_of_config(values))
 
 
+def experiment_text(values: dict[str, Any], summary: str) -> str:
+    """A config as an experiment file that needs no other file of the user's.
+
+    Built-ins are chosen under `defaults`, so that the command line can still replace them.
+    """
+    body = with_live_references(as_written(values), moved_to(values, OUTPUT_DIR))
+    defaults = []
+    for group in filter(body.get, SINGLE_GROUPS):
+        built_in = body[group].get("name") in built_in_names(group)
+        defaults.append({f"override /{group}": body[group].pop("name") if built_in else None})
+    for group in LIST_GROUPS:
+        members = body[group]
+        names = [node.get("name") for node in members.values()]
+        # A defaults list gives each member its file's name as its label.
+        built_in = names == list(members) and all(name in built_in_names(group) for name in names)
+        if built_in:
+            for node in members.values():
+                del node["name"]
+        defaults.append({f"override /{group}": names if built_in else []})
+    return f"# @package _global_\n# {summary}\n" + OmegaConf.to_yaml({"defaults": defaults, **body})
+
+
 def _conclude(study: Any, directory: Path, job_of: JobOfTrial, name: str) -> None:
     states = Counter(trial.state.name for trial in study.trials)
     print(
@@ -161,7 +162,8 @@ def _conclude(study: Any, directory: Path, job_of: JobOfTrial, name: str) -> Non
     )
     if not states["COMPLETE"]:
         return
-    best, folder = study.best_trial, directory / "conf"
+    best = study.best_trial
+    folder = directory / "conf"
     settings = best.user_attrs["settings"]
     tuned = with_absolute_paths(job_of(best.number, settings).request.values)
     metric = parse_config(tuned).best_metric

@@ -19,6 +19,8 @@ LONGEST_POLL_SECONDS = 30
 
 
 class Queue:
+    """The jobs of one sweep in Slurm's queue."""
+
     def __init__(self, sweep_directory: Path) -> None:
         # Its jobs have this name, by which a repeated command finds them too.
         self.name = f"{sweep_directory.name}-{sha256(os.fsencode(sweep_directory)).hexdigest()[:8]}"
@@ -49,12 +51,15 @@ class Queue:
 
         # Not an executor's thread, which would have to end before this process can.
         Thread(target=run, daemon=True).start()
-        started, seen, next_poll = monotonic(), False, 0.0
+        started = monotonic()
+        next_poll = 0.0
+        seen = False
         while True:
             sleep(0.5)
             if monotonic() < next_poll and not (stop or (launched.done() and not launched.exception())):
                 continue
-            ended, count = launched.done(), self._count()
+            ended = launched.done()
+            count = self._count()
             next_poll = monotonic() + min(LONGEST_POLL_SECONDS, 1 + (monotonic() - started) / 20)
             seen |= bool(count)
             if count == 0 and (seen or ended or monotonic() - started > SUBMIT_SECONDS):
@@ -65,7 +70,7 @@ class Queue:
             launched.result()
 
     def _count(self) -> int | None:
-        """None if the controller does not answer."""
+        """How many of the jobs are queued or running, or None if the controller does not answer."""
         listing = self._ask("squeue", "--noheader", "--format=%i")
         return None if listing is None else len(listing.split())
 

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from research.config.overrides import with_value
-from research.config.references import is_among
+from research.config.values import is_among, with_value
 from research.core.errors import UserError, suggest
 from research.core.options import AnyCase, Count, Real, Seed, Whole, option, validate
 
@@ -36,10 +35,12 @@ class Range:
 
 
 class Space:
+    """The keys that a search varies, each with its list or range of values."""
+
     def __init__(
         self, given: Mapping[str, Any], values: Mapping[str, Any], fixed: Collection[str] = ()
     ) -> None:
-        """`values` is the complete config. The keys that the command line has `fixed` are not searched."""
+        """Checks the `given` space against the config's `values`. Keys that are `fixed` are not searched."""
         self.sides: dict[str, Range | list[Any]] = {}
         known = dict(_keys(values))
         for key, side in _sides(given):
@@ -70,7 +71,7 @@ class Space:
             yield from ({key: value} for value in ends)
 
     def draw(self, trial: Any) -> dict[str, Any]:
-        """A trial that has drawn before gives the same values again."""
+        """Draws a trial's values. One that has drawn before gets the same again."""
         settings = {}
         for key, side in self.sides.items():
             if isinstance(side, list):
@@ -101,7 +102,7 @@ def _range(key: str, side: Any) -> Range:
 
 
 def _sides(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A key may have dots, or be nested as the command line makes it. One that is null is left out."""
+    """Each searched key with its values. Keys may be dotted or nested, and a null one is left out."""
     merged: dict[str, Any] = {}
     for name, value in node.items():
         nested = isinstance(value, Mapping) and not {"low", "high"} & value.keys()

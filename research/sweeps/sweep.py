@@ -1,6 +1,7 @@
-"""Runs a sweep's jobs through one of Hydra's launchers, and says how each ended."""
+"""A sweep: expands it into jobs, checks them all, runs them through a launcher, and says how each ended."""
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,33 +15,21 @@ import oslex
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.types import HydraContext
-from omegaconf import DictConfig
+from omegaconf import DictConfig, read_write
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from research.config.compose import (
-    composed,
-    hydra_for,
-    job_keys,
-    job_overrides,
-    job_values,
-    job_words,
-    typed_budgets,
-    unresolved,
-)
-from research.config.dict_config import resolved
+from research.config.compose import Composition, JobEndedError, composed
+from research.config.config_file import replaced_budgets
 from research.config.folders import Folders
-from research.config.hydra_callbacks import JobEndedError, hydra_callbacks
-from research.config.hydra_errors import config_errors_explained
-from research.config.hydra_private import Callbacks, error_of
-from research.config.overrides import parse_override, quoted
+from research.config.hydra_private import Callbacks, error_of, errors_explained, isolated_hydra, unresolved
+from research.config.imports import make_importable
+from research.config.overrides import parse_override, quoted, search_path_overrides
 from research.config.parse import parse_config
-from research.config.placement import place_in_sweep, place_sweep, set_hydra_values
-from research.config.references import references
-from research.config.source import replaced_budgets
-from research.config.texts import escaped, escaped_for_instantiate
+from research.config.values import escaped
 from research.core.errors import RunError, UserError, warn
 from research.runs.continuation import is_finished
 from research.runs.directory import RunDirectory
@@ -54,11 +43,10 @@ from research.training.signals import stop_requests
 MAX_JOBS = 10_000
 
 
-# MERGED Expands a sweep into its jobs, and checks every one.
-
-
 @dataclass(frozen=True)
 class Planned:
+    """A job of a sweep that has passed its check."""
+
     number: int
     # The overrides that tell it from the other jobs.
     varied: list[str]
@@ -68,18 +56,36 @@ class Planned:
     finished: bool
 
 
+class _AsPlanned(Callback):
+    """Prepares a launcher's worker for the user's Hydra callbacks, which come after this one."""
+
+    def __init__(self, jobs: list[Planned], import_paths: list[str]) -> None:
+        self._numbers = {job.request.directory: job.number for job in jobs}
+        self._import_paths = import_paths
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The worker unpickles the user's callbacks next, and has to find their modules.
+        vars(self).update(state)
+        make_importable(self._import_paths)
+
+    def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
+        # A launcher counts only the jobs that are left to run.
+        with read_write(config.hydra):
+            config.hydra.job.num = self._numbers[Path(config.hydra.runtime.output_dir)]
+
+
 def expand(lines: Sequence[str], folders: Folders) -> list[list[str]]:
     """For each override, the values that it takes. An experiment's `hydra.sweeper.params` come first."""
-    with hydra_for(folders):
+    with isolated_hydra(folders, search_path_overrides(lines)):
         choices = [_values_of(line) for line in lines]
-    with composed([values[0] for values in choices], folders) as cfg:
-        sweeper = resolved(cfg, "hydra", "sweeper", "_target_")
+    with composed([values[0] for values in choices], folders) as first:
+        sweeper = first.read("hydra", "sweeper", "_target_")
         if not str(sweeper).endswith(".BasicSweeper"):
             raise UserError("Sweeps use Hydra's basic sweeper. To search hyperparameters, use research.tune.")
         typed = {parse_override(line).key_or_group for line in lines}
         # A typed budget replaces one that the experiment sweeps, too.
-        typed.update(f"train.{unit}" for unit in replaced_budgets(typed_budgets()))
-        params = (f"{key}={value}" for key, value in _parameters(cfg).items())
+        typed.update(f"train.{unit}" for unit in replaced_budgets(first.typed_budgets()))
+        params = (f"{key}={value}" for key, value in _parameters(first).items())
         choices[:0] = [_values_of(line) for line in params if parse_override(line).key_or_group not in typed]
     keys = [parse_override(values[0]).key_or_group for values in choices]
     for index, key in enumerate(keys):
@@ -92,36 +98,36 @@ def expand(lines: Sequence[str], folders: Folders) -> list[list[str]]:
     return choices
 
 
-def plan_jobs(choices: list[list[str]], folders: Folders, sweep: DictConfig, cores: int) -> list[Planned]:
-    """`sweep` is the placed config of the whole sweep."""
-    jobs, numbers = [], dict[Path, int]()
+def plan_jobs(choices: list[list[str]], sweep: Composition, cores: int) -> list[Planned]:
+    """Composes and checks each job of the placed `sweep`."""
+    jobs = []
+    numbers: dict[Path, int] = {}
     for number, lines in enumerate(product(*choices)):
         varied = [line for line, values in zip(lines, choices, strict=True) if len(values) > 1]
         try:
-            with composed(lines, folders) as cfg:
-                directory = place_in_sweep(cfg, sweep, number)
-                parse_config(values := job_values(cfg, folders))
+            with composed(lines, sweep.folders) as job:
+                directory = job.place_in_sweep(sweep, number)
+                parse_config(values := job.values())
                 values = with_cores(values, cores, RunDirectory(directory))
-                request = Request(values, job_keys(folders), job_words(cfg, folders), directory)
-                overrides = job_overrides()
+                request = Request(values, list(job.typed), job.arguments(), directory)
             if numbers.setdefault(directory, number) != number:
                 raise UserError(f"job {numbers[directory]} has the same hydra.sweep.subdir. Make it differ.")
             finished = is_finished(RunDirectory(directory), request.check())
         except UserError as error:
             raise UserError(f"Job {number} ({' '.join(varied)}): {error}" if varied else str(error)) from None
-        jobs.append(Planned(number, varied, overrides, request, finished))
+        jobs.append(Planned(number, varied, job.overrides, request, finished))
     return jobs
 
 
-def _parameters(cfg: DictConfig) -> dict[str, Any]:
-    """They are resolved now, as by Hydra's sweeper, but for what has to be left to each job."""
-    written = unresolved(cfg.hydra.sweeper).get("params")
+def _parameters(first: Composition) -> dict[str, Any]:
+    """`hydra.sweeper.params`, resolved as by Hydra's sweeper, but for what has to be left to each job."""
+    written = unresolved(first.cfg.hydra.sweeper).get("params")
     if not isinstance(written, dict):
-        return resolved(cfg, "hydra", "sweeper", "params") if written else {}
+        return first.read("hydra", "sweeper", "params") if written else {}
     parameters = {}
     for key, text in written.items():
-        refers_to_job = any(wanted[0] == "hydra" for wanted in references(str(text), ()))
-        value = text if refers_to_job else escaped(resolved(cfg, "hydra", "sweeper", "params", key))
+        refers_to_job = "${hydra" in str(text)
+        value = text if refers_to_job else escaped(first.read("hydra", "sweeper", "params", key))
         # A job's overrides are stored, so they keep a variable's reference unless it gives the list itself.
         keeps_reference = "oc.env" in str(text) and (_is_sweep(key, text) or not _is_sweep(key, value))
         parameters[key] = text if keeps_reference else value
@@ -129,11 +135,11 @@ def _parameters(cfg: DictConfig) -> dict[str, Any]:
 
 
 def _is_sweep(key: str, text: Any) -> bool:
-    return parse_override(f"{key}={text}", in_sweep=True).is_sweep_override()
+    return parse_override(f"{key}={text}").is_sweep_override()
 
 
 def _values_of(line: str) -> list[str]:
-    override = parse_override(line, in_sweep=True)
+    override = parse_override(line)
     if not override.is_sweep_override():
         return [line]
     if override.is_hydra_override() or not override.is_discrete_sweep():
@@ -142,7 +148,7 @@ def _values_of(line: str) -> list[str]:
         )
     # A glob needs to see the config folders.
     override.config_loader = GlobalHydra.instance().config_loader()
-    with config_errors_explained():
+    with errors_explained():
         _require_countable(override)
         texts = list(islice(override.sweep_string_iterator(), MAX_JOBS + 1))
     if not texts:
@@ -151,7 +157,7 @@ def _values_of(line: str) -> list[str]:
 
 
 def _require_countable(override: Override) -> None:
-    """Hydra writes out a range before it shuffles it."""
+    """Refuses a range that is too long, which Hydra would write out before it shuffles it."""
     sweep: Any = override.value()
     if not override.is_range_sweep():
         return
@@ -162,45 +168,41 @@ def _require_countable(override: Override) -> None:
 def run_sweep(lines: Sequence[str], folders: Folders) -> None:
     refuse_jobs_in_trial()
     choices = expand(lines, folders)
-    with composed([values[0] for values in choices], folders) as cfg:
-        directory = place_sweep(cfg)
+    with composed([values[0] for values in choices], folders) as sweep:
+        directory = sweep.place_sweep()
         typed = [line for line in lines if not parse_override(line).is_hydra_override()]
-        set_hydra_values(cfg, {"overrides.task": typed})
-        launcher = str(resolved(cfg, "hydra", "launcher", "_target_")).rpartition(".")[2]
+        sweep.set_hydra({"overrides.task": typed})
+        launcher = str(sweep.read("hydra", "launcher", "_target_")).rpartition(".")[2]
         # Slurm's jobs outlast this command and its lock, so the queue is asked too.
         queue = Queue(directory) if launcher == "SlurmLauncher" else None
         with sweep_locked(directory):
-            _run_jobs(cfg, choices, folders, directory, launcher, queue)
+            _run_jobs(sweep, choices, directory, launcher, queue)
 
 
 def _run_jobs(
-    cfg: DictConfig,
-    choices: list[list[str]],
-    folders: Folders,
-    directory: Path,
-    launcher: str,
-    queue: Queue | None,
+    sweep: Composition, choices: list[list[str]], directory: Path, launcher: str, queue: Queue | None
 ) -> None:
-    options = resolved(cfg, "hydra", "launcher")
-    at_once, cores = _share_of_cores(launcher, options, prod(map(len, choices)))
-    jobs = plan_jobs(choices, folders, cfg, cores)
-    callbacks = hydra_callbacks(cfg, {job.request.directory: job.number for job in jobs})
+    at_once, cores = _share_of_cores(launcher, sweep.read("hydra", "launcher"), prod(map(len, choices)))
+    jobs = plan_jobs(choices, sweep, cores)
+    with errors_explained():
+        callbacks = Callbacks(sweep.cfg)
+    if callbacks.callbacks:
+        callbacks.callbacks.insert(0, _AsPlanned(jobs, sys.path))
 
-    pending, stop_file = [job for job in jobs if not job.finished], directory / ".stop"
+    pending = [job for job in jobs if not job.finished]
     for job in pending:
         Job(job.request.directory).prepare(job.request, cores, str(job.number))
     print(f"{len(pending)} of {len(jobs)} jobs to run in {directory}, with {cores} core(s) each", flush=True)
     if launcher == "JoblibLauncher":
-        options["n_jobs"] = min(at_once, len(pending))
+        sweep.set_hydra({"launcher.n_jobs": min(at_once, len(pending))})
     if queue:
-        options["name"] = queue.name
-    set_hydra_values(
-        cfg, {f"launcher.{name}": escaped_for_instantiate(value) for name, value in options.items()}
-    )
+        sweep.set_hydra({"launcher.name": queue.name})
+    stop_file = directory / ".stop"
     stop_file.unlink(missing_ok=True)
-    callbacks.on_multirun_start(config=cfg, config_name=folders.primary)
+    callbacks.on_multirun_start(config=sweep.cfg, config_name=sweep.folders.primary)
     with stop_requests(stop_file.touch) as stop:
-        launch = partial(_launch, cfg, callbacks, Task(stop_file, None if queue else os.getpid()), pending)
+        task = Task(stop_file, owner=None if queue else os.getpid())
+        launch = partial(_launch, sweep.cfg, callbacks, task, pending)
         try:
             if queue and pending:
                 queue.follow(launch, stop)
@@ -210,7 +212,7 @@ def _run_jobs(
             warn(f"The launcher failed: {' '.join(str(error).split())[:500]}")
             _await_stragglers(pending)
     stop_file.unlink(missing_ok=True)
-    callbacks.on_multirun_end(config=cfg, config_name=folders.primary)
+    callbacks.on_multirun_end(config=sweep.cfg, config_name=sweep.folders.primary)
     _close(jobs, directory, stopped=bool(stop))
 
 
@@ -228,7 +230,7 @@ def _share_of_cores(launcher: str, options: dict[str, Any], n_jobs: int) -> tupl
 
 
 def _launch(cfg: DictConfig, callbacks: Callbacks, task: Task, jobs: list[Planned]) -> None:
-    """Hydra's own sweeper would launch the finished jobs too."""
+    """Hands `jobs` to the launcher. Hydra's sweeper would launch the finished ones too."""
     context = HydraContext(GlobalHydra.instance().config_loader(), callbacks)
     launcher = Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task, config=cfg)
     directory = Path(cfg.hydra.sweep.dir)
@@ -241,25 +243,28 @@ def _launch(cfg: DictConfig, callbacks: Callbacks, task: Task, jobs: list[Planne
 def _placing(sweep: Path, job: Path) -> list[str]:
     """The overrides that put a job where it was planned."""
     folders = {"dir": sweep, "subdir": job.relative_to(sweep) if job.is_relative_to(sweep) else job}
-    lines = [f"hydra.sweep.{key}={quoted(escaped(str(folder)))}" for key, folder in folders.items()]
+    lines = [f"hydra.sweep.{key}={quoted(folder)}" for key, folder in folders.items()]
     return [*lines, "hydra.mode=MULTIRUN"]
 
 
 def _await_stragglers(jobs: list[Planned]) -> None:
-    """A job whose worker has died is still saving."""
+    """Waits for the jobs whose worker has died, which are still saving."""
     deadline = monotonic() + STOP_SECONDS
     while any(RunDirectory(job.request.directory).is_live() for job in jobs) and monotonic() < deadline:
         sleep(POLL_SECONDS)
 
 
 def _close(jobs: list[Planned], directory: Path, *, stopped: bool) -> None:
-    table, unfinished = Table("job"), dict[str, list[str]]()
+    """Prints how each job ended, and what to do next."""
+    table = Table("job")
+    unfinished: dict[str, list[str]] = {}
     for heading in ("overrides", "status", "steps", "reason"):
         table.add_column(heading, overflow="fold", justify="right" if heading == "steps" else "left")
     for job in jobs:
         status, reason = ("finished earlier", "") if job.finished else Job(job.request.directory).outcome()
         summary = RunDirectory(job.request.directory).read_summary()
-        steps, errors = summary.get("steps", 0), summary.get("script_errors")
+        steps = summary.get("steps", 0)
+        errors = summary.get("script_errors")
         reason = reason or (f"The game had {errors:,} script errors." if errors else "")
         table.add_row(str(job.number), Text(" ".join(job.varied)), status, f"{steps:,}", Text(reason))
         if not status.startswith("finished"):

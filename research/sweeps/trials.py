@@ -11,21 +11,17 @@ from typing import Any
 
 import optuna
 from hydra.core.utils import JobReturn, JobStatus
-from omegaconf import DictConfig, OmegaConf, flag_override
+from omegaconf import OmegaConf
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
 
-from research.config.compose import job_environment, job_values, job_words, typed_budgets, unresolved
+from research.config.compose import Composition, JobEndedError
+from research.config.config_file import BUDGETS, replaced_budgets
 from research.config.environment import with_live_references
-from research.config.folders import Folders
-from research.config.hydra_callbacks import JobEndedError
-from research.config.hydra_errors import config_errors_explained
-from research.config.hydra_private import Callbacks
-from research.config.output_dirs import as_written
+from research.config.hydra_private import Callbacks, errors_explained
 from research.config.overrides import as_override
 from research.config.parse import Config, parse_config
-from research.config.placement import make_current, place_in_sweep, set_hydra_values
-from research.config.source import BUDGETS, replaced_budgets
+from research.config.values import as_written
 from research.core.errors import UserError, warn
 from research.runs.continuation import differences
 from research.runs.directory import RunDirectory
@@ -42,11 +38,11 @@ POLL_SECONDS = 0.25
 STUDY = "search"
 
 
-# MERGED A search's `study.log`: Optuna's journal, with one JSON record on each line.
-
-
 def open_journal(path: Path) -> JournalStorage:
-    """Clears away what a crash has left. The caller holds the search's lock, so nobody else is writing."""
+    """Opens Optuna's journal, which has one JSON record on each line, and clears away what a crash has left.
+
+    The caller holds the search's lock, so nobody else is writing.
+    """
     if path.exists():
         _drop_cut_off_end(path)
     path.with_name(f"{path.name}.lock").unlink(missing_ok=True)
@@ -55,7 +51,7 @@ def open_journal(path: Path) -> JournalStorage:
 
 
 def _drop_cut_off_end(path: Path) -> None:
-    """Optuna would write its next record onto the cut-off one, and then fail to read it."""
+    """Removes a cut-off last record. Optuna would write its next one onto it, and then fail to read that."""
     lines = path.read_bytes().splitlines(keepends=True)
     records = [_record(line) for line in lines]
     if None not in records:
@@ -79,27 +75,24 @@ def _record(line: bytes) -> dict[str, Any] | None:
     return record if line.endswith(b"\n") and isinstance(record, dict) and "op_code" in record else None
 
 
-# MERGED A search's trials as Hydra jobs. Each resolves the config with its own settings and directory.
-
-
 @dataclass(frozen=True)
 class TrialJob:
-    cfg: DictConfig
+    """A trial as a Hydra job, which has resolved the config with its settings and its directory."""
+
+    composition: Composition
     request: Request
     # The section `search`, in which a value is as a file would hold it.
     search: Any
 
     def returned(self, score: float | None, error: Exception | None) -> JobReturn:
         """What `on_job_end` gets."""
-        own = deepcopy(self.cfg)
-        with flag_override(own, "struct", False):
-            del own["hydra"]
+        cfg = self.composition.cfg
         result = JobReturn(
-            overrides=unresolved(self.cfg.hydra.overrides.task),
-            cfg=own,
-            hydra_cfg=OmegaConf.masked_copy(self.cfg, "hydra"),
+            overrides=self.composition.overrides,
+            cfg=OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"]),
+            hydra_cfg=OmegaConf.masked_copy(cfg, "hydra"),
             working_dir=str(Path.cwd()),
-            task_name=self.cfg.hydra.job.name,
+            task_name=cfg.hydra.job.name,
             status=JobStatus.FAILED if error else JobStatus.COMPLETED,
         )
         result.return_value = error or score
@@ -110,27 +103,26 @@ class TrialJob:
 JobOfTrial = Callable[[int, Mapping[str, Any]], TrialJob]
 
 
-def trial_job(search: DictConfig, folders: Folders, number: int, settings: Mapping[str, Any]) -> TrialJob:
-    """`search` is the placed config of the whole search. Files that change meanwhile change no trial."""
-    cfg = deepcopy(search)
-    make_current(search)
+def trial_job(search: Composition, number: int, settings: Mapping[str, Any]) -> TrialJob:
+    """Makes a trial from a copy of the placed `search`, so that files which change meanwhile change none."""
+    job = replace(search, cfg=deepcopy(search.cfg))
     searched = {unit: settings[f"train.{unit}"] for unit in BUDGETS if f"train.{unit}" in settings}
-    replaced = replaced_budgets(typed_budgets() | searched) if searched else []
+    replaced = replaced_budgets(search.typed_budgets() | searched) if searched else []
     settings = {**{f"train.{unit}": None for unit in replaced}, **settings}
-    with config_errors_explained():
+    with errors_explained():
         for key, value in settings.items():
-            OmegaConf.update(cfg, key, value, merge=False, force_add=True)
+            OmegaConf.update(job.cfg, key, value, merge=False, force_add=True)
     drawn = [as_override(key, value) for key, value in settings.items()]
-    typed = [line for line in unresolved(cfg.hydra.overrides.task) if not _is_for_search(line)]
-    set_hydra_values(cfg, {"overrides.task": [*typed, *drawn]})
-    directory = place_in_sweep(cfg, search, number, f"trial-{number}")
-    values = job_values(cfg, folders)
+    typed = [line for line in search.overrides if not _is_for_search(line)]
+    job.set_hydra({"overrides.task": [*typed, *drawn], "sweep.subdir": f"trial-{number}"})
+    directory = job.place_in_sweep(search, number)
+    values = job.values()
     section = with_live_references(as_written(values), values).get("search")
     values.pop("search", None)
     for table in ("output_dirs", "from_env"):
         if isinstance(by_key := values.get(table), dict):
             values[table] = {key: entry for key, entry in by_key.items() if not _is_for_search(key)}
-    return TrialJob(cfg, Request(values, [], job_words(cfg, folders), directory), section)
+    return TrialJob(job, Request(values, [], job.arguments(), directory), section)
 
 
 def _is_for_search(line: str) -> bool:
@@ -149,6 +141,8 @@ class _Running:
 
 
 class Trials:
+    """Starts a search's trials, prunes them, and tells Optuna how each ended."""
+
     def __init__(
         self,
         search: Search,
@@ -158,8 +152,11 @@ class Trials:
         callbacks: Callbacks,
         cores: int,
     ) -> None:
-        self._search, self._space, self._cores = search, space, cores
-        self._job_of, self._callbacks = job_of, callbacks
+        self._search = search
+        self._space = space
+        self._cores = cores
+        self._job_of = job_of
+        self._callbacks = callbacks
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._storage = open_journal(directory / "study.log")
         pruners = {
@@ -180,7 +177,7 @@ class Trials:
         )
 
     def run(self, parallel: int, stop: StopRequest) -> None:
-        """Trials that were interrupted go on from their checkpoints, before any new one begins."""
+        """Runs trials until there are enough. Interrupted ones go on from their checkpoints first."""
         study_id = self._storage.get_study_id_from_name(STUDY)
         waiting = [
             optuna.Trial(
@@ -200,13 +197,13 @@ class Trials:
                         to_ask -= 1
                 else:
                     sleep(POLL_SECONDS)
-                    running = [own for own in running if self._goes_on(own)]
+                    running = [active for active in running if self._goes_on(active)]
         finally:
-            for own in running:
-                own.process.ask_to_stop()
-            for own in running:
-                own.process.close()
-                self._report_end(own, None, JobEndedError("interrupted"))
+            for active in running:
+                active.process.ask_to_stop()
+            for active in running:
+                active.process.close()
+                self._report_end(active, None, JobEndedError("interrupted"))
 
     def _start(self, trial: optuna.Trial) -> list[_Running]:
         settings = self._space.draw(trial)
@@ -219,63 +216,66 @@ class Trials:
             self._tell(trial, TrialState.FAIL, reason=str(error).splitlines()[0])
             return []
         (job := Job(request.directory)).prepare(request, self._cores, str(trial.number))
-        with job_environment(hydra_job.cfg):
-            self._callbacks.on_job_start(config=hydra_job.cfg, task_function=lambda _: request.train())
+        with hydra_job.composition.environment():
+            self._callbacks.on_job_start(
+                config=hydra_job.composition.cfg, task_function=lambda _: request.train()
+            )
             return [_Running(trial, job, JobProcess(job, quiet=True), config, hydra_job)]
 
     def _to_run(self, request: Request) -> Request:
         run = RunDirectory(request.directory)
         values = with_cores(request.values, self._cores, run)
         if run.exists():
-            # Format 1 did not let an interpolation follow a trial's settings. Its trials go on as begun.
+            # A trial goes on as it began, even if its settings would now resolve to another config.
             stored = trusted_config(run, values["trust_run"])
             if differences(parse_config(stored).values, parse_config(with_absolute_paths(values)).values):
                 values = stored
         return replace(request, values=values)
 
-    def _goes_on(self, own: _Running) -> bool:
-        run, metric = RunDirectory(own.job.directory), own.config.best_metric
-        if not own.process.has_ended():
-            self._follow(own, run, metric_name("eval", metric))
+    def _goes_on(self, active: _Running) -> bool:
+        run = RunDirectory(active.job.directory)
+        metric = active.config.best_metric
+        if not active.process.has_ended():
+            self._follow(active, run, metric_name("eval", metric))
             return True
-        own.process.close()
-        status, reason = own.job.outcome()
+        active.process.close()
+        status, reason = active.job.outcome()
         score = ((run.read_summary().get("scores") or {}).get(metric) or {}).get("mean")
         if status == "finished" and score is not None and isfinite(score):
-            self._tell(own.trial, TrialState.COMPLETE, score)
-            self._report_end(own, score, None)
-        elif own.pruned and status == "interrupted":
+            self._tell(active.trial, TrialState.COMPLETE, score)
+            self._report_end(active, score, None)
+        elif active.pruned and status == "interrupted":
             run.update_summary(pruned=True)
-            self._tell(own.trial, TrialState.PRUNED)
-            self._report_end(own, None, None)
+            self._tell(active.trial, TrialState.PRUNED)
+            self._report_end(active, None, None)
         else:
             reason = reason or f"It ended as {status}, without a {metric}."
-            self._tell(own.trial, TrialState.FAIL, reason=reason)
-            self._report_end(own, None, JobEndedError(reason))
+            self._tell(active.trial, TrialState.FAIL, reason=reason)
+            self._report_end(active, None, JobEndedError(reason))
         return False
 
-    def _report_end(self, own: _Running, score: float | None, error: Exception | None) -> None:
-        cfg = own.hydra_job.cfg
-        make_current(cfg)
-        self._callbacks.on_job_end(config=cfg, job_return=own.hydra_job.returned(score, error))
+    def _report_end(self, active: _Running, score: float | None, error: Exception | None) -> None:
+        composition = active.hydra_job.composition
+        composition.make_current()
+        self._callbacks.on_job_end(config=composition.cfg, job_return=active.hydra_job.returned(score, error))
 
-    def _follow(self, own: _Running, run: RunDirectory, name: str) -> None:
+    def _follow(self, active: _Running, run: RunDirectory, name: str) -> None:
         size = run.metrics.stat().st_size if run.metrics.exists() else 0
-        if size == own.read_bytes or not own.config.eval.every:
+        if size == active.read_bytes or not active.config.eval.every:
             return
-        own.read_bytes = size
-        known = self.study.get_trials(deepcopy=False)[own.trial.number].intermediate_values
+        active.read_bytes = size
+        known = self.study.get_trials(deepcopy=False)[active.trial.number].intermediate_values
         # By their number, since trials with other rollouts are evaluated at other steps.
         scores = {
-            row["step"] // own.config.eval.every: row[name]
+            row["step"] // active.config.eval.every: row[name]
             for row in read_rows(run.metrics)[0]
             if row.get(name) is not None
         }
         for number in sorted(scores.keys() - known.keys()):
-            own.trial.report(scores[number], number)
-            own.pruned |= own.trial.should_prune()
-        if own.pruned:
-            own.process.ask_to_stop()
+            active.trial.report(scores[number], number)
+            active.pruned |= active.trial.should_prune()
+        if active.pruned:
+            active.process.ask_to_stop()
 
     def _tell(self, trial: optuna.Trial, state: TrialState, score: Any = None, reason: str = "") -> None:
         if reason:

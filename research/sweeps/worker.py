@@ -16,10 +16,10 @@ def _take_input() -> int:
 
     On Windows, a library that looks at the standard input while it loads would wait for a pending read.
     """
-    own = os.dup(0)
+    descriptor = os.dup(0)
     with Path(os.devnull).open("rb") as null:
         os.dup2(null.fileno(), 0)
-    return own
+    return descriptor
 
 
 def _stop_when_input_ends(descriptor: int) -> None:

@@ -53,7 +53,7 @@ class Assembly:
                         of_kind, run=replace(of_kind.run, seed=slot_seeds(of_kind.run.seed, index)[-1])
                     )
                 self._configs[kind] = of_kind
-                reads_infos = bool(of_kind.callbacks or of_kind.own_algo)
+                reads_infos = bool(of_kind.callbacks or of_kind.custom_algo)
                 self._envs[kind] = Sb3Adapter(stack, mask_refusal(of_kind), whole_infos=reads_infos)
                 check_stack(of_kind, stack, stack.num_envs)
 

@@ -6,7 +6,7 @@ from typing import Any
 from research.backends.shared.opponents import is_saved_policy
 from research.config.parse import Config
 from research.config.schemas.vec import Batched
-from research.config.target import OwnWrapper
+from research.config.target import CustomWrapper
 from research.core.errors import RunError, suggest
 from research.playing.assessor import Baseline, score_together
 from research.playing.episodes import Episodes
@@ -154,4 +154,4 @@ class RunEvaluation:
 def _could_be_scored_above_wrappers(config: Config) -> bool:
     """Whether formats 1 and 2 counted other rewards for such a run, so that their best is no rival."""
     is_native = isinstance(config.vec, Batched) and config.env.can_be_probed
-    return not is_native or any(isinstance(options, OwnWrapper) for options in config.wrappers.values())
+    return not is_native or any(isinstance(options, CustomWrapper) for options in config.wrappers.values())

@@ -81,7 +81,7 @@ class Learner:
         self.envs = envs
         self._opponents = SelfPlay(config, model, envs)
         self.imitation = Imitation(config, model, envs.stack, budget, stop) if config.imitation else None
-        self._custom_state = custom_state_of(model) if config.own_algo else None
+        self._custom_state = custom_state_of(model) if config.custom_algo else None
         self._callbacks = UserCallbacks(config.callbacks, envs.stepper, run_evaluates=bool(config.eval.every))
         # What `restore` has left for the moment at which training is under way.
         self._restore_later: Callable[[], None] | None = None

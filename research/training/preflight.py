@@ -16,10 +16,10 @@ from research.backends.shared.opponents import (
     script_of,
 )
 from research.backends.shared.worlds.options import KindOptions, is_kind_named
-from research.config.own_parts import OwnPolicy
+from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
 from research.config.schemas import algo, logger, policy
-from research.config.target import OwnWrapper
+from research.config.target import CustomWrapper
 from research.core.contract import Wrapper, traits_of, wrappers_of
 from research.core.errors import UserError, about_kind, suggest
 from research.core.traits import Traits
@@ -125,7 +125,7 @@ def _check_custom_parts(config: Config, stack: VectorEnv) -> None:
         or (isinstance(options, policy.Mlp) and options.activation not in ("relu", "tanh"))
     )
     needs_policy_support = options.ortho_init is not None or options.log_std_init is not None
-    if config.own_algo or isinstance(options, OwnPolicy) or names_torch_class or needs_policy_support:
+    if config.custom_algo or isinstance(options, CustomPolicy) or names_torch_class or needs_policy_support:
         from research.algorithms.building import build_policy
 
         build_policy(config, stack)
@@ -143,7 +143,7 @@ def _check_kinds(config: Config, kinds: Collection[str]) -> None:
 
 def _check_metric(config: Config, traits: Traits) -> None:
     """Refuses an unknown `eval.metric`, unless a custom wrapper may add scores once an episode has ended."""
-    if any(isinstance(options, OwnWrapper) for options in config.wrappers.values()):
+    if any(isinstance(options, CustomWrapper) for options in config.wrappers.values()):
         return
     scores = assessor_for(traits).score_names()
     if scores is not None and config.best_metric not in scores:

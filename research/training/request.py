@@ -13,11 +13,13 @@ from research.training.signals import StopRequest, stop_requests
 
 @dataclass(frozen=True)
 class Request:
+    """What to train, and where. A single run, a sweep's job and `run_experiment` all go through one."""
+
     # The composed config, and the keys and groups that were typed.
     values: dict[str, Any]
     typed: list[str]
     # The arguments of `research.train` that ask for it alone, or None if Python asked.
-    words: list[str] | None
+    arguments: list[str] | None
     directory: Path
 
     def check(self) -> Config:
@@ -27,7 +29,7 @@ class Request:
         return self._checked_config(run)
 
     def train(self) -> StopRequest:
-        """Returns the request to stop, which is false if none came."""
+        """Trains, or continues, the run. Returns the request to stop, which is false if none came."""
         run = RunDirectory(self.directory)
         with run.locked():
             config = self._checked_config(run)
@@ -38,7 +40,7 @@ class Request:
                 # Torch takes seconds to load, so bad input is refused first.
                 from research.training import course
 
-                course.train(config, run, stop, self._arguments(run))
+                course.train(config, run, stop, self._all_arguments(run))
         return stop
 
     def _checked_config(self, run: RunDirectory) -> Config:
@@ -46,9 +48,9 @@ class Request:
         check_config(config)
         return config
 
-    def _arguments(self, run: RunDirectory) -> list[str] | None:
-        """Those that would make the run from nothing, where they are known."""
+    def _all_arguments(self, run: RunDirectory) -> list[str] | None:
+        """The arguments that would make the run from nothing, where they are known."""
         earlier = run.read_summary().get("arguments") if self.values.get("resume") else []
-        if earlier is None or self.words is None:
+        if earlier is None or self.arguments is None:
             return None
-        return [word for word in (*earlier, *self.words) if not word.lstrip("+").startswith("resume=")]
+        return [line for line in (*earlier, *self.arguments) if not line.lstrip("+").startswith("resume=")]

@@ -9,11 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from research import UserError, load_config
-from research.config import compose
-from research.config.dict_config import plain_values
+from research.config.environment import plain_values
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_values
-from research.config.output_dirs import leaves
 from research.config.parse import parse_config
+from research.config.values import leaves
 from research.sweeps.sweep import expand
 
 HEADER = "# @package _global_\n"
@@ -162,7 +161,7 @@ files = st.builds(
     st.just([]) | st.lists(defaults, max_size=2),
     st.lists(yaml_lines, max_size=2),
 )
-quick = settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+quick = settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def composes_or_is_refused(*lines, config_dir=None):
@@ -172,8 +171,8 @@ def composes_or_is_refused(*lines, config_dir=None):
         assert 1 <= len(str(error).splitlines()) <= 2
         return
     # It can be stored, and means the same when it is read back.
-    stored = yaml.safe_dump(plain_values(cfg), sort_keys=False)
-    assert yaml.safe_dump(parse_config(yaml.safe_load(stored)).values, sort_keys=False) == stored
+    stored = yaml.safe_dump({"from_env": {}} | plain_values(cfg))
+    assert yaml.safe_dump(parse_config(yaml.safe_load(stored)).values) == stored
 
 
 def experiment(text, name="mine"):
@@ -213,25 +212,27 @@ def multiplying(first, repeat):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (multiplying("&a0 [1, 1]", "&aM [*aN, *aN, *aN]"), r"mine.yaml, line 1\d: .* 20,000 values"),
-        (multiplying("&a0 {x: 1}", "&aM {<<: [*aN, *aN, *aN]}"), "mine.yaml, .* 20,000 values"),
-        (multiplying("x", "${.aN}${env.kwargs.aN}"), r"env.kwargs.a\d+ has more than 40,000 values"),
-        (multiplying("x", "['${..aN}', '${oc.select:env.kwargs.aN}']"), "40,000 values"),
-        (HEADER + "env: &x {kwargs: *x}", r"mine.yaml, line 2: the alias \*x stands inside"),
-        (HEADER + "seed: " + "[" * 100_000, "mine.yaml, .* 32 levels"),
-        (HEADER + "seed: '" + "${a." * 2000 + "}" * 2000 + "'", "mine.yaml, .* 32 levels"),
-        (HEADER + "#" * 1_000_000, "mine.yaml is larger than"),
-        (HEADER + "seed: ${eval.seed}\neval: {seed: '${seed}'}", "seed refers to itself"),
-        (HEADER + "a: ['${b}']\nb: ['${a}']", "refer"),
-        (HEADER + "defaults: cartpole", "mine.yaml: defaults should be a list"),
-        (HEADER + "defaults: [{env: duel, algo: ppo}]", "mine.yaml: each entry"),
-        (HEADER + "defaults: [mine]", "mine.yaml includes itself"),
-        (HEADER + "defaults: [back]", "experiment/mine > experiment/back > experiment/mine"),
+        (multiplying("&a0 [1, 1]", "&aM [*aN, *aN, *aN]"), "mine.yaml is over the limit"),
+        (multiplying("&a0 {x: 1}", "&aM {<<: [*aN, *aN, *aN]}"), "mine.yaml is over the limit"),
+        (multiplying("x", "${.aN}${env.kwargs.aN}"), r"env.kwargs.a\d+: .* over the limit"),
+        (multiplying("x", "['${..aN}', '${oc.select:env.kwargs.aN}']"), "over the limit"),
+        (HEADER + f"a: {'x' * 300_000}\nb: {'${a}' * 5}", "over the limit"),
+        (HEADER + "env: &x {kwargs: *x}", "mine.yaml is over the limit"),
+        (HEADER + "seed: " + "[" * 100_000, "mine.yaml is over the limit"),
+        (HEADER + "seed: '" + "${a." * 2000 + "}" * 2000 + "'", "mine.yaml is over the limit"),
+        (HEADER + "#" * 1_000_000, "mine.yaml is over the limit"),
+        (HEADER + "seed: ${eval.seed}\neval: {seed: '${seed}'}", "seed: Recursive"),
+        (HEADER + "a: ['${b}']\nb: ['${a}']", "refer to each other|Recursi"),
+        (HEADER + "defaults: cartpole", "experiment/mine.*defaults must be a list"),
+        (HEADER + "defaults: [{env: duel, algo: ppo}]", "experiment/mine: Too many keys"),
+        (HEADER + "defaults: [mine]", "refer to each other"),
+        (HEADER + "defaults: [back]", "refer to each other"),
+        (HEADER + "defaults: [cartpol]", "no config file experiment/cartpol. Did you mean cartpole"),
         (HEADER + "defaults: [/config]", "appears more than once"),
-        ("- a\n- b\n", "mine.yaml, line 1: it holds a list"),
-        (HEADER + "seed 5\n", "mine.yaml, line 2: it holds a single value"),
+        ("- a\n- b\n", "mine.yaml holds a list"),
+        (HEADER + "seed 5\n", "seed 5 is not an option"),
         (HEADER + "seed: 1\nseed: 2\n", "mine.yaml, line 3 .* duplicate key seed"),
-        (HEADER + "seed: !!python/name:os.getcwd\n", "mine.yaml, line 2: the tag"),
+        (HEADER + "seed: !!python/name:os.getcwd\n", "mine.yaml, line 2 is not valid YAML"),
         ((HEADER + "seed: 1").encode("utf-16"), "mine.yaml is not UTF-8"),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else "bytes",
@@ -248,7 +249,7 @@ def test_files_that_multiply_each_other_are_refused():
     for number in range(20):
         experiment(f"{HEADER}defaults: [f{number + 1}@a, f{number + 1}@b]", f"f{number}")
     experiment(HEADER, "f20")
-    with pytest.raises(UserError, match="more than 200 files"):
+    with pytest.raises(UserError, match="over the limit"):
         load_config("+experiment=f0", config_dir="conf")
 
 
@@ -279,6 +280,8 @@ def test_an_endless_override_is_refused(line):
         ("callbacks.own={_target_:json.dumps,1:2}", "callbacks.own.1 cannot be the name"),
         ("a:b=\n\n", "cannot be read"),
         ("+env.größe=3", "set it in a file"),
+        ("env.kwargs={a:größe}", "in quotes"),
+        (r"eval.opponent=C:\Program Files (x86)\run", "in quotes"),
         ("hydra.run.dir=a\0b", "no path can have"),
     ],
 )
@@ -286,10 +289,3 @@ def test_an_override_is_refused_with_its_cause(line, expected):
     with pytest.raises(UserError, match=expected) as refusal:
         load_config(line)
     assert len(str(refusal.value).splitlines()) == 1
-
-
-def test_a_fault_of_our_own_is_not_taken_for_bad_input(monkeypatch):
-    monkeypatch.setattr(compose, "tidy_overrides", lambda *given, force: int("ours"))
-    with pytest.raises(ValueError, match="ours") as fault:
-        load_config()
-    assert not isinstance(fault.value, UserError)

@@ -1,15 +1,17 @@
 import shutil
-from dataclasses import fields
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from research import load_config
+from research.config.compose import compose_config
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names, built_in_values
 from research.config.overrides import parse_override
-from research.config.parse import schema_of
+from research.config.schemas import schema_of
 from research.config.schemas.algo import Schedule
+from research.core.options import option_fields
 from tests.harness import USER_CONF, command
 
 BUILT_INS = [(group, name) for group in (*SINGLE_GROUPS, *LIST_GROUPS) for name in built_in_names(group)]
@@ -18,7 +20,7 @@ BUILT_INS = [(group, name) for group in (*SINGLE_GROUPS, *LIST_GROUPS) for name 
 @pytest.mark.parametrize(("group", "name"), BUILT_INS)
 def test_each_option_has_a_type_a_description_and_a_value(group, name):
     values = built_in_values(group, name)
-    options = fields(schema_of(group, name))
+    options = option_fields(schema_of(group, name))
     assert {"name", *(option.name for option in options)} == set(values.get(group, values))
     assert all(option.metadata["description"] for option in options)
 
@@ -88,6 +90,25 @@ def test_a_path_stays_text(path):
     assert parse_override(f"run=./{path}").value() == f"./{path}"
 
 
+@pytest.mark.parametrize(
+    "path", [r"C:\Users\Jürgen\runs (old)\a,b", r"\\server\share\run", "D:\\games\\", "2024_01", "1e3"]
+)
+@pytest.mark.parametrize("key", ["run", "resume", "hydra.run.dir", "env.executable"])
+def test_a_path_needs_no_quotes(key, path):
+    assert parse_override(f"{key}={path}").value() == path
+
+
+def test_nor_does_a_word_beyond_ascii():
+    assert load_config("env=gymnasium", "env.kwargs.level=größe 2").env.kwargs.level == "größe 2"
+
+
+def test_a_game_gets_an_argument_whose_name_is_taken_through_kwargs():
+    Path("taken.py").write_text("def game(train, wrappers): return train, wrappers\n")
+    given = ("env=pettingzoo", "env._target_=taken.game", "env._kwargs_={train:true,wrappers:2}")
+    env = compose_config([*given, "env.train=left"], ".").env
+    assert (env.train, env._target_()) == ("left", (True, 2))
+
+
 @pytest.mark.parametrize(("shape", "quarter"), [("linear", 12.25), ("cosine", 13.803), ("exponential", 8.0)])
 def test_schedules(shape, quarter):
     assert [Schedule(16, 1, shape)(left) for left in (1, 0.75, 0)] == pytest.approx(
@@ -107,3 +128,7 @@ def test_help_lists_experiments_groups_and_options(capsys):
         "The discount",
     ):
         assert expected in text
+    assert "env.problem=binary" in text
+    command("train", "--help", "env=gymnasium")
+    description = option_fields(schema_of("env", "gymnasium"))[0].metadata["description"]
+    assert description in capsys.readouterr().out

@@ -13,8 +13,7 @@ from omegaconf import OmegaConf
 
 from research import UserError, load_config, load_run, run_experiment
 from research.config.compose import compose_config
-from research.config.dict_config import as_dict_config, plain_values
-from research.config.environment import with_variables
+from research.config.environment import as_dict_config, plain_values, with_variables
 from research.runs.directory import RunDirectory
 from research.runs.settings import setting_id
 from tests.harness import QUIET, USER_CONF, command, failure, refusal
@@ -51,6 +50,7 @@ def files_with_secret():
     return [path for path in files if any(b"s3cr3t" in content for content in contents(path))]
 
 
+@pytest.mark.slow
 def test_a_token_reaches_the_game_in_every_command_and_no_file(monkeypatch, capsys):
     indirect = ("env.url='https://host/?key=${env.token}&seed=${seed}'", r"env.text=\${oc.env:TOKEN}")
     train(TOKEN, *indirect, "logger=[wandb,tensorboard]", "hydra.output_subdir=.hydra", "hydra.run.dir=run")
@@ -72,6 +72,7 @@ def test_a_token_reaches_the_game_in_every_command_and_no_file(monkeypatch, caps
     assert files_with_secret() == []
 
 
+@pytest.mark.slow
 def test_python_keeps_the_reference():
     cfg = load_config(*DIARY, TOKEN, config_dir=USER_CONF)
     assert cfg.env.token == SECRET
@@ -83,6 +84,7 @@ def test_python_keeps_the_reference():
     assert files_with_secret() == []
 
 
+@pytest.mark.slow
 def test_a_search_stores_only_the_reference():
     space = ("+search=rates", "search.trials=1", "search.space.algo.learning_rate=[0.01]")
     words = (*DIARY, TOKEN, *space, "search.space.env.url=['a/${oc.env:TOKEN}']", "eval.final_episodes=1")
@@ -92,6 +94,7 @@ def test_a_search_stores_only_the_reference():
     assert files_with_secret() == []
 
 
+@pytest.mark.slow
 def test_a_seed_from_a_variable_stays_the_runs_seed(monkeypatch):
     monkeypatch.setenv("TASK", "3")
     train("seed=${oc.env:TASK}", "env.rank=${oc.env:TASK}", "hydra.run.dir=run")
@@ -103,6 +106,7 @@ def test_a_seed_from_a_variable_stays_the_runs_seed(monkeypatch):
     assert (run.config.seed, given_to_game()["rank"]) == (3, "3")
 
 
+@pytest.mark.slow
 def test_a_run_does_not_go_on_with_another_value_unless_that_is_accepted(monkeypatch, capsys):
     level = "env.level=${oc.env:LEVEL}"
     for name in ("forest", "cavern"):
@@ -117,6 +121,7 @@ def test_a_run_does_not_go_on_with_another_value_unless_that_is_accepted(monkeyp
     assert given_to_game()["level"] == "cavern"
 
 
+@pytest.mark.slow
 def test_errors_show_the_reference(capsys):
     Path("leaky.py").write_text(
         "import toys\nclass Leaky(toys.Counter):\n"

@@ -1,4 +1,4 @@
-"""Each of Hydra's private names that the project uses, so that an upgrade which changes one fails here."""
+"""Hydra's private names stay in one module, which leaves a caller's Hydra as it was."""
 
 import re
 
@@ -6,20 +6,13 @@ import pytest
 from hydra import compose, initialize_config_dir, version
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import JobReturn, JobRuntime, JobStatus
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from research import UserError, load_config
-from research.config.hydra_private import (
-    Callbacks,
-    FileConfigSource,
-    error_of,
-    get_overrides_dirname,
-    own_hydra,
-)
-from tests.harness import ROOT, USER_CONF
+from research.config.folders import Folders
+from research.config.hydra_private import error_of, isolated_hydra
+from tests.harness import ROOT
 
 
 def test_no_other_module_imports_one():
@@ -28,25 +21,6 @@ def test_no_other_module_imports_one():
         path.name for path in (ROOT / "research").rglob("*.py") if private.search(path.read_text("utf-8"))
     ]
     assert users == ["hydra_private.py"]
-
-
-def test_callbacks_are_built_from_a_config_and_called(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(USER_CONF)
-    cfg = OmegaConf.create({"hydra": {"callbacks": {"log": {"_target_": "hooks.Log", "file": "calls"}}}})
-    callbacks = Callbacks(cfg)
-    callbacks.callbacks.append(callbacks.callbacks[0])
-    callbacks.on_multirun_start(config=cfg)
-    assert (tmp_path / "calls").read_text().split() == ['["multirun_start"]'] * 2
-
-
-def test_a_file_source_lists_its_folder():
-    source = FileConfigSource("test", str(USER_CONF))
-    assert (source.path, source.is_group("env"), source.is_config("env/counter")) == (
-        str(USER_CONF),
-        True,
-        True,
-    )
-    assert "counter" in source.list("env", None)
 
 
 def test_a_jobs_error_is_read_without_a_word(capsys):
@@ -58,23 +32,6 @@ def test_a_jobs_error_is_read_without_a_word(capsys):
     assert not capsys.readouterr().err
 
 
-def test_the_name_made_of_overrides():
-    overrides = OverridesParser.create().parse_overrides(["c=3", "b=2", "a=1"])
-    assert get_overrides_dirname(overrides, exclude_keys=["b"], item_sep="+", kv_sep="-") == "a-1+c-3"
-
-
-def test_an_own_hydra_searches_its_main_folder_first(tmp_path):
-    for folder, names in (("main", ["both"]), ("further", ["both", "only"])):
-        (tmp_path / folder).mkdir()
-        for name in names:
-            (tmp_path / folder / f"{name}.yaml").write_text(f"origin: {folder}")
-    with own_hydra(str(tmp_path / "main"), [str(tmp_path / "further")]) as hydra:
-        assert [hydra.compose_config(name, [], RunMode.RUN).origin for name in ("both", "only")] == [
-            "main",
-            "further",
-        ]
-
-
 def test_load_config_leaves_no_hydra_behind():
     load_config()
     assert not (GlobalHydra.instance().is_initialized() or HydraConfig.initialized())
@@ -84,7 +41,7 @@ def test_load_config_leaves_no_hydra_behind():
 def test_load_config_leaves_the_callers_own_hydra_as_it_was(tmp_path):
     (tmp_path / "app.yaml").write_text("name: ${hydra:job.name}\ntime: ${now:any}\n")
     # The outer one only undoes what this test does.
-    with own_hydra(str(tmp_path), []):
+    with isolated_hydra(Folders()):
         GlobalHydra.instance().clear()
         initialize_config_dir(str(tmp_path), job_name="mine", version_base="1.2")
         OmegaConf.register_new_resolver("now", lambda _: "never", replace=True)

@@ -127,6 +127,7 @@ def test_a_given_budget_replaces_an_inherited_one(preset, in_file, lines, budget
     assert (options.steps, options.minutes) == budgets
 
 
+@pytest.mark.slow
 def test_resuming_in_the_other_unit_runs_to_that_budget_and_says_so(capsys):
     falling = "algo.learning_rate={start:0.01,end:0}"
     run = train("run", f"--config-dir={USER_CONF}", "+experiment=counting", falling, "train.minutes=0.001")

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import onnxruntime
 
-from research.config.output_dirs import leaves
+from research.config.values import leaves
 from research.runs.directory import RunDirectory
 from research.runs.migration import FORMAT
 from tests.harness import ROOT, command, evaluated, rows, train, weights

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from research import UserError, load_config, load_run
-from research.config.dict_config import plain_values
+from research.config.environment import plain_values
 from research.runs.directory import RunDirectory, config_text
 from research.runs.trust import KEYS_VARIABLE, is_signed, named_code, sign, trusted_config
 from tests.harness import command, refusal, train, training_arguments

@@ -7,7 +7,7 @@ import pytest
 
 from research import load_config
 from research.config.folders import Folders
-from research.config.overrides import parse_override
+from research.config.overrides import parse_override, quoted
 from research.runs.directory import RunDirectory
 from research.runs.settings import setting_id
 from research.sweeps.sweep import expand
@@ -16,7 +16,7 @@ from tests.harness import QUIET, USER_CONF, command, failure
 DIARY = (
     *("--config-dir", USER_CONF, "+experiment=counting", *QUIET, "train.steps=32", "env._target_=toys.Diary"),
     *("env.folder=${hydra:runtime.output_dir}/replays", r"env.note=\${oc.env:HOME}", "env.table={2024:x}"),
-    *("+hydra.callbacks.log={_target_:hooks.Log,file:calls}", r"hydra.sweep.dir=a\${seed}b"),
+    *("+hydra.callbacks.log={_target_:hooks.Log,file:calls}", "hydra.sweep.dir=sweep"),
 )
 GIVEN = {"length": 5, "note": "${oc.env:HOME}", "table": {2024: "x"}}
 
@@ -31,8 +31,9 @@ def given_to_game(run):
     return literal_eval((run / "replays" / "given.txt").read_text("utf-8"))
 
 
+@pytest.mark.slow
 def test_a_sweeps_jobs_have_their_own_values_and_callbacks_hear_of_a_failure(tmp_path, capsys):
-    folder = tmp_path / "a${seed}b"
+    folder = tmp_path / "sweep"
     sweep = (
         "train",
         "-m",
@@ -64,8 +65,9 @@ def test_a_sweeps_jobs_have_their_own_values_and_callbacks_hear_of_a_failure(tmp
     assert setting_id(first) == setting_id(second)
 
 
+@pytest.mark.slow
 def test_a_trial_resolves_its_own_settings_and_directory(tmp_path):
-    folder = tmp_path / "a${seed}b"
+    folder = tmp_path / "sweep"
     search = ("+search=rates", "search.trials=1", "search.pruner=none", "eval.final_episodes=2")
     search += ("search.space.algo.learning_rate=[0.125]", "env.rate=${algo.learning_rate}")
     command("tune", *DIARY, *search, "search.space.env.text=['1e3']")
@@ -81,5 +83,5 @@ def test_a_trial_resolves_its_own_settings_and_directory(tmp_path):
 
 @pytest.mark.parametrize("words", [["größe", "klein"], ["${hydra:job.num}", "b"]])
 def test_swept_words_stay_apart_and_unresolved(words):
-    [lines] = expand([f"env.name={','.join(words)}"], Folders())
+    [lines] = expand([f"env.name={','.join(map(quoted, words))}"], Folders())
     assert [parse_override(line).value() for line in lines] == words

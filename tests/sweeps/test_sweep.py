@@ -48,6 +48,7 @@ def statuses(folder):
     return [RunDirectory(path).read_summary().get("status") for path in sorted(folder.glob("[0-9]*"))]
 
 
+@pytest.mark.slow
 def test_a_job_in_a_parallel_sweep_gets_its_share_of_cores_and_equals_the_job_alone(tmp_path, monkeypatch):
     monkeypatch.setattr("research.sweeps.sweep.usable_cores", lambda: 2)
     workers = ("vec=subproc", "vec.n_envs=2")
@@ -67,6 +68,7 @@ def test_a_job_in_a_parallel_sweep_gets_its_share_of_cores_and_equals_the_job_al
     )
 
 
+@pytest.mark.slow
 def test_failed_jobs_stop_no_others_and_a_repeat_runs_only_what_is_left(tmp_path, capsys):
     sweep = (
         "train",
@@ -93,6 +95,7 @@ def test_failed_jobs_stop_no_others_and_a_repeat_runs_only_what_is_left(tmp_path
     assert (tmp_path / "sweep" / "1" / "summary.json").stat().st_mtime_ns == finished
 
 
+@pytest.mark.slow
 def test_only_a_jobs_latest_attempt_counts(tmp_path):
     job = Job(tmp_path / "job")
     job.prepare(Request(config("+experiment=counting", *QUIET).values, [], [], job.directory), 1, "0")
@@ -102,6 +105,7 @@ def test_only_a_jobs_latest_attempt_counts(tmp_path):
     assert job.outcome() == ("finished", "")
 
 
+@pytest.mark.slow
 def test_engine_jobs_run_side_by_side_under_submitit(tmp_path):
     game = (
         "env=godot",
@@ -117,6 +121,7 @@ def test_engine_jobs_run_side_by_side_under_submitit(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_sweep_that_is_stopped_saves_leaves_no_process_and_continues(tmp_path, how):
     folder, arguments = tmp_path / "sweep", ("-m", *ENDLESS, "seed=0,1,2", "hydra.sweep.dir=sweep")
     with command_process("train", *arguments) as sweep:

@@ -39,6 +39,7 @@ def study_in(folder):
     )
 
 
+@pytest.mark.slow
 def test_a_search_survives_divergence_and_writes_an_experiment_that_repeats_its_best_trial(tmp_path):
     # With this seed, the three trials draw the three rates.
     command("tune", *SEARCH, "search.trials=3", "search.seed=1", "eval.every=0", "search.pruner=none")
@@ -58,6 +59,7 @@ def test_a_search_survives_divergence_and_writes_an_experiment_that_repeats_its_
     assert same_weights(tuned, RunDirectory(tmp_path / "search" / f"trial-{by_rate[0.01].number}"))
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_continues_its_trial_and_prunes_a_hopeless_one(tmp_path, capsys):
     (brake := tmp_path / "brake").touch()
     search = (
