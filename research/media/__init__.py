@@ -1,1 +1,1 @@
-"""Pictures, plots, films and windows."""
+"""Pictures, films and windows."""
