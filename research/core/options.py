@@ -35,6 +35,8 @@ class PathKind(Enum):
     PROGRAM = auto()
     # A saved policy. The same option takes the names of other players.
     PLAYER = auto()
+    # A game file. The same option takes the names of problems.
+    PROBLEM = auto()
     OTHER = auto()
 
 

@@ -1,7 +1,7 @@
 """What a stack asks of its backend, and what a backend says about itself before anything is built."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -109,6 +109,17 @@ class Backend(ABC):
     def can_be_reopened(self) -> bool:
         """Whether a new environment can be had, with nobody's help, once the first is closed."""
         return self.has_second_instance()
+
+    def check_for_training(self) -> None:  # noqa: B027
+        """Refuses, before a run begins, what could be played but not trained on."""
+
+    def game_files(self) -> dict[str, str]:
+        """The contents, by relative path, that a run keeps of the game file in `env.problem`."""
+        return {}
+
+    def game_report(self) -> Iterable[str]:
+        """The lines in which `research.check` tells of that game file."""
+        return ()
 
     def task_limits(self) -> Mapping[str, Range]:
         """The values that a teacher's tasks can take, as far as the options alone tell."""
