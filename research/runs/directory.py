@@ -201,7 +201,7 @@ class RunDirectory:
         layout = None
         if stored_format < FORMAT:
             with suppress(UserError):  # Whatever needs the spaces reports their damage.
-                layout = self.read_spaces()[None].layout
+                layout = next(iter(self.read_spaces().values())).layout
         upgraded = upgraded_config(values, stored_format, layout)
         return moved_to(upgraded, self.path.resolve())
 

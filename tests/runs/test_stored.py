@@ -71,26 +71,30 @@ def test_it_exports_as_it_did(run, expected):
 
 
 @every_run
-def test_it_resumes_as_it_did_and_is_reported(run, expected, seeds_as_they_were, monkeypatch):
+def test_it_resumes_as_it_did_and_is_reported(stored, run, expected, seeds_as_they_were, monkeypatch):
     if run.read_summary()["format"] == 1:  # Its release had no fast path, which draws other random numbers.
         for user in ("algorithms.building", "playing.players"):
             monkeypatch.setattr(f"research.{user}.fast_path_for", lambda config, policy: None)
     before = rows(run)
     now = resumed(run)
     assert rows(run)[: len(before)] == before
+    command("report", f"runs={run.path}", "out=report")
+    assert "finished" in Path("report/runs.csv").read_text()
+    if stored.name == "sac" and stored.parent.name < "format-3":
+        # Its release learned from values as they were once scaled, and we from raw ones.
+        assert now["weights"] == pytest.approx(expected["weights"], rel=0.05)
+        return
     # Another CPU rounds differently.
     assert now["weights"] == pytest.approx(expected["weights"], rel=1e-3, abs=1e-5)
     assert same_names(now["last_row"], expected["last_row"]) == pytest.approx(
         expected["last_row"], rel=1e-2, abs=1e-3
     )
-    command("report", f"runs={run.path}", "out=report")
-    assert "finished" in Path("report/runs.csv").read_text()
 
 
 @for_runs("format-1")
 def test_it_resumes_from_its_own_weights_on_the_fast_path(run):
     before = weights(run)
-    command("train", f"resume={run.path}", f"train.steps={2 * RESUMED_STEPS}", *consent(run))
-    assert rows(run)[-1]["step"] >= 2 * RESUMED_STEPS
+    command("train", f"resume={run.path}", f"train.steps={3 * RESUMED_STEPS}", *consent(run))
+    assert rows(run)[-1]["step"] >= 3 * RESUMED_STEPS
     old, new = (np.concatenate([part.ravel() for part in side.values()]) for side in (before, weights(run)))
     assert 0.8 < np.corrcoef(old, new)[0, 1] < 1 - 1e-9
