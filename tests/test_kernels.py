@@ -12,7 +12,7 @@ import pytest
 
 from research import RunError
 from research.compute import random_generators
-from research.compute.kernels import kernel
+from research.compute.kernels import compiling_announced, kernel
 from tests.harness import ROOT
 
 
@@ -55,6 +55,39 @@ def test_a_full_disk_names_the_folder(compile_anew, monkeypatch, tmp_path):
     assert str(tmp_path / "cache") in str(raised.value)
 
 
+def test_without_any_folder_to_write_to_it_asks_for_one(compile_anew, monkeypatch):
+    Path("cache").touch()
+    monkeypatch.setattr(numba.config, "CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")
+    unused = compile_anew()
+    with pytest.raises(RunError, match="Set NUMBA_CACHE_DIR"):
+        unused(np.ones(2))
+
+
+def test_compiling_is_announced_once_and_loading_is_not(compile_anew, capsys):
+    for expected in (1, 0):
+        with compiling_announced():
+            for dtype in (float, int):
+                compile_anew()(np.ones(2, dtype))
+        assert capsys.readouterr().out.count("Compiling") == expected
+
+
+@kernel
+def steps_to_zero(generators, number):
+    if number == 0:
+        return 0
+    return 1 + steps_to_zero(generators, random_generators.below(generators, 0, number))
+
+
+def test_a_users_recursive_kernel_gets_from_a_built_in_one_what_python_gets():
+    generators = np.ones(1, np.uint64)
+    number, expected = 1000, 0
+    while number:
+        number = random_generators.below(generators, 0, number)
+        expected += 1
+    assert steps_to_zero(np.ones(1, np.uint64), 1000) == expected > 1
+
+
+@pytest.mark.slow
 def test_an_edit_discards_only_the_kernels_that_can_call_it():
     shutil.copytree(ROOT / "research", "research", ignore=shutil.ignore_patterns("__pycache__"))
     script = (

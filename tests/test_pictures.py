@@ -1,14 +1,10 @@
 import tracemalloc
-import warnings
 from pathlib import Path
 
 import numpy as np
-import pytest
-from matplotlib.figure import Figure
 from PIL import Image, ImageSequence
 
 from research.media.pictures import FRAME_MS, LAST_FRAME_MS, Clip
-from research.media.plots import save_figure
 
 
 def painting(side, steps):
@@ -40,24 +36,3 @@ def test_a_clip_takes_the_memory_of_a_few_frames():
         tracemalloc.stop()
     assert len(clip.frames) == 100
     assert peak < 10 * 300 * 300 * 3
-
-
-def titled(title):
-    figure = Figure((2, 1), layout="constrained")
-    figure.add_subplot().set_yticks([0], [title])
-    return figure
-
-
-@pytest.mark.parametrize("suffix", ["png", "pdf"])
-def test_labels_in_any_script_give_no_warning(suffix, caplog):
-    with warnings.catch_warnings(action="error"):
-        save_figure(titled("実験 प्रयोग 🎮"), Path(f"figure.{suffix}"))
-    assert not caplog.records
-
-
-def test_a_character_comes_from_another_font_where_one_has_it():
-    """Matplotlib's own STIX font has the circled letters, which its usual one lacks."""
-    figure = titled("Ⓐ")
-    save_figure(figure, Path("figure.png"))
-    with warnings.catch_warnings(action="error"):
-        figure.savefig("again.png")

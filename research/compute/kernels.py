@@ -1,26 +1,25 @@
-"""Compiles the project's Numba kernels, and caches them safely."""
+"""The decorators that make a function a Numba kernel, and the names under which kernels are cached."""
 
 import hashlib
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from pickle import UnpicklingError
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from numba import config, njit, types
-from numba.core import cgutils
-from numba.core.caching import FunctionCache
-from numba.extending import intrinsic, is_jitted
+from numba import njit, types
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 
-from research.core.errors import RunError
-from research.system.spare_cache import spare_cache
+from research.compute.numba_private import CachedKernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-# Sums may be added in any order, which lets them be vectorised.
-_LEAN = {"_nrt": False, "no_cfunc_wrapper": True, "forceinline": False, "fastmath": {"reassoc", "contract"}}
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "forceinline": True}
+# No references are counted. Sums may be added in any order, which lets them be vectorised.
+_LEAN = {"_nrt": False, "fastmath": {"reassoc", "contract"}}
 _IMPORT = re.compile(r"^from (research\S*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -29,20 +28,58 @@ def is_ours(function: Callable[..., Any]) -> bool:
     return function.__module__.startswith("research.")
 
 
-@cache
-def _source(module: str) -> bytes:
-    """The source of one of this package's modules. It is empty for a name that is no module."""
-    path = Path(__file__).parents[2].joinpath(*module.split("."))
-    files = (path.with_suffix(".py"), path / "__init__.py")
-    return next((file.read_bytes() for file in files if file.is_file()), b"")
+def kernel(function: Function) -> Function:
+    """Compiles `function` with Numba on first use. It runs without the GIL."""
+    return _cached(function) if is_ours(function) else _checked(function)
+
+
+def large_kernel(function: Function) -> Function:
+    """Makes a built-in kernel that is too large to be copied to each place that calls it."""
+    return _cached(function, forceinline=False)
+
+
+def lean_kernel(function: Function) -> Function:
+    """Makes a built-in kernel that creates no array, and so compiles several times faster."""
+    return _cached(function, **_LEAN, forceinline=False)
+
+
+inner_kernel = lean_kernel
+
+
+def inlined_kernel(function: Function) -> Function:
+    """Makes a lean kernel that is too short to be worth a call."""
+    return _cached(function, **_LEAN)
+
+
+def view_kernel(function: Function) -> Function:
+    """Makes a kernel that is pasted into its callers. Only so can a lean one return part of an array."""
+    return njit(inline="always")(function)
 
 
 @cache
-def _imports(module: str) -> set[str]:
-    found = set()
-    for package, names in _IMPORT.findall(_source(module).decode()):
-        found |= {package, *(f"{package}.{name}" for name in re.findall(r"\b[a-z_]+\b", names))}
-    return found
+def specialise(template: Function, name: str, callee: Callable[..., Any]) -> Function:
+    """Compiles `template` with its global `name` bound to the kernel `callee`.
+
+    Passing a kernel as an argument instead costs 40 to 100 microseconds a call, and cannot be inlined.
+    """
+    copy: Any = FunctionType(template.__code__, {**template.__globals__, name: callee})
+    copy.__qualname__ += f"_{callee.__module__}.{callee.__name__}"
+    return _cached(copy, callee) if is_ours(callee) else _checked(copy)
+
+
+def _cached(function: Function, *callees: Callable[..., Any], **options: Any) -> Function:
+    # Numba's cache misses edits to a callee in another file. Its files are named after the function,
+    # so a name that follows the callees' sources never meets stale code.
+    function.__qualname__ += f"_{_fingerprint(*(part.__module__ for part in (function, *callees)))}"
+    return cast(Function, CachedKernel(function, {}, _OPTIONS | {"boundscheck": False} | options))
+
+
+def _checked(function: Function) -> Function:
+    """Compiles a user's code with checks on its indices, which turn a crash into an error.
+
+    It is not cached, since the sources that it depends on are unknown.
+    """
+    return njit(boundscheck=True, **_OPTIONS)(function)
 
 
 @cache
@@ -58,95 +95,45 @@ def _fingerprint(*modules: str) -> str:
     return hashlib.sha256(b"".join(with_kernels)).hexdigest()[:8]
 
 
-class _Cache(FunctionCache):
-    """Numba's cache. It replaces a damaged file, and names a folder that cannot be written."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except (EOFError, UnpicklingError):
-            with self._naming_the_folder():
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with self._naming_the_folder():
-            super().save_overload(signature, compiled)
-
-    @contextmanager
-    def _naming_the_folder(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(
-                f"Compiled code cannot be saved in {self.cache_path}: {error.strerror}. "
-                "Make room there, or set NUMBA_CACHE_DIR to another folder."
-            ) from None
-
-
-def _compile(function: Function, cached: bool, *callees: Callable[..., Any], **options: Any) -> Function:
-    # Numba's cache misses edits to a callee in another file. Its files are named after the function,
-    # so a name that follows the callees' sources never meets stale code. Other people's sources are not
-    # followed, and so are not cached. Their indices are checked, which turns a crash into an error.
-    if cached:
-        function.__qualname__ += f"_{_fingerprint(*(part.__module__ for part in (function, *callees)))}"
-    jit = njit(nogil=True, error_model="numpy", boundscheck=not cached, **({"forceinline": True} | options))
-    compiled = jit(function)
-    if cached and is_jitted(compiled):
-        _enable_caching(compiled)
-    return compiled
-
-
-def _enable_caching(compiled: Any) -> None:
-    """Numba looks beside the source and in the home folder. With no place at all, each process compiles."""
-    try:
-        compiled._cache = _Cache(compiled.py_func)
-    except RuntimeError:
-        if (folder := spare_cache()) is not None:
-            vars(config)["CACHE_DIR"] = str(folder / "numba")
-            with suppress(RuntimeError):
-                compiled._cache = _Cache(compiled.py_func)
-
-
-def kernel(function: Function) -> Function:
-    """Compiles `function` with Numba on first use. It runs without the GIL."""
-    return _compile(function, cached=is_ours(function))
-
-
-def large_kernel(function: Function) -> Function:
-    """A kernel of ours that is too large to be copied into each kernel that calls it."""
-    return _compile(function, cached=True, forceinline=False, no_cfunc_wrapper=True)
-
-
-def lean_kernel(function: Function) -> Function:
-    """A kernel of ours that makes no array. It counts no references, and so compiles several times faster."""
-    return _compile(function, cached=True, **_LEAN)
-
-
-def view_kernel(function: Function) -> Function:
-    """An inner kernel that returns a part of an array, which Numba allows only in the caller's own code."""
-    return njit(inline="always")(function)
-
-
-def inner_kernel(function: Function) -> Function:
-    """A lean kernel that only kernels call. It is cached as a part of those."""
-    return njit(error_model="numpy", no_cpython_wrapper=True, **_LEAN)(function)
-
-
-def inlined_kernel(function: Function) -> Function:
-    """An inner kernel that is too short to be worth a call."""
-    return njit(error_model="numpy", no_cpython_wrapper=True, **(_LEAN | {"forceinline": True}))(function)
+@cache
+def _imports(module: str) -> set[str]:
+    """The names of this package that a module imports and that may be modules."""
+    found = set()
+    for package, names in _IMPORT.findall(_source(module).decode()):
+        found |= {package, *(f"{package}.{name}" for name in re.findall(r"\b[a-z_]+\b", names))}
+    return found
 
 
 @cache
-def specialise(template: Function, name: str, callee: Callable[..., Any]) -> Function:
-    """Compiles `template` with its global `name` bound to the kernel `callee`.
+def _source(module: str) -> bytes:
+    """The source of one of this package's modules. It is empty for a name that is no module."""
+    path = Path(__file__).parents[2].joinpath(*module.split("."))
+    files = (path.with_suffix(".py"), path / "__init__.py")
+    # Git may check out with Windows's line ends.
+    return next((file.read_bytes().replace(b"\r\n", b"\n") for file in files if file.is_file()), b"")
 
-    Passing a kernel as an argument instead costs 40 to 100 microseconds a call, and cannot be inlined.
-    """
-    copy: Any = FunctionType(template.__code__, {**template.__globals__, name: callee})
-    copy.__qualname__ += f"_{callee.__module__}.{callee.__name__}"
-    return _compile(copy, is_ours(callee), callee)
+
+class _Notice(event.Listener):
+    def __init__(self) -> None:
+        self._is_shown = False
+
+    def on_start(self, _event: Any) -> None:
+        if not self._is_shown:
+            print(
+                "Compiling kernels, which takes some seconds. The built-in ones are kept for later.",
+                flush=True,
+            )
+        self._is_shown = True
+
+    def on_end(self, _event: Any) -> None:
+        """There is nothing to add."""
+
+
+@contextmanager
+def compiling_announced() -> Iterator[None]:
+    """Prints a line as soon as the first kernel has to be compiled."""
+    with event.install_listener("numba:compile", _Notice()):
+        yield
 
 
 # For runs of a few bytes, C's two routines are three times as fast as Numba's loops and slice assignments.

@@ -19,12 +19,13 @@ def next_word(generators: Array, slot: int) -> Any:
 
 @kernel
 def uniform(generators: Array, slot: int) -> float:
-    """A number in [0, 1)."""
+    """Draws a number from [0, 1)."""
     return np.int64(next_word(generators, slot) >> np.uint64(11)) * 2.0**-53
 
 
 @kernel
 def below(generators: Array, slot: int, bound: int) -> int:
+    """Draws a whole number from 0 to `bound - 1`."""
     return int(uniform(generators, slot) * bound)
 
 

@@ -15,7 +15,7 @@ WORTH_SHARING_SECONDS = 2.5e-4
 # Cores differ in speed, and some are busy. With several pieces for each, the quicker ones take more.
 PIECES_PER_THREAD = 4
 
-# Gets a piece, and the number of the thread that works on it. The caller's own is 0.
+# Gets a piece, and the number of the thread that works on it. The caller's is 0.
 PieceWork = Callable[[int, int], object]
 
 
@@ -23,7 +23,8 @@ class _Job:
     """Pieces that go to whichever thread is free. A helper that wakes late finds none, and delays nobody."""
 
     def __init__(self, work: PieceWork, n_pieces: int) -> None:
-        self._work, self._left = work, deque(range(n_pieces))
+        self._work = work
+        self._left = deque(range(n_pieces))
         self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def take_part(self, thread: int) -> None:
@@ -59,7 +60,7 @@ def _helper(process: int, thread: int) -> "SimpleQueue[_Job]":
 
 
 def share_out(work: PieceWork, n_pieces: int, threads: int) -> None:
-    """Returns once all pieces are done. `work` must release the GIL to gain from it."""
+    """Calls `work` for each piece, and returns once all are done. It must release the GIL to gain."""
     if n_pieces == 1:
         work(0, 0)
         return
@@ -77,7 +78,7 @@ def piece_of(count: int, piece: int, n_pieces: int) -> slice:
 
 
 def pieces_for(seconds: float, threads: int) -> int:
-    """Into how many pieces work of that length should be cut."""
+    """Returns the number of pieces into which work of that length should be cut."""
     if threads == 1 or seconds < WORTH_SHARING_SECONDS:
         return 1
     most = int(2 * seconds / WORTH_SHARING_SECONDS)
@@ -87,17 +88,19 @@ def pieces_for(seconds: float, threads: int) -> int:
 
 
 class ThreadPool:
-    """It goes by how long a slot took in the last call, so each kernel needs its own."""
+    """Shares out one kernel's slots, going by how long a slot took in the last call."""
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._seconds_per_slot = threads, 0.0
+        self._threads = threads
+        self._seconds_per_slot = 0.0
 
     def __call__(self, work: Callable[[Array], object], slots: Array) -> None:
-        """`work` gets some of the slots, and must release the GIL and touch only their rows."""
+        """Calls `work` with parts of `slots`. It must release the GIL, and touch only their rows."""
         n_pieces = min(len(slots), pieces_for(len(slots) * self._seconds_per_slot, self._threads))
 
         def work_on(piece: int, _thread: int) -> None:
-            some, started = slots[piece_of(len(slots), piece, n_pieces)], perf_counter()
+            some = slots[piece_of(len(slots), piece, n_pieces)]
+            started = perf_counter()
             work(some)
             if piece == 0:
                 self._seconds_per_slot = (perf_counter() - started) / len(some)

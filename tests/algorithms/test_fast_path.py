@@ -142,7 +142,7 @@ def trained(game, *overrides, change=lambda model: None):
         model.learn(4 * 9 * game.num_envs, log_interval=None)
     return {
         "weights": [part.detach().numpy() for part in model.policy.parameters()],
-        "adam": [part.numpy() for own in model.policy.optimizer.state.values() for part in own.values()],
+        "adam": [part.numpy() for state in model.policy.optimizer.state.values() for part in state.values()],
         "returns": [model.rollout_buffer.returns],
         "steps": [model.num_timesteps],
     }
@@ -161,7 +161,7 @@ def test_adams_steps_are_torchs(actions, monkeypatch):
     monkeypatch.setattr(update.TorchSteps, "step", lambda *given: steps_by_torch.append(torchs_step(*given)))
     by_kernel = trained(game(), *EPOCHS)
 
-    assert len(steps_by_torch) == 4, "only those of the first update"
+    assert not steps_by_torch
     for name, parts in by_torch.items():
         for ours, theirs in zip(by_kernel[name], parts, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max(), err_msg=name)
@@ -219,7 +219,9 @@ def test_it_acts_as_the_policy_does(actions, legal):
     np.testing.assert_allclose(drawn[0][1], log_probs, atol=1e-5)
     np.testing.assert_allclose(drawn[0][2], values.ravel(), atol=1e-5)
     # The mean surprise is the entropy only if actions come as often as their probabilities say.
-    assert -np.mean([own[1] for own in drawn]) == pytest.approx(entropies.mean().item(), rel=0.03)
+    assert -np.mean([log_probs for _, log_probs, _ in drawn]) == pytest.approx(
+        entropies.mean().item(), rel=0.03
+    )
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from research.algorithms import sb3_private
 from tests.harness import ROOT
 
 # Each may use the private names of one library.
-PRIVATE_HOMES = {"sb3_private.py", "hydra_private.py", "workers.py"}
+PRIVATE_HOMES = {"sb3_private.py", "hydra_private.py", "numba_private.py", "workers.py"}
 # Python's own, which only look private.
 PUBLIC = {"_replace", "_asdict", "_fields", "_make", "_exit", "_target_"}
 

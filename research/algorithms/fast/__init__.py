@@ -3,11 +3,14 @@
 Torch makes one pass over a whole minibatch for each operation. A kernel takes a chunk of rows through the
 networks, the loss and the backward pass while the chunk is in the cache. Weights and optimiser stay torch's.
 
-    architecture, path    which policies qualify, and keeping a twin true to its policy
-    network               the twin: copies weights in, and shares the rows out among threads
-    update, optimisers    the epochs and minibatches, what they log, and the steps of the weights
-    passes                the two kernels that Python calls
-    heads, cells, categorical, gaussian, losses, layers   what those are made of
-    products, sparse, vectors   matrix products, in the CPU's vector instructions
-    layout, allocation    the memory that the kernels work in
+    architecture   which policies qualify, and the memory that each needs
+    network        a policy's twin, which copies its weights and shares the rows out among threads
+    update         the epochs and minibatches, what they log, and the optimiser's steps
+    passes         the two kernels that Python calls: one acts, and one finds gradients
+    memory         the GRU of `policy.memory`
+    heads, categorical, gaussian, losses, layers   what the passes are made of
+    products, vectors   matrix products, in the CPU's vector instructions
+    layout         the arrays that the kernels work in
+
+A gradient is the loss's derivative by a weight. A delta is its derivative by a computed value.
 """

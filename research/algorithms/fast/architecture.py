@@ -1,4 +1,4 @@
-"""Reads the layers of a policy that the kernels can compute."""
+"""Reads the layers of a policy that the kernels can compute, and allocates the kernels' arrays."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -49,7 +49,8 @@ _MLP_POLICIES = (
 _FLATTENERS = (FlattenExtractor, CombinedExtractor, PartFeatures)
 _ACTIVATIONS = {nn.ReLU: RELU, nn.Tanh: TANH}
 # Rows that go through the layers together. More would leave the CPU's second cache.
-CHUNK_ROWS, CHUNK_ROWS_OF_CELLS = 128, 400
+CHUNK_ROWS = 128
+CHUNK_ROWS_OF_CELLS = 400
 
 
 class Dense(NamedTuple):
@@ -59,7 +60,7 @@ class Dense(NamedTuple):
 
 @dataclass(frozen=True)
 class Architecture:
-    """`layout.Network` explains the fields."""
+    """The torch layers of a policy. `layout.Network` explains the fields."""
 
     actor: list[Dense]
     critic: list[Dense]
@@ -71,7 +72,7 @@ class Architecture:
 
 
 def architecture_of(policy: Any) -> Architecture | None:
-    """None unless it is exactly a built-in MLP on the CPU. A subclass may compute anything."""
+    """Returns None for all but the very built-in MLPs on the CPU. A subclass may compute anything."""
     remembers = type(policy).__bases__ in [(Remembers, base, ThroughMemory) for base in _MLP_POLICIES]
     if not (remembers or type(policy) in (*_MLP_POLICIES, PerCellPolicy)) or not _is_ordinary(policy):
         return None
@@ -108,14 +109,12 @@ def _is_ordinary(policy: BasePolicy) -> bool:
 
 def _dense(hidden: nn.Sequential, head: nn.Linear) -> list[Dense] | None:
     parts: list[Any] = list(hidden)
-    linears, kinds = [*parts[::2], head], [type(part) for part in parts[1::2]]
-    if len(parts) % 2 or set(map(type, linears)) != {nn.Linear} or not set(kinds) <= set(_ACTIVATIONS):
+    linears = [*parts[::2], head]
+    classes = [type(part) for part in parts[1::2]]
+    if len(parts) % 2 or set(map(type, linears)) != {nn.Linear} or not set(classes) <= set(_ACTIVATIONS):
         return None
-    activations = [_ACTIVATIONS[kind] for kind in kinds]
+    activations = [_ACTIVATIONS[activation] for activation in classes]
     return [Dense(*pair) for pair in zip(linears, [*activations, LINEAR], strict=True)]
-
-
-# MERGED Sets aside the memory that `layout` describes.
 
 
 def allocate_network(architecture: Architecture, actions: spaces.Space) -> Network:
@@ -136,9 +135,11 @@ def allocate_network(architecture: Architecture, actions: spaces.Space) -> Netwo
     head = actor[-1]
     places = np.arange(n_cells)[:, None] * head["output_width"] + np.arange(head["n_outputs"])
     if architecture.log_std is None:
-        log_std, branch_ends = -1, np.cumsum(branch_sizes(actions))
+        log_std = -1
+        branch_ends = np.cumsum(branch_sizes(actions))
     else:
-        log_std, branch_ends = _take(used, "weights", head["output_width"]), np.array([places.size])
+        log_std = _take(used, "weights", head["output_width"])
+        branch_ends = np.array([places.size])
     tiles = architecture.tile_channels or slice(0, 0)
     return Network(
         actor=actor,
@@ -167,12 +168,13 @@ def allocate_workspace(network: Network) -> Workspace:
         logits=np.zeros(shape, np.float32),
         probabilities=np.zeros(shape, np.float32),
     )
-    n_rows, n_inputs = network.chunk * network.n_cells, network.actor[0]["n_inputs"]
+    n_rows = network.chunk * network.n_cells
+    n_inputs = network.actor[0]["n_inputs"]
     nonzeros = Nonzeros(columns=np.zeros((n_rows, n_inputs), np.uint32), counts=np.zeros(n_rows, np.int64))
     action_size = len(network.branch_ends if network.log_std < 0 else network.places)
     return Workspace(
         values=aligned_zeros(size),
-        slopes=aligned_zeros(size),
+        deltas=aligned_zeros(size),
         choices=choices,
         nonzeros=nonzeros,
         actions=np.zeros((network.chunk, action_size), np.float32),
@@ -197,7 +199,8 @@ def allocate_tape(network: Network, n_rows: int) -> Tape:
 
 
 def _layers(stack: list[Dense], n_rows: int, used: Counter[str]) -> Array:
-    layers, n_rows = np.zeros(len(stack), LAYER), _padded(n_rows, ROW_BLOCK)
+    layers = np.zeros(len(stack), LAYER)
+    n_rows = _padded(n_rows, ROW_BLOCK)
     inputs = _take(used, "values", n_rows * _padded(stack[0].linear.in_features, LANES))
     for layer, (linear, activation) in zip(layers, stack, strict=True):
         input_width, output_width = _padded(linear.in_features, LANES), _padded(linear.out_features, LANES)
@@ -213,7 +216,7 @@ def _layers(stack: list[Dense], n_rows: int, used: Counter[str]) -> Array:
 
 
 def _take(used: Counter[str], memory: str, size: int) -> int:
-    """The place of the next `size` numbers in that memory."""
+    """Reserves `size` numbers in that memory, and returns where they start."""
     start = used[memory]
     used[memory] += int(size)
     return start
@@ -224,7 +227,7 @@ def _padded(size: int, block: int) -> int:
 
 
 def aligned_zeros(size: int) -> Array:
-    """A vector that straddles two cache lines takes twice as long to load."""
+    """Returns zeros that start on a cache line. A vector that straddles two takes twice as long to load."""
     spare = np.zeros(size + LANES, np.float32)
     skipped = -(spare.ctypes.data // spare.itemsize) % LANES
     return spare[skipped : skipped + size]

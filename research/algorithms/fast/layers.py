@@ -1,4 +1,7 @@
-"""Dense layers, forward and backward, on the first `n_rows` rows of a workspace."""
+"""Dense layers, forward and backward, on the first `n_rows` rows of a workspace.
+
+The last three kernels are what `policy=per_cell` adds to plain layers.
+"""
 
 from typing import Any
 
@@ -14,7 +17,7 @@ from research.algorithms.fast.products import (
     sparse_gradient,
 )
 from research.algorithms.fast.vectors import LANES, load, spread, store
-from research.compute.kernels import inner_kernel, view_kernel
+from research.compute.kernels import lean_kernel, view_kernel
 from research.core.rows import Array
 from research.policies.per_cell import RULED_OUT
 
@@ -34,7 +37,7 @@ def outputs_of(layer: Any, memory: Array, n_rows: int) -> Array:
     return matrix(memory, layer.outputs, n_rows, layer.output_width)
 
 
-@inner_kernel
+@lean_kernel
 def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> None:
     n_padded = padded_rows(n_rows)
     for layer in layers:
@@ -51,7 +54,7 @@ def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> No
         _activate(layer.activation, work.values[layer.outputs : layer.outputs + outputs.size])
 
 
-@inner_kernel
+@lean_kernel
 def backward(
     layers: Array,
     network: Network,
@@ -60,38 +63,38 @@ def backward(
     to_inputs: bool,
     gradients: Array,
 ) -> None:
-    """Starts from the slopes of the last layer's outputs, and adds to the gradients."""
+    """Starts from the deltas of the last layer's outputs, and adds to the gradients."""
     n_padded = padded_rows(n_rows)
     for depth in range(len(layers) - 1, -1, -1):
         layer = layers[depth]
-        slopes = outputs_of(layer, work.slopes, n_padded)
-        start, end = layer.outputs, layer.outputs + slopes.size
-        _through_activation(layer.activation, work.values[start:end], work.slopes[start:end])
+        deltas = outputs_of(layer, work.deltas, n_padded)
+        start, end = layer.outputs, layer.outputs + deltas.size
+        _through_activation(layer.activation, work.values[start:end], work.deltas[start:end])
 
         _add_weight_gradient(layer, work, n_rows, gradients)
-        add_rows(outputs_of(layer, work.slopes, n_rows), matrix(gradients, layer.bias, 1, layer.output_width))
+        add_rows(outputs_of(layer, work.deltas, n_rows), matrix(gradients, layer.bias, 1, layer.output_width))
 
         if depth > 0 or to_inputs:
             weights = matrix(network.weights, layer.weights, layer.n_outputs, layer.input_width)
             zeros = matrix(network.zeros, 0, 1, layer.input_width)
-            multiply_add(slopes, weights, zeros, inputs_of(layer, work.slopes, n_padded))
+            multiply_add(deltas, weights, zeros, inputs_of(layer, work.deltas, n_padded))
 
 
 @view_kernel
 def _add_weight_gradient(layer: Any, work: Workspace, n_rows: int, gradients: Array) -> None:
-    inputs, slopes = inputs_of(layer, work.values, n_rows), outputs_of(layer, work.slopes, n_rows)
+    inputs, deltas = inputs_of(layer, work.values, n_rows), outputs_of(layer, work.deltas, n_rows)
     if not layer.is_first:
         gradient = matrix(gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
-        multiply_add(slopes.T, inputs, gradient, gradient)
+        multiply_add(deltas.T, inputs, gradient, gradient)
         return
     gradient = matrix(gradients, layer.weights, padded_rows(layer.n_inputs), layer.output_width)
     if are_listed(work.nonzeros):
-        sparse_gradient(inputs, work.nonzeros, slopes, gradient)
+        sparse_gradient(inputs, work.nonzeros, deltas, gradient)
     else:
-        multiply_add(inputs.T, slopes, gradient, gradient)
+        multiply_add(inputs.T, deltas, gradient, gradient)
 
 
-@inner_kernel
+@lean_kernel
 def add_rows(rows: Array, total: Array) -> None:
     """Adds all of `rows`, with their padding, to the one row of `total`."""
     for column in range(0, rows.shape[1], LANES):
@@ -101,9 +104,9 @@ def add_rows(rows: Array, total: Array) -> None:
         store(total, 0, column, sums)
 
 
-@inner_kernel
+@lean_kernel
 def copy_rows(source: Array, start: int, target: Array, first: int, n_rows: int) -> None:
-    """From the row `start` of `source` to the row `first` of `target`, which is padded."""
+    """Copies rows from `start` in `source` to `first` in `target`, whose rows are padded."""
     width = source.shape[1]
     for row in range(n_rows):
         if width < LANES:
@@ -115,7 +118,7 @@ def copy_rows(source: Array, start: int, target: Array, first: int, n_rows: int)
                 store(target, first + row, column, load(source, start + row, column))
 
 
-@inner_kernel
+@lean_kernel
 def _activate(activation: int, values: Array) -> None:
     if activation == RELU:
         for index in range(len(values)):
@@ -125,19 +128,19 @@ def _activate(activation: int, values: Array) -> None:
             values[index] = tanh(values[index])
 
 
-@inner_kernel
-def _through_activation(activation: int, values: Array, slopes: Array) -> None:
+@lean_kernel
+def _through_activation(activation: int, values: Array, deltas: Array) -> None:
     if activation == RELU:
         for index in range(len(values)):
-            slopes[index] *= _ONE if values[index] > 0 else _ZERO
+            deltas[index] *= _ONE if values[index] > 0 else _ZERO
     elif activation == TANH:
         for index in range(len(values)):
-            slopes[index] *= _ONE - values[index] * values[index]
+            deltas[index] *= _ONE - values[index] * values[index]
 
 
-@inner_kernel
+@lean_kernel
 def tanh(x: Any) -> Any:
-    """Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))). The C library's is not vectorised."""
+    """Computes Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + ...))). C's is not vectorised."""
     x = _SATURATED if x > _SATURATED else x
     x = -_SATURATED if x < -_SATURATED else x
     numerator, denominator = _ONE, np.float32(29)
@@ -146,15 +149,15 @@ def tanh(x: Any) -> Any:
     return x * numerator / denominator
 
 
-# MERGED What `policy=per_cell` adds to plain layers.
-
-
-@inner_kernel
+@lean_kernel
 def pool(network: Network, work: Workspace, n_samples: int) -> None:
-    """Fills the critic's inputs."""
-    n_cells, first, head, critic = network.n_cells, network.actor[0], network.actor[-1], network.critic[0]
+    """Fills the critic's inputs with the means over each sample's cells."""
+    n_cells = network.n_cells
+    first, head = network.actor[0], network.actor[-1]
+    critic = network.critic[0]
     for sample in range(n_samples):
-        start, row = critic.inputs + sample * critic.input_width, sample * n_cells
+        start = critic.inputs + sample * critic.input_width
+        row = sample * n_cells
         means = work.values[start : start + critic.input_width]
         means[:] = 0
         for layer, offset in ((head, 0), (first, head.n_inputs)):
@@ -164,21 +167,22 @@ def pool(network: Network, work: Workspace, n_samples: int) -> None:
             means[column] /= n_cells
 
 
-@inner_kernel
+@lean_kernel
 def unpool(network: Network, work: Workspace, n_samples: int) -> None:
-    """Adds the slopes of the critic's inputs to those of the actor's last hidden layer."""
-    n_cells, head = network.n_cells, network.actor[-1]
-    hidden = inputs_of(head, work.slopes, n_samples * n_cells)
-    pooled = inputs_of(network.critic[0], work.slopes, n_samples)
+    """Adds the deltas of the critic's inputs to those of the actor's last hidden layer."""
+    n_cells = network.n_cells
+    head = network.actor[-1]
+    hidden = inputs_of(head, work.deltas, n_samples * n_cells)
+    pooled = inputs_of(network.critic[0], work.deltas, n_samples)
     for sample in range(n_samples):
-        # What this adds to the padding goes no further, since ReLU passes no slope where the value is 0.
+        # What this adds to the padding goes no further, since ReLU passes no delta where the value is 0.
         for column in range(0, head.input_width, LANES):
             share = load(pooled, sample, column) * spread(1 / n_cells)
             for row in range(sample * n_cells, (sample + 1) * n_cells):
                 store(hidden, row, column, load(hidden, row, column) + share)
 
 
-@inner_kernel
+@lean_kernel
 def rule_out_held_tiles(network: Network, work: Workspace, n_rows: int) -> None:
     start, stop = network.tile_channels
     cells = inputs_of(network.actor[0], work.values, n_rows)

@@ -27,7 +27,7 @@ LAYER = np.dtype(
         ("bias", np.int64),
         # The place in `Network.transposed`, which a first layer does not need.
         ("transposed", np.int64),
-        # Places in `Workspace.values`, and in `Workspace.slopes`, which is laid out alike.
+        # Places in `Workspace.values`, and in `Workspace.deltas`, which is laid out alike.
         ("inputs", np.int64),
         ("outputs", np.int64),
     ]
@@ -66,7 +66,7 @@ class Choices(NamedTuple):
     numbers: Array
     # Where those of each branch end.
     ends: Array
-    # First the logits, then the log-probabilities, and at last the logits' slopes.
+    # First the logits, then the log-probabilities, and at last the logits' deltas.
     logits: Array
     probabilities: Array
 
@@ -80,10 +80,10 @@ class Nonzeros(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """What one thread writes. A slope is the derivative of the loss by the value in the same place."""
+    """The arrays that one thread writes. Each value has its delta in the same place."""
 
     values: Array
-    slopes: Array
+    deltas: Array
     choices: Choices
     nonzeros: Nonzeros
     # A row for each sample of the chunk.
@@ -101,5 +101,5 @@ class Tape(NamedTuple):
     # The two projections. Each has the reset gate, the keep gate and the news, side by side.
     gates: Array
     from_memory: Array
-    # For each sequence, the slopes that the later steps have passed back.
+    # For each sequence, the deltas that the later steps have passed back.
     carried: Array

@@ -1,10 +1,10 @@
-"""PPO's and A2C's losses, and their slopes by each sample's log-probability and value."""
+"""PPO's and A2C's losses, and the deltas of each sample's log-probability and value."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from research.compute.kernels import inner_kernel, lean_kernel
+from research.compute.kernels import lean_kernel
 from research.core.rows import Array
 
 # What the kernels add up over a minibatch, by its place in `totals`.
@@ -27,9 +27,9 @@ class Objective(NamedTuple):
     batch_size: int = 1
 
 
-@inner_kernel
+@lean_kernel
 def policy_loss(objective: Objective, outcomes: Array, log_probs: Array, totals: Array) -> None:
-    """Writes the slopes over `log_probs`."""
+    """Adds the policy's loss to `totals`, and replaces `log_probs` by their deltas."""
     low, high = 1 - objective.clip_range, 1 + objective.clip_range
     for sample in range(len(log_probs)):
         advantage = (outcomes[sample, ADVANTAGE] - objective.advantage_mean) / objective.advantage_std
@@ -37,18 +37,18 @@ def policy_loss(objective: Objective, outcomes: Array, log_probs: Array, totals:
             log_ratio = log_probs[sample] - outcomes[sample, OLD_LOG_PROB]
             ratio = np.exp(log_ratio)
             plain, clipped = advantage * ratio, advantage * min(max(ratio, low), high)
-            gain, slope = (clipped, 0.0) if clipped < plain else (plain, plain)
+            gain, delta = (clipped, 0.0) if clipped < plain else (plain, plain)
             totals[APPROX_KL] += ratio - 1 - log_ratio
             totals[CLIP_FRACTION] += abs(ratio - 1) > objective.clip_range
         else:
-            gain, slope = advantage * log_probs[sample], advantage
+            gain, delta = advantage * log_probs[sample], advantage
         totals[POLICY_LOSS] -= gain
-        log_probs[sample] = -slope / objective.batch_size
+        log_probs[sample] = -delta / objective.batch_size
 
 
-@inner_kernel
-def value_loss(objective: Objective, outcomes: Array, values: Array, slopes: Array, totals: Array) -> None:
-    """`values` and `slopes` have a row for each sample, and use the first column."""
+@lean_kernel
+def value_loss(objective: Objective, outcomes: Array, values: Array, deltas: Array, totals: Array) -> None:
+    """Adds the critic's loss to `totals`, and fills in `deltas`. They and `values` use their first column."""
     limit = objective.clip_range_vf
     for sample in range(len(outcomes)):
         value, old = float(values[sample, 0]), outcomes[sample, OLD_VALUE]
@@ -57,12 +57,12 @@ def value_loss(objective: Objective, outcomes: Array, values: Array, slopes: Arr
             value = old + limit if value > old else old - limit
         error = value - outcomes[sample, RETURN]
         totals[VALUE_LOSS] += error * error
-        slopes[sample, 0] = 0 if is_clipped else 2 * objective.vf_coef * error / objective.batch_size
+        deltas[sample, 0] = 0 if is_clipped else 2 * objective.vf_coef * error / objective.batch_size
 
 
 @lean_kernel
 def mean_and_std(values: Array, rows: Array) -> tuple[float, float]:
-    """Of those rows, with Bessel's correction, as in torch."""
+    """Returns the mean and the deviation of those rows, with Bessel's correction, as in torch."""
     total = squares = 0.0
     for row in rows:
         total += values[row]

@@ -1,4 +1,7 @@
-"""Takes a batch through the GRU, in blocks of sequences that stay in the CPU's cache."""
+"""Takes a batch through the GRU of `policy.memory`, in blocks of sequences that stay in the CPU's cache.
+
+`rows` and `restarts` have a row for each step and a column for each sequence.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,14 +12,13 @@ from research.algorithms.fast.architecture import allocate_tape
 from research.algorithms.fast.layers import add_rows, copy_rows, tanh
 from research.algorithms.fast.layout import Network, Tape
 from research.algorithms.fast.products import ROW_BLOCK, matrix, multiply_add, padded_rows
-from research.compute.kernels import inlined_kernel, inner_kernel, lean_kernel
+from research.compute.kernels import inlined_kernel, lean_kernel
 from research.core.rows import Array
 
 _HALF, _ONE = np.float32(0.5), np.float32(1)
 _BLOCK_ROWS = 256
-
-
-# MERGED The GRU of `policy.memory`, forward through some sequences and back again. `rows` and `restarts` have a row for each step and a column for each sequence.
+# So many rows stay in the first cache while a gradient is added up.
+_GRADIENT_ROWS = 64
 
 
 @lean_kernel
@@ -29,21 +31,23 @@ def forward(
     restarts: Array,
     features: Array,
 ) -> None:
-    """`features` get each observation with the memory after it, step by step."""
+    """Fills `features` with each observation and the memory after it, step by step."""
     from_inputs, from_memory = network.gru[0], network.gru[1]
     n_inputs, size = from_inputs.n_inputs, from_memory.n_inputs
     n_steps, n_sequences = rows.shape
     n_padded = padded_rows(n_sequences)
     for step in range(n_steps):
-        first, own = step * n_padded, step * n_sequences
+        first = step * n_padded
+        out = step * n_sequences
         for sequence in range(n_sequences):
             row = rows[step, sequence]
             copy_rows(observations, row, tape.inputs, first + sequence, 1)
-            copy_rows(observations, row, features, own + sequence, 1)
+            copy_rows(observations, row, features, out + sequence, 1)
             if step == 0 or restarts[step, sequence]:
                 copy_rows(memories, row, tape.before, first + sequence, 1)
             else:
-                left, taken = features[own - n_sequences + sequence, n_inputs:], tape.before[first + sequence]
+                left = features[out - n_sequences + sequence, n_inputs:]
+                taken = tape.before[first + sequence]
                 for unit in range(size):
                     taken[unit] = left[unit]
 
@@ -52,14 +56,15 @@ def forward(
         _project(network, from_memory, tape.before[first:end], tape.from_memory[first:end])
         for sequence in range(n_sequences):
             at = first + sequence
-            _step(tape.gates[at], tape.from_memory[at], tape.before[at], features[own + sequence, n_inputs:])
+            _step(tape.gates[at], tape.from_memory[at], tape.before[at], features[out + sequence, n_inputs:])
 
 
 @lean_kernel
-def backward(network: Network, tape: Tape, restarts: Array, slopes: Array, gradients: Array) -> None:
-    """Starts from the `slopes` of the memory after each step, and adds to the gradients."""
+def backward(network: Network, tape: Tape, restarts: Array, deltas: Array, gradients: Array) -> None:
+    """Starts from the `deltas` of the memory after each step, and adds to the gradients."""
     from_inputs, from_memory = network.gru[0], network.gru[1]
-    size, (n_steps, n_sequences) = from_memory.n_inputs, restarts.shape
+    size = from_memory.n_inputs
+    n_steps, n_sequences = restarts.shape
     n_padded = padded_rows(n_sequences)
     weights = matrix(network.weights, from_memory.weights, from_memory.n_outputs, from_memory.input_width)
     carried = tape.carried[:n_padded]
@@ -67,8 +72,9 @@ def backward(network: Network, tape: Tape, restarts: Array, slopes: Array, gradi
     for step in range(n_steps - 1, -1, -1):
         first, end = step * n_padded, (step + 1) * n_padded
         for sequence in range(n_sequences):
-            at, own = first + sequence, slopes[step * n_sequences + sequence]
-            _step_back(tape.gates[at], tape.from_memory[at], tape.before[at], own[:size], carried[sequence])
+            at = first + sequence
+            given = deltas[step * n_sequences + sequence, :size]
+            _step_back(tape.gates[at], tape.from_memory[at], tape.before[at], given, carried[sequence])
         tape.gates[first + n_sequences : end] = 0
         tape.from_memory[first + n_sequences : end] = 0
         multiply_add(tape.from_memory[first:end], weights, carried, carried)
@@ -81,24 +87,24 @@ def backward(network: Network, tape: Tape, restarts: Array, slopes: Array, gradi
     _add_gradient(from_memory, tape.before[:end], tape.from_memory[:end], gradients)
 
 
-@inner_kernel
+@lean_kernel
 def _project(network: Network, layer: Any, inputs: Array, outputs: Array) -> None:
     by_input = matrix(network.transposed, layer.transposed, layer.n_inputs, layer.output_width)
     multiply_add(inputs, by_input, matrix(network.weights, layer.bias, 1, layer.output_width), outputs)
 
 
-@inner_kernel
-def _add_gradient(layer: Any, inputs: Array, slopes: Array, gradients: Array) -> None:
+@lean_kernel
+def _add_gradient(layer: Any, inputs: Array, deltas: Array, gradients: Array) -> None:
     gradient = matrix(gradients, layer.weights, padded_rows(layer.n_outputs), layer.input_width)
-    # A few rows at a time stay in the first cache.
-    for first in range(0, len(inputs), 64):
-        multiply_add(slopes[first : first + 64].T, inputs[first : first + 64], gradient, gradient)
-    add_rows(slopes, matrix(gradients, layer.bias, 1, layer.output_width))
+    for first in range(0, len(inputs), _GRADIENT_ROWS):
+        end = first + _GRADIENT_ROWS
+        multiply_add(deltas[first:end].T, inputs[first:end], gradient, gradient)
+    add_rows(deltas, matrix(gradients, layer.bias, 1, layer.output_width))
 
 
 @inlined_kernel
 def _step(gates: Array, from_memory: Array, before: Array, after: Array) -> None:
-    """`gates` come as the inputs' projections, and leave as the reset gate, the keep gate and the news."""
+    """Takes one step. `gates` come as the inputs' projections, and leave as the two gates and the news."""
     size = len(after)
     for unit in range(2 * size):
         gates[unit] = _HALF + _HALF * tanh(_HALF * (gates[unit] + from_memory[unit]))
@@ -110,15 +116,16 @@ def _step(gates: Array, from_memory: Array, before: Array, after: Array) -> None
 
 
 @inlined_kernel
-def _step_back(gates: Array, from_memory: Array, before: Array, slopes: Array, carried: Array) -> None:
-    """Both projections are replaced by their slopes, and `carried` by what the keep gate lets through."""
-    size = len(slopes)
+def _step_back(gates: Array, from_memory: Array, before: Array, deltas: Array, carried: Array) -> None:
+    """Replaces both projections by their deltas, and `carried` by what the keep gate lets through."""
+    size = len(deltas)
     resets, keeps, news, recalled = gates[:size], gates[size:], gates[2 * size :], from_memory[2 * size :]
     for unit in range(size):
-        slope, keep, new = slopes[unit] + carried[unit], keeps[unit], news[unit]
-        carried[unit] = slope * keep
-        keeps[unit] = slope * (before[unit] - new) * keep * (_ONE - keep)
-        news[unit] = slope * (_ONE - keep) * (_ONE - new * new)
+        delta = deltas[unit] + carried[unit]
+        keep, new = keeps[unit], news[unit]
+        carried[unit] = delta * keep
+        keeps[unit] = delta * (before[unit] - new) * keep * (_ONE - keep)
+        news[unit] = delta * (_ONE - keep) * (_ONE - new * new)
     for unit in range(size):
         reset = resets[unit]
         resets[unit] = news[unit] * recalled[unit] * reset * (_ONE - reset)
@@ -128,15 +135,17 @@ def _step_back(gates: Array, from_memory: Array, before: Array, slopes: Array, c
 
 
 class FastGru:
+    """Runs the GRU's kernels, with a tape for each thread."""
+
     def __init__(self, network: Network) -> None:
         self._network = network
         self._n_features = int(network.actor[0]["n_inputs"])
         self.size = int(network.gru[1]["n_inputs"])
-        # By thread.
         self._tapes: dict[int, Tape] = {}
 
     def compile(self, dtype: np.dtype) -> None:
-        nothing, no_restarts = np.zeros((0, 0), np.float32), np.zeros((0, 0), bool)
+        nothing = np.zeros((0, 0), np.float32)
+        no_restarts = np.zeros((0, 0), bool)
         start = self._network, self._tape(0, ROW_BLOCK)
         forward(*start, nothing.astype(dtype), nothing, np.zeros((0, 0), int), no_restarts, nothing)
         backward(*start, no_restarts, nothing, np.zeros_like(self._network.weights))
@@ -145,7 +154,8 @@ class FastGru:
         """Fills those rows of `features` with their inputs and the memory after them."""
         for first in range(some.start, some.stop, _BLOCK_ROWS):
             end = min(first + _BLOCK_ROWS, some.stop)
-            rows, tape = np.arange(first, end)[None], self._tape(thread, _BLOCK_ROWS)
+            rows = np.arange(first, end)[None]
+            tape = self._tape(thread, _BLOCK_ROWS)
             no_restarts = np.zeros(rows.shape, bool)
             forward(self._network, tape, inputs, memories, rows, no_restarts, features[first:end])
 
@@ -158,17 +168,17 @@ class FastGru:
         gradients: Array,
         thread: int,
     ) -> None:
-        """`sequences` are the rows and the restarts, by step and sequence.
+        """Takes `sequences`, which are rows and restarts, forward and backward, and adds to `gradients`.
 
-        `through_heads` gets some rows and their features, and adds the memory's slopes to its third argument.
+        `through_heads` gets some rows and their features, and adds the memory's deltas to its third argument.
         """
         for rows, restarts in _blocks(*sequences):
             tape = self._tape(thread, len(rows) * (rows.shape[1] + ROW_BLOCK))
             features = np.empty((rows.size, self._n_features), np.float32)
-            slopes = np.zeros((rows.size, self.size), np.float32)
+            deltas = np.zeros((rows.size, self.size), np.float32)
             forward(self._network, tape, inputs, memories, rows, restarts, features)
-            through_heads(rows.ravel(), features, slopes)
-            backward(self._network, tape, restarts, slopes, gradients)
+            through_heads(rows.ravel(), features, deltas)
+            backward(self._network, tape, restarts, deltas, gradients)
 
     def _tape(self, thread: int, n_rows: int) -> Tape:
         if thread not in self._tapes or len(self._tapes[thread].inputs) < n_rows:

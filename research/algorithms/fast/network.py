@@ -1,4 +1,4 @@
-"""A torch policy's twin, which the kernels compute."""
+"""A torch policy's twin, which the kernels compute, and what keeps it true to the policy."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -31,7 +31,7 @@ from research.policies.memory import Remembered
 USES_PER_SECOND = 5e10
 # The backward pass does about two products for each one of the forward pass.
 _LEARNING_COST = 3
-# Each piece of a minibatch has gradients of its own. Adding them up costs as much as about 20 samples do.
+# Each piece of a minibatch has separate gradients. Adding them up costs as much as about 20 samples do.
 _FEWEST_ROWS_TO_BALANCE = 1024
 _WEIGHTS_WORTH_SHARING = 100_000
 _NO_MASKS = np.zeros((0, 0), bool)
@@ -40,7 +40,7 @@ _READ_AS_THEY_ARE = (np.dtype(np.float32), np.dtype(np.uint8))
 
 
 class Rollout(NamedTuple):
-    """A row for each transition."""
+    """The columns that an update learns from, with a row for each transition."""
 
     observations: Observations
     masks: Array | None
@@ -51,16 +51,17 @@ class Rollout(NamedTuple):
 
 
 class FastNetwork:
-    """It computes with the weights that the policy had when it was made, or at the last `load_weights`."""
+    """A policy's twin. It computes with a copy of the weights, which `load_weights` renews."""
 
     def __init__(self, policy: Any, architecture: Architecture, threads: int) -> None:
         self._threads = threads
-        self._policy, self._architecture = policy, architecture
+        self._policy = policy
+        self._architecture = architecture
         self._network = network = allocate_network(architecture, policy.action_space)
         # One for each thread, made when that first takes part.
         self._workspaces = {0: allocate_workspace(network)}
         self.weights = network.weights
-        # What `find_gradients` found last, laid out like `weights`. Each piece of a minibatch has its own.
+        # What `find_gradients` found last, laid out like `weights`. The list has one for each piece.
         self.gradients = aligned_zeros(len(self.weights))
         self._gradients = [self.gradients]
         self._layers = np.concatenate([network.actor, network.critic, network.gru])
@@ -96,15 +97,17 @@ class FastNetwork:
         return pairs
 
     def compile(self) -> None:
-        """Does now what the first passes would, so that it does not count as time spent on training."""
-        nothing, no_rows = np.zeros((0, 0), np.float32), np.arange(0)
+        """Compiles the kernels now, so that this does not count as time spent on training."""
+        nothing = np.zeros((0, 0), np.float32)
+        no_rows = np.arange(0)
         dtype = self._policy.observation_space.dtype if self._reads_as_given else np.float32
         if self._gru is not None:
             self._gru.compile(np.dtype(dtype))
             dtype = np.float32
-        start = self._network, self._workspaces[0], nothing.astype(dtype), _NO_MASKS, False, nothing
+        masking = self._masking(None, no_rows)
+        start = self._network, self._workspaces[0], nothing.astype(dtype), *masking, nothing
         passes.act(*start, no_rows, (nothing, nothing.ravel(), nothing.ravel()))
-        objective = Objective(True, 0.0, 0.0, 0.0, 0.0)
+        objective = Objective(uses_ratio=True, clip_range=0.0, clip_range_vf=0.0, ent_coef=0.0, vf_coef=0.0)
         passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0), _NO_SLOPES)
         mean_and_std(np.zeros(2, np.float32), np.arange(2))
 
@@ -134,7 +137,7 @@ class FastNetwork:
         with_values: bool = True,
         alongside: Callable[[slice], None] | None = None,
     ) -> tuple[Array, Array, Array]:
-        """Actions before they are clipped, their log-probabilities, and the values if they are wanted.
+        """Returns unclipped actions, their log-probabilities, and the values if they are wanted.
 
         `alongside` is called for each piece of the rows, on the thread whose cache is about to hold them.
         """
@@ -157,7 +160,8 @@ class FastNetwork:
                 alongside(some)
             if self._gru is not None:
                 self._gru.step(inputs, memories, some, features, thread)
-            rows, out = np.arange(some.start, some.stop), (actions, log_probs, values)
+            rows = np.arange(some.start, some.stop)
+            out = actions, log_probs, values
             passes.act(self._network, self._workspace(thread), features, *masking, draws, rows, out)
 
         share_out(act_on, n_pieces, self._threads)
@@ -165,14 +169,14 @@ class FastNetwork:
         return shaped if self._is_gaussian else shaped.astype(np.int64), log_probs, values
 
     def values(self, seen: Observations | Remembered) -> Array:
-        """With no action legal, a wide head costs next to nothing."""
+        """Returns the critic's values. It acts with no legal action, so a wide head costs next to nothing."""
         count = len(next(iter(parts_of(_observations_in(seen)).values())))
         nothing_legal = None if self._is_gaussian else np.zeros((count, len(self._network.places)), bool)
         _, _, values = self.act(seen, nothing_legal, deterministic=True)
         return values
 
     def find_gradients(self, rollout: Rollout, minibatch: Minibatch, objective: Objective) -> Array:
-        """Returns the means of `losses.TOTALS`."""
+        """Leaves the gradients in `gradients`, and returns the means of `losses.TOTALS`."""
         rows, restarts = minibatch
         if not self._reads_as_given:
             # Only the minibatch is converted, since floats may take several times the memory.
@@ -195,15 +199,15 @@ class FastNetwork:
                 add_gradients(*columns, objective, some, gradients, totals[piece], _NO_SLOPES)
                 return
 
-            def through_heads(some: Array, features: Array, slopes: Array) -> None:
+            def through_heads(some: Array, features: Array, deltas: Array) -> None:
                 legal = masks[some] if len(masks) else masks
                 columns = features, legal, is_sparse, rollout.actions[some], rollout.outcomes[some]
                 every = np.arange(len(some))
-                add_gradients(*columns, objective, every, gradients, totals[piece], slopes)
+                add_gradients(*columns, objective, every, gradients, totals[piece], deltas)
 
             assert rollout.memories is not None
-            own = piece_of(restarts.shape[1], piece, n_pieces)
-            sequences = rows.reshape(restarts.shape)[:, own], restarts[:, own]
+            share = piece_of(restarts.shape[1], piece, n_pieces)
+            sequences = rows.reshape(restarts.shape)[:, share], restarts[:, share]
             self._gru.add_gradients(inputs, rollout.memories, sequences, through_heads, gradients, thread)
 
         share_out(learn_from, n_pieces, self._threads)
@@ -254,11 +258,11 @@ class FastNetwork:
         return masks, is_sparse
 
     def _without_head(self, layers: Array) -> Array:
-        """The actor's head is transposed when it is needed, which it never is while few actions are legal."""
+        """Leaves out the actor's head, which need not be transposed while few actions are legal."""
         return layers[layers["weights"] != self._network.actor[-1]["weights"]]
 
     def _draws(self, count: int, deterministic: bool) -> Array:
-        """They come from NumPy's global generator, which a checkpoint holds, as SB3's minibatches do."""
+        """Returns random numbers for actions, from NumPy's global generator, which a checkpoint holds."""
         shape = (count, self._action_size)
         if deterministic:
             return np.full(shape, 0 if self._is_gaussian else -1, np.float32)
@@ -284,22 +288,24 @@ def _observations_in(seen: Observations | Remembered) -> Observations:
 
 
 def _plain(rows: Array, dtype: Any, width: int) -> Array:
-    """Numba would compile the kernels again for an array that is strided or read-only."""
+    """Returns a contiguous, writable matrix, since Numba would compile the kernels again for any other."""
     plain = np.ascontiguousarray(rows, dtype).reshape(-1, width)
     return plain if plain.flags.writeable else plain.copy()
 
 
-# MERGED Keeps a policy's fast twin true to it.
-
-
 class FastPath:
+    """Keeps a policy's twin true to it.
+
+    A run `is_watched` if it has callbacks, which may replace layers, hook them or keep a rollout.
+    """
+
     def __init__(self, threads: int, is_watched: bool) -> None:
-        """A run `is_watched` if it has callbacks, which may replace layers, hook them or keep a rollout."""
-        self._threads, self.is_watched = threads, is_watched
+        self._threads = threads
+        self.is_watched = is_watched
         self._network: FastNetwork | None = None
 
     def network_of(self, policy: BasePolicy) -> FastNetwork | None:
-        """With the policy's present weights, or None where the kernels cannot compute it."""
+        """Returns the twin with the policy's present weights, or None if the kernels cannot compute it."""
         if self._network is None or self.is_watched:
             self._network = FastNetwork.of(policy, self._threads)
         else:

@@ -9,7 +9,7 @@ from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
 from research.algorithms.fast.products import list_nonzeros
 from research.algorithms.fast.vectors import LANES, prefetch
-from research.compute.kernels import inner_kernel, lean_kernel, view_kernel
+from research.compute.kernels import lean_kernel, view_kernel
 from research.core.rows import Array
 
 # A minibatch's rows lie all over the rollout, so each is asked for this many rows before it is read.
@@ -27,7 +27,7 @@ def act(
     rows: Array,
     out: tuple[Array, Array, Array],
 ) -> None:
-    """`rows` are consecutive. `out` are the actions, log-probabilities and values, if that has any rows."""
+    """Fills consecutive `rows` of `out`: actions, log-probabilities, and values unless those have no rows."""
     all_actions, log_probs, values = out
     for start in range(0, len(rows), network.chunk):
         chunk = rows[start : start + network.chunk]
@@ -59,9 +59,9 @@ def find_gradients(
     rows: Array,
     gradients: Array,
     totals: Array,
-    memory_slopes: Array,
+    memory_deltas: Array,
 ) -> None:
-    """Adds to the last three. With a GRU, the observations end with its memory, which gets slopes too."""
+    """Adds to `gradients` and `totals`. With a GRU, observations end with its memory, which gets deltas."""
     remembers = len(network.gru) > 0
     for start in range(0, len(rows), network.chunk):
         chunk = rows[start : start + network.chunk]
@@ -77,14 +77,14 @@ def find_gradients(
         _log_prob(network, work, actions, log_probs)
 
         policy_loss(objective, outcomes, log_probs, totals)
-        value_slopes = outputs_of(network.critic[-1], work.slopes, n_samples)
-        value_loss(objective, outcomes, values, value_slopes, totals)
-        entropy_slope = -objective.ent_coef / objective.batch_size
-        totals[ENTROPY] += _distribution_backward(network, work, actions, log_probs, entropy_slope, gradients)
+        value_deltas = outputs_of(network.critic[-1], work.deltas, n_samples)
+        value_loss(objective, outcomes, values, value_deltas, totals)
+        entropy_delta = -objective.ent_coef / objective.batch_size
+        totals[ENTROPY] += _distribution_backward(network, work, actions, log_probs, entropy_delta, gradients)
 
         backward(network.critic, network, work, n_samples, network.pools or remembers, gradients)
         if remembers:
-            _add_memory_slopes(network, work, chunk, memory_slopes)
+            _add_memory_deltas(network, work, chunk, memory_deltas)
         if few_are_legal:
             heads.legal_logits_backward(network, work, n_samples, gradients)
         else:
@@ -93,25 +93,27 @@ def find_gradients(
             unpool(network, work, n_samples)
         backward(network.actor[:-1], network, work, n_samples * network.n_cells, remembers, gradients)
         if remembers:
-            _add_memory_slopes(network, work, chunk, memory_slopes)
+            _add_memory_deltas(network, work, chunk, memory_deltas)
 
 
-@inner_kernel
-def _add_memory_slopes(network: Network, work: Workspace, rows: Array, memory_slopes: Array) -> None:
-    """The actor and the critic leave their inputs' slopes in the same place, one after the other."""
-    slopes, first = inputs_of(network.actor[0], work.slopes, len(rows)), network.gru[0].n_inputs
+@lean_kernel
+def _add_memory_deltas(network: Network, work: Workspace, rows: Array, memory_deltas: Array) -> None:
+    """Adds the deltas of the memory among the inputs. The actor and the critic leave theirs in one place."""
+    deltas = inputs_of(network.actor[0], work.deltas, len(rows))
+    first = network.gru[0].n_inputs
     for sample, row in enumerate(rows):
-        given, sums = slopes[sample, first:], memory_slopes[row]
+        given, sums = deltas[sample, first:], memory_deltas[row]
         for unit in range(len(sums)):
             sums[unit] += given[unit]
 
 
-@inner_kernel
+@lean_kernel
 def _actor_forward(
     network: Network, work: Workspace, observations: Array, masks: Array, few_are_legal: bool, rows: Array
 ) -> None:
-    """Leaves the distributions in `work.choices`."""
-    n_samples, n_cells = len(rows), network.n_cells
+    """Runs the actor on those rows, and leaves the distributions in `work.choices`."""
+    n_samples = len(rows)
+    n_cells = network.n_cells
     inputs = inputs_of(network.actor[0], work.values, n_samples * n_cells)
     for sample, row in enumerate(rows):
         if sample + _ROWS_AHEAD < n_samples:
@@ -130,15 +132,15 @@ def _actor_forward(
         categorical.normalise(work.choices, n_samples)
 
 
-@inner_kernel
+@lean_kernel
 def _critic_forward(network: Network, work: Workspace, n_samples: int) -> None:
-    """It comes after the actor's, whose inputs it shares."""
+    """Runs the critic. It shares the actor's inputs, and so comes after it."""
     if network.pools:
         pool(network, work, n_samples)
     forward(network.critic, network, work, n_samples)
 
 
-@inner_kernel
+@lean_kernel
 def _log_prob(network: Network, work: Workspace, actions: Array, out: Array) -> None:
     if network.log_std < 0:
         categorical.log_prob(work.choices, network.branch_ends, actions, out)
@@ -146,14 +148,14 @@ def _log_prob(network: Network, work: Workspace, actions: Array, out: Array) -> 
         gaussian.log_prob(work.choices.logits, _log_std(network, network.weights), actions, out)
 
 
-@inner_kernel
+@lean_kernel
 def _distribution_backward(
-    network: Network, work: Workspace, actions: Array, slopes: Array, entropy_slope: float, gradients: Array
+    network: Network, work: Workspace, actions: Array, deltas: Array, entropy_delta: float, gradients: Array
 ) -> float:
     if network.log_std < 0:
-        return categorical.backward(work.choices, network.branch_ends, actions, slopes, entropy_slope)
+        return categorical.backward(work.choices, network.branch_ends, actions, deltas, entropy_delta)
     log_std, gradient = _log_std(network, network.weights), _log_std(network, gradients)
-    return gaussian.backward(work.choices.logits, log_std, actions, slopes, entropy_slope, gradient)
+    return gaussian.backward(work.choices.logits, log_std, actions, deltas, entropy_delta, gradient)
 
 
 @view_kernel
@@ -161,7 +163,7 @@ def _log_std(network: Network, memory: Array) -> Array:
     return memory[network.log_std : network.log_std + len(network.places)]
 
 
-@inner_kernel
+@lean_kernel
 def _pick(table: Array, rows: Array, picked: Array) -> None:
     for sample, row in enumerate(rows):
         for column in range(table.shape[1]):

@@ -2,6 +2,9 @@
 
 A product is computed in tiles that stay in the CPU's vector registers. So that no tile is ever partial,
 matrices are padded to whole vectors and to whole tiles of rows.
+
+The sparse products serve a first layer whose inputs are mostly 0, as in card games and one-hot maps. They add
+their terms in the order of `multiply_add`, so which of the two is taken changes no bit.
 """
 
 from typing import Any
@@ -14,7 +17,7 @@ from numba.extending import intrinsic
 
 from research.algorithms.fast.layout import Nonzeros
 from research.algorithms.fast.vectors import FLOATS, LANES, emit_address, emit_spread, load, spread, store
-from research.compute.kernels import inner_kernel, lean_kernel, view_kernel
+from research.compute.kernels import lean_kernel, view_kernel
 from research.core.rows import Array
 
 # Rows and columns are padded alike on every CPU.
@@ -28,7 +31,7 @@ _FEWEST_INPUTS = 128
 
 
 def _tile_kernel(n_vectors: int) -> Any:
-    """Numba would not keep a tile in registers, so this emits the loop as LLVM's vector instructions."""
+    """Makes a tile's loop from LLVM's vector instructions, since Numba would not keep it in registers."""
 
     @intrinsic
     def tile(_typing: Any, left: Any, right: Any, start: Any, out: Any, row: Any, column: Any) -> Any:
@@ -40,24 +43,24 @@ def _tile_kernel(n_vectors: int) -> Any:
     return tile
 
 
-def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, n_vectors: int) -> None:
-    left, right, start, out = zip(kinds[:4], arguments[:4], strict=True)
+def _emit_tile(context: Any, builder: Any, argument_types: Any, arguments: Any, n_vectors: int) -> None:
+    left, right, start, out = zip(argument_types[:4], arguments[:4], strict=True)
     first_row, first_column = arguments[4:]
     rows = [builder.add(first_row, first_row.type(step)) for step in range(_TILE_ROWS)]
     columns = [builder.add(first_column, first_column.type(LANES * step)) for step in range(n_vectors)]
 
     def address(matrix: Any, row: Any, column: Any, held: Any = FLOATS) -> Any:
-        kind, value = matrix
-        return emit_address(context, builder, kind, value, [row, column], held)
+        array_type, value = matrix
+        return emit_address(context, builder, array_type, value, [row, column], held)
 
     def length(matrix: Any) -> Any:
-        kind, value = matrix
-        return builder.extract_value(context.make_array(kind)(context, builder, value).shape, 0)
+        array_type, value = matrix
+        return builder.extract_value(context.make_array(array_type)(context, builder, value).shape, 0)
 
     sums = {}
     for row in rows:
-        is_own = builder.icmp_signed("<", row, length(start))
-        start_row = builder.select(is_own, row, row.type(0))
+        has_start = builder.icmp_signed("<", row, length(start))
+        start_row = builder.select(has_start, row, row.type(0))
         for column in columns:
             first = builder.load(address(start, start_row, column), align=4)
             sums[row, column] = cgutils.alloca_once_value(builder, first)
@@ -79,9 +82,9 @@ def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, n_vectors
 _wide_tile, _narrow_tile = _tile_kernel(_TILE_VECTORS), _tile_kernel(1)
 
 
-@inner_kernel
+@lean_kernel
 def multiply_add(left: Array, right: Array, start: Array, out: Array) -> None:
-    """`out = left[:, : len(right)] @ right + start`, where `start` is one row for all, or `out` itself."""
+    """Sets `out = left[:, : len(right)] @ right + start`. `start` is one row for all, or `out` itself."""
     n_rows, n_columns = out.shape
     wide = _TILE_VECTORS * LANES
     in_wide_tiles = n_columns // wide * wide
@@ -93,19 +96,19 @@ def multiply_add(left: Array, right: Array, start: Array, out: Array) -> None:
             _narrow_tile(left, right, start, out, row, column)
 
 
-@inner_kernel
+@lean_kernel
 def padded_rows(n_rows: int) -> int:
     return (n_rows + ROW_BLOCK - 1) // ROW_BLOCK * ROW_BLOCK
 
 
 @intrinsic
 def matrix(_typing: Any, memory: Any, start: Any, n_rows: Any, n_columns: Any) -> Any:
-    """`memory[start:].reshape(n_rows, n_columns)` for a flat array, without that one's checks."""
-    kind = types.Array(memory.dtype, 2, "C")
+    """Returns `memory[start:].reshape(n_rows, n_columns)` for a flat array, without that one's checks."""
+    view_type = types.Array(memory.dtype, 2, "C")
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         flat = context.make_array(memory)(context, builder, arguments[0])
-        view = context.make_array(kind)(context, builder)
+        view = context.make_array(view_type)(context, builder)
         strides = [builder.mul(arguments[3], flat.itemsize), flat.itemsize]
         data = builder.gep(flat.data, [arguments[1]])
         shape = arguments[2:]
@@ -114,7 +117,7 @@ def matrix(_typing: Any, memory: Any, start: Any, n_rows: Any, n_columns: Any) -
         )
         return cgutils.make_anonymous_struct(builder, list(view))
 
-    return kind(memory, types.int64, types.int64, types.int64), emit
+    return view_type(memory, types.int64, types.int64, types.int64), emit
 
 
 @lean_kernel
@@ -130,12 +133,9 @@ def transpose(layers: Array, weights: Array, transposed: Array) -> None:
                     target[row, block * LANES + lane] = source[block * LANES + lane, row]
 
 
-# MERGED A first layer's products where most observations are 0, as in card games and one-hot maps. Terms are added in the order of `multiply_add`, so which of the two is taken changes no bit.
-
-
-@inner_kernel
+@lean_kernel
 def list_nonzeros(inputs: Array, nonzeros: Nonzeros) -> None:
-    """The first row decides whether that pays."""
+    """Lists the inputs that are not 0, if the first row shows that this pays."""
     n_inputs = nonzeros.columns.shape[1]
     if n_inputs < _FEWEST_INPUTS or _list_row(inputs, 0, nonzeros) * _LONE_INPUT_COST > n_inputs:
         nonzeros.counts[0] = -1
@@ -149,7 +149,7 @@ def are_listed(nonzeros: Nonzeros) -> bool:
     return nonzeros.counts[0] >= 0
 
 
-@inner_kernel
+@lean_kernel
 def sparse_forward(inputs: Array, nonzeros: Nonzeros, weights: Array, bias: Array, out: Array) -> None:
     for row in range(len(inputs)):
         for start in range(0, out.shape[1], 4 * LANES):
@@ -170,18 +170,18 @@ def sparse_forward(inputs: Array, nonzeros: Nonzeros, weights: Array, bias: Arra
             store(out, row, d, sums[3])
 
 
-@inner_kernel
-def sparse_gradient(inputs: Array, nonzeros: Nonzeros, slopes: Array, gradient: Array) -> None:
+@lean_kernel
+def sparse_gradient(inputs: Array, nonzeros: Nonzeros, deltas: Array, gradient: Array) -> None:
     for row in range(len(inputs)):
         for entry in range(nonzeros.counts[row]):
             column = nonzeros.columns[row, entry]
             factor = spread(inputs[row, column])
             for block in range(0, gradient.shape[1], LANES):
-                total = factor * load(slopes, row, block) + load(gradient, column, block)
+                total = factor * load(deltas, row, block) + load(gradient, column, block)
                 store(gradient, column, block, total)
 
 
-@inner_kernel
+@lean_kernel
 def _list_row(inputs: Array, row: int, nonzeros: Nonzeros) -> int:
     count = np.uint64(0)
     for column in range(nonzeros.columns.shape[1]):
@@ -192,6 +192,6 @@ def _list_row(inputs: Array, row: int, nonzeros: Nonzeros) -> int:
 
 @view_kernel
 def _four_blocks(start: int, width: int) -> tuple[int, int, int, int]:
-    """Four sums at once keep the CPU busy. At the end of a row, some are computed twice."""
+    """Returns four vectors' columns, since four sums keep the CPU busy. At a row's end, some repeat."""
     last = width - LANES
     return start, min(start + LANES, last), min(start + 2 * LANES, last), min(start + 3 * LANES, last)

@@ -1,4 +1,4 @@
-"""What `train` does in SB3's PPO and A2C, with the gradients found by kernels. It logs the same names."""
+"""Does what `train` does in SB3's PPO and A2C, with kernels for the gradients. It logs the same names."""
 
 from math import inf, sqrt
 from typing import Any
@@ -23,17 +23,17 @@ from research.compute.kernels import lean_kernel
 from research.core.rows import Array
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
+# SB3 ends an update at this multiple of `target_kl`.
+_KL_MARGIN = 1.5
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-# MERGED Takes the steps of a torch optimiser, from the gradients that a `FastNetwork` has found.
-
-
 class TorchSteps:
-    """For any optimiser. It gets the gradients, and the network then loads the new weights."""
+    """Steps any torch optimiser: that gets the gradients, and the network then loads the new weights."""
 
     def __init__(self, optimiser: torch.optim.Optimizer, network: FastNetwork) -> None:
-        self._optimiser, self._network = optimiser, network
+        self._optimiser = optimiser
+        self._network = network
 
     def step(self, max_norm: float) -> None:
         for parameter, gradient in self._network.by_parameter(self._network.gradients):
@@ -44,15 +44,18 @@ class TorchSteps:
         self._network.load_weights()
 
     def finish(self) -> None:
-        """Torch has everything already."""
+        """Does nothing, since torch has the weights and the state already."""
 
 
 class AdamSteps:
-    """Plain Adam, on the network's own copy of the weights. `finish` gives torch its state back."""
+    """Steps plain Adam on the network's copy of the weights. `finish` gives torch its state back."""
 
     def __init__(self, optimiser: torch.optim.Adam, network: FastNetwork) -> None:
-        self._optimiser, self._network = optimiser, network
+        self._optimiser = optimiser
+        self._network = network
         self._moments = network.moments
+        if not optimiser.state:
+            _start_adam(optimiser)
         for name, memory in zip(_MOMENTS, self._moments, strict=True):
             for parameter, place in network.by_parameter(memory):
                 place[:] = optimiser.state[parameter][name].numpy()
@@ -60,14 +63,16 @@ class AdamSteps:
         self._scale = 1.0
 
     def step(self, max_norm: float) -> None:
-        network, (options,) = self._network, self._optimiser.param_groups
+        network = self._network
+        (options,) = self._optimiser.param_groups
         self._count += 1
         self._scale = _clipping(network.gradients, max_norm)
         beta1, beta2 = options["betas"]
         step_size = options["lr"] / (1 - beta1**self._count)
         correction = 1 / sqrt(1 - beta2**self._count)
         factors = (self._scale, 1 - beta1, 1 - beta2, step_size, correction, options["eps"])
-        as_array, (means, squares) = np.array(factors, np.float32), self._moments
+        as_array = np.array(factors, np.float32)
+        means, squares = self._moments
 
         def change(part: slice) -> None:
             _adam(network.weights[part], network.gradients[part], means[part], squares[part], as_array)
@@ -75,7 +80,8 @@ class AdamSteps:
         network.change_weights(change)
 
     def finish(self) -> None:
-        network, state = self._network, self._optimiser.state
+        network = self._network
+        state = self._optimiser.state
         for parameter, place in network.by_parameter(network.weights):
             parameter.detach().numpy()[:] = place
             state[parameter]["step"].fill_(self._count)
@@ -86,7 +92,7 @@ class AdamSteps:
 
 
 def steps_of(optimiser: Any, network: FastNetwork) -> TorchSteps | AdamSteps:
-    """A step of torch's takes longer than a small minibatch does."""
+    """Chooses who takes the steps. One of torch's takes longer than a small minibatch does."""
     if _is_plain_adam(optimiser, network):
         return AdamSteps(optimiser, network)
     return TorchSteps(optimiser, network)
@@ -99,7 +105,6 @@ def compile_steps() -> None:
 
 
 def _is_plain_adam(optimiser: Any, network: FastNetwork) -> bool:
-    """Torch makes the state in its first step, so the first update is always its own."""
     if type(optimiser) is not torch.optim.Adam or has_step_hooks(optimiser):
         return False
     options, *other_groups = optimiser.param_groups
@@ -108,17 +113,28 @@ def _is_plain_adam(optimiser: Any, network: FastNetwork) -> bool:
         not other_groups
         and not (options["amsgrad"] or options["maximize"] or options["weight_decay"])
         and set(options["params"]) == set(parameters)
-        and all(parameter.requires_grad and optimiser.state.get(parameter) for parameter in parameters)
-        and len(_step_counts(optimiser)) == 1
+        and all(parameter.requires_grad for parameter in parameters)
+        and (not optimiser.state or _are_in_step(optimiser, parameters))
     )
 
 
+def _are_in_step(optimiser: torch.optim.Adam, parameters: list[torch.Tensor]) -> bool:
+    return all(map(optimiser.state.get, parameters)) and len(_step_counts(optimiser)) == 1
+
+
+def _start_adam(optimiser: torch.optim.Adam) -> None:
+    """Makes the state that torch would in its first step, which takes a second to import torch's compiler."""
+    for parameter in optimiser.param_groups[0]["params"]:
+        moments = {name: torch.zeros_like(parameter) for name in _MOMENTS}
+        optimiser.state[parameter] = {"step": torch.tensor(0.0), **moments}
+
+
 def _step_counts(optimiser: torch.optim.Adam) -> set[int]:
-    return {int(own["step"]) for own in optimiser.state.values()}
+    return {int(state["step"]) for state in optimiser.state.values()}
 
 
 def _clipping(gradients: Array, max_norm: float) -> float:
-    """The factor of torch's `clip_grad_norm_`."""
+    """Returns the factor by which torch's `clip_grad_norm_` would scale the gradients."""
     return min(1.0, max_norm / (sqrt(_sum_of_squares(gradients)) + 1e-6))
 
 
@@ -156,9 +172,8 @@ def train_ppo(model: Any, network: FastNetwork) -> None:
     remaining = begin_update(model)
     clip_range = float(model.clip_range(remaining))
     clip_range_vf = inf if model.clip_range_vf is None else float(model.clip_range_vf(remaining))
-    objective = Objective(True, clip_range, clip_range_vf, float(model.ent_coef), float(model.vf_coef))
-    update = _Update(model, network, objective)
-    max_kl = inf if model.target_kl is None else 1.5 * model.target_kl
+    update = _Update(model, network, uses_ratio=True, clip_range=clip_range, clip_range_vf=clip_range_vf)
+    max_kl = inf if model.target_kl is None else _KL_MARGIN * model.target_kl
 
     epochs: list[list[Array]] = []
     has_strayed = False
@@ -173,7 +188,8 @@ def train_ppo(model: Any, network: FastNetwork) -> None:
             update.step()
         count_update(model)
 
-    means, last = np.concatenate(epochs).mean(axis=0), epochs[-1][-1]
+    means = np.concatenate(epochs).mean(axis=0)
+    last = epochs[-1][-1]
     update.finish(
         means,
         policy_gradient_loss=means[POLICY_LOSS],
@@ -187,7 +203,7 @@ def train_ppo(model: Any, network: FastNetwork) -> None:
 
 def train_a2c(model: Any, network: FastNetwork) -> None:
     begin_update(model)
-    update = _Update(model, network, Objective(False, inf, inf, float(model.ent_coef), float(model.vf_coef)))
+    update = _Update(model, network, uses_ratio=False, clip_range=inf, clip_range_vf=inf)
     (everything,) = model.rollout_buffer.minibatches(None)
     means = update.find_gradients(everything)
     update.step()
@@ -196,8 +212,14 @@ def train_a2c(model: Any, network: FastNetwork) -> None:
 
 
 class _Update:
-    def __init__(self, model: Any, network: FastNetwork, objective: Objective) -> None:
-        self._model, self._network, self._objective = model, network, objective
+    """One update of a model's weights, from the rollout in its buffer."""
+
+    def __init__(self, model: Any, network: FastNetwork, **policy_loss: Any) -> None:
+        self._model = model
+        self._network = network
+        self._objective = Objective(
+            **policy_loss, ent_coef=float(model.ent_coef), vf_coef=float(model.vf_coef)
+        )
         self._buffer = buffer = model.rollout_buffer
         self._steps = steps_of(model.policy.optimizer, network)
         buffer.flatten()
@@ -212,7 +234,8 @@ class _Update:
         )
 
     def find_gradients(self, minibatch: Minibatch) -> Array:
-        rows, mean, std = minibatch.rows, 0.0, 1.0
+        rows = minibatch.rows
+        mean, std = 0.0, 1.0
         if self._model.normalize_advantage and len(rows) > 1:
             mean, std = mean_and_std(self._buffer.advantages, rows)
             std += 1e-8
@@ -225,7 +248,8 @@ class _Update:
     def finish(self, means: Array, **more: float) -> None:
         """Leaves the results with torch, and logs."""
         self._steps.finish()
-        model, buffer = self._model, self._buffer
+        model = self._model
+        buffer = self._buffer
         row = {
             "entropy_loss": -means[ENTROPY],
             "value_loss": means[VALUE_LOSS],

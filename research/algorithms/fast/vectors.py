@@ -19,7 +19,7 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 class Vector(types.Type):
-    """`LANES` float32 numbers. `+` and `*` work lane by lane."""
+    """Numba's type for `LANES` float32 numbers. `+` and `*` work lane by lane."""
 
 
 _VECTOR = Vector("Vector")
@@ -27,14 +27,14 @@ _VECTOR = Vector("Vector")
 
 @register_model(Vector)
 class _InRegister(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, FLOATS)
+    def __init__(self, manager: Any, vector_type: Any) -> None:
+        super().__init__(manager, vector_type, FLOATS)
 
 
-def emit_address(context: Any, builder: Any, kind: Any, matrix: Any, place: Any, held: Any) -> Any:
-    """A pointer to the `held` that begins at `place`, which is a row and a column."""
-    array = context.make_array(kind)(context, builder, matrix)
-    pointer = cgutils.get_item_pointer(context, builder, kind, array, place)
+def emit_address(context: Any, builder: Any, array_type: Any, matrix: Any, place: Any, held: Any) -> Any:
+    """Emits a pointer to the `held` that begins at `place`, which is a row and a column."""
+    array = context.make_array(array_type)(context, builder, matrix)
+    pointer = cgutils.get_item_pointer(context, builder, array_type, array, place)
     return builder.bitcast(pointer, held.as_pointer())
 
 
@@ -46,7 +46,7 @@ def emit_spread(builder: Any, scalar: Any) -> Any:
 
 @intrinsic
 def load(_typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """The numbers from `column` on, of a float32 or a uint8 matrix."""
+    """Loads a vector from `column` on, of a float32 or a uint8 matrix."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         held = ir.VectorType(context.get_data_type(matrix.dtype), LANES)
@@ -69,7 +69,7 @@ def store(_typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 @intrinsic
 def spread(_typing: Any, number: Any) -> Any:
-    """The number in every lane."""
+    """Returns a vector with the number in every lane."""
     return _VECTOR(types.float32), lambda _context, builder, _signature, given: emit_spread(builder, *given)
 
 
@@ -80,8 +80,8 @@ def prefetch(_typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         address = emit_address(context, builder, matrix, arguments[0], arguments[1:], ir.IntType(8))
         for_reading, into_second_cache, as_data = map(ir.IntType(32), (0, 2, 1))
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[ir.IntType(32)] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        signature = ir.FunctionType(ir.VoidType(), [address.type, *[ir.IntType(32)] * 3])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         builder.call(function, [address, for_reading, into_second_cache, as_data])
 
     return types.void(matrix, types.int64, types.int64), emit
@@ -89,7 +89,7 @@ def prefetch(_typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def flags_as_bits(_typing: Any, masks: Any, row: Any, column: Any) -> Any:
-    """The `FLAGS` booleans from `column` on, with the first as the lowest bit."""
+    """Packs the `FLAGS` booleans from `column` on into an integer, with the first as the lowest bit."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         held = ir.VectorType(ir.IntType(8), FLAGS)
