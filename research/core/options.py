@@ -37,8 +37,6 @@ class PathKind(Enum):
     PLAYER = auto()
     # A game file. The same option takes the names of problems.
     PROBLEM = auto()
-    # A game file. The same option takes the names of problems.
-    PROBLEM = auto()
     OTHER = auto()
 
 
