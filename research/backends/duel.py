@@ -12,6 +12,8 @@ from research.games.duel.rules import WINNING_SCORE
 
 @dataclass(frozen=True)
 class Options(RewardOptions, Backend):
+    vecs = ("batched", "dummy", "subproc")
+
     def make(self, spec: EnvironmentSpec) -> Batch:
         if spec.opponents:
             return simulated(Duel, Shaping(self, reward_weight=0, winning_score=None), spec)

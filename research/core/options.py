@@ -40,21 +40,14 @@ class PathKind(Enum):
     OTHER = auto()
 
 
-def option(
-    description: str, role: Role = Role.SETTING, *, verbatim: bool = False, path: PathKind | None = None
-) -> Any:
-    """Declares an option of a schema.
-
-    Declares an option. A `verbatim` one, such as a path, is text even where it looks like a number.
-    """
-    return field(metadata={"description": description, "role": role, "verbatim": verbatim, "path": path})
+def option(description: str, role: Role = Role.SETTING, *, path: PathKind | None = None) -> Any:
+    """Declares an option of a schema."""
+    return field(metadata={"description": description, "role": role, "path": path})
 
 
 def as_in_format_1() -> Any:
     """Declares the field `format_1`, which is no option. The migration sets it for a stored run."""
-    return field(
-        default=False, kw_only=True, metadata={"role": Role.SETTING, "verbatim": False, "path": None}
-    )
+    return field(default=False, kw_only=True, metadata={"role": Role.SETTING, "path": None})
 
 
 def option_fields(schema: Any) -> list[Entry[Any]]:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from research.config.schemas.logger import Wandb
 from research.core.errors import RunError, warn
 from research.runs.directory import RunDirectory
+from research.runs.game_copy import FOLDER as GAME_COPY
 from research.runs.paths import first_named
 from research.runs.settings import setting_id
 from research.tracking.wandb_agent import Sweep, agent_sweep, claim_trial_id, session_run_id
@@ -130,7 +131,9 @@ class WandbMirror:
     def _log_best(self, summary: dict[str, Any]) -> None:
         artifact = self._wandb.Artifact(f"best-{self._run.id}", "model", metadata=summary.get("best"))
         staging = Path(self._run.dir).with_name("best")
-        for name in _BEST_FILES:
+        folder = self._directory.path
+        game = [path.relative_to(folder).as_posix() for path in folder.glob(f"{GAME_COPY}/**/*.*")]
+        for name in (*_BEST_FILES, *game):
             # Resuming replaces the originals, perhaps before they are uploaded.
             copy = staging / name
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -34,10 +34,9 @@ _ADDON_ARGUMENTS = {
 class Options(EngineOptions):
     project: Text | None = option(
         "The folder with project.godot, to run from source; example:arena is ours",
-        verbatim=True,
         path=PathKind.GAME,
     )
-    scene: Text | None = option("The project's scene to run; null takes its main scene", verbatim=True)
+    scene: Text | None = option("The project's scene to run; null takes its main scene")
     godot: Text | None = option(
         "The engine that runs a project; null looks in GODOT and then in PATH",
         Role.INCIDENTAL,
@@ -51,9 +50,7 @@ class Options(EngineOptions):
     stop_on_errors: bool = option(
         "Save and stop at the game's first script error; false plays on, and counts them", Role.INCIDENTAL
     )
-    movie: Text | None = option(
-        "An .avi file into which Godot records its window", Role.INCIDENTAL, verbatim=True
-    )
+    movie: Text | None = option("An .avi file into which Godot records its window", Role.INCIDENTAL)
     speedup: Positive | None = option("Game seconds for each real second; null runs as fast as it can")
     action_repeat: Count | None = option("Physics ticks in each step; null takes the game's setting")
     arguments: dict[str, bool | int | float | str] = option("The game's own settings, passed as --name=value")

@@ -55,6 +55,7 @@ class EnvironmentSpec:
     env_wrappers: Sequence[EnvWrapper] = ()
 
     def single_envs(self, make_single: Callable[[], gymnasium.Env]) -> SingleEnvs:
+        """Makes the batch of `vec=dummy` or `vec=subproc`, with `env.wrappers` around each environment."""
         make_single = partial(_wrapped, make_single, self.env_wrappers, for_training=not self.for_evaluation)
         if self.inspector is not None:
             make_single = partial(Inspected, make_single, self.inspector)
@@ -85,14 +86,12 @@ class Backend(ABC):
     """A source of environments, which `env=` chooses. An instance holds its options, and makes batches."""
 
     # The choices of `vec` that it honours.
-    vecs: ClassVar[tuple[str, ...]] = ("batched", "dummy", "subproc")
+    vecs: ClassVar[tuple[str, ...]] = ("batched",)
     # Whether a small copy may be built just to look at it. One that starts a game is built only to be played.
     can_be_probed: ClassVar[bool] = True
     # For one with the option `_target_`: how many arguments it passes first, and which it offers by name.
     target_positionals: ClassVar[int] = 0
     target_offers: ClassVar[tuple[str, ...]] = ()
-    # Its own options that stay the target's arguments, where that has such.
-    options_left_to_target: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def make(self, spec: EnvironmentSpec) -> Batch:

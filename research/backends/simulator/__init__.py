@@ -22,6 +22,7 @@ class Options(RewardOptions, Backend):
     reward_weight: NonNegative = option("The factor on the rewards that the simulator's step returns")
     winning_score: Real | None = option("A score that ends the game as a win; null sets none")
 
+    vecs = ("batched", "dummy", "subproc")
     target_positionals = 1
 
     def make(self, spec: EnvironmentSpec) -> Batch:

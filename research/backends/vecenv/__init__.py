@@ -31,7 +31,6 @@ class Options(Backend):
     )
     second_instance: bool = option("Evaluation may make another while training's is open")
 
-    vecs = ("batched",)
     can_be_probed = False
     target_offers = ("n_envs", "num_envs", "seed")
 

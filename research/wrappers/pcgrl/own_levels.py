@@ -22,7 +22,7 @@ KEY = "wrappers.own_levels"
 
 @dataclass(frozen=True)
 class Options(WrapperOptions):
-    folder: Text | None = option("The folder of level files", verbatim=True, path=PathKind.OTHER)
+    folder: Text | None = option("The folder of level files", path=PathKind.OTHER)
     share: Fraction = option("The share of episodes that start from one of them")
     strength: Fraction = option("The share of such a level's cells that are drawn anew")
 

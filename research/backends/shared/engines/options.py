@@ -30,9 +30,7 @@ _OTHER_SUFFIXES = ("", ".x86_64", ".sh", ".exe", ".app")
 class EngineOptions(KindOptions):
     """The options that Godot, Unity and Unreal share."""
 
-    executable: Text | None = option(
-        "The built game; null waits for the editor", verbatim=True, path=PathKind.GAME
-    )
+    executable: Text | None = option("The built game; null waits for the editor", path=PathKind.GAME)
     instances: Annotated[Count, Field(le=256)] = option("How many copies of the game run at once")
     port: Port | None = option(
         "The first instance's port; null takes free ones, or the editor's usual one", Role.INCIDENTAL
@@ -46,7 +44,6 @@ class EngineOptions(KindOptions):
         "How often an instance that crashes or hangs is started again", Role.INCIDENTAL
     )
 
-    vecs = ("batched",)
     can_be_probed = False
 
     def __post_init__(self) -> None:

@@ -32,7 +32,6 @@ class KindOptions(Backend):
 
     train: KindNames | None = option(
         "Which kind of agent is trained, if the game has several; a list or all gives each its own policy",
-        verbatim=True,
     )
     others: dict[str, PlayerName] = option(
         "A player for each other kind: current, random, default, or a run", path=PathKind.PLAYER
