@@ -8,23 +8,31 @@ from research.config.parse import Config
 from research.core.errors import reported_briefly
 from research.envs.conformance import CHECKS, examine
 from research.envs.stack import configs_by_kind
+from research.runs.trust import named_code
 
 __all__: list[str] = []
 
 
 def main() -> None:
     arguments = composing_parser(
-        "check", "Plays an environment at random, and reports its faults."
+        "check", "Checks a game file, or plays an environment at random and reports its faults."
     ).parse_intermixed_args()
     config = compose_config(arguments.overrides, arguments.config_dir, arguments.config_name)
-    n_faults = sum(_report(kind, own) for kind, own in configs_by_kind(config).items())
+    game_lines = 0
+    for line in config.env.game_report():
+        print(line, flush=True)
+        game_lines += 1
+    # A game file runs on built-in code alone, in which random play has nothing to find.
+    if game_lines and not named_code(config.values):
+        return
+    n_faults = sum(_report(kind, of_kind) for kind, of_kind in configs_by_kind(config).items())
     print(f"Faults found: {n_faults}" if n_faults else "No faults found.")
     if n_faults:
         sys.exit(1)
 
 
 def _report(kind: str | None, config: Config) -> int:
-    """Returns the number of faults."""
+    """Prints what random play finds, and returns the number of faults."""
     found = examine(config)
     print(
         f"{kind or config.choice('env')}: "

@@ -1,4 +1,4 @@
-"""What the page can ask for."""
+"""The routes that the page calls, and the files that it uploads and downloads."""
 
 import io
 import re
@@ -18,10 +18,16 @@ from PIL import Image
 from research.core.errors import UserError, collected_warnings
 from research.core.rows import Array
 from research.designing.collection import SUFFIX, Collection
-from research.designing.messages import MAX_NAME_LETTERS, ExportRequest, Sketch, SuggestionRequest
+from research.designing.messages import (
+    MAX_NAME_LETTERS,
+    ExportRequest,
+    PlayRequest,
+    Sketch,
+    SuggestionRequest,
+)
 from research.designing.studio import Studio
 from research.media.pictures import png_bytes
-from research.pcgrl.art import Art, OwnArt
+from research.pcgrl.art import Art, CustomArt
 from research.pcgrl.level_files import require_format
 from research.pcgrl.level_files.formats import files_of
 from research.pcgrl.level_files.reading import COMPANION_SUFFIXES, read_all_levels
@@ -33,15 +39,13 @@ ATLAS_PIXELS = 96
 Reply = dict[str, Any]
 
 
-# MERGED Levels as one file to download.
-
-
 class Export(NamedTuple):
     """A level that is to be downloaded."""
 
     name: str
     map: Array
-    playable: bool
+    # None if the search gave up.
+    playable: bool | None
 
 
 def download_of(levels: Sequence[Export], format_name: str, art: Art) -> tuple[str, bytes]:
@@ -63,7 +67,7 @@ def _distinct_stems(levels: Sequence[Export]) -> Iterator[str]:
     for level in levels:
         plain = re.sub(r"\W+", "-", level.name)[:MAX_STEM_LETTERS].strip("-") or "level"
         if not level.playable:
-            plain += "-unplayable"
+            plain += "-unknown" if level.playable is None else "-unplayable"
         stem, number = plain, 1
         while stem.casefold() in taken or _RESERVED_ON_WINDOWS.fullmatch(stem):
             number += 1
@@ -72,12 +76,12 @@ def _distinct_stems(levels: Sequence[Export]) -> Iterator[str]:
         yield stem
 
 
-# MERGED Level files that the page sends. What they link to is looked for among them, and never on the disk.
-
-
 @dataclass(frozen=True)
 class _Upload:
-    """It has as much of a `Path` as the readers of level files use. All uploads lie in one folder."""
+    """A file that the page sent, with as much of a `Path` as the readers of level files use.
+
+    All uploads lie in one folder. What they link to is looked for among them, and never on the disk.
+    """
 
     name: str
     files: Mapping[str, bytes] = field(compare=False)
@@ -106,8 +110,8 @@ class _Upload:
 
 
 def read_uploads(uploads: Mapping[str, bytes], art: Art) -> list[tuple[str, Array]]:
-    """Each level with a name. A Tiled map also finds the tileset that the page is drawn with."""
-    known = dict(art.tileset.files) if isinstance(art, OwnArt) else {}
+    """Reads the uploads' levels, each with a name. A Tiled map also finds the page's tileset."""
+    known = dict(art.tileset.files) if isinstance(art, CustomArt) else {}
     files = {_base_name(name): data for name, data in (known | dict(uploads)).items()}
     names = [name for name in map(_base_name, uploads) if not name.lower().endswith(COMPANION_SUFFIXES)]
     if any(name.endswith(SUFFIX) for name in names):
@@ -126,7 +130,7 @@ def read_uploads(uploads: Mapping[str, bytes], art: Art) -> list[tuple[str, Arra
 
 
 def _base_name(path: str) -> str:
-    """Windows' rules take both kinds of slash."""
+    """A path's last part, by Windows' rules, which take both slashes."""
     return PureWindowsPath(path).name
 
 
@@ -145,6 +149,10 @@ def generator_routes(studio: Studio) -> Blueprint:
     @routes.post("/judge")
     def judge() -> Reply:
         return studio.judge(_sketch())
+
+    @routes.post("/play")
+    def play() -> Reply:
+        return studio.play(PlayRequest.model_validate_json(request.get_data()))
 
     @routes.post("/suggest")
     def suggest() -> Reply:

@@ -24,10 +24,11 @@ _KEY = re.compile(r"[^./\\:\x00][^/\\:\x00]{0,199}")
 
 
 class Collection:
-    """A level goes by its key, which is its file's stem. The name that the designer gives it is only text."""
+    """The kept levels. Each goes by its key, which is its file's stem; its name is only text."""
 
     def __init__(self, folder: Path, tiles: Sequence[str]) -> None:
-        self.folder, self._tiles = folder, list(tiles)
+        self.folder = folder
+        self._tiles = list(tiles)
 
     @classmethod
     @contextmanager
@@ -42,8 +43,9 @@ class Collection:
             yield collection
 
     def levels(self) -> tuple[dict[str, Sketch], list[str]]:
-        """By key, the oldest first, and what is wrong with the files that were left out."""
-        levels, faults = {}, []
+        """The levels by key, the oldest first, and what is wrong with the files that were left out."""
+        levels = {}
+        faults = []
         for path in self._files():
             try:
                 levels[path.stem] = self._read(path)
@@ -61,7 +63,7 @@ class Collection:
         return key
 
     def remove(self, key: str) -> None:
-        """Its file stays, under another suffix."""
+        """Takes a level out. Its file stays, under another suffix."""
         path = self._existing(key, SUFFIX)
         path.replace(path.with_suffix(REMOVED_SUFFIX))
 
@@ -76,7 +78,7 @@ class Collection:
         self._write(self.folder / DRAFT, sketch)
 
     def set_aside_unreadable_draft(self) -> None:
-        """It may be another game's, and the first stroke would write over it."""
+        """Renames a draft that cannot be read. It may be another game's, and a stroke would replace it."""
         try:
             self.draft()
         except UserError:

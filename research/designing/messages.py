@@ -8,9 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from research.core.errors import UserError
 from research.core.options import Fraction, Real, Seed
 from research.core.rows import Array
-from research.pcgrl.rules import FREE, MAX_SIDE
+from research.pcgrl.game.moves import DIRECTIONS
+from research.pcgrl.problem import MAX_SIDE
+from research.pcgrl.rules import FREE
 
 MAX_NAME_LETTERS = 200
+MAX_MOVES = 10_000
 # A cell that the designer has left for the generator to fill.
 BLANK = FREE
 # The page tells the walls around a room's outline from the pins that were set one by one.
@@ -52,6 +55,13 @@ class SuggestionRequest(Message):
     mode: Literal["finish", "vary", "new"]
     strength: Fraction = 0.3
     seed: Seed
+
+
+class PlayRequest(Message):
+    """A level of a game file, and every move that was pressed in it so far."""
+
+    sketch: Sketch
+    moves: list[Annotated[int, Field(ge=0, lt=len(DIRECTIONS))]] = Field(max_length=MAX_MOVES)
 
 
 class ExportRequest(Message):

@@ -34,6 +34,8 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Server:
+    """The page's server, once it listens."""
+
     # It holds the token, and so is a secret.
     address: str
     # Returns after Ctrl-C.
@@ -77,24 +79,24 @@ def _application(studio: Studio, collection: Collection, port: int, token: str) 
     application.before_request(lambda: _refuse_strangers(port))
     application.before_request(lambda: _require_token(token))
     application.after_request(_with_headers)
-    for kind in (UserError, RunError, OSError, ValidationError, HTTPException):
-        application.register_error_handler(kind, _explained)
+    for error_class in (UserError, RunError, OSError, ValidationError, HTTPException):
+        application.register_error_handler(error_class, _explained)
     return application
 
 
 def _refuse_strangers(port: int) -> None:
-    """Another site can point its own name at this machine, or send requests here from its own page."""
+    """Refuses other sites, which can point a name at this machine, or send requests from their pages."""
     host = request.headers.get("Host", "").lower()
     if host not in (f"{LOOPBACK}:{port}", f"localhost:{port}"):
         abort(403, f"This page answers only at http://{LOOPBACK}:{port}/.")
-    is_own = request.headers.get("Origin", f"http://{host}") == f"http://{host}"
+    is_same_origin = request.headers.get("Origin", f"http://{host}") == f"http://{host}"
     is_embedded = request.path != "/" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
-    if not is_own or is_embedded:
+    if not is_same_origin or is_embedded:
         abort(403, "Requests from other sites are refused.")
 
 
 def _require_token(token: str) -> None:
-    """Each request carries the token. A cookie would also go to other users' ports on this machine."""
+    """Refuses a request without the token. A cookie would also go to other users' ports on this machine."""
     if request.endpoint == "static":  # The page's own scripts and styles are no secret.
         return
     if not secrets.compare_digest(request.args.get("token", "").encode(), token.encode()):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from math import inf
 from threading import Lock
@@ -15,13 +14,18 @@ from research.config.schemas.commands import GenerationRequest
 from research.core.errors import UserError, collected_warnings
 from research.core.rows import Array
 from research.core.traits import Range, ends_of
-from research.designing.messages import BLANK, UNPINNED, Sketch, SuggestionRequest
+from research.designing.messages import BLANK, UNPINNED, PlayRequest, Sketch, SuggestionRequest
 from research.generation.attempts import History, generate_levels, generator_rules
 from research.generation.files import art_of
 from research.generation.level import Level
+from research.pcgrl.game.moves import DIRECTIONS, Role
+from research.pcgrl.game.play import Play
+from research.pcgrl.game.problem import GameProblem
 from research.pcgrl.level_files.formats import formats_for
 from research.pcgrl.level_files.legend import MAX_MEGABYTES
-from research.pcgrl.rules import FREE, MAX_SIDE, Rules
+from research.pcgrl.problem import MAX_SIDE, range_in_words
+from research.pcgrl.representations import Repairs
+from research.pcgrl.rules import FREE, Rules
 from research.pcgrl.scoring import Scorer, measure_level
 from research.pcgrl.targets import StaticTargets
 from research.playing.saved_policy import SavedPolicy
@@ -29,19 +33,23 @@ from research.playing.saved_policy import SavedPolicy
 SUGGESTIONS = 8
 # So many episodes run side by side, until so many are successes to choose from.
 ATTEMPTS, ENOUGH = 48, 12
+# Repairs take longer, and nearly all of them succeed.
+REPAIR_ATTEMPTS = 10
+# A slider for a goal without an upper end goes up to this many times the lower one.
+OPEN_END = 3
 # A generator that has not finished after this many looks at each cell is stuck.
 STEPS_PER_CELL = 10
 DEADLINE_SECONDS = 60
 MAX_CELLS = 64 * 64
 
 
-# MERGED A level's statistics beside their goals, in words.
-
-
 class Judge:
+    """Gives a level's statistics beside their goals, and says whether and how it can be finished."""
+
     def __init__(self, rules: Rules, static: StaticTargets | None) -> None:
         """`static` are the targets that the generator was trained for, in place of the problem's goals."""
-        self._rules, self._scorer = rules, Scorer(rules)
+        self._rules = rules
+        self._scorer = Scorer(rules)
         self._goals = {name: (goal.low, goal.high) for name, goal in rules.goals.items()}
         self._tolerances: Mapping[str, float] = {}
         if static is not None:
@@ -50,10 +58,13 @@ class Judge:
 
     def __call__(self, level: Array, targets: Mapping[str, float | Range]) -> dict[str, Any]:
         stats, playable = measure_level(self._rules, self._scorer, level)
+        verdict = self._rules.problem.verdict(level, playable)
         return {
             "stats": [_row(name, value, self._goal_of(name, targets)) for name, value in stats.items()],
-            "playable": playable,
-            "solution": np.array(self._rules.problem.solution(level) if playable else []).tolist(),
+            "playable": verdict.playable,
+            "reason": verdict.reason,
+            "blamed": verdict.cells,
+            "solution": np.array(verdict.route).tolist(),
         }
 
     def _goal_of(self, name: str, targets: Mapping[str, float | Range]) -> Range:
@@ -65,30 +76,21 @@ class Judge:
 
 
 def _row(name: str, value: int, goal: Range) -> dict[str, Any]:
-    """`met` is None for a goal that no level meets, or that all do."""
+    """A statistic beside its goal. `met` is None for a goal that no level meets, or that all do."""
     low, high = goal
-    if low == inf:
-        words, met = "the more the better", None
-    elif high == -inf:
-        words, met = "the less the better", None
-    elif low in (-inf, 0) and high == inf:
-        words, met = "any", None
-    else:
-        words, met = _range_in_words(low, high), low <= value <= high
-    return {"name": name, "value": value, "goal": words, "met": met}
-
-
-def _range_in_words(low: float, high: float) -> str:
-    if low == -inf:
-        return f"up to {high:g}"
-    if high == inf:
-        return f"{low:g} or more"
-    return f"{low:g}" if low == high else f"{low:g} to {high:g}"
+    is_endless = low == inf or high == -inf or (low in (-inf, 0) and high == inf)
+    met = None if is_endless else low <= value <= high
+    return {"name": name, "value": value, "goal": range_in_words(low, high), "met": met}
 
 
 class Studio:
+    """Answers the page's requests about levels, with one run's generator."""
+
     def __init__(self, policy: SavedPolicy, tileset: str | None) -> None:
-        self._policy, self.rules = policy, generator_rules(policy)
+        self._policy = policy
+        self.rules = generator_rules(policy)
+        # Such a generator follows the game's goals, and any target that it is given besides.
+        self._repairs = isinstance(self.rules.representation, Repairs)
         self.art = art_of(self.rules, tileset)
         self._max_cells = max(MAX_CELLS, self.rules.width * self.rules.height)
         self._judge_for = lru_cache(maxsize=16)(self._make_judge)
@@ -96,6 +98,7 @@ class Studio:
         tasks = policy.traits.tasks
         # The range of targets that each control was trained on.
         self._controls = {name: tasks.usual[name] for name in tasks.controls} if tasks else {}
+        self._usual_targets = {} if self._repairs else self._controls
         self._is_resizable = self._fits_another_size()
 
     def warm_up(self) -> None:
@@ -111,7 +114,7 @@ class Studio:
         rules = self.rules
         return {
             "run": self._policy.source.home.name,
-            "game": type(rules.problem).__name__,
+            "game": rules.problem.title,
             "tiles": rules.tiles,
             "floor": rules.floor,
             "wall": rules.wall,
@@ -124,23 +127,54 @@ class Studio:
             "resizable": self._is_resizable,
             "maxSide": MAX_SIDE,
             "maxMegabytes": MAX_MEGABYTES,
-            "controls": self._controls,
+            "controls": self._sliders(),
+            "aimsAtFirst": not self._repairs,
             "formats": formats_for(rules.tiles),
         }
 
     def judge(self, sketch: Sketch) -> dict[str, Any]:
         level = self.filled(sketch)
         self.require_size(level.shape[1], level.shape[0])
-        return self._judge_for(*level.shape)(level, self._controls | sketch.targets)
+        return self._judge_for(*level.shape)(level, self._usual_targets | sketch.targets)
 
-    def is_playable(self, sketch: Sketch) -> bool:
-        """Whether it can be played. A kept level may have a size that this generator does not take."""
+    def play(self, request: PlayRequest) -> dict[str, Any]:
+        """How a level of a game file stands after the moves that were pressed."""
+        problem = self.rules.problem
+        if not isinstance(problem, GameProblem):
+            raise UserError("Only the levels of a game file are played here.")
+        game = problem.game
+        level = self.filled(request.sketch)
+        self.require_size(level.shape[1], level.shape[0])
+        play = Play(game, level)
+        for move in request.moves:
+            play.press(move)
+        lifted = np.isin(level, game.ids(Role.START, Role.CRATE))
+        for x, y in play.cleared:
+            lifted[y, x] = True
+        return {
+            "map": np.where(lifted, game.floor, level).tolist(),
+            "playerTile": next(iter(game.ids(Role.START)), None),
+            "pieceTile": next(iter(game.ids(Role.CRATE)), None),
+            "player": play.player,
+            "trail": play.trail,
+            "pieces": play.crates,
+            "goals": np.argwhere(np.isin(level, game.ids(Role.TARGET)))[:, ::-1].tolist(),
+            "task": play.task,
+            "moves": play.moves,
+            "isJumping": play.is_jumping,
+            "isDead": play.is_dead,
+            "isWon": play.is_won,
+            "directions": DIRECTIONS[: play.n_moves],
+        }
+
+    def is_playable(self, sketch: Sketch) -> bool | None:
+        """Whether a sketch is playable, or None if unknown. It may be of any size."""
         level = self.filled(sketch)
         is_high_enough = len(level) >= self.rules.problem.min_height
         return is_high_enough and self._judge_for(*level.shape)(level, {})["playable"]
 
     def filled(self, sketch: Sketch) -> Array:
-        """Its map, with floor in the blank cells."""
+        """A sketch's map, with floor in the blank cells."""
         tiles = sketch.tiles(len(self.rules.tiles))
         return np.where(tiles == BLANK, self.rules.floor, tiles).astype(np.uint8)
 
@@ -177,28 +211,42 @@ class Studio:
         pins = np.where(np.array(request.sketch.pinned) == UNPINNED, FREE, tiles)
         if FREE not in pins:
             raise UserError("Every cell is pinned, so the generator can change nothing. Unpin some.")
+        attempts, enough = (REPAIR_ATTEMPTS, SUGGESTIONS) if self._repairs else (ATTEMPTS, ENOUGH)
         options = request_for(
             GenerationRequest,
             "generate",
             count=SUGGESTIONS,
-            attempts=ATTEMPTS,
+            attempts=attempts,
+            keep=["all"],
             select="varied",
             distinct=True,
             seed=request.seed,
-            targets=self._controls | request.sketch.targets,
+            targets=self._usual_targets | request.sketch.targets,
             pins=pins,
             start=None if request.mode == "new" else tiles,
             strength=request.strength if request.mode == "vary" else 0,
         )
         most_steps = min(self._policy.config.eval.max_steps, STEPS_PER_CELL * tiles.size)
         policy = self._policy.changed({"eval.max_steps": most_steps})
-        return generate_levels(policy, options, History(ENOUGH, DEADLINE_SECONDS))
+        return generate_levels(policy, options, History(enough, DEADLINE_SECONDS))
+
+    def _sliders(self) -> dict[str, Range]:
+        """The range of each target that the page offers."""
+        if not self._repairs:
+            return self._controls
+        sliders = {}
+        for name, (low, high) in self._controls.items():
+            if self.rules.goals[name].high == inf:
+                high = min(high, OPEN_END * max(low, OPEN_END))
+            if low < high:
+                sliders[name] = low, high
+        return sliders
 
     def _make_judge(self, height: int, width: int) -> Judge:
-        return Judge(replace(self.rules, width=width, height=height), self._policy.traits.find(StaticTargets))
+        return Judge(self.rules.resized(width, height), self._policy.traits.find(StaticTargets))
 
     def _fits_another_size(self) -> bool:
-        """A network that takes the whole map as one vector fits no other size."""
+        """Whether the policy takes other sizes. One that reads the whole map as a vector does not."""
         width = self.rules.width + 1 if self.rules.width < MAX_SIDE else MAX_SIDE - 1
         try:
             self._policy.changed({"env.width": width, "eval.max_steps": 1}).play(1, 0, None)
@@ -212,7 +260,7 @@ def _described(level: Level) -> dict[str, Any]:
         "start": level.start.tolist(),
         "edits": level.edits,
         "map": level.map.tolist(),
-        "playable": level.playable,
+        "playable": level.rules.problem.verdict(level.map, level.playable).playable,
         "success": level.success and level.playable,
         "caption": level.figures(),
         "solution": level.solution(),

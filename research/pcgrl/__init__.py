@@ -7,6 +7,8 @@ import gymnasium
 from research.compute.kernels import kernel
 from research.compute.random_generators import below, uniform
 from research.pcgrl import problems, representations
+from research.pcgrl.game.judge import measure as measure_game
+from research.pcgrl.game.problem import GameProblem
 from research.pcgrl.measures import (
     count,
     count_regions,
@@ -32,6 +34,7 @@ from research.pcgrl.rules import rules_of
 from research.pcgrl.scoring import level_stats
 
 __all__ = [
+    "GameProblem",
     "Goal",
     "Problem",
     "Representation",
@@ -48,6 +51,7 @@ __all__ = [
     "kernel",
     "level_stats",
     "maximise",
+    "measure_game",
     "minimise",
     "paint",
     "regions_and_longest_path",

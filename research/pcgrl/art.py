@@ -1,4 +1,4 @@
-"""The pictures of a problem's tiles: the built-in ones, or those of the user's Tiled tileset."""
+"""Draws tiles and levels, with the built-in pictures or with those of the user's Tiled tileset."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from research.core.rows import Array
+from research.pcgrl.problem import Palette
+from research.pcgrl.role_sprites import SKY, Look, looks_of
 from research.pcgrl.rules import Rules
 from research.pcgrl.sprites import FLOOR, draw_tile
 
@@ -20,7 +22,9 @@ MARK_COLOUR = (235, 52, 94)
 
 
 @dataclass(frozen=True)
-class OwnTileset:
+class CustomTileset:
+    """The user's tileset, as it is copied beside written maps."""
+
     # Its name among `files`, which hold it and its pictures, by their paths from a common folder.
     name: str
     files: Mapping[str, bytes]
@@ -30,7 +34,7 @@ class OwnTileset:
 
 @dataclass(frozen=True, eq=False)
 class Art:
-    """This draws the built-in pictures."""
+    """The built-in pictures of a problem's tiles."""
 
     tiles: tuple[str, ...]
     # The width and the height of a cell in written files.
@@ -38,6 +42,8 @@ class Art:
 
     def atlas(self, pixels: int) -> Array:
         """A square of RGB pixels for each tile."""
+        if isinstance(self.tiles, Palette):
+            return _atlas_by_role(looks_of(self.tiles), pixels)
         return _built_in_atlas(self.tiles, pixels)
 
     def strip(self) -> Image.Image:
@@ -50,18 +56,21 @@ class Art:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class OwnArt(Art):
+class CustomArt(Art):
+    """The pictures of the user's tileset."""
+
     # An RGBA picture for each tile. It stands in the bottom left corner of its cell, and may reach beyond it.
     sprites: Sequence[Image.Image]
     floor: int
-    tileset: OwnTileset
+    tileset: CustomTileset
     _atlases: dict[int, Array] = field(default_factory=dict)
 
     def atlas(self, pixels: int) -> Array:
         if pixels not in self._atlases:
             nearest = Image.Resampling.NEAREST
             fitted = [ImageOps.pad(sprite, self.cell, nearest, centering=(0.5, 1)) for sprite in self.sprites]
-            ground = Image.alpha_composite(Image.new("RGBA", self.cell, FLOOR), fitted[self.floor])
+            backdrop = SKY if isinstance(self.tiles, Palette) and self.tiles.side_view else FLOOR
+            ground = Image.alpha_composite(Image.new("RGBA", self.cell, backdrop), fitted[self.floor])
             # Pixel art stays sharp when it is enlarged.
             method = nearest if pixels >= max(self.cell) else Image.Resampling.BOX
             whole = (Image.alpha_composite(ground, sprite).convert("RGB") for sprite in fitted)
@@ -86,11 +95,13 @@ def _corner(sprite: Image.Image, width: int, height: int) -> Array:
 
 
 @cache
+def _atlas_by_role(looks: tuple[Look, ...], pixels: int) -> Array:
+    return np.stack([np.asarray(look.draw(pixels)) for look in looks])
+
+
+@cache
 def _built_in_atlas(tiles: tuple[str, ...], pixels: int) -> Array:
     return np.stack([np.asarray(draw_tile(name, tile, pixels)) for tile, name in enumerate(tiles)])
-
-
-# MERGED Draws levels.
 
 
 def draw_level(
@@ -102,6 +113,8 @@ def draw_level(
 ) -> Array:
     """An RGB picture of a level inside its border. Tiles shrink to keep a large map's picture small."""
     framed = np.pad(level, 1, constant_values=rules.border)
+    if isinstance(rules.tiles, Palette) and rules.tiles.pits:
+        framed[-1, 1:-1] = rules.floor
     rows, columns = framed.shape
     pixels = min(
         TILE_PIXELS, isqrt(MAX_PICTURE_PIXELS // framed.size), MAX_PICTURE_SIDE // max(rows, columns)

@@ -30,6 +30,7 @@ class Palette(tuple[str, ...]):
     keys: dict[int, int]
     floor: int
     side_view: bool
+    pits: bool
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Verdict:
     # The cells (x, y) that the reason is about, and those on the way through a playable level.
     cells: list[tuple[int, int]] = field(default_factory=list)
     route: list[tuple[int, int]] = field(default_factory=list)
+    # Whether no shorter route exists, as far as is known.
+    is_shortest: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,19 @@ class Goal:
     high: float
     weight: float
     is_range: bool = True
+
+
+def range_in_words(low: float, high: float) -> str:
+    """A goal's range, as a person is told it."""
+    if low == inf:
+        return "the more the better"
+    if high == -inf:
+        return "the less the better"
+    if high == inf:
+        return "any" if low in (-inf, 0) else f"{low:g} or more"
+    if low == -inf:
+        return f"up to {high:g}"
+    return f"{low:g}" if low == high else f"{low:g} to {high:g}"
 
 
 def between(low: float, high: float, *, weight: float) -> Goal:
@@ -103,7 +119,7 @@ class Problem(ABC):
     landmarks: ClassVar[tuple[str, ...]] = ()
     # The tiles of which a playable level never holds two. Pins that do are refused.
     unique_tiles: ClassVar[tuple[str, ...]] = ()
-    # The problem's own entries in `level_features`. The kernel `describe(level, stats, x, y, out, work)`
+    # The problem's further entries in `level_features`. The kernel `describe(level, stats, x, y, out, work)`
     # writes one into `out` for each name, as seen from the cell (x, y).
     feature_names: ClassVar[tuple[str, ...]] = ()
     describe: ClassVar[Callable[..., None]]

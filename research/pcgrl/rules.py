@@ -16,7 +16,7 @@ from research.core.rows import Array
 from research.pcgrl.measures import tile_set
 from research.pcgrl.problem import MAX_SIDE, Goal, Palette, Problem
 from research.pcgrl.problems import find_problem, is_game_file
-from research.pcgrl.representations import Representation, make_representation
+from research.pcgrl.representations import Repairs, Representation, make_representation
 
 FREE = -1  # In a map of pins, a cell that the agent may change.
 NO_BUDGET = -1
@@ -30,7 +30,7 @@ class Rules:
     """All that stays the same in a level design environment. Wrappers get it from `rules_of`."""
 
     problem: Problem
-    representation: Representation
+    representation: Representation | Repairs
     width: int
     height: int
     goals: dict[str, Goal]

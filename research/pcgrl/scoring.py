@@ -116,7 +116,7 @@ def _unsound_statistic(rules: Rules, stat: int, value: float) -> UserError:
 
 @lru_cache(maxsize=64)
 def _judge(problem: str, _definition: Problem, width: int, height: int) -> tuple[Rules, Scorer]:
-    """The rules and the scorer of a size. The definition is in the key, since it may change under its name."""
+    """The rules and scorer for a size. The definition is in the key, as it may change under its name."""
     rules = make_rules(problem, "wide", width=width, height=height)
     return rules, Scorer(rules)
 

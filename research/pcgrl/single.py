@@ -6,8 +6,8 @@ import numpy as np
 
 from research.core.contract import DescribedEnv, ResetResult, State
 from research.core.rows import Info, Observations, columns, take_rows
-from research.pcgrl.batch import LevelBatch
 from research.pcgrl.rules import make_rules
+from research.pcgrl.style.batch import make_batch
 
 
 def _of_the_batch(name: str) -> Any:
@@ -18,13 +18,15 @@ def _of_the_batch(name: str) -> Any:
 
 
 class PcgrlEnv(DescribedEnv):
+    """Takes the options of `env=pcgrl`."""
+
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 12}  # type: ignore[misc]
     max_changes = _of_the_batch("max_changes")
     max_iterations = _of_the_batch("max_iterations")
     steps_per_cell = _of_the_batch("steps_per_cell")
 
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        self._batch = LevelBatch(make_rules(**options), n_envs=1)
+        self._batch = make_batch(make_rules(**options), n_envs=1)
         self.render_mode = render_mode
         self.traits = self._batch.traits
         self.observation_space = self._batch.single_observation_space

@@ -1,4 +1,4 @@
-"""The tiles' artwork."""
+"""The artwork of the built-in problems' tiles."""
 
 from collections.abc import Callable
 
@@ -10,14 +10,14 @@ INK, WHITE = "#23263a", "#ffffff"
 GOLDEN_ANGLE = 137.5
 
 
-# MERGED Draws shapes on a tile of 100 by 100 units.
-
-
 class Pen:
-    def __init__(self) -> None:
-        self.image = Image.new("RGB", (100 * SCALE, 100 * SCALE), FLOOR_LINE)
+    """Draws shapes on a tile of 100 by 100 units. It begins as a floor tile, or as a plain `background`."""
+
+    def __init__(self, background: str | None = None) -> None:
+        self.background = background or FLOOR
+        self.image = Image.new("RGB", (100 * SCALE, 100 * SCALE), background or FLOOR_LINE)
         self._draw = ImageDraw.Draw(self.image)
-        self.box(FLOOR, 2, 2, 98, 98)
+        self.box(self.background, 2, 2, 98, 98)
 
     def box(self, colour: str, *corners: float, radius: float = 0) -> None:
         self._draw.rounded_rectangle([c * SCALE for c in corners], radius * SCALE, fill=colour)
@@ -45,12 +45,13 @@ class Pen:
         self._draw.text((50 * SCALE, 50 * SCALE), text, WHITE, font, anchor="mm", stroke_width=SCALE)
 
 
-def _mirrored(*points: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def mirrored(*points: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """A list of x and y in turn, and its mirror image."""
     return points, tuple(p if index % 2 else 100 - p for index, p in enumerate(points))
 
 
 def empty(pen: Pen) -> None:
-    """Bare floor."""
+    """Leaves the background bare."""
 
 
 def solid(pen: Pen) -> None:
@@ -61,9 +62,9 @@ def solid(pen: Pen) -> None:
 
 
 def player(pen: Pen) -> None:
-    for leg in _mirrored(41, 76, 41, 88):
+    for leg in mirrored(41, 76, 41, 88):
         pen.line(INK, 11, *leg)
-    for arm in _mirrored(34, 56, 24, 70):
+    for arm in mirrored(34, 56, 24, 70):
         pen.line("#1b66c9", 10, *arm)
     pen.box("#1f7ae0", 31, 46, 69, 80, radius=9)
     pen.box("#f2b632", 31, 67, 69, 73)
@@ -94,9 +95,9 @@ def door(pen: Pen) -> None:
 
 
 def bat(pen: Pen) -> None:
-    for wing in _mirrored(44, 46, 26, 26, 5, 36, 8, 64, 18, 54, 26, 68, 33, 58, 44, 68):
+    for wing in mirrored(44, 46, 26, 26, 5, 36, 8, 64, 18, 54, 26, 68, 33, 58, 44, 68):
         pen.shape("#8d54c9", *wing)
-    for ear in _mirrored(37, 46, 38, 22, 50, 40):
+    for ear in mirrored(37, 46, 38, 22, 50, 40):
         pen.shape("#5e2f94", *ear)
     pen.oval("#5e2f94", 50, 55, 16, 21)
     pen.eyes(48, 7, 5.5)
@@ -104,13 +105,13 @@ def bat(pen: Pen) -> None:
 
 def scorpion(pen: Pen) -> None:
     for y in (56, 65, 74):
-        for leg in _mirrored(42, y - 3, 26, y, 20, y + 5):
+        for leg in mirrored(42, y - 3, 26, y, 20, y + 5):
             pen.line("#a8430e", 4, *leg)
-    for arm in _mirrored(42, 44, 26, 40, 22, 28):
+    for arm in mirrored(42, 44, 26, 40, 22, 28):
         pen.line("#e0661d", 7, *arm)
     for x in (22, 78):
         pen.oval("#e0661d", x, 22, 11, 13)
-        pen.shape(FLOOR, x, 24, x - 6, 7, x + 6, 7)
+        pen.shape(pen.background, x, 24, x - 6, 7, x + 6, 7)
     pen.line("#e0661d", 9, 50, 70, 52, 84, 62, 90, 74, 89)
     pen.shape("#a8430e", 73, 83, 92, 81, 75, 95)
     pen.oval("#e0661d", 50, 54, 15, 23)
@@ -119,7 +120,7 @@ def scorpion(pen: Pen) -> None:
 
 def spider(pen: Pen) -> None:
     for bends in ((30, 22, 16, 18), (22, 38, 8, 44), (22, 58, 9, 70), (31, 72, 25, 89)):
-        for leg in _mirrored(50, 52, *bends):
+        for leg in mirrored(50, 52, *bends):
             pen.line(INK, 5, *leg)
     pen.oval("#c62839", 50, 40, 19, 22)
     pen.oval(INK, 50, 65, 15, 14)
@@ -129,12 +130,12 @@ def spider(pen: Pen) -> None:
 def crate(pen: Pen) -> None:
     pen.box("#7a4a1d", 12, 12, 88, 88, radius=6)
     pen.box("#d59a52", 21, 21, 79, 79)
-    for brace in _mirrored(21, 21, 79, 79):
+    for brace in mirrored(21, 21, 79, 79):
         pen.line("#7a4a1d", 8, *brace)
 
 
 def target(pen: Pen) -> None:
-    for colour, radius in (("#14977a", 32), (FLOOR, 22), ("#14977a", 12)):
+    for colour, radius in (("#14977a", 32), (pen.background, 22), ("#14977a", 12)):
         pen.oval(colour, 50, 50, radius)
 
 
@@ -155,7 +156,7 @@ def treasure(pen: Pen) -> None:
 
 
 def goblin(pen: Pen) -> None:
-    for ear in _mirrored(30, 44, 5, 30, 28, 66):
+    for ear in mirrored(30, 44, 5, 30, 28, 66):
         pen.shape("#4f9a2c", *ear)
     pen.oval("#68b93c", 50, 55, 27)
     pen.eyes(49, 11, 8)
@@ -163,12 +164,12 @@ def goblin(pen: Pen) -> None:
 
 
 def ogre(pen: Pen) -> None:
-    for horn in _mirrored(20, 32, 14, 6, 38, 20):
+    for horn in mirrored(20, 32, 14, 6, 38, 20):
         pen.shape("#b8a888", *horn)
     pen.box("#a83a32", 14, 18, 86, 90, radius=24)
     pen.eyes(44, 15, 9)
     pen.line(INK, 6, 32, 73, 68, 73)
-    for tusk in _mirrored(31, 76, 35, 57, 42, 76):
+    for tusk in mirrored(31, 76, 35, 57, 42, 76):
         pen.shape(WHITE, *tusk)
 
 
@@ -187,7 +188,7 @@ def spike(pen: Pen) -> None:
 def enemy(pen: Pen) -> None:
     for foot in (32, 68):
         pen.oval(INK, foot, 87, 13, 8)
-    for quill in (*_mirrored(18, 54, 16, 24, 40, 36), (38, 36, 50, 10, 62, 36)):
+    for quill in (*mirrored(18, 54, 16, 24, 40, 36), (38, 36, 50, 10, 62, 36)):
         pen.shape("#5e2f94", *quill)
     pen.oval("#8d54c9", 50, 58, 35, 28)
     pen.eyes(56, 13, 10)
@@ -232,7 +233,7 @@ SPRITES: dict[str, Callable[[Pen], None]] = {"exit": door} | {
 
 
 def draw_tile(name: str, tile: int, pixels: int) -> Image.Image:
-    """A tile without artwork gets a badge with the start of its name, in a colour that follows its id."""
+    """Draws a tile by its name. One without artwork gets a badge, in a colour that follows its id."""
     pen = Pen()
     if name in SPRITES:
         SPRITES[name](pen)

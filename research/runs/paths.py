@@ -50,6 +50,8 @@ class _Entry:
         has_folder = "/" in self.text or "\\" in self.text
         if self.leads_to is PathKind.PLAYER:
             return has_folder or self.text.lower().endswith((".zip", ".npz")) or is_saved_policy(self.text)
+        if self.leads_to is PathKind.PROBLEM:
+            return self.text.lower().endswith((".yaml", ".yml"))
         if self.leads_to is PathKind.PROGRAM:
             return has_folder or (shutil.which(self.text) is None and self.exists())
         return self.leads_to is not PathKind.GAME or (bool(self.text) and not _SCHEME.match(self.text))

@@ -31,7 +31,9 @@ _CODE = {
     r"(.+\.)?_target_": _ANY,
     r"env\.wrappers(\..+)?": _ANY,
     r"env\.id": re.compile(r".*:.*", re.DOTALL),
-    r"env\.(problem|representation)": _CLASS,
+    r"env\.representation": _CLASS,
+    # A game file is data.
+    r"env\.problem": re.compile(r"(?!example:|.*\.ya?ml\Z).*\W.*", re.DOTALL | re.IGNORECASE),
     r"(kinds\..+\.)?policy\.(activation|optimizer)": _CLASS,
     r"(versus\.opponents|eval\.opponent|env\.others)(\..+)?": _PLAYER,
     r"env\.(package|executable|project|scene|map|godot|blender|movie)": _ANY,

@@ -23,6 +23,7 @@ from research.playing.scores import Score, add_how_played, score_table, script_e
 from research.policies.size import picture_account
 from research.runs.checkpoints import RESUMING
 from research.runs.directory import RunDirectory
+from research.runs.game_copy import name_in_reports, reading_copy
 from research.runs.paths import path_record, with_absolute_paths, with_relative_paths
 from research.runs.spaces import GameSpaces
 from research.runs.trust import sign
@@ -47,6 +48,8 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         cleanup.enter_context(torch_threads(1))
         cleanup.enter_context(unvalidated_distributions())
         cleanup.enter_context(own_randomness(CPU, config.run.seed))
+        as_given = config.values
+        config = cleanup.enter_context(reading_copy(config, run))
 
         checkpoint = run.checkpoints.load_latest(RESUMING) if run.checkpoints.newest_first() else None
         steps = checkpoint["steps"] if checkpoint else 0
@@ -68,7 +71,10 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         # Nothing but an engine's log is written before this point, so a refused config leaves no run behind.
         stack = stacks[team.first.kind]
         stored = _config_to_store(config, run, lineup_of(stack).scripts)
-        run.start(stored, spaces, arguments=arguments, paths=path_record(run, config.values))
+        paths = path_record(run, config.values)
+        if not run.exists() and config.values != as_given:
+            paths["given"][stored["env"]["problem"]] = name_in_reports(as_given["env"]["problem"], config)
+        run.start(stored, spaces, arguments=arguments, paths=paths)
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
         cleanup.callback(trainer.record_script_errors)

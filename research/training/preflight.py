@@ -51,6 +51,7 @@ def check_config(config: Config) -> None:
     if config.eval.opponent == POOL:
         raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
     _check_imitation(config)
+    config.env.check_for_training()
     if not config.env.can_be_probed:
         return
     for kind, of_kind in configs_by_kind(config).items():

@@ -204,7 +204,7 @@ class Level:
         return not self.side or self.role(cell) in ("ladder", "rope") or on_ground
 
     def can_win(self, barred=None):
-        """Whether some route finishes without entering the cell `barred`. It tries the richest states first."""
+        """Whether some route finishes without entering the cell `barred`. The richest states go first."""
         seen = set(self.starts())
         waiting = {0: deque(seen)}
         while any(waiting.values()):

@@ -1,6 +1,6 @@
 // The large picture, and the mouse and the keyboard on it. A scene, such as a game, may take its place.
 
-import { ARROWS, byId } from "./dom.js";
+import { ARROWS, DIAGONALS, byId } from "./dom.js";
 import { RIM, drawLevel, tileName } from "./drawing.js";
 import { UNPINNED, sizeOf, sketch } from "./sketch.js";
 import { tool } from "./tools.js";
@@ -9,7 +9,8 @@ import { tool } from "./tools.js";
 const [LEAST_SIDE, MOST_SIDE] = [10, 84];
 
 const canvas = byId("board");
-let solution = [];
+// The route, and the cells that keep the level from being finished.
+let marks = {};
 let cursor = [0, 0];
 let showsCursor = false;
 let stroke = null;
@@ -17,7 +18,7 @@ let stroke = null;
 let scene = null;
 
 export function redraw() {
-  const level = scene?.level ?? { ...sketch.level, solution };
+  const level = scene?.level ?? { ...sketch.level, ...marks };
   const [width, height] = sizeOf(level.map);
   const frame = byId("frame");
   const fitting = Math.min(frame.offsetWidth / (width + 2 * RIM), frame.offsetHeight / (height + 2 * RIM));
@@ -32,8 +33,8 @@ export function redraw() {
   }
 }
 
-export function showSolution(cells) {
-  solution = cells;
+export function showVerdict({ solution, blamed }) {
+  marks = { solution, blamed };
   redraw();
 }
 
@@ -94,7 +95,7 @@ function cellUnder(event) {
 }
 
 function onKey(event) {
-  const arrow = ARROWS[event.key];
+  const arrow = ARROWS[event.key] ?? (scene && !event.ctrlKey && !event.metaKey ? DIAGONALS[event.code] : undefined);
   const applies = event.key === " " || event.key === "Enter";
   if (!arrow && !applies) return;
   event.preventDefault();

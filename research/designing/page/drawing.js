@@ -5,7 +5,7 @@ import { BLANK, OUTSIDE, PINNED, sizeOf } from "./sketch.js";
 
 // In cells.
 export const RIM = 0.3;
-const COLOURS = { rim: "#2b3045", blank: "#fbfcfe", grid: "#e3e6ef", route: "#eb345ec0", pin: "#1b66c9" };
+const COLOURS = { rim: "#2b3045", blank: "#fbfcfe", grid: "#e3e6ef", route: "#eb345ec0", blame: "#eb345e", pin: "#1b66c9" };
 
 const atlas = new Image();
 atlas.src = addressOf("tiles.png");
@@ -35,7 +35,7 @@ export function drawPin(context, x, y, radius) {
 }
 
 /** Sizes the canvas for cells of `side` whole pixels. The context that it returns measures in cells. */
-export function drawLevel(canvas, side, { map, pinned, solution = [] }) {
+export function drawLevel(canvas, side, { map, pinned, solution = [], blamed = [] }) {
   const [width, height] = sizeOf(map);
   const rim = Math.round(RIM * side);
   [canvas.width, canvas.height] = [width * side + 2 * rim, height * side + 2 * rim];
@@ -46,6 +46,8 @@ export function drawLevel(canvas, side, { map, pinned, solution = [] }) {
   context.setTransform(side, 0, 0, side, rim, rim);
   map.forEach((row, y) => row.forEach((tile, x) => drawTile(context, tile, x, y, 1)));
   drawRoute(context, solution);
+  Object.assign(context, { strokeStyle: COLOURS.blame, lineWidth: 0.14 });
+  for (const [x, y] of blamed) context.strokeRect(x - 0.07, y - 0.07, 1.14, 1.14);
   pinned?.forEach((row, y) => row.forEach((pin, x) => drawMark(context, pin, x, y)));
   return context;
 }

@@ -1,7 +1,7 @@
-// The rules for playing a level by hand. A game has `step(dx, dy)`, `isWon`, and what is to be drawn.
+// The rules for playing a level by hand. A game has `step(dx, dy)`, `moves`, `isWon`, and what is drawn.
 
-import { setup } from "./api.js";
-import { cellsWith } from "./sketch.js";
+import { ask, setup } from "./api.js";
+import { cellsWith, unpinned } from "./sketch.js";
 
 const isSame = (one, other) => one[0] === other[0] && one[1] === other[1];
 const isOpen = (map, [x, y]) => map[y]?.[x] !== undefined && !setup.obstacles.includes(map[y][x]);
@@ -16,6 +16,7 @@ function lift(map, tile) {
 /** The player fetches each landmark in turn. Without landmarks, the way is that of the solution. */
 class Walk {
   pieces = [];
+  moves = 0;
 
   constructor(map, solution) {
     this.map = map;
@@ -30,18 +31,19 @@ class Walk {
   step(dx, dy) {
     const [x, y] = [this.player[0] + dx, this.player[1] + dy];
     const isWanted = this.wanted.length > 0 && this.map[y]?.[x] === this.wanted[0];
-    if (!isWanted && !isOpen(this.map, [x, y])) return false;
+    if (!isWanted && !isOpen(this.map, [x, y])) return;
     if (isWanted) {
       this.wanted.shift();
       this.map[y][x] = setup.floor;
     }
     this.player = [x, y];
-    return true;
+    this.moves += 1;
   }
 }
 
 class Push {
   task = "Push each crate onto a target";
+  moves = 0;
 
   constructor(map) {
     const [player, crate, target] = ["player", "crate", "target"].map((name) => setup.tiles.indexOf(name));
@@ -57,14 +59,42 @@ class Push {
     const next = [this.player[0] + dx, this.player[1] + dy];
     const beyond = [next[0] + dx, next[1] + dy];
     const crateAt = (cell) => this.pieces.findIndex((crate) => isSame(crate, cell));
-    if (!isOpen(this.map, next)) return false;
+    if (!isOpen(this.map, next)) return;
     if (crateAt(next) >= 0) {
-      if (!isOpen(this.map, beyond) || crateAt(beyond) >= 0) return false;
+      if (!isOpen(this.map, beyond) || crateAt(beyond) >= 0) return;
       this.pieces[crateAt(next)] = beyond;
     }
     this.player = next;
-    return true;
+    this.moves += 1;
   }
 }
 
-export const Game = { walk: Walk, push: Push }[setup.moves];
+/** A game file's rules stay on the server, which says how the level stands after the keys pressed so far. */
+class Served {
+  #sketch;
+  #pressed = [];
+
+  static async begin(map) {
+    const game = new Served();
+    game.#sketch = { map, pinned: unpinned(map) };
+    await game.#follow();
+    return game;
+  }
+
+  async step(dx, dy) {
+    const move = this.directions.findIndex((direction) => isSame(direction, [dx, dy]));
+    if (move < 0) return;
+    this.#pressed.push(move);
+    await this.#follow();
+  }
+
+  async #follow() {
+    Object.assign(this, await ask("POST", "play", { sketch: this.#sketch, moves: this.#pressed }));
+  }
+}
+
+export const beginGame = {
+  walk: (map, solution) => new Walk(map, solution),
+  push: (map) => new Push(map),
+  game: Served.begin,
+}[setup.moves];

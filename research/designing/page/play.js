@@ -2,14 +2,16 @@
 
 import { setup } from "./api.js";
 import { redraw, showScene } from "./board.js";
-import { ARROWS, button, byId } from "./dom.js";
+import { ARROWS, DIAGONALS, button, byId } from "./dom.js";
 import { drawDisc, drawTile } from "./drawing.js";
-import { Game } from "./games.js";
+import { beginGame } from "./games.js";
 import { reporting } from "./notice.js";
 import { BLANK, sketch } from "./sketch.js";
 import { verdict } from "./verdict.js";
 
-const ARROW_SIGNS = { ArrowLeft: "←", ArrowUp: "↑", ArrowDown: "↓", ArrowRight: "→" };
+const SIGNS = {
+  ArrowLeft: "←", ArrowUp: "↑", ArrowDown: "↓", ArrowRight: "→", KeyQ: "↖ Q", KeyE: "↗ E", KeyZ: "↙ Z", KeyC: "↘ C",
+};
 
 function drawRing(context, [x, y], radius) {
   context.beginPath();
@@ -21,8 +23,10 @@ function drawRing(context, [x, y], radius) {
 function drawGame(context, game) {
   for (const [x, y] of game.pieces) drawTile(context, game.pieceTile, x, y, 1);
   const [x, y] = game.player;
-  if (game.finish) {
-    drawRing(context, game.finish, 0.3);
+  // The cells of a fall or a slide.
+  for (const [left, top] of game.trail?.slice(0, -1) ?? []) drawDisc(context, left + 0.5, top + 0.5, 0.1, "#1f7ae080");
+  if (game.finish) drawRing(context, game.finish, 0.3);
+  if (game.finish || game.playerTile === null) {
     drawDisc(context, x + 0.5, y + 0.5, 0.33, "#1f7ae0");
   } else {
     drawTile(context, game.playerTile, x, y, 1);
@@ -34,32 +38,44 @@ function drawGame(context, game) {
   }
 }
 
-function play() {
+function progressOf(game, solution) {
+  if (game.isWon) return `Solved in ${game.moves} moves.${solution.length ? ` The solver takes ${solution.length - 1}.` : ""}`;
+  if (game.isDead) return `Lost after ${game.moves} moves.`;
+  return `${game.isJumping ? "In the air: go on, or drop with ↓" : game.task}. Moves: ${game.moves}`;
+}
+
+async function play() {
   const map = sketch.level.map.map((row) => row.map((tile) => (tile === BLANK ? setup.floor : tile)));
   const { solution } = verdict;
-  const game = new Game(map, solution);
+  const game = await beginGame(map, solution);
   if (!game.player) throw new Error("This game names no two landmarks and no solution, so there is nowhere to walk.");
-  let moves = 0;
-  const report = () => {
-    const known = solution.length ? ` The solver takes ${solution.length - 1}.` : "";
-    byId("progress").textContent = game.isWon ? `Solved in ${moves} moves.${known}` : `${game.task}. Moves: ${moves}`;
-  };
-  const onArrow = (dx, dy) => {
-    if (game.isWon || !game.step(dx, dy)) return;
-    moves += 1;
-    report();
+  // Keys count in the order in which they were pressed, also while the server has yet to answer.
+  let lastTurn = Promise.resolve();
+  let isOver = false;
+  const turn = reporting(async (dx, dy) => {
+    if (isOver || game.isWon || game.isDead) return;
+    await game.step(dx, dy);
+    if (isOver) return;
+    scene.level.map = game.map;
+    byId("progress").textContent = progressOf(game, solution);
     redraw();
+  });
+  const scene = {
+    level: { map: game.map },
+    decorate: (context) => drawGame(context, game),
+    onArrow(dx, dy) { lastTurn = lastTurn.then(() => turn(dx, dy)); },
+    onEnd() { isOver = true; },
   };
-  const arrows = Object.entries(ARROW_SIGNS).map(([key, sign]) => button(sign, () => {
-    onArrow(...ARROWS[key]);
+  const offered = Object.entries(SIGNS).filter(([key]) => key in ARROWS || game.directions?.length > 4);
+  const arrows = offered.map(([key, sign]) => button(sign, () => {
+    scene.onArrow(...(ARROWS[key] ?? DIAGONALS[key]));
     byId("board").focus();
   }));
-  const decorate = (context) => drawGame(context, game);
-  showScene({ level: { map }, decorate, onArrow }, ...arrows, button("Restart", play));
-  report();
+  showScene(scene, ...arrows, button("Restart", reporting(play)));
+  byId("progress").textContent = progressOf(game, solution);
 }
 
 export function startPlay() {
-  byId("play").hidden = Game === undefined;
+  byId("play").hidden = beginGame === undefined;
   byId("play").onclick = reporting(play);
 }

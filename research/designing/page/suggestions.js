@@ -45,7 +45,8 @@ function suggestionCard(level, number, pinned) {
     sketch.change({ map: level.map, pinned });
   };
   const [outcome, className] = level.success ? ["Success", "good"]
-    : level.playable ? ["Off target", "fair"] : ["Unplayable", "bad"];
+    : level.playable ? ["Off target", "fair"]
+    : level.playable === null ? ["Unknown", "fair"] : ["Unplayable", "bad"];
   const made = card(
     { ...level, pinned },
     `Take suggestion ${number + 1}`,

@@ -94,14 +94,14 @@ function choose(chosen) {
   byId("hint").textContent = `${chosen.hint} ${KEYBOARD}`;
 }
 
-function buttonFor(own) {
+function buttonFor(entry) {
   const icon = element("canvas", { width: ICON_PIXELS, height: ICON_PIXELS });
   const context = icon.getContext("2d");
   context.scale(ICON_PIXELS, ICON_PIXELS);
-  own.drawIcon(context);
-  const parts = [icon, element("span", {}, own.name), element("kbd", {}, own.key)];
-  buttons.set(own, element("button", { onclick: () => choose(own), title: own.name, ariaLabel: own.name }, ...parts));
-  return buttons.get(own);
+  entry.drawIcon(context);
+  const parts = [icon, element("span", {}, entry.name), element("kbd", {}, entry.key)];
+  buttons.set(entry, element("button", { onclick: () => choose(entry), title: entry.name, ariaLabel: entry.name }, ...parts));
+  return buttons.get(entry);
 }
 
 /** Only a side that has changed is written, since the other may just be being typed. */

@@ -1,7 +1,7 @@
 // The statistics, which follow each stroke, and the sliders that set their targets.
 
 import { ask, oneAtATime, setup } from "./api.js";
-import { showSolution } from "./board.js";
+import { showVerdict } from "./board.js";
 import { byId, element } from "./dom.js";
 import { reporting } from "./notice.js";
 import { sketch } from "./sketch.js";
@@ -20,14 +20,19 @@ async function judge() {
     byId("playable").textContent = "Not judged";
     byId("playable").className = "badge";
     byId("play").disabled = true;
-    showSolution([]);
+    byId("reason").hidden = true;
+    showVerdict({});
     throw error;
   });
   byId("stats").replaceChildren(...verdict.stats.map(statRow));
-  byId("playable").textContent = verdict.playable ? "Playable" : "Not playable yet";
-  byId("playable").className = `badge ${verdict.playable ? "good" : "bad"}`;
+  const [words, className] = verdict.playable ? ["Playable", "good"]
+    : verdict.playable === null ? ["Unknown", "fair"] : ["Not playable yet", "bad"];
+  byId("playable").textContent = words;
+  byId("playable").className = `badge ${className}`;
+  byId("reason").textContent = verdict.reason;
+  byId("reason").hidden = !verdict.reason;
   byId("play").disabled = !verdict.playable;
-  showSolution(verdict.solution);
+  showVerdict(verdict);
 }
 
 function readSliders() {
@@ -40,7 +45,7 @@ function readSliders() {
 }
 
 function addSlider(name, [low, high]) {
-  const wanted = element("input", { type: "checkbox", checked: true, onchange: readSliders });
+  const wanted = element("input", { type: "checkbox", checked: setup.aimsAtFirst, onchange: readSliders });
   const slider = element("input", { type: "range", min: Math.ceil(low), max: Math.floor(high), ariaLabel: `${name} target` });
   slider.value = Math.round((low + high) / 2);
   slider.oninput = () => {

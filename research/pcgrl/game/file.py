@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import inf
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from unicodedata import normalize
 
 import numpy as np
@@ -24,12 +24,11 @@ from research.pcgrl.game.judge import STATISTICS
 from research.pcgrl.game.moves import DIRECTIONS, MAX_PHASES, Arc, Role, box_arcs, phase_table
 from research.pcgrl.level_files.grids import as_text
 from research.pcgrl.level_files.legend import read_text
-from research.pcgrl.level_files.reading import MAX_LEVELS, read_levels
+from research.pcgrl.level_files.reading import MAX_LEVELS, read_examples
 from research.pcgrl.problem import MAX_SIDE, MAX_TILES, Palette
-from research.pcgrl.problems import EXAMPLE_PREFIX
+from research.pcgrl.problems import EXAMPLE_GAMES, EXAMPLE_PREFIX
 from research.system.files import user_path
 
-EXAMPLE_GAMES = ("dungeon", "platformer")
 MAX_LETTERS = 100_000
 MAX_JUMP = 32
 MAX_ARC_CELLS = 128
@@ -107,6 +106,7 @@ class Game:
         palette.keys = {lock: key for key, tile in enumerate(self.tiles) for lock in tile.opens}
         palette.floor = self.floor
         palette.side_view = self.side_view
+        palette.pits = self.pits
         return palette
 
 
@@ -171,18 +171,26 @@ class _TextLoader(yaml.BaseLoader):
         return super().compose_node(parent, index)
 
 
+class _TextDumper(yaml.SafeDumper):
+    """Writes what `_TextLoader` has read, without quotes around the numbers."""
+
+    yaml_implicit_resolvers: ClassVar = {}  # type: ignore[misc]
+
+
 def game_path(source: str | os.PathLike[str]) -> Path:
     """The file that `FILE.yaml` or `example:NAME` stands for."""
     text = os.fspath(source)
     if not text.lower().startswith(EXAMPLE_PREFIX):
         return user_path(text)
-    name = choose("env.problem", text, [EXAMPLE_PREFIX + name for name in EXAMPLE_GAMES])
+    name = choose("env.problem", text, EXAMPLE_GAMES)
     return Path(__file__).parents[2] / "games" / name.removeprefix(EXAMPLE_PREFIX) / "game.yaml"
 
 
 def read_game(source: str | os.PathLike[str]) -> Game:
     """Reads `FILE.yaml` or `example:NAME`. The examples are read again only when their files have changed."""
     path = game_path(source)
+    if not path.is_file():
+        raise UserError(f"The game file {path} does not exist.")
     text = read_text(path)
     places = tuple(path.parent / user_path(entry.replace("\\", "/")) for entry in _parse(path, text).examples)
     for place in places:
@@ -204,8 +212,10 @@ def game_files(source: str | os.PathLike[str]) -> dict[str, str]:
     for number, level in enumerate(game.examples.values(), start=1):
         document["examples"] = "examples"
         files[f"examples/{number:05}.txt"] = as_text(level, game.palette)
-    text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False, default_flow_style=None)
-    return {"game.yaml": text, **files}
+    text = yaml.dump(
+        document, None, _TextDumper, allow_unicode=True, sort_keys=False, default_flow_style=None
+    )
+    return {f"{game.title}.yaml": text, **files}
 
 
 @contextmanager
@@ -266,7 +276,9 @@ def _read_game(path: Path, text: str, places: tuple[Path, ...], _stamps: object)
 
     examples: dict[str, Array] = {}
     for place in places:
-        examples |= {name: level.astype(np.uint8) for name, level in read_levels(place, game.palette).items()}
+        examples |= {
+            name: level.astype(np.uint8) for name, level in read_examples(place, game.palette).items()
+        }
         if len(examples) > MAX_LEVELS:
             raise UserError(f"{path} has over {MAX_LEVELS:,} examples. Choose fewer.")
     digest = hashlib.sha256()
@@ -274,7 +286,8 @@ def _read_game(path: Path, text: str, places: tuple[Path, ...], _stamps: object)
         digest.update(f"{level.shape}".encode() + level.tobytes())
     # Of several sizes, it takes that of the example with the median area.
     shapes = sorted((level.shape for level in examples.values()), key=lambda shape: shape[0] * shape[1])
-    size = document.size or shapes[len(shapes) // 2][::-1]
+    width, height = document.size or shapes[len(shapes) // 2][::-1]
+    size = min(width, MAX_SIDE), min(height, MAX_SIDE)
     return replace(game, size=size, examples=examples, examples_digest=digest.hexdigest())
 
 
@@ -397,9 +410,9 @@ def _require_sound_rules(game: Game) -> None:
     def names(*roles: Role) -> list[str]:
         return [game.tiles[tile].name for tile in game.ids(*roles)]
 
-    if not game.side_view:
-        if side_only := [*["jump"] * bool(game.arcs), *["pits"] * game.pits, *names(*_SIDE_ROLES)]:
-            raise UserError(f"{side_only[0]} means nothing with view: top. Remove it, or set view: side.")
+    side_only = [*["jump"] * bool(game.arcs), *["pits"] * game.pits, *names(*_SIDE_ROLES)]
+    if side_only and not game.side_view:
+        raise UserError(f"{side_only[0]} means nothing with view: top. Remove it, or set view: side.")
     if not names(Role.NONE):
         raise UserError('it needs a tile without a role, for floor or air, such as floor: {sign: "."}.')
     if not game.start_edge and not names(Role.START):

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from research.compute.kernels import inlined_kernel, inner_kernel, kernel, lean_kernel
+from research.compute.kernels import inlined_kernel, kernel, lean_kernel
 from research.core.rows import Array
 from research.pcgrl.game import search
 from research.pcgrl.game.moves import (
@@ -111,7 +111,7 @@ def measure(level: Array, stats: Array, work: Array) -> bool:
 
 @lean_kernel
 def _judge(found: Record, level: Array) -> Finding:
-    """Searches the level and marks its cells. It is cached apart from `measure`, whose `stats` vary in type."""
+    """Searches a level and marks its cells. It is cached apart from `measure`, whose types vary."""
     graph = found.graph
     finding = _begin(found, level)
     if graph.n_starts == 0:
@@ -145,7 +145,7 @@ def _judge(found: Record, level: Array) -> Finding:
     return fault if is_sure else Finding.TOO_MANY_STATES
 
 
-@inner_kernel
+@lean_kernel
 def _begin(found: Record, level: Array) -> Finding:
     """Lays out the level and its starts. It returns what is plainly wrong with it, if anything is."""
     graph = found.graph
@@ -186,7 +186,7 @@ def _begin(found: Record, level: Array) -> Finding:
     return Finding.TOO_FEW_CRATES if lacks_crates else Finding.PLAYABLE
 
 
-@inner_kernel
+@lean_kernel
 def _add_starts(graph: Record) -> None:
     """On an edge, the player may begin wherever they can be at rest. They drop in from the top edge."""
     board = graph.board
@@ -215,7 +215,7 @@ def _is_exit(board: Record, cell: int) -> bool:
     return is_on_edge(board, x, y, board.exit_edge)
 
 
-@inner_kernel
+@lean_kernel
 def _shortfall(found: Record, node: int) -> int:
     """How many targets are empty in a node's state, and 1 more if the player is not at the exit."""
     graph = found.graph
@@ -226,7 +226,7 @@ def _shortfall(found: Record, node: int) -> int:
     return shortfall
 
 
-@inner_kernel
+@lean_kernel
 def _choose_ends(found: Record) -> int:
     """Routes end in the states that fall short by the least. It returns one of those.
 
@@ -253,7 +253,7 @@ def _want_all_items(found: Record) -> None:
         found.graph.wanted[word] = (1 << min(found.n_items - word * WORD_BITS, WORD_BITS)) - 1
 
 
-@inner_kernel
+@lean_kernel
 def _settle_for_fewer_items(graph: Record) -> bool:
     most = -1
     for start in range(graph.n_starts):
@@ -268,7 +268,7 @@ def _settle_for_fewer_items(graph: Record) -> bool:
     return search.covers(graph)
 
 
-@inner_kernel
+@lean_kernel
 def _mark_places(found: Record) -> None:
     graph = found.graph
     board = graph.board
@@ -304,7 +304,7 @@ def _is_floor(board: Record, cell: int) -> bool:
     return is_solid(board, below) or board.role[below] == Role.PLATFORM or board.role[below] == Role.LADDER
 
 
-@inner_kernel
+@lean_kernel
 def _blame(found: Record, end: int) -> Finding:
     """Counts and marks what the route misses, and returns the first fault among those things."""
     graph = found.graph
@@ -334,7 +334,7 @@ def _blame(found: Record, end: int) -> Finding:
     return Finding.NO_SINGLE_ROUTE if reaches_items else Finding.ITEMS_OUT_OF_REACH
 
 
-@inner_kernel
+@lean_kernel
 def _mark_idle_locks(found: Record) -> None:
     """A lock is idle if a route as good as the best never enters it. This spoils the components."""
     graph = found.graph

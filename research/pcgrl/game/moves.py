@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from research.compute.kernels import inlined_kernel, inner_kernel, lean_kernel
+from research.compute.kernels import inlined_kernel, lean_kernel
 from research.core.rows import Array
 from research.pcgrl.problem import MAX_SIDE, MAX_TILES
 
@@ -53,7 +53,7 @@ STILL, SLIDING, JUMPING = 0, 1, 1 + STRAIGHT_MOVES
 NO_PHASE = -1
 MAX_PHASES = 512
 MAX_CRATES = 16
-# A key that is kept takes one bit. One that is used up takes a bit for each of its cells and its locks' cells.
+# A key that is kept takes one bit. One that is used up takes a bit for each cell of it and of its locks.
 MAX_KEY_BITS = 62
 # Cells are numbered row by row, on a map with a frame of one cell.
 MAX_CELLS = (MAX_SIDE + 2) ** 2
@@ -215,7 +215,7 @@ def is_solid(board: Record, cell: int) -> bool:
     return board.role[cell] == Role.WALL or (board.side_view and board.role[cell] == Role.ICE)
 
 
-@inner_kernel
+@lean_kernel
 def is_shut(board: Record, state: Record, cell: int) -> bool:
     """Whether the cell is solid, holds a crate, or is a lock that the player cannot open."""
     if is_solid(board, cell) or has_crate(board, state, cell):
@@ -233,7 +233,7 @@ def _stands(board: Record, state: Record) -> bool:
     return role == Role.PLATFORM or role == Role.LADDER or is_shut(board, state, below)
 
 
-@inner_kernel
+@lean_kernel
 def is_held(board: Record, state: Record) -> bool:
     """Whether the player stands, climbs or hangs. From the top, they always do."""
     role = board.role[state.cell]
@@ -313,7 +313,7 @@ def _takes_crate(board: Record, state: Record, cell: int) -> bool:
     )
 
 
-@inner_kernel
+@lean_kernel
 def _push(board: Record, state: Record, cell: int, move: int) -> bool:
     """Moves the crate in `cell` if it can go. From the side it then falls, and none may lie on top of it."""
     to = cell + board.offsets[move]

@@ -28,7 +28,7 @@ from research.pcgrl.game.moves import (
     phase_table,
 )
 from research.pcgrl.game.search import MAX_ITEMS, MAX_STATES
-from research.pcgrl.problem import Goal, Problem, Verdict
+from research.pcgrl.problem import MAX_SIDE, Goal, Problem, Verdict
 
 # A default goal reaches this share beyond the examples' values.
 MARGIN = 0.25
@@ -103,7 +103,10 @@ class GameProblem(Problem):
         return work
 
     def verdict(self, level: Array, playable: bool) -> Verdict:
-        return verdict_of(self.game, level)
+        verdict = verdict_of(self.game, level)
+        if verdict.playable and not playable:
+            return Verdict(False, f"It can be finished, but {type(self).__name__}.measure rejects it.")
+        return verdict
 
     def solution(self, level: Array) -> list[tuple[int, int]]:
         return verdict_of(self.game, level).route
@@ -147,10 +150,13 @@ def examine(game: Game, level: Array) -> tuple[dict[str, int], Record]:
 
 def verdict_of(game: Game, level: Array) -> Verdict:
     """Whether a level can be finished, with the route, or else with the reason and the cells to blame."""
+    if max(level.shape) > MAX_SIDE:
+        return Verdict(None, f"The search takes levels of up to {MAX_SIDE}x{MAX_SIDE}.")
     found = examine(game, level)[1]
     finding = Finding(found["finding"])
     if finding == Finding.PLAYABLE:
-        return Verdict(True, route=[(x, y) for x, y in found["route"][: found["route_length"]].tolist()])
+        route = [(x, y) for x, y in found["route"][: found["route_length"]].tolist()]
+        return Verdict(True, route=route, is_shortest=bool(found["is_shortest"]))
     if finding >= Finding.TOO_MANY_STATES:
         return Verdict(None, _LIMITS[finding])
     reason, blamed = _reason(game, level, finding, found["marks"][: level.shape[0], : level.shape[1]])
@@ -222,8 +228,8 @@ def _reason(game: Game, level: Array, finding: Finding, marks: Array) -> tuple[s
 
 @lru_cache(maxsize=16)
 def judged_examples(game: Game) -> list[tuple[Array, dict[str, int]]]:
-    """The examples that default goals come from, each with its statistics."""
-    levels = list(game.examples.values())
+    """The examples that default goals come from, each with its statistics. The largest are cut to a map."""
+    levels = [level[-MAX_SIDE:, :MAX_SIDE] for level in game.examples.values()]
     return [(level, examine(game, level)[0]) for level in levels[:: ceil(len(levels) / MOST_JUDGED) or 1]]
 
 
@@ -277,7 +283,7 @@ def _default_count(game: Game, tile: int, size: tuple[int, int]) -> Range:
 
 
 def _default_route_goals(game: Game, size: tuple[int, int]) -> dict[str, Range]:
-    """They follow the examples that can be finished. Routes grow with a map's sides, and faults with its area."""
+    """Goals that follow the playable examples. Routes grow with a map's sides, and faults with its area."""
     playable = [(level, stats) for level, stats in judged_examples(game) if stats["missed"] == 0]
     has_route = game.has_exit or game.ids(Role.ITEM, Role.TARGET)
     least = {"path-length": sum(size) // 2 if has_route else 0, "jumps": 0}

@@ -6,7 +6,7 @@ With more, it goes to the nearest item that it can afford to take next, and may 
 
 import numpy as np
 
-from research.compute.kernels import inlined_kernel, inner_kernel
+from research.compute.kernels import inlined_kernel, lean_kernel
 from research.pcgrl.game.moves import Record, begins_jump, count_bits, place_of
 from research.pcgrl.game.search import MAX_STATES, NOTHING, WORD_BITS, can_finish
 
@@ -35,7 +35,7 @@ PLAN = np.dtype(
 )
 
 
-@inner_kernel
+@lean_kernel
 def trace_route(found: Record, may_plan: bool) -> int:
     """Writes a route that takes the items `graph.wanted` into the judge's `WORK`.
 
@@ -126,7 +126,7 @@ def _best_next(plan: Record, stop: int, taken: int) -> tuple[int, int]:
     return least, best
 
 
-@inner_kernel
+@lean_kernel
 def _spread(graph: Record, plan: Record, source: int, goal: int) -> int:
     """Searches breadth first, over the nodes from which the needed items and an end can still be had.
 

@@ -7,7 +7,7 @@ of components holds them. A label says which items are still needed when a chain
 
 import numpy as np
 
-from research.compute.kernels import inlined_kernel, inner_kernel
+from research.compute.kernels import inlined_kernel, lean_kernel
 from research.pcgrl.game.moves import (
     BOARD,
     DIRECTIONS,
@@ -112,7 +112,7 @@ GRAPH = np.dtype(
 )
 
 
-@inner_kernel
+@lean_kernel
 def clear(graph: Record) -> None:
     for index in range(graph.n_nodes):
         graph.buckets[graph.nodes[index].bucket] = 0
@@ -132,7 +132,7 @@ def _has_same_crates(board: Record, one: Record, other: Record) -> bool:
     return same
 
 
-@inner_kernel
+@lean_kernel
 def node_of(graph: Record, state: Record, pushes: int, priority: int) -> int:
     """The number of a state's node. A new one waits with `priority`, or with its own if that is NOTHING."""
     board = graph.board
@@ -166,7 +166,7 @@ def node_of(graph: Record, state: Record, pushes: int, priority: int) -> int:
     return index
 
 
-@inner_kernel
+@lean_kernel
 def _priority(graph: Record, state: Record, pushes: int) -> int:
     """Crates make more states than can be searched, so those with few pushes made and left come first."""
     board = graph.board
@@ -195,7 +195,7 @@ def _is_corner(board: Record, cell: int) -> bool:
     )
 
 
-@inner_kernel
+@lean_kernel
 def explore(graph: Record, most_nodes: int) -> None:
     """Follows the moves from waiting states, until none is left or there is no room for more."""
     board = graph.board
@@ -216,7 +216,7 @@ def explore(graph: Record, most_nodes: int) -> None:
                 node.n_edges += 1
 
 
-@inner_kernel
+@lean_kernel
 def condense(graph: Record) -> None:
     """Finds the components by Tarjan's algorithm. Each comes after all that it leads to."""
     for index in range(graph.n_nodes):
@@ -261,7 +261,7 @@ def condense(graph: Record) -> None:
                 graph.nodes[at].low = min(graph.nodes[at].low, node.low)
 
 
-@inner_kernel
+@lean_kernel
 def _look_ahead(graph: Record, number: int) -> None:
     """Sums up a component from its nodes and from the components that it leads to."""
     component = graph.components[number]
@@ -297,7 +297,7 @@ def _look_ahead(graph: Record, number: int) -> None:
                     component.richest[word] = component.items[word] | later.richest[word]
 
 
-@inner_kernel
+@lean_kernel
 def _label_on_entering(graph: Record, number: int, needed: Record) -> int:
     """The label of a chain that enters a component in need of some items. It is made if it is new.
 
@@ -333,7 +333,7 @@ def _label_on_entering(graph: Record, number: int, needed: Record) -> int:
     return component.labels
 
 
-@inner_kernel
+@lean_kernel
 def _follow_labels(graph: Record, number: int) -> None:
     """Hands a component's labels on to those that it leads to, and hears from them which can finish."""
     component = graph.components[number]
@@ -350,7 +350,7 @@ def _follow_labels(graph: Record, number: int) -> None:
         index = label.next
 
 
-@inner_kernel
+@lean_kernel
 def covers(graph: Record) -> bool:
     """Whether a route from a start to an end takes the items `graph.wanted`."""
     graph.n_labels = 0

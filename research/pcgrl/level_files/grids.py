@@ -15,7 +15,6 @@ from research.pcgrl.level_files.legend import (
     SEPARATORS,
     Legend,
     has_digit_signs,
-    require_size,
     symbols,
 )
 from research.pcgrl.problem import Palette
@@ -68,7 +67,7 @@ def _read_signs(path: Path, lines: Lines, legend: Legend) -> Array:
     for number in numbers:
         line = normalize("NFC", lines[number]).rstrip("\t" if has_spaces else None)
         signs = line if has_spaces else line.lstrip()
-        require_size(path, max(len(signs), 1), len(numbers))
+        legend.require_size(path, max(len(signs), 1), len(numbers))
         if unknown := set(signs) - legend.signs.keys():
             column = min(map(signs.index, unknown))
             raise _not_a_tile(path, number, len(line) - len(signs) + column, signs[column], legend)
@@ -76,7 +75,7 @@ def _read_signs(path: Path, lines: Lines, legend: Legend) -> Array:
     if has_spaces and rows:
         width = max(map(len, rows.values()))
         rows = {number: row + [legend.signs[" "]] * (width - len(row)) for number, row in rows.items()}
-    _require_rectangle(path, rows)
+    _require_rectangle(path, rows, legend)
     return np.array(list(rows.values()), np.int8)
 
 
@@ -139,12 +138,12 @@ def _split(path: Path, lines: Lines, separator: str) -> Rows:
         raise UserError(f"{path} is not a table: {error}.") from None
 
 
-def _require_rectangle(path: Path, rows: Mapping[int, Sized]) -> None:
+def _require_rectangle(path: Path, rows: Mapping[int, Sized], legend: Legend) -> None:
     if not rows:
         raise UserError(f"{path} holds no level.")
     first_line = min(rows)
     width = len(rows[first_line])
-    require_size(path, width, len(rows))
+    legend.require_size(path, width, len(rows))
     for line, row in rows.items():
         if len(row) != width:
             raise UserError(
@@ -154,7 +153,7 @@ def _require_rectangle(path: Path, rows: Mapping[int, Sized]) -> None:
 
 
 def _as_level(path: Path, rows: Rows, legend: Legend) -> Array:
-    _require_rectangle(path, rows)
+    _require_rectangle(path, rows, legend)
     level = []
     for line, row in rows.items():
         tiles = [legend.tile_of(cell) for cell in row]

@@ -10,7 +10,7 @@ import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
-from research.pcgrl.level_files.legend import BLANK_TILE, Legend, read_text, require_size
+from research.pcgrl.level_files.legend import BLANK_TILE, Legend, read_text
 from research.pcgrl.rules import FREE
 
 Json = dict[str, Any]
@@ -65,7 +65,7 @@ class Project:
         drawn = [layer for layer in layers if _is_drawn_on(layer)]
         painted = [layer for layer in drawn if layer["__type"] == "IntGrid"]
         base = (painted or grids)[-1]
-        require_size(self._path, base["__cWid"], base["__cHei"])
+        legend.require_size(self._path, base["__cWid"], base["__cHei"])
         level = np.full((base["__cHei"], base["__cWid"]), FREE, np.int8)
         for layer in reversed(drawn):
             try:

@@ -40,16 +40,20 @@ def symbols(tiles: Sequence[str]) -> list[str]:
 
 
 def has_digit_signs(tiles: Sequence[str]) -> bool:
-    """Whether a game file uses digits as signs. A number in its level files is then a sign, and never an id."""
+    """Whether a game file uses digits as signs. A number in its level files is then never an id."""
     return isinstance(tiles, Palette) and any(map(str.isdecimal, tiles.signs))
 
 
 class Legend:
-    """The words for a problem's tiles. With `allow_free`, a `?`, a -1 or a blank stands for `FREE`."""
+    """The words for a problem's tiles. With `allow_free`, a `?`, a -1 or a blank stands for `FREE`.
 
-    def __init__(self, tiles: Sequence[str], allow_free: bool) -> None:
+    With `any_shape`, a level may be wider or higher than a map, as a game's examples may.
+    """
+
+    def __init__(self, tiles: Sequence[str], allow_free: bool, any_shape: bool = False) -> None:
         self.tiles = tiles
         self.allow_free = allow_free
+        self._any_shape = any_shape
         self._meanings: dict[str, int] = {}
         if allow_free:
             self._meanings = {FREE_SYMBOL: FREE, "": FREE, str(FREE): FREE}
@@ -70,6 +74,14 @@ class Legend:
     def tile_of_class(self, word: str) -> int | None:
         """The tile that an editor's class means. We write names there, so they win over ids and signs."""
         return self.tiles.index(word) if word in self.tiles else self.tile_of(word)
+
+    def require_size(self, path: Path, width: int, height: int) -> None:
+        if min(width, height) < 1:
+            raise UserError(f"{path} holds no level.")
+        if self._any_shape and width * height > MAX_SIDE**2:
+            raise UserError(f"{path} is {width}x{height}. An example has up to {MAX_SIDE**2:,} cells.")
+        if not self._any_shape and max(width, height) > MAX_SIDE:
+            raise UserError(f"{path} is {width}x{height}. Maps go up to {MAX_SIDE}x{MAX_SIDE}.")
 
     def __str__(self) -> str:
         entries = [f"{sign} {name}" for sign, name in zip(symbols(self.tiles), self.tiles, strict=True)]
@@ -102,10 +114,3 @@ def read_text(path: Path) -> str:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it with that encoding.") from None
-
-
-def require_size(path: Path, width: int, height: int) -> None:
-    if min(width, height) < 1:
-        raise UserError(f"{path} holds no level.")
-    if max(width, height) > MAX_SIDE:
-        raise UserError(f"{path} is {width}x{height}. Maps go up to {MAX_SIDE}x{MAX_SIDE}.")

@@ -72,12 +72,14 @@ def read_level(
     return file.read(ignore_layers, level)
 
 
-def read_all_levels(path: Path, tiles: Sequence[str]) -> Iterator[tuple[int | None, Array]]:
+def read_all_levels(
+    path: Path, tiles: Sequence[str], any_shape: bool = False
+) -> Iterator[tuple[int | None, Array]]:
     """Each level of a file, with its number if the file holds several.
 
     Sokoban levels that start with something on a goal are left out with a warning, unless all do.
     """
-    file = _LevelFile(path, Legend(tiles, allow_free=False))
+    file = _LevelFile(path, Legend(tiles, allow_free=False, any_shape=any_shape))
     if len(file.titles) < 2:
         yield None, file.read((), None)
         return
@@ -242,13 +244,13 @@ def _require_layers(files: list[_LevelFile], wanted: Sequence[str]) -> None:
             raise UserError(f"ignore_layers: there is no layer {name!r} in {paths}. {suggest(name, known)}")
 
 
-def read_levels(place: Path, tiles: Sequence[str]) -> dict[str, Array]:
-    """All levels of a file or a folder, by what a message calls them."""
+def read_examples(place: Path, tiles: Sequence[str]) -> dict[str, Array]:
+    """All levels of a file or a folder, of any shape, by what a message calls them."""
     if place.is_dir():
-        return read_folder(place, tiles)
+        return read_folder(place, tiles, any_shape=True)
     return {
         _called(place, number): level
-        for number, level in islice(read_all_levels(place, tiles), MAX_LEVELS + 1)
+        for number, level in islice(read_all_levels(place, tiles, any_shape=True), MAX_LEVELS + 1)
     }
 
 
@@ -256,12 +258,12 @@ def _called(path: Path, number: int | None) -> str:
     return str(path) if number is None else f"Level {number} of {path}"
 
 
-def read_folder(folder: Path, tiles: Sequence[str]) -> dict[str, Array]:
+def read_folder(folder: Path, tiles: Sequence[str], any_shape: bool = False) -> dict[str, Array]:
     """The levels by what a message calls them, in the order of their files' names."""
     levels = {}
     for path in _level_files(folder):
         try:
-            for number, level in read_all_levels(path, tiles):
+            for number, level in read_all_levels(path, tiles, any_shape):
                 levels[_called(path, number)] = level
                 if len(levels) > MAX_LEVELS:
                     raise UserError(f"{folder} holds over {MAX_LEVELS:,} levels. Choose fewer.")

@@ -12,7 +12,7 @@ import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
-from research.pcgrl.level_files.legend import FREE_SYMBOL, Legend, require_size
+from research.pcgrl.level_files.legend import FREE_SYMBOL, Legend
 from research.pcgrl.problem import MAX_SIDE, Palette
 from research.pcgrl.rules import FREE
 
@@ -244,7 +244,7 @@ def read_board(path: Path, board: Board, legend: Legend) -> Array:
         if not _has_border(signs):
             raise UserError(f"{place} has a gap in its outer wall. Close it, or remove '{BORDER_NOTE}'.")
         signs = signs[1:-1, 1:-1]
-    require_size(path, signs.shape[1], signs.shape[0])
+    legend.require_size(path, signs.shape[1], signs.shape[0])
     return np.array([[meanings[sign] for sign in row] for row in signs], np.int8)
 
 

@@ -20,20 +20,21 @@ NAMES = (
     "zelda_ctrl",
 )
 EXAMPLE_PREFIX = "example:"
+EXAMPLE_GAMES = ("example:dungeon", "example:platformer")
 
 
 def is_game_file(name: str) -> bool:
     """Whether `env.problem` names a game file, and not a class."""
     lower = name.lower()
-    return (
-        lower.startswith(EXAMPLE_PREFIX) or lower.endswith((".yaml", ".yml")) or "/" in name or "\\" in name
-    )
+    return lower.startswith(EXAMPLE_PREFIX) or lower.endswith((".yaml", ".yml"))
 
 
 def find_problem(name: str) -> type[Problem]:
     """The class of a built-in problem, or the one that `MODULE.CLASS` names."""
+    if "/" in name or "\\" in name:
+        raise UserError(f"env.problem={name} is no game file. The name of one ends in .yaml.")
     if "." not in name:
-        name = choose("env.problem", name, NAMES)
+        name = choose("env.problem", name, [*NAMES, *EXAMPLE_GAMES])
         module = import_module(f"{__name__}.{name.removesuffix('_ctrl')}")
         return getattr(module, name.title().replace("_", ""))
     problem = import_named("env.problem", name)

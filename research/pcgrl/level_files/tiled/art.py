@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageOps
 
 from research.core.errors import UserError
-from research.pcgrl.art import OwnArt, OwnTileset
+from research.pcgrl.art import CustomArt, CustomTileset
 from research.pcgrl.level_files.legend import Legend, read_bytes, read_text
 from research.pcgrl.level_files.tiled.documents import (
     Node,
@@ -34,7 +34,7 @@ class _Picture:
     colour_key: str | None
 
 
-def read_art(path: Path, rules: Rules) -> OwnArt:
+def read_art(path: Path, rules: Rules) -> CustomArt:
     """Each of the problem's tiles looks like the first tile whose class names it."""
     text = read_text(path)
     with refusing_damage(path, text, "tileset"):
@@ -52,7 +52,7 @@ def read_art(path: Path, rules: Rules) -> OwnArt:
         keeps_shape = attributes(tileset).get("fillmode") == "preserve-aspect-fit"
         fit = ImageOps.pad if keeps_shape else Image.Image.resize
         sprites = [fit(sprite, cell, Image.Resampling.NEAREST) for sprite in sprites]
-    return OwnArt(rules.tiles, cell, sprites=sprites, floor=rules.floor, tileset=_to_copy(path, data, ids))
+    return CustomArt(rules.tiles, cell, sprites=sprites, floor=rules.floor, tileset=_to_copy(path, data, ids))
 
 
 def _require_size(path: Path, size: tuple[int, int]) -> None:
@@ -61,7 +61,8 @@ def _require_size(path: Path, size: tuple[int, int]) -> None:
 
 
 def _chosen_entries(path: Path, entries: list[Node], tiles: tuple[str, ...]) -> list[Node]:
-    legend, by_tile = Legend(tiles, allow_free=False), dict[int | None, Node]()
+    legend = Legend(tiles, allow_free=False)
+    by_tile: dict[int | None, Node] = {}
     for entry in sorted(entries, key=lambda entry: int(attributes(entry)["id"])):
         name = attributes(entry).get("class") or attributes(entry).get("type") or ""
         by_tile.setdefault(legend.tile_of_class(name), entry)
@@ -81,8 +82,9 @@ def _picture_of(node: Node) -> _Picture | None:
 
 
 def _read_pictures(path: Path, nodes: list[Node]) -> dict[str, bytes]:
-    """All that the tileset names, since a copy of it needs them all."""
-    data, total = {}, 0
+    """Reads every picture that the tileset names, since a copy of it needs them all."""
+    data = {}
+    total = 0
     for source in {picture.source for picture in map(_picture_of, nodes) if picture}:
         data[source] = read_bytes(path.parent / source)
         total += len(data[source])
@@ -94,18 +96,24 @@ def _read_pictures(path: Path, nodes: list[Node]) -> dict[str, bytes]:
 def _sprite(
     path: Path, tileset: Node, entry: Node, cell: tuple[int, int], data: dict[str, bytes]
 ) -> Image.Image:
-    picture, own = _picture_of(entry) or _picture_of(tileset), attributes(entry)
+    picture = _picture_of(entry) or _picture_of(tileset)
+    values = attributes(entry)
     if picture is None:
-        raise UserError(f"{path} has no picture for its tile {own['id']}.")
+        raise UserError(f"{path} has no picture for its tile {values['id']}.")
     image = _opened(path.parent / picture.source, data[picture.source])
     if _picture_of(entry):
-        left, top = int(own.get("x", 0)), int(own.get("y", 0))
-        box = left, top, left + int(own.get("width", image.width)), top + int(own.get("height", image.height))
+        left, top = int(values.get("x", 0)), int(values.get("y", 0))
+        box = (
+            left,
+            top,
+            left + int(values.get("width", image.width)),
+            top + int(values.get("height", image.height)),
+        )
     else:
-        box = _box_in_sheet(attributes(tileset), int(own["id"]), cell, image.width)
+        box = _box_in_sheet(attributes(tileset), int(values["id"]), cell, image.width)
     if box[2] > image.width or box[3] > image.height:
         raise UserError(
-            f"{path}: tile {own['id']} lies outside {picture.source}. Save the tileset again in Tiled."
+            f"{path}: tile {values['id']} lies outside {picture.source}. Save the tileset again in Tiled."
         )
     _require_size(path, (box[2] - box[0], box[3] - box[1]))
     pixels = np.array(image.crop(box).convert("RGBA"))
@@ -135,7 +143,7 @@ def _opened(path: Path, data: bytes) -> Image.Image:
     return image
 
 
-def _to_copy(path: Path, data: dict[str, bytes], ids: list[int]) -> OwnTileset:
+def _to_copy(path: Path, data: dict[str, bytes], ids: list[int]) -> CustomTileset:
     """The files keep their places beside each other, so that the tileset needs no change."""
     whole = os.path.abspath(path)  # noqa: PTH100 (Tiled does not follow links either.)
     files = {whole: read_bytes(path)}
@@ -144,4 +152,4 @@ def _to_copy(path: Path, data: dict[str, bytes], ids: list[int]) -> OwnTileset:
             files[os.path.normpath(Path(whole).parent / source)] = content
     common = os.path.commonpath([Path(file).parent for file in files])
     names = {file: Path(file).relative_to(common).as_posix() for file in files}
-    return OwnTileset(names[whole], {names[file]: content for file, content in files.items()}, ids)
+    return CustomTileset(names[whole], {names[file]: content for file, content in files.items()}, ids)

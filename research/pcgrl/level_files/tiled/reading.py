@@ -8,7 +8,7 @@ import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
-from research.pcgrl.level_files.legend import Legend, require_size
+from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.tiled.canvas import Canvas, Cell, MapLayer, cell_name, walk_layers
 from research.pcgrl.level_files.tiled.documents import parse_document, refusing_damage, type_of_layer
 from research.pcgrl.problem import Palette
@@ -52,10 +52,10 @@ def _require_readable_grid(canvas: Canvas, legend: Legend) -> None:
             "In Tiled's map properties, untick Infinite, then resize the map."
         )
     if not canvas.infinite:
-        require_size(canvas.path, canvas.width, canvas.height)
+        legend.require_size(canvas.path, canvas.width, canvas.height)
 
 
-def _extent(canvas: Canvas) -> tuple[range, range]:
+def _extent(canvas: Canvas, legend: Legend) -> tuple[range, range]:
     """The level's rows and columns. An infinite map ends where its drawing does."""
     if not canvas.marks:
         raise UserError(f"{canvas.path} holds no level: nothing is drawn on the layers that are read.")
@@ -64,12 +64,12 @@ def _extent(canvas: Canvas) -> tuple[range, range]:
     drawn_rows, drawn_columns = zip(*canvas.marks, strict=True)
     rows = range(min(drawn_rows), max(drawn_rows) + 1)
     columns = range(min(drawn_columns), max(drawn_columns) + 1)
-    require_size(canvas.path, len(columns), len(rows))
+    legend.require_size(canvas.path, len(columns), len(rows))
     return rows, columns
 
 
 def _as_level(canvas: Canvas, legend: Legend) -> Array:
-    rows, columns = _extent(canvas)
+    rows, columns = _extent(canvas, legend)
     tiles = [_tile_at(canvas, cell, legend) for cell in product(rows, columns)]
     _refuse_mixed_tilesets(canvas)
     return np.array(tiles, np.int8).reshape(len(rows), len(columns))

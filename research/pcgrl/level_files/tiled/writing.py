@@ -8,17 +8,17 @@ import numpy as np
 
 from research.core.rows import Array
 from research.media.pictures import png_bytes
-from research.pcgrl.art import Art, OwnArt
+from research.pcgrl.art import Art, CustomArt
 
 TILESET_IMAGE = "tiles.png"
-OWN_TILESET_FOLDER = "tileset"
+CUSTOM_TILESET_FOLDER = "tileset"
 
 
 def as_tiled(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
     """A map that needs `tiled_companions` beside it. With the built-in art, that is `TILESET_IMAGE`."""
-    art = art or Art(tuple(tiles))
-    if isinstance(art, OwnArt):
-        ids, tileset = np.array(art.tileset.ids), {"source": f"{OWN_TILESET_FOLDER}/{art.tileset.name}"}
+    art = art or Art(tiles if isinstance(tiles, tuple) else tuple(tiles))
+    if isinstance(art, CustomArt):
+        ids, tileset = np.array(art.tileset.ids), {"source": f"{CUSTOM_TILESET_FOLDER}/{art.tileset.name}"}
     else:
         ids, tileset = np.arange(len(tiles)), _embedded_tileset(art)
     height, width = level.shape
@@ -47,8 +47,8 @@ def as_tiled(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
 
 
 def tiled_companions(art: Art) -> dict[str, bytes]:
-    if isinstance(art, OwnArt):
-        return {f"{OWN_TILESET_FOLDER}/{name}": data for name, data in art.tileset.files.items()}
+    if isinstance(art, CustomArt):
+        return {f"{CUSTOM_TILESET_FOLDER}/{name}": data for name, data in art.tileset.files.items()}
     return {TILESET_IMAGE: png_bytes(art.strip())}
 
 
