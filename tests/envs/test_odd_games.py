@@ -241,13 +241,15 @@ def test_a_run_that_did_not_record_its_games_spaces_asks_the_game(cards_run, tmp
 
 
 @pytest.mark.parametrize("reason", ["cannot be made here", "trained on a game with observations in"])
-def test_without_its_game_such_a_run_exports_as_it_did_and_says_so(shaped, cards_run, capsys, reason):
+def test_without_its_game_such_a_run_exports_only_when_asked_to(shaped, cards_run, capsys, reason):
     as_format_1(cards_run)
     shaped.SHAPE = None if reason == "cannot be made here" else shaped.Shape()
-    command("export", f"run={cards_run.path}", "out=policy.onnx")
-    said = capsys.readouterr()
-    assert reason in said.err and "choices count from 0" in said.err
-    assert "as the policy saw them" in said.out
+    with pytest.raises(research.UserError, match=reason):
+        research.load_run(cards_run.path).predict(np.zeros(7))
+    with pytest.raises(research.UserError, match=reason):
+        research.load_run(cards_run.path).export("policy.onnx")
+    command("export", f"run={cards_run.path}", "out=policy.onnx", "without_wrappers=true")
+    assert "as the policy saw them" in capsys.readouterr().out
     assert onnxruntime.InferenceSession("policy.onnx").get_inputs()[0].shape == ["batch", 7]
 
 
