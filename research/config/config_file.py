@@ -65,7 +65,7 @@ def _is_too_large(text: str) -> bool:
     total = 0
     sizes: dict[str | None, int] = {}  # By anchor
     open_nodes: list[tuple[str | None, int]] = []  # Each anchor, and the total before it
-    for event in yaml.parse(text, yaml.SafeLoader):
+    for event in yaml.parse(text, yaml.CSafeLoader):
         depth = len(open_nodes)
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append((event.anchor, total))

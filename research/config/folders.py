@@ -88,7 +88,8 @@ def _refuse_if_hidden(root: Path, file: Path) -> None:
 @cache
 def built_in_values(*path: str) -> dict[str, Any]:
     """The contents of a built-in file, such as ("algo", "ppo"), without Hydra's keys."""
-    values = yaml.safe_load(BUILT_IN.joinpath(*path).with_suffix(".yaml").read_text("utf-8")) or {}
+    text = BUILT_IN.joinpath(*path).with_suffix(".yaml").read_text("utf-8")
+    values = yaml.load(text, yaml.CSafeLoader) or {}
     return {key: value for key, value in values.items() if key not in ("defaults", "hydra")}
 
 

@@ -11,6 +11,7 @@ from research.config.values import is_among, moved_to, with_value
 from research.core.errors import UserError
 from research.core.options import option_names, validate
 from research.runs.directory import RunDirectory
+from research.runs.game_copy import with_same_game
 from research.runs.paths import check_paths, located_config, require_found, with_moves
 from research.runs.settings import changeable_keys, flat_keys
 from research.runs.sources import find_policy
@@ -84,6 +85,7 @@ def _require_same_setting(run: RunDirectory, config: Config, *, resuming: bool) 
         refuse_code(run, [named for named in named_code(stored) if named not in wanted])
     stored["import_paths"] = config.run.import_paths
     stored["incidental"] = [*stored.get("incidental", []), *config.run.incidental]
+    stored = with_same_game(run, stored, config)
     if changed := differences(parse_config(stored).values, config.values):
         raise UserError(
             f"{run.path} holds a run in which {changed}.\n"

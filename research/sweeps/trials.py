@@ -26,6 +26,7 @@ from research.core.errors import UserError, warn
 from research.runs.continuation import differences
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name, read_rows
+from research.runs.game_copy import with_same_game
 from research.runs.paths import with_absolute_paths
 from research.runs.trust import trusted_config
 from research.sweeps.job import Job, JobProcess, with_cores
@@ -228,7 +229,8 @@ class Trials:
         if run.exists():
             # A trial goes on as it began, even if its settings would now resolve to another config.
             stored = trusted_config(run, values["trust_run"])
-            if differences(parse_config(stored).values, parse_config(with_absolute_paths(values)).values):
+            wanted = parse_config(with_absolute_paths(values))
+            if differences(parse_config(with_same_game(run, stored, wanted)).values, wanted.values):
                 values = stored
         return replace(request, values=values)
 
