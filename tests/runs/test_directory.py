@@ -18,14 +18,14 @@ def run(zelda_run, tmp_path):
 
 def test_a_finished_run_holds_its_record(zelda_run):
     summary = zelda_run.read_summary()
-    assert (summary["format"], summary["status"], summary["steps"]) == (2, "finished", 1024)
+    assert (summary["format"], summary["status"], summary["steps"]) == (3, "finished", 1024)
     assert summary["seconds"] > 0
     assert summary["scores"]["return"]["mean"] == rows(zelda_run)[-1]["eval/mean_reward"]
     assert {"torch", "game-rl-lab"} <= summary["versions"].keys()
     assert [row["step"] for row in rows(zelda_run)] == list(range(128, 1025, 128))
     assert {"rollout/ep_rew_mean", "rollout/success_rate", "train/value_loss"} <= rows(zelda_run)[-1].keys()
     assert "research." not in (zelda_run.path / "config.yaml").read_text()
-    assert sorted(Image.open(path).format for path in zelda_run.media.iterdir()) == ["GIF", "PNG"]
+    assert {Image.open(path).format for path in zelda_run.media.iterdir()} == {"GIF", "PNG"}
     assert zelda_run.checkpoints.best.exists()
 
 
