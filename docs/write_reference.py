@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_names, built_in_values
 from research.config.schemas import SECTIONS, commands, schema_of
 from research.config.schemas.run import RunOptions
+from research.core.options import option_fields
 from research.sweeps.space import DEFAULTS, Search
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -49,9 +49,9 @@ def reference() -> str:
 
 
 def _table(title: str, schema: Any, values: Mapping[str, Any], prefix: str) -> Iterator[str]:
-    if fields(schema):
+    if option_fields(schema):
         yield from ("", f"## {title}", "", "| Key | Default | Meaning |", "|---|---|---|")
-    for entry in fields(schema):
+    for entry in option_fields(schema):
         value = values.get(entry.name, "???")
         shown = (
             "required" if value == "???" else f"`{value if isinstance(value, str) else json.dumps(value)}`"
