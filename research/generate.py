@@ -12,6 +12,7 @@ from research.generation.files import art_of, save_level_files, save_level_sheet
 from research.generation.level import Levels
 from research.pcgrl.art import Art
 from research.pcgrl.level_files import require_format
+from research.pcgrl.representations import Repairs
 from research.playing.saved_policy import open_policy
 from research.system.files import user_path
 from research.system.locks import output_folder_locked
@@ -20,15 +21,17 @@ __all__: list[str] = []
 
 RECORDS, SHEET = "levels.jsonl", "levels.png"
 SHEET_LEVELS = 64
+MOST_NAMED = 3
 
 
 def main() -> None:
     command, changes = read_play_command("generate", "Writes levels made by a run's policy.", GenerateOptions)
-    if command.keep is None and command.formats:
-        # A level's file goes into a game, and does not say whether it can be played.
-        command = replace(command, keep=["playable"])
     policy = open_policy(command, changes)
     rules = generator_rules(policy)
+    repairs = isinstance(rules.representation, Repairs)
+    if command.keep is None and command.formats and not repairs:
+        # A level's file goes into a game, and does not say whether it can be played.
+        command = replace(command, keep=["playable"])
     for name in command.formats:
         require_format(name, rules.tiles)
     art = art_of(rules, command.tileset)
@@ -41,9 +44,15 @@ def main() -> None:
         if levels:
             _write(levels, command, out, art)
     if len(levels) < command.count:
+        advice = "Raise attempts, train for longer, or take any level with keep=all."
+        if repairs and levels.missed_goals:
+            missed = [f"{count} missed the goal for {name}" for name, count in levels.missed_goals.items()]
+            advice = (
+                f"Of the others, {', '.join(missed[:MOST_NAMED])}. Loosen those with +targets.NAME=[LOW,HIGH], "
+                "pin less, raise attempts, or take any playable level with keep=playable."
+            )
         raise RunError(
-            f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels that are kept. "
-            "Raise attempts, train for longer, or take any level with keep=all."
+            f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels that are kept. {advice}"
         )
 
 

@@ -9,12 +9,13 @@ from research.config.parse import Config
 from research.config.schemas.commands import StartRequest
 from research.core.contract import Drawing
 from research.core.traits import Traits
-from research.generation.control import grid_config, grid_table, score_grid
+from research.generation.control import grid_config, grid_table, save_heat_maps, score_grid
 from research.generation.files import save_level_sheet
 from research.generation.level import levels_of
-from research.generation.sketch import OwnLevel
-from research.generation.variety import Distances, count_unique, diversity
+from research.generation.sketch import Sketch
+from research.generation.variety import Distances, count_unique, diversity, save_variety
 from research.pcgrl.greedy import HillClimber, can_climb, climbs_quickly
+from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import Rules
 from research.pcgrl.targets import StaticTargets
 from research.playing.assessor import Assessor, Baseline, Play, Starts, Study
@@ -66,14 +67,12 @@ class LevelAssessor(Assessor):
         return pictures
 
     def plots(self, episodes: Episodes) -> dict[str, Drawing]:
-        from research.generation.variety import save_variety
-
         playable = (level for level in levels_of(self.rules, episodes) if level.playable)
         levels = list(islice(playable, PLOTTED_LEVELS))
         return {"variety": partial(save_variety, levels)} if len(levels) > 1 else {}
 
     def starts(self, request: StartRequest) -> Starts:
-        return OwnLevel(request, self.rules)
+        return Sketch(request, self.rules)
 
     def studies(self, config: Config, seed: int, play: Play) -> Iterator[Study]:
         return (self._study(names, config, seed, play) for names in self._grid_statistics())
@@ -83,7 +82,10 @@ class LevelAssessor(Assessor):
         return count_unique(Distances(self.rules.problem, list(maps[playable]))) / len(maps)
 
     def _controls(self) -> list[str]:
-        return list(self.traits.tasks.controls) if self.traits.tasks else []
+        """The statistics whose targets the policy has learned to follow. Repairs follow all, by search."""
+        if self.traits.tasks is None or isinstance(self.rules.representation, Repairs):
+            return []
+        return list(self.traits.tasks.controls)
 
     def _grid_statistics(self) -> list[tuple[str, ...]]:
         """The problem's published grids, and one for each control that they leave out."""
@@ -91,8 +93,6 @@ class LevelAssessor(Assessor):
         return published + [(name,) for name in self._controls() if (name,) not in published]
 
     def _study(self, names: tuple[str, ...], config: Config, seed: int, play: Play) -> Study:
-        from research.generation.control import save_heat_maps
-
         static = self.traits.find(StaticTargets) or StaticTargets({})
         grid = score_grid(
             self.rules, static.by_statistic, names, seed, partial(play, config=grid_config(config))

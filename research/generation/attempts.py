@@ -1,6 +1,6 @@
 """Plays a generator until it has made the levels that a designer asks for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import inf
@@ -14,8 +14,9 @@ from research.core.errors import UserError, choose, warn
 from research.core.rows import Array, Info
 from research.core.traits import ANY_NUMBER, Range, checked_target, ends_of
 from research.generation.level import Edit, Level, Levels, levels_of
-from research.generation.sketch import OwnLevel, warn_of_hopeless_pins
+from research.generation.sketch import Sketch, warn_of_hopeless_pins
 from research.generation.variety import Distances, choose_varied
+from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import Rules
 from research.playing.episodes import Episodes
 from research.playing.saved_policy import SavedPolicy
@@ -23,8 +24,10 @@ from research.system.machine import require_memory
 from research.system.progress import Progress
 
 OUTCOMES = ("all", "playable", "successful")
-ATTEMPTS_PER_LEVEL = 20
-SMALLEST_RETRY = 256
+# The attempts for each level, and the fewest in a further round. One by repairs costs a hundred times as much
+# as one by cells, and seldom fails.
+CELL_EFFORT, REPAIR_EFFORT = (20, 256), (5, 2)
+FEWEST_ATTEMPTS = 20
 BYTES_PER_RECORD = 2000
 # Choosing takes time by the product of these two.
 MOST_VARIED, LARGEST_POOL = 1000, 100_000
@@ -32,14 +35,16 @@ MOST_VARIED, LARGEST_POOL = 1000, 100_000
 ROUND_SEEDS = 2**33
 
 
-# MERGED Follows a generator's episodes edit by edit, for someone who is waiting for their levels.
-
-
 class History:
-    """It ends a round once `enough` of its levels are successes, and refuses one that takes too long."""
+    """Follows a generator's episodes edit by edit, for someone who is waiting for their levels.
+
+    It ends a round once `enough` of its levels are successes, and refuses one that takes too long.
+    """
 
     def __init__(self, enough: int, seconds: float) -> None:
-        self._enough, self._seconds, self._deadline = enough, seconds, inf
+        self._enough = enough
+        self._seconds = seconds
+        self._deadline = inf
         self._edits: dict[int, list[Edit]] = defaultdict(list)
         self._maps: Array | None = None
 
@@ -65,12 +70,10 @@ class History:
         return self._edits[number]
 
 
-# MERGED Which generated levels count.
-
-
 class Filter:
+    """Says which levels count. Each part of `keep` is an outcome, or ranges by statistic."""
+
     def __init__(self, keep: Sequence[str | Mapping[str, Any]], rules: Rules) -> None:
-        """Each part of `keep` is an outcome, or ranges by statistic. Ranges alone ask for playable levels."""
         outcomes = [choose("keep", part, OUTCOMES) for part in keep if isinstance(part, str)]
         limits = dict.fromkeys(rules.reported, ANY_NUMBER)
         self._ranges: list[tuple[str, Range]] = [
@@ -79,7 +82,10 @@ class Filter:
             if not isinstance(part, str)
             for name, target in part.items()
         ]
-        self._outcome = max(outcomes, key=OUTCOMES.index, default="playable" if self._ranges else "all")
+        usual = "playable" if self._ranges else "all"
+        if isinstance(rules.representation, Repairs):
+            usual = "successful"
+        self._outcome = max(outcomes, key=OUTCOMES.index, default=usual)
 
     def allows(self, level: Level) -> bool:
         if self._outcome != "all" and not level.playable:
@@ -97,35 +103,43 @@ def generate_levels(
     With a `history`, one round is played, and each level has its edits.
     """
     generator_rules(policy)
-    policy, own = policy.started(request)
-    assert isinstance(own, OwnLevel)
+    policy, sketch = policy.started(request)
+    assert isinstance(sketch, Sketch)
     rules = generator_rules(policy)
     keep = Filter(request.keep or (), rules)
-    limit = request.attempts or ATTEMPTS_PER_LEVEL * request.count
+    attempts_per_level, smallest_retry = (
+        REPAIR_EFFORT if isinstance(rules.representation, Repairs) else CELL_EFFORT
+    )
+    limit = request.attempts or max(attempts_per_level * request.count, FEWEST_ATTEMPTS)
     wanted = _pool_size(request, limit) if request.select == "varied" else request.count
     per_level = 4 * rules.width * rules.height + BYTES_PER_RECORD
     require_memory(wanted * per_level, f"count={request.count}", "Ask for fewer levels.")
 
-    kept, seen = Levels(), set[bytes]()
+    kept = Levels()
+    seen = set[bytes]()
+    missed = Counter[str]()
 
     def round_sizes() -> Iterator[int]:
-        """Each is as large as what is then missing."""
+        """The number of episodes in each round, which is as many as are then missing."""
         yield min(wanted, limit)
         while kept.attempts < limit and history is None:
-            yield min(max(wanted - len(kept), SMALLEST_RETRY), limit - kept.attempts)
+            yield min(max(wanted - len(kept), smallest_retry), limit - kept.attempts)
 
     with Progress("Generating", wanted, "levels") as progress:
-        for level in _attempts(policy, request, own, round_sizes(), history):
+        for level in _attempts(policy, request, sketch, round_sizes(), history):
             kept.attempts += 1
             is_repeat = request.distinct and level.map.tobytes() in seen
-            is_no_variation = request.strength > 0 and own.is_start(level.map)
+            is_no_variation = request.strength > 0 and sketch.is_start(level.map)
             if keep.allows(level) and not is_repeat and not is_no_variation:
                 kept.append(level)
                 seen.add(level.map.tobytes())
+            elif not level.success:
+                missed.update(level.missed_goals())
             progress.show(len(kept))
             if len(kept) == wanted:
                 break
-    if len(kept) > 1 and all(own.is_start(level.map) for level in kept):
+    kept.missed_goals = dict(missed.most_common())
+    if len(kept) > 1 and all(sketch.is_start(level.map) for level in kept):
         warn("The generator found nothing to change in your level. For variations of it, add strength=0.3.")
     if request.select == "varied":
         kept[:] = _spread_out(kept, request.count, rules)
@@ -153,28 +167,31 @@ def _pool_size(request: GenerationRequest, attempts: int) -> int:
 def _attempts(
     policy: SavedPolicy,
     request: GenerationRequest,
-    own: OwnLevel,
+    sketch: Sketch,
     sizes: Iterator[int],
     history: History | None,
 ) -> Iterator[Level]:
     """Plays a round of episodes for each of the `sizes`."""
-    rules, asked = generator_rules(policy), policy.assessor.target_options(request.targets)
-    ranges = {name: target for name, target in asked.items() if isinstance(target, tuple)}
+    rules = generator_rules(policy)
+    repairs = isinstance(rules.representation, Repairs)
+    asked = policy.assessor.target_options(request.targets)
+    # Other generators report their targets, but only the middle of a range.
+    unreported = {name: target for name, target in asked.items() if repairs or isinstance(target, tuple)}
     for turn, size in enumerate(sizes):
         seed = request.seed + turn * ROUND_SEEDS
-        options = policy.reset_options(request, own, size, seed)
+        options = policy.reset_options(request, sketch, size, seed)
         episodes = policy.play(size, seed, request.deterministic, options=options, watcher=history)
-        if turn == 0 and own.pins is not None and not episodes.scores["playable"].any():
-            warn_of_hopeless_pins(rules, own.pins, episodes.last_info["map"])
+        if turn == 0 and not repairs and sketch.pins is not None and not episodes.scores["playable"].any():
+            warn_of_hopeless_pins(rules, sketch.pins, episodes.last_info["map"])
         for number, level in zip(
             np.flatnonzero(episodes.ended).tolist(), levels_of(rules, episodes), strict=True
         ):
             edits = () if history is None else history.edits_of(number)
-            yield replace(level, targets=level.targets | ranges, edits=edits)
+            yield replace(level, targets=level.targets | unreported, edits=edits)
 
 
 def _spread_out(levels: list[Level], count: int, rules: Rules) -> list[Level]:
-    """Failures are the most unusual levels of all, so they only fill what is left."""
+    """Chooses varied levels. Failures are the most unusual of all, so they only fill what is left."""
     successes = [level for level in levels if level.playable and level.success]
     others = [level for level in levels if level.playable and not level.success]
     chosen: list[Level] = []

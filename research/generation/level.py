@@ -1,8 +1,9 @@
 """A generated level, as Python users get it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ _CAPTIONED = {"path-length": "path", "sol-length": "moves"}
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """`start` and `map` are rows of tile ids: the map that its episode began with, and the finished one."""
+    """A generated level. `start` is the map that its episode began with, and `map` the finished one."""
 
     start: Array
     map: Array
@@ -40,15 +41,21 @@ class Level:
         return self.rules.tiles
 
     def solution(self) -> list[tuple[int, int]]:
-        """The cells (x, y) on the way through it, if it is playable."""
+        """The cells (x, y) on the way through the level, if it is playable."""
         return [(int(x), int(y)) for x, y in self.rules.problem.solution(self.map)] if self.playable else []
 
+    def missed_goals(self) -> list[str]:
+        """The statistics that lie outside their targets, or else outside the problem's goals."""
+        ranges = {name: (goal.low, goal.high) for name, goal in self.rules.goals.items()}
+        ranges |= {name: ends_of(target) for name, target in self.targets.items()}
+        return [name for name, value in self.stats.items() if not ranges[name][0] <= value <= ranges[name][1]]
+
     def picture(self, *, solution: bool = True) -> Array:
-        """Rows of RGB pixels."""
+        """The level as rows of RGB pixels."""
         return draw_level(self.rules, self.map, path=self.solution() if solution else ())
 
     def _repr_png_(self) -> bytes:
-        """How a notebook shows it."""
+        """The picture that a notebook shows."""
         return png_bytes(Image.fromarray(self.picture()))
 
     def as_json(self) -> str:
@@ -63,19 +70,21 @@ class Level:
         return ", ".join(filter(None, [outcome if self.playable else "not playable", self.figures()]))
 
     def figures(self) -> str:
-        """Its main statistics, each with the target that it had."""
-        words = []
+        """The level's main statistics, each with the target that it had."""
+        parts = []
         for name in dict.fromkeys([*self.targets, *(name for name in _CAPTIONED if name in self.stats)]):
             ends = dict.fromkeys(ends_of(self.targets[name])) if name in self.targets else {}
             asked = "/" + "-".join(f"{end:.3g}" for end in ends) if ends else ""
-            words.append(f"{_CAPTIONED.get(name, name)} {self.stats[name]}{asked}")
-        return ", ".join(words)
+            parts.append(f"{_CAPTIONED.get(name, name)} {self.stats[name]}{asked}")
+        return ", ".join(parts)
 
 
 class Levels(list[Level]):
     """The levels that were kept, and the number of episodes that were played for them."""
 
     attempts = 0
+    # For each goal, how many of the levels that were not kept missed it. The most often missed comes first.
+    missed_goals: Mapping[str, int] = MappingProxyType({})
 
     def _repr_png_(self) -> bytes | None:
         shown = self[:NOTEBOOK_LEVELS]
@@ -85,8 +94,9 @@ class Levels(list[Level]):
 
 
 def levels_of(rules: Rules, episodes: Episodes) -> Iterator[Level]:
-    """Those of the episodes that have ended."""
-    scores, reported = episodes.scores, rules.reported
+    """The levels of the episodes that have ended."""
+    scores = episodes.scores
+    reported = rules.reported
     controls = [name for name in rules.goals if f"{name}-target" in scores]
     for number in np.flatnonzero(episodes.ended):
         yield Level(

@@ -1,4 +1,4 @@
-"""The designer's own part of a level: the map to start from, and the pinned tiles."""
+"""The designer's part of a level: the map to start from, and the pinned tiles."""
 
 import os
 from dataclasses import replace
@@ -13,6 +13,7 @@ from research.core.rows import Array
 from research.generation.level import Level
 from research.pcgrl.completion import complete
 from research.pcgrl.level_files import read_start_and_pins
+from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import FREE, Rules
 from research.pcgrl.starts import StartMaps, numbers_needed, with_patches
 from research.playing.assessor import Starts
@@ -24,10 +25,14 @@ MOST_LISTED = 3
 BYTES_PER_VARIED_CELL = 40
 
 
-class OwnLevel(Starts):
+class Sketch(Starts):
+    """The start level and the pins of a request, which every episode begins with."""
+
     def __init__(self, request: StartRequest, rules: Rules) -> None:
         self._given = _start_and_pins(request, rules)
-        self.pins, self._strength, self._rules = self._given.get("pins"), request.strength, rules
+        self.pins = self._given.get("pins")
+        self._strength = request.strength
+        self._rules = rules
         if request.strength and "map" not in self._given:
             raise UserError("strength varies a level of your own. Give that as start=FILE.")
 
@@ -47,13 +52,17 @@ class OwnLevel(Starts):
         return "map" in self._given and np.array_equal(level, self._given["map"])
 
     def _variations(self, levels: Array, seed: int) -> Array:
-        """Their free cells, and a patch of the size that the strength says, come from fresh start maps."""
+        """The levels with their free cells, and a patch of the size that the strength says, drawn anew."""
         count, height, width = levels.shape
         require_memory(BYTES_PER_VARIED_CELL * levels.size, f"{count:,} variations", "Ask for fewer.")
-        generator, fresh = np.random.default_rng(seed), np.zeros(levels.shape, np.uint8)
-        generators = np.random.SeedSequence([seed, 1]).generate_state(count, np.uint64)
-        StartMaps(self._rules).draw(fresh, np.arange(count), generators)
-        numbers = generator.random((count, numbers_needed(width * height)))
+        if isinstance(self._rules.representation, Repairs):
+            # The episode drafts free cells itself, so that they suit those around them.
+            fresh = np.full(levels.shape, FREE, np.int8)
+        else:
+            fresh = np.zeros(levels.shape, np.uint8)
+            generators = np.random.SeedSequence([seed, 1]).generate_state(count, np.uint64)
+            StartMaps(self._rules).draw(fresh, np.arange(count), generators)
+        numbers = np.random.default_rng(seed).random((count, numbers_needed(width * height)))
         return with_patches(np.where(levels == FREE, fresh, levels), fresh, self._strength, numbers)
 
 
@@ -103,7 +112,7 @@ def _as_path(given: Any) -> Path | None:
 
 
 def _as_map(key: str, given: Any, rules: Rules) -> Array:
-    """`given` is a `Level`, or rows of tile ids in which a free cell is -1."""
+    """Checks a `Level`, or rows of tile ids in which a free cell is -1, and returns its map."""
     try:
         rows = np.asarray(given.map if isinstance(given, Level) else given)
         height, width = rows.shape
@@ -140,4 +149,6 @@ def _check_pins(pins: Array, rules: Rules) -> None:
                 "Pin one at most."
             )
     if FREE not in pins:
-        warn("Every cell is pinned, so the generator can change nothing. Mark the free cells with ?.")
+        raise UserError(
+            "Every cell is pinned, so the generator can change nothing. Mark the free cells with ?."
+        )

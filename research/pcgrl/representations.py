@@ -28,7 +28,7 @@ REPAIRS = (
     "link",
     "escape",
     "add_ledge",
-    "fill",
+    "erase",
     "redraw_fault",
     "redraw_route",
 )

@@ -1,4 +1,4 @@
-"""Draws the map and the cursor that an episode starts from."""
+"""Draws the map and the cursor that an episode starts from, and redraws patches for variations."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,8 @@ FRAYING = 1.5
 
 
 class StartMaps:
+    """Draws maps from the tiles' probabilities, and then applies the layout if there is one."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._thresholds = np.cumsum(rules.probabilities)[:-1]
@@ -37,7 +39,7 @@ def _lay_out_slots(levels: Array, slots: Array, floor: int, wall: int, generator
 
 @kernel
 def begin_map_streams(slots: Array, generators: Array, seeds: Array, episodes: Array) -> None:
-    """A map depends only on its slot's seed and episode number, so all policies meet the same ones."""
+    """Moves each slot to the random stream of its episode's map, so that all policies meet the same maps."""
     for slot in slots:
         restart(generators, slot, seeds[slot], 2 * episodes[slot])
 
@@ -62,17 +64,14 @@ def _draw_tiles(
 def draw_cursors(
     cursors: Array, slots: Array, generators: Array, seeds: Array, episodes: Array, width: int, height: int
 ) -> None:
-    """Also leaves each slot on the stream that will move its cursor during the episode."""
+    """Draws the cursors, and leaves each slot on the stream that moves its cursor during the episode."""
     for slot in slots:
         restart(generators, slot, seeds[slot], 2 * episodes[slot] + 1)
         cursors[slot, 0], cursors[slot, 1] = below(generators, slot, width), below(generators, slot, height)
 
 
-# MERGED Makes variations of a level, by putting a patch of a fresh start map into it.
-
-
 def with_patches(levels: Array, fresh: Array, strength: float, numbers: Array) -> Array:
-    """Each level takes the share `strength` of its cells, around a random place, from its `fresh` map.
+    """The levels, each with the share `strength` of its cells, around a random place, from its `fresh` map.
 
     `numbers` has a row for each level, of as many random numbers from 0 to 1 as `numbers_needed` says.
     """
@@ -81,7 +80,7 @@ def with_patches(levels: Array, fresh: Array, strength: float, numbers: Array) -
     centre_x, centre_y = width * numbers[:, :1] - 0.5, height * numbers[:, 1:2] - 0.5
     distances = np.hypot(columns - centre_x, rows - centre_y) + FRAYING * numbers[:, 2:]
     ranks = distances.argsort(axis=1).argsort(axis=1).reshape(count, height, width)
-    return np.where(ranks < np.ceil(strength * height * width), fresh, levels).astype(np.uint8)
+    return np.where(ranks < np.ceil(strength * height * width), fresh, levels).astype(fresh.dtype)
 
 
 def numbers_needed(n_cells: int) -> int:

@@ -112,13 +112,15 @@ class GenerationRequest(StartRequest):
     count: EpisodeCount = option("How many levels are written")
     keep: Annotated[list[str | dict[str, Target]], AsList] | None = option(
         "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]}, or a list; "
-        "null is playable with formats, and else all"
+        "null is successful for a game file's repairs, playable with formats, and else all"
     )
     select: Annotated[Literal["first", "varied"], AnyCase] = option(
         "Which of those are taken: the first, or a varied set from all attempts"
     )
     distinct: bool = option("Count no level twice")
-    attempts: Count | None = option("The most episodes that are played; null allows 20 for each level")
+    attempts: Count | None = option(
+        "The most episodes that are played; null allows 20 for each level, or 5 with repairs"
+    )
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Makes levels for a game file in the style of its examples: drafts them, and repairs them until they play."""
+"""Makes levels for a game file in the style of its examples, by drafting and repairing them."""

@@ -23,7 +23,7 @@ from research.pcgrl.art import draw_level
 from research.pcgrl.batch import LevelBatch, checked_options
 from research.pcgrl.game.judge import FIRST_LOOK, STATISTICS, UNREACHABLE
 from research.pcgrl.game.moves import Role
-from research.pcgrl.game.problem import GameProblem
+from research.pcgrl.game.problem import GameProblem, judged_examples
 from research.pcgrl.representations import REPAIRS, Repairs
 from research.pcgrl.rules import FREE, Rules
 from research.pcgrl.scoring import Scorer, goal_table, workspace_of
@@ -35,8 +35,10 @@ from research.system.progress import Progress
 # An episode gives up after so many repairs in a row that gained nothing, or after so many in all.
 MOST_STALLED = 60
 FEWEST_REPAIRS, CELLS_PER_REPAIR = 300, 4
-# A level that meets its goals gets so many more tries at the number of locks or crates that it drew.
+# A level that meets its goals gets so many more tries at its aims.
 EXTRA_TRIES = 12
+# Repairs aim at no more faults than this share of the examples have.
+TIDY_SHARE = 0.25
 # A smaller fall of the loss is no gain.
 LEAST_GAIN = 0.1
 SUCCESS_REWARD, REWARD_PER_LOSS, STEP_COST = 1.0, 0.02, 0.03
@@ -108,7 +110,7 @@ class RepairBatch(Batch):
         self.stats = np.zeros((n_envs, len(rules.goals)), np.int32)
         self.playable = np.zeros(n_envs, bool)
         self.goals = np.tile(self._usual_goals, (n_envs, 1, 1))
-        # The goals, but with a drawn number of each key, lock, crate and target as the least.
+        # What the repairs work toward, which is somewhat more than the goals ask.
         self.aims = self.goals.copy()
         self.losses = np.zeros(n_envs)
         self.features = np.zeros((n_envs, N_FEATURES), np.float32)
@@ -222,9 +224,23 @@ class RepairBatch(Batch):
             if len(slots):
                 self._share(draft_some, slots)
 
+    @cached_property
+    def _usual_faults(self) -> dict[int, float]:
+        """By statistic, the dead ends and the unreachable floor of a tidy example, on a map of this size."""
+        playable = [(level, stats) for level, stats in judged_examples(self._game) if not stats["missed"]]
+        cells, names = self.levels[0].size, list(self.rules.goals)
+        return {
+            names.index(name): np.ceil(
+                np.quantile([stats[name] * cells / level.size for level, stats in playable], TIDY_SHARE)
+            )
+            for name in (("dead-ends", "unreachable") if playable else ())
+        }
+
     def _draw_aims(self, slot: int) -> None:
-        """An episode ends at its first success, which would else always have the fewest locks and crates."""
+        """An episode that ended at its goals would have the fewest locks and the most faults that they allow."""
         self.aims[slot] = self.goals[slot]
+        for statistic, most in self._usual_faults.items():
+            self.aims[slot, statistic, 1] = np.clip(most, *self.goals[slot, statistic])
         share = uniform(self.generators, slot)
         for tile in self._game.ids(*PUZZLE_ROLES):
             low, high = self.goals[slot, tile]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from research.pcgrl.game.file import Game
 from research.pcgrl.game.moves import Role
 from research.pcgrl.rules import FREE
 from research.pcgrl.style.stand_ins import stand_in_examples
-from research.pcgrl.style.terrain import Painter
+from research.pcgrl.style.terrain import ANYWHERE, Axis, Painter
 from research.pcgrl.style.things import Habits, distances_from, draw_index
 
 Cell: TypeAlias = tuple[int, int]  # Its row and its column.
@@ -25,6 +26,11 @@ AREA_NEIGHBOURS = 2
 MOST_EXAMPLE_CELLS = 500_000
 # Two tiles that lie side by side so often, and never the other way round, must not be mirrored.
 LOPSIDED = 8
+# Each of up to so many examples and mirror images also serves in so many stretched copies, with up to so many
+# rows moved. Floors would otherwise always lie at the same few heights.
+FEW_EXAMPLES, STRETCHES, MOST_MOVED_ROWS = 24, 4, 3
+# An edge with this share of wall is a wall.
+WALLED = 0.75
 DRAFT_PATCHES, REPAIR_PATCHES = 16, 8  # For each cell.
 # For a thing of which neither the examples nor the goals say how many there are.
 CELLS_PER_THING = 80
@@ -50,14 +56,22 @@ class Style:
             levels += [np.ascontiguousarray(level[:, ::-1]) for level in levels]
 
         terrains = [self.terrain_of(level) for level in levels]
-        # From the side, patches keep about their height. Along a run that is exact, as jumps are measured.
-        drift = -1 if not game.side_view else 0 if game.exit_edge in ("left", "right") else 1
-        self.painter = Painter(terrains, len(game.tiles), drift)
         self.habits = Habits(
             self.roles, game.side_view, self.things, list(zip(levels, terrains, strict=True))
         )
+        axes = _axes_of(game, [self.is_solid[each] for each in terrains])
+        if axes[1].drift and len(levels) <= FEW_EXAMPLES:
+            generator = np.random.default_rng(0)
+            levels += [
+                _stretched(*pair, generator) for pair in list(zip(levels, terrains, strict=True)) * STRETCHES
+            ]
+        self.painter = Painter([self.terrain_of(level) for level in levels], len(game.tiles), axes)
         self.example_tiles = self.painter.laid_out(levels)
-        self.frequencies = sum(np.bincount(level.ravel(), minlength=len(game.tiles)) for level in levels)
+        # For each example, each tile's share of its cells.
+        self.shares = np.array(
+            [np.bincount(level.ravel(), minlength=len(game.tiles)) / level.size for level in levels]
+        )
+        self.frequencies = self.shares.mean(axis=0)
         # Where the examples start, as shares of their height and width.
         self.start_places = [
             (cell + 0.5) / level.shape
@@ -109,6 +123,39 @@ def _is_thing(game: Game, tile: int, levels: list[Array]) -> bool:
     return bool(alike.mean() < AREA_NEIGHBOURS)
 
 
+def _axes_of(game: Game, solids: list[Array]) -> tuple[Axis, Axis]:
+    """An edge is kept if it is mostly wall or the route's end. From the side, patches keep about their height."""
+    lines = {"left": np.s_[:, 0], "right": np.s_[:, -1], "top": np.s_[0], "bottom": np.s_[-1]}
+    kept = {
+        edge: edge in (game.start_edge, game.exit_edge)
+        or np.mean([solid[line].mean() for solid in solids]) > WALLED
+        for edge, line in lines.items()
+    }
+    columns = Axis(kept["left"], kept["right"], ANYWHERE)
+    if not game.side_view:
+        return columns, Axis(kept["top"], kept["bottom"], ANYWHERE)
+    # Along a run everything is measured from the ground.
+    is_run = game.exit_edge in ("left", "right")
+    return columns, Axis(kept["top"], keeps_last=True, drift=0 if is_run else 1)
+
+
+def _stretched(level: Array, terrain: Array, generator: np.random.Generator) -> Array:
+    """A copy of the same height, in which some stretches of equal rows are longer and others shorter."""
+    rows = list(zip(level, terrain, strict=True))
+    for _ in range(1 + generator.integers(MOST_MOVED_ROWS)):
+        repeats = [np.array_equal(upper[1], lower[1]) for upper, lower in pairwise(rows)]
+        # Two equal rows remain, which is headroom.
+        spare = np.flatnonzero([upper and lower for upper, lower in pairwise(repeats)])
+        if not len(spare):
+            break
+        longer = generator.choice([0, len(rows) - 1, *np.flatnonzero(repeats)])
+        shorter = generator.choice(spare)
+        # The new row is bare terrain. It goes above the old one, on which things may stand.
+        rows.insert(longer, (rows[longer][1], rows[longer][1]))
+        del rows[shorter + (shorter >= longer)]
+    return np.array([tiles for tiles, _ in rows])
+
+
 def _may_mirror(levels: list[Array], is_thing: Array) -> bool:
     """False where tiles have a left and a right, as the two halves of a pipe do."""
     pairs = np.zeros((len(is_thing), len(is_thing)), int)
@@ -152,13 +199,17 @@ class Drafter:
         self, level: Array, is_free: Array, *, anew: bool, patches_per_cell: int
     ) -> tuple[Array, Array]:
         style = self.style
+        models = style.painter.draw_models(self.generators, self.slot)
         ranges = self.aims[: len(style.roles)].astype(np.int64)
+        if is_free.all():
+            # Seams are cheapest in empty places, so a map would otherwise thin out.
+            ranges[:, 0] = np.clip(style.shares[models[0]] * level.size, *ranges.T)
         # Things lie on floor, so the counts of neither are the terrain's.
         ranges[style.is_thing] = ranges[style.game.floor] = (0, level.size)
         return style.painter.paint(
             style.terrain_of(level),
             is_free,
-            style.painter.draw_models(self.generators, self.slot),
+            models,
             ranges,
             anew=anew,
             patches_per_cell=patches_per_cell,

@@ -17,13 +17,16 @@ from research.pcgrl.style.things import distances_from
 # The loss of a level that cannot be finished, and that of each unit by which a statistic misses its aim.
 UNPLAYABLE_LOSS = 6.0
 STATISTIC_LOSSES = dict(zip(judge.STATISTICS, (1.5, 0.2, 0.7, 0.3, 0.3, 2.0), strict=True))
-THING_LOSS, PUZZLE_LOSS, TERRAIN_LOSS = 1.0, 3.0, 0.3
+THING_LOSS, PUZZLE_LOSS, TERRAIN_LOSS = 1.0, 3.0, 0.6
 # These count even within the goals: a pattern that no example has, and a cell of floor that nobody gets to.
 UNSEEN_LOSS, WASTE_LOSS = 0.25, 0.03
 # For each step between the exit and the nearest place that the player gets to.
 EXIT_GAP_LOSS = 0.1
 LINK_CANDIDATES, LOCK_CANDIDATES = 4, 4
 SMALLEST_BOX, LARGEST_BOX = 4, 9
+LARGEST_POCKET = 20
+# So much of a level lies before a lock. Now and then any needed lock will do, since some maps allow no better.
+NEAR_SHARE, LENIENCE = 0.2, 0.05
 # Things are moved into reach once the terrain is sound, or else after so many repairs in vain.
 PATIENCE = 12
 
@@ -96,7 +99,7 @@ class Repairer(Drafter):
             "link": has_gap,
             "escape": has_dead_ends or (not now.playable and now.marked(DEAD_END).any()),
             "add_ledge": bool(style.game.arcs) and (has_gap or has_dead_ends),
-            "fill": self.miss("unreachable") > 0,
+            "erase": self.miss("unreachable") > 0,
             "redraw_fault": is_cut_off or has_dead_ends,
             "redraw_route": True,
         }
@@ -193,13 +196,7 @@ class Repairer(Drafter):
             if cell is None:
                 return None
             shut = self.judge(barred)
-            guarded = np.isin(roles[barred], (Role.EXIT, Role.KEY)) | (
-                roles[barred] != Role.ITEM
-            ) & shut.marked(BLAMED)
-            guards_much = (
-                (guarded & ~shut.marked(REACHED)).any() or Role.EXIT not in roles or self.chance(0.1)
-            )
-            if not shut.playable and guards_much:
+            if self._is_well_barred(shut):
                 barred[cell] = lock
                 self._hide_key(barred, key, shut, lacks[key])
                 return barred
@@ -231,26 +228,33 @@ class Repairer(Drafter):
         is_kept[y : y + 2, x] = True
         return self._healed(level, is_kept)
 
-    def fill(self) -> Array | None:
-        """Fills a pocket that the player never enters."""
-        level, wall = self.now.level.copy(), self.style.commonest(Role.WALL)
-        is_open = ~self.style.is_solid[level]
-        pockets = is_open & (distances_from(self.now.marked(REACHED), is_open) < 0)
-        cell = self.draw_cell(pockets)
-        if cell is None or wall is None:
+    def erase(self) -> Array | None:
+        """Fills a pocket that the player never enters, or clears away a rope or ledge that is out of reach."""
+        level, unreachable = self.now.level.copy(), self.now.marked(UNREACHABLE)
+        cell, wall = self.draw_cell(unreachable), self.style.commonest(Role.WALL)
+        if cell is None:
             return None
-        pocket = distances_from(self._only(cell), pockets) >= 0
-        # A large one is worth a corridor.
-        if np.count_nonzero(pocket) > LARGEST_BOX**2 // 4:
-            return None
-        level[pocket] = wall
-        return self._healed(level, pocket)
+        cells = distances_from(self._only(cell), ~self.style.is_solid[level]) >= 0
+        if not self.now.marked(REACHED)[cells].any():
+            # A large pocket is worth a corridor.
+            if wall is None or np.count_nonzero(cells) > LARGEST_POCKET:
+                return None
+            level[cells] = wall
+        elif self.style.game.side_view:
+            cells = distances_from(self._only(cell), unreachable) >= 0
+            cells[1:] |= (cells & (self.style.roles[level] != Role.ROPE))[:-1]
+            level[cells] = self.style.game.floor
+        return self._healed(level, cells)
 
     def redraw_fault(self) -> Array | None:
         return self._redrawn(self._draw_fault())
 
     def redraw_route(self) -> Array | None:
-        return self._redrawn(self.draw_cell(self.now.marked(ON_ROUTE) + 0.1))
+        """Redraws a part of the route, or else one with terrain of which there is too much or too little."""
+        is_miscounted = ~self.style.is_thing & (self.misses(self.now)[: len(self.style.roles)] != 0)
+        return self._redrawn(
+            self.draw_cell(0.1 + self.now.marked(ON_ROUTE) + 10 * is_miscounted[self.now.level])
+        )
 
     def _lift(self, level: Array, role: Role) -> int | None:
         """Takes away the unpinned tiles of a role, and returns one to put back unless one is pinned."""
@@ -300,6 +304,16 @@ class Repairer(Drafter):
             line[(cell[0], slice(None)) if across[cell] < along[cell] else (slice(None), cell[1])] = True
             level[distances_from(self._only(cell), line & ~stops) >= 0] = wall
         return cell
+
+    def _is_well_barred(self, shut: Judged) -> bool:
+        """Whether a wall in a lock's place leaves room to look for the key, and guards the exit or a key."""
+        roles, is_near = self.style.roles[shut.level], shut.marked(REACHED)
+        if shut.playable:
+            return False
+        is_guarded = (shut.marked(BLAMED) & (roles != Role.ITEM)) | (roles == Role.KEY)
+        guards_much = (is_guarded & ~is_near).any() or not self.style.game.has_exit
+        leaves_room = is_near.sum() >= NEAR_SHARE * self.now.marked(REACHED).sum()
+        return (guards_much and leaves_room) or self.chance(LENIENCE)
 
     def _hide_key(self, level: Array, key: int, shut: Judged, is_lacking: bool) -> None:
         """Sees to a key on the near side of a lock that was `shut`, off the way to it."""

@@ -51,6 +51,6 @@ def require_reachable_goals(rules: Rules) -> None:
             faults.append((np.count_nonzero(misses), fault))
     named = [f"in {count}, {fault}" for count, fault in sorted(faults, reverse=True)[:MOST_NAMED]]
     raise UserError(
-        f"None of {SEARCHES} searches found a {rules.width}x{rules.height} level that meets the goals. At best: "
-        f"{'; '.join(named)}. Loosen those goals in the game file, or give the map another size."
+        f"None of {SEARCHES} searches found a {rules.width}x{rules.height} level that meets the goals. "
+        f"At best: {'; '.join(named)}. Loosen those goals in the game file, or give the map another size."
     )

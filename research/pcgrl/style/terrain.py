@@ -1,7 +1,7 @@
 """Paints terrain that looks like examples: a collage of their patches, whose seams annealing then heals.
 
 Annealing pastes further patches, and pays for the difference between the map's and the examples' frequencies
-of patterns. A pattern is 3x3 cells, either adjacent or two apart. The kernels use only integers and SplitMix
+of patterns. A pattern is 3x3 cells, adjacent or spaced out. The kernels use only integers and SplitMix
 draws, so that another language can repeat them exactly.
 """
 
@@ -10,33 +10,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.compute.kernels import inner_kernel, lean_kernel
+from research.compute.kernels import lean_kernel
 from research.compute.random_generators import below
 from research.core.rows import Array
 
-# Maps lie in flat arrays, inside a margin as wide as the wider pattern reaches.
-MARGIN = 2
-FAMILIES = 2
+# For each family of patterns, how far apart its cells are.
+SPACINGS = (1, 2, 4)
+FAMILIES = len(SPACINGS)
+# Maps lie in flat arrays, inside a margin as wide as the widest pattern reaches.
+MARGIN = max(SPACINGS)
 EMPTY_KEY = -1
 UNPAINTED = 255
+ANYWHERE = -1
 # Roots are held in multiples of 1 / UNIT, and costs in multiples of 1 / UNIT**2.
 UNIT = 1024
 # For each family: what a usual pattern is worth, and what one costs that no example has.
-FAMILY_WEIGHTS = (1.0, 0.6)
-UNSEEN_COSTS = (3 * UNIT**2, UNIT**2 // 2)
+FAMILY_WEIGHTS = (1.0, 0.6, 0.6)
+UNSEEN_COSTS = (4 * UNIT**2, UNIT**2 // 2, 0)
 # For each cell by which a tile's count misses its range.
-COUNT_COST = 2 * UNIT**2
+COUNT_COST = 4 * UNIT**2
 # The most that annealing accepts for a worse map, at its start.
 HEAT = 8 * UNIT**2
 # A map follows a few examples. The first has this many shares, and each of the others one.
-MODELS, LEAD_SHARES = 4, 3
+MODELS, LEAD_SHARES = 2, 2
 # The rest of the examples count for this much.
 GENERAL_SHARE = 0.15
-NARROWEST_PIECE, LOWEST_PIECE, PIECE_SPREAD = 5, 7, 9
-PIECE_CANDIDATES = 48
+NARROWEST_PIECE, LOWEST_PIECE, PIECE_SPREAD = 5, 4, 8
+PIECE_CANDIDATES = 24
 LARGEST_PATCH = 10
+# A patch that has moved by no more cells than this is still in its old place.
+OLD_PLACE = 2
 # How many cells are looked at for one with an unseen pattern.
 LOOKS = 6
+
+
+class Axis(NamedTuple):
+    """Where along the columns or the rows of an example a patch may come from."""
+
+    # Whether a patch at the map's first edge, and one at its last, comes from that edge.
+    keeps_first: bool
+    keeps_last: bool
+    # By how many quarters of the example's side a patch may move, or ANYWHERE.
+    drift: int
 
 
 class Atlas(NamedTuple):
@@ -48,8 +63,8 @@ class Atlas(NamedTuple):
     keys: Array
     # The symbol beyond the edge. Tiles' ids are below it.
     outside: int
-    # By how many quarters of its example's height a patch may move up or down, or -1 for anywhere.
-    drift: int
+    # An `Axis` for the columns, and one for the rows.
+    axes: Array
 
 
 class Canvas(NamedTuple):
@@ -71,7 +86,7 @@ class Canvas(NamedTuple):
 
 
 class Painter:
-    def __init__(self, terrains: Sequence[Array], n_tiles: int, drift: int) -> None:
+    def __init__(self, terrains: Sequence[Array], n_tiles: int, axes: tuple[Axis, Axis]) -> None:
         padded = [np.pad(terrain, MARGIN, constant_values=n_tiles) for terrain in terrains]
         offsets = np.cumsum([0, *(each.size for each in padded)])
         shapes = [
@@ -84,7 +99,7 @@ class Painter:
         ids = np.zeros(len(distinct), np.int32)
         _insert(keys, distinct, ids)
         cells = np.concatenate([each.ravel() for each in padded]).astype(np.uint8)
-        self._atlas = Atlas(cells, np.array(shapes, np.int64), keys, n_tiles, drift)
+        self._atlas = Atlas(cells, np.array(shapes, np.int64), keys, n_tiles, np.array(axes, np.int64))
         self._ids = [ids[np.searchsorted(distinct, each)] for each in codes]
         self._general = self._frequencies(np.concatenate(self._ids, axis=1))
 
@@ -166,7 +181,7 @@ def _codes_of(padded: Array, outside: int) -> Array:
     codes = np.zeros((FAMILIES, height, width), np.int64)
     for family in range(FAMILIES):
         codes[family] = family
-        reach = (MARGIN - family - 1, MARGIN, MARGIN + family + 1)
+        reach = (MARGIN - SPACINGS[family], MARGIN, MARGIN + SPACINGS[family])
         for top in reach:
             for left in reach:
                 codes[family] = (
@@ -175,7 +190,7 @@ def _codes_of(padded: Array, outside: int) -> Array:
     return codes.reshape(FAMILIES, -1)
 
 
-@inner_kernel
+@lean_kernel
 def _place_of(keys: Array, code: int) -> int:
     """Where the table holds the code, or else the empty place where it would go."""
     place = (code * 0x2545F4914F6CDD1D >> 32) & (len(keys) - 1)
@@ -191,10 +206,10 @@ def _insert(keys: Array, codes: Array, ids: Array) -> None:
         keys[ids[number]] = codes[number]
 
 
-@inner_kernel
+@lean_kernel
 def _pattern_at(keys: Array, outside: int, cells: Array, cell: int, stride: int, family: int) -> int:
     """The pattern's id, or -1 if no example has it."""
-    code, step = family, family + 1
+    code, step = family, SPACINGS[family]
     for row in range(-1, 2):
         for column in range(-1, 2):
             code = code * (outside + 1) + cells[cell + step * (row * stride + column)]
@@ -220,21 +235,23 @@ def _count_patterns(atlas: Atlas, canvas: Canvas) -> int:
     return unseen
 
 
-@inner_kernel
-def _source_along(start: int, length: int, side: int, source_side: int, drift: int, draw: int) -> int:
-    """Where along one axis of an example a patch is taken. One at an edge comes from that edge."""
+@lean_kernel
+def _source_along(start: int, length: int, side: int, source_side: int, axis: Array, draw: int) -> int:
+    """Where along an axis of an example a patch is taken. `axis` is a row of the atlas's `axes`."""
     room, source_room = side - length, source_side - length
-    if start == room:
-        return source_room if room > 0 or drift >= 0 else draw % (source_room + 1)
-    if start == 0:
+    if axis[1] and start == room:
+        return source_room
+    if axis[0] and start == 0:
         return 0
-    if drift < 0:
+    if axis[2] == ANYWHERE:
         return draw % (source_room + 1)
-    reach = drift * source_side // 4
-    return min(max(start * source_room // room + draw % (2 * reach + 1) - reach, 0), source_room)
+    reach = axis[2] * source_side // 4
+    middle = start * source_room // max(room, 1)
+    first, last = max(middle - reach, 0), min(middle + reach, source_room)
+    return first + draw % (last - first + 1)
 
 
-@inner_kernel
+@lean_kernel
 def _best_source(
     atlas: Atlas, canvas: Canvas, models: Array, box: tuple, tries: int, generators: Array, slot: int
 ) -> tuple[int, int]:
@@ -252,17 +269,17 @@ def _best_source(
         if width > source_width or height > source_height:
             continue
         draw = below(generators, slot, 1 << 40)
-        x = _source_along(left, width, canvas.width, source_width, -1, draw >> 20)
-        y = _source_along(top, height, canvas.height, source_height, atlas.drift, draw & 0xFFFFF)
+        x = _source_along(left, width, canvas.width, source_width, atlas.axes[0], draw >> 20)
+        y = _source_along(top, height, canvas.height, source_height, atlas.axes[1], draw & 0xFFFFF)
         source_stride = source_width + 2 * MARGIN
         source = atlas.shapes[model, 0] + y * source_stride + x
         # Patches in their old places would grow into a copy of the example.
-        misfits = height if x == left and y == top and 0 < left < canvas.width - width else 0
+        misfits = width + height if abs(x - left) + abs(y - top) <= OLD_PLACE else 0
         for row in range(-1, height + 1):
             for column in range(-1, width + 1):
                 cell = corner + row * stride + column
                 stays = row < 0 or row == height or column < 0 or column == width or not canvas.is_free[cell]
-                if stays and canvas.cells[cell] != UNPAINTED:
+                if stays and canvas.cells[cell] < atlas.outside:
                     misfits += canvas.cells[cell] != atlas.cells[source + row * source_stride + column]
             if misfits >= fewest:
                 break
@@ -271,7 +288,7 @@ def _best_source(
     return best, best_stride
 
 
-@inner_kernel
+@lean_kernel
 def _paste(atlas: Atlas, canvas: Canvas, box: tuple, source: int, source_stride: int) -> None:
     left, top, width, height = box
     for row in range(height):
@@ -282,7 +299,7 @@ def _paste(atlas: Atlas, canvas: Canvas, box: tuple, source: int, source_stride:
                 canvas.cells[cell] = atlas.cells[canvas.origins[cell]]
 
 
-@inner_kernel
+@lean_kernel
 def _piece_length(rest: int, shortest: int, limit: int, generators: Array, slot: int) -> int:
     length = shortest + below(generators, slot, PIECE_SPREAD)
     return min(rest if 2 * (rest - length) < shortest else length, limit)
@@ -309,7 +326,7 @@ def _make_collage(atlas: Atlas, canvas: Canvas, models: Array, generators: Array
         left += width
 
 
-@inner_kernel
+@lean_kernel
 def _recount_tile(counts: Array, ranges: Array, tile: int, change: int) -> int:
     """Changes a tile's count, and returns what that costs."""
     before = max(ranges[tile, 0] - counts[tile], counts[tile] - ranges[tile, 1], 0)
@@ -317,7 +334,7 @@ def _recount_tile(counts: Array, ranges: Array, tile: int, change: int) -> int:
     return COUNT_COST * (max(ranges[tile, 0] - counts[tile], counts[tile] - ranges[tile, 1], 0) - before)
 
 
-@inner_kernel
+@lean_kernel
 def _set_pattern(canvas: Canvas, worths: Array, place: int, pattern: int) -> int:
     """Replaces an entry of the canvas's patterns, and returns what that costs."""
     old, counts, roots = canvas.patterns[place], canvas.pattern_counts, canvas.roots
@@ -332,7 +349,7 @@ def _set_pattern(canvas: Canvas, worths: Array, place: int, pattern: int) -> int
     return cost
 
 
-@inner_kernel
+@lean_kernel
 def _try_patch(
     atlas: Atlas, canvas: Canvas, aims: tuple, box: tuple, source: int, source_stride: int, allowed: int
 ) -> None:
@@ -360,8 +377,9 @@ def _try_patch(
         return
     n_entries = n_cells
     for family in range(FAMILIES):
-        for y in range(max(first_y - family - 1, 0), min(last_y + family + 2, canvas.height)):
-            for x in range(max(first_x - family - 1, 0), min(last_x + family + 2, canvas.width)):
+        reach = SPACINGS[family]
+        for y in range(max(first_y - reach, 0), min(last_y + reach + 1, canvas.height)):
+            for x in range(max(first_x - reach, 0), min(last_x + reach + 1, canvas.width)):
                 cell = (y + MARGIN) * stride + x + MARGIN
                 place = FAMILIES * cell + family
                 pattern = _pattern_at(atlas.keys, atlas.outside, cells, cell, stride, family)

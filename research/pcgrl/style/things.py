@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from research.compute.kernels import inner_kernel, lean_kernel
+from research.compute.kernels import lean_kernel
 from research.compute.random_generators import uniform
 from research.core.rows import Array
 from research.pcgrl.game.moves import Role
@@ -28,6 +28,10 @@ STANDING = Ground.SOLID * (HIGHEST + 1)
 # A cell's surroundings are its eight neighbours. So many things count as seen in each, before any example.
 N_SURROUNDINGS = len(Ground) ** 8
 PRIOR = 0.5
+# Surroundings in which the examples have no thing at all count for this much.
+STRANGE = 0.1
+# A setting is taken for a slip if it holds no more things than this, and under that share of the commonest's.
+MOST_SLIPS, SLIP_SHARE = 2, 0.1
 # Things keep this far apart where the examples do not say, and never more than the second.
 USUAL_SPACING, WIDEST_SPACING = 3, 6
 MOST_COMPARED = 200
@@ -51,14 +55,18 @@ class Habits:
         self._by_setting: dict[int, Array] = {}
         self._by_surroundings: dict[int, Array] = {}
         self._spacings = np.zeros(len(roles), np.int64)
+        beside_things = np.bincount(surroundings[np.isin(tiles, things)], minlength=N_SURROUNDINGS)
+        familiarity = np.where(beside_things > 0, 1, STRANGE)
         for thing in things:
             held = tiles == thing
             cells = np.bincount(settings, minlength=N_SETTINGS)
-            rates = np.bincount(settings[held], minlength=N_SETTINGS) / np.maximum(cells, 1)
+            counts = np.bincount(settings[held], minlength=N_SETTINGS)
+            is_slip = (counts <= MOST_SLIPS) & (counts < SLIP_SHARE * counts.max())
+            rates = np.where(is_slip, 0, counts) / np.maximum(cells, 1)
             expected = np.bincount(surroundings, rates[settings], N_SURROUNDINGS)
             seen = np.bincount(surroundings[held], minlength=N_SURROUNDINGS)
             self._by_setting[thing] = rates if held.any() else _usual_rates(Role(roles[thing]), side_view)
-            self._by_surroundings[thing] = (seen + PRIOR) / (expected + PRIOR)
+            self._by_surroundings[thing] = (seen + PRIOR * familiarity) / (expected + PRIOR)
             self._spacings[thing] = _spacing(thing, things, [level for level, _ in examples])
 
     def contexts(self, terrain: Array) -> Array:
@@ -115,7 +123,7 @@ def _spacing(thing: int, things: Sequence[int], levels: Sequence[Array]) -> int:
     return min(int(np.median(nearest)), WIDEST_SPACING) if nearest else USUAL_SPACING
 
 
-@inner_kernel
+@lean_kernel
 def _ground_at(grounds: Array, x: int, y: int) -> int:
     is_inside = 0 <= y < grounds.shape[0] and 0 <= x < grounds.shape[1]
     return np.int64(grounds[y, x]) if is_inside else np.int64(Ground.SOLID.value)
