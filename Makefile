@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
+# Each of the two workers has one core. The processes that tests start reuse Python's bytecode.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 .PHONY: demo test quick test-external lint
 

@@ -1,16 +1,18 @@
+import gc
 import os
 import sys
 from importlib.util import find_spec
 
-import psutil
 import pytest
 from hypothesis import settings
 
 from research.backends.godot.project import EXAMPLES, find_godot
 from research.backends.shared.engines.link import free_port
+from research.config import imports
 from research.core import errors
 from research.core.errors import UserError, warn_once
-from tests.harness import TINY_ZELDA, train
+from tests import forking
+from tests.harness import ROOT, TINY_ZELDA, train
 from tests.reference import unavailable
 from tests.stand_ins import old_gym
 
@@ -28,6 +30,7 @@ MARKER_OF_FIXTURE = {"zelda_run": "slow", "godot": "external"}
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # Collecting would take a third of the time that the imports do.
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
 
@@ -37,6 +40,26 @@ def pytest_itemcollected(item):
         item.add_marker(MARKER_OF_FIXTURE[fixture])
 
 
+def pytest_collection_finish():
+    gc.freeze()  # The libraries and the tests stay to the end, so no collection need look at them.
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _forks():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        forking.install(monkeypatch)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _tests_are_no_users_code():
+    """Each run would otherwise look through all the test modules, to see which it has to keep."""
+    beginnings = {f"{path.parent / 'test_'}" for path in ROOT.glob("tests/**/test_*.py")}
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(imports, "_LIBRARIES", (*imports._LIBRARIES, *beginnings))
+        yield
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _signing_keys(tmp_path_factory):
     """Runs are signed with a key of the tests, and not with the user's."""
@@ -44,15 +67,15 @@ def _signing_keys(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _own_working_directory(tmp_path, monkeypatch):
+def _separate_working_directory(tmp_path, monkeypatch):
     """The modules that a test writes there are forgotten with it, since another's may have their names."""
     monkeypatch.chdir(tmp_path)
     known = set(sys.modules)
     yield
-    own = f"{tmp_path}{os.sep}"
-    sys.path[:] = [folder for folder in sys.path if not f"{folder}{os.sep}".startswith(own)]
+    inside = f"{tmp_path}{os.sep}"
+    sys.path[:] = [folder for folder in sys.path if not f"{folder}{os.sep}".startswith(inside)]
     for name in set(sys.modules) - known:
-        if str(getattr(sys.modules[name], "__file__", "")).startswith(own):
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(inside):
             del sys.modules[name]
 
 
@@ -96,9 +119,9 @@ def stock_client(arena_executable):
 @pytest.fixture
 def no_game_left():
     """Fails the test if it leaves a process behind."""
-    before = set(psutil.Process().children(recursive=True))
+    before = forking.descendants()
     yield
-    assert not [child.cmdline() for child in psutil.Process().children(recursive=True) if child not in before]
+    assert not [child.cmdline() for child in forking.descendants() - before]
 
 
 @pytest.fixture(scope="session")

@@ -16,10 +16,13 @@ from research import load_config, make_vec_envs
 from research.algorithms.building import build_model
 from research.backends.shared.engines.instance import stop_all
 from research.config.compose import compose_config
+from research.config.environment import plain_values
 from research.config.overrides import quoted
+from research.config.parse import parse_config
 from research.envs.stack import training_stack
 from research.runs.directory import RunDirectory
 from research.system.processes import DETACHED, is_alive
+from tests import forking
 
 ROOT = Path(__file__).parents[1]
 USER_CONF = ROOT / "tests" / "user_conf"
@@ -71,8 +74,9 @@ def training_process(directory, *overrides, **options):
 
 @contextmanager
 def command_process(name, *words, **options):
+    """Runs a command in a separate process, which is a fork. `forking` says what that leaves untested."""
     arguments = [sys.executable, "-m", f"research.{name}", *map(str, words)]
-    with subprocess.Popen(
+    with forking.popen(
         arguments,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -118,10 +122,8 @@ def envs_of(*overrides):
 
 
 def model(*overrides, config_dir=USER_CONF):
-    checked = compose_config(overrides, Path(config_dir).resolve())
-    return build_model(
-        checked, make_vec_envs(load_config(*overrides, config_dir=config_dir), idle_slots=True)
-    )
+    loaded = load_config(*overrides, config_dir=config_dir)
+    return build_model(parse_config(plain_values(loaded)), make_vec_envs(loaded, idle_slots=True))
 
 
 def transitions(envs, steps):

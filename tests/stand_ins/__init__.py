@@ -13,7 +13,7 @@ import oslex
 def executable(folder, name, *arguments):
     """A file that is launched as a user's game would be. Like many, it is a script around a program."""
     root = oslex.quote(str(Path(__file__).parents[2]))
-    words = oslex.join([sys.executable, "-m", f"tests.stand_ins.{name}", *arguments])
+    words = oslex.join([sys.executable, "-m", "tests.stand_ins.launch", name, *arguments])
     if sys.platform == "win32":
         path, script = Path(folder, f"My {name} game.bat"), f"@set PYTHONPATH={root}\n@{words} %*\n"
     else:
