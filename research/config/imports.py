@@ -23,6 +23,8 @@ _LIBRARIES = tuple(
 )
 # The folders that were last put at the front of `sys.path`.
 _front: list[str] = []
+# The loaded modules that are known to be a library's. There are thousands, and a run asks several times.
+_library_modules: dict[str, object] = {}
 
 
 def make_importable(folders: Sequence[str]) -> None:
@@ -85,9 +87,15 @@ def loaded_files() -> dict[str, Path]:
     """The file that each of the user's loaded modules was read from."""
     files = {}
     for name, module in list(sys.modules.items()):
+        if _library_modules.get(name) is module:
+            continue
         attributes = vars(module) if isinstance(module, ModuleType) else {}
         file = getattr(attributes.get("__spec__"), "origin", None) or attributes.get("__file__")
-        if isinstance(file, str) and is_users(file):
+        if not isinstance(file, str):
+            continue
+        if file.startswith(_LIBRARIES):
+            _library_modules[name] = module
+        elif is_users(file):
             files[name] = Path(file)
     return files
 
