@@ -97,11 +97,13 @@ class Trial:
             float(str(both[name])) for name in ("training cpu seconds", "cpu seconds a level")
         )
         run, training = self.train("policy alone", seed, POLICY_ALONE, training * self.cell_steps_per_second)
-        limited = load_run(
-            run.path, changes={"eval.max_steps": round(per_level * self.cell_steps_per_second)}
-        )
-        with cpu_time() as taken:
-            levels = limited.generate(LEVELS, seed=seed)
+        steps = per_level * self.cell_steps_per_second
+        # Playing is quicker than training, so a first round only tells how many steps fit.
+        for _ in range(2):
+            limited = load_run(run.path, changes={"eval.max_steps": round(steps)})
+            with cpu_time() as taken:
+                levels = limited.generate(LEVELS, seed=seed)
+            steps *= per_level * LEVELS / taken.seconds
         made = [(level.map, level.success) for level in levels]
         return self._row("policy alone", seed, made, levels.attempts, taken.seconds, run, training)
 

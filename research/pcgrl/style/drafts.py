@@ -26,9 +26,11 @@ AREA_NEIGHBOURS = 2
 MOST_EXAMPLE_CELLS = 500_000
 # Two tiles that lie side by side so often, and never the other way round, must not be mirrored.
 LOPSIDED = 8
-# Each of up to so many examples and mirror images also serves in so many stretched copies, with up to so many
-# rows moved. Floors would otherwise always lie at the same few heights.
-FEW_EXAMPLES, STRETCHES, MOST_MOVED_ROWS = 24, 4, 3
+# Examples with no more cells than this in all also serve in stretched copies. Floors would otherwise always
+# lie at the same few heights.
+FEW_CELLS = 30_000
+STRETCHED_COPIES = 8
+FEWEST_MOVED_ROWS, MOST_MOVED_ROWS = 2, 5
 # An edge with this share of wall is a wall.
 WALLED = 0.75
 DRAFT_PATCHES, REPAIR_PATCHES = 16, 8  # For each cell.
@@ -55,16 +57,12 @@ class Style:
         if not {game.start_edge, game.exit_edge} & {"left", "right"} and _may_mirror(levels, self.is_thing):
             levels += [np.ascontiguousarray(level[:, ::-1]) for level in levels]
 
-        terrains = [self.terrain_of(level) for level in levels]
-        self.habits = Habits(
-            self.roles, game.side_view, self.things, list(zip(levels, terrains, strict=True))
-        )
-        axes = _axes_of(game, [self.is_solid[each] for each in terrains])
-        if axes[1].drift and len(levels) <= FEW_EXAMPLES:
+        examples = [(level, self.terrain_of(level)) for level in levels]
+        self.habits = Habits(self.roles, game.side_view, self.things, examples)
+        axes = _axes_of(game, [self.is_solid[level] for level in levels])
+        if axes[1].drift and sum(level.size for level in levels) <= FEW_CELLS:
             generator = np.random.default_rng(0)
-            levels += [
-                _stretched(*pair, generator) for pair in list(zip(levels, terrains, strict=True)) * STRETCHES
-            ]
+            levels += [_stretched(*example, generator) for example in examples * STRETCHED_COPIES]
         self.painter = Painter([self.terrain_of(level) for level in levels], len(game.tiles), axes)
         self.example_tiles = self.painter.laid_out(levels)
         # For each example, each tile's share of its cells.
@@ -124,7 +122,7 @@ def _is_thing(game: Game, tile: int, levels: list[Array]) -> bool:
 
 
 def _axes_of(game: Game, solids: list[Array]) -> tuple[Axis, Axis]:
-    """An edge is kept if it is mostly wall or the route's end. From the side, patches keep about their height."""
+    """Says which edges patches keep, and how far patches may move from their places."""
     lines = {"left": np.s_[:, 0], "right": np.s_[:, -1], "top": np.s_[0], "bottom": np.s_[-1]}
     kept = {
         edge: edge in (game.start_edge, game.exit_edge)
@@ -142,14 +140,12 @@ def _axes_of(game: Game, solids: list[Array]) -> tuple[Axis, Axis]:
 def _stretched(level: Array, terrain: Array, generator: np.random.Generator) -> Array:
     """A copy of the same height, in which some stretches of equal rows are longer and others shorter."""
     rows = list(zip(level, terrain, strict=True))
-    for _ in range(1 + generator.integers(MOST_MOVED_ROWS)):
-        repeats = [np.array_equal(upper[1], lower[1]) for upper, lower in pairwise(rows)]
-        # Two equal rows remain, which is headroom.
-        spare = np.flatnonzero([upper and lower for upper, lower in pairwise(repeats)])
-        if not len(spare):
+    for _ in range(generator.integers(FEWEST_MOVED_ROWS, MOST_MOVED_ROWS + 1)):
+        repeats = np.flatnonzero([np.array_equal(upper[1], lower[1]) for upper, lower in pairwise(rows)])
+        if not len(repeats):
             break
-        longer = generator.choice([0, len(rows) - 1, *np.flatnonzero(repeats)])
-        shorter = generator.choice(spare)
+        longer = generator.choice([0, *repeats[repeats < len(rows) - 2], len(rows) - 1])
+        shorter = generator.choice(repeats)
         # The new row is bare terrain. It goes above the old one, on which things may stand.
         rows.insert(longer, (rows[longer][1], rows[longer][1]))
         del rows[shorter + (shorter >= longer)]
