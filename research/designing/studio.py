@@ -41,6 +41,8 @@ OPEN_END = 3
 STEPS_PER_CELL = 10
 DEADLINE_SECONDS = 60
 MAX_CELLS = 64 * 64
+# A game file's statistics that tell a person nothing while there is no route.
+OF_THE_ROUTE = ("path-length", "jumps", "dead-ends", "idle-locks")
 
 
 class Judge:
@@ -59,8 +61,11 @@ class Judge:
     def __call__(self, level: Array, targets: Mapping[str, float | Range]) -> dict[str, Any]:
         stats, playable = measure_level(self._rules, self._scorer, level)
         verdict = self._rules.problem.verdict(level, playable)
+        rows = [_row(name, value, self._goal_of(name, targets)) for name, value in stats.items()]
+        if isinstance(self._rules.problem, GameProblem) and not playable:
+            rows = [row | {"value": "-", "met": None} if row["name"] in OF_THE_ROUTE else row for row in rows]
         return {
-            "stats": [_row(name, value, self._goal_of(name, targets)) for name, value in stats.items()],
+            "stats": rows,
             "playable": verdict.playable,
             "reason": verdict.reason,
             "blamed": verdict.cells,
@@ -127,7 +132,7 @@ class Studio:
             "resizable": self._is_resizable,
             "maxSide": MAX_SIDE,
             "maxMegabytes": MAX_MEGABYTES,
-            "controls": self._sliders(),
+            "controls": list(self._sliders().items()),
             "aimsAtFirst": not self._repairs,
             "formats": formats_for(rules.tiles),
         }
@@ -235,7 +240,8 @@ class Studio:
         if not self._repairs:
             return self._controls
         sliders = {}
-        for name, (low, high) in self._controls.items():
+        for name in sorted(self._controls, key=lambda name: name not in OF_THE_ROUTE):
+            low, high = self._controls[name]
             if self.rules.goals[name].high == inf:
                 high = min(high, OPEN_END * max(low, OPEN_END))
             if low < high:

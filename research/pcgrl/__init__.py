@@ -7,7 +7,6 @@ import gymnasium
 from research.compute.kernels import kernel
 from research.compute.random_generators import below, uniform
 from research.pcgrl import problems, representations
-from research.pcgrl.game.judge import measure as measure_game
 from research.pcgrl.game.problem import GameProblem
 from research.pcgrl.measures import (
     count,
@@ -51,7 +50,6 @@ __all__ = [
     "kernel",
     "level_stats",
     "maximise",
-    "measure_game",
     "minimise",
     "paint",
     "regions_and_longest_path",

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from research.core.rows import Array
 from research.pcgrl.problem import Palette
-from research.pcgrl.role_sprites import SKY, Look, looks_of
+from research.pcgrl.role_sprites import SKY, Look, earth, looks_of
 from research.pcgrl.rules import Rules
 from research.pcgrl.sprites import FLOOR, draw_tile
 
@@ -19,6 +19,9 @@ MAX_PICTURE_PIXELS = 1280**2
 MAX_PICTURE_SIDE = 1920
 PATH_OPACITY = 190
 MARK_COLOUR = (235, 52, 94)
+GRASS = (92, 178, 82)
+# As a share of a cell.
+GRASS_DEPTH = 0.25
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,15 @@ class Art:
         if isinstance(self.tiles, Palette):
             return _atlas_by_role(looks_of(self.tiles), pixels)
         return _built_in_atlas(self.tiles, pixels)
+
+    def squares(self, level: Array, pixels: int) -> Array:
+        """A square of RGB pixels for each cell. Grass grows on a game's earth where it lies open."""
+        squares = self.atlas(pixels)[level]
+        if isinstance(self.tiles, Palette):
+            is_earth = np.array([look.sprite is earth and not look.repeats for look in looks_of(self.tiles)])
+            covers = np.isin(self.tiles.roles, ("wall", "hazard", "ice"))
+            squares[1:][is_earth[level[1:]] & ~covers[level[:-1]], : round(GRASS_DEPTH * pixels)] = GRASS
+        return squares
 
     def strip(self) -> Image.Image:
         """All tiles in a row of equal boxes, which are a cell's size unless a picture is larger."""
@@ -76,6 +88,9 @@ class CustomArt(Art):
             whole = (Image.alpha_composite(ground, sprite).convert("RGB") for sprite in fitted)
             self._atlases[pixels] = np.array([tile.resize((pixels, pixels), method) for tile in whole])
         return self._atlases[pixels]
+
+    def squares(self, level: Array, pixels: int) -> Array:
+        return self.atlas(pixels)[level]
 
     def strip(self) -> Image.Image:
         largest = np.max([sprite.size for sprite in self.sprites], axis=0)
@@ -119,8 +134,12 @@ def draw_level(
     pixels = min(
         TILE_PIXELS, isqrt(MAX_PICTURE_PIXELS // framed.size), MAX_PICTURE_SIDE // max(rows, columns)
     )
-    atlas = (art or Art(rules.tiles)).atlas(pixels)
-    picture = atlas[framed].swapaxes(1, 2).reshape(rows * pixels, columns * pixels, 3)
+    picture = (
+        (art or Art(rules.tiles))
+        .squares(framed, pixels)
+        .swapaxes(1, 2)
+        .reshape(rows * pixels, columns * pixels, 3)
+    )
     if cursor is not None:
         left, top = (cursor + 1) * pixels
         cell, line = picture[top : top + pixels, left : left + pixels], max(1, pixels // 10)

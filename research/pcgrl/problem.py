@@ -181,6 +181,10 @@ class Problem(ABC):
                 goals[name] = replace(goals[name], low=end, high=end)
         return goals
 
+    def extended(self, measure_slots: Callable[..., None]) -> Callable[..., None]:
+        """What measures a batch, given the kernel that does. A game file's subclass adds Python to it."""
+        return measure_slots
+
     def solution(self, level: Array) -> list[tuple[int, int]]:
         """The cells (x, y) on the way through a playable level."""
         return []

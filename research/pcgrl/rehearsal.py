@@ -43,7 +43,9 @@ def rehearse(rules: Rules) -> None:
     representation = type(rules.representation)
     if is_ours(problem) and is_ours(representation):
         return
-    with faults_explained(f"{problem.__name__}.measure"):
+    with faults_explained(
+        f"{problem.__name__}.{'statistics' if issubclass(problem, GameProblem) else 'measure'}"
+    ):
         batch = make_batch(rules, SLOTS)
         batch.reset(seed=0)
     actions = batch_space(batch.single_action_space, SLOTS)

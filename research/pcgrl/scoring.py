@@ -49,7 +49,7 @@ def goal_table(goals: Mapping[str, Goal]) -> Array:
 
 
 def workspace_of(rules: Rules) -> Array:
-    """A thread shares one workspace among all batches with the same problem and size."""
+    """This thread's `work`, which all batches with the same problem and size share."""
     return _workspace(threading.get_ident(), rules.problem, rules.width, rules.height)
 
 
@@ -58,11 +58,16 @@ def _workspace(thread: int, problem: Problem, width: int, height: int) -> Array:
     return problem.workspace(width, height)
 
 
+def batched(measure: Callable[..., bool]) -> Callable[..., None]:
+    """A problem's `measure` as a kernel of `levels, slots, stats, playable, work`."""
+    return specialise(_measure_slots, "measure", measure)
+
+
 class Scorer:
     """Measures levels with their problem's kernel, and pays for progress toward its goals."""
 
     def __init__(self, rules: Rules, threads: int = 1) -> None:
-        self._measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
+        self._measure_slots = rules.problem.extended(batched(rules.problem.measure))
         self._checks_values = not is_ours(rules.problem.measure) and _takes_fractions(rules)
         self._goals = goal_table(rules.goals)
         self._rules = rules
@@ -95,9 +100,10 @@ class Scorer:
 
 
 def _takes_fractions(rules: Rules) -> bool:
-    """False for a `measure` that also uses `stats` as indices or bits, and so compiles for integers alone."""
-    measure_slots = specialise(_measure_slots, "measure", rules.problem.measure)
-    no_levels, no_slots = np.zeros((0, rules.height, rules.width), np.uint8), np.arange(0)
+    """Whether a user's `measure` compiles for float `stats`. One that uses them as indices does not."""
+    measure_slots = batched(rules.problem.measure)
+    no_levels = np.zeros((0, rules.height, rules.width), np.uint8)
+    no_slots = np.arange(0)
     no_stats = np.zeros((0, len(rules.goals)), np.float64)
     try:
         measure_slots(no_levels, no_slots, no_stats, np.zeros(0, bool), workspace_of(rules))

@@ -20,7 +20,7 @@ from tests.designing.browser import Designer, chromium, design_process
 from tests.harness import DEADLINE_SECONDS, ROOT, TINY_ZELDA, train
 
 # They share one browser and its servers.
-pytestmark = pytest.mark.xdist_group("page")
+pytestmark = [pytest.mark.external, pytest.mark.xdist_group("page")]
 TINY = ("vec.n_envs=4", "algo.n_steps=4", "algo.batch_size=16", "train.steps=16")
 ROOM = b"@.#..\r\n..#.d\r\nk....\r\n"
 KEYS = {(-1, 0): "ArrowLeft", (1, 0): "ArrowRight", (0, -1): "ArrowUp", (0, 1): "ArrowDown"}
@@ -326,3 +326,37 @@ def test_exports_leave_unplayable_levels_out_or_mark_them(zelda):
     expect(zelda.page.locator("#collection .card")).to_have_count(2)
     assert exported("Export all") == ["room.tscn"]
     assert exported("Export with them") == ["room-unplayable.tscn", "room.tscn"]
+
+
+def test_a_game_files_level_is_explained_played_and_finished(visit, tmp_path):
+    run = train(tmp_path / "run", "+experiment=my_game", "env.problem=example:platformer", *TINY)
+    with design_process(run.path) as (_, address):
+        designer = visit(address)
+        designer.open(room_txt=b"......\n...o..\n@....F\n##^^##\n")
+        expect(designer["name"]).to_have_value("room")
+        expect(designer["playable"]).to_have_text("Playable")
+        designer.drag("ground", (4, 0), (4, 2))
+        expect(designer["reason"]).to_have_text("The player cannot reach the flag in row 3, column 6.")
+        designer.click("Undo")
+        expect(designer["reason"]).to_be_hidden()
+
+        designer.click("Play")
+        expect(designer["progress"]).to_have_text("Take 1 more. Moves: 0")
+        for key in ("Right", "Right"):
+            designer.page.keyboard.press(f"Arrow{key}")
+        expect(designer["progress"]).to_have_text("Lost after 3 moves.")
+        designer.click("Restart")
+        expect(designer["progress"]).to_have_text("Take 1 more. Moves: 0")
+        for key in ("Up", "Right", "Right", "Right", "Right", "Right"):
+            designer.page.keyboard.press(f"Arrow{key}")
+        expect(designer["progress"]).to_have_text("Solved in 7 moves. The solver takes 7.")
+
+        designer.click("Back to editing")
+        for side, cells in (("width", "24"), ("height", "14")):
+            designer[side].fill(cells)
+            designer[side].blur()
+        designer.click("Clear")
+        designer.drag("flag", (20, 3))
+        levels = designer.suggest("Finish this level")["levels"]
+        assert sum(level["success"] for level in levels) >= 4
+        assert all(level["map"][3][20] == 7 for level in levels)

@@ -66,6 +66,7 @@ function describeCursor() {
 function beginStroke() {
   stroke = tool.begin(...cursor);
   stroke.reach(...cursor);
+  describeCursor();
 }
 
 function endStroke() {

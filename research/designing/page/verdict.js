@@ -68,7 +68,7 @@ export function setTargets(targets) {
 }
 
 export function startVerdict() {
-  for (const [name, range] of Object.entries(setup.controls)) addSlider(name, range);
+  for (const [name, range] of setup.controls) addSlider(name, range);
   readSliders();
   sketch.addEventListener("change", reporting(oneAtATime(judge)));
 }

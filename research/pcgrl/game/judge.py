@@ -78,8 +78,6 @@ WORK = np.dtype(
         ("marks", np.uint8, (MAX_SIDE, MAX_SIDE)),
         # Rows of x and y.
         ("route", np.int16, (MAX_STATES, 2)),
-        # For the statistics that a problem in Python adds.
-        ("scratch", np.int32, 2 * MAX_SIDE**2),
         ("plan", PLAN),
         ("graph", GRAPH),
     ],
@@ -111,7 +109,7 @@ def measure(level: Array, stats: Array, work: Array) -> bool:
 
 @lean_kernel
 def _judge(found: Record, level: Array) -> Finding:
-    """Searches a level and marks its cells. It is cached apart from `measure`, whose types vary."""
+    """Searches a level and marks its cells."""
     graph = found.graph
     finding = _begin(found, level)
     if graph.n_starts == 0:

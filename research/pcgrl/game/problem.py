@@ -1,7 +1,7 @@
 """The level design problem that a game file makes: its goals, and its verdicts in words."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from math import ceil, floor, inf
@@ -29,6 +29,7 @@ from research.pcgrl.game.moves import (
 )
 from research.pcgrl.game.search import MAX_ITEMS, MAX_STATES
 from research.pcgrl.problem import MAX_SIDE, Goal, Problem, Verdict
+from research.pcgrl.scoring import STAT_LIMIT, batched
 
 # A default goal reaches this share beyond the examples' values.
 MARGIN = 0.25
@@ -46,7 +47,7 @@ _threads = local()
 
 @dataclass(frozen=True)
 class GameProblem(Problem):
-    """A game file at one size. A subclass names its `game_file`, and may add statistics after the game's."""
+    """A game file at one size. A subclass names its `game_file`, and may add `goals` and `statistics`."""
 
     # `make_rules` sets these two.
     game: Any = field(default=None, kw_only=True)
@@ -56,7 +57,6 @@ class GameProblem(Problem):
     measure = staticmethod(judge.measure)
     moves = "game"
     least_distance = 0.15
-    compares_tiles = False
 
     def __post_init__(self) -> None:
         """What other problems state in their class follows here from the file."""
@@ -102,11 +102,37 @@ class GameProblem(Problem):
         _load(self.game, work)
         return work
 
+    def statistics(self, level: Array, route: Array) -> Mapping[str, int]:
+        """The values of a subclass's further goals. `route` has a row (x, y) for each of its cells."""
+        return {}
+
+    def extended(self, measure_slots: Callable[..., None]) -> Callable[..., None]:
+        built_in = list(_goals(self.game, self.map_size))
+        names = list(self.goals())
+        if names[: len(built_in)] != built_in:
+            raise UserError(f"{type(self).__name__}.goals must return super().goals() | {{...}}.")
+        further = names[len(built_in) :]
+
+        def measure_each(levels: Array, slots: Array, stats: Array, playable: Array, work: Array) -> None:
+            for index, slot in enumerate(slots):
+                measure_slots(levels, slots[index : index + 1], stats, playable, work)
+                route = work[0]["route"][: work[0]["route_length"]].astype(int)
+                values = self.statistics(levels[slot].copy(), route)
+                stats[slot, len(built_in) :] = [self._whole_number(values, name) for name in further]
+
+        return measure_each if further else measure_slots
+
+    def _whole_number(self, values: Mapping[str, Any], name: str) -> int:
+        value = values.get(name)
+        if value is None or not abs(value) <= STAT_LIMIT or value != int(value):
+            raise UserError(
+                f"{type(self).__name__}.statistics gave {name}={value}, but a statistic is a whole number "
+                f"of at most {STAT_LIMIT:,}. For a fraction, return round(100 * value)."
+            )
+        return int(value)
+
     def verdict(self, level: Array, playable: bool) -> Verdict:
-        verdict = verdict_of(self.game, level)
-        if verdict.playable and not playable:
-            return Verdict(False, f"It can be finished, but {type(self).__name__}.measure rejects it.")
-        return verdict
+        return verdict_of(self.game, level)
 
     def solution(self, level: Array) -> list[tuple[int, int]]:
         return verdict_of(self.game, level).route
@@ -143,9 +169,11 @@ def examine(game: Game, level: Array) -> tuple[dict[str, int], Record]:
         _load(game, _threads.work)
         _threads.game = game
     names = (*game.palette, *STATISTICS)
-    stats = np.zeros(len(names), np.int32)
-    judge.measure(np.array(level, np.uint8, order="C"), stats, _threads.work)
-    return dict(zip(names, stats.tolist(), strict=True)), _threads.work[0]
+    stats = np.zeros((1, len(names)), np.int32)
+    # The batch's kernel serves here too, since each kernel that holds the judge takes seconds to compile.
+    levels = np.array([level], np.uint8, order="C")
+    batched(judge.measure)(levels, np.arange(1), stats, np.zeros(1, bool), _threads.work)
+    return dict(zip(names, stats[0].tolist(), strict=True)), _threads.work[0]
 
 
 def verdict_of(game: Game, level: Array) -> Verdict:
