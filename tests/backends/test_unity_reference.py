@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
 
+from research import UserError
 from research.backends.shared.engines.link import free_port
 from research.backends.unity.behaviour import Behaviour, action_sizes
 from research.backends.unity.channels import Channels
@@ -131,7 +132,8 @@ def test_the_golden_session_through_the_backend():
                 False,
                 True,
             )
-            assert not any(info["active"] for info in envs.step(actions)[3])
+            with pytest.raises(UserError, match=r"Watcher\?team=1 came after the survey"):
+                envs.step(actions)
     ours, official = answers.result(), [parsed(line) for line in lines[1::2]]
     ours[0].unity_input.rl_initialization_input.MergeFrom(
         wire.InitInput(seed=7, capabilities={"trainingAnalytics": True})

@@ -58,7 +58,7 @@ def signature(path):
 
 def engine_run(tmp_path, engine, stand_in, arguments, *overrides):
     game = executable(tmp_path, stand_in, *arguments.split())
-    run = train(tmp_path / "run", f"env={engine}", f"env.executable={game}", *overrides, *ON_POLICY)
+    run = train(tmp_path / "run", f"env={engine}", f"env.executable={game}", *ON_POLICY, *overrides)
     game.unlink()  # An export needs no game.
     return run
 
