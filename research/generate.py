@@ -48,8 +48,8 @@ def main() -> None:
         if repairs and levels.missed_goals:
             missed = [f"{count} missed the goal for {name}" for name, count in levels.missed_goals.items()]
             advice = (
-                f"Of the others, {', '.join(missed[:MOST_NAMED])}. Loosen those with +targets.NAME=[LOW,HIGH], "
-                "pin less, raise attempts, or take any playable level with keep=playable."
+                f"Of the others, {', '.join(missed[:MOST_NAMED])}. Pin less, raise attempts, "
+                "loosen a goal with +targets.NAME=[LOW,HIGH], or take any playable level with keep=playable."
             )
         raise RunError(
             f"{levels.attempts} attempts gave {len(levels)} of {command.count} levels that are kept. {advice}"

@@ -32,7 +32,7 @@ SUITABLE: dict[str, dict[str, Any]] = {
 
 
 def passing_maps(problem: str, seed: int, seconds: float, most: int) -> list[Array]:
-    """Those that are found within that much CPU time, up to `most`."""
+    """The passing maps that are found within that much CPU time, up to `most`."""
     batch = LevelBatch(make_rules(problem, "narrow", **SUITABLE[problem]), BATCH)
     info = batch.reset(seed=seed)[1]
     found: list[Array] = []

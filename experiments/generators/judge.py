@@ -18,7 +18,7 @@ class Judge:
         self._env = import_module("pcg_benchmark").make(f"{problem}-v0")
 
     def verdict(self, maps: Sequence[Array]) -> dict[str, int]:
-        """How many pass its test of quality, and how many of those are unique among them."""
+        """Counts the maps that pass its test of quality, and those of them that are unique."""
         if not maps:
             return {"feasible": 0, "unique": 0}
         _, qualities, described = self._env.quality([_converted(level) for level in maps])
@@ -28,6 +28,6 @@ class Judge:
 
 
 def _converted(level: Array) -> Array:
-    """Its 0 is solid and its 1 empty, and it has one kind of enemy."""
+    """A zelda map in the benchmark's ids: 0 is solid, 1 is empty, and there is one sort of enemy."""
     tiles = level.astype(int)
     return np.where(tiles < 2, 1 - tiles, np.minimum(tiles, FIRST_ENEMY))

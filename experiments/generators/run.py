@@ -85,7 +85,7 @@ def zelda(trial: Trial) -> Measures:
 
 
 def control(cases: list[dict[str, int]], trial: Trial) -> Measures:
-    """The share that is playable and near its targets. The number of crates has to be exact."""
+    """The share of levels that is playable and near its targets. The number of crates has to be exact."""
     for targets in cases:
         levels = trial.run.generate(EPISODES, seed=trial.seed, targets=targets)
         counts = np.array([level.playable for level in levels])

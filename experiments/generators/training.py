@@ -20,14 +20,14 @@ class CpuTime:
 
 @contextmanager
 def cpu_time() -> Iterator[CpuTime]:
-    """Of this process and its children. Unlike the clock, it does not count what else the machine does."""
+    """Measures the CPU time of this process and its children, which leaves out the machine's other work."""
     taken, before = CpuTime(), sum(os.times()[:4])
     yield taken
     taken.seconds = sum(os.times()[:4]) - before
 
 
 def train_once(folder: Path, seed: int, steps: float, arguments: Sequence[str]) -> float:
-    """Returns the CPU seconds of the whole command. A run that was finished earlier is kept."""
+    """Trains a run, and returns the CPU seconds of the whole command. A finished run is kept."""
     note = folder / "cpu-seconds.json"
     if not note.exists():
         budget = (f"train.steps={steps:.0f}", "train.minutes=null")

@@ -1,4 +1,4 @@
-"""Scores how well a generator follows targets, on control-pcgrl's grids."""
+"""Scores how well a generator follows targets, on control-pcgrl's grids, and draws the scores."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Grid:
         return " and ".join(self.axes)
 
     def summary(self) -> dict[str, dict[str, float]]:
-        """As in the reference, a summary counts negative progress as none."""
+        """Each measure's mean and deviation. As in the reference, negative progress counts as none."""
         counted = {name: np.maximum(values, 0) for name, values in self.measures.items()}
         return {name: {"mean": float(v.mean()), "deviation": float(v.std())} for name, v in counted.items()}
 
@@ -78,7 +78,7 @@ def grid_axes(rules: Rules, names: tuple[str, ...]) -> dict[str, Array]:
 def score_grid(
     rules: Rules, static: Mapping[str, Any], names: tuple[str, ...], seed: int, play: Callable[..., Episodes]
 ) -> Grid:
-    """`play(count, options=...)` plays episodes with those reset options, in the stack of `grid_config`."""
+    """Scores a grid of targets. `play(count, options=...)` plays in the stack of `grid_config`."""
     axes = grid_axes(rules, names)
     cells = np.repeat(list(product(*axes.values())), START_MAPS, axis=0)
     targets = Targets(rules, len(cells), static, "targets")
@@ -131,9 +131,6 @@ def _rows(grid: Grid) -> Iterator[tuple[str, list[float]]]:
             yield f"{target:.3g}", [values[cell].mean() for values in grid.measures.values()]
     for part in ("mean", "deviation"):
         yield part, [summary[part] for summary in grid.summary().values()]
-
-
-# MERGED Heat maps of control.
 
 
 def save_heat_maps(grid: Grid, path: Path) -> None:

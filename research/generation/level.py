@@ -60,14 +60,21 @@ class Level:
 
     def as_json(self) -> str:
         record = {**vars(self), "start": self.start.tolist(), "map": self.map.tolist()}
+        record["playable"] = self._finding()
         del record["rules"], record["edits"]
         if not self.targets:
             del record["targets"]
         return json.dumps(record)
 
     def caption(self) -> str:
-        outcome = "success" if self.success else "playable"
-        return ", ".join(filter(None, [outcome if self.playable else "not playable", self.figures()]))
+        outcomes = {True: "success" if self.success else "playable", False: "not playable", None: "unknown"}
+        return ", ".join(filter(None, [outcomes[self._finding()], self.figures()]))
+
+    def _finding(self) -> bool | None:
+        """Whether the level is playable, or None if the search gave up."""
+        if self.playable:
+            return True
+        return False if self.rules.problem.verdict(self.map, playable=False).playable is False else None
 
     def figures(self) -> str:
         """The level's main statistics, each with the target that it had."""

@@ -1,4 +1,4 @@
-"""Counts and chooses levels that a player would tell apart."""
+"""Measures and draws the variety of levels, and chooses those that a player would tell apart."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -16,7 +16,7 @@ from research.pcgrl.likeness import least_distances, packed, signature_distances
 from research.pcgrl.problem import Problem
 from research.system.progress import Progress
 
-# How many levels of a pool each is compared with, to tell how common its kind is.
+# How many levels of a pool each is compared with, to tell how common its sort is.
 SAMPLE = 32
 RARITY_WEIGHT = 2
 BINS = 20
@@ -25,10 +25,11 @@ PANEL_WIDTH = 3.8
 
 
 class Distances:
-    """Between playable levels of one size. Two are alike if they are nearer than `threshold`."""
+    """The distances between playable levels of one size. Two are alike if nearer than `threshold`."""
 
     def __init__(self, problem: Problem, maps: Sequence[Array]) -> None:
-        self.count, self.threshold = len(maps), problem.least_distance
+        self.count = len(maps)
+        self.threshold = problem.least_distance
         signatures = []
         with Progress("Comparing", len(maps), "levels") as progress:
             for level in maps:
@@ -40,7 +41,7 @@ class Distances:
         self._maps = np.array(maps)
 
     def between(self, one: int, others: Array, most: float | Array = 1.0) -> Array:
-        """From one level to others, all by their numbers. A distance above `most` is given as that."""
+        """The distances from one level to others, all by their numbers. They are cut off at `most`."""
         distances = np.full(len(others), most, float)
         if self._compares_tiles:
             distances = np.minimum(distances, (self._maps[others] != self._maps[one]).mean(axis=(1, 2)))
@@ -54,7 +55,8 @@ class Distances:
 
 def count_unique(distances: Distances) -> int:
     """Goes through the levels in order, and counts each that is like none of those counted before."""
-    left, unique = np.arange(distances.count), 0
+    left = np.arange(distances.count)
+    unique = 0
     while len(left):
         unique += 1
         later = left[1:]
@@ -65,7 +67,7 @@ def count_unique(distances: Distances) -> int:
 def choose_varied(distances: Distances, count: int) -> list[int]:
     """The numbers of up to `count` levels. Each is like as few of those before it as can be.
 
-    Among such levels it is far from those, and of a rare kind, since a common one would rule out many others.
+    Among such levels it is far from those, and of a rare sort, since a common one would rule out many others.
     """
     with Progress("Choosing", min(count, distances.count), "levels") as progress:
         chosen = []
@@ -99,19 +101,18 @@ def _most_varied_first(distances: Distances) -> Iterator[int]:
 
 def _commonness(distances: Distances) -> Array:
     """For each level, the share of a sample of the others that is like it."""
-    everyone, n_alike = np.arange(distances.count), np.zeros(distances.count)
+    everyone = np.arange(distances.count)
+    n_alike = np.zeros(distances.count)
     for number in everyone[:SAMPLE]:
         apart = distances.between(number, everyone, distances.threshold)
         n_alike += (apart < distances.threshold) & (everyone != number)
     return n_alike / SAMPLE
 
 
-# MERGED A picture of what a generator's playable levels have in common.
-
-
 def save_variety(levels: Sequence[Level], path: Path) -> None:
-    """The expressive range, and then how often each cell holds a landmark, an obstacle or the route."""
-    rules, maps = levels[0].rules, np.array([level.map for level in levels])
+    """Draws the expressive range, and how often each cell holds a landmark, an obstacle or the route."""
+    rules = levels[0].rules
+    maps = np.array([level.map for level in levels])
     routes = [level.solution() for level in levels]
     blocked = np.isin(maps, rules.tile_ids(rules.problem.obstacles))
     places = {name: maps == rules.tiles.index(name) for name in rules.problem.landmarks}
@@ -139,7 +140,7 @@ def save_variety(levels: Sequence[Level], path: Path) -> None:
 
 
 def _cells_of(route: Sequence[tuple[int, int]], shape: tuple[int, ...]) -> Array:
-    """A side-scroller's route begins and ends off the map."""
+    """A mask of a route's cells. A side-scroller's route begins and ends off the map."""
     cells = np.zeros(shape, bool)
     for x, y in route:
         if 0 <= y < shape[0] and 0 <= x < shape[1]:
@@ -169,7 +170,7 @@ def _draw_range(panel: Axes, pair: dict[str, Array]) -> None:
 
 
 def _bin_edges(values: Array) -> Array:
-    """Each bin holds equally many of the values that can occur, so that no stripes appear."""
+    """The edges of bins that each hold equally many possible values, so that no stripes appear."""
     distinct = np.unique(values)
     step = np.diff(distinct).min() if len(distinct) > 1 else 1
     width = step * ceil(((distinct[-1] - distinct[0]) / step + 1) / BINS)
@@ -181,9 +182,6 @@ def _draw_places(panel: Axes, name: str, shares: Array) -> None:
     panel.set_title(name, fontsize=10, parse_math=False)
     panel.set(xticks=[], yticks=[])
     panel.figure.colorbar(image, format=PercentFormatter(1), shrink=0.8)
-
-
-# MERGED How much a set of levels varies.
 
 
 def diversity(maps: Array) -> float:

@@ -99,7 +99,7 @@ class LevelBatch(Batch):
         return min(self.max_changes, self.steps_per_cell) * self._n_cells
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
-        """Takes the options `map`, `pins`, `cursor`, `max_changes` and `ends_on_success`."""
+        """Begins episodes, with the options `map`, `pins`, `cursor`, `max_changes` and `ends_on_success`."""
         rules = self.rules
         slots = reset_slots(options, self.num_envs)
         given = self._checked_options(options or {}, slots)
@@ -145,7 +145,8 @@ class LevelBatch(Batch):
         self.changes += changed
         self.iterations += 1
 
-        edited, before = (changed > 0).nonzero()[0], self.stats.copy()
+        edited = (changed > 0).nonzero()[0]
+        before = self.stats.copy()
         self._scorer.measure(self.levels, edited, self.stats, self.playable)
         rewards = self._scorer.rewards(before, self.stats, edited)
 
@@ -168,7 +169,7 @@ class LevelBatch(Batch):
         return tuple(map(self.render_slot, range(self.num_envs)))
 
     def _edit(self, actions: Array) -> Array:
-        """Returns how many cells of each level have changed."""
+        """Applies the actions, and returns how many cells of each level have changed."""
         before = self.levels.copy() if self._checks_edits else None
         changed = np.zeros(self.num_envs, np.int64)
         self._representation.apply(actions, self.levels, self.cursors, self.generators, changed)
@@ -237,8 +238,9 @@ class LevelBatch(Batch):
         return cursors
 
     def _require_sound_edits(self) -> None:
-        """Kernels trust the maps and the cursors, so a user's representation is held to their ranges."""
-        rules, name = self.rules, type(self.rules.representation).__name__
+        """Refuses tiles and cursors out of range from a user's representation, since kernels trust both."""
+        rules = self.rules
+        name = type(self.rules.representation).__name__
         if self.levels.max() >= len(rules.tiles):
             raise RunError(
                 f"{name}.apply wrote the tile {self.levels.max()}, but there are {len(rules.tiles)}."

@@ -26,12 +26,14 @@ class Completion:
 def complete(rules: Rules, pins: Array, examples: Array) -> Completion:
     """Climbs toward the goals by single edits, from the `examples` and from maps of one tile throughout."""
     levels = _starts(rules, pins, examples)
-    climbers, scorer = np.arange(len(levels)), Scorer(rules)
+    climbers = np.arange(len(levels))
+    scorer = Scorer(rules)
     stats, playable = np.zeros((len(levels), len(rules.goals)), np.int32), np.zeros(len(levels), bool)
     scorer.measure(levels, climbers, stats, playable)
 
     free_cells = np.argwhere(pins == FREE)
-    generator, deadline = np.random.default_rng(0), monotonic() + MAX_SECONDS
+    generator = np.random.default_rng(0)
+    deadline = monotonic() + MAX_SECONDS
     for _ in range(MAX_STEPS):
         if playable.any() or not len(free_cells) or monotonic() > deadline:
             break
@@ -42,8 +44,8 @@ def complete(rules: Rules, pins: Array, examples: Array) -> Completion:
         no_worse = scorer.rewards(stats, edited_stats, climbers) >= 0
         levels[no_worse], stats[no_worse] = edited[no_worse], edited_stats[no_worse]
     if playable.any():
-        return Completion(True, {})
-    return Completion(False, _missed_goals(rules, stats))
+        return Completion(playable=True, missed_goals={})
+    return Completion(playable=False, missed_goals=_missed_goals(rules, stats))
 
 
 def _starts(rules: Rules, pins: Array, examples: Array) -> Array:
@@ -53,7 +55,7 @@ def _starts(rules: Rules, pins: Array, examples: Array) -> Array:
 
 
 def _missed_goals(rules: Rules, stats: Array) -> dict[str, int]:
-    """Goals such as `maximise` are left out, since no level meets them."""
+    """The best level's statistics that miss their goals, but for goals such as `maximise`, which all miss."""
     distances = np.zeros(stats.shape)
     for column, goal in enumerate(rules.goals.values()):
         if goal.low != goal.high or isfinite(goal.low):

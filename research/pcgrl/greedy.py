@@ -23,14 +23,17 @@ def climbs_quickly(rules: Rules) -> bool:
 
 
 class HillClimber:
-    """Under wide, it makes the best edit. Under narrow, it makes the cursor's best one if that gains.
+    """An actor that makes the best edit under wide, and under narrow the cursor's best one if that gains.
 
     To cross plateaus, narrow also takes an edit that loses nothing once it has waited a step for each cell.
     """
 
     def __init__(self, rules: Rules, n_slots: int, seed: int) -> None:
-        self._scorer, self._generator = Scorer(rules), np.random.default_rng(seed)
-        self._width, self._n_cells, self._n_tiles = rules.width, rules.width * rules.height, len(rules.tiles)
+        self._scorer = Scorer(rules)
+        self._generator = np.random.default_rng(seed)
+        self._width = rules.width
+        self._n_cells = rules.width * rules.height
+        self._n_tiles = len(rules.tiles)
         self._waited = np.zeros(n_slots, np.int64)
 
     def __call__(
@@ -50,9 +53,11 @@ class HillClimber:
         maps, stats = observations["map"], observations["stats"]
         present = np.take_along_axis(maps.reshape(len(maps), -1), cells, axis=1)
         changing = present[..., None] != np.arange(self._n_tiles)
-        rewards, edits = np.full(changing.shape, -np.inf), np.argwhere(changing)
+        rewards = np.full(changing.shape, -np.inf)
+        edits = np.argwhere(changing)
         for batch in np.array_split(edits, 1 + len(edits) * self._n_cells // BATCH_CELLS):
-            (rows, places, tiles), each = batch.T, np.arange(len(batch))
+            rows, places, tiles = batch.T
+            each = np.arange(len(batch))
             edited, after = maps[rows], stats[rows]
             edited.reshape(-1, self._n_cells)[each, cells[rows, places]] = tiles
             self._scorer.measure(edited, each, after, np.zeros(len(batch), bool))

@@ -26,7 +26,7 @@ LEDGE_HEIGHT = 4
 
 @kernel
 def rooms(level: Array, floor: int, wall: int, generators: Array, slot: int) -> None:
-    """Straight walls with doorways divide the map again and again. A later wall may block a doorway."""
+    """Divides the map again and again by walls with doorways. A later wall may block a doorway."""
     for cell in range(level.size):
         if level.flat[cell] == wall:
             level.flat[cell] = floor
@@ -57,17 +57,15 @@ def _build_wall(cells: Array, floor: int, wall: int, generators: Array, slot: in
 
 @kernel
 def rock(level: Array, floor: int, wall: int, generators: Array, slot: int) -> None:
-    """Mostly wall, with small pockets. A generator can dig a short path from it as easily as a long one."""
+    """Makes the map mostly wall, from which a short path is as easy to dig as a long one."""
     for cell in range(level.size):
         if level.flat[cell] == floor or level.flat[cell] == wall:
             level.flat[cell] = wall if uniform(generators, slot) < ROCK_SHARE else floor
 
 
-# MERGED The layout of a side-scroller: stretches of ground at several heights, with things on and above them.
-
-
 @kernel
 def terrain(level: Array, floor: int, wall: int, generators: Array, slot: int) -> None:
+    """Lays out a side-scroller: stretches of ground at several heights, with things on and above them."""
     height, width = level.shape
     for cell in range(level.size):
         if uniform(generators, slot) > DEBRIS_SHARE:

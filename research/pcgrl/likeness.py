@@ -33,7 +33,7 @@ def route_signature(route: Sequence[tuple[int, int]], width: int, height: int) -
 
 
 def moves_signature(route: Sequence[tuple[int, int]], is_special: Sequence[bool]) -> list[int]:
-    """A number for each stretch of equal moves. Rotations and mirror images give the same."""
+    """A signature with a number for each stretch of equal moves. Turned and mirrored routes share it."""
     steps = np.diff(route, axis=0)
     if steps[0, 0] == 0:
         steps = steps[:, ::-1]
@@ -48,7 +48,7 @@ def moves_signature(route: Sequence[tuple[int, int]], is_special: Sequence[bool]
 
 
 def packed(signatures: Sequence[Signature]) -> Array:
-    """A row for each signature: its length, and then its numbers."""
+    """Packs signatures into rows: the length, and then its numbers."""
     cut = [signature[:LONGEST_SIGNATURE] for signature in signatures]
     rows = np.zeros((len(cut), 1 + max(map(len, cut), default=0)), np.int32)
     for row, signature in zip(rows, cut, strict=True):
@@ -125,7 +125,7 @@ def _shared(first: Array, second: Array, runs: Array, windows: Array) -> int:
 
 @kernel
 def _longest_stretch(first: Array, second: Array, runs: Array) -> tuple[int, int, int]:
-    """Its length, and where it begins in each. Of several, it is the earliest."""
+    """The length of the earliest longest common stretch, and where it begins in each sequence."""
     longest, row, column = 0, 0, 0
     runs[: len(second)] = 0
     for i in range(len(first)):

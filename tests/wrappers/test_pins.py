@@ -12,7 +12,7 @@ from research.pcgrl.rules import FREE
 from tests.harness import TINY_ZELDA, config, refusal, same_weights, stack, train, training_arguments
 
 PINNED = ("env.problem=zelda", "wrappers=[random_pins]", "vec.n_envs=400")
-OWN = ("env.problem=zelda", "env.width=4", "env.height=2", "wrappers=[own_levels]", "vec.n_envs=200")
+FOLDER_RUN = ("env.problem=zelda", "env.width=4", "env.height=2", "wrappers=[own_levels]", "vec.n_envs=200")
 
 
 def test_random_pins_come_at_their_rates_and_hold():
@@ -68,13 +68,23 @@ def folder():
 
 
 def test_episodes_start_from_the_folder_and_small_levels_are_walled_in(folder):
-    env = stack(*OWN, folder, "wrappers.own_levels.strength=0")
+    env = stack(*FOLDER_RUN, folder, "wrappers.own_levels.strength=0")
     maps = env.reset(seed=0)[1]["map"]
     whole, small = (
         (maps == rows).all(axis=(1, 2)) for rows in ([[2, 3, 0, 4], [0] * 4], [[2, 3, 4, 1], [1] * 4])
     )
     assert [whole.mean(), small.mean()] == pytest.approx([0.375, 0.375], abs=0.1)
     assert ((env.unwrapped.pins == 1).sum(axis=(1, 2)) == 5 * small).all()
+
+
+def test_a_patch_comes_from_the_folders_levels_and_not_from_noise():
+    Path("mine").mkdir()
+    Path("mine/a.txt").write_text("@k.d\n####\n")
+    options = (f"wrappers.own_levels.{key}" for key in ("folder=mine", "share=1", "strength=0.5"))
+    maps = stack(*FOLDER_RUN, *options).reset(seed=0)[1]["map"]
+    assert (maps[:, 1] == 1).all()
+    assert set(maps[:, 0].flat) == {0, 2, 3, 4}
+    assert len(np.unique(maps, axis=0)) > 10
 
 
 @pytest.mark.parametrize(
@@ -87,7 +97,7 @@ def test_episodes_start_from_the_folder_and_small_levels_are_walled_in(folder):
 )
 def test_a_file_that_does_not_fit_is_named_before_a_run_is_made(folder, capsys, name, text, expected):
     Path("mine", name).write_text(text)
-    assert expected in refusal(capsys, "train", *training_arguments("run", *OWN, folder))
+    assert expected in refusal(capsys, "train", *training_arguments("run", *FOLDER_RUN, folder))
     assert not Path("run").exists()
 
 

@@ -34,14 +34,17 @@ from research.system.progress import Progress
 
 # An episode gives up after so many repairs in a row that gained nothing, or after so many in all.
 MOST_STALLED = 60
-FEWEST_REPAIRS, CELLS_PER_REPAIR = 300, 4
+FEWEST_REPAIRS, MOST_REPAIRS = 300, 1500
+CELLS_PER_REPAIR = 4
 # A level that meets its goals gets so many more tries at its aims.
 EXTRA_TRIES = 12
 # Repairs aim at no more faults than this share of the examples have.
 TIDY_SHARE = 0.25
 # A smaller fall of the loss is no gain.
 LEAST_GAIN = 0.1
-SUCCESS_REWARD, REWARD_PER_LOSS, STEP_COST = 1.0, 0.02, 0.03
+SUCCESS_REWARD = 1.0
+REWARD_PER_LOSS = 0.02
+STEP_COST = 0.03
 # The policy sees the logarithms of counts, in this unit.
 LOG_UNIT = 3
 N_FEATURES = 2 * (len(STATISTICS) + 5) + 4 + 2 * len(REPAIRS)
@@ -54,7 +57,10 @@ def make_batch(rules: Rules, n_envs: int, threads: int = 1) -> "LevelBatch | Rep
 
 
 class RepairBatch(Batch):
-    """The observation says how far the level is from each sort of goal, and how each repair has fared."""
+    """A batch of episodes that repair drafts.
+
+    The observation says how far the level is from each sort of goal, and how each repair has fared.
+    """
 
     slot_arrays = (
         "levels",
@@ -82,6 +88,11 @@ class RepairBatch(Batch):
             raise UserError(
                 "env.representation=repair needs a game file. Add env.problem=FILE.yaml, "
                 "or try env.problem=example:platformer."
+            )
+        if rules.layout is not None or rules.goals != rules.problem.goals():
+            raise UserError(
+                "env.layout and env.weights would be ignored, since env.representation=repair drafts its "
+                "start maps and has to meet every goal. Remove them."
             )
         self.rules = rules
         self.num_envs = n_envs
@@ -125,7 +136,7 @@ class RepairBatch(Batch):
         self.episodes = np.zeros(n_envs, np.int64)
         self.generators = np.zeros(n_envs, np.uint64)
 
-        self._most_repairs = FEWEST_REPAIRS + rules.width * rules.height // CELLS_PER_REPAIR
+        self._most_repairs = min(FEWEST_REPAIRS + self.levels[0].size // CELLS_PER_REPAIR, MOST_REPAIRS)
         self._scorer = Scorer(rules)
         self._share = ThreadPool(threads)
 
@@ -134,8 +145,9 @@ class RepairBatch(Batch):
         return style_of(self._game, self.rules.width, self.rules.height)
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
-        """Takes the options `map`, whose free cells are drafted, `pins`, `resting`, and targets by name."""
-        rules, options = self.rules, options or {}
+        """Drafts the free cells of the option `map`. The other options are `pins`, `resting` and targets."""
+        rules = self.rules
+        options = options or {}
         slots = reset_slots(options, self.num_envs)
         sketches = np.full(self.levels.shape, FREE, np.int8)
         rows_of = {"map": sketches, "pins": self.pins, "resting": self.resting}
@@ -190,7 +202,7 @@ class RepairBatch(Batch):
         return tuple(map(self.render_slot, range(self.num_envs)))
 
     def _task_space(self) -> TaskSpace:
-        """The search follows any target, also one that the policy never trained on."""
+        """Makes nearly every statistic a control, since the search follows targets without training."""
         rules, game = self.rules, self._game
         fixed = ["missed", *(rules.tiles[tile] for tile in (game.floor, *game.ids(Role.START, Role.EXIT)))]
         controls = {name: rules.bounds[name] for name in rules.reported if name not in fixed}
@@ -208,7 +220,8 @@ class RepairBatch(Batch):
                 self.goals[some, statistic] = targets if targets.ndim == 2 else np.trunc(targets)[:, None]
 
     def _draft(self, slots: Array, sketches: Array) -> None:
-        style, done = self.style, []
+        style = self.style
+        done: list[int] = []
 
         def draft_some(some: Array) -> None:
             for slot in some.tolist():
@@ -220,7 +233,7 @@ class RepairBatch(Batch):
                 done.append(slot)
                 progress.show(len(done))
 
-        with Progress("Drafting", len(slots), "levels") as progress:
+        with Progress("Drafting", len(slots), "drafts") as progress:
             if len(slots):
                 self._share(draft_some, slots)
 
@@ -228,7 +241,8 @@ class RepairBatch(Batch):
     def _usual_faults(self) -> dict[int, float]:
         """By statistic, the dead ends and the unreachable floor of a tidy example, on a map of this size."""
         playable = [(level, stats) for level, stats in judged_examples(self._game) if not stats["missed"]]
-        cells, names = self.levels[0].size, list(self.rules.goals)
+        cells = self.levels[0].size
+        names = list(self.rules.goals)
         return {
             names.index(name): np.ceil(
                 np.quantile([stats[name] * cells / level.size for level, stats in playable], TIDY_SHARE)
@@ -237,7 +251,7 @@ class RepairBatch(Batch):
         }
 
     def _draw_aims(self, slot: int) -> None:
-        """An episode that ended at its goals would have the fewest locks and the most faults that they allow."""
+        """Draws what an episode aims at, since its goals alone give the fewest locks and most faults."""
         self.aims[slot] = self.goals[slot]
         for statistic, most in self._usual_faults.items():
             self.aims[slot, statistic, 1] = np.clip(most, *self.goals[slot, statistic])
@@ -249,7 +263,8 @@ class RepairBatch(Batch):
 
     def _try_repair(self, slot: int, repair: int) -> None:
         now = Judged(self.levels[slot], self.stats[slot], bool(self.playable[slot]), self.marks[slot])
-        repairer, before = self._repairer(slot, now), self.losses[slot]
+        repairer = self._repairer(slot, now)
+        before = self.losses[slot]
         tried = repairer.propose(repair) if self.masks[slot, repair] else None
         # A level that has met its goals keeps them, whatever else a repair would gain.
         if tried is not None and (self._has_met(tried, slot) or not self._has_met(now, slot)):
@@ -288,7 +303,8 @@ class RepairBatch(Batch):
         self.losses[slot] = loss
 
     def _observe(self, slot: int, repairer: Repairer) -> None:
-        style, misses = self.style, repairer.misses(repairer.now)
+        style = self.style
+        misses = repairer.misses(repairer.now)
         counts, route, added = np.split(misses, [len(style.roles), len(style.roles) + len(STATISTICS)])
         is_lock = np.isin(style.roles, (Role.KEY, Role.LOCK))
         is_crate = np.isin(style.roles, (Role.CRATE, Role.TARGET))

@@ -23,7 +23,7 @@ PLACED_ROLES = (*PUZZLE_ROLES, Role.START, Role.EXIT)
 # A tile without a role is terrain if its cells have so many neighbours like them, on average.
 AREA_NEIGHBOURS = 2
 # Beyond this many cells, an even sample of the examples stands for all.
-MOST_EXAMPLE_CELLS = 500_000
+MOST_EXAMPLE_CELLS = 200_000
 # Two tiles that lie side by side so often, and never the other way round, must not be mirrored.
 LOPSIDED = 8
 # Examples with no more cells than this in all also serve in stretched copies. Floors would otherwise always
@@ -215,7 +215,8 @@ class Drafter:
 
     def place(self, level: Array, thing: int, weights: Array | float = 1.0) -> Cell | None:
         """Puts a thing where it suits, in proportion to the `weights`, and returns that cell."""
-        habits, terrain = self.style.habits, self.style.terrain_of(level)
+        habits = self.style.habits
+        terrain = self.style.terrain_of(level)
         suits = habits.rates(thing, terrain, habits.contexts(terrain)) + LAST_RESORT
         cell = self.draw_cell(suits * habits.room_for(thing, level, terrain) * (self.pins == FREE) * weights)
         if cell is not None:
@@ -260,7 +261,8 @@ class Drafter:
 
     def _furnish(self, level: Array, thing: int, brought: Array, is_free: Array) -> None:
         """Keeps those that patches have `brought` to suitable places, and then meets the thing's count."""
-        habits, terrain = self.style.habits, self.style.terrain_of(level)
+        habits = self.style.habits
+        terrain = self.style.terrain_of(level)
         suits = habits.rates(thing, terrain, habits.contexts(terrain)) > 0
         for y, x in np.argwhere(brought & suits):
             if habits.room_for(thing, level, terrain)[y, x] > 0.1:

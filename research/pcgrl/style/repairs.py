@@ -25,8 +25,10 @@ EXIT_GAP_LOSS = 0.1
 LINK_CANDIDATES, LOCK_CANDIDATES = 4, 4
 SMALLEST_BOX, LARGEST_BOX = 4, 9
 LARGEST_POCKET = 20
-# So much of a level lies before a lock. Now and then any needed lock will do, since some maps allow no better.
-NEAR_SHARE, LENIENCE = 0.2, 0.05
+# So much of a level lies before a lock.
+NEAR_SHARE = 0.2
+# Now and then any needed lock will do, since some maps allow no better.
+LENIENCE = 0.05
 # Things are moved into reach once the terrain is sound, or else after so many repairs in vain.
 PATIENCE = 12
 
@@ -45,7 +47,7 @@ class Judged:
 
 @dataclass
 class Repairer(Drafter):
-    """Each method that REPAIRS names returns an edited copy of the level, or None if it finds no edit."""
+    """Proposes repairs of the level `now`. Each method that REPAIRS names returns an edited copy, or None."""
 
     judge: Callable[[Array], Judged]
     now: Judged
@@ -59,7 +61,8 @@ class Repairer(Drafter):
         return judged.stats - np.clip(judged.stats, self.aims[:, 0], self.aims[:, 1])
 
     def loss(self, judged: Judged) -> float:
-        style, n_tiles = self.style, len(self.style.roles)
+        style = self.style
+        n_tiles = len(self.style.roles)
         weights = np.full(len(self.aims), THING_LOSS)
         weights[:n_tiles][~style.is_thing] = TERRAIN_LOSS
         weights[:n_tiles][np.isin(style.roles, PUZZLE_ROLES)] = PUZZLE_LOSS
@@ -80,7 +83,8 @@ class Repairer(Drafter):
 
     def worth_trying(self, stalled: int) -> list[bool]:
         """Which of the REPAIRS have something to work on, after so many have been `stalled`."""
-        now, style = self.now, self.style
+        now = self.now
+        style = self.style
         counts = self.misses(now)[: len(style.roles)]
         is_lock = np.isin(style.roles, (Role.KEY, Role.LOCK))
         is_cut_off = not now.playable or self.miss("unreachable") > 0
@@ -106,7 +110,7 @@ class Repairer(Drafter):
         return [bool(worth[name]) for name in REPAIRS]
 
     def move_start(self) -> Array | None:
-        """Things that the new start cannot reach follow it, or it would seldom gain."""
+        """Moves the start. Things that it then cannot reach follow it, or this would seldom gain."""
         level = self.now.level.copy()
         tile = self._lift(level, Role.START)
         if tile is None:
@@ -146,8 +150,9 @@ class Repairer(Drafter):
         return self._gathered(self.now)
 
     def add_thing(self) -> Array | None:
-        """A crate and a target come together."""
-        level, roles = self.now.level.copy(), self.style.roles
+        """Adds a thing that is lacking. A crate and a target come together."""
+        level = self.now.level.copy()
+        roles = self.style.roles
         lacks = self.style.is_thing & (self.misses(self.now)[: len(roles)] < 0)
         thing = self.draw_index(lacks & ~np.isin(roles, (Role.KEY, Role.LOCK)))
         if thing is None:
@@ -162,7 +167,8 @@ class Repairer(Drafter):
 
     def remove_thing(self) -> Array | None:
         """Takes away one too many, or else one that may keep the level from being finished."""
-        level, roles = self.now.level.copy(), self.style.roles
+        level = self.now.level.copy()
+        roles = self.style.roles
         is_surplus = self.style.is_thing & (self.misses(self.now)[: len(roles)] > 0)
         suspects = np.isin(roles, (Role.LOCK, Role.CRATE, Role.TARGET))[level] | self.now.marked(BLAMED)
         cells = is_surplus[level] if is_surplus.any() else suspects & (roles[level] != Role.EXIT)
@@ -178,7 +184,9 @@ class Repairer(Drafter):
 
     def lock(self) -> Array | None:
         """Puts a lacking or idle lock where it bars the way, and its key on the near side."""
-        level, roles, is_free = self.now.level.copy(), self.style.roles, self.pins == FREE
+        level = self.now.level.copy()
+        roles = self.style.roles
+        is_free = self.pins == FREE
         lacks = self.misses(self.now)[: len(roles)] < 0
         idle = self.draw_cell(self.now.marked(IDLE) & is_free)
         lock = self.draw_index(lacks & (roles == Role.LOCK)) if idle is None else int(level[idle])
@@ -212,7 +220,8 @@ class Repairer(Drafter):
 
     def add_ledge(self) -> Array | None:
         """Puts ground under a cell that jumps pass through, near a place that they fall short of."""
-        now, roles = self.now, self.style.roles
+        now = self.now
+        roles = self.style.roles
         fault = self._draw_fault()
         ledge = self.style.commonest(Role.PLATFORM) or self.style.commonest(Role.WALL)
         if fault is None or ledge is None:
@@ -223,15 +232,18 @@ class Repairer(Drafter):
             return None
         y, x = cell
         columns = slice(max(x - self.below(3), 0), x + 1 + self.below(3))
-        level, is_kept = now.level.copy(), np.zeros(now.level.shape, bool)
+        level = now.level.copy()
+        is_kept = np.zeros(now.level.shape, bool)
         level[y + 1, columns] = ledge
         is_kept[y : y + 2, x] = True
         return self._healed(level, is_kept)
 
     def erase(self) -> Array | None:
-        """Fills a pocket that the player never enters, or clears away a rope or ledge that is out of reach."""
-        level, unreachable = self.now.level.copy(), self.now.marked(UNREACHABLE)
-        cell, wall = self.draw_cell(unreachable), self.style.commonest(Role.WALL)
+        """Fills a pocket that the player never enters, or clears away a rope or ledge out of reach."""
+        level = self.now.level.copy()
+        unreachable = self.now.marked(UNREACHABLE)
+        cell = self.draw_cell(unreachable)
+        wall = self.style.commonest(Role.WALL)
         if cell is None:
             return None
         cells = distances_from(self._only(cell), ~self.style.is_solid[level]) >= 0
@@ -279,7 +291,8 @@ class Repairer(Drafter):
 
     def _bar_route(self, level: Array, lock: int) -> Cell | None:
         """Walls off a narrow place on the route, and returns the cell for the lock."""
-        style, wall = self.style, self.style.commonest(Role.WALL)
+        style = self.style
+        wall = self.style.commonest(Role.WALL)
         if wall is None:
             return None
         terrain = style.terrain_of(level)
@@ -307,7 +320,8 @@ class Repairer(Drafter):
 
     def _is_well_barred(self, shut: Judged) -> bool:
         """Whether a wall in a lock's place leaves room to look for the key, and guards the exit or a key."""
-        roles, is_near = self.style.roles[shut.level], shut.marked(REACHED)
+        roles = self.style.roles[shut.level]
+        is_near = shut.marked(REACHED)
         if shut.playable:
             return False
         is_guarded = (shut.marked(BLAMED) & (roles != Role.ITEM)) | (roles == Role.KEY)
@@ -350,7 +364,9 @@ class Repairer(Drafter):
 
     def _linked(self, here: Array, there: Array) -> Array | None:
         """Of a few passages between the two sets of cells, the one that looks most like the examples."""
-        gaps, best, fewest = self._gap_weights(here, there), None, np.inf
+        gaps = self._gap_weights(here, there)
+        best = None
+        fewest = np.inf
         for _ in range(LINK_CANDIDATES):
             end = self.draw_cell(gaps)
             if end is None:
@@ -360,7 +376,8 @@ class Repairer(Drafter):
             beginning = self.draw_cell(here * in_line * self._nearness(end))
             if beginning is None:
                 return None
-            level, is_kept = self.now.level.copy(), np.zeros(here.shape, bool)
+            level = self.now.level.copy()
+            is_kept = np.zeros(here.shape, bool)
             self._dig(level, is_kept, *((beginning, end) if self.chance(0.5) else (end, beginning)))
             unseen = self.style.painter.count_unseen(self.style.terrain_of(level))
             if unseen < fewest and not np.array_equal(level, self.now.level):
@@ -369,7 +386,9 @@ class Repairer(Drafter):
 
     def _dig(self, level: Array, is_kept: Array, one: Cell, other: Cell) -> None:
         """Digs along `one`'s row, and then along `other`'s column. From the side, that takes a ladder."""
-        style, (y, x), (to_y, to_x) = self.style, one, other
+        style = self.style
+        (y, x) = one
+        (to_y, to_x) = other
         row = (y, slice(min(x, to_x), max(x, to_x) + 1))
         column = (slice(min(y, to_y), max(y, to_y) + 1), to_x)
         for line in (row, column):
@@ -412,7 +431,8 @@ class Repairer(Drafter):
 
     def _repainted(self, level: Array, is_free: Array, *, anew: bool) -> Array:
         """Paints the free cells. Things stay where they still suit, and else move to somewhere near."""
-        style, before = self.style, self.now.level
+        style = self.style
+        before = self.now.level
         level = np.where(self.pins == FREE, level, before)
         locks = style.roles[before] == Role.LOCK
         is_free = is_free & (self.pins == FREE) & ~np.isin(distances_from(locks), (0, 1))
@@ -421,7 +441,8 @@ class Repairer(Drafter):
         terrain = self.paint(level, is_free, anew=anew, patches_per_cell=REPAIR_PATCHES)[0]
         old_terrain = style.terrain_of(before)
         contexts, old_contexts = style.habits.contexts(terrain), style.habits.contexts(old_terrain)
-        level, displaced = terrain.copy(), []
+        level = terrain.copy()
+        displaced = []
         for thing in style.things:
             cells = before == thing
             suits = style.habits.rates(thing, terrain, contexts) > 0

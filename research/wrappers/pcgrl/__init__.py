@@ -11,12 +11,12 @@ from research.pcgrl.batch import LevelBatch, teacher_advice
 from research.pcgrl.level_files.reading import read_folder
 from research.pcgrl.queue_search import distances_from, survey
 from research.pcgrl.rehearsal import SLOTS, faults_explained
-from research.pcgrl.representations import Cellular
+from research.pcgrl.representations import Cellular, Repairs
 from research.pcgrl.routes import MOVES_UNIT
 from research.pcgrl.rules import FREE, MAX_SIDE, Rules, changes_allowed
 from research.pcgrl.scoring import workspace_of
 from research.pcgrl.solvers.search import STEP_X, STEP_Y
-from research.pcgrl.starts import StartMaps, numbers_needed, with_patches
+from research.pcgrl.starts import numbers_needed, with_patches
 from research.pcgrl.targets import StaticTargets, Targets
 
 __all__ = [
@@ -28,8 +28,8 @@ __all__ = [
     "STEP_Y",
     "Cellular",
     "LevelBatch",
+    "Repairs",
     "Rules",
-    "StartMaps",
     "StaticTargets",
     "Targets",
     "ThreadPool",

@@ -11,7 +11,8 @@ from research.core.contract import ResetResult, Wrapper, WrapperOptions
 from research.core.options import Fraction, OneOrMore, option
 from research.core.reset_options import with_defaults
 from research.core.rows import Info
-from research.pcgrl.rules import changes_allowed, rules_of
+from research.pcgrl.rules import changes_allowed
+from research.wrappers.pcgrl.encoder import cell_rules_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Options(WrapperOptions):
 class BudgetMix(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        rules = rules_of(env, "wrappers.budget_mix")
+        rules = cell_rules_of(env, "wrappers.budget_mix")
         shares = options.change_percentages
         budgets = [changes_allowed(share or 0, rules.width, rules.height) for share in shares]
         self._budgets = {

@@ -11,7 +11,7 @@ from research.core.errors import choose
 from research.core.options import NonNegative, OneOrMore, option
 from research.core.reset_options import reset_slots
 from research.core.rows import Array, Info
-from research.pcgrl.rules import rules_of
+from research.wrappers.pcgrl.encoder import cell_rules_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Options(WrapperOptions):
 class ChangeCost(Wrapper):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        rules = rules_of(env, "wrappers.change_cost")
+        rules = cell_rules_of(env, "wrappers.change_cost")
         self._cost = options.cost
         self._paid_for = np.zeros(self.num_envs, np.int64)
         charged = [choose("wrappers.change_cost.tiles", name, rules.tiles) for name in options.tiles]

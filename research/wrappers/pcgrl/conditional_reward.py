@@ -20,20 +20,21 @@ from research.core.rows import Array, Info, Observations
 from research.core.traits import TaskSpace, TileChannels
 from research.pcgrl.batch import teacher_advice
 from research.pcgrl.routes import MOVES_UNIT
-from research.pcgrl.rules import rules_of
 from research.pcgrl.targets import StaticTargets, Targets
+from research.wrappers.pcgrl.encoder import cell_rules_of
 
 VALUES_PER_CONTROL = {"sign": 1, "values": 2, "gap": 2, "all": 3}
 LARGEST_SHOWN = 16
 KEY = "wrappers.conditional_reward"
 
 
-# MERGED How `conditional_reward` shows targets: as constant planes, leading entries, or a part of the dict.
-
-
 class ControlView:
+    """Shows targets to the policy: as constant planes, as leading entries, or as a part of the dict."""
+
     def __init__(self, inner: spaces.Space, targets: Targets, controls: list[str], show: str) -> None:
-        self._targets, self._controls, self._show = targets, controls, show
+        self._targets = targets
+        self._controls = controls
+        self._show = show
         self._size = VALUES_PER_CONTROL[show] * len(controls)
         limit = 1 if show == "sign" else np.inf
         self.space = self._inner = inner
@@ -48,7 +49,7 @@ class ControlView:
             self.space = spaces.Box(low, high)
 
     def add(self, observations: Observations, stats: Array, slots: Array | None = None) -> Observations:
-        """With `slots`, only their rows are filled in."""
+        """The observations with the targets added. With `slots`, only their rows are filled in."""
         if not self._controls:
             return observations
         values = np.stack(
@@ -75,7 +76,8 @@ class ControlView:
     def _parts(self, name: str, stats: Array) -> tuple[Array, ...]:
         target, value = self._targets.centre(name), stats[:, self._targets.names.index(name)]
         lowest, highest = self._targets.bounds[name]
-        span, sign = max(highest - lowest, 1), np.sign(target - value)
+        span = max(highest - lowest, 1)
+        sign = np.sign(target - value)
         if self._show == "sign":
             return (sign,)
         if self._show == "values":
@@ -126,7 +128,7 @@ class ConditionalReward(Wrapper):
 
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        rules = rules_of(env, "wrappers.conditional_reward")
+        rules = cell_rules_of(env, "wrappers.conditional_reward")
         controls = [choose(f"{KEY}.controls", name, rules.goals) for name in options.controls]
         if len(set(controls)) < len(controls):
             raise UserError(f"{KEY}.controls names a statistic twice. List each once.")
@@ -138,8 +140,8 @@ class ConditionalReward(Wrapper):
         self._view = ControlView(env.single_observation_space, self._targets, controls, options.show)
         self._stats = np.zeros((self.num_envs, len(rules.goals)))
         self._playable = np.zeros(self.num_envs, bool)
-        self._keeps_own_success = options.success == "problem" and not (controls or static)
-        self._ends_on_own_success = np.full(self.num_envs, self._keeps_own_success)
+        self._keeps_problem_success = options.success == "problem" and not (controls or static)
+        self._ends_on_problem_success = np.full(self.num_envs, self._keeps_problem_success)
         self.single_observation_space = self._view.space
         bounds = rules.bounds
         tasks = TaskSpace(
@@ -158,7 +160,8 @@ class ConditionalReward(Wrapper):
         )
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        slots, options = reset_slots(options, self.num_envs), options or {}
+        slots = reset_slots(options, self.num_envs)
+        options = options or {}
         others = dict(options)
         for name in self._targets.names:
             if name in options:
@@ -166,7 +169,7 @@ class ConditionalReward(Wrapper):
                 self._targets.replace(name, given, np.asarray(others.pop(name))[given])
                 others.pop(f"_{name}", None)
         others.pop("_ends_on_success", None)
-        others["ends_on_success"] = self._ends_on_own_success
+        others["ends_on_success"] = self._ends_on_problem_success
         observations, info = self.env.reset(seed=seed, options=others)
         before = self._stats.copy()
         self._stats[slots] = self._targets.stats_of(info["metrics"])[slots]
@@ -178,12 +181,13 @@ class ConditionalReward(Wrapper):
     def step(self, actions: Array) -> StepResult:
         observations, _, terminated, truncated, info = self.env.step(actions)
         # Both losses use the present targets, so that replacing one in mid-episode pays nothing.
-        before, loss_before = self._stats, self._loss()
+        before = self._stats
+        loss_before = self._loss()
         self._stats = self._targets.stats_of(info["metrics"])
         self._playable[:] = info["metrics"]["playable"]
         loss = self._loss()
         rewards = loss_before - loss
-        if self._keeps_own_success:
+        if self._keeps_problem_success:
             ends = success = info["metrics"]["success"]
         else:
             success = self._reached()

@@ -48,9 +48,12 @@ class EliteBootstrap(Wrapper):
         self._random = np.random.default_rng()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
-        slots, options, episodes = reset_slots(options, self.num_envs), options or {}, self._episodes
+        slots = reset_slots(options, self.num_envs)
+        options = options or {}
+        episodes = self._episodes
         if seed is not None:
-            self._random, episodes["begun"] = np.random.default_rng([seed, 1]), False
+            self._random = np.random.default_rng([seed, 1])
+            episodes["begun"] = False
         # A slot that the caller gives a map plays that one.
         free = ~np.isin(slots, slots_given(options, "map", slots))
         choices = np.full(len(slots), FRESH)
@@ -58,18 +61,23 @@ class EliteBootstrap(Wrapper):
         given = np.zeros(self.num_envs, bool)
         # Until its pool is full, a choice repeats the slot's previous start map.
         given[slots] = (choices != FRESH) & episodes["begun"][slots]
-        episodes["source"][slots], episodes["place"][slots], episodes["return"][slots] = FRESH, NOWHERE, 0
+        episodes["source"][slots] = FRESH
+        episodes["place"][slots] = NOWHERE
+        episodes["return"][slots] = 0
         for source, pool in self.pools.items():
             if pool["used"].all():
                 takers = slots[choices == source]
                 places = self._random.integers(len(pool), size=len(takers))
-                episodes["source"][takers], episodes["place"][takers], given[takers] = source, places, True
+                episodes["source"][takers] = source
+                episodes["place"][takers] = places
+                given[takers] = True
                 episodes["map"][takers] = pool["map"][places]
                 episodes["ticket"][takers] = pool["ticket"][places]
 
         starts = {"map": episodes["map"].copy(), "_map": given}
         observations, info = self.env.reset(seed=seed, options=with_defaults(options, starts))
-        episodes["map"][slots], episodes["begun"][slots] = info["map"][slots], True
+        episodes["map"][slots] = info["map"][slots]
+        episodes["begun"][slots] = True
         self._stock_pools(slots[episodes["source"][slots] == FRESH])
         return observations, info
 
@@ -121,5 +129,9 @@ class EliteBootstrap(Wrapper):
 
 
 def _occupy(entry: np.void, level: Array, earned: float = 0.0) -> None:
-    entry["map"], entry["used"], entry["yield"], entry["age"], entry["tries"] = level, True, earned, 0, 0
+    entry["map"] = level
+    entry["used"] = True
+    entry["yield"] = earned
+    entry["age"] = 0
+    entry["tries"] = 0
     entry["ticket"] += 1

@@ -14,11 +14,12 @@ from research.core.errors import UserError
 from research.core.reset_options import reset_slots
 from research.core.rows import Array, Info, Observations
 from research.core.traits import TileChannels
+from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import Rules, rules_of
 
 
 class Encoder(Wrapper, ABC):
-    """After a masked reset it encodes only the restarted rows, into an array kept for that."""
+    """Re-encodes observations. After a masked reset it encodes only the restarted rows, into one array."""
 
     def __init__(self, env: VectorEnv, encoded: spaces.Box) -> None:
         super().__init__(env)
@@ -59,9 +60,20 @@ def every_cell(n_slots: int, rules: Rules) -> Array:
     return np.broadcast_to(cells, (n_slots, *cells.shape))
 
 
+def cell_rules_of(env: VectorEnv, key: str) -> Rules:
+    """The rules, for a wrapper that works only where the agent edits cells."""
+    rules = rules_of(env, key)
+    if isinstance(rules.representation, Repairs):
+        raise UserError(
+            f"{key} does not suit env.representation=repair, which has its own features and rewards, and "
+            "follows any target. Remove it, or start from +experiment=my_game."
+        )
+    return rules
+
+
 def level_parts(env: VectorEnv, wrapper: str) -> tuple[Rules, dict[str, spaces.Space]]:
     """The rules and the parts of the observation, for a wrapper that reads PCGRL's dict."""
-    rules = rules_of(env, f"wrappers.{wrapper}")
+    rules = cell_rules_of(env, f"wrappers.{wrapper}")
     space = env.single_observation_space
     if not isinstance(space, spaces.Dict):
         raise UserError(

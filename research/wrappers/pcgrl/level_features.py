@@ -37,9 +37,6 @@ LIMIT = 8.0
 BUDGET_SHARE = 0.2
 
 
-# MERGED The entries that a problem adds to `level_features` by its kernel `describe`.
-
-
 def _describe_slots(
     levels: Array, stats: Array, places: Array, slots: Array, out: Array, start: int, stop: int, work: Array
 ) -> None:
@@ -49,17 +46,20 @@ def _describe_slots(
             describe(levels[slot], stats[slot], x, y, out[slot, place, start:stop], work)  # noqa: F821
 
 
-class OwnFeatures:
+class ProblemFeatures:
+    """The entries from `start` on that a problem adds by its kernel `describe`, clipped to `limit`."""
+
     def __init__(self, rules: Rules, start: int, limit: float) -> None:
-        """They lie from the entry `start` on, and are held within plus and minus `limit`."""
-        self._rules, self._limit = rules, limit
-        self._start, self._stop = start, start + len(rules.problem.feature_names)
+        self._rules = rules
+        self._limit = limit
+        self._start = start
+        self._stop = start + len(rules.problem.feature_names)
         self._label = f"{type(rules.problem).__name__}.describe"
         self._describe_slots = specialise(_describe_slots, "describe", rules.problem.describe)
         self._rehearse()
 
     def describe(self, observations: Observations, places: Array, slots: Array, out: Array) -> None:
-        """For each slot, `places` lists cells (x, y) and `out` has a row for each of them."""
+        """Writes a row of `out` for each of a slot's `places`, which are cells (x, y)."""
         levels, stats, work = observations["map"], observations["stats"], workspace_of(self._rules)
         self._describe_slots(levels, stats, places, slots, out, self._start, self._stop, work)
         entries = out[slots, :, self._start : self._stop]
@@ -78,16 +78,13 @@ class OwnFeatures:
         return entries.clip(-self._limit, self._limit)
 
     def _rehearse(self) -> None:
-        """At the corners, where a look at a neighbour leaves the map."""
+        """Tries the kernel at the corners, where a look at a neighbour leaves the map."""
         right, bottom = self._rules.width - 1, self._rules.height - 1
         corners = np.array([(0, 0), (right, 0), (0, bottom), (right, bottom)], np.int32)
         observations, _ = LevelBatch(self._rules, SLOTS).reset(seed=0)
         out = np.zeros((SLOTS, len(corners), self._stop), np.float32)
         with faults_explained(self._label):
             self.describe(observations, np.tile(corners, (SLOTS, 1, 1)), np.arange(SLOTS), out)
-
-
-# MERGED The entries of `level_features` that come from a problem's survey of the ways through the level.
 
 
 def _survey_slots(
@@ -117,22 +114,26 @@ def _survey_slots(
 
 
 class RouteFeatures:
-    """A slot is surveyed again only when its map differs from the one that was surveyed last."""
+    """The entries from `start` on that come from a problem's `survey`, clipped to `limit`.
+
+    A slot is surveyed again only when its map has changed.
+    """
 
     def __init__(self, rules: Rules, n_slots: int, start: int, limit: float) -> None:
-        """They lie from the entry `start` on, and are held within plus and minus `limit`."""
         n_cells = rules.width * rules.height
         self.size = rules.problem.survey_entries(rules.width, rules.height)
         needed = n_slots * n_cells * (1 + 4 * self.size)
         require_memory(needed, "wrappers.level_features.routes", "Lower vec.n_envs.")
-        self._rules, self._start, self._limit = rules, start, limit
+        self._rules = rules
+        self._start = start
+        self._limit = limit
         self._tiles = (rules.landmarks, rules.passable)
         self._surveyed = np.full((n_slots, n_cells), 255, np.uint8)
         self._surveys = np.zeros((n_slots, n_cells, self.size), np.float32)
         self._survey_slots = specialise(_survey_slots, "survey", rules.problem.survey)
 
     def describe(self, observations: Observations, places: Array, slots: Array, out: Array) -> None:
-        """For each slot, `places` lists cells (x, y) and `out` has a row for each of them."""
+        """Writes a row of `out` for each of a slot's `places`, which are cells (x, y)."""
         observed = (observations["map"], observations["stats"])
         memory = (self._surveyed, self._surveys, workspace_of(self._rules))
         self._survey_slots(observed, self._tiles, memory, places, slots, out, self._start, self._limit)
@@ -261,7 +262,7 @@ def _describe_neighbours(
 def _describe_pins(
     levels: Array, pinned: Array, places: Array, landmarks: Array, slots: Array, out: Array, at: int
 ) -> None:
-    """Whether the cell is pinned, and then whether the first of each landmark is."""
+    """Writes whether the cell is pinned, and then whether the first of each landmark is."""
     for slot in slots:
         for place in range(places.shape[1]):
             out[slot, place, at] = pinned[slot, places[slot, place, 1], places[slot, place, 0]]
@@ -275,14 +276,17 @@ class LevelFeatures(Encoder):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         rules, parts = whole_map_parts(env, "level_features")
         n_tiles, n_stats = len(rules.tiles), len(rules.goals)
-        passable, self._border, self._landmarks = rules.passable, rules.border, rules.landmarks
+        passable = rules.passable
+        self._border = rules.border
+        self._landmarks = rules.landmarks
         self._layout = (options.window, n_tiles, passable, rules.border, options.budget, options.positions)
         self._ranges = np.array([(goal.low, goal.high) for goal in rules.goals.values()], np.float64)
         self._located = self._landmarks if options.positions else self._landmarks[:0]
         size = PER_STAT * n_stats + (BUDGET_ENTRIES if options.budget else 0)
         size += POSITION_ENTRIES if options.positions else 0
         size += options.window**2 + PER_LANDMARK * len(self._located)
-        self._paths_at, self._paths = size, None
+        self._paths_at = size
+        self._paths = None
         if options.paths:
             self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, passable)
             size += len(path_features.NAMES)
@@ -292,11 +296,13 @@ class LevelFeatures(Encoder):
             size += self._routes.size
         self._neighbours_at = None
         if options.neighbours:
-            self._neighbours_at, size = size, size + n_tiles
+            self._neighbours_at = size
+            size += n_tiles
         self._pins_at = None
         if rules.show_pins:
-            self._pins_at, size = size, size + 1 + len(self._landmarks)
-        self._own = OwnFeatures(rules, size, LIMIT) if rules.problem.feature_names else None
+            self._pins_at = size
+            size += 1 + len(self._landmarks)
+        self._problem_features = ProblemFeatures(rules, size, LIMIT) if rules.problem.feature_names else None
         size += len(rules.problem.feature_names)
         cells = () if "cursor" in parts else (rules.height, rules.width)
         super().__init__(env, spaces.Box(-LIMIT, LIMIT, (*cells, size + n_tiles), np.float32))
@@ -320,8 +326,8 @@ class LevelFeatures(Encoder):
             if self._pins_at is not None:
                 pinned = observations["pinned"]
                 _describe_pins(levels, pinned, places, self._landmarks, some, rows, self._pins_at)
-            if self._own is not None:
-                self._own.describe(observations, places, some, rows)
+            if self._problem_features is not None:
+                self._problem_features.describe(observations, places, some, rows)
 
         self._share(describe, slots)
         return out

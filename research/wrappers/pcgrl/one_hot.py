@@ -39,14 +39,14 @@ def _copy_codes(cells: Array, codes: Array, out: Array, slots: Array) -> None:
 
 @kernel
 def _set_bytes(cells: Array, out: Array, slots: Array) -> None:
-    """The same for codes that fill one little-endian word, which vector instructions make by shifting."""
+    """Writes one-hot codes that fill one little-endian word, which vector instructions make by shifting."""
     for slot in slots:
         for cell in range(cells.shape[1]):
             out[slot, cell] = 1 << (8 * cells[slot, cell])
 
 
 class OneHot(Encoder):
-    """The channels are the path features, then whether a cell is pinned, and last the tiles."""
+    """Makes an image whose channels are the path features, whether a cell is pinned, and the tiles."""
 
     def __init__(self, env: VectorEnv, options: Options) -> None:
         rules, parts = (whole_map_parts if options.paths else level_parts)(env, "one_hot")
@@ -55,7 +55,8 @@ class OneHot(Encoder):
         split = options.split_binary or isinstance(rules.representation, Cellular)
         self._channels = 1 if n_tiles == 2 and not split else n_tiles
         self._codes = np.eye(n_tiles, dtype=np.uint8)
-        self._leading, self._paths = int(rules.show_pins), None
+        self._leading = int(rules.show_pins)
+        self._paths = None
         space: spaces.Box = spaces.Box(0, 1, (*cells, self._leading + self._channels), np.uint8)
         if options.paths:
             self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, rules.passable)

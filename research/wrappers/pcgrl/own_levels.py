@@ -1,4 +1,4 @@
-"""Starts training episodes from the levels in a folder, each with a random patch drawn anew."""
+"""Starts training episodes from the levels in a folder, each with a random patch in their style."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +12,9 @@ from research.core.options import Fraction, PathKind, Text, option
 from research.core.reset_options import reset_slots, with_defaults
 from research.core.rows import Array, Info
 from research.pcgrl.level_files.reading import read_folder
+from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import FREE, rules_of
-from research.pcgrl.starts import StartMaps, numbers_needed, with_patches
+from research.pcgrl.starts import numbers_needed, with_patches
 from research.system.files import user_path
 from research.wrappers.curriculum.task_box import EpisodeDraws
 
@@ -24,25 +25,27 @@ KEY = "wrappers.own_levels"
 class Options(WrapperOptions):
     folder: Text | None = option("The folder of level files", path=PathKind.OTHER)
     share: Fraction = option("The share of episodes that start from one of them")
-    strength: Fraction = option("The share of such a level's cells that are drawn anew")
+    strength: Fraction = option("The share of such a level's cells that are replaced")
 
     def __post_init__(self) -> None:
         if not self.folder:
             raise UserError(f"{KEY} needs your levels. Add {KEY}.folder=FOLDER.")
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
-        return OwnLevels(env, self)
+        return FolderLevels(env, self)
 
 
-class OwnLevels(Wrapper):
+class FolderLevels(Wrapper):
+    """A patch comes from any of the levels, moved sideways. Under `repair`, the episode drafts it."""
+
     learns = False
 
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        self._rules, self._options = rules_of(env, KEY), options
-        self._start_maps = StartMaps(self._rules)
+        self._rules = rules_of(env, KEY)
+        self._options = options
         self._draws = EpisodeDraws(self.num_envs, stream=2)
-        self._maps = np.zeros((self.num_envs, self._rules.height, self._rules.width), np.uint8)
+        self._maps = np.zeros((self.num_envs, self._rules.height, self._rules.width), np.int8)
         self._pins = np.full(self._maps.shape, FREE, np.int8)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> ResetResult:
@@ -51,9 +54,9 @@ class OwnLevels(Wrapper):
         self._draws.begin_episodes(slots, seed)
         slots = slots[self._draws.uniform(slots, 1)[:, 0] < self._options.share]
         chosen = (self._draws.uniform(slots, 1)[:, 0] * len(levels)).astype(int)
-        self._start_maps.draw(self._maps, slots, self._draws.generators)
         numbers = self._draws.uniform(slots, numbers_needed(levels[0].size))
-        self._maps[slots] = with_patches(levels[chosen], self._maps[slots], self._options.strength, numbers)
+        patches = self._patch_sources(slots)
+        self._maps[slots] = with_patches(levels[chosen], patches, self._options.strength, numbers)
         self._pins[slots] = outlines[chosen]
 
         has_map, has_pins = np.zeros((2, self.num_envs), bool)
@@ -73,6 +76,15 @@ class OwnLevels(Wrapper):
 
     def set_state(self, state: State) -> None:
         self._draws.set_state(state)
+
+    def _patch_sources(self, slots: Array) -> Array:
+        """For each slot, the map that its patch is taken from."""
+        levels, width = self._library[0], self._rules.width
+        if isinstance(self._rules.representation, Repairs):
+            return np.full(self._maps[slots].shape, FREE, np.int8)
+        sources, shifts = (self._draws.uniform(slots, 2) * (len(levels), width)).astype(int).T
+        columns = (np.arange(width) + shifts[:, None]) % width
+        return np.take_along_axis(levels[sources], columns[:, None], axis=2)
 
     @cached_property
     def _library(self) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ NAMES = (
     *("no-region", "two-regions", "three-regions", "other-reach", "smallest-other"),
     *("beside-main", "beside-route", "beside-end", "shortfall", "far-apart", "spread"),
 )
-_LEVEL, _OWN, _SHAPE, _WALLS, _REGIONS, _MAIN = map(
+_LEVEL, _CELL, _SHAPE, _WALLS, _REGIONS, _MAIN = map(
     NAMES.index, ("open-share", "in-main", "open-sides", "no-wall", "no-region", "beside-main")
 )
 # Distances are given in this unit, up to twice it.
@@ -43,7 +43,7 @@ def _logarithm(count: int) -> float:
 
 
 @inlined_kernel
-def _describe_own(planes: Array, totals: Array, cell: int, out: Array, at: int) -> None:
+def _describe_place_in_main(planes: Array, totals: Array, cell: int, out: Array, at: int) -> None:
     if planes[cell, GROUP] == totals[MAIN_REGION]:
         breadth = planes[cell, BREADTH]
         from_start, from_end = planes[cell, FROM_START], planes[cell, FROM_END]
@@ -67,7 +67,7 @@ def _describe_shape(planes: Array, ring: tuple, out: Array, at: int) -> None:
 
 @inlined_kernel
 def _describe_walls(planes: Array, ring: tuple, out: Array, at: int) -> None:
-    """Groups of walls have negative numbers. Any between the first and the last is a third."""
+    # Groups of walls have negative numbers. Any between the first and the last is a third.
     first, last, smallest = -FAR, 0, FAR
     for place in range(8):
         group, size = planes[ring[place], GROUP], planes[ring[place], SIZE]
@@ -132,7 +132,7 @@ def _describe_cell(planes: Array, totals: Array, cell: int, stride: int, out: Ar
     left, right = _cell(cell - 1), _cell(cell + 1)
     sides = (up, right, down, left)
     ring = (up, _cell(up + 1), right, _cell(down + 1), down, _cell(down - 1), left, _cell(up - 1))
-    _describe_own(planes, totals, cell, out, _OWN)
+    _describe_place_in_main(planes, totals, cell, out, _CELL)
     _describe_shape(planes, ring, out, _SHAPE)
     _describe_walls(planes, ring, out, _WALLS)
     _describe_regions(planes, totals, sides, out, _REGIONS)
@@ -146,7 +146,10 @@ def _describe_slots(
     surveyed, all_planes, all_totals = memory
     cells, work = levels.reshape(surveyed.shape), np.empty((2, all_planes.shape[1] + 1), np.int32)
     for slot in slots:
-        level, planes, totals, differences = levels[slot], all_planes[slot], all_totals[slot], np.uint8(0)
+        level = levels[slot]
+        planes = all_planes[slot]
+        totals = all_totals[slot]
+        differences = np.uint8(0)
         for cell in range(level.size):
             differences = np.uint8(differences | (cells[slot, cell] ^ surveyed[slot, cell]))
         if differences:
@@ -157,7 +160,7 @@ def _describe_slots(
 
 
 class PathFeatures:
-    """A slot's planes are surveyed again only when its map differs from the one that they describe."""
+    """Computes the `NAMES`. A slot is surveyed again only when its map has changed."""
 
     def __init__(self, n_slots: int, width: int, height: int, passable: int) -> None:
         framed = (width + 2) * (height + 2)
@@ -171,5 +174,5 @@ class PathFeatures:
         )
 
     def describe(self, levels: Array, places: Array, slots: Array, out: Array, at: int) -> None:
-        """For each slot, `places` lists cells (x, y) and `out` has a row for each of them."""
+        """Writes a row of `out` for each of a slot's `places`, which are cells (x, y)."""
         _describe_slots(levels, places, self._passable, self._memory, slots, out, at)

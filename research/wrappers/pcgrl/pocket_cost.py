@@ -15,7 +15,7 @@ from research.core.reset_options import reset_slots
 from research.core.rows import Array, Info
 from research.pcgrl.measures import count
 from research.pcgrl.queue_search import distances_from, survey
-from research.pcgrl.rules import rules_of
+from research.wrappers.pcgrl.encoder import cell_rules_of
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ class PocketCost(Wrapper):
 
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
-        self._passable = rules_of(env, "wrappers.pocket_cost").passable
-        self._cost, self._most_cells = options.cost, options.most_cells
+        self._passable = cell_rules_of(env, "wrappers.pocket_cost").passable
+        self._cost = options.cost
+        self._most_cells = options.most_cells
         self._cut_off = np.zeros(self.num_envs, np.int64)
         self._changes = np.zeros(self.num_envs, np.int64)
 
@@ -61,7 +62,8 @@ class PocketCost(Wrapper):
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        before, changes = self._cut_off.copy(), info["metrics"]["changes"]
+        before = self._cut_off.copy()
+        changes = info["metrics"]["changes"]
         _count_cut_off(info["map"], np.flatnonzero(changes != self._changes), self._passable, self._cut_off)
         self._changes[:] = changes
         counted_before, counted = np.clip((before, self._cut_off), 0, self._most_cells)

@@ -30,7 +30,7 @@ class Options(WrapperOptions):
 
 @kernel
 def _draw_outline(pins: Array, shortest_side: float, wall: int, generators: Array, slot: int) -> None:
-    """A rectangle, which half of the time lacks a corner."""
+    """Pins walls around a free rectangle, which half of the time lacks a corner."""
     map_height, map_width = pins.shape
     width = map_width - below(generators, slot, int((1 - shortest_side) * (map_width - 1)) + 1)
     height = map_height - below(generators, slot, int((1 - shortest_side) * (map_height - 1)) + 1)
