@@ -32,12 +32,21 @@ def given_to_game(run):
 
 
 @pytest.mark.slow
-def test_a_sweeps_jobs_have_their_own_values_and_callbacks_hear_of_a_failure(tmp_path, capsys):
+def test_a_sweeps_jobs_have_their_own_values_and_callbacks_hear_of_a_failure(tmp_path, capsys, monkeypatch):
     folder = tmp_path / "sweep"
+    # The launcher's process composes the config again, and has to find this package too.
+    (tmp_path / "shipped" / "policy").mkdir(parents=True)
+    (tmp_path / "shipped" / "__init__.py").touch()
+    (tmp_path / "shipped" / "policy" / "apart.yaml").write_text(
+        "defaults: [mlp]\nnet_arch: {pi: [4], vf: [8]}"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
     sweep = (
         "train",
         "-m",
         *DIARY,
+        "hydra.searchpath=[pkg://shipped]",
+        "policy=apart",
         "seed=${hydra:job.num}",
         "env.fault_at=10",
         "hydra/launcher=submitit_local",
@@ -55,7 +64,7 @@ def test_a_sweeps_jobs_have_their_own_values_and_callbacks_hear_of_a_failure(tmp
         ["job_end", "FAILED", 1, str(folder / "1")],
         ["multirun_end"],
     ]
-    assert list(tmp_path.iterdir()) == [folder]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["shipped", "sweep"]
     assert given_to_game(folder / "0") == given_to_game(folder / "1") == GIVEN
 
     first, second = (RunDirectory(folder / name).read_config() for name in "01")

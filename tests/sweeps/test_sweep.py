@@ -106,7 +106,7 @@ def test_only_a_jobs_latest_attempt_counts(tmp_path):
 
 
 @pytest.mark.slow
-def test_engine_jobs_run_side_by_side_under_submitit(tmp_path):
+def test_engine_jobs_run_side_by_side(tmp_path):
     game = (
         "env=godot",
         f"env.executable={executable(tmp_path, 'godot_game')}",
@@ -114,9 +114,11 @@ def test_engine_jobs_run_side_by_side_under_submitit(tmp_path):
         "algo.batch_size=64",
         "train.steps=64",
     )
-    command(
-        "train", "-m", *QUIET, *game, "seed=0,1", "hydra/launcher=submitit_local", "hydra.sweep.dir=sweep"
-    )
+    jobs = [Job(tmp_path / "sweep" / name) for name in "01"]
+    for job in jobs:
+        job.prepare(Request(config(*QUIET, *game).values, [], [], job.directory), 1, job.directory.name)
+    with closing(JobProcess(jobs[0])) as one, closing(JobProcess(jobs[1])) as other:
+        wait_until(lambda: one.has_ended() and other.has_ended())
     assert statuses(tmp_path / "sweep") == ["finished"] * 2
 
 
@@ -135,7 +137,7 @@ def test_a_sweep_that_is_stopped_saves_leaves_no_process_and_continues(tmp_path,
 
     if how == signal.SIGINT:
         budget = max(steps_of(folder / "0"), steps_of(folder / "1")) + 64
-        command("train", *arguments, "seed=0,1", f"train.steps={budget}")
+        command("train", "-m", *COUNTING, "seed=0,1", f"train.steps={budget}", "hydra.sweep.dir=sweep")
         for name in "01":
             assert [row["step"] for row in rows(RunDirectory(folder / name))] == list(
                 range(32, budget + 1, 32)
