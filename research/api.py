@@ -31,7 +31,7 @@ from research.config.folders import Folders
 from research.config.imports import make_importable
 from research.config.parse import parse_config
 from research.config.schemas.commands import EvaluationRequest, ExportRequest, GenerationRequest, LoadOptions
-from research.core.contract import Actor, batch_of
+from research.core.contract import LONE, Actor, batch_of
 from research.core.errors import RunError, UserError, choose
 from research.core.options import validate
 from research.core.rows import Array
@@ -40,7 +40,6 @@ from research.exporting.writing import write_export
 from research.playing.assessor import score_together
 from research.playing.saved_policy import SavedPolicy, open_policies
 from research.playing.scores import Score
-from research.runs.by_kind import ByKind
 from research.runs.continuation import resumed_values
 from research.runs.metrics import read_rows
 from research.system.files import user_path
@@ -58,7 +57,7 @@ if TYPE_CHECKING:
 class Run:
     """A stored run, as `load_run` and `run_experiment` return it. It reads its checkpoint once."""
 
-    def __init__(self, policies: ByKind[SavedPolicy]) -> None:
+    def __init__(self, policies: Mapping[str, SavedPolicy]) -> None:
         self._policies = policies
         self._first = next(iter(policies.values()))
         for source in (policy.source for policy in policies.values()):
@@ -75,7 +74,7 @@ class Run:
     @cached_property
     def kinds(self) -> dict[str, "Run"]:
         """Each policy of a run that trained several, by its kind of agent. Other runs have none."""
-        return {kind: Run({None: policy}) for kind, policy in self._policies.items() if kind is not None}
+        return {kind: Run({LONE: policy}) for kind, policy in self._policies.items() if kind != LONE}
 
     @property
     def config(self) -> DictConfig:

@@ -31,7 +31,7 @@ def main() -> None:
         sys.exit(1)
 
 
-def _report(kind: str | None, config: Config) -> int:
+def _report(kind: str, config: Config) -> int:
     """Prints what random play finds, and returns the number of faults."""
     found = examine(config)
     print(

@@ -10,7 +10,6 @@ from research.evaluation.scorecards import is_deterministic, show_scores, show_s
 from research.playing.assessor import Baseline
 from research.playing.recorder import recording_path
 from research.playing.saved_policy import SavedPolicy, open_policies
-from research.runs.by_kind import ByKind
 from research.system.files import user_path, write_json
 from research.system.locks import new_output_locked
 
@@ -37,7 +36,9 @@ def main() -> None:
         write_json(out, _show(command, policies, baselines))
 
 
-def _show(command: EvaluateOptions, policies: ByKind[SavedPolicy], baselines: list[str]) -> dict[str, Any]:
+def _show(
+    command: EvaluateOptions, policies: Mapping[str, SavedPolicy], baselines: list[str]
+) -> dict[str, Any]:
     policy = next(iter(policies.values()))
     result: dict[str, Any] = {
         "steps": policy.player.steps,
@@ -57,15 +58,13 @@ def _show(command: EvaluateOptions, policies: ByKind[SavedPolicy], baselines: li
     return result
 
 
-def _check_recording(command: EvaluateOptions, policies: ByKind[SavedPolicy]) -> None:
+def _check_recording(command: EvaluateOptions, policies: Mapping[str, SavedPolicy]) -> None:
     if command.record:
         recording_path(command.record)
     if (command.record or command.player) and command.opponents:
         raise UserError("record= and player= are for one player. For their opponent, set eval.opponent.")
     if (command.record or command.player) and len(policies) > 1:
-        raise UserError(
-            f"record= and player= are for one kind. Set kind= to one of {', '.join(map(str, policies))}."
-        )
+        raise UserError(f"record= and player= are for one kind. Set kind= to one of {', '.join(policies)}.")
 
 
 def _baselines(command: EvaluateOptions, offered: Mapping[str, Baseline]) -> list[str]:

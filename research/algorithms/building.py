@@ -19,7 +19,12 @@ from torch import nn
 from research.algorithms import rollouts
 from research.algorithms.buffers import SkipsIdle
 from research.algorithms.fast.update import compile_steps
-from research.algorithms.global_state import SeedsOneDevice, own_randomness, seed_generators
+from research.algorithms.global_state import (
+    SeedsOneDevice,
+    isolated_randomness,
+    optimisers_without_compiler,
+    seed_generators,
+)
 from research.algorithms.hardware import choose_device, fast_path_for, has_float64
 from research.algorithms.replay import ActiveReplay
 from research.algorithms.sb3_private import follow_progress
@@ -85,7 +90,7 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
         setattr(model, ZIP_KEY, statistics_for_zip(normalizer.wrapper))
 
     if isinstance(config.policy, CustomPolicy):
-        with own_randomness(device, 0):
+        with isolated_randomness(device, 0):
             require_fit(model.policy, config.policy.target)
     elif isinstance(model, rollouts.BatchedRollouts):
         _save_memory(model.policy)
@@ -101,7 +106,7 @@ def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
     elif custom is not None and "buffer_size" in parameter_names(custom.target.named):
         custom = replace(custom, given=(*custom.given, *small))
     config = replace(config, algo=replace(config.algo, **small), custom_algo=custom)
-    with own_randomness(choose_device(config, stack), 0):
+    with isolated_randomness(choose_device(config, stack), 0), optimisers_without_compiler():
         return build_model(config, Sb3Adapter(stack)).policy
 
 

@@ -1,5 +1,6 @@
 """Borrows the settings and random generators that a whole process shares, and puts them back."""
 
+import inspect
 import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,10 +10,11 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 _REPEATABLE_CUDNN = {"deterministic": True, "benchmark": False}
+_HIDDEN_FROM_COMPILER = ("add_param_group", "load_state_dict", "state_dict")
 
 
 @contextmanager
-def own_randomness(device: torch.device, seed: int) -> Iterator[None]:
+def isolated_randomness(device: torch.device, seed: int) -> Iterator[None]:
     """Seeds the global generators of Python, NumPy, the CPU and `device`, and restores them afterwards."""
     # Some environments draw from the global generators, and SB3 shuffles minibatches with NumPy's.
     with ExitStack() as restoring:
@@ -89,3 +91,17 @@ def unvalidated_distributions() -> Iterator[None]:
         yield
     finally:
         torch.distributions.Distribution.set_default_validate_args(validated)
+
+
+@contextmanager
+def optimisers_without_compiler() -> Iterator[None]:
+    """Lets optimisers be made, saved and loaded without importing `torch.compile`, which takes a second.
+
+    Torch imports it only to hide these methods from it, and a run calls them from no compiled code.
+    """
+    with ExitStack() as restoring:
+        for name in _HIDDEN_FROM_COMPILER:
+            method = getattr(torch.optim.Optimizer, name)
+            restoring.callback(setattr, torch.optim.Optimizer, name, method)
+            setattr(torch.optim.Optimizer, name, inspect.unwrap(method))
+        yield

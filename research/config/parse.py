@@ -130,9 +130,9 @@ def _incidental_keys(env: Any) -> list[str]:
     return [f"env.{entry.name}" for entry in entries if entry.metadata.get("role") is Role.INCIDENTAL]
 
 
-def config_of_kind(config: Config, kind: str | None) -> Config:
+def config_of_kind(config: Config, kind: str) -> Config:
     """The config of one learner in a run that trains several."""
-    return config if kind is None else parse_config(values_of_kind(config.values, kind))
+    return parse_config(values_of_kind(config.values, kind)) if kind else config
 
 
 def values_of_kind(values: Mapping[str, Any], kind: str) -> dict[str, Any]:

@@ -26,6 +26,8 @@ Actor: TypeAlias = Callable[[Observations, Array | None, Array, Array], Array]
 Drawing: TypeAlias = Callable[[Path], object]  # Saves a picture as the file that it is given.
 # A user's game may hand its seed on as a C `int`.
 SEED_BITS = 31
+# The kind of a lone learner, who plays whatever agents are trained. It adds nothing to names.
+LONE = ""
 # Every stack has a monitor, listed or not.
 MONITOR_LABEL = "(monitor)"
 # Format 1 went by class names. This holds its states that no label could be found for, innermost first.

@@ -1,6 +1,5 @@
 """The errors that are shown as a message instead of a traceback, and their wording."""
 
-import gc
 import re
 import sys
 import traceback
@@ -14,7 +13,7 @@ from io import TextIOWrapper
 from pkgutil import resolve_name
 from typing import Any
 
-from research.system.processes import idle_threads_sleep
+from research.system.processes import collect_garbage_seldom, idle_threads_sleep
 
 INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
@@ -91,12 +90,12 @@ def require_extra(module: str, extra: str, needed_by: str) -> None:
 
 
 @contextmanager
-def about_kind(kind: str | None) -> Iterator[None]:
+def about_kind(kind: str) -> Iterator[None]:
     """Says which of several learners a refusal is about."""
     try:
         yield
     except UserError as error:
-        if kind is not None:
+        if kind:
             error.args = (f"For {kind}: {error}",)
         raise
 
@@ -130,13 +129,13 @@ def reported_briefly() -> Iterator[None]:
     if isinstance(sys.stdout, TextIOWrapper):
         # A pipe on Windows takes only the letters of one code page.
         sys.stdout.reconfigure(errors="backslashreplace")
+    collect_garbage_seldom()
     with idle_threads_sleep():
         try:
             yield
         except (UserError, RunError, OSError) as error:
             lines = [f"Error: {error}", *getattr(error, "__notes__", ())]
             print(without_secrets("\n".join(lines)), file=sys.stderr)
-            gc.freeze()  # Collecting at exit would add a tenth to the time that a config error takes.
             sys.exit(2 if isinstance(error, UserError) else 1)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)

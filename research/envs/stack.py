@@ -18,6 +18,7 @@ from research.config.schemas.algo import MaskablePpo
 from research.config.schemas.vec import Batched, Dummy, Subproc, Vec
 from research.config.target import CustomWrapper
 from research.core.contract import (
+    LONE,
     MONITOR_LABEL,
     Batch,
     ResetResult,
@@ -105,14 +106,14 @@ def training_stack(config: Config, **spec: Any) -> render_monitor.RenderMonitor:
     """
     if config.env.trains_by_kind():
         raise UserError("These environments are for one learner. Set env.train to one kind of agent.")
-    return training_stacks(config, **spec)[None]
+    return training_stacks(config, **spec)[LONE]
 
 
-def training_stacks(config: Config, **spec: Any) -> dict[str | None, render_monitor.RenderMonitor]:
-    """Builds a training stack for each learner, by its kind. That of a lone learner is None."""
+def training_stacks(config: Config, **spec: Any) -> dict[str, render_monitor.RenderMonitor]:
+    """Builds a training stack for each learner, by its kind."""
     spec = {"seed": config.run.seed, "opponents": tuple(config.versus.opponents), **spec}
     batches = _by_kind(config, _backend(config, config.vec, spec))
-    stacks: dict[str | None, render_monitor.RenderMonitor] = {}
+    stacks: dict[str, render_monitor.RenderMonitor] = {}
     for index, (kind, batch) in enumerate(batches.items()):
         # They all show the same game, so only the first films it.
         monitor = monitor_options(config) if index == 0 else _PLAIN_MONITOR
@@ -120,23 +121,23 @@ def training_stacks(config: Config, **spec: Any) -> dict[str | None, render_moni
     return stacks
 
 
-def configs_by_kind(config: Config) -> dict[str | None, Config]:
+def configs_by_kind(config: Config) -> dict[str, Config]:
     """Returns each learner's config.
 
     Only the game can tell which kinds it has, so it is started where need be.
     """
     if not config.env.trains_by_kind():
-        return {None: config}
+        return {LONE: config}
     vec = config.vec if isinstance(config.vec, Batched) else Dummy(n_envs=1)
     with closing(_backend(config, vec, {"seed": config.run.seed, "opponents": ()})) as batch:
         return {kind: config_of_kind(config, kind) for kind in _by_kind(config, batch)}
 
 
-def _by_kind(config: Config, batch: Batch) -> dict[str | None, Batch]:
+def _by_kind(config: Config, batch: Batch) -> dict[str, Batch]:
     if not config.env.trains_by_kind():
-        return {None: batch}
+        return {LONE: batch}
     assert isinstance(batch, Worlds)
-    return dict(batch.of_each_learner().items())
+    return dict(batch.of_each_learner())
 
 
 def evaluation_stack(
@@ -146,13 +147,13 @@ def evaluation_stack(
 
     `learned` holds the states of the wrappers that the policy was trained with, if it comes with any.
     """
-    return evaluation_stacks(config, episodes, {None: learned}, **spec)[None]
+    return evaluation_stacks(config, episodes, {LONE: learned}, **spec)[LONE]
 
 
 def evaluation_stacks(
-    config: Config, episodes: int, learned: Mapping[str | None, State | None], **spec: Any
-) -> dict[str | None, render_monitor.RenderMonitor]:
-    """Builds an evaluation stack for each trained kind, all in one game. That of a lone learner is None."""
+    config: Config, episodes: int, learned: Mapping[str, State | None], **spec: Any
+) -> dict[str, render_monitor.RenderMonitor]:
+    """Builds an evaluation stack for each trained kind, all in one game."""
     # The same number of episodes meets the same start states, whatever the run's vec.n_envs.
     native = isinstance(config.vec, Batched) and config.env.can_be_probed
     n_envs = min(episodes, MAX_EVALUATION_SLOTS if native else config.vec.n_envs)

@@ -18,7 +18,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from research.algorithms.building import build_model
-from research.algorithms.global_state import own_randomness
+from research.algorithms.global_state import isolated_randomness
 from research.algorithms.weights import policy_in_zip
 from research.config.schemas.algo import Schedule
 from research.core.errors import UserError
@@ -58,7 +58,7 @@ def export_zip(pipeline: Pipeline) -> bytes:
         else pipeline.observation_space
     )
     shown = Preprocessor({}, space, pipeline.action_space, 2, pipeline.traits).stack
-    with own_randomness(player.policy.device, 0):
+    with isolated_randomness(player.policy.device, 0):
         model = build_model(config, Sb3Adapter(shown))
         model.policy.load_state_dict(player.policy.state_dict())
         model.num_timesteps = player.steps

@@ -2,7 +2,7 @@
 
 import torch
 
-from research.algorithms.global_state import own_randomness, unvalidated_distributions
+from research.algorithms.global_state import isolated_randomness, unvalidated_distributions
 from research.backends.godot import Options as GodotOptions
 from research.backends.godot.project import godot_at_hand
 from research.config.parse import Config
@@ -32,7 +32,7 @@ def exported(policy: SavedPolicy, request: ExportRequest) -> tuple[bytes, str]:
     conversion = known or source.spaces.conversion
     assert conversion is not None
     deterministic = config.eval.deterministic if request.deterministic is None else request.deterministic
-    with own_randomness(torch.device("cpu"), 0), unvalidated_distributions():
+    with isolated_randomness(torch.device("cpu"), 0), unvalidated_distributions():
         player = load_player(source, config)
         effects = effects_in_play(policy)
         pipeline = Pipeline(

@@ -45,15 +45,15 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
     return out, account
 
 
-def named_for_kind(path: Path, kind: str | None) -> Path:
+def named_for_kind(path: Path, kind: str) -> Path:
     """Turns `policy.gd` into `policy-KIND.gd`, without the signs that a file's name cannot hold."""
-    if kind is None or not path.name:
+    if not kind or not path.name:
         return path
     plain = re.sub(r"[^-\w]", "_", kind)
     return path.with_stem(f"{path.stem}-{plain}")
 
 
-def _write_driver(script: Path, kind: str | None) -> str:
+def _write_driver(script: Path, kind: str) -> str:
     """Writes the driver beside a script, unless one is there. Returns what to do with the two files."""
     driver = script.with_name(_DRIVER.name)
     is_new = not driver.exists()

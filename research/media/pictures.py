@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import GifImagePlugin, Image, ImageDraw, ImageFont
+from PIL import GifImagePlugin, Image, ImageChops, ImageDraw, ImageFont
 
 from research.core.rows import Array
 
@@ -105,7 +105,8 @@ def _changed_box(before: Array | None, after: Array) -> tuple[int, int, int, int
     """Finds the left, top, right and bottom of what has changed. A GIF's frame holds at least one pixel."""
     if before is None or before.shape != after.shape:
         return 0, 0, after.shape[1], after.shape[0]
-    return Image.fromarray((before != after).any(axis=2)).getbbox() or (0, 0, 1, 1)
+    changes = ImageChops.difference(Image.fromarray(before), Image.fromarray(after))
+    return changes.getbbox(alpha_only=False) or (0, 0, 1, 1)
 
 
 def png_bytes(image: Image.Image) -> bytes:

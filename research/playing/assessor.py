@@ -12,7 +12,7 @@ from rich.console import RenderableType
 from research.backends.shared.opponents import RANDOM, RandomPlayer, lineup_of, script_of
 from research.config.parse import Config
 from research.config.schemas.commands import StartRequest
-from research.core.contract import Actor, Drawing, traits_of
+from research.core.contract import LONE, Actor, Drawing, traits_of
 from research.core.errors import UserError
 from research.core.rows import Array
 from research.core.spaces.conversion import Conversion
@@ -20,7 +20,7 @@ from research.core.traits import Range, Traits, checked_target, ends_of
 from research.playing.episodes import Episodes
 from research.playing.recorder import game_view_of
 from research.playing.scores import Score, mean_scores
-from research.runs.by_kind import ByKind, score_of_kind
+from research.runs.by_kind import score_of_kind
 
 # `play(count, options=..., config=...)` plays the policy, with a row of reset options for each episode.
 Play: TypeAlias = Callable[..., Episodes]
@@ -131,17 +131,17 @@ def score_episodes(episodes: Episodes) -> dict[str, Score]:
     return assessor_for(episodes.traits).scores(episodes)
 
 
-def score_together(by_kind: ByKind[Episodes]) -> dict[str, Score]:
+def score_together(by_kind: Mapping[str, Episodes]) -> dict[str, Score]:
     """Scores a run's kinds. Several have each score under their names, and its mean under the plain one."""
-    if None in by_kind:
-        return score_episodes(by_kind[None])
+    if LONE in by_kind:
+        return score_episodes(by_kind[LONE])
     first, *rest = played = by_kind.values()
     shared = [name for name in first.scores if all(name in episodes.scores for episodes in rest)]
     # Episodes of one number may be the same game, so they count as one.
     means = {name: np.mean([episodes.scores[name] for episodes in played], axis=0) for name in shared}
     scores = mean_scores(Episodes(first.count, first.traits, means))
     for kind, episodes in by_kind.items():
-        scores |= {score_of_kind(name, str(kind)): score for name, score in score_episodes(episodes).items()}
+        scores |= {score_of_kind(name, kind): score for name, score in score_episodes(episodes).items()}
     return scores
 
 

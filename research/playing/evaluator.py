@@ -9,7 +9,7 @@ from typing import Any
 
 from gymnasium.vector import VectorEnv
 
-from research.algorithms.global_state import own_randomness, torch_threads
+from research.algorithms.global_state import isolated_randomness, torch_threads
 from research.algorithms.hardware import useful_threads
 from research.backends.shared.opponents import (
     CURRENT,
@@ -24,7 +24,7 @@ from research.backends.shared.opponents import (
 from research.backends.shared.worlds.options import KindOptions
 from research.config.parse import Config
 from research.config.schemas.algo import MaskablePpo
-from research.core.contract import Actor, traits_of
+from research.core.contract import LONE, Actor, traits_of
 from research.core.errors import UserError
 from research.core.spaces.conversion import Conversion
 from research.envs.stack import evaluation_stacks
@@ -32,7 +32,6 @@ from research.playing.assessor import Baseline
 from research.playing.episodes import Episodes, Playing, play_episodes
 from research.playing.lockstep import Lockstep
 from research.playing.players import Player, WrappedActor, load_opponent
-from research.runs.by_kind import ByKind
 from research.runs.spaces import GameSpaces
 from research.system.machine import usable_cores
 from research.system.progress import Progress
@@ -89,20 +88,20 @@ class Evaluator:
 
     def play_together(
         self,
-        players: Mapping[str | None, Player],
+        players: Mapping[str, Player],
         count: int,
         seed: int,
         baseline: Baseline | None = None,
         *,
         film: bool = False,
         before_step: Callable[[], None] = lambda: None,
-    ) -> ByKind[Episodes]:
+    ) -> Mapping[str, Episodes]:
         """Scores a run's several kinds in the same games. A `baseline` takes the place of them all."""
-        kinds = sorted(map(str, players))  # They draw from one generator, whichever of them is asked about.
+        kinds = sorted(players)  # They draw from one generator, whichever of them is asked about.
         assert isinstance(self.config.env, KindOptions)
         config = replace(self.config, env=replace(self.config.env, train=kinds))
         takes_masks = any(isinstance(player.config.algo, MaskablePpo) for player in players.values())
-        seated: ByKind[Player] = {kind: players[kind] for kind in kinds}
+        seated = {kind: players[kind] for kind in kinds}
         with self._opened(config, seated, count, seed, {"takes_masks": takes_masks}) as (stacks, reset_seed):
             playings = {}
             for index, kind in enumerate(kinds):
@@ -115,7 +114,7 @@ class Evaluator:
                 playings[kind] = Playing(stack, actor, count)
             filmed = next(iter(players)) if film else None
             _play_in_lockstep(playings, Lockstep(stacks.values()), reset_seed, filmed, before_step)
-        return {kind: playings[str(kind)].episodes for kind in players}
+        return {kind: playings[kind].episodes for kind in players}
 
     def meet(self, host: Player, one: str, other: str, side: int, count: int, seed: int) -> Episodes:
         """Lets two players meet, by name, `host` being `current`. Each sees the game through its wrappers."""
@@ -150,13 +149,13 @@ class Evaluator:
         Also yields the seed to reset it with.
         """
         spec["other_learners"] = tuple(player.other_learners)
-        with self._opened(config, {None: player}, count, seed, spec) as (stacks, reset_seed):
-            yield stacks[None], reset_seed
+        with self._opened(config, {LONE: player}, count, seed, spec) as (stacks, reset_seed):
+            yield stacks[LONE], reset_seed
 
     @contextmanager
     def _opened(
-        self, config: Config, players: ByKind[Player], count: int, seed: int, spec: dict[str, Any]
-    ) -> Iterator[tuple[Mapping[str | None, VectorEnv], int]]:
+        self, config: Config, players: Mapping[str, Player], count: int, seed: int, spec: dict[str, Any]
+    ) -> Iterator[tuple[Mapping[str, VectorEnv], int]]:
         player = next(iter(players.values()))
 
         def actor_for(opponent: Opponent) -> Actor:
@@ -167,7 +166,7 @@ class Evaluator:
         reset_seed = EVALUATION_SEEDS + seed
         threads = min(useful_threads(config, player.policy, count), usable_cores())
         with ExitStack() as cleanup:
-            cleanup.enter_context(own_randomness(player.policy.device, seed))
+            cleanup.enter_context(isolated_randomness(player.policy.device, seed))
             cleanup.enter_context(torch_threads(threads))
             learned = {kind: each.learned for kind, each in players.items()}
             stacks = evaluation_stacks(config, count, learned, **spec, seed=reset_seed, logs=self._logs)

@@ -14,7 +14,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from research.algorithms.building import build_policy
 from research.algorithms.fast.network import FastNetwork, FastPath
-from research.algorithms.global_state import own_randomness
+from research.algorithms.global_state import isolated_randomness
 from research.algorithms.hardware import fast_path_for, named_device
 from research.algorithms.weights import load_zip, set_weights
 from research.backends.shared.opponents import CURRENT, POOL, Opponent, require_unmasked
@@ -33,7 +33,6 @@ from research.envs.preprocessor import Preprocessor
 from research.envs.stack import probe
 from research.envs.state import load_learned, set_wrapper_states, wrapper_states
 from research.policies.memory import Remembers
-from research.runs.by_kind import ByKind
 from research.runs.sources import Source, find_policy
 from research.runs.spaces import GameSpaces
 from research.runs.zip_statistics import with_zip_statistics
@@ -238,7 +237,7 @@ def load_player(source: Source, config: Config, shown: VectorEnv | None = None) 
     """
     if source.run is None:
         # Building a network draws from the global generators.
-        with own_randomness(named_device(config.run.device), 0):
+        with isolated_randomness(named_device(config.run.device), 0):
             policy, steps = load_zip(source, config.run.device)
         return Player(source.label, config, policy, None, steps, None)
     checkpoint = source.checkpoint
@@ -271,11 +270,9 @@ def load_as_trained(source: Source, host: Config) -> Player:
         return load_player(source, parse_config(values))
 
 
-def with_other_learners(kind: str | None, players: ByKind[Player]) -> Player:
+def with_other_learners(kind: str, players: Mapping[str, Player]) -> Player:
     """Returns the player of this kind, which knows the run's other `players`."""
-    other_learners = {
-        other: player for other, player in players.items() if other is not None and other != kind
-    }
+    other_learners = {other: player for other, player in players.items() if other != kind}
     return replace(players[kind], other_learners=other_learners)
 
 

@@ -17,7 +17,6 @@ from research.envs.stack import probe
 from research.playing.assessor import Assessor, Starts, assessor_for, stand_in_for
 from research.playing.episodes import Episodes, play_episodes, repeated
 from research.playing.recorder import recorder_for, with_game_view
-from research.runs.by_kind import ByKind
 from research.runs.paths import require_found
 from research.runs.sources import Source, find_policy
 from research.runs.stored_config import config_to_play
@@ -34,9 +33,9 @@ KEPT_VARIANTS = 8
 class _SharedByKinds:
     """What the policies of a run's several kinds share, so that each is loaded and played only once."""
 
-    players: dict[str | None, "Player"] = field(default_factory=dict)
+    players: dict[str, "Player"] = field(default_factory=dict)
     # By request, the episodes that one kind's games have yielded for the others.
-    episodes: dict[Hashable, dict[str | None, Episodes]] = field(default_factory=dict)
+    episodes: dict[Hashable, dict[str, Episodes]] = field(default_factory=dict)
 
 
 class SavedPolicy:
@@ -154,7 +153,7 @@ class SavedPolicy:
         if (kind := self.source.kind) and not self.config.eval_opponent:
             played = self._shared.episodes.setdefault((count, seed, request.deterministic, baseline), {})
             if kind not in played:
-                players: ByKind[Player] = dict([(kind, self.player), *self.player.other_learners.items()])
+                players = {kind: self.player, **self.player.other_learners}
                 played |= evaluator.play_together(players, count, seed, chosen)
             return played.pop(kind)
         if chosen is None:
@@ -197,7 +196,7 @@ class SavedPolicy:
 
 def open_policies(
     options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None
-) -> ByKind[SavedPolicy]:
+) -> Mapping[str, SavedPolicy]:
     """Opens the policy of one `kind`, or else all of the run's."""
     best = options.checkpoint == "best"
     source = find_policy(options.run, "run", options, best=best)

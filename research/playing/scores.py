@@ -60,7 +60,7 @@ def mean_scores(episodes: Episodes) -> dict[str, Score]:
     return {name: estimate(values) for name, values in given.items() if len(values)}
 
 
-def title_of(config: Config, count: int, steps: int, kind: str | None = None) -> str:
+def title_of(config: Config, count: int, steps: int, kind: str) -> str:
     against = f" against {config.eval_opponent}" if config.eval_opponent else ""
     of_kind = f" of {kind}" if kind else ""
     return without_secrets(f"{count} episodes{of_kind}{against} after {steps:,} steps")

@@ -4,7 +4,7 @@ import json
 import platform
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -17,8 +17,8 @@ from pydantic import AllowInfNan, Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from research.config.values import moved_to
+from research.core.contract import LONE
 from research.core.errors import UserError, about_kind, warn_once, without_secrets
-from research.runs.by_kind import ByKind
 from research.runs.checkpoints import Checkpoints
 from research.runs.migration import FORMAT, format_of_config, upgraded_config
 from research.runs.spaces import GameSpaces
@@ -185,6 +185,10 @@ class RunDirectory:
         """The files that `media_path` has named, from the earliest of each name to the latest."""
         return named_like(self.media, r"[A-Za-z0-9-]*-\d{13}\.(png|gif)")
 
+    def code_folders(self) -> list[Path]:
+        """The folders with copies of the user's modules, from the earliest to the latest."""
+        return named_like(self.code, r"step-\d{13}\+*")
+
     def read_config(self) -> dict[str, Any]:
         """The stored config. To parse it, which imports what it names, take `trust.trusted_config`."""
         stored_format = self.read_summary().get("format")
@@ -212,21 +216,21 @@ class RunDirectory:
         except FileNotFoundError:
             return {}
 
-    def read_spaces(self) -> ByKind[GameSpaces]:
+    def read_spaces(self) -> Mapping[str, GameSpaces]:
         try:
             stored = json.loads(self._spaces.read_bytes())
-            by_kind = stored.get("kinds") or {None: stored}
+            by_kind = stored.get("kinds") or {LONE: stored}
             return {kind: GameSpaces.from_json(part) for kind, part in by_kind.items()}
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             raise UserError(f"{self._spaces} is missing or damaged. Restore it from a copy.") from None
 
-    def require_same_spaces(self, spaces: ByKind[GameSpaces]) -> None:
+    def require_same_spaces(self, spaces: Mapping[str, GameSpaces]) -> None:
         """Refuses a game whose spaces have changed, since the policy would drive the wrong controls."""
         if not self._spaces.exists():
             return
         stored = self.read_spaces()
         if stored.keys() != spaces.keys():
-            before, now = (", ".join(map(str, kinds)) for kinds in (stored, spaces))
+            before, now = (", ".join(kinds) for kinds in (stored, spaces))
             raise UserError(
                 f"{self.path} was trained on a game with the kinds {before}, but this one has {now}."
             )
@@ -259,12 +263,12 @@ class RunDirectory:
         if any(self.path.glob("*/logs/job.json")):
             raise UserError(f"{self.path} holds a sweep or a search. Choose another hydra.run.dir.")
 
-    def start(self, values: dict[str, Any], spaces: ByKind[GameSpaces], **entries: Any) -> None:
+    def start(self, values: dict[str, Any], spaces: Mapping[str, GameSpaces], **entries: Any) -> None:
         """Records that the run with the config `values` is training. `entries` are for its summary."""
         self.checkpoints.upgrade_best()
         write_text(self.config, config_text(values))
         by_kind = {kind: part.as_json() for kind, part in spaces.items()}
-        write_json(self._spaces, by_kind.get(None) or {"kinds": by_kind})
+        write_json(self._spaces, by_kind.get(LONE) or {"kinds": by_kind})
         self.checkpoints.folder.mkdir(exist_ok=True)
         remove_partial_files(self.checkpoints.folder)
         self._reserve.write_bytes(bytes(RESERVE_BYTES))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from copy import deepcopy
+from types import NoneType
 from typing import Any
 
 from research.backends.shared.worlds.layout import Layout
@@ -27,6 +28,10 @@ _CELL_POLICIES = ("per_cell", "nca")
 # Format 1 let these change in any environment's section.
 _ONCE_INCIDENTAL = ("port", "window", "connect_timeout", "timeout", "relaunches", "godot")
 _FORMAT_1_OPTIONS = {"joint_actions": False, "entity_lists": False, "tile_channels": "last", "unseen": True}
+# Our options that lie among the arguments of a custom game, with their types.
+_PETTINGZOO_OPTIONS = {"train": (str, list, NoneType), "others": (dict,)}
+_SINGLE_GAME_OPTIONS = {"wrappers": (str, list, dict)}
+_BATCH_BACKENDS = ("simulator", "vecenv", "godot_rl")
 _MOST_CELLS = 256 * 256
 # These never reached a game that ran in its editor.
 _LAUNCH_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -60,6 +65,7 @@ def upgraded_config(
         _mark_format_1_behaviour(values)
         _upgrade_engine_options(values, layout)
         _keep_long_episodes(values["env"])
+        _keep_games_arguments(values["env"], stored_format)
     sections = [(group, values.get(group)) for group in ("algo", "policy", "env")]
     sections += [("wrappers", section) for section in values.get("wrappers", {}).values()]
     for group, section in sections:
@@ -176,6 +182,19 @@ def _keep_long_episodes(env: dict[str, Any]) -> None:
     is_custom = env.get("name") == "pcgrl" and any(mark in env["problem"] for mark in ".:")
     if is_custom and env["change_percentage"] != -1:
         env.setdefault("steps_per_cell", _MOST_CELLS)
+
+
+def _keep_games_arguments(env: dict[str, Any], stored_format: int) -> None:
+    """Moves to `_kwargs_` the arguments of a custom game that have the name of an option of ours.
+
+    Format 1 had no such options. Format 2 went by the game's signature, so only a value's type tells.
+    """
+    if "_target_" not in env or env.get("name") in _BATCH_BACKENDS:
+        return
+    options: dict[str, Any] = _PETTINGZOO_OPTIONS if env.get("name") == "pettingzoo" else _SINGLE_GAME_OPTIONS
+    for name, types in options.items():
+        if name in env and (stored_format < 2 or not isinstance(env[name], types)):
+            env.setdefault("_kwargs_", {})[name] = env.pop(name)
 
 
 def _keep_flat_spaces(values: dict[str, Any], layout: Layout) -> None:

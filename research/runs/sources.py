@@ -10,10 +10,9 @@ from research.backends.shared.worlds.options import is_by_kind, kind_named
 from research.config.imports import importing_from
 from research.config.parse import values_of_kind
 from research.config.schemas.run import OpenOptions
-from research.core.contract import State
+from research.core.contract import LONE, State
 from research.core.errors import UserError
 from research.core.options import option_names
-from research.runs.by_kind import ByKind
 from research.runs.checkpoints import PLAYING
 from research.runs.directory import RunDirectory
 from research.runs.spaces import GameSpaces
@@ -32,7 +31,7 @@ class Source:
     file: Path | None
     options: OpenOptions
     # For one of a run's several policies: its kind, and the source of them all.
-    kind: str | None = None
+    kind: str = LONE
     whole: "Source | None" = None
 
     @property
@@ -45,13 +44,13 @@ class Source:
         """The kinds of a run that has a policy for each of several. Each is played through `of_kind`."""
         if self.run is None or self.kind or not is_by_kind(self.values["env"].get("train")):
             return []
-        return [kind for kind in self.spaces_by_kind if kind is not None]
+        return [kind for kind in self.spaces_by_kind if kind != LONE]
 
     def of_kind(self, name: str, key: str = "kind") -> "Source":
         kind = kind_named(key, name, self.kinds)
         return replace(self, label=f"{kind} of {self.label}", kind=kind, whole=self)
 
-    def chosen(self, kind: str | None) -> "ByKind[Source]":
+    def chosen(self, kind: str | None) -> Mapping[str, "Source"]:
         """The policy that a command's `kind` names, or without that all."""
         if kind is None:
             return self.by_kind()
@@ -60,10 +59,10 @@ class Source:
         source = self.of_kind(kind)
         return {source.kind: source}
 
-    def by_kind(self) -> "ByKind[Source]":
+    def by_kind(self) -> Mapping[str, "Source"]:
         """Each policy of the run that this is, or is a part of."""
         whole = self.whole or self
-        return {kind: whole.of_kind(kind) for kind in whole.kinds} or {None: self}
+        return {kind: whole.of_kind(kind) for kind in whole.kinds} or {LONE: self}
 
     def with_code(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A config of this policy, ready to be parsed with the version of its modules that the user chose."""
@@ -105,7 +104,7 @@ class Source:
         return checkpoint
 
     @cached_property
-    def spaces_by_kind(self) -> ByKind[GameSpaces]:
+    def spaces_by_kind(self) -> Mapping[str, GameSpaces]:
         assert self.run is not None
         return self.run.read_spaces()
 

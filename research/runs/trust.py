@@ -106,7 +106,8 @@ def is_signed(run: RunDirectory) -> bool:
 def _signature(run: RunDirectory, key: bytes) -> str:
     """The signature of a run's config and code. Line endings do not count, since git may change them."""
     digest = hmac.new(key, digestmod="sha256")
-    for file in (run.config, *sorted(run.code.rglob("*.py"), key=Path.as_posix)):
+    copies = [file for folder in run.code_folders() for file in folder.rglob("*.py")]
+    for file in (run.config, *sorted(copies, key=Path.as_posix)):
         digest.update(ascii((file.relative_to(run.path).as_posix(), file.read_bytes().splitlines())).encode())
     return digest.hexdigest()
 

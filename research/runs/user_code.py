@@ -32,7 +32,7 @@ from research.config.schemas.run import OpenOptions
 from research.core.errors import UserError
 from research.runs.directory import RunDirectory
 from research.runs.trust import is_signed, named_code
-from research.system.files import named_like, write_bytes
+from research.system.files import write_bytes
 
 _ENTRY_POINT = re.compile(r"[\w.]+:[\w./-]+")
 # What imports a module whose name is known only when it runs.
@@ -162,7 +162,7 @@ def _is_running(file: Path | None) -> bool:
 
 
 def _latest_folder(run: RunDirectory) -> Path | None:
-    return max(named_like(run.code, r"step-\d{13}\+*"), default=None)
+    return max(run.code_folders(), default=None)
 
 
 def _copy_missing(folder: Path, files: Mapping[Path, Path]) -> None:

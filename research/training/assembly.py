@@ -1,5 +1,6 @@
 """Checks a run's environments, and builds a learner for each kind of agent that is trained."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from research.algorithms.building import build_model, leaves_out_idle_slots, take_fast_path
-from research.algorithms.global_state import own_randomness, torch_threads
+from research.algorithms.global_state import isolated_randomness, torch_threads
 from research.algorithms.hardware import CPU, choose_device, useful_threads
 from research.algorithms.weights import get_weights, set_weights
 from research.backends.shared.opponents import lineup_of
@@ -19,7 +20,6 @@ from research.core.traits import Traits
 from research.envs.adapter import Sb3Adapter
 from research.envs.state import label_of, load_learned_where_saved
 from research.playing.players import load_player
-from research.runs.by_kind import ByKind
 from research.runs.sources import Source, find_policy
 from research.runs.zip_statistics import statistics_of
 from research.training.budget import Budget
@@ -37,12 +37,12 @@ class Assembly:
     It leaves it to `cleanup` to close them, and to restore what it borrows from the process.
     """
 
-    def __init__(self, config: Config, stacks: ByKind[VectorEnv], cleanup: ExitStack) -> None:
+    def __init__(self, config: Config, stacks: Mapping[str, VectorEnv], cleanup: ExitStack) -> None:
         self._cleanup = cleanup
-        self._configs: dict[str | None, Config] = {}
-        self._envs: dict[str | None, Sb3Adapter] = {}
+        self._configs: dict[str, Config] = {}
+        self._envs: dict[str, Sb3Adapter] = {}
         # For each learner, a line on where and how it computes.
-        self.hardware_accounts: dict[str | None, str] = {}
+        self.hardware_accounts: dict[str, str] = {}
         for stack in stacks.values():
             cleanup.enter_context(closing(stack))
         for index, (kind, stack) in enumerate(stacks.items()):
@@ -64,7 +64,7 @@ class Assembly:
             envs = self._envs[kind]
             with about_kind(kind):
                 if (device := choose_device(config, envs.stack)) != CPU:
-                    self._cleanup.enter_context(own_randomness(device, config.run.seed))
+                    self._cleanup.enter_context(isolated_randomness(device, config.run.seed))
                 model = build_model(config, envs)
                 is_fast = take_fast_path(model, config)
                 if not is_fast:

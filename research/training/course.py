@@ -9,9 +9,15 @@ import oslex
 from gymnasium.vector import VectorEnv
 from rich.console import Console
 
-from research.algorithms.global_state import own_randomness, torch_threads, unvalidated_distributions
+from research.algorithms.global_state import (
+    isolated_randomness,
+    optimisers_without_compiler,
+    torch_threads,
+    unvalidated_distributions,
+)
 from research.algorithms.hardware import CPU, named_device
 from research.backends.shared.opponents import RANDOM, lineup_of
+from research.compute.kernels import compiling_announced
 from research.config.parse import Config
 from research.core.contract import traits_of
 from research.core.spaces.conversion import Conversion
@@ -47,7 +53,9 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
     with ExitStack() as cleanup:
         cleanup.enter_context(torch_threads(1))
         cleanup.enter_context(unvalidated_distributions())
-        cleanup.enter_context(own_randomness(CPU, config.run.seed))
+        cleanup.enter_context(optimisers_without_compiler())
+        cleanup.enter_context(compiling_announced())
+        cleanup.enter_context(isolated_randomness(CPU, config.run.seed))
         as_given = config.values
         config = cleanup.enter_context(reading_copy(config, run))
 

@@ -12,7 +12,6 @@ from research.playing.assessor import Baseline, score_together
 from research.playing.episodes import Episodes
 from research.playing.evaluator import Evaluator
 from research.playing.scores import Score
-from research.runs.by_kind import ByKind
 from research.runs.checkpoints import RANKED
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
@@ -74,7 +73,7 @@ class RunEvaluation:
         seed = self._config.eval.seed
         return self._evaluators[learner].play(player, count, seed, before_step=self._before_step, **options)
 
-    def evaluate(self, count: int, *, film: bool = False) -> tuple[ByKind[Episodes], dict[str, Score]]:
+    def evaluate(self, count: int, *, film: bool = False) -> tuple[Mapping[str, Episodes], dict[str, Score]]:
         """Plays the present policy, logs its scores, and saves it if it is the best so far."""
         episodes = self.play_all(count, film=film)
         scores = score_together(episodes)
@@ -87,11 +86,11 @@ class RunEvaluation:
 
     def play_all(
         self, count: int, baseline: Baseline | None = None, *, film: bool = False
-    ) -> ByKind[Episodes]:
+    ) -> Mapping[str, Episodes]:
         """The episodes of each learner, or of a `baseline` in its place."""
         team = self._team
-        if team.first.kind is None:
-            return {None: self._play_alone(team.first, count, baseline, film)}
+        if len(team.learners) == 1:
+            return {team.first.kind: self._play_alone(team.first, count, baseline, film)}
         if not self._config.eval_opponent:
             return self._evaluators[team.first].play_together(
                 team.players(),
@@ -101,7 +100,7 @@ class RunEvaluation:
                 film=film,
                 before_step=self._before_step,
             )
-        episodes: dict[str | None, Episodes] = {}
+        episodes = {}
         with Progress("Evaluating", len(team.learners), "policies") as progress:
             for learner in team.learners:
                 episodes[learner.kind] = self._play_alone(

@@ -25,7 +25,7 @@ from research.algorithms.saved_state import (
 )
 from research.algorithms.weights import get_weights, set_weights
 from research.config.parse import Config
-from research.core.contract import State, Wrapper, batch_of, wrappers_of
+from research.core.contract import LONE, State, Wrapper, batch_of, wrappers_of
 from research.core.errors import RunError
 from research.core.rows import Info
 from research.envs.adapter import Sb3Adapter
@@ -67,14 +67,13 @@ class Learner:
 
     def __init__(
         self,
-        kind: str | None,
+        kind: str,
         config: Config,
         model: BaseAlgorithm,
         envs: Sb3Adapter,
         budget: Budget,
         stop: StopRequest,
     ) -> None:
-        """`kind` is None where it is the run's only one."""
         self.kind = kind
         self.config = config
         self.model = model
@@ -211,7 +210,6 @@ class Team:
         self.first = learners[0]
         # It holds the run's next row of metrics.
         self.logger = Logger(str(folder), [recorder])
-        self._by_kind = {learner.kind: learner for learner in learners if learner.kind is not None}
         for learner in learners:
             if learner.kind:
                 learner.model.set_logger(Logger(str(folder), [_KindWriter(learner.kind, self.logger)]))
@@ -228,7 +226,7 @@ class Team:
 
     def train(self, steps: float, on_start: Callable[[], None], after_update: Callable[[], None]) -> None:
         """Lets all learn. `after_update` comes when a rollout starts, and may raise `StopTraining`."""
-        if not self._by_kind:
+        if self.first.kind == LONE:  # It waits for nobody, and so needs no lockstep.
             self.first.learn(int(min(max(steps, 0), MOST_STEPS)), on_start, after_update)
             return
         updated: set[str] = set()
@@ -239,14 +237,15 @@ class Team:
                 after_update()
 
         loops = {
-            kind: partial(learner.learn, MOST_STEPS, on_start, partial(updated.add, kind))
-            for kind, learner in self._by_kind.items()
+            learner.kind: partial(learner.learn, MOST_STEPS, on_start, partial(updated.add, learner.kind))
+            for learner in self.learners
         }
         Lockstep(learner.envs.stack for learner in self.learners).run(loops, before_step, StopTraining)
 
     def write_row(self) -> None:
-        for learner in self._by_kind.values():
-            learner.model.logger.dump()
+        for learner in self.learners:
+            if learner.model.logger is not self.logger:
+                learner.model.logger.dump()
         self.logger.dump(self.steps)
 
     def episode_means(self, *, ranked: bool = False) -> dict[str, float]:
@@ -254,9 +253,7 @@ class Team:
 
         With `ranked`, only the episodes that may rank a policy count.
         """
-        if not self._by_kind:
-            return self.first.episode_means(ranked=ranked)
-        by_kind = {kind: learner.episode_means(ranked=ranked) for kind, learner in self._by_kind.items()}
+        by_kind = {learner.kind: learner.episode_means(ranked=ranked) for learner in self.learners}
         first, *rest = by_kind.values()
         shared = [name for name in first if all(name in means for means in rest)]
         scores = {name: fmean(means[name] for means in by_kind.values()) for name in shared}
@@ -279,10 +276,10 @@ class Team:
             for wrapper in wrappers_of(learner.envs.stack):
                 for name, value in wrapper.logged().items() if isinstance(wrapper, Wrapper) else ():
                     metric = f"{label_of(wrapper)}/{name}"
-                    row[metric_of_kind(metric, learner.kind) if learner.kind else metric] = value
+                    row[metric_of_kind(metric, learner.kind)] = value
         return row
 
-    def players(self) -> dict[str | None, Player]:
+    def players(self) -> dict[str, Player]:
         """Each kind's policy as it is now."""
         return {each.kind: learner_as_player(each.config, each.model, each.envs) for each in self.learners}
 

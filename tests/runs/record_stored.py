@@ -92,8 +92,9 @@ RUNS = {
 
 
 def consent(run):
-    """Only the runs that name code of their own need it."""
-    return ["trust_run=true"] * ("_target_" in (run.path / "config.yaml").read_text())
+    """Only the runs that name code of their own need it. They use their copies, where they have any."""
+    names_code = "_target_" in (run.path / "config.yaml").read_text()
+    return ["trust_run=true", "code=run"] if names_code else []
 
 
 def scores(run, checkpoint):

@@ -122,10 +122,10 @@ class GailReward(BaseCallback):
         """Trains the discriminator for one pass over the rollout, beside as many recorded steps."""
         demonstrations = self._demonstrations
         size = self._options.batch_size
-        recorded = cycle(demonstrations.steps_of(demonstrations.draw(len(actions))))
+        groups = cycle(demonstrations.steps_of(demonstrations.draw(len(actions))))
         order = np.random.permutation(len(actions))
         losses = []
-        for first, steps in zip(range(0, len(order), size), recorded, strict=False):
+        for first, steps in zip(range(0, len(order), size), groups, strict=False):
             played_rows = order[first : first + size]
             recorded_rows = np.random.randint(len(steps.actions), size=len(played_rows))
             played = self._discriminator.inputs(take_rows(observations, played_rows), actions[played_rows])
