@@ -68,7 +68,8 @@ def _distinct_stems(levels: Sequence[Export]) -> Iterator[str]:
         plain = re.sub(r"\W+", "-", level.name)[:MAX_STEM_LETTERS].strip("-") or "level"
         if not level.playable:
             plain += "-unknown" if level.playable is None else "-unplayable"
-        stem, number = plain, 1
+        stem = plain
+        number = 1
         while stem.casefold() in taken or _RESERVED_ON_WINDOWS.fullmatch(stem):
             number += 1
             stem = f"{plain}-{number}"

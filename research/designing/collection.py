@@ -16,7 +16,8 @@ from research.system.locks import locked
 
 FORMAT = 1
 MAX_LEVELS = 2000
-SUFFIX, REMOVED_SUFFIX = ".level", ".removed"
+SUFFIX = ".level"
+REMOVED_SUFFIX = ".removed"
 # What stands on the page's board.
 DRAFT = "board.draft"
 # No folder, and nothing hidden. A copy that a file manager has named is fine.
@@ -97,7 +98,8 @@ class Collection:
         text = read_text(path)
         try:
             stored = json.loads(text)
-            stored_format, tiles = stored["format"], stored["tiles"]
+            stored_format = stored["format"]
+            tiles = stored["tiles"]
             sketch = Sketch.model_validate(stored["level"])
             sketch.tiles(len(tiles))
         except (ValueError, LookupError, TypeError, RecursionError):

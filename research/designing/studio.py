@@ -32,7 +32,8 @@ from research.playing.saved_policy import SavedPolicy
 
 SUGGESTIONS = 8
 # So many episodes run side by side, until so many are successes to choose from.
-ATTEMPTS, ENOUGH = 48, 12
+ATTEMPTS = 48
+ENOUGH = 12
 # Repairs take longer, and nearly all of them succeed.
 REPAIR_ATTEMPTS = 10
 # A slider for a goal without an upper end goes up to this many times the lower one.
@@ -49,7 +50,7 @@ class Judge:
     """Gives a level's statistics beside their goals, and says whether and how it can be finished."""
 
     def __init__(self, rules: Rules, static: StaticTargets | None) -> None:
-        """`static` are the targets that the generator was trained for, in place of the problem's goals."""
+        """Takes as `static` the targets that the generator was trained for, which replace the goals."""
         self._rules = rules
         self._scorer = Scorer(rules)
         self._goals = {name: (goal.low, goal.high) for name, goal in rules.goals.items()}

@@ -142,13 +142,14 @@ def draw_level(
     )
     if cursor is not None:
         left, top = (cursor + 1) * pixels
-        cell, line = picture[top : top + pixels, left : left + pixels], max(1, pixels // 10)
+        cell = picture[top : top + pixels, left : left + pixels]
+        line = max(1, pixels // 10)
         cell[:line] = cell[-line:] = cell[:, :line] = cell[:, -line:] = MARK_COLOUR
     return _with_path(picture, path, pixels) if len(path) > 1 else picture
 
 
 def _with_path(picture: Array, path: Sequence[tuple[int, int]], pixels: int) -> Array:
-    """A translucent line with a dot at its end."""
+    """Draws a route over a picture, as a translucent line with a dot at its end."""
     image = Image.fromarray(picture)
     stencil = Image.new("L", (2 * image.width, 2 * image.height))  # Scaled down later, for smooth edges.
     points = [((2 * x + 3) * pixels, (2 * y + 3) * pixels) for x, y in path]

@@ -95,12 +95,16 @@ def neighbours(board: Board) -> Board:
 @kernel
 def flood(start: Board, passable: Board) -> tuple[int, Board, Board]:
     """The largest distance from `start`, the cells at that distance, and the cells not reached."""
-    depth, frontier, unreached = 0, start, without(passable, start)
+    depth = 0
+    frontier = start
+    unreached = without(passable, start)
     while True:
         ahead = both(neighbours(frontier), unreached)
         if is_empty(ahead):
             return depth, frontier, unreached
-        depth, frontier, unreached = depth + 1, ahead, without(unreached, ahead)
+        depth = depth + 1
+        frontier = ahead
+        unreached = without(unreached, ahead)
 
 
 @kernel
@@ -132,7 +136,8 @@ def count_regions(level: Array, passable: int) -> int:
 @kernel
 def regions_and_longest_path(level: Array, passable: int) -> tuple[int, int]:
     regions, cells = _set_aside_lone_cells(pack(level, passable))
-    longest, unreached = 0, cells
+    longest = 0
+    unreached = cells
     while not is_empty(unreached):
         depth, farthest, unreached = flood(first_cell(unreached), unreached)
         regions += 1
@@ -143,8 +148,10 @@ def regions_and_longest_path(level: Array, passable: int) -> tuple[int, int]:
 
 @kernel
 def distance(level: Array, start: int, goal: int, passable: int) -> int:
-    frontier, goals = first_cell(pack(level, start)), pack(level, goal)
-    steps, unreached = 0, pack(level, passable)
+    frontier = first_cell(pack(level, start))
+    goals = pack(level, goal)
+    steps = 0
+    unreached = pack(level, passable)
     while not is_empty(frontier):
         if not is_empty(both(frontier, goals)):
             return steps

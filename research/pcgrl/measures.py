@@ -59,7 +59,8 @@ def distance(level: Array, start: int, goal: int, passable: int, work: Array) ->
 @kernel
 def drop(level: Array, tiles: int, floor: int) -> int:
     """The gaps under all `tiles` down to a `floor` tile, summed. Without one, a gap is the height less 1."""
-    height, total = level.shape[0], 0
+    height = level.shape[0]
+    total = 0
     for x in range(level.shape[1]):
         floor_y = -1
         for y in range(height - 1, -1, -1):
@@ -81,9 +82,6 @@ def store(stats: Array, values: tuple[int, ...]) -> None:
         if abs(stats[index] - value) > 0:
             raise ValueError("measure must store whole numbers. For a fraction, store round(100 * value).")
         index += 1  # noqa: SIM113
-
-
-# MERGED The cells that a path runs through, for pictures.
 
 
 def shortest_path(level: Array, passable: int, start: int, goal: int) -> Path:

@@ -26,9 +26,11 @@ _GATHERED = BLOCKED - 1
 
 @kernel
 def _flood(origin: int, stride: int, distances: Array, queue: Array) -> int:
-    """Like `queue_search.flood`, where the frame keeps the search on the map."""
-    distances[origin], queue[0] = 0, origin
-    head, size = 0, 1
+    """Fills in distances as `queue_search.flood` does, but the frame keeps the search on the map."""
+    distances[origin] = 0
+    queue[0] = origin
+    head = 0
+    size = 1
     while head < size:
         cell = queue[head]
         further = distances[cell] + 1
@@ -44,10 +46,12 @@ def _flood(origin: int, stride: int, distances: Array, queue: Array) -> int:
 
 @kernel
 def _first_farthest(distances: Array, queue: Array, size: int) -> int:
-    """The queue is in the order of distance, so the farthest cells are at its end."""
-    farthest, place = queue[size - 1], size - 2
+    """The first of the farthest cells in scan order. They are at the queue's end."""
+    farthest = queue[size - 1]
+    place = size - 2
     while place >= 0 and distances[queue[place]] == distances[farthest]:
-        farthest, place = min(farthest, queue[place]), place - 1
+        farthest = min(farthest, queue[place])
+        place = place - 1
     return int(farthest)
 
 
@@ -66,17 +70,21 @@ def _label_regions(stride: int, planes: Array, totals: Array, distances: Array, 
     for first in range(len(planes)):
         if distances[first] != UNREACHED:
             continue
-        size, region = _flood(first, stride, distances, queue), region + 1
+        size = _flood(first, stride, distances, queue)
+        region = region + 1
         end = _sweep(_first_farthest(distances, queue, size), stride, size, distances, queue)
         for place in range(size):
             planes[queue[place], FROM_START] = distances[queue[place]]
         _sweep(end, stride, size, distances, queue)
         for place in range(size):
             cell = queue[place]
-            planes[cell, GROUP], planes[cell, SIZE], planes[cell, FROM_END] = region, size, distances[cell]
+            planes[cell, GROUP] = region
+            planes[cell, SIZE] = size
+            planes[cell, FROM_END] = distances[cell]
         totals[OPEN_CELLS] += size
         if planes[end, FROM_START] > totals[LENGTH] or region == 1:
-            totals[MAIN_REGION], totals[LENGTH] = region, planes[end, FROM_START]
+            totals[MAIN_REGION] = region
+            totals[LENGTH] = planes[end, FROM_START]
 
 
 @kernel
@@ -96,8 +104,9 @@ def _gather_walls(stride: int, distances: Array, queue: Array, head: int, size: 
 
 @kernel
 def _label_walls(stride: int, planes: Array, distances: Array, queue: Array) -> None:
-    """The outer wall is the frame with all that touches it."""
-    n_rows, size = len(planes) // stride, 0
+    """Numbers the groups of walls. The outer one is the frame with all that touches it."""
+    n_rows = len(planes) // stride
+    size = 0
     for depth in range(2):  # First the frame, and then the walls at the map's edge.
         head = size
         for y in range(depth, n_rows - depth):
@@ -107,22 +116,29 @@ def _label_walls(stride: int, planes: Array, distances: Array, queue: Array) -> 
                 distances[y * stride + x] += (_GATHERED - BLOCKED) * is_wall
                 queue[size] = y * stride + x
                 size += is_wall
-    group, first = OUTER_WALL, 0
+    group = OUTER_WALL
+    first = 0
     while True:
         size = _gather_walls(stride, distances, queue, head, size)
         for place in range(size):
-            planes[queue[place], GROUP], planes[queue[place], SIZE] = group, size
+            planes[queue[place], GROUP] = group
+            planes[queue[place], SIZE] = size
         while first < len(planes) and distances[first] != BLOCKED:
             first += 1
         if first == len(planes):
             return
-        distances[first], queue[0] = _GATHERED, first
-        group, head, size = group - 1, 0, 1
+        distances[first] = _GATHERED
+        queue[0] = first
+        group = group - 1
+        head = 0
+        size = 1
 
 
 @kernel
 def _measure_breadths(planes: Array, totals: Array, routes: Array, counts: Array) -> None:
-    main, length, n_routed = totals[MAIN_REGION], totals[LENGTH], 0
+    main = totals[MAIN_REGION]
+    length = totals[LENGTH]
+    n_routed = 0
     counts[: length + 1] = 0
     for cell in range(len(planes)):
         along = planes[cell, FROM_START]
@@ -137,10 +153,13 @@ def _measure_breadths(planes: Array, totals: Array, routes: Array, counts: Array
 
 @kernel
 def survey_planes(level: Array, passable: int, planes: Array, totals: Array, work: Array) -> None:
-    """`work` has two rows, each with an entry for each row of `planes` and one to spare."""
+    """Writes a level's regions and distances. `work` has two rows, each one longer than `planes`."""
     height, width = level.shape
-    distances, queue = work[0], work[1].view(np.uint32)
-    planes[:], totals[:], distances[:] = 0, 0, BLOCKED
+    distances = work[0]
+    queue = work[1].view(np.uint32)
+    planes[:] = 0
+    totals[:] = 0
+    distances[:] = BLOCKED
     for y in range(height):
         for x in range(width):
             is_open = (passable >> level[y, x]) & 1

@@ -48,7 +48,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Goal:
-    """A statistic is rewarded, times `weight`, for coming closer to the range from `low` to `high`."""
+    """The range from `low` to `high` that a statistic is rewarded, times `weight`, for coming closer to."""
 
     low: float
     high: float

@@ -11,7 +11,8 @@ BLOCKED = -2
 def prepare(level: Array, passable: int, work: Array) -> tuple[Array, Array]:
     """Splits the workspace into a distance for each cell, and a queue."""
     cells = level.ravel()
-    distances, queue = work[: cells.size], work[cells.size : 2 * cells.size]
+    distances = work[: cells.size]
+    queue = work[cells.size : 2 * cells.size]
     for cell in range(cells.size):
         distances[cell] = UNREACHED if (passable >> cells[cell]) & 1 else BLOCKED
     return distances, queue
@@ -20,7 +21,8 @@ def prepare(level: Array, passable: int, work: Array) -> tuple[Array, Array]:
 @kernel
 def flood(start: int, width: int, distances: Array, queue: Array) -> int:
     """Fills in the distances from `start`, lists the cells reached in `queue`, and returns their number."""
-    distances[start], queue[0] = 0, start
+    distances[start] = 0
+    queue[0] = start
     head, tail = 0, 1
     while head < tail:
         cell = queue[head]
@@ -33,7 +35,8 @@ def flood(start: int, width: int, distances: Array, queue: Array) -> int:
             (cell + width, cell + width < distances.size),
         ):
             if on_map and distances[neighbour] == UNREACHED:
-                distances[neighbour], queue[tail] = distances[cell] + 1, neighbour
+                distances[neighbour] = distances[cell] + 1
+                queue[tail] = neighbour
                 tail += 1
     return tail
 
@@ -62,7 +65,10 @@ def first_farthest(distances: Array, queue: Array, size: int) -> int:
 def survey(level: Array, passable: int, work: Array) -> tuple[int, int, int, int]:
     """The number of regions, the longest path's length, and its end cells (-1 if there is no region)."""
     distances, queue = prepare(level, passable, work)
-    regions, longest, start, end = 0, 0, -1, -1
+    regions = 0
+    longest = 0
+    start = -1
+    end = -1
     for first in range(level.size):
         if distances[first] != UNREACHED:
             continue
@@ -77,7 +83,9 @@ def survey(level: Array, passable: int, work: Array) -> tuple[int, int, int, int
         flood(one_end, level.shape[1], distances, queue)
         other_end = first_farthest(distances, queue, size)
         if distances[other_end] > longest or start < 0:
-            longest, start, end = distances[other_end], one_end, other_end
+            longest = distances[other_end]
+            start = one_end
+            end = other_end
     return regions, longest, start, end
 
 

@@ -140,7 +140,8 @@ def level_stats(problem: str, tiles: Any) -> dict[str, int]:
 
 def measure_level(rules: Rules, scorer: Scorer, level: Array) -> tuple[dict[str, int], bool]:
     """The reported statistics of a level that has been checked, and whether it is playable."""
-    stats, playable = np.zeros((1, len(rules.goals)), np.int32), np.zeros(1, bool)
+    stats = np.zeros((1, len(rules.goals)), np.int32)
+    playable = np.zeros(1, bool)
     scorer.measure(level[None], _ONLY_SLOT, stats, playable)
     values = dict(zip(rules.goals, stats[0].tolist(), strict=True))
     return {name: values[name] for name in rules.reported}, bool(playable[0])

@@ -18,7 +18,7 @@ def _of_the_batch(name: str) -> Any:
 
 
 class PcgrlEnv(DescribedEnv):
-    """Takes the options of `env=pcgrl`."""
+    """One level design environment. It takes the options of `env=pcgrl`."""
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 12}  # type: ignore[misc]
     max_changes = _of_the_batch("max_changes")

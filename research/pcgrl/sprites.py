@@ -5,8 +5,10 @@ from collections.abc import Callable
 from PIL import Image, ImageDraw, ImageFont
 
 SCALE = 4  # Shapes are drawn large and scaled down, which smooths their edges.
-FLOOR, FLOOR_LINE = "#f4efe3", "#e2dac6"
-INK, WHITE = "#23263a", "#ffffff"
+FLOOR = "#f4efe3"
+FLOOR_LINE = "#e2dac6"
+INK = "#23263a"
+WHITE = "#ffffff"
 GOLDEN_ANGLE = 137.5
 
 

@@ -40,10 +40,11 @@ def _reached(
 
 
 class Targets:
-    """The arrays have a row for each slot and a column for each statistic."""
+    """The targets of a batch, in arrays with a row for each slot and a column for each statistic."""
 
     def __init__(self, rules: Rules, n_slots: int, static: Mapping[str, Any], where: str) -> None:
-        self.names, self.bounds = list(rules.goals), rules.bounds
+        self.names = list(rules.goals)
+        self.bounds = rules.bounds
         low, high, self.weights = goal_table(rules.targets).T.copy()
         is_range = np.array([goal.is_range for goal in rules.targets.values()])
         for name, target in static.items():
@@ -58,7 +59,7 @@ class Targets:
         self.low, self.high, self.is_range = (np.tile(row, (n_slots, 1)) for row in (low, high, is_range))
 
     def replace(self, name: str, slots: Array, values: Array) -> None:
-        """`values` has a number for each of the slots, or a row of low and high."""
+        """Sets a statistic's targets. `values` has a number for each slot, or a row of low and high."""
         stat = self.names.index(name)
         low, high = values.clip(-FAR, FAR).T if values.ndim == 2 else (values, values)
         self.low[slots, stat], self.high[slots, stat] = low, high
@@ -72,7 +73,7 @@ class Targets:
         return _loss(stats, self.low, self.high, self.weights * counted)
 
     def reached(self, stats: Array, outside_ranges: bool = False) -> Array:
-        """A fractional target is reached at its whole part, whatever its weight."""
+        """Which levels reach all targets. A fractional one is reached at its whole part."""
         return _reached(stats, self.low, self.high, self.is_range, self.tolerances, outside_ranges)
 
     def error(self, stats: Array, name: str) -> Array:
@@ -80,14 +81,15 @@ class Targets:
         return np.abs(stats[:, stat] - np.clip(stats[:, stat], self.low[:, stat], self.high[:, stat]))
 
     def span(self, name: str) -> Range:
-        """From the lowest target of any slot to the highest, within the statistic's bounds."""
+        """The range from the lowest target of any slot to the highest, within the statistic's bounds."""
         stat = self.names.index(name)
         low, high = np.clip([self.low[:, stat].min(), self.high[:, stat].max()], *self.bounds[name])
         return float(low), float(high)
 
     def centre(self, name: str) -> Array:
-        """control-pcgrl's ranges exclude their upper end, which puts their centre half a step higher."""
-        stat, (lowest, highest) = self.names.index(name), self.bounds[name]
+        """Each target's centre. control-pcgrl's ranges exclude their upper end, which adds half a step."""
+        stat = self.names.index(name)
+        lowest, highest = self.bounds[name]
         low, high = np.maximum(self.low[:, stat], lowest), np.minimum(self.high[:, stat], highest)
         return np.where(self.is_range[:, stat], (low + high + 1) / 2, self.low[:, stat])
 
@@ -95,7 +97,9 @@ class Targets:
         return {"low": self.low.copy(), "high": self.high.copy(), "is_range": self.is_range.copy()}
 
     def set_state(self, state: State) -> None:
-        self.low[:], self.high[:], self.is_range[:] = state["low"], state["high"], state["is_range"]
+        self.low[:] = state["low"]
+        self.high[:] = state["high"]
+        self.is_range[:] = state["is_range"]
 
 
 @dataclass(frozen=True)

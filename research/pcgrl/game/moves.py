@@ -49,7 +49,9 @@ NO_EDGE = -1
 BLOCKED, MOVED, DIED = range(3)
 
 # A state's phase is STILL, or SLIDING plus a move, or from JUMPING on a place in the arcs of a jump.
-STILL, SLIDING, JUMPING = 0, 1, 1 + STRAIGHT_MOVES
+STILL = 0
+SLIDING = 1
+JUMPING = 1 + STRAIGHT_MOVES
 NO_PHASE = -1
 MAX_PHASES = 512
 MAX_CRATES = 16

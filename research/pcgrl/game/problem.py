@@ -41,7 +41,8 @@ ANY: Range = (-inf, inf)
 _PUZZLE_ROLES = (Role.START, Role.EXIT, Role.KEY, Role.LOCK, Role.CRATE, Role.TARGET)
 _TERRAIN_ROLES = (Role.WALL, Role.PLATFORM, Role.HAZARD, Role.LADDER, Role.ROPE, Role.ICE)
 _WEIGHTS = dict(zip(STATISTICS, (5, 0.25, 0.5, 0.25, 0.25, 3), strict=True))
-_TERRAIN_WEIGHT, _THING_WEIGHT = 0.25, 2
+_TERRAIN_WEIGHT = 0.25
+_THING_WEIGHT = 2
 _threads = local()
 
 
@@ -229,7 +230,8 @@ def _reason(game: Game, level: Array, finding: Finding, marks: Array) -> tuple[s
     if finding == Finding.NO_EXIT:
         return f"There is no {called(Role.EXIT)} to end at.", nowhere
     if finding == Finding.TOO_FEW_CRATES:
-        crates, targets = cells_of(Role.CRATE), cells_of(Role.TARGET)
+        crates = cells_of(Role.CRATE)
+        targets = cells_of(Role.TARGET)
         return f"There are more targets ({targets.sum()}) than crates ({crates.sum()}).", targets
     if finding == Finding.TARGETS_UNFILLED:
         empty = blamed & cells_of(Role.TARGET)
@@ -304,10 +306,14 @@ def _default_count(game: Game, tile: int, size: tuple[int, int]) -> Range:
     name = game.tiles[tile].name
     if role in _PUZZLE_ROLES:
         counts = [stats[name] for _, stats in examples]
-        least = int(game.ids(Role.EXIT) == [tile])
-        return max(min(counts), least), max(*counts, least)
+        needed = int(game.ids(Role.EXIT) == [tile])
+        return max(min(counts), needed), max(*counts, needed)
     scaled = [stats[name] * area / level.size for level, stats in examples]
-    return max(floor((1 - MARGIN) * min(scaled)), int(min(scaled) > 0)), ceil((1 + MARGIN) * max(scaled))
+    least = max(floor((1 - MARGIN) * min(scaled)), int(min(scaled) > 0))
+    # A pool or a ladder of the examples may not fit a smaller map at all.
+    if role in _TERRAIN_ROLES and role != Role.WALL and all(area < level.size for level, _ in examples):
+        least = 0
+    return least, ceil((1 + MARGIN) * max(scaled))
 
 
 def _default_route_goals(game: Game, size: tuple[int, int]) -> dict[str, Range]:

@@ -13,9 +13,11 @@ from research.pcgrl.game.search import MAX_STATES, NOTHING, WORD_BITS, can_finis
 MAX_PLANNED_ITEMS = 12
 MAX_STOPS = 160
 # These keep a plan to about a millisecond: stops times sets of items, and stops times states.
-MAX_TABLE, MAX_SPREADING = 2**16, 2**19
+MAX_TABLE = 2**16
+MAX_SPREADING = 2**19
 # What `_spread` may look for, besides a node.
-_AN_END, _A_NEEDED_ITEM = -2, -3
+_AN_END = -2
+_A_NEEDED_ITEM = -3
 # A way's cost is its moves times this, plus its jumps.
 _MOVE = 2**20
 _NO_WAY = 2**60

@@ -30,7 +30,8 @@ from research.pcgrl.game.moves import (
 
 MAX_STATES = 300_000
 # A set of items is so many words of bits. The sign bit stays out.
-WORDS, WORD_BITS = 4, 63
+WORDS = 4
+WORD_BITS = 63
 MAX_ITEMS = WORDS * WORD_BITS
 MAX_LABELS_OF_COMPONENT = 64
 # States wait in a list for each priority. The last is for those with a crate that can never fill a target.

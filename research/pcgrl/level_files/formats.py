@@ -13,10 +13,13 @@ from research.pcgrl.level_files.grids import as_csv, as_text
 from research.pcgrl.level_files.tiled.writing import as_tiled, tiled_companions
 from research.pcgrl.level_files.xsb import XSB_SIGNS, as_xsb, xsb_ids
 
-TILE_SET, TEXTURE = "tiles.tres", "tiles.png"
+TILE_SET = "tiles.tres"
+TEXTURE = "tiles.png"
 # A tile's custom data of this name holds the name of the problem's tile.
 NAME_LAYER = "name"
-_STRING_TYPE, _NEAREST_FILTER, _DATA_VERSION = 4, 1, 0
+_STRING_TYPE = 4
+_NEAREST_FILTER = 1
+_DATA_VERSION = 0
 
 
 def as_scene(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
@@ -69,7 +72,7 @@ def godot_companions(art: Art) -> dict[str, bytes]:
 
 
 def _layer_lines(level: Array) -> list[str]:
-    """After the version, each cell has six 16-bit numbers: x, y, source, atlas x, atlas y, alternative."""
+    """A layer's properties. Its data is a version, then x, y, source, atlas x and y, and alternative."""
     cells = np.zeros((level.size, 6), int)
     cells[:, 1], cells[:, 0] = np.indices(level.shape).reshape(2, -1)
     cells[:, 3] = level.ravel()

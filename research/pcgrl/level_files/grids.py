@@ -31,7 +31,7 @@ def as_text(level: Array, tiles: Sequence[str]) -> str:
 
 
 def as_csv(level: Array, tiles: Sequence[str]) -> str:
-    """A table of ids. Where digits are signs, it holds those, and the names of the other tiles."""
+    """Writes a table of ids. Where digits are signs, it holds those, and the other tiles' names."""
     words = list(map(str, range(len(tiles))))
     if has_digit_signs(tiles):
         words = [sign if sign.isdecimal() else name for sign, name in zip(symbols(tiles), tiles, strict=True)]
@@ -90,7 +90,7 @@ def _filled_rows(path: Path, lines: Lines) -> Rows:
 
 
 def _pin_rows(path: Path, lines: Lines) -> Rows:
-    """In a table of pins, blank cells count, unless the table marks its free cells with `?`."""
+    """The cells of a file of pins. Blank ones count, unless the table marks its free cells with `?`."""
     filled = _filled_rows(path, lines)
     separator = _separator(lines, SEPARATORS)
     if separator is None and path.suffix.lower() == ".csv":
@@ -125,7 +125,7 @@ def _is_text_grid(path: Path, filled: Rows, lines: Lines) -> bool:
 
 
 def _separator(lines: Lines, marks: str) -> str | None:
-    """No sign is a separator, so the first of them that occurs anywhere is the one in use."""
+    """The separator in use, which is the first of `marks` that occurs anywhere."""
     body = "\n".join(lines.values())
     return next((mark for mark in marks if mark in body), None)
 
@@ -148,7 +148,7 @@ def _require_rectangle(path: Path, rows: Mapping[int, Sized], legend: Legend) ->
         if len(row) != width:
             raise UserError(
                 f"{path}, line {line} has {len(row)} cells, but line {first_line} has {width}. "
-                "Make all rows the same length."
+                "Make all rows the same length, and remove any title."
             )
 
 

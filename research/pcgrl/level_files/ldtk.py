@@ -129,7 +129,8 @@ def _draw_entities(level: Array, layer: Json, legend: Legend) -> None:
     drawn: dict[tuple[int, int], int] = {}
     height, width = level.shape
     for entity in layer["entityInstances"]:
-        name, (column, row) = entity["__identifier"], entity["__grid"]
+        name = entity["__identifier"]
+        column, row = entity["__grid"]
         subject = f"the entity {name!r:.40}, at row {row + 1}, column {column + 1},"
         tile = legend.tile_of_class(name)
         if tile is None:

@@ -91,7 +91,7 @@ class Legend:
 
 
 def _spelling(word: str) -> str:
-    """Spreadsheets and NumPy write the id 2 as 2.0 or 2.000e+00."""
+    """A word's plain form. Spreadsheets and NumPy write the id 2 as 2.0 or 2.000e+00."""
     try:
         return repr(float(word)).removesuffix(".0")
     except ValueError:

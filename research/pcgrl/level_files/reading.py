@@ -23,7 +23,8 @@ from research.pcgrl.problem import Palette
 
 # Tilesets and templates are among them so that they are refused as what they are.
 TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")
-LDTK_SUFFIX, SLC_SUFFIX = ".ldtk", ".slc"
+LDTK_SUFFIX = ".ldtk"
+SLC_SUFFIX = ".slc"
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".ase", ".aseprite")
 # These come with a Tiled map or an LDtk project, and are read through it if at all.
 COMPANION_SUFFIXES = (
@@ -169,7 +170,8 @@ class _LevelFile:
         return read_grid(self.path, self._text, self._legend)
 
     def _index_of(self, level: int | str | None) -> int:
-        path, count = self.path, len(self.titles)
+        path = self.path
+        count = len(self.titles)
         if not count:
             raise UserError(f"{path} holds no level{'' if self._project else ' in XSB notation'}.")
         if level is None and count > 1:
@@ -196,7 +198,7 @@ class _LevelFile:
         return numbers[0]
 
     def _find_boards(self) -> list[Board]:
-        """Collections often come as .txt, where `.` could be XSB's goal or our own sign for floor."""
+        """The file's Sokoban boards. They often come as .txt, where `.` could be a goal or floor."""
         if self._suffix == SLC_SUFFIX:
             return find_slc_boards(self.path, read_bytes(self.path))
         if self._suffix in XSB_SUFFIXES:
@@ -259,7 +261,7 @@ def _called(path: Path, number: int | None) -> str:
 
 
 def read_folder(folder: Path, tiles: Sequence[str], any_shape: bool = False) -> dict[str, Array]:
-    """The levels by what a message calls them, in the order of their files' names."""
+    """A folder's levels by what a message calls them, in the order of their files' names."""
     levels = {}
     for path in _level_files(folder):
         try:
@@ -278,13 +280,14 @@ def read_folder(folder: Path, tiles: Sequence[str], any_shape: bool = False) -> 
 
 
 def _level_files(folder: Path) -> list[Path]:
-    """Those in a format that is not read are among them, so that they are refused as what they are."""
+    """A folder's level files, with those in unread formats, so that they are refused as what they are."""
     try:
         # macOS and Excel leave files whose names begin with these.
         entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     except OSError as error:
         raise UserError(f"The folder {folder} cannot be read: {error.strerror}.") from None
-    files, others = [], []
+    files = []
+    others = []
     for path in entries:
         suffix = path.suffix.lower()
         if path.is_dir():

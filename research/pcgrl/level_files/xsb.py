@@ -110,7 +110,7 @@ def _without_comment_blocks(text: str) -> list[str]:
 
 
 def _is_row(line: str) -> bool:
-    """A line with a wall at either end is a row even with a wrong sign, or a typo would cut a board."""
+    """Whether a line is a board's row. One with a wall at either end is, or a typo would cut a board."""
     line = line.strip()
     if _NUMBERING.fullmatch(line):
         return False
@@ -139,7 +139,7 @@ def _parted(block: Board) -> list[Board]:
 
 
 def _is_ornament(block: Board) -> bool:
-    """Rules and banners between levels are made of a board's signs too.
+    """Whether a block is a rule or a banner between levels, which are made of a board's signs too.
 
     A board in signs that we do not know is none, so that it keeps its number and is refused when chosen.
     """
@@ -159,7 +159,7 @@ def _is_word(letters: str) -> bool:
 
 
 def _attach_notes(boards: list[Board], lines: list[str]) -> None:
-    """A note goes to the board that it touches, or else to the side where this file puts its notes."""
+    """Gives each note to the board that it touches, or else to the side where this file puts notes."""
     notes = [line.strip().lstrip(";:#").strip() for line in lines]
     header = [note for note in notes[: min(boards[0].lines) - 1] if note]
     footer = [note for note in notes[max(boards[-1].lines) :] if note]
@@ -167,7 +167,8 @@ def _attach_notes(boards: list[Board], lines: list[str]) -> None:
     others_follow = all(_FIELD.match(note) for note in header) and not all(map(_FIELD.match, footer))
     boards[0].notes += header
     for above, below in pairwise(boards):
-        first, end = max(above.lines), min(below.lines) - 1
+        first = max(above.lines)
+        end = min(below.lines) - 1
         blanks = [index for index in range(first, end) if not lines[index].strip()]
         for index in range(first, end):
             if notes[index] == BORDER_NOTE or (blanks and index < blanks[0]):
@@ -187,7 +188,7 @@ class OnAGoalError(UserError):
 
 
 def as_xsb(level: Array, tiles: Sequence[str]) -> str:
-    """Sokoban programs need walls all round. Where they are added, a note lets us take them off again."""
+    """Writes a board with walls all round. Where they are added, a note lets us take them off again."""
     signs = np.array([sign for sign, _ in sorted(xsb_ids(tiles).items(), key=itemgetter(1))])[level]
     note = ""
     if min(signs.shape) < _SMALLEST_ROOM or not _has_border(signs):
@@ -288,7 +289,7 @@ def _require_known_signs(place: str, row: str, meanings: dict[str, int]) -> None
 
 
 def _rectangle(place: str, rows: list[str]) -> Array:
-    """What lies outside the walls becomes wall, since floor there would count as a second region."""
+    """A board's signs. What lies outside its walls becomes wall, or it would be a second region."""
     signs = _padded(rows)
     if _is_enclosed(signs):
         within = _within_walls(signs)

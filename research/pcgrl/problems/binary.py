@@ -54,11 +54,10 @@ class Binary(Maze):
         return (stats["regions"] == 1) & (stats["path-length"] - start["path-length"] >= self.target_path)
 
 
-# MERGED control-pcgrl's maze.
-
-
 @dataclass(frozen=True)
 class BinaryCtrl(ForkDefaults, Maze):
+    """control-pcgrl's maze."""
+
     size = (16, 16)
     crop_size = 32
     grids = (("regions",), ("path-length",), ("regions", "path-length"))

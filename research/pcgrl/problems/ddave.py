@@ -28,13 +28,20 @@ SOLID, PLAYER, EXIT, DIAMOND, KEY, SPIKE = (tile_set(tile) for tile in range(1, 
 
 @kernel
 def measure(level: Array, stats: Array, work: Array) -> bool:
-    players, exits, keys = count(level, PLAYER), count(level, EXIT), count(level, KEY)
+    players = count(level, PLAYER)
+    exits = count(level, EXIT)
+    keys = count(level, KEY)
     regions = count_regions(level, ~(SOLID | SPIKE), work)
-    jumps, diamonds, to_win, length = 0, 0, level.size, 0
+    jumps = 0
+    diamonds = 0
+    to_win = level.size
+    length = 0
     if players == exits == keys == regions == 1:
         result = ddave.solve(level, work)
-        jumps, diamonds = result[ddave.JUMPS], result[ddave.DIAMONDS]
-        to_win, length = distance_to_win(result), solution_length(result)
+        jumps = result[ddave.JUMPS]
+        diamonds = result[ddave.DIAMONDS]
+        to_win = distance_to_win(result)
+        length = solution_length(result)
     layout = (players, exits, keys, drop(level, PLAYER, SOLID), count(level, DIAMOND), count(level, SPIKE))
     store(stats, (*layout, regions, jumps, diamonds, to_win, length))
     return length > 0

@@ -30,13 +30,21 @@ ENEMIES = tile_set(6, 7)
 
 @kernel
 def measure(level: Array, stats: Array, work: Array) -> bool:
-    players, exits, regions = count(level, PLAYER), count(level, EXIT), count_regions(level, ~SOLID, work)
-    kills, potions, treasures, to_win, length = 0, 0, 0, level.size, 0
+    players = count(level, PLAYER)
+    exits = count(level, EXIT)
+    regions = count_regions(level, ~SOLID, work)
+    kills = 0
+    potions = 0
+    treasures = 0
+    to_win = level.size
+    length = 0
     if players == exits == regions == 1:
         result = mdungeon.solve(level, work)
         kills = result[mdungeon.KILLS]
-        potions, treasures = result[mdungeon.POTIONS], result[mdungeon.TREASURES]
-        to_win, length = distance_to_win(result), solution_length(result)
+        potions = result[mdungeon.POTIONS]
+        treasures = result[mdungeon.TREASURES]
+        to_win = distance_to_win(result)
+        length = solution_length(result)
     counts = (players, exits, count(level, POTION), count(level, TREASURE), count(level, ENEMIES))
     store(stats, (*counts, regions, kills, potions, treasures, to_win, length))
     return length > 0

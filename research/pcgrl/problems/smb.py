@@ -14,7 +14,9 @@ from research.pcgrl.problem import Goal, SolverProblem, at_least, between, exact
 from research.pcgrl.solvers import smb
 from research.pcgrl.solvers.search import distance_to_win, make_workspace
 
-EMPTY, ENEMY, FLOOR = tile_set(0), tile_set(2), tile_set(1, 3, 4)
+EMPTY = tile_set(0)
+ENEMY = tile_set(2)
+FLOOR = tile_set(1, 3, 4)
 TUBE = 6
 
 

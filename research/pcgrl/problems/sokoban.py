@@ -33,12 +33,16 @@ SOLID, PLAYER, CRATE, TARGET = (tile_set(tile) for tile in range(1, 5))
 
 @kernel
 def measure(level: Array, stats: Array, work: Array) -> bool:
-    players, crates, targets = count(level, PLAYER), count(level, CRATE), count(level, TARGET)
+    players = count(level, PLAYER)
+    crates = count(level, CRATE)
+    targets = count(level, TARGET)
     regions = count_regions(level, ~SOLID, work)
-    to_win, length = level.size * (level.shape[0] + level.shape[1]), 0
+    to_win = level.size * (level.shape[0] + level.shape[1])
+    length = 0
     if players == 1 and crates == targets > 0 and regions == 1:
         result = sokoban.solve(level, crates, work)
-        to_win, length = distance_to_win(result), solution_length(result)
+        to_win = distance_to_win(result)
+        length = solution_length(result)
     store(stats, (players, crates, targets, regions, abs(crates - targets), to_win, length))
     return length > 0
 
@@ -115,11 +119,10 @@ class Sokoban(Warehouse):
         return stats["sol-length"] >= self.min_solution
 
 
-# MERGED control-pcgrl's sokoban.
-
-
 @dataclass(frozen=True)
 class SokobanCtrl(ForkDefaults, Warehouse):
+    """control-pcgrl's sokoban."""
+
     solver_power: SolverPower = 10_000
 
     grids = (("sol-length",), ("crate", "sol-length"))

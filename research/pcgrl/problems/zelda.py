@@ -32,9 +32,14 @@ OPEN = EMPTY | PLAYER | KEY | ENEMIES
 
 @kernel
 def measure(level: Array, stats: Array, work: Array) -> bool:
-    players, keys, doors = count(level, PLAYER), count(level, KEY), count(level, DOOR)
-    enemies, regions = count(level, ENEMIES), count_regions(level, OPEN, work)
-    nearest_enemy, path_length, playable = 0, 0, False
+    players = count(level, PLAYER)
+    keys = count(level, KEY)
+    doors = count(level, DOOR)
+    enemies = count(level, ENEMIES)
+    regions = count_regions(level, OPEN, work)
+    nearest_enemy = 0
+    path_length = 0
+    playable = False
     if players == 1 and regions == 1:
         if enemies > 0:
             nearest_enemy = distance(level, PLAYER, ENEMIES, OPEN & ~KEY, work)
@@ -112,14 +117,17 @@ class Zelda(Room):
         return (stats["nearest-enemy"] >= self.target_enemy_dist) & (stats["path-length"] >= self.target_path)
 
 
-# MERGED control-pcgrl's dungeon room. Its distances count as soon as there is one player.
-
-
 @kernel
 def _measure_ctrl(level: Array, stats: Array, work: Array) -> bool:
-    players, keys, doors = count(level, PLAYER), count(level, KEY), count(level, DOOR)
-    enemies, regions = count(level, ENEMIES), count_regions(level, OPEN, work)
-    nearest_enemy, path_length, playable = 0, 0, False
+    """Measures as control-pcgrl does, whose distances count as soon as there is one player."""
+    players = count(level, PLAYER)
+    keys = count(level, KEY)
+    doors = count(level, DOOR)
+    enemies = count(level, ENEMIES)
+    regions = count_regions(level, OPEN, work)
+    nearest_enemy = 0
+    path_length = 0
+    playable = False
     if players == 1:
         nearest_enemy = max(0, distance(level, PLAYER, ENEMIES, OPEN, work))
         if keys == 1 and doors == 1:
@@ -132,6 +140,8 @@ def _measure_ctrl(level: Array, stats: Array, work: Array) -> bool:
 
 @dataclass(frozen=True)
 class ZeldaCtrl(ForkDefaults, Room):
+    """control-pcgrl's dungeon room."""
+
     size = (16, 16)
     crop_size = 32
     grids = (("nearest-enemy",), ("path-length",), ("nearest-enemy", "path-length"))

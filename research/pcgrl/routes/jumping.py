@@ -32,17 +32,25 @@ def survey(level: Array, stats: Array, landmarks: Array, passable: int, out: Arr
 
 @kernel
 def _describe_leg(level: Array, nodes: Array, end_tile: int, out: Array, work: Array) -> int:
-    """Returns the node in which he first gets to `end_tile`."""
+    """Describes the ways from one landmark, and returns the node that first gets to `end_tile`."""
     height, width = level.shape
-    end, n_reached, most_moves, most_jumps = NOWHERE, 0, 0, 0
+    end = NOWHERE
+    n_reached = 0
+    most_moves = 0
+    most_jumps = 0
     for node in range(_spread(level, nodes, work)):
         x, y = nodes[node, X], nodes[node, Y]
         entries = out[y * width + x]
         if entries[REACHED]:
             continue
-        moves, jumps = nodes[node, DEPTH], nodes[node, ddave.JUMPS]
-        entries[REACHED], entries[MOVES], entries[JUMPS] = 1, moves / MOVES_UNIT, jumps / JUMPS_UNIT
-        n_reached, most_moves, most_jumps = n_reached + 1, moves, max(most_jumps, jumps)
+        moves = nodes[node, DEPTH]
+        jumps = nodes[node, ddave.JUMPS]
+        entries[REACHED] = 1
+        entries[MOVES] = moves / MOVES_UNIT
+        entries[JUMPS] = jumps / JUMPS_UNIT
+        n_reached = n_reached + 1
+        most_moves = moves
+        most_jumps = max(most_jumps, jumps)
         for side in range(N_ACTIONS):
             if 0 <= x + STEP_X[side] < width and 0 <= y + STEP_Y[side] < height:
                 out[(y + STEP_Y[side]) * width + x + STEP_X[side], BESIDE] = 1
@@ -64,13 +72,15 @@ def _spread(level: Array, nodes: Array, work: Array) -> int:
     """Lists the states that follow from the first node, nearest first, and returns their number."""
     seen = np.zeros((*level.shape, ddave.JUMP_TICKS + 1), np.bool_)
     seen[nodes[0, Y], nodes[0, X], nodes[0, ddave.AIR]] = True
-    node, n_nodes = 0, 1
+    node = 0
+    n_nodes = 1
     while node < n_nodes:
         for action in range(N_ACTIONS):
             child = nodes[n_nodes]
             for column in range(len(child)):
                 child[column] = nodes[node, column]
-            child[PARENT], child[DEPTH] = node, child[DEPTH] + 1
+            child[PARENT] = node
+            child[DEPTH] += 1
             ddave.play(level, work, child, action)
             x, y, air = child[X], child[Y], child[ddave.AIR]
             if level[y, x] != ddave.SPIKE and not seen[y, x, air]:

@@ -23,7 +23,8 @@ from research.pcgrl.solvers.search import (
 # walks over it, and whether it pushes a crate over it.
 CRATES, QUICKEST, SLOWEST, TARGETS, PUSHES, WALKED, PUSHED = range(7)
 # Of the level: the crates that get to no target, and the targets that no crate gets to.
-STUCK_CRATES, UNSERVED_TARGETS = 7, 8
+STUCK_CRATES = 7
+UNSERVED_TARGETS = 8
 ENTRIES = 9
 # A crate's search has a state for each pair of cells.
 MAX_CELLS = 32 * 32
@@ -37,7 +38,8 @@ NO_WAY = -1
 def survey(level: Array, stats: Array, landmarks: Array, passable: int, out: Array, work: Array) -> None:
     neighbours = _neighbours(level)
     x, y = locate(level, sokoban.PLAYER)
-    tiles, n_crates = level.ravel(), 0
+    tiles = level.ravel()
+    n_crates = 0
     for cell in range(level.size):
         if tiles[cell] == sokoban.TARGET:
             _follow_pulls(neighbours, cell, out)
@@ -50,7 +52,8 @@ def survey(level: Array, stats: Array, landmarks: Array, passable: int, out: Arr
     for cell in range(level.size):
         stuck += tiles[cell] == sokoban.CRATE and out[cell, TARGETS] == 0
         unserved += tiles[cell] == sokoban.TARGET and out[cell, CRATES] == 0
-    out[:, STUCK_CRATES], out[:, UNSERVED_TARGETS] = stuck, unserved
+    out[:, STUCK_CRATES] = stuck
+    out[:, UNSERVED_TARGETS] = unserved
     if stats[SOLUTION_LENGTH] > 0:
         _mark_solution(level, n_crates, out, work)
 
@@ -73,7 +76,8 @@ def _follow_pulls(neighbours: Array, target: int, out: Array) -> None:
     """Goes backward from a target, to the cells from which a crate has room to be pushed to it."""
     pushes = np.full(len(neighbours), NO_WAY, np.int32)
     queue = np.empty(len(neighbours), np.int32)
-    pushes[target], queue[0] = 0, target
+    pushes[target] = 0
+    queue[0] = target
     head, tail = 0, 1
     while head < tail:
         cell = queue[head]
@@ -84,7 +88,8 @@ def _follow_pulls(neighbours: Array, target: int, out: Array) -> None:
         for side in range(N_ACTIONS):
             before = neighbours[cell, side]
             if before != NO_WAY and neighbours[before, side] != NO_WAY and pushes[before] == NO_WAY:
-                pushes[before], queue[tail] = pushes[cell] + 1, before
+                pushes[before] = pushes[cell] + 1
+                queue[tail] = before
                 tail += 1
 
 

@@ -41,11 +41,14 @@ def survey(level: Array, stats: Array, landmarks: Array, passable: int, out: Arr
 
 @kernel
 def _describe_distances(distances: Array, width: int, moves: Array, out: Array, at: int) -> None:
-    """An obstacle is one move further than its nearest neighbour. That goes into `moves` too."""
-    farthest, n_cells = distances.max(), len(distances)
+    """Writes a landmark's entries and `moves`. An obstacle is one further than its nearest neighbour."""
+    farthest = distances.max()
+    n_cells = len(distances)
     for row in range(0, n_cells, width):
         for x in range(width):
-            cell, least, most = row + x, n_cells, NO_WAY
+            cell = row + x
+            least = n_cells
+            most = NO_WAY
             for neighbour, on_map in (
                 (cell - 1, x > 0),
                 (cell + 1, x < width - 1),

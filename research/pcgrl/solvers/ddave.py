@@ -31,7 +31,8 @@ PLAYER, EXIT, DIAMOND, KEY, SPIKE = range(2, 7)
 WAIT, LEFT, RIGHT, JUMP = range(4)
 # As in the reference, AIR is no part of a node's key, so a few levels that can be won are not.
 JUMPS, DIAMONDS, AIR = range(TALLY, TALLY + 3)
-HAS_KEY, EMPTIED = GAME, GAME + 1
+HAS_KEY = GAME
+EMPTIED = GAME + 1
 JUMP_TICKS = 3
 STAGES = np.array([A_STAR_1, A_STAR_HALF, A_STAR_0, BFS])
 

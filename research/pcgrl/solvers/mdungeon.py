@@ -30,7 +30,8 @@ from research.pcgrl.solvers.search import (
 
 PLAYER, EXIT, POTION, TREASURE, GOBLIN, OGRE = range(2, 8)
 POTIONS, TREASURES, KILLS = range(TALLY, TALLY + 3)
-HEALTH, EMPTIED = GAME, GAME + 1
+HEALTH = GAME
+EMPTIED = GAME + 1
 FULL_HEALTH = 5
 STAGES = np.array([A_STAR_1, A_STAR_HALF, A_STAR_0, BFS])
 

@@ -33,12 +33,12 @@ STEP_X, STEP_Y = (-1, 1, 0, 0), (0, 0, -1, 1)
 CELLS_PER_WORD = 31
 
 
-# MERGED A min-heap of (priority, node) rows. Its tie order decides what solvers find, and is CPython's.
+# The heap holds (priority, node) rows. Its tie order decides what solvers find, and is CPython's.
 
 
 @kernel
 def push(heap: Array, hole: int, priority: int, node: int) -> None:
-    """Lifts a row from `hole`, which for a new one is the number of rows so far."""
+    """Adds a row to the heap, lifting it from `hole`, which for a new one is the number of rows so far."""
     while hole > 0:
         parent = (hole - 1) >> 1
         if priority >= heap[parent, 0]:
@@ -50,8 +50,10 @@ def push(heap: Array, hole: int, priority: int, node: int) -> None:
 
 @kernel
 def pop(heap: Array, size: int) -> int:
-    """`size` is the number of rows before the pop."""
-    top, last, hole = heap[0, 1], size - 1, 0
+    """Takes the least node from a heap of `size` rows."""
+    top = heap[0, 1]
+    last = size - 1
+    hole = 0
     while 2 * hole + 1 < last:
         child = 2 * hole + 1
         if child + 1 < last and heap[child, 0] >= heap[child + 1, 0]:
@@ -80,7 +82,8 @@ def make_workspace(n_cells: int, budget: int, widest_node: int) -> Array:
 @kernel
 def _carve(level: Array, work: Array) -> tuple[Array, Array, Array, Array]:
     header = work[2 * level.size : 2 * level.size + HEADER_SIZE]
-    n_nodes, width = N_ACTIONS * header[BUDGET] + 1, np.int64(header[NODE_WIDTH])
+    n_nodes = N_ACTIONS * header[BUDGET] + 1
+    width = np.int64(header[NODE_WIDTH])
     table_start = 2 * level.size + HEADER_SIZE
     heap_start = table_start + 4 * header[BUDGET]
     nodes_start = heap_start + 2 * n_nodes
@@ -106,7 +109,8 @@ def _is_new(table: Array, nodes: Array, node: int) -> bool:
         code = np.uint32((code ^ (code >> 15) ^ nodes[node, column]) * 0x9E3779B1)
     place: Any = (np.int64(code) * len(table)) >> 32
     while table[place]:
-        other, same = table[place] - 1, True
+        other = table[place] - 1
+        same = True
         for column in range(X, nodes.shape[1]):
             same &= nodes[other, column] == nodes[node, column]
         if same:
@@ -123,7 +127,9 @@ def _search(level: Array, work: Array, stages: Array) -> Array:
     for number, stage in enumerate(stages):
         table[:] = 0
         frontier[0] = 0
-        best, n_nodes, pops = 0, 1, 0
+        best = 0
+        n_nodes = 1
+        pops = 0
         while pops < min(n_nodes, header[BUDGET]):
             node = pops if stage == BFS else pop(frontier, n_nodes - pops)
             pops += 1
@@ -138,12 +144,16 @@ def _search(level: Array, work: Array, stages: Array) -> Array:
                 child = nodes[n_nodes]
                 for column in range(len(child)):
                     child[column] = nodes[node, column]
-                child[PARENT], child[ACTION], child[DEPTH] = node, action, child[DEPTH] + 1
+                child[PARENT] = node
+                child[ACTION] = action
+                child[DEPTH] += 1
                 if play(level, work, child, action):  # noqa: F821
                     if stage != BFS:
                         push(frontier, n_nodes - pops, 2 * child[HEURISTIC] + stage * child[DEPTH], n_nodes)
                     n_nodes += 1
-        header[RESULT], header[STAGES_RUN], header[POPS + number] = best, number + 1, pops
+        header[RESULT] = best
+        header[STAGES_RUN] = number + 1
+        header[POPS + number] = pops
         if nodes[best, OUTCOME] == WON:
             break
     return nodes[best]
@@ -186,12 +196,9 @@ def read_trace(level: Array, work: Array) -> Trace:
     )
 
 
-# MERGED What the games' rules share.
-
-
 @kernel
 def is_wall(level: Array, x: int, y: int) -> bool:
-    """Everything outside the map is."""
+    """Whether a cell is a wall, as everything outside the map is."""
     return not (0 <= x < level.shape[1] and 0 <= y < level.shape[0]) or level[y, x] == SOLID
 
 
@@ -213,7 +220,8 @@ def words_for(n_cells: int) -> int:
 @kernel
 def take(node: Array, first_word: int, cell: int) -> bool:
     """Empties a cell, and tells whether its content was still there."""
-    word, bit = first_word + cell // CELLS_PER_WORD, 1 << (cell % CELLS_PER_WORD)
+    word = first_word + cell // CELLS_PER_WORD
+    bit = 1 << (cell % CELLS_PER_WORD)
     was_there = not node[word] & bit
     node[word] |= bit
     return was_there

@@ -51,7 +51,9 @@ def _judge(level: Array, node: Array) -> None:
 
 @kernel
 def play(level: Array, notes: Array, node: Array, action: int) -> bool:
-    x, y, take_off = node[X], node[Y], node[X] + PADDING
+    x = node[X]
+    y = node[Y]
+    take_off = node[X] + PADDING
     on_ground = y < level.shape[0] - 1 and _is_blocked(level, x, y + 1)
     if action & RIGHT and not _is_blocked(level, x + 1, y):
         x += 1

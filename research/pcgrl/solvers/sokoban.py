@@ -70,22 +70,27 @@ def _mark_dead_cells(level: Array, dead: Array) -> None:
 
 @kernel
 def _judge(level: Array, notes: Array, node: Array) -> None:
-    """Each crate in turn claims the nearest target that is left."""
-    width, n_crates = level.shape[1], len(node) - GAME
-    targets, claimed = level.size, level.size + n_crates
+    """Sets a node's heuristic and outcome. Each crate in turn claims the nearest target that is left."""
+    width = level.shape[1]
+    n_crates = len(node) - GAME
+    targets = level.size
+    claimed = level.size + n_crates
     notes[claimed : claimed + n_crates] = 0
     total = 0
     for crate in range(GAME, len(node)):
         y, x = divmod(node[crate], width)
-        nearest, least = 0, 2 * level.size
+        nearest = 0
+        least = 2 * level.size
         for target in range(n_crates):
             target_y, target_x = divmod(notes[targets + target], width)
             distance = abs(target_x - x) + abs(target_y - y)
             if distance < least and not notes[claimed + target]:
-                nearest, least = target, distance
+                nearest = target
+                least = distance
         notes[claimed + nearest] = 1
         total += least
-    node[HEURISTIC], node[OUTCOME] = total, PLAYING if total else WON
+    node[HEURISTIC] = total
+    node[OUTCOME] = PLAYING if total else WON
 
 
 @kernel
@@ -103,7 +108,9 @@ def _crate_at(node: Array, cell: int) -> int:
 
 @kernel
 def play(level: Array, notes: Array, node: Array, action: int) -> bool:
-    width, x, y = level.shape[1], node[X] + STEP_X[action], node[Y] + STEP_Y[action]
+    width = level.shape[1]
+    x = node[X] + STEP_X[action]
+    y = node[Y] + STEP_Y[action]
     if is_wall(level, x, y):
         return False
     node[X], node[Y] = x, y
@@ -128,7 +135,8 @@ def solve(level: Array, n_crates: int, work: Array) -> Array:
     root = start_nodes(level, work, GAME + n_crates)[0]
     root[X], root[Y] = locate(level, PLAYER)
     _mark_dead_cells(level, work[: level.size])
-    crates, targets = 0, 0
+    crates = 0
+    targets = 0
     for cell, tile in enumerate(level.flat):
         if tile == CRATE:
             root[GAME + crates] = cell

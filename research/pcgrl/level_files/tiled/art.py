@@ -35,7 +35,7 @@ class _Picture:
 
 
 def read_art(path: Path, rules: Rules) -> CustomArt:
-    """Each of the problem's tiles looks like the first tile whose class names it."""
+    """Reads a tileset. Each of the problem's tiles looks like the first tile whose class names it."""
     text = read_text(path)
     with refusing_damage(path, text, "tileset"):
         tileset = parse_document(text, "tileset")
@@ -125,7 +125,8 @@ def _sprite(
 def _box_in_sheet(
     sheet: dict[str, Any], tile: int, cell: tuple[int, int], width: int
 ) -> tuple[int, int, int, int]:
-    margin, spacing = int(sheet.get("margin", 0)), int(sheet.get("spacing", 0))
+    margin = int(sheet.get("margin", 0))
+    spacing = int(sheet.get("spacing", 0))
     columns = int(sheet.get("columns", 0)) or (width - margin + spacing) // (cell[0] + spacing)
     row, column = divmod(tile, columns)
     left, top = margin + column * (cell[0] + spacing), margin + row * (cell[1] + spacing)
@@ -144,7 +145,7 @@ def _opened(path: Path, data: bytes) -> Image.Image:
 
 
 def _to_copy(path: Path, data: dict[str, bytes], ids: list[int]) -> CustomTileset:
-    """The files keep their places beside each other, so that the tileset needs no change."""
+    """A tileset's files, in their places beside each other, so that a copy needs no change."""
     whole = os.path.abspath(path)  # noqa: PTH100 (Tiled does not follow links either.)
     files = {whole: read_bytes(path)}
     for source, content in data.items():

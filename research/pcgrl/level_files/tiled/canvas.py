@@ -64,9 +64,6 @@ _MAX_OBJECT_CELLS = 8 * MAX_SIDE**2
 _SHAPES_WITHOUT_A_BOX = (tiled_object.Polygon, tiled_object.Polyline, tiled_object.Text)
 
 
-# MERGED Walking through a map's layers and groups.
-
-
 @dataclass(frozen=True)
 class MapLayer:
     """A layer with what it inherits from the groups around it. Its offset is in pixels."""
@@ -106,12 +103,9 @@ def walk_layers(parent: MapLayer, ignored: Sequence[str] = ()) -> Iterator[MapLa
             yield from walk_layers(layer, ignored)
 
 
-# MERGED Objects with their templates applied, and the part of the map that each covers.
-
-
 @dataclass(frozen=True)
 class MapObject:
-    """Its position and size are in pixels."""
+    """An object with its template applied. Its position and size are in pixels."""
 
     id: int
     name: str
@@ -135,7 +129,7 @@ class MapObject:
         return min(xs), max(xs), min(ys), max(ys)
 
     def _unturned(self) -> tuple[float, float, float, float]:
-        """Its left and top, measured from its position, then its width and height."""
+        """The object's left and top before it turns, from its position, then its width and height."""
         if self.tile is None:
             return 0, 0, self.width, self.height
         tileset = self.tile.tileset
@@ -156,12 +150,12 @@ class ObjectReader:
         self._templates: dict[str, MapObject] = {}
 
     def read(self, raw: Node) -> MapObject:
-        own = _as_map_object(raw, self._tilesets)
+        instance = _as_map_object(raw, self._tilesets)
         given = attributes(raw)
         if "template" not in given:
-            return own
-        overrides = {field: getattr(own, field) for key, field in _FIELDS.items() if key in given}
-        if not own.class_name:
+            return instance
+        overrides = {field: getattr(instance, field) for key, field in _FIELDS.items() if key in given}
+        if not instance.class_name:
             overrides.pop("class_name", None)
         return replace(self._template(given["template"]), **overrides)
 
@@ -209,7 +203,7 @@ class Mark:
 
 
 class Canvas:
-    """`marks` holds what is on top in each cell, after the layers are drawn from the bottom up."""
+    """A map on which layers are drawn from the bottom up. `marks` holds what is on top in each cell."""
 
     def __init__(self, path: Path, document: Node, legend: Legend) -> None:
         header = attributes(document)

@@ -27,8 +27,8 @@ _SIGNS_OF_DAMAGE = (
 
 
 @contextmanager
-def refusing_damage(path: Path, text: str, kind: str) -> Iterator[None]:
-    """pytiled-parser checks nothing, so a damaged file shows as whatever error it runs into."""
+def refusing_damage(path: Path, text: str, expected: str) -> Iterator[None]:
+    """Refuses a damaged file, which shows as whatever error pytiled-parser runs into."""
     try:
         yield
     except UserError:
@@ -36,10 +36,10 @@ def refusing_damage(path: Path, text: str, kind: str) -> Iterator[None]:
     except _SIGNS_OF_DAMAGE as error:
         notation = "XML" if _is_xml(text) else "JSON"
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise UserError(f"{path} is not a Tiled {notation} {kind}: {cause:.200}.") from None
+        raise UserError(f"{path} is not a Tiled {notation} {expected}: {cause:.200}.") from None
 
 
-def parse_document(text: str, kind: str) -> Node:
+def parse_document(text: str, expected: str) -> Node:
     """The root of a file that should be a `map`, a `tileset` or a `template`."""
     root: Node
     if _is_xml(text):
@@ -51,19 +51,19 @@ def parse_document(text: str, kind: str) -> Node:
         root = json.loads(text)
         if not isinstance(root, dict):
             raise ValueError("it holds no JSON object")
-        found = root.get("type", kind)
-    if found != kind:
+        found = root.get("type", expected)
+    if found != expected:
         raise ValueError(f"it is a {found}")
     return root
 
 
 @contextmanager
-def linked_document(path: Path, kind: str, needed_by: Path) -> Iterator[Node]:
+def linked_document(path: Path, expected: str, needed_by: Path) -> Iterator[Node]:
     if not path.is_file():
-        raise UserError(f"{needed_by} needs the {kind} {path}, which is missing. Put that file back.")
+        raise UserError(f"{needed_by} needs the {expected} {path}, which is missing. Put that file back.")
     text = read_text(path)
-    with refusing_damage(path, text, kind):
-        yield parse_document(text, kind)
+    with refusing_damage(path, text, expected):
+        yield parse_document(text, expected)
 
 
 def attributes(node: Node) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def sublayers(node: Node) -> list[Node]:
 
 
 def type_of_layer(layer: Node) -> str:
-    """By its JSON name: `tilelayer`, `objectgroup`, `imagelayer` or `group`."""
+    """A layer's type by its JSON name: `tilelayer`, `objectgroup`, `imagelayer` or `group`."""
     if isinstance(layer, Element):
         return "tilelayer" if layer.tag == "layer" else layer.tag
     return str(layer["type"])

@@ -53,17 +53,14 @@ _TILE_KEYS = ("id", "type", "class")
 GID_BITS = 0x0FFF_FFFF
 
 
-# MERGED Unpacking layer data within a limit, which pytiled-parser does not have.
-
-
 class Unpacker:
-    """One map's layers share the limit, since many small ones add up."""
+    """Unpacks a map's layers within one shared limit, which pytiled-parser does not have."""
 
     def __init__(self) -> None:
         self._bytes_left = MAX_BYTES
 
     def uncompressed(self, data: str, compression: str) -> str:
-        """Takes and returns base64."""
+        """Unpacks a layer's data, from base64 to base64."""
         try:
             unpacked = _unpack(base64.b64decode(data), compression, self._bytes_left + 1)
         except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
@@ -97,7 +94,7 @@ def parse_tileset(raw: Node) -> Tileset:
 
 
 def parse_layer_header(raw: Node) -> Layer:
-    """A layer of any kind without its content, which is not parsed unless the layer is shown."""
+    """Parses any layer but for its content, which is not needed unless the layer is shown."""
     kept = _completed(raw, _LAYER_DEFAULTS)
     if isinstance(raw, Element):
         return xml_layer.parse(Element("group", kept), _ENCODING)
@@ -115,7 +112,7 @@ def parse_tile_layer(raw: Node, width: int, height: int, unpacker: Unpacker) -> 
 
 
 def parse_object(raw: Node) -> TiledObject:
-    """Without what it takes from a template."""
+    """Parses an object, without what it takes from a template."""
     kept = _completed(raw, _OBJECT_DEFAULTS, "gid", "type", "class", "polygon", "polyline", "text", "ellipse")
     if isinstance(raw, Element):
         element = Element("object", kept)
@@ -130,7 +127,8 @@ def _completed(raw: Node, defaults: dict[str, Any], *optional: str) -> dict[str,
 
 
 def _plain_xml_data(data: Element, unpacker: Unpacker) -> Element:
-    encoding, compression = data.get("encoding"), data.get("compression")
+    encoding = data.get("encoding")
+    compression = data.get("compression")
     plain = Element("data", encoding=encoding or "csv")
     chunks = data.findall("chunk")
     if not chunks and not data.findall("tile") and not (data.text or "").strip():
@@ -165,9 +163,6 @@ def _plain_json_data(layer: dict[str, Any], unpacker: Unpacker) -> dict[str, Any
     return plain
 
 
-# MERGED From the numbers in a map to the tiles of its tilesets, and from those to what a level calls them.
-
-
 @dataclass(frozen=True)
 class Tile:
     tileset: Tileset
@@ -177,7 +172,7 @@ class Tile:
 
     @property
     def word(self) -> str | None:
-        """What the level calls it, if anything."""
+        """What the level calls the tile, if anything."""
         if self.goes_by_place:
             return str(self.id)
         described = (self.tileset.tiles or {}).get(self.id)
@@ -212,7 +207,7 @@ class Tilesets:
         return Tile(tileset, gid - first_gid, goes_by_place)
 
     def adopt(self, tile: Tile) -> Tile:
-        """A template's tile goes by its place only if its tileset is also this map's first."""
+        """Takes over a template's tile. It goes by its place only if its tileset is this map's first."""
         if not tile.goes_by_place:
             return tile
         is_first = bool(self._entries) and self.tile(min(self._entries)).tileset == tile.tileset

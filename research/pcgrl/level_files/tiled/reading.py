@@ -16,7 +16,7 @@ from research.pcgrl.rules import FREE
 
 
 def layer_names(path: Path, text: str) -> list[str]:
-    """Each layer and group goes by its name, and by its full one such as `decor/trees`."""
+    """The names of a map's layers and groups, each also in full, such as `decor/trees`."""
     with refusing_damage(path, text, "map"):
         layers = walk_layers(MapLayer(parse_document(text, "map")))
         return [name for layer in layers for name in (layer.name, layer.full_name)]
@@ -99,7 +99,7 @@ def _tile_at(canvas: Canvas, cell: Cell, legend: Legend) -> int:
 
 
 def _refuse_mixed_tilesets(canvas: Canvas) -> None:
-    """Beside tiles with classes, a tileset without any may be mere decoration."""
+    """Refuses a tileset without classes beside one with them, since it may be mere decoration."""
     tiles = [(mark.tile, mark.layer) for mark in canvas.marks.values() if mark.tile and not mark.class_name]
     by_place = [(tile, layer) for tile, layer in tiles if tile.goes_by_place]
     if 0 < len(by_place) < len(tiles):

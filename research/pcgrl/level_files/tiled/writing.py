@@ -15,12 +15,14 @@ CUSTOM_TILESET_FOLDER = "tileset"
 
 
 def as_tiled(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
-    """A map that needs `tiled_companions` beside it. With the built-in art, that is `TILESET_IMAGE`."""
+    """Writes a map, which needs `tiled_companions` beside it: `TILESET_IMAGE` for the built-in art."""
     art = art or Art(tiles if isinstance(tiles, tuple) else tuple(tiles))
     if isinstance(art, CustomArt):
-        ids, tileset = np.array(art.tileset.ids), {"source": f"{CUSTOM_TILESET_FOLDER}/{art.tileset.name}"}
+        ids = np.array(art.tileset.ids)
+        tileset = {"source": f"{CUSTOM_TILESET_FOLDER}/{art.tileset.name}"}
     else:
-        ids, tileset = np.arange(len(tiles)), _embedded_tileset(art)
+        ids = np.arange(len(tiles))
+        tileset = _embedded_tileset(art)
     height, width = level.shape
     size = {"width": width, "height": height}
     shown = {"floor": art.ground_under(level), "level": level}
