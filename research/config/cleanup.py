@@ -186,14 +186,17 @@ def require_known_sections(values: Mapping[str, Any]) -> None:
 def require_known_keys(values: Mapping[str, Any]) -> None:
     """Refuses a misspelt key of a new run at once. The schemas would too, once they have loaded."""
     require_known_sections(values)
-    sections = [(name, values.get(name), list(built_in_values("config")[name])) for name in PLAIN_SECTIONS]
+    for name in PLAIN_SECTIONS:
+        _require_among(name, values.get(name), built_in_values("config")[name])
     for group, where, node in chosen_parts(values):
         if "_target_" not in node and (options := _options_of(group, node.get("name"))):
-            sections.append((where, node, ["name", *options]))
-    for where, node, known in sections:
-        for key in _keys_of(node):
-            if key not in known:
-                raise UserError(f"{where}.{key} is not an option. {suggest(key, known, f'{where}.')}")
+            _require_among(where, node, ["name", *options])
+
+
+def _require_among(where: str, section: Any, known: Collection[str]) -> None:
+    for key in _keys_of(section):
+        if key not in known:
+            raise UserError(f"{where}.{key} is not an option. {suggest(key, known, f'{where}.')}")
 
 
 def chosen_parts(values: Mapping[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:

@@ -178,7 +178,8 @@ class Composition:
 
     def values(self) -> dict[str, Any]:
         """The plain values of the placed job, which `parse_config` takes. Its modules become importable."""
-        values, typed = self.resolve(), self.typed
+        values = self.resolve()
+        typed = self.typed
         if self.folders.has_custom_primary and not values.keys() >= set(REQUIRED_GROUPS):
             raise UserError(
                 f"{self.folders.primary}.yaml lacks one of {', '.join(REQUIRED_GROUPS)}. "
@@ -241,7 +242,7 @@ class Composition:
             except UserError:
                 is_known = False
             if not is_known:
-                raise UserError(f"{key} refers to a value which resume takes from the run. Type it itself.")
+                raise UserError(f"{key} refers to a value which resume takes from the run. Type it out.")
 
 
 def _absolute(path: object) -> Path:

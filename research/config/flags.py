@@ -7,8 +7,9 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from hydra.core.utils import env_override
+from omegaconf import OmegaConf
 
-from research.config.cleanup import chosen_parts
+from research.config.cleanup import chosen_parts, require_known_keys
 from research.config.compose import composed
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, Folders, built_in_names
 from research.config.hydra_private import get_args_parser, isolated_hydra, within_limit
@@ -63,7 +64,7 @@ def _show(flags: Namespace, folders: Folders) -> None:
         with composed(flags.overrides, folders) as job:
             placing.append(f"hydra.runtime.output_dir={quoted(job.place_alone())}")
     with isolated_hydra(folders, search_path_overrides(flags.overrides)) as (hydra, folders), within_limit():
-        lines = [*for_hydra(flags.overrides, folders, new_keys=False), *placing]
+        lines = [*for_hydra(flags.overrides, folders), *placing]
         if flags.cfg:
             hydra.show_cfg(folders.primary, lines, flags.cfg, flags.package, flags.resolve)
         elif flags.info:
@@ -98,8 +99,11 @@ def _help_lines(overrides: Sequence[str], folders: Folders) -> Iterator[str]:
     from research.config.schemas.run import RunOptions
 
     with composed(overrides, folders) as job:
+        if OmegaConf.is_dict(job.cfg.get("env")) and OmegaConf.is_missing(job.cfg.env, "_target_"):
+            job.cfg.env._target_ = "MODULE.CLASS"
         job.place_alone()
         values = job.values()
+    require_known_keys(values)
     yield "experiments (+experiment=NAME):"
     for name, path in job.folders.choices("experiment").items():
         # Its first comment says what it is.

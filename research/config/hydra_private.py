@@ -198,7 +198,7 @@ def errors_explained() -> Iterator[None]:
     except OmegaConfBaseException as error:
         raise UserError(f"{error.full_key or 'config'}: {brief(error)}") from None
     except HydraException as error:
-        parts = [brief(error, lines=2).rstrip(".:"), brief(error.__cause__ or "")]
+        parts = [brief(error, lines=2).rstrip(".:"), brief(error.__cause__ or "", lines=2)]
         raise UserError(": ".join(filter(None, parts))) from None
     except (ValueError, LookupError, TypeError, AttributeError, AssertionError) as error:
         # Hydra has no class of its own for some bad input.

@@ -100,11 +100,8 @@ def search_path_overrides(lines: Iterable[str]) -> list[str]:
     return [line for line in lines if parse_override(line).key_or_group == "hydra.searchpath"][-1:]
 
 
-def for_hydra(lines: Sequence[str], folders: Folders, *, new_keys: bool = True) -> list[str]:
-    """Checks one job's overrides, and spells them as Hydra wants them.
-
-    With `new_keys`, Hydra accepts any key, which leaves it to the schemas to refuse one and name the nearest.
-    """
+def for_hydra(lines: Sequence[str], folders: Folders) -> list[str]:
+    """Checks one job's overrides, and spells them as Hydra wants them."""
     groups = folders.groups()
     overrides = [part for line in lines for part in _by_option(parse_override(line))]
     require_none_undone(overrides, groups)
@@ -112,11 +109,11 @@ def for_hydra(lines: Sequence[str], folders: Folders, *, new_keys: bool = True) 
     budgets = {unit: last[f"train.{unit}"].value() for unit in BUDGETS if f"train.{unit}" in last}
     spelled = [f"train.{unit}=null" for unit in replaced_budgets(budgets)]
     for override in overrides:
-        key, line = override.key_or_group, str(override.input_line)
+        key = override.key_or_group
         if override.is_delete() or override.package:
-            spelled.append(line)
+            spelled.append(str(override.input_line))
         elif key not in groups and not override.is_hydra_override():
-            spelled.append(_setting(override, new_keys=new_keys))
+            spelled.append(_setting(override))
         # Hydra would refuse a group that is added twice, and would take the first search path.
         elif override is last[key] or key not in (*groups, "hydra.searchpath"):
             spelled.append(_choice(override, folders) if key in groups else _for_hydras_section(override))
@@ -125,7 +122,8 @@ def for_hydra(lines: Sequence[str], folders: Folders, *, new_keys: bool = True) 
 
 def _by_option(override: Override) -> list[Override]:
     """Splits `train={steps:5}` into its options, so that resuming lays only those over the stored ones."""
-    key, value = override.key_or_group, single_value(override)
+    key = override.key_or_group
+    value = single_value(override)
     if override.is_delete():
         # A budget that is missing would take its default.
         is_budget = key in (f"train.{unit}" for unit in BUDGETS)
@@ -135,20 +133,21 @@ def _by_option(override: Override) -> list[Override]:
     return [override]
 
 
-def _setting(override: Override, *, new_keys: bool) -> str:
-    key, line, value = override.key_or_group, str(override.input_line), override.value()
+def _setting(override: Override) -> str:
+    """With `++`, Hydra takes any key, and leaves it to the schemas to refuse one and name the nearest."""
+    key = override.key_or_group
+    value = override.value()
     if key in ("policy.net_arch.pi", "policy.net_arch.vf", "policy.net_arch.qf"):
         raise UserError(f"{key} cannot be set alone. Write policy.net_arch={{pi:[...],vf:[...]}}.")
     if repr(replacing := as_replacing(tuple(key.split(".")), value)) != repr(value):
         return f"++{as_override(key, replacing)}"
-    # Keys three deep include those of open tables, such as env.weights.regions.
-    may_be_new = new_keys or line.startswith("+") or key.count(".") > 1
-    return f"++{line.lstrip('+')}" if may_be_new else line
+    return f"++{str(override.input_line).lstrip('+')}"
 
 
 def _choice(override: Override, folders: Folders) -> str:
     """A group's override, with each name spelled as its file is."""
-    group, value = override.key_or_group, override.value()
+    group = override.key_or_group
+    value = override.value()
     left, _, typed = str(override.input_line).partition("=")
     if isinstance(value, dict):
         raise UserError(f"{group}= takes a file's name. Set its options one by one, as in {group}.KEY=VALUE.")
@@ -181,7 +180,8 @@ def missing_header(file: object, package: str) -> UserError:
 
 
 def _for_hydras_section(override: Override) -> str:
-    key, value = override.key_or_group, str(override.value())
+    key = override.key_or_group
+    value = str(override.value())
     if is_among(key, ("hydra.runtime", "hydra.overrides")):
         raise UserError(f"{key} is filled in by Hydra, and cannot be set.")
     if key == "hydra/launcher" and value in ("joblib", "slurm", "submitit_slurm", "submitit_local"):

@@ -25,8 +25,8 @@ from research.config.values import as_written
 from research.core.errors import UserError, warn
 from research.runs.continuation import differences
 from research.runs.directory import RunDirectory
-from research.runs.metrics import metric_name, read_rows
 from research.runs.game_copy import with_same_game
+from research.runs.metrics import metric_name, read_rows
 from research.runs.paths import with_absolute_paths
 from research.runs.trust import trusted_config
 from research.sweeps.job import Job, JobProcess, with_cores

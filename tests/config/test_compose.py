@@ -129,6 +129,6 @@ def test_help_lists_experiments_groups_and_options(capsys):
     ):
         assert expected in text
     assert "env.problem=binary" in text
-    command("train", "--help", "env=gymnasium")
-    description = option_fields(schema_of("env", "gymnasium"))[0].metadata["description"]
+    command("train", "--help", "env=simulator")
+    description = option_fields(schema_of("env", "simulator"))[0].metadata["description"]
     assert description in capsys.readouterr().out

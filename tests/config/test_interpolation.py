@@ -120,7 +120,7 @@ def test_a_value_beside_resume_may_refer_to_typed_ones():
 
 
 def test_cfg_shows_a_value_as_written_or_resolved(tmp_path, capsys):
-    words = ("train", "--cfg", "job", "env=gymnasium", f"+{REPLAYS}", "hydra.run.dir=run")
+    words = ("train", "--cfg", "job", "env=gymnasium", REPLAYS, "hydra.run.dir=run")
     command(*words)
     assert yaml.safe_load(capsys.readouterr().out)["env"]["folder"] == REPLAYS.partition("=")[2]
     command(*words, "--resolve")
