@@ -1,9 +1,13 @@
 import gc
 import os
 import sys
+from copy import deepcopy
+from functools import cache
 from importlib.util import find_spec
 
+import omegaconf
 import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import settings
 
 from research.backends.godot.project import EXAMPLES, find_godot
@@ -57,6 +61,18 @@ def _tests_are_no_users_code():
     beginnings = {f"{path.parent / 'test_'}" for path in ROOT.glob("tests/**/test_*.py")}
     with pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setattr(imports, "_LIBRARIES", (*imports._LIBRARIES, *beginnings))
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _parsed_once():
+    """Hydra's two parsers remember their results, which saves a quarter of each of some thousand configs."""
+    parser = OverridesParser.create()
+    parse_rule = cache(parser.parse_rule)
+    parse_interpolation = cache(omegaconf.grammar_parser.parse)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(OverridesParser, "parse_rule", lambda _, *given: deepcopy(parse_rule(*given)))
+        monkeypatch.setattr(omegaconf.base, "parse", parse_interpolation)
         yield
 
 

@@ -32,11 +32,16 @@ PRELOADED = (
     "research.sweeps.sweep",
     "research.training.course",
     "research.api",
+    "research.backends.unity.schema",
+    "research.backends.unreal.schema",
+    "grpc",
     "wandb",
     "torch._dynamo",
 )
 # The processes that the product starts for a sweep's jobs and for `vec=subproc` have one of these arguments.
 ALWAYS_FORKED = {"research.sweeps.worker", "--multiprocessing-fork"}
+# The `python -m` commands that are forked in place of these scripts, which only call them.
+SCRIPTS = {}
 SERVER = Path(__file__)
 DEADLINE_SECONDS = 180
 MAX_REQUEST_BYTES = 1 << 17
@@ -85,7 +90,9 @@ def descendants():
 def _start(*given):
     arguments, _, _, kept, directory, variables, stdin, _, _, stdout, _, stderr, _, error_pipe, *rest = given
     arguments = [os.fsdecode(argument) for argument in arguments]
-    if not _is_wanted.get() and ALWAYS_FORKED.isdisjoint(arguments):
+    if arguments[0] in SCRIPTS:
+        arguments[:1] = SCRIPTS[arguments[0]]
+    elif not _is_wanted.get() and ALWAYS_FORKED.isdisjoint(arguments):
         return fork_exec(*given)
     files = {number: number if file == -1 else file for number, file in enumerate((stdin, stdout, stderr))}
     files |= {file: file for file in kept if file != error_pipe}
@@ -128,6 +135,7 @@ def _server():
 def _serve():
     """Returns only in a fork, with what that is to run."""
     gc.disable()
+    sys.path.append(str(SERVER.parents[1]))
     for name in PRELOADED:
         import_module(name)
     gc.freeze()

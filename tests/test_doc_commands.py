@@ -1,19 +1,34 @@
-"""Runs the manual's commands in order, page by page, with tiny budgets."""
+"""Runs the manual's commands in order, page by page, with tiny budgets, and checks what each leaves."""
 
+import csv
+import json
 import re
 import runpy
 import shlex
 import shutil
+import zlib
 from io import StringIO
+from math import isfinite, prod
 from pathlib import Path
+from typing import NamedTuple
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
+import numpy as np
+import onnxruntime
 import pytest
+import yaml
+from PIL import Image
 
 import research
 from research.backends.godot.project import EXAMPLES
+from research.config.values import leaves
 from research.generation import control
-from tests.harness import ROOT, command, config, train
+from research.runs.directory import RunDirectory
+from tests.designing.browser import design_process
+from tests.harness import DEADLINE_SECONDS, ROOT, command, config, train
 from tests.test_docs import PAGES
+
+pytestmark = pytest.mark.slow
 
 PLAYING = ("eval.max_steps=5",)
 TRAINING = ("train.minutes=null", "logger=none", "eval.every=0", "eval.final_episodes=2", *PLAYING)
@@ -48,6 +63,15 @@ def commands(page):
     return [shlex.split(line, comments=True) for line in lines]
 
 
+def is_outside(words):
+    return bool(OUTSIDE.search(" ".join(words)))
+
+
+def needs_godot(page):
+    arguments = {word for words in commands(page) if not is_outside(words) for word in words}
+    return bool(arguments & {"+experiment=godot_arena", "env=godot"})
+
+
 def shrunk(name, words):
     tiny = TINY.get(name, ())
     if "--help" in words:
@@ -56,6 +80,8 @@ def shrunk(name, words):
         tiny = ("train.steps=1100",) if len(words) > 1 else ()
     elif {"+experiment=pendulum", "+experiment=swing", "algo=dqn"} & set(words):
         tiny = tuple(word for word in tiny if "n_steps" not in word)
+    if name == "evaluate" and not any(word.startswith("out=") for word in words):
+        tiny = (*tiny, f"out=scores-{zlib.crc32(str(words).encode())}.json")
     if "imitation=bc" in words:
         tiny = (*tiny, "imitation.epochs=2")
     replaced = {word.partition("=")[0] for word in tiny}
@@ -82,10 +108,9 @@ def prepare(page, request):
         train(Path("runs/cartpole"), "+experiment=cartpole", *TINY["train"])
     if page.name == "reports.md":
         shutil.copytree(request.getfixturevalue("zelda_run").path, "runs/gamma/0")
-    if "+experiment=godot_arena" in text:
+    if needs_godot(page):
         request.getfixturevalue("godot")
     if "env.project=path/to/game" in text:
-        request.getfixturevalue("godot")
         shutil.copytree(EXAMPLES["example:arena"], "path/to/game")
     if page.name in ("playing.md", "self-play.md"):
         train(Path("runs/duel"), "+experiment=duel_selfplay", *TINY["train"])
@@ -93,30 +118,175 @@ def prepare(page, request):
         command("export", "run=runs/duel", "target=sb3", "out=model.zip")
 
 
-def check_only(name, words):
+def check_config(words):
+    """Checks the config of a training that cannot run here."""
     for path in re.findall(r"env\.(?:executable|env_path)=(\S+)", " ".join(words)):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).touch(0o755)
     for path in re.findall(r"env\.project=(\S+)", " ".join(words)):
         shutil.copytree(EXAMPLES["example:arena"], path, dirs_exist_ok=True)
-    if name == "train":
-        config(*(word for word in shrunk(name, words) if word != "-m"))
+    config(*(word for word in shrunk("train", words) if word != "-m"))
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
+class Outcome(NamedTuple):
+    """What a command was given, and what came of it."""
+
+    words: list[str]
+    printed: str
+    written: list[Path]
+
+    def option(self, name, default=None):
+        given = (word.partition("=")[2] for word in self.words if word.startswith(f"{name}="))
+        return next(given, default)
+
+    def members(self, name):
+        return list(filter(None, self.option(name, "").strip("[]").split(",")))
+
+    def files(self, pattern):
+        """The written files that match. There must be one, and each must lie where the command said."""
+        found = [path for path in self.written if path.match(pattern)]
+        place = self.option("out") or self.option("hydra.run.dir") or self.option("hydra.sweep.dir") or ""
+        assert found
+        assert all(path.is_relative_to(place) for path in found)
+        return found
+
+
+def check_train(outcome):
+    if outcome.words == ["resume=RUN_DIR"]:
+        assert "has finished" in outcome.printed
+        return
+    runs = [RunDirectory(path.parent) for path in outcome.files("summary.json")]
+    choices = [word.count(",") + 1 for word in outcome.words if "[" not in word and "{" not in word]
+    assert len(runs) == prod(choices)
+    for run in runs:
+        summary = run.read_summary()
+        assert summary["status"] == "finished"
+        assert summary["steps"] >= int(outcome.option("train.steps"))
+        assert isfinite(summary["scores"]["return"]["mean"])
+
+
+def check_evaluate(outcome):
+    (path,) = outcome.files(outcome.option("out"))
+    result = json.loads(path.read_text())
+    means = [value for key, value in leaves(result) if key.endswith(".mean")]
+    assert result["episodes"] == int(outcome.option("episodes"))
+    assert all(Path(opponent).stem in path.read_text() for opponent in outcome.members("opponents"))
+    assert outcome.members("opponents") or (means and all(map(isfinite, means)))
+    assert not outcome.option("record") or Path(outcome.option("record")) in outcome.written
+
+
+def check_generate(outcome):
+    (records,) = outcome.files("levels.jsonl")
+    maps = [np.array(json.loads(line)["map"]) for line in records.read_text().splitlines()]
+    assert [level.ndim for level in maps] == [2] * int(outcome.option("count"))
+    assert is_a_picture(*outcome.files("levels.png"))
+    for name in outcome.members("formats"):
+        assert outcome.files(f"{name}/*")
+
+
+def check_play(outcome):
+    assert re.search(r"Episode 1: .* with a return of -?\d", outcome.printed)
+    assert not outcome.option("out") or is_a_picture(*outcome.files("*.gif"))
+
+
+def check_export(outcome):
+    (path,) = outcome.files(outcome.option("out"))
+    if path.suffix == ".onnx":
+        assert onnxruntime.InferenceSession(path).get_outputs()
+    else:
+        assert "func act(" in path.read_text()
+
+
+def check_convert(outcome):
+    (path,) = outcome.files("my_conf/experiment/*.yaml")
+    assert yaml.safe_load(path.read_text())["algo"]["learning_rate"]
+
+
+def check_check(outcome):
+    """A fault would have ended it with an exit code."""
+    assert re.search(r"No faults found|playable", outcome.printed, re.IGNORECASE)
+
+
+def check_report(outcome):
+    (results,) = outcome.files("results.csv")
+    assert list(csv.DictReader(results.read_text().splitlines()))
+    assert "<table" in outcome.files("*.html")[0].read_text()
+
+
+def check_sync(outcome):
+    assert "0 of 1 run(s)" in outcome.printed
+    assert not outcome.written
+
+
+def check_tune(outcome):
+    assert [RunDirectory(path.parent).read_summary()["status"] for path in outcome.files("summary.json")] == [
+        "finished"
+    ]
+    assert outcome.files("experiment/*.yaml")
+
+
+CHECKS = {
+    "check": check_check,
+    "convert": check_convert,
+    "evaluate": check_evaluate,
+    "export": check_export,
+    "generate": check_generate,
+    "play": check_play,
+    "report": check_report,
+    "sync": check_sync,
+    "train": check_train,
+    "tune": check_tune,
+}
+
+
+def is_a_picture(path):
+    with Image.open(path) as picture:
+        return np.ptp(np.asarray(picture.convert("L"))) > 0
+
+
+def run_and_check(name, words, capsys):
+    def versions():
+        return {path: path.stat().st_mtime_ns for path in Path().rglob("*") if path.is_file()}
+
+    before = versions()
+    capsys.readouterr()
+    command(name, *words)
+    written = [path for path, version in versions().items() if version != before.get(path)]
+    outcome = Outcome(words, capsys.readouterr().out, written)
+    if "--help" in words:
+        assert f"research.{name}" in outcome.printed
+    else:
+        CHECKS[name](outcome)
+
+
+def serve_and_check(words):
+    """The page's behaviour has its tests in a browser. This asks only whether the command serves it."""
+    (run,) = (word.removeprefix("run=") for word in words if word.startswith("run="))
+    others = [word for word in words if not word.startswith(("run=", "open="))]
+    client = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    with design_process(run, *others) as (_, address), client.open(address, timeout=DEADLINE_SECONDS) as page:
+        assert b"<canvas" in page.read()
+
+
+def case_of(page):
+    marks = [pytest.mark.external] if needs_godot(page) else []
+    return pytest.param(page, id=page.relative_to(ROOT).as_posix(), marks=marks)
+
+
+@pytest.mark.parametrize("page", [case_of(page) for page in PAGES if commands(page)])
 def test_the_commands_of_a_page_run(page, request, capsys, monkeypatch):
     monkeypatch.setattr(control, "MAX_STEP", 5)
     monkeypatch.setattr("sys.stdin", StringIO("1\n"))
     prepare(page, request)
-    for name, *words in commands(page):
-        if name == "design" or OUTSIDE.search(" ".join(words)):
-            check_only(name, words)
-            continue
-        capsys.readouterr()
-        command(name, *shrunk(name, words))
-        assert capsys.readouterr().out
-        for path in re.findall(r"(?:\bout|\.dir)=(\S+)", " ".join(words)):
-            assert Path(path).is_file() or any(Path(path).iterdir())
+    tested = [(name, words) for name, *words in commands(page) if name == "train" or not is_outside(words)]
+    assert tested, "None of this page's commands can be tested."
+    for name, words in tested:
+        if is_outside(words):
+            check_config(words)
+        elif name == "design":
+            serve_and_check(words)
+        else:
+            run_and_check(name, shrunk(name, words), capsys)
 
 
 def test_the_python_on_its_page_runs(monkeypatch):

@@ -45,13 +45,20 @@ def test_sb3_has_the_names_that_are_read_and_written():
     assert used | set(sb3_private._NOT_THE_USERS) <= known
 
 
-def test_no_other_module_reaches_into_another_objects_private_names():
-    """Some operations of torch's published Core ATen set merely begin with an underscore."""
+def foreign_private_names(source):
+    """The private attributes that a module uses, except those that its classes use on themselves."""
+    private = [node for node in attributes(source) if is_private(node.attr)]
+    # Some operations of torch's published Core ATen set merely begin with an underscore.
+    native = {node.attr for node in private if ast.unparse(node.value) in ("self", "cls", "super()", "aten")}
+    return [ast.unparse(node) for node in private if node.attr not in native]
+
+
+def test_no_other_module_reaches_into_another_modules_private_names():
+    assert foreign_private_names("self._a = other._a + other._b") == ["other._b"]
     found = [
-        f"{path.relative_to(ROOT)}: {ast.unparse(node)}"
+        f"{path.relative_to(ROOT)}: {name}"
         for path in ROOT.glob("research/**/*.py")
         if path.name not in PRIVATE_HOMES
-        for node in attributes(path.read_text("utf-8"))
-        if is_private(node.attr) and ast.unparse(node.value) not in ("self", "cls", "super()", "aten")
+        for name in foreign_private_names(path.read_text("utf-8"))
     ]
     assert not found

@@ -58,7 +58,7 @@ def test_what_cannot_reach_the_editor_is_refused(capsys, overrides):
 
 
 @pytest.mark.parametrize(
-    ("engine", "name"), [("godot", "note"), ("unity", "group_reward"), ("unreal", "game_length")]
+    ("engine", "name"), [("godot", "note"), ("unity", "group_reward"), ("unreal", "mood")]
 )
 def test_a_game_gets_seeds_that_a_c_int_holds_and_its_infos_reach_callbacks(engine, name):
     game = executable(Path.cwd(), STAND_INS[engine])

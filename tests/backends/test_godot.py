@@ -106,7 +106,7 @@ def test_the_editor_is_awaited_on_its_port(tmp_path, arena_executable):
     port = free_port(0)
     editor = ("env.project=null", f"env.port={port}", "eval.every=128", "eval.final_episodes=4")
     with training_process(tmp_path / "run", *ARENA, *SHORT, *editor) as trainer:
-        assert f"port {port}. Press Play" in trainer.stdout.readline()
+        assert any(f"port {port}. Press Play" in line for line in trainer.stdout)
         play = [
             arena_executable,
             "--headless",

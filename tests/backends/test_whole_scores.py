@@ -16,11 +16,10 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from research import UserError, load_config, make_vec_envs
 from research.backends.shared.backend import EnvironmentSpec
 from research.backends.shared.opponents import RandomPlayer, fill_opponents
-from research.backends.shared.worlds.batch import Worlds
+from research.backends.shared.worlds.batch import SharedWorlds, Worlds
 from research.backends.shared.worlds.game import AGENTS, AgentGroup, Game, GroupResult
-from research.backends.shared.worlds.running import SharedWorlds
 from research.envs.adapter import Sb3Adapter
-from research.envs.stack import evaluation_stack, training_stacks
+from research.envs.stack import evaluation_stack, training_stack, training_stacks
 from research.playing.episodes import play_episodes
 from research.playing.evaluator import Evaluator
 from research.playing.lockstep import Lockstep
@@ -86,7 +85,7 @@ def scores_in(checked, count, names=("return", "length")):
 
 def episodes_in_training(checked, count):
     """The return and the length of each slot's first `count` episodes. The learner gets all of that pay."""
-    with closing(Sb3Adapter(training_stacks(checked)[None])) as envs:
+    with closing(Sb3Adapter(training_stack(checked))) as envs:
         found = [[] for _ in range(envs.num_envs)]
         paid = np.zeros(envs.num_envs)
         envs.seed(0)
@@ -289,7 +288,7 @@ def test_too_few_games_go_round_the_opponents_who_each_meet_both_sides(tables, g
 
         return act
 
-    with closing(Sb3Adapter(training_stacks(checked)[None])) as envs:
+    with closing(Sb3Adapter(training_stack(checked))) as envs:
         fill_opponents(envs.stack, actor_for)
         envs.reset()
         while len(met) < 120:

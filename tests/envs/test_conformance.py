@@ -19,16 +19,18 @@ CASES = [
     ("vecenv", "env._target_=sims.gymnasium_batch +env.mode=NextStep +env.truncates=true vec.n_envs=4"),
     ("pettingzoo", "env._target_=sims.Relay +env.masked=true vec.n_envs=2 wrappers=[normalize,frame_stack]"),
     ("gym_pcgrl", "%old_package env.representation=narrow env.change_percentage=0.3"),
-    (
+    pytest.param(
         "godot",
         "%godot env.project=example:arena env.instances=2 env.arguments.seconds=2 versus.opponents=random",
+        marks=pytest.mark.external,
     ),
     (
         "unity",
-        "@unity_player,--period=3,--stagger,--respawn,--masks,--sensors=channels_first env.instances=2",
+        "@unity_player,--period=3,--stagger,--respawn,--masks,--sensors=channels_first "
+        "env.instances=2 env.window=true",
     ),
-    ("unreal", "@unreal_engine,--generation=1,--everything"),
-    ("unreal", "@unreal_engine,--generation=2,--everything"),
+    ("unreal", "@unreal_engine,--generation=1,--everything env.window=true"),
+    ("unreal", "@unreal_engine,--generation=2,--everything env.window=true"),
 ]
 
 
@@ -54,4 +56,6 @@ def test_the_stock_godot_client_shows_only_its_own_known_faults(stock_client):
 
 
 def test_no_backend_is_left_out():
-    assert {backend for backend, _ in CASES} | {"godot_rl"} == set(Folders().choices("env"))
+    assert {getattr(case, "values", case)[0] for case in CASES} | {"godot_rl"} == set(
+        Folders().choices("env")
+    )

@@ -16,6 +16,7 @@ from stable_baselines3 import DQN
 import research
 from research import UserError
 from research.algorithms.building import build_policy
+from research.core.contract import LONE
 from research.core.spaces.conversion import Conversion
 from research.envs.conformance import examine
 from tests.harness import USER_CONF, command, config, envs_of, evaluated, refusal, stack, train
@@ -237,7 +238,7 @@ def test_a_run_that_did_not_record_its_games_spaces_asks_the_game(cards_run, tmp
     assert "Warning" not in capsys.readouterr().err
     assert run.evaluate(episodes=2)["length"].mean == 3
     command("train", f"resume={cards_run.path}", "train.steps=32")
-    assert cards_run.read_spaces()[None].conversion.actions.game_space == FROM_TEN
+    assert cards_run.read_spaces()[LONE].conversion.actions.game_space == FROM_TEN
 
 
 @pytest.mark.parametrize("reason", ["cannot be made here", "trained on a game with observations in"])

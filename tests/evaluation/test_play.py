@@ -109,7 +109,7 @@ def test_the_end_of_input_ends_a_game_that_has_no_words(capsys, monkeypatch):
 
 def test_the_arena_runs_by_the_clock_and_the_keyboard_replaces_the_first_side(godot, capsys, no_game_left):
     arena = ("+experiment=godot_arena", "env.instances=1", "env.arguments.seconds=1")
-    assert config(*arena).env.in_own_window(human=True, movie=None).items() >= {
+    assert config(*arena).env.in_native_window(human=True, movie=None).items() >= {
         ("window", True),
         ("speedup", 1),
     }

@@ -39,13 +39,18 @@ EPISODES = [
 ]
 
 
+def read(name, game):
+    """Reads recordings that were sampled at every tick."""
+    return read_recordings(name, game, action_repeat=1)
+
+
 def written(content, name="demo.json"):
     Path(name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
     return name
 
 
-def own_file(name="demo.episodes"):
-    steps = read_recordings(written(EPISODES, "source.json"), GAME)
+def native_file(name="demo.episodes"):
+    steps = read(written(EPISODES, "source.json"), GAME)
     with Path(name).open("wb") as file:
         write_header(file, GAME)
         write_episode(file, GAME, steps.observations[:2], steps.actions[:2], None)
@@ -61,7 +66,7 @@ def own_file(name="demo.episodes"):
 )
 def test_godots_last_observations_are_left_out_and_its_actions_reach_the_game_by_name(order, saved):
     game = game_of(SEEN, DONE, order)
-    steps = read_recordings(written(saved.encode(), "DEMO.JSON"), game)
+    steps = read(written(saved.encode(), "DEMO.JSON"), game)
     assert steps.observations.tolist() == [[0, 1], [1, 1], [0, 2], [1, 2], [2, 2]]
     assert steps.episodes.tolist() == [[0, 2, 1], [2, 5, 1]]
     by_name = game.layout.split(steps.actions)
@@ -74,7 +79,7 @@ def test_godots_last_observations_are_left_out_and_its_actions_reach_the_game_by
 def test_the_recorders_action_repeat_is_brought_to_the_games():
     game, name = game_of(SEEN, DONE, action_repeat=8), written(EPISODES)
     assert read_recordings(name, game, 2).episodes[:, 2].tolist() == [4, 4]
-    assert read_recordings(own_file(), game).episodes[:, 2].tolist() == [8, 8]
+    assert read_recordings(native_file(), game).episodes[:, 2].tolist() == [8, 8]
     with pytest.raises(UserError, match=r"Set imitation\.action_repeat"):
         read_recordings(name, game)
     with pytest.raises(UserError, match="action_repeat of 3, and the game has 8"):
@@ -135,10 +140,10 @@ def test_each_of_unitys_observations_is_paired_with_the_next_records_action(name
 def test_a_folder_joins_its_files_and_their_masks(capsys):
     Path("demos").mkdir()
     written(EPISODES, "demos/a.json")
-    own_file("demos/b.episodes")
+    native_file("demos/b.episodes")
     for name in ("c.json", "._a.json", "a.json.import"):
         written(b"", f"demos/{name}")
-    steps = read_recordings("demos", GAME)
+    steps = read("demos", GAME)
     assert steps.episodes[:, 1].tolist() == [2, 5, 7, 10]
     assert steps.masks[:, 0].tolist() == [True] * 7 + [False] * 3
     np.testing.assert_equal(steps.actions[:5], steps.actions[5:])
@@ -151,7 +156,7 @@ def sample(suffix):
     if suffix == ".demo":
         path, game, _ = unity_demo("ExpertBasic")
         return path.read_bytes(), game
-    return Path(own_file() if suffix == ".episodes" else written(EPISODES)).read_bytes(), GAME
+    return Path(native_file() if suffix == ".episodes" else written(EPISODES)).read_bytes(), GAME
 
 
 @IN_ONE_FOLDER
@@ -159,9 +164,9 @@ def sample(suffix):
 @given(share=st.floats(0, 1))
 def test_a_file_that_is_cut_anywhere_gives_its_whole_episodes(suffix, share):
     content, game = sample(suffix)
-    whole = read_recordings(written(content, f"whole{suffix}"), game)
+    whole = read(written(content, f"whole{suffix}"), game)
     try:
-        cut = read_recordings(written(content[: int(share * len(content))], f"cut{suffix}"), game)
+        cut = read(written(content[: int(share * len(content))], f"cut{suffix}"), game)
     except UserError as error:
         assert any(words in str(error) for words in ("is empty", "before the end of its first episode"))
         return
@@ -178,7 +183,7 @@ def test_a_damaged_file_is_refused_by_name_or_gives_usable_steps(suffix, share, 
     place = int(share * len(content))
     name = written(content[:place] + junk + content[place + len(junk) :], f"damaged{suffix}")
     try:
-        steps = read_recordings(name, game)
+        steps = read(name, game)
     except UserError as error:
         assert name in str(error)
         return
@@ -205,27 +210,27 @@ def test_a_damaged_file_is_refused_by_name_or_gives_usable_steps(suffix, share, 
 )
 def test_a_bad_godot_file_is_named(content, message):
     with pytest.raises(UserError, match=f"demo.json.*{message}"):
-        read_recordings(written(content), GAME)
+        read(written(content), GAME)
 
 
 def test_a_recording_of_another_game_gives_both_sizes():
     path, game, _ = unity_demo("ExpertBasic")
     with pytest.raises(UserError, match="are 20 values, but the game's are 2 values"):
-        read_recordings(str(path), GAME)
+        read(str(path), GAME)
     with pytest.raises(UserError, match="among 3 options, but the game's are 2 number"):
-        read_recordings(str(path), game_of(game.layout.observations, DONE))
+        read(str(path), game_of(game.layout.observations, DONE))
     with pytest.raises(UserError, match=r"\(2,\).*\(20,\)"):
-        read_recordings(own_file(), game_of({"obs": game.observation}, DONE))
+        read(native_file(), game_of({"obs": game.observation}, DONE))
 
 
 def test_the_limit_holds_for_files_and_for_what_they_decode_to(monkeypatch):
     path, game, _ = unity_demo("testhybridvis")
     monkeypatch.setattr(recording, "MAX_BYTES", 100_000)
     with pytest.raises(UserError, match="decode to more than 100,000 bytes"):
-        read_recordings(str(path), game)
+        read(str(path), game)
     monkeypatch.setattr(reading, "MAX_BYTES", 1000)
     with pytest.raises(UserError, match="the limit is 1,000"):
-        read_recordings(str(path), game)
+        read(str(path), game)
 
 
 @pytest.mark.parametrize("n_episodes", [1, 100])
@@ -234,7 +239,7 @@ def test_reading_takes_under_three_times_the_data(n_episodes):
     n_steps = 4000 // n_episodes
     name = written([[[[0, 1] * 50] * (n_steps + 1), [[0, 0, 0]] * n_steps]] * n_episodes)
     tracemalloc.start()
-    steps = read_recordings(name, game)
+    steps = read(name, game)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3 * (steps.observations.nbytes + steps.actions.nbytes)

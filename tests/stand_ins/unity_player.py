@@ -219,7 +219,7 @@ def main():
 
     agents = [
         Agent(number, "Runner?team=0")
-        for number in range(options.agents + greeting.seed % 97 * options.crowd)
+        for number in range(options.agents + greeting.seed % 13 * options.crowd)
     ]
     agents += [Agent(10 + n, "Rival?team=1", options.rivals) for n in range(2 * (options.rivals is not None))]
     announced, tick, calls = [], 0, 0

@@ -40,7 +40,13 @@ def test_the_other_algorithms_learn_to_repeat_a_cue(tmp_path, overrides):
     assert final(train(tmp_path / "run", *common, *overrides, "eval.final_episodes=10"), "return") == 5
 
 
-@pytest.mark.parametrize("experiment", Folders().choices("experiment"))
+@pytest.mark.parametrize(
+    "experiment",
+    [
+        pytest.param(name, marks=[pytest.mark.external] if "godot" in name else [])
+        for name in Folders().choices("experiment")
+    ],
+)
 def test_every_experiment_trains(tmp_path, experiment, request):
     if "godot" in experiment:
         request.getfixturevalue("godot")

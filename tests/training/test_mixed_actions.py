@@ -74,17 +74,9 @@ def test_a_config_of_format_1_keeps_its_scores_and_its_flat_entities():
     layout = Layout("Unity", observations, actions, tuple(actions))
     values = {"env": {"name": "unity"}, "policy": {"name": "mlp"}}
     old, new = (upgraded_config(values, stored_format, layout) for stored_format in (1, 2))
-    assert (old["policy"]["joint_actions"], old["env"]["entity_lists"]) == (False, False)
-    assert (new["policy"]["joint_actions"], new["env"]["entity_lists"]) == (None, True)
+    assert old["policy"]["format_1"] and old["env"]["format_1"]
+    assert "format_1" not in new["policy"] | new["env"]
 
 
-@pytest.mark.parametrize(
-    ("overrides", "words"),
-    [
-        (["algo=ppo"], "Use algo=maskable_ppo"),
-        (["algo=sac", "policy.joint_actions=true"], "needs algo=ppo"),
-        (["algo=maskable_ppo", "policy.joint_actions=false"], "cannot mask scores"),
-    ],
-)
-def test_what_an_algorithm_cannot_do_is_refused(capsys, overrides, words):
-    assert words in refusal(capsys, "train", *ARCHER, *overrides)
+def test_an_algorithm_that_would_ignore_the_masks_is_refused(capsys):
+    assert "Use algo=maskable_ppo" in refusal(capsys, "train", *ARCHER, "algo=ppo")

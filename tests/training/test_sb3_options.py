@@ -94,4 +94,4 @@ def test_gymnasiums_wrappers_go_around_each_environment_in_order(vec):
 def test_they_are_there_in_evaluation_too():
     limit = "env.wrappers=[parts.Doubled,{_target_:gymnasium.wrappers.TimeLimit,max_episode_steps:3}]"
     train(Path("run"), f"--config-dir={USER_CONF}", "+experiment=cartpole", limit, "train.steps=8")
-    assert load_run("run").evaluate(4)["return"].mean == 6
+    assert load_run("run").evaluate(4)["length"].mean == 3

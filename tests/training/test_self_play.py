@@ -6,7 +6,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN
 
 from research.envs.stack import evaluation_stack
-from research.evaluation.ratings import Standings
+from research.evaluation.tournament import Standings
 from research.playing.players import WrappedActor, load_opponent
 from research.runs.spaces import GameSpaces
 from tests.harness import (

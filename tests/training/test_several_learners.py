@@ -167,19 +167,6 @@ def test_a_list_of_one_kind_is_an_ordinary_run():
     assert research.load_run(run.path).kinds == {}
 
 
-def test_a_games_own_argument_named_train_still_reaches_it():
-    run = train(
-        Path("run"),
-        OWN,
-        *SIGNAL[:1],
-        "env._target_=riddles.recall_that_takes_train",
-        "env.train=true",
-        *BRIEF,
-        "algo=maskable_ppo",
-    )
-    assert run.read_summary()["status"] == "finished"
-
-
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

@@ -207,11 +207,6 @@ class Penalty(ParallelEnv):
         }
 
 
-def recall_that_takes_train(train):
-    assert train is True
-    return Recall()
-
-
 def converted_tictactoe():
     from pettingzoo.classic.tictactoe.tictactoe import env
     from pettingzoo.utils.conversions import turn_based_aec_to_parallel

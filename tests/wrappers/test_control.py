@@ -200,9 +200,9 @@ def test_a_map_that_keeps_failing_is_dropped():
 
 @pytest.mark.parametrize("teacher", ["uniform_targets", "alp_gmm"])
 @pytest.mark.parametrize("unseen", [False, True])
-def test_a_box_draws_no_target_that_the_policy_cannot_see_unless_asked(teacher, unseen, capsys):
+def test_a_box_draws_no_target_that_the_policy_cannot_see_unless_of_format_1(teacher, unseen, capsys):
     box = (f"wrappers.{teacher}.box.path-length=[9,9]", f"wrappers.{teacher}.box.Nearest-Enemy=[1,1]")
-    wrappers = (f"wrappers=[conditional_reward,{teacher}]", f"wrappers.{teacher}.unseen={unseen}")
+    wrappers = (f"wrappers=[conditional_reward,{teacher}]", f"+wrappers.{teacher}.format_1={unseen}")
     env = stack(*CORRIDOR, *wrappers, CONTROLS, *box)
     _, info = env.reset(options={"map": [[[4, 2, 0, 0, 0, 3, 5, 0, 5]]]})
     assert info["metrics"]["loss"][0] == (4 if unseen else 0)
@@ -213,5 +213,5 @@ def test_a_run_of_format_1_keeps_its_unseen_targets():
     values = config("+experiment=zelda_control").values
     for controls, unseen in ((["path-length"], True), (["Path-Length", "nearest-enemy"], False)):
         values["wrappers"]["conditional_reward"]["controls"] = controls
-        values["wrappers"]["uniform_targets"].pop("unseen", None)
-        assert upgraded_config(values, 1)["wrappers"]["uniform_targets"]["unseen"] is unseen
+        values["wrappers"]["uniform_targets"].pop("format_1", None)
+        assert upgraded_config(values, 1)["wrappers"]["uniform_targets"].get("format_1", False) is unseen

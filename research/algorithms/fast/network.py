@@ -35,7 +35,8 @@ _LEARNING_COST = 3
 _FEWEST_ROWS_TO_BALANCE = 1024
 _WEIGHTS_WORTH_SHARING = 100_000
 _NO_MASKS = np.zeros((0, 0), bool)
-_NO_SLOPES = np.zeros((0, 0), np.float32)
+_NO_FLOATS = np.zeros((0, 0), np.float32)
+_NO_BYTES = np.zeros((0, 0), np.uint8)
 _READ_AS_THEY_ARE = (np.dtype(np.float32), np.dtype(np.uint8))
 
 
@@ -100,15 +101,14 @@ class FastNetwork:
         """Compiles the kernels now, so that this does not count as time spent on training."""
         nothing = np.zeros((0, 0), np.float32)
         no_rows = np.arange(0)
-        dtype = self._policy.observation_space.dtype if self._reads_as_given else np.float32
         if self._gru is not None:
+            dtype = self._policy.observation_space.dtype if self._reads_as_given else np.float32
             self._gru.compile(np.dtype(dtype))
-            dtype = np.float32
         masking = self._masking(None, no_rows)
-        start = self._network, self._workspaces[0], nothing.astype(dtype), *masking, nothing
+        start = self._network, self._workspaces[0], _by_dtype(nothing), *masking, nothing
         passes.act(*start, no_rows, (nothing, nothing.ravel(), nothing.ravel()))
         objective = Objective(uses_ratio=True, clip_range=0.0, clip_range_vf=0.0, ent_coef=0.0, vf_coef=0.0)
-        passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0), _NO_SLOPES)
+        passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0), _NO_FLOATS)
         mean_and_std(np.zeros(2, np.float32), np.arange(2))
 
     def load_weights(self) -> None:
@@ -162,7 +162,9 @@ class FastNetwork:
                 self._gru.step(inputs, memories, some, features, thread)
             rows = np.arange(some.start, some.stop)
             out = actions, log_probs, values
-            passes.act(self._network, self._workspace(thread), features, *masking, draws, rows, out)
+            passes.act(
+                self._network, self._workspace(thread), _by_dtype(features), *masking, draws, rows, out
+            )
 
         share_out(act_on, n_pieces, self._threads)
         shaped = actions.reshape(count, *self._action_shape)
@@ -194,14 +196,14 @@ class FastNetwork:
             gradients.fill(0)
             add_gradients = partial(passes.find_gradients, self._network, self._workspace(thread))
             if self._gru is None or restarts is None:
-                columns = inputs, masks, is_sparse, rollout.actions, rollout.outcomes
+                columns = _by_dtype(inputs), masks, is_sparse, rollout.actions, rollout.outcomes
                 some = rows[piece_of(len(rows), piece, n_pieces)]
-                add_gradients(*columns, objective, some, gradients, totals[piece], _NO_SLOPES)
+                add_gradients(*columns, objective, some, gradients, totals[piece], _NO_FLOATS)
                 return
 
             def through_heads(some: Array, features: Array, deltas: Array) -> None:
                 legal = masks[some] if len(masks) else masks
-                columns = features, legal, is_sparse, rollout.actions[some], rollout.outcomes[some]
+                columns = _by_dtype(features), legal, is_sparse, rollout.actions[some], rollout.outcomes[some]
                 every = np.arange(len(some))
                 add_gradients(*columns, objective, every, gradients, totals[piece], deltas)
 
@@ -285,6 +287,10 @@ class FastNetwork:
 
 def _observations_in(seen: Observations | Remembered) -> Observations:
     return seen.observations if isinstance(seen, Remembered) else seen
+
+
+def _by_dtype(rows: Array) -> passes.Inputs:
+    return (_NO_FLOATS, rows) if rows.dtype == np.uint8 else (rows, _NO_BYTES)
 
 
 def _plain(rows: Array, dtype: Any, width: int) -> Array:

@@ -1,6 +1,7 @@
 """The two passes over some rows of a batch: one acts, and one finds the gradients of the loss.
 
-`observations` have a row for each cell of each sample. Where all actions are legal, `masks` has no rows.
+`observations` are floats and bytes, so that one compilation serves both. One of the two has a row for each
+cell of each sample, and the other has none. Where all actions are legal, `masks` has no rows.
 """
 
 from research.algorithms.fast import categorical, gaussian, heads
@@ -15,12 +16,14 @@ from research.core.rows import Array
 # A minibatch's rows lie all over the rollout, so each is asked for this many rows before it is read.
 _ROWS_AHEAD = 8
 
+Inputs = tuple[Array, Array]
+
 
 @lean_kernel
 def act(
     network: Network,
     work: Workspace,
-    observations: Array,
+    observations: Inputs,
     masks: Array,
     few_are_legal: bool,
     draws: Array,
@@ -50,7 +53,7 @@ def act(
 def find_gradients(
     network: Network,
     work: Workspace,
-    observations: Array,
+    observations: Inputs,
     masks: Array,
     few_are_legal: bool,
     all_actions: Array,
@@ -109,17 +112,17 @@ def _add_memory_deltas(network: Network, work: Workspace, rows: Array, memory_de
 
 @lean_kernel
 def _actor_forward(
-    network: Network, work: Workspace, observations: Array, masks: Array, few_are_legal: bool, rows: Array
+    network: Network, work: Workspace, observations: Inputs, masks: Array, few_are_legal: bool, rows: Array
 ) -> None:
     """Runs the actor on those rows, and leaves the distributions in `work.choices`."""
     n_samples = len(rows)
     n_cells = network.n_cells
     inputs = inputs_of(network.actor[0], work.values, n_samples * n_cells)
-    for sample, row in enumerate(rows):
-        if sample + _ROWS_AHEAD < n_samples:
-            for column in range(0, observations.shape[1], LANES):
-                prefetch(observations, rows[sample + _ROWS_AHEAD] * n_cells, column)
-        copy_rows(observations, row * n_cells, inputs, sample * n_cells, n_cells)
+    as_floats, as_bytes = observations
+    if len(as_bytes):
+        _gather(as_bytes, rows, n_cells, inputs)
+    else:
+        _gather(as_floats, rows, n_cells, inputs)
     list_nonzeros(inputs, work.nonzeros)
     forward(network.actor[:-1], network, work, n_samples * n_cells)
 
@@ -130,6 +133,15 @@ def _actor_forward(
         heads.all_logits(network, work, n_samples)
     if network.log_std < 0:
         categorical.normalise(work.choices, n_samples)
+
+
+@lean_kernel
+def _gather(observations: Array, rows: Array, n_cells: int, inputs: Array) -> None:
+    for sample, row in enumerate(rows):
+        if sample + _ROWS_AHEAD < len(rows):
+            for column in range(0, observations.shape[1], LANES):
+                prefetch(observations, rows[sample + _ROWS_AHEAD] * n_cells, column)
+        copy_rows(observations, row * n_cells, inputs, sample * n_cells, n_cells)
 
 
 @lean_kernel
