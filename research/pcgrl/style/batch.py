@@ -3,7 +3,7 @@
 A repair is kept only if the level is then no further from its goals, so no policy can spoil a level.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import inf
 from typing import Any
@@ -151,7 +151,7 @@ class RepairBatch(Batch):
         slots = reset_slots(options, self.num_envs)
         sketches = np.full(self.levels.shape, FREE, np.int8)
         rows_of = {"map": sketches, "pins": self.pins, "resting": self.resting}
-        checks = {
+        checks: dict[str, Callable[[Array], Array]] = {
             "map": lambda rows: rules.as_levels(rows, len(rows), allow_free=True),
             "pins": lambda rows: rules.as_levels(rows, len(rows), "pins", allow_free=True),
             "resting": np.asarray,
@@ -319,7 +319,7 @@ class RepairBatch(Batch):
             *self.failures[slot],
         ]
         flags = [self.playable[slot], *self.masks[slot]]
-        self.features[slot] = np.concatenate([np.log1p(amounts) / LOG_UNIT, flags])
+        self.features[slot] = np.concatenate([np.log1p(np.array(amounts, float)) / LOG_UNIT, flags])
 
     def _has_met(self, judged: Judged, slot: int) -> bool:
         low, high = self.goals[slot].T

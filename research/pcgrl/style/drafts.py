@@ -17,7 +17,7 @@ from research.pcgrl.style.terrain import ANYWHERE, Axis, Painter
 from research.pcgrl.style.things import Habits, distances_from, draw_index
 
 Cell: TypeAlias = tuple[int, int]  # Its row and its column.
-# Repairs put in the first four, since only the judge can tell where they work.
+# Repairs put these in, since only the judge can tell where they work.
 PUZZLE_ROLES = (Role.KEY, Role.LOCK, Role.CRATE, Role.TARGET)
 PLACED_ROLES = (*PUZZLE_ROLES, Role.START, Role.EXIT)
 # A tile without a role is terrain if its cells have so many neighbours like them, on average.
@@ -30,6 +30,8 @@ LOPSIDED = 8
 # lie at the same few heights.
 FEW_CELLS = 30_000
 STRETCHED_COPIES = 8
+# A lower example has no rows to spare.
+FEWEST_STRETCHED_ROWS = 12
 FEWEST_MOVED_ROWS, MOST_MOVED_ROWS = 2, 5
 # An edge with this share of wall is a wall.
 WALLED = 0.75
@@ -38,6 +40,10 @@ DRAFT_PATCHES, REPAIR_PATCHES = 16, 8  # For each cell.
 CELLS_PER_THING = 80
 # Weighs the cells that suit a thing badly, so that those are taken only for want of others.
 LAST_RESORT = 1e-9
+# A thing that a patch brings is dropped where it has less room than this.
+LEAST_ROOM = 0.1
+# A start is a quarter as likely at this share of the map from where an example has it.
+START_SPREAD = 0.2
 
 
 class Style:
@@ -62,7 +68,8 @@ class Style:
         axes = _axes_of(game, [self.is_solid[level] for level in levels])
         if axes[1].drift and sum(level.size for level in levels) <= FEW_CELLS:
             generator = np.random.default_rng(0)
-            levels += [_stretched(*example, generator) for example in examples * STRETCHED_COPIES]
+            tall = [example for example in examples if len(example[0]) >= FEWEST_STRETCHED_ROWS]
+            levels += [_stretched(*example, generator) for example in tall * STRETCHED_COPIES]
         self.painter = Painter([self.terrain_of(level) for level in levels], len(game.tiles), axes)
         self.example_tiles = self.painter.laid_out(levels)
         # For each example, each tile's share of its cells.
@@ -92,7 +99,7 @@ class Style:
 
 
 def style_of(game: Game, width: int, height: int) -> Style:
-    """Only stand-ins for examples depend on the map's size."""
+    """A game's style, cached. Only stand-ins for examples depend on the map's size."""
     return _style_of(game, *(game.size if game.examples else (width, height)))
 
 
@@ -109,7 +116,7 @@ def _count_neighbours(cells: Array) -> Array:
 
 
 def _is_thing(game: Game, tile: int, levels: list[Array]) -> bool:
-    """Enemies and decoration are things where they stand apart, and terrain where they form areas."""
+    """Whether a tile is a thing. Enemies and decoration are, unless they form areas."""
     role = game.tiles[tile].role
     if role not in (Role.NONE, Role.HAZARD) or tile == game.floor:
         return role in (*PLACED_ROLES, Role.ITEM)
@@ -123,12 +130,12 @@ def _is_thing(game: Game, tile: int, levels: list[Array]) -> bool:
 
 def _axes_of(game: Game, solids: list[Array]) -> tuple[Axis, Axis]:
     """Says which edges patches keep, and how far patches may move from their places."""
-    lines = {"left": np.s_[:, 0], "right": np.s_[:, -1], "top": np.s_[0], "bottom": np.s_[-1]}
-    kept = {
-        edge: edge in (game.start_edge, game.exit_edge)
-        or np.mean([solid[line].mean() for solid in solids]) > WALLED
-        for edge, line in lines.items()
-    }
+    ends = (game.start_edge, game.exit_edge)
+    walled = np.mean(
+        [[line.mean() for line in (*each.T[[0, -1]], *each[[0, -1]])] for each in solids], axis=0
+    )
+    edges = zip(("left", "right", "top", "bottom"), walled.tolist(), strict=True)
+    kept = {edge: edge in ends or share > WALLED for edge, share in edges}
     columns = Axis(kept["left"], kept["right"], ANYWHERE)
     if not game.side_view:
         return columns, Axis(kept["top"], kept["bottom"], ANYWHERE)
@@ -153,7 +160,7 @@ def _stretched(level: Array, terrain: Array, generator: np.random.Generator) -> 
 
 
 def _may_mirror(levels: list[Array], is_thing: Array) -> bool:
-    """False where tiles have a left and a right, as the two halves of a pipe do."""
+    """Whether no tiles have a left and a right, as the two halves of a pipe do."""
     pairs = np.zeros((len(is_thing), len(is_thing)), int)
     for level in levels:
         np.add.at(pairs, (level[:, :-1], level[:, 1:]), 1)
@@ -227,11 +234,13 @@ class Drafter:
         level[cells] = self.style.terrain_of(level)[cells]
 
     def start_weights(self, level: Array) -> Array:
-        """High near where the examples start, and far from the exit."""
+        """Weighs cells by their nearness to where the examples start, and their distance from the exit."""
         rows, columns = (np.indices(level.shape) + 0.5) / np.reshape(level.shape, (2, 1, 1))
         weights = np.zeros(level.shape)
         for row, column in self.style.start_places:
-            weights += 1 / np.square(1 + 25 * (np.square(rows - row) + np.square(columns - column)))
+            weights += 1 / np.square(
+                1 + (np.square(rows - row) + np.square(columns - column)) / START_SPREAD**2
+            )
         if not self.style.start_places:
             weights += np.square(rows - 0.5) + np.square(columns - 0.5)
         return weights * np.square(np.square(distances_from(self.style.roles[level] == Role.EXIT)))
@@ -265,7 +274,7 @@ class Drafter:
         terrain = self.style.terrain_of(level)
         suits = habits.rates(thing, terrain, habits.contexts(terrain)) > 0
         for y, x in np.argwhere(brought & suits):
-            if habits.room_for(thing, level, terrain)[y, x] > 0.1:
+            if habits.room_for(thing, level, terrain)[y, x] > LEAST_ROOM:
                 level[y, x] = thing
         count = np.count_nonzero(level == thing)
         low, high = np.clip(self.aims[thing], 0, level.size).astype(int).tolist()

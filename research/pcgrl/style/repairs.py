@@ -298,9 +298,8 @@ class Repairer(Drafter):
         terrain = style.terrain_of(level)
         stops = style.is_solid[level] | (style.roles[level] == Role.PLATFORM)
         # A wall never covers things, pins, ladders or ropes.
-        widths = np.where(
-            (level == terrain) & (self.pins == FREE) & (style.roles[level] == Role.NONE), 1, level.size
-        )
+        is_bare = (level == terrain) & (self.pins == FREE) & style.habits.bears_things[level]
+        widths = np.where(is_bare, 1, level.size)
         across, along = _run_lengths(widths, stops), _run_lengths(widths.T, stops.T).T
         if style.game.side_view:
             across[:] = level.size

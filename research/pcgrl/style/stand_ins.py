@@ -37,7 +37,7 @@ def _tile(game: Game, role: Role, otherwise: int) -> int:
 
 
 def _draw_rooms(level: Array, game: Game, generator: Generator) -> None:
-    """Rooms that corridors join. A small map is one room with pillars."""
+    """Draws rooms that corridors join. A small map is one room with pillars."""
     height, width = level.shape
     level[:] = game.wall
     tops = np.linspace(0, height - 1, max(height // PLOT_HEIGHT, 1) + 1).astype(int)
@@ -51,12 +51,13 @@ def _draw_rooms(level: Array, game: Game, generator: Generator) -> None:
                 before, after = generator.integers(1 if is_one_room else 1 + (last - first) // 4, size=2)
                 spans.append(slice(first + 1 + before, last - after))
             _draw_room(level[tuple(spans)], game, is_one_room, generator)
-            middles[row, column] = [(span.start + span.stop) // 2 for span in spans]
-    corridors = []
+            middles[row, column] = tuple((span.start + span.stop) // 2 for span in spans)
+    corridors: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
     for (row, column), middle in middles.items():
         earlier = [middles[plot] for plot in ((row - 1, column), (row, column - 1)) if plot in middles]
         corridors += [(middle, earlier[generator.integers(len(earlier))])] if earlier else []
-    (first_y, first_x), *_, (last_y, last_x) = *middles.values(), middle
+    first_y, first_x = middles[0, 0]
+    last_y, last_x = middles[max(middles)]
     ways_out = {
         "left": ((first_y, first_x), (first_y, 0)),
         "top": ((first_y, first_x), (0, first_x)),
@@ -88,19 +89,20 @@ def _jump_of(game: Game) -> tuple[int, int]:
 
 
 def _draw_ground(level: Array, game: Game, roughness: int, generator: Generator) -> Array:
-    """Stretches of ground with pits between them. It returns the ground's top row in each column."""
+    """Draws stretches of ground with pits between them, and returns each column's top row."""
     height, width = level.shape
     gap = _jump_of(game)[1]
-    tops, left, top = np.zeros(width, int), 0, height - 2
+    tops = np.zeros(width, int)
+    left, top = 0, height - 2
     while left < width:
-        right = left + generator.integers(4, 10)
+        right = left + int(generator.integers(4, 10))
         level[top:, left:right] = game.wall
         tops[left:] = top
         if game.ids(Role.ICE) and generator.random() < 0.3:
             level[top, left:right] = game.ids(Role.ICE)[0]
         left = right
         if gap > 0 and (game.pits or game.ids(Role.HAZARD)) and left < width - 6 and generator.random() < 0.5:
-            left += generator.integers(min(2, gap), gap + 1)
+            left += int(generator.integers(min(2, gap), gap + 1))
             if not game.pits:
                 level[-1, right:left], level[-2, right:left] = game.wall, game.ids(Role.HAZARD)[0]
         else:
@@ -118,7 +120,7 @@ def _draw_hills(level: Array, game: Game, generator: Generator) -> None:
 
 
 def _draw_storeys(level: Array, game: Game, generator: Generator) -> None:
-    """Rows of ledges, which jumps, ladders and ropes join."""
+    """Draws rows of ledges, which jumps, ladders and ropes join."""
     height, width = level.shape
     rise, gap = _jump_of(game)
     _draw_ground(level, game, 0, generator)

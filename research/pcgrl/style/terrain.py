@@ -32,10 +32,13 @@ COUNT_COST = 4 * UNIT**2
 # The most that annealing accepts for a worse map, at its start.
 HEAT = 8 * UNIT**2
 # A map follows a few examples. The first has this many shares, and each of the others one.
-MODELS, LEAD_SHARES = 2, 2
+MODELS = 2
+LEAD_SHARES = 2
 # The rest of the examples count for this much.
 GENERAL_SHARE = 0.15
-NARROWEST_PIECE, LOWEST_PIECE, PIECE_SPREAD = 5, 4, 8
+# The pieces of a collage have sides from these up to so many cells more. Each is the best of so many.
+NARROWEST_PIECE, LOWEST_PIECE = 5, 4
+PIECE_SPREAD = 8
 PIECE_CANDIDATES = 24
 LARGEST_PATCH = 10
 # A patch that has moved by no more cells than this is still in its old place.
@@ -86,6 +89,8 @@ class Canvas(NamedTuple):
 
 
 class Painter:
+    """Learns the patterns of some terrains, and paints others like them."""
+
     def __init__(self, terrains: Sequence[Array], n_tiles: int, axes: tuple[Axis, Axis]) -> None:
         padded = [np.pad(terrain, MARGIN, constant_values=n_tiles) for terrain in terrains]
         offsets = np.cumsum([0, *(each.size for each in padded)])
@@ -165,7 +170,7 @@ class Painter:
         return np.bincount(ids.ravel(), weights, len(self._atlas.keys))
 
     def _worths(self, models: Array, n_cells: int) -> Array:
-        """A map gains a pattern's worth times the root of its count, which is most at the models' counts."""
+        """Each pattern's worth. A map gains that times the root of its count, most with the models' mix."""
         followed = sum(self._frequencies(self._ids[model]) for model in models) / len(models)
         expected = n_cells * (GENERAL_SHARE * self._general + (1 - GENERAL_SHARE) * followed)
         return (2 * UNIT * np.sqrt(expected)).astype(np.int64)
@@ -209,7 +214,8 @@ def _insert(keys: Array, codes: Array, ids: Array) -> None:
 @lean_kernel
 def _pattern_at(keys: Array, outside: int, cells: Array, cell: int, stride: int, family: int) -> int:
     """The pattern's id, or -1 if no example has it."""
-    code, step = family, SPACINGS[family]
+    code = family
+    step = SPACINGS[family]
     for row in range(-1, 2):
         for column in range(-1, 2):
             code = code * (outside + 1) + cells[cell + step * (row * stride + column)]
@@ -220,7 +226,8 @@ def _pattern_at(keys: Array, outside: int, cells: Array, cell: int, stride: int,
 @lean_kernel
 def _count_patterns(atlas: Atlas, canvas: Canvas) -> int:
     """Fills in the canvas's patterns and counts, and returns how many of the first family are unseen."""
-    stride, unseen = canvas.width + 2 * MARGIN, 0
+    stride = canvas.width + 2 * MARGIN
+    unseen = 0
     for y in range(canvas.height):
         for x in range(canvas.width):
             cell = (y + MARGIN) * stride + x + MARGIN
@@ -262,12 +269,14 @@ def _best_source(
     left, top, width, height = box
     stride = canvas.width + 2 * MARGIN
     corner = (top + MARGIN) * stride + left + MARGIN
-    best, best_stride, fewest = -1, 0, 1 << 30
+    best, best_stride = -1, 0
+    fewest = canvas.cells.size**2
     for _ in range(tries):
         model = models[below(generators, slot, len(models))]
         source_width, source_height = atlas.shapes[model, 1], atlas.shapes[model, 2]
         if width > source_width or height > source_height:
             continue
+        # One draw serves both axes.
         draw = below(generators, slot, 1 << 40)
         x = _source_along(left, width, canvas.width, source_width, atlas.axes[0], draw >> 20)
         y = _source_along(top, height, canvas.height, source_height, atlas.axes[1], draw & 0xFFFFF)
@@ -337,7 +346,8 @@ def _recount_tile(counts: Array, ranges: Array, tile: int, change: int) -> int:
 @lean_kernel
 def _set_pattern(canvas: Canvas, worths: Array, place: int, pattern: int) -> int:
     """Replaces an entry of the canvas's patterns, and returns what that costs."""
-    old, counts, roots = canvas.patterns[place], canvas.pattern_counts, canvas.roots
+    counts, roots = canvas.pattern_counts, canvas.roots
+    old = canvas.patterns[place]
     canvas.patterns[place] = pattern
     cost = UNSEEN_COSTS[place % FAMILIES] * (int(pattern < 0) - int(old < 0))
     if old >= 0:
@@ -356,16 +366,16 @@ def _try_patch(
     """Pastes the patch, and takes it back if it costs more than is allowed."""
     worths, ranges = aims
     left, top, width, height = box
-    cells, undo, stride = canvas.cells, canvas.undo, canvas.width + 2 * MARGIN
-    cost, n_cells = 0, 0
+    cells, undo = canvas.cells, canvas.undo
+    stride = canvas.width + 2 * MARGIN
+    cost = 0
+    n_cells = 0
     first_x, last_x, first_y, last_y = canvas.width, -1, canvas.height, -1
     for y in range(top, top + height):
         for x in range(left, left + width):
             cell = (y + MARGIN) * stride + x + MARGIN
-            old, new = (
-                np.int64(cells[cell]),
-                np.int64(atlas.cells[source + (y - top) * source_stride + x - left]),
-            )
+            old = cells[cell]
+            new = atlas.cells[source + (y - top) * source_stride + x - left]
             if old != new and canvas.is_free[cell]:
                 cost += _recount_tile(canvas.tile_counts, ranges, old, -1)
                 cost += _recount_tile(canvas.tile_counts, ranges, new, 1)
@@ -413,7 +423,8 @@ def _anneal(
     slot: int,
 ) -> None:
     """Tries patches over the free `places`, most of all where a pattern is unseen."""
-    stride, n_patches = canvas.width + 2 * MARGIN, patches_per_cell * len(places)
+    stride = canvas.width + 2 * MARGIN
+    n_patches = patches_per_cell * len(places)
     for number in range(n_patches):
         cell = 0
         for _ in range(LOOKS):

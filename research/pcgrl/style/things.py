@@ -46,10 +46,10 @@ class Habits:
         """`roles` is by tile. Each example is a level and its terrain."""
         self._side_view = side_view
         self._grounds = np.array([_ground_of(Role(role), side_view) for role in roles], np.uint8)
-        self._bears_things = (roles == Role.NONE) | ((roles == Role.ICE) & (not side_view))
+        self.bears_things = (roles == Role.NONE) | ((roles == Role.ICE) & (not side_view))
         contexts = np.concatenate([self.contexts(terrain).reshape(2, -1) for _, terrain in examples], axis=1)
         tiles = np.concatenate([level.ravel() for level, _ in examples])
-        bears = self._bears_things[np.concatenate([terrain.ravel() for _, terrain in examples])]
+        bears = self.bears_things[np.concatenate([terrain.ravel() for _, terrain in examples])]
         (settings, surroundings), tiles = contexts[:, bears], tiles[bears]
 
         self._by_setting: dict[int, Array] = {}
@@ -78,11 +78,11 @@ class Habits:
     def rates(self, thing: int, terrain: Array, contexts: Array) -> Array:
         """How well each cell suits the thing. It is 0 in settings that the examples never have it in."""
         rates = self._by_setting[thing][contexts[0]] * self._by_surroundings[thing][contexts[1]]
-        return rates * self._bears_things[terrain]
+        return rates * self.bears_things[terrain]
 
     def room_for(self, thing: int, level: Array, terrain: Array) -> Array:
         """For each cell, 0 if it cannot take a thing, and less than 1 if other things are too near."""
-        room = self._bears_things[terrain].astype(np.float64)
+        room = self.bears_things[terrain].astype(np.float64)
         _keep_apart(level, self._spacings, self._spacings[thing], room)
         return room
 
@@ -126,7 +126,7 @@ def _spacing(thing: int, things: Sequence[int], levels: Sequence[Array]) -> int:
 @lean_kernel
 def _ground_at(grounds: Array, x: int, y: int) -> int:
     is_inside = 0 <= y < grounds.shape[0] and 0 <= x < grounds.shape[1]
-    return np.int64(grounds[y, x]) if is_inside else np.int64(Ground.SOLID.value)
+    return grounds[y, x] if is_inside else Ground.SOLID.value
 
 
 @lean_kernel
@@ -150,7 +150,7 @@ def _find_contexts(grounds: Array, side_view: bool, contexts: Array) -> None:
                 contexts[0, y, x] = BETWEEN_WALLS if abs(across - along) == 2 else across + along
             height += 1
             if grounds[y, x] != Ground.OPEN.value:
-                below, height = np.int64(grounds[y, x]), 0
+                below, height = grounds[y, x], 0
 
 
 @lean_kernel
