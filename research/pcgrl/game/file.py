@@ -34,8 +34,10 @@ MAX_JUMP = 32
 MAX_ARC_CELLS = 128
 ROLES = {role.name.lower(): role for role in Role}
 _SIDE_ROLES = (Role.PLATFORM, Role.LADDER, Role.ROPE)
-# An episode reports these beside the statistics.
-_RESERVED_NAMES = (*STATISTICS, "playable", "success", "changes")
+# A tile's count is a score and its target a reset option, each under the tile's name.
+_SCORES = ("playable", "success", "changes", "return", "length", "diversity", "unique")
+_RESET_OPTIONS = ("map", "pins", "cursor", "resting", "max_changes", "ends_on_success", "reset_mask")
+_RESERVED_NAMES = (*STATISTICS, *_SCORES, *_RESET_OPTIONS)
 _NULLS = ("", "~", "null", "none", "inf", ".inf")
 
 
@@ -338,7 +340,9 @@ def _require_distinct(name: str, sign: str, earlier: Mapping[str, _TileEntry]) -
     if not name.strip() or not name.isprintable():
         raise UserError(f"a tile cannot be called {name!r}. Give it a name on one line.")
     if name.casefold() in _RESERVED_NAMES:
-        raise UserError(f"a tile cannot be called {name}, which is the name of a statistic. Rename it.")
+        raise UserError(
+            f"a tile cannot be called {name}, which is the name of a statistic or an option. Rename it."
+        )
     if len(sign) != 1 or not sign.isprintable():
         raise UserError(
             f'tiles.{name}.sign is {sign!r}, but a sign is one character, in quotes, such as "#".'
