@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
-# Each of the two workers has one core. The processes that tests start reuse Python's bytecode.
+# Each of the two workers has one core, and takes whole files, whose tests share runs and kernels.
+# The processes that tests start reuse Python's bytecode.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test quick test-external lint
 

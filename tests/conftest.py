@@ -1,13 +1,9 @@
 import gc
 import os
 import sys
-from copy import deepcopy
-from functools import cache
 from importlib.util import find_spec
 
-import omegaconf
 import pytest
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import settings
 
 from research.backends.godot.project import EXAMPLES, find_godot
@@ -15,7 +11,7 @@ from research.backends.shared.engines.link import free_port
 from research.config import imports
 from research.core import errors
 from research.core.errors import UserError, warn_once
-from tests import forking
+from tests import forking, hydra_memory
 from tests.harness import ROOT, TINY_ZELDA, train
 from tests.reference import unavailable
 from tests.stand_ins import old_gym
@@ -64,15 +60,11 @@ def _tests_are_no_users_code():
         yield
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _parsed_once():
-    """Hydra's two parsers remember their results, which saves a quarter of each of some thousand configs."""
-    parser = OverridesParser.create()
-    parse_rule = cache(parser.parse_rule)
-    parse_interpolation = cache(omegaconf.grammar_parser.parse)
+@pytest.fixture(autouse=True, scope="module")
+def _hydra_remembers(request):
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(OverridesParser, "parse_rule", lambda _, *given: deepcopy(parse_rule(*given)))
-        monkeypatch.setattr(omegaconf.base, "parse", parse_interpolation)
+        if request.path.parent.name not in ("config", "sweeps"):
+            hydra_memory.install(monkeypatch)
         yield
 
 

@@ -5,6 +5,7 @@ that it was given. What the libraries read only as they load stays the server's,
 `subprocess` directly. This needs Linux. Elsewhere every process starts afresh.
 """
 
+import atexit
 import ctypes
 import gc
 import os
@@ -138,6 +139,8 @@ def _serve():
     sys.path.append(str(SERVER.parents[1]))
     for name in PRELOADED:
         import_module(name)
+    # Numba sets up its runtime as it loads the first kernel.
+    import_module("research.compute.random_generators").uniform(import_module("numpy").zeros(1, "uint64"), 0)
     gc.freeze()
     gc.enable()
     with socket.socket(fileno=os.dup(0)) as connection:
@@ -190,7 +193,22 @@ def _run(arguments):
         exec(program, vars(main))
 
 
+def _exit(code):
+    """Ends as Python does, but frees no module, for which it would copy most of the server's memory."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
+
+
 if __name__ == "__main__":
     request, files = _serve()
     _become(request, files)
-    _run(request.arguments)
+    try:
+        _run(request.arguments)
+    except SystemExit as ending:
+        if not isinstance(ending.code, int):
+            raise
+        _exit(ending.code)
+    _exit(0)
