@@ -31,7 +31,7 @@ from research.pcgrl.game.moves import (
     place_of,
 )
 from research.pcgrl.game.route import PLAN, trace_route
-from research.pcgrl.game.search import GRAPH, HOPELESS, MAX_ITEMS, MAX_STATES, NOTHING, WORD_BITS
+from research.pcgrl.game.search import GRAPH, HOPELESS, MAX_ITEMS, MAX_STATES, NOTHING, WORD_BITS, int64
 from research.pcgrl.problem import MAX_SIDE
 
 
@@ -201,7 +201,7 @@ def _add_starts(graph: Record) -> None:
                 continue
             state.keys = board.bit[cell]
             if board.start_edge in (NO_EDGE, UP) or is_held(board, state):
-                search.node_of(graph, state, np.int64(0), np.int64(NOTHING))
+                search.node_of(graph, state, int64(0), int64(NOTHING))
     graph.n_starts = graph.n_nodes
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from research.compute.kernels import inlined_kernel, lean_kernel
 from research.pcgrl.game.moves import Record, begins_jump, count_bits, place_of
-from research.pcgrl.game.search import MAX_STATES, NOTHING, WORD_BITS, can_finish
+from research.pcgrl.game.search import MAX_STATES, NOTHING, WORD_BITS, can_finish, int64
 
 MAX_PLANNED_ITEMS = 12
 MAX_STOPS = 160
@@ -53,11 +53,11 @@ def trace_route(found: Record, may_plan: bool) -> int:
     for word in range(graph.n_words):
         graph.needed[word] = 0 if is_planned else graph.wanted[word]
         n_needed += count_bits(graph.wanted[word])
-    at = np.int64(NOTHING)
+    at = int64(NOTHING)
     stop = plan.n_stops
-    taken = length = np.int64(0)
+    taken = length = int64(0)
     for leg in range(n_needed + 1):
-        goal = np.int64(_AN_END if leg == n_needed else _A_NEEDED_ITEM)
+        goal = int64(_AN_END if leg == n_needed else _A_NEEDED_ITEM)
         if is_planned and leg < n_needed:
             stop = _best_next(plan, stop, taken)[1]
             taken |= plan.bits[stop]
@@ -99,7 +99,7 @@ def _make_plan(graph: Record, plan: Record, n_items: int) -> bool:
         return False
 
     for stop in range(n_stops + 1):
-        end = _spread(graph, plan, plan.stops[stop] if stop < n_stops else NOTHING, np.int64(_AN_END))
+        end = _spread(graph, plan, plan.stops[stop] if stop < n_stops else NOTHING, int64(_AN_END))
         for other in range(n_stops + 1):
             index = plan.stops[other] if other < n_stops else end
             node = graph.nodes[max(index, 0)]
@@ -144,10 +144,10 @@ def _spread(graph: Record, plan: Record, source: int, goal: int) -> int:
             node.depth = node.jumps = 0
             graph.queue[n_queued] = first
             n_queued += 1
-    best = np.int64(NOTHING)
+    best = int64(NOTHING)
     head = 0
     while head < n_queued:
-        at = np.int64(graph.queue[head])
+        at = int64(graph.queue[head])
         head += 1
         node = graph.nodes[at]
         if best != NOTHING and node.depth > graph.nodes[best].depth:
@@ -157,7 +157,7 @@ def _spread(graph: Record, plan: Record, source: int, goal: int) -> int:
         elif _is_goal(graph, at, goal) and (best == NOTHING or node.jumps < graph.nodes[best].jumps):
             best = at
         for edge in range(node.n_edges):
-            to = np.int64(node.edges[edge])
+            to = int64(node.edges[edge])
             other = graph.nodes[to]
             jumps = node.jumps + begins_jump(graph.board, node.state, other.state.cell)
             if other.leg != plan.n_legs:

@@ -5,6 +5,8 @@ which the player can go anywhere and come back, and so take every item. A route 
 of components holds them. A label says which items are still needed when a chain leaves a component.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from research.compute.kernels import inlined_kernel, lean_kernel
@@ -37,6 +39,8 @@ MAX_LABELS_OF_COMPONENT = 64
 # States wait in a list for each priority. The last is for those with a crate that can never fill a target.
 HOPELESS = 255
 NOTHING = -1
+# Numba compiles a kernel anew for each constant and each width of integer that it is given, unless cast.
+int64: Callable[[int], int] = np.int64  # type: ignore[assignment]
 _BUCKETS = 2**18
 _MIXER = 0x2545F4914F6CDD1D
 
