@@ -105,3 +105,8 @@ def optimisers_without_compiler() -> Iterator[None]:
             restoring.callback(setattr, torch.optim.Optimizer, name, method)
             setattr(torch.optim.Optimizer, name, inspect.unwrap(method))
         yield
+
+
+def load_compiler() -> None:
+    """Imports `torch.compile` now. An optimiser's first step would, and take that time from the budget."""
+    torch.compiler.disable(load_compiler)

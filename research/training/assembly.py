@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from research.algorithms.building import build_model, leaves_out_idle_slots, take_fast_path
-from research.algorithms.global_state import isolated_randomness, torch_threads
+from research.algorithms.global_state import isolated_randomness, load_compiler, torch_threads
 from research.algorithms.hardware import CPU, choose_device, useful_threads
 from research.algorithms.weights import get_weights, set_weights
 from research.backends.shared.opponents import lineup_of
@@ -67,6 +67,8 @@ class Assembly:
                     self._cleanup.enter_context(isolated_randomness(device, config.run.seed))
                 model = build_model(config, envs)
                 is_fast = take_fast_path(model, config)
+                if not is_fast or config.imitation:
+                    load_compiler()
                 if not is_fast:
                     threads = max(threads, useful_threads(config, model.policy, _minibatch_rows(model)))
                 self.hardware_accounts[kind] = _hardware_account(config, device, threads, is_fast=is_fast)
