@@ -149,4 +149,4 @@ def _check_pins(pins: Array, rules: Rules) -> None:
                 "Pin one at most."
             )
     if FREE not in pins:
-        raise UserError("Every cell is pinned, so the generator can change nothing. Mark free cells with ?.")
+        warn("Every cell is pinned, so the generator can change nothing. Mark the free cells with ?.")
