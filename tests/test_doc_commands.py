@@ -52,8 +52,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 def MyGame(difficulty):
     return gymnasium.make("CartPole-v1")
 
-def MyVecEnv(difficulty):
-    return DummyVecEnv([lambda: MyGame(difficulty)])
+def MyVecEnv(difficulty, num_envs, seed):
+    return DummyVecEnv([lambda: MyGame(difficulty)] * num_envs)
 """
 
 
@@ -276,7 +276,7 @@ def case_of(page):
 @pytest.mark.parametrize("page", [case_of(page) for page in PAGES if commands(page)])
 def test_the_commands_of_a_page_run(page, request, capsys, monkeypatch):
     monkeypatch.setattr(control, "MAX_STEP", 5)
-    monkeypatch.setattr("sys.stdin", StringIO("1\n"))
+    monkeypatch.setattr("sys.stdin", StringIO("1\n" * 100))
     prepare(page, request)
     tested = [(name, words) for name, *words in commands(page) if name == "train" or not is_outside(words)]
     assert tested, "None of this page's commands can be tested."

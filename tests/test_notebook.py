@@ -3,9 +3,12 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from tests.harness import DEADLINE_SECONDS, ROOT
+
+pytestmark = pytest.mark.slow
 
 TINY = "train.steps=16 vec.n_envs=4 algo.n_steps=4 algo.batch_size=16 eval.max_steps=9 logger=none"
 

@@ -25,6 +25,8 @@ from tests.harness import (
     train,
 )
 
+pytestmark = pytest.mark.slow
+
 COUNTING = ("+experiment=counting", *QUIET, "train.steps=64")
 # Libraries may set up what is theirs, so they are loaded before the first look.
 IMPORTING = """

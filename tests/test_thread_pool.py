@@ -57,6 +57,7 @@ def test_a_helpers_error_reaches_the_caller():
         thread_pool.share_out(work, 2, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "experiment", ["zelda_narrow_paper", "binary_narrow", "binary_wide", "sokoban_narrow"]
 )
@@ -68,6 +69,7 @@ def test_threads_change_no_result(experiment):
             np.testing.assert_equal(alone.step(actions)[:3], shared.step(actions)[:3])
 
 
+@pytest.mark.slow
 def test_a_forked_process_can_share_too():
     share = thread_pool.ThreadPool(2)
     for _ in range(2):

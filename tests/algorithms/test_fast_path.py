@@ -20,6 +20,8 @@ from research.core.traits import Traits
 from research.envs.adapter import Sb3Adapter
 from tests.harness import config, stack
 
+pytestmark = pytest.mark.slow
+
 SMALL = ("device=cpu", "train.threads=3", "algo.n_steps=9", "algo.learning_rate=0.1", "algo.ent_coef=0.1")
 # Adam would blow up the rounding errors of gradients that are nearly 0.
 SGD = ("policy.optimizer=torch.optim.SGD",)

@@ -85,6 +85,7 @@ def unscaled_terms(policy, observations, actions, n_numbers, sizes):
     return torch.stack(log_probs, 1), entropy, policy.value_net(value_latent)[:, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "does"),
     [
@@ -138,6 +139,7 @@ def test_the_run_leaves_the_fast_path():
     assert not take_fast_path(model(*overrides), config(*overrides))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("does", "target"), [("numbers", "onnx"), ("mixed", "sb3")])
 def test_the_game_gets_a_third_of_each_number_wherever_the_policy_acts(capsys, does, target):
     sensors = ("wrappers=[normalize]", "wrappers.normalize.pictures=false", "policy.visual_encoder=match3")
@@ -150,6 +152,7 @@ def test_the_game_gets_a_third_of_each_number_wherever_the_policy_acts(capsys, d
     assert "agreed with the policy" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_run_with_memory_resumes_exactly():
     overrides = (
         "env=duel",

@@ -18,6 +18,7 @@ from tests.harness import envs_of
 COUNTER = ("env=counter", "+env.truncates=true", "vec.n_envs=3")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ours", "stock", "overrides"),
     [

@@ -24,6 +24,7 @@ def test_a_users_batch_gives_its_true_transitions(batch, end):
         assert [found[:6] for found in transitions(envs, 8)] == [episode(3, end) * 2] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", BATCHES)
 def test_a_users_batch_keeps_its_masks(tmp_path, batch):
     strict = ("env=vecenv", *BATCHES[batch], "+env.strict=info", "vec.n_envs=2", "algo=maskable_ppo")
@@ -54,6 +55,7 @@ def test_a_slot_that_is_cut_off_waits_for_a_real_restart():
     assert short[:12] == episode(3, "truncated") * 4
 
 
+@pytest.mark.slow
 def test_without_a_second_instance_the_best_goes_by_training_episodes(tmp_path):
     alone = ("env=vecenv", *BATCHES["sb3"], "vec.n_envs=2", "env.second_instance=false", "eval.every=20")
     run = train(tmp_path / "run", *OWN, *alone, *SHORT, "eval.final_episodes=5")
@@ -65,12 +67,14 @@ def test_without_a_second_instance_the_best_goes_by_training_episodes(tmp_path):
     assert not any(name.startswith("eval/") for row in rows(run) for name in row)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vec", ["dummy", "subproc"])
 def test_an_agent_that_finishes_early_makes_no_false_transitions(vec):
     with envs_of(*RELAY, f"vec={vec}") as envs:
         assert transitions(envs, 10) == [episode(2, "terminated") * 2, episode(5, "truncated") * 2]
 
 
+@pytest.mark.slow
 def test_idle_slots_enter_no_step_count_or_normaliser(tmp_path):
     run = train(tmp_path / "run", *OWN, *RELAY, *SHORT, "train.steps=28", "wrappers=[normalize]")
     assert [row["step"] for row in rows(run)] == [14, 28]
@@ -81,6 +85,7 @@ def test_idle_slots_enter_no_step_count_or_normaliser(tmp_path):
     assert state["return_moments"]["count"] == pytest.approx(28, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_pettingzoo_masks_reach_training_and_evaluation(tmp_path):
     run = train(tmp_path / "run", *OWN, *RELAY, "+env.masked=true", "algo=maskable_ppo", *SHORT)
     command("evaluate", f"run={run.path}", "episodes=6", f"out={tmp_path / 'scores.json'}")
@@ -101,6 +106,7 @@ def test_the_agents_of_one_game_share_a_task():
         assert envs.stack.env.get_state()["episodes"][0].ravel().tolist() == clocks.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [

@@ -28,6 +28,7 @@ def game(*arguments):
     return "env=godot", f"env.executable={executable(Path.cwd(), 'godot_game', *arguments)}"
 
 
+@pytest.mark.slow
 def test_accepted_script_errors_are_counted_across_resumes_and_kept_from_filling_the_log(capsys):
     run = train(
         Path("run"), *game("--errors=1000"), *SHORT, "eval.final_episodes=2", "env.stop_on_errors=false"
@@ -43,6 +44,7 @@ def test_accepted_script_errors_are_counted_across_resumes_and_kept_from_filling
     assert process.HEAD_BYTES < (run.logs / "game-0.log").stat().st_size < 1.1 * process.HEAD_BYTES
 
 
+@pytest.mark.slow
 def test_a_script_error_saves_and_stops_a_run_and_an_evaluation_until_it_is_accepted(capsys):
     overrides = (*game("--errors=1", "--errors-after=20"), *SHORT, "train.steps=1e6", "eval.max_steps=50")
     message = failure(capsys, "train", *training_arguments("run", *overrides))
@@ -70,6 +72,7 @@ def test_an_asset_that_failed_to_import_is_an_error_whenever_it_is_loaded():
     assert [bool(reader.read(line)) for line in lines] == [False, False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("display", [None, ":4321"])
 def test_a_window_that_cannot_open_names_the_display(capsys, monkeypatch, display):
     monkeypatch.setattr("sys.platform", "linux")
@@ -80,6 +83,7 @@ def test_a_window_that_cannot_open_names_the_display(capsys, monkeypatch, displa
     assert "no display" in message and "Sync" not in message
 
 
+@pytest.mark.slow
 def test_the_checker_reports_them_and_keeps_the_log():
     fault = examine(config(*game("--errors=1"), "env.stop_on_errors=false")).faults["scripts"]
     assert FIRST in fault
@@ -88,12 +92,14 @@ def test_the_checker_reports_them_and_keeps_the_log():
     shutil.rmtree(kept.parent)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["nan", "uneven", "garbage"])
 def test_a_failure_in_any_layer_names_the_log(capsys, fault):
     overrides = (*game(f"--fault={fault}", "--fault-at=2"), *SHORT)
     assert str(Path("run/logs").resolve()) in failure(capsys, "train", *training_arguments("run", *overrides))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("printed", "cause"),
     [
@@ -149,6 +155,7 @@ def test_the_named_blender_is_called_and_an_asset_that_fails_is_named(godot, cap
     assert Path("my blender ran").exists()
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.binary(max_size=40), max_size=30), min_size=1, max_size=4))
 def test_a_log_keeps_its_beginning_and_its_end_within_its_limit(launches):
     with pytest.MonkeyPatch.context() as patched:

@@ -22,6 +22,7 @@ def program(path):
     return path.absolute()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", ["Game", "Game.app", "Game.app/"])
 @pytest.mark.parametrize("form", [plistlib.FMT_XML, plistlib.FMT_BINARY])
 def test_on_macos_a_bundles_executable_is_the_one_that_it_names(monkeypatch, given, form):
@@ -36,6 +37,7 @@ def test_on_macos_a_bundles_executable_is_the_one_that_it_names(monkeypatch, giv
     assert find_executable(given) == wanted
 
 
+@pytest.mark.slow
 def test_a_bundle_that_names_no_executable_has_to_hold_only_one():
     program(Path("Game.app/Contents/MacOS/.DS_Store"))
     wanted = program(Path("Game.app/Contents/MacOS/Game"))
@@ -57,6 +59,7 @@ def test_what_cannot_reach_the_editor_is_refused(capsys, overrides):
     assert "cannot reach the editor" in refusal(capsys, "train", *overrides)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "name"), [("godot", "note"), ("unity", "group_reward"), ("unreal", "mood")]
 )

@@ -28,7 +28,7 @@ from tests.reference import engine_records
 from tests.stand_ins import executable
 
 SHORT = ("algo.n_steps=8", "algo.batch_size=16", "algo.n_epochs=1", "train.steps=64", "train.log_every=1")
-pytestmark = pytest.mark.usefixtures("no_game_left")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_game_left")]
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ def test_a_scripts_illegal_move_is_stopped(script, body, expected):
         envs.reset()
 
 
+@pytest.mark.slow
 def test_it_is_stopped_in_either_seat_of_a_tournament(script, tmp_path, capsys):
     script("return np.full(n, 1 if observations[0, 0] == 1 else 0)")
     run = train(tmp_path / "run", *SHORT, *NIM, "versus.opponents=one")
@@ -50,6 +51,7 @@ def test_it_is_stopped_in_either_seat_of_a_tournament(script, tmp_path, capsys):
         assert "The player cheat.play made the illegal move 1" in message
 
 
+@pytest.mark.slow
 def test_a_run_that_ignored_masks_is_stopped_where_they_count(tmp_path, capsys):
     endless = ("+env.stones=1000", "algo=ppo", "train.ignore_masks=true", "versus.opponents=one")
     careless = train(tmp_path / "careless", *SHORT, *(word for word in NIM if "algo" not in word), *endless)

@@ -90,6 +90,7 @@ def test_scores_are_those_of_a_plain_loop(backend, chosen, lives, life, action):
         assert scores_of(batch, action) == {plain_loop(names, action, lives=lives, life=life)}
 
 
+@pytest.mark.slow
 def test_scores_under_subproc_are_those_of_a_plain_loop():
     names = ["rounds", "normalize"]
 
@@ -106,6 +107,7 @@ def test_scores_under_subproc_are_those_of_a_plain_loop():
         compare()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("names", [["monitor", *ATARI], ["monitor", "normalize"], ["monitor"]])
 def test_scores_in_a_subproc_vec_env_are_those_of_a_plain_loop(names):
@@ -173,6 +175,7 @@ VALUES = st.recursive(
 NAMES = ["a", "_a", 1, "metrics", "is_success", "raw_reward", "task", "game_goes_on", "active", "episode"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["factory", "sb3"])
 @settings(max_examples=40)
 @given(infos=st.lists(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=3), min_size=2, max_size=3))
@@ -237,6 +240,7 @@ def test_a_factory_that_hands_on_size_and_seed_gets_both():
     assert not np.array_equal(*firsts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
@@ -264,6 +268,7 @@ def test_statistics_of_observations_inside_a_users_game_are_refused():
         stack(*SINGLE, "+env.names=[observations]")
 
 
+@pytest.mark.slow
 def test_only_the_last_lesson_ranks_where_there_is_no_second_game():
     alone = ("env=vecenv", "env._target_=arcade.sb3_batch", "env.second_instance=false", "+env.life=1")
     stages = "[{parameters:{level:100},score:steps,reach:640},{parameters:{level:1}}]"
@@ -274,6 +279,7 @@ def test_only_the_last_lesson_ranks_where_there_is_no_second_game():
     assert 6 <= summary["best"]["mean"] <= 66
 
 
+@pytest.mark.slow
 def test_a_table_says_how_many_episodes_were_cut_off_and_how_actions_were_chosen(tmp_path, capsys):
     played = ("eval.max_steps=5", "eval.final_episodes=3", "eval.deterministic=false")
     run = train(Path("run"), *OWN, *SINGLE, *SHORT, *played)
@@ -288,6 +294,7 @@ def test_a_table_says_how_many_episodes_were_cut_off_and_how_actions_were_chosen
     assert "cut off" not in printed
 
 
+@pytest.mark.slow
 def test_evaluating_keeps_the_pictures_of_the_run(tmp_path):
     mazes = ("env.problem=binary", "env.width=3", "env.height=3", "wrappers=[one_hot]")
     run = train(Path("run"), *mazes, *SHORT, "eval.final_episodes=16")

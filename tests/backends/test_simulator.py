@@ -6,6 +6,8 @@ from sb3_contrib.common.maskable.utils import get_action_masks
 from research import UserError
 from tests.harness import USER_CONF, command, envs_of, refusal, rows, same_weights, train
 
+pytestmark = pytest.mark.slow
+
 CLIMB = ("env=simulator", "env._target_=sims.Climb", "algo=maskable_ppo", "vec.n_envs=4")
 NIM = ("env=simulator", "env._target_=sims.Nim", "algo=maskable_ppo", "vec.n_envs=2", "versus.opponents=one")
 SHORT = ("algo.n_steps=8", "algo.batch_size=16", "algo.n_epochs=1", "train.steps=128", "train.log_every=1")

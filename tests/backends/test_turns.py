@@ -38,6 +38,7 @@ def test_the_learner_has_either_side_against_an_opponent():
     assert results == [{(4, 1, True, False), (3, -1, False, True)}] * 2
 
 
+@pytest.mark.slow
 def test_self_play_beats_random_in_a_tournament_and_meets_a_person(tmp_path, capsys, monkeypatch):
     learn = ("algo=maskable_ppo", "algo.n_steps=64", "algo.learning_rate=0.003", "train.steps=8000")
     train(Path("run"), f"--config-dir={USER_CONF}", *TICTACTOE, *learn)

@@ -33,7 +33,7 @@ LEARN = (
     "algo.batch_size=64",
     "wrappers=[normalize]",
 )
-pytestmark = pytest.mark.usefixtures("no_game_left")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_game_left")]
 
 
 @pytest.fixture

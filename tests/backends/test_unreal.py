@@ -103,6 +103,7 @@ def test_a_golden_conversation_through_the_backend(generation, action, ends):
             assert ours == parsed(line)
 
 
+@pytest.mark.slow
 @generations
 def test_agents_that_finish_early_make_no_false_transitions(game, generation):
     with envs_of(*game(f"--generation={generation}")) as envs:
@@ -111,6 +112,7 @@ def test_agents_that_finish_early_make_no_false_transitions(game, generation):
     assert found == [episode(4, "truncated") * 5, early * 5, episode(5, "truncated") * 4, early * 4]
 
 
+@pytest.mark.slow
 @generations
 def test_ppo_learns_to_follow_the_cue(game, tmp_path, generation):
     learn = (
@@ -130,6 +132,7 @@ def test_ppo_learns_to_follow_the_cue(game, tmp_path, generation):
     assert 4 <= rows(run)[-1]["rollout/game_length"] <= 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "prefix"), [("--generation=1", ""), ("--generation=2", ""), ("--nested", "all/")]
 )
@@ -151,6 +154,7 @@ def test_every_kind_of_space(game, tmp_path, arguments, prefix):
     )
 
 
+@pytest.mark.slow
 @generations
 def test_each_environment_gets_its_own_task_from_the_teacher(game, generation):
     teacher = (
@@ -170,6 +174,7 @@ def test_each_environment_gets_its_own_task_from_the_teacher(game, generation):
     assert played[0] != played[1] or played[4] != played[5]
 
 
+@pytest.mark.slow
 def test_agents_with_other_spaces_need_another_type(game, capsys):
     assert "different spaces" in refusal(capsys, "train", *game("--odd-type=runner"))
     assert "runner, boss" in refusal(capsys, "train", *game("--odd-type=boss"))
@@ -177,6 +182,7 @@ def test_agents_with_other_spaces_need_another_type(game, capsys):
         assert [len(found) for found in transitions(envs, 4)] == [4, 2, 4]
 
 
+@pytest.mark.slow
 def test_an_engine_that_has_given_up_is_explained_by_its_setting(game):
     with envs_of(*game("--timeout=2"), "env.timeout=1.5", "env.relaunches=0") as envs:
         envs.reset()
@@ -185,6 +191,7 @@ def test_an_engine_that_has_given_up_is_explained_by_its_setting(game):
             envs.step(np.zeros(4, int))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -212,6 +219,7 @@ def test_a_failing_game_ends_the_run_and_keeps_its_checkpoint(
     assert len(list((tmp_path / "run" / "checkpoints").glob("step-*"))) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -225,6 +233,7 @@ def test_what_cannot_start_says_why(game, capsys, fault, words):
     assert words in failure(capsys, "train", *game(f"--fault={fault}"), patience)
 
 
+@pytest.mark.slow
 def test_only_a_map_is_taken_for_the_map(game, tmp_path):
     with envs_of(*game()) as envs:
         assert "map: default" in closed_log(envs)
@@ -234,6 +243,7 @@ def test_only_a_map_is_taken_for_the_map(game, tmp_path):
         assert "map: /Game/Maps/Training" in closed_log(envs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "option"),
     [
@@ -248,5 +258,6 @@ def test_a_map_for_a_shipping_build_is_refused(game, tmp_path, capsys, program, 
     assert "Shipping build" in refusal(capsys, "train", *game(), option)
 
 
+@pytest.mark.slow
 def test_a_camera_needs_a_window(game, capsys):
     assert "env.window=true" in refusal(capsys, "train", *game("--everything"))

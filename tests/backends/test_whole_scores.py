@@ -219,6 +219,7 @@ def test_a_seat_that_is_still_to_move_when_the_game_is_cut_off_counts(tables):
     assert scores_in(checked, 4).tolist() == [[3, 3], [0, 0]] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", [IN_TURNS, SIMULATED])
 def test_training_tournaments_and_play_count_hands_won_without_a_move(tables, tmp_path, capsys, game):
     options = ("versus.opponents=random", "vec.n_envs=2", "train.steps=64", "eval.final_episodes=10")
@@ -231,6 +232,7 @@ def test_training_tournaments_and_play_count_hands_won_without_a_move(tables, tm
     assert capsys.readouterr().out.count("won after 0 steps, with a return of 1.00") == 2
 
 
+@pytest.mark.slow
 def test_a_tournament_of_three_seats_is_refused(tables, capsys):
     tables.HANDS = [[(0, (2, -1, -1), ())]]
     options = ("eval.opponent=random", "vec.n_envs=1", "train.steps=16", "eval.final_episodes=6")
@@ -296,6 +298,7 @@ def test_too_few_games_go_round_the_opponents_who_each_meet_both_sides(tables, g
     assert Counter(met[:120]) == {("current", 0): 20, ("current", 1): 20, ("pool", 0): 40, ("pool", 1): 40}
 
 
+@pytest.mark.slow
 def test_several_learners_take_turns_with_their_pools_in_one_game(tables):
     tables.HANDS = [[(0, (0, 0), ()), (1, (1, 2), ())]]
     kinds = ("+env.kinds=[cat,dog]", "env.train=all", "vec.n_envs=1", "versus.opponents=[current,pool]")
@@ -320,6 +323,7 @@ def test_several_learners_take_turns_with_their_pools_in_one_game(tables):
     assert (moves["learner", "dog"], moves["pool", "dog"]) == (10, 4)
 
 
+@pytest.mark.slow
 def test_all_kinds_are_scored_in_the_same_games(tables, tmp_path, monkeypatch):
     tables.HANDS = [[(seat, (1, 2, 3), ()) for seat in range(2)]]
     kinds = ("+env.kinds=[cat,dog,owl]", "env.train=all", "vec.n_envs=2", "train.steps=8")

@@ -2,8 +2,11 @@ from contextlib import closing
 from multiprocessing.connection import Connection
 
 import numpy as np
+import pytest
 
 from tests.harness import stack
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_worker_is_sent_only_its_own_options(monkeypatch):

@@ -118,12 +118,14 @@ def test_an_mlagents_config_keeps_its_settings_and_defaults_and_lists_the_rest(c
     assert stages == [(1, "steps", 200), ([2, 3], "return", 700), (4, "return", None)]
 
 
+@pytest.mark.slow
 def test_it_runs_its_lessons_in_unity(capsys, tmp_path):
     convert(capsys, UNITY, "agents=4")
     trained = run(f"env.executable={executable(tmp_path, 'unity_player')}", "train.steps=600")
     assert rows(trained)[-1]["lessons/lesson"] == 2
 
 
+@pytest.mark.slow
 def test_several_behaviours_become_several_learners(capsys, tmp_path):
     values, dropped = convert(capsys, RIVALS)
     assert (values["env"]["train"], values["train"]["steps"]) == (["Runner", "Rival"], 300)
@@ -149,6 +151,7 @@ def test_one_behaviour_can_be_chosen(capsys):
     assert (values["env"]["train"], dropped[-1]) == ("Runner?team=0", "behaviors.Rival")
 
 
+@pytest.mark.slow
 def test_self_play_runs_on_one_instance_with_whole_rollouts(capsys, tmp_path):
     text = "behaviors: {Runner: {hyperparameters: {buffer_size: 32, batch_size: 8}, self_play: {}}}"
     values, _ = convert(capsys, text, "agents=4")
@@ -207,6 +210,7 @@ def test_what_ml_agents_writes_beside_a_run_lists_only_what_differs(capsys):
     assert {"parameters": {"mass": 3}, "timeout": 90, "window": False}.items() <= values["env"].items()
 
 
+@pytest.mark.slow
 def test_a_camera_keeps_its_convolutions_under_normalize(capsys, tmp_path):
     text = "behaviors: {Runner: {network_settings: {normalize: true, vis_encode_type: match3}}}"
     convert(capsys, text)
@@ -226,6 +230,7 @@ def test_cloning_and_gail_go_together(capsys):
     assert {f"behaviors.Runner.{key}" for key in listed} <= set(dropped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "defaults"), [("ppo", {"n_steps": 2048, "batch_size": 64}), ("sac", {"learning_starts": 100})]
 )

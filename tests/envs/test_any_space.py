@@ -133,6 +133,7 @@ GRID = spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[-1, 5], [0, 10_000]])
 PARTS = spaces.Dict([("items", GRID), ("fuel", spaces.Box(0, 9, ())), ("a", spaces.Box(0, 1, (2,), bool))])
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(
     observation=ANY_SPACE,

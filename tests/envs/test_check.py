@@ -27,6 +27,7 @@ BROKEN = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("overrides", "check"), BROKEN)
 def test_each_fault_trips_its_own_check_alone(overrides, check):
     assert list(examine(config(*overrides.split())).faults) == [check]

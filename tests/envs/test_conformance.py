@@ -34,6 +34,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "words"), CASES)
 def test_it_conforms(tmp_path, request, backend, words):
     overrides = []

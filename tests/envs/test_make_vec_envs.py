@@ -29,6 +29,7 @@ def trajectory(*overrides):
         return steps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -114,6 +115,7 @@ def test_seed_takes_effect_at_the_next_reset_only():
         assert np.array_equal(envs.reset(), first)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vec", ["dummy", "subproc"])
 def test_attributes_and_methods_reach_single_environments(vec):
     with make("env=counter", f"vec={vec}", "vec.n_envs=3") as envs:
@@ -147,6 +149,7 @@ def test_any_gymnasium_id_works():
         assert envs.env_is_wrapped(TimeLimit, 0) == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "cause"), [("die", "died"), ("hang", "vec.timeout")])
 def test_a_faulty_worker_gives_an_error_and_leaves_no_process(fault, cause):
     with make("env=counter", "vec=subproc", "vec.n_envs=2", f"env.fault={fault}", "env.fault_at=1") as envs:

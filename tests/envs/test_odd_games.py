@@ -116,6 +116,7 @@ def test_the_check_passes_odd_spaces_and_looks_into_their_parts(shaped, monkeypa
     assert "['hand'][1] holds" in examine(config("env=shaped", "vec.n_envs=2")).faults["space"]
 
 
+@pytest.mark.slow
 def test_workers_convert_as_this_process_does(shaped):
     seen = []
     for vec in ("dummy", "subproc"):
@@ -156,6 +157,7 @@ def test_a_mask_inside_nested_observations_is_found(shaped):
         assert envs.action_masks().tolist() == [[False, True, False]]
 
 
+@pytest.mark.slow
 def test_a_run_whose_masks_went_unnoticed_can_be_resumed_without_them(shaped, cards_run, capsys):
     resume = (f"resume={cards_run.path}", "train.steps=32")
     with pytest.MonkeyPatch.context() as patch:
@@ -165,6 +167,7 @@ def test_a_run_whose_masks_went_unnoticed_can_be_resumed_without_them(shaped, ca
     assert cards_run.read_summary()["steps"] == 32
 
 
+@pytest.mark.slow
 def test_predict_finds_the_mask_that_pettingzoo_puts_beside_an_observation(tmp_path):
     relay = ("env=pettingzoo", "env._target_=sims.Relay", "+env.masked=true", "algo=maskable_ppo")
     run = research.load_run(train(tmp_path / "run", *OWN, *relay, *TINY).path)
@@ -182,6 +185,7 @@ def test_a_scripted_player_deals_in_the_games_own_spaces(shaped):
         two_steps(*matching, "versus.opponents=from_zero")
 
 
+@pytest.mark.slow
 def test_a_run_says_how_it_converts_and_holds_its_game_to_that(shaped, capsys, cards_run):
     said = capsys.readouterr().out
     assert "(Discrete(5, start=1), Discrete(2)) as Box(0, 1, (7,), int64)" in said
@@ -191,6 +195,7 @@ def test_a_run_says_how_it_converts_and_holds_its_game_to_that(shaped, capsys, c
     assert "actions in Discrete(3, start=10), but this one's are in Discrete(3, start=11)" in message
 
 
+@pytest.mark.slow
 def test_predict_refuses_what_the_game_cannot_have_shown(cards_run):
     run = research.load_run(cards_run.path)
     assert run.predict(np.array([[1, 0], [5, 1], [2, 1]]))[0].shape == (3,)
@@ -210,6 +215,7 @@ class Reversed(VectorActionWrapper):
         return 2 - actions
 
 
+@pytest.mark.slow
 def test_predict_gives_what_reaches_the_game_through_an_action_wrapper(shaped, tmp_path, monkeypatch):
     monkeypatch.setattr(shaped, "Reversed", Reversed, raising=False)
     shaped.SHAPE = shaped.Shape(CARDS, FROM_TEN)
@@ -229,6 +235,7 @@ def as_format_1(run):
     file.write_text(json.dumps(stored))
 
 
+@pytest.mark.slow
 def test_a_run_that_did_not_record_its_games_spaces_asks_the_game(cards_run, tmp_path, capsys):
     as_format_1(cards_run)
     run = research.load_run(cards_run.path)
@@ -241,6 +248,7 @@ def test_a_run_that_did_not_record_its_games_spaces_asks_the_game(cards_run, tmp
     assert cards_run.read_spaces()[LONE].conversion.actions.game_space == FROM_TEN
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reason", ["cannot be made here", "trained on a game with observations in"])
 def test_without_its_game_such_a_run_exports_only_when_asked_to(shaped, cards_run, capsys, reason):
     as_format_1(cards_run)
@@ -254,6 +262,7 @@ def test_without_its_game_such_a_run_exports_only_when_asked_to(shaped, cards_ru
     assert onnxruntime.InferenceSession("policy.onnx").get_inputs()[0].shape == ["batch", 7]
 
 
+@pytest.mark.slow
 def test_a_converting_zip_plays_here_and_says_how_to_train_it_further(shaped, tmp_path):
     shaped.SHAPE = shaped.Shape(CARDS, FROM_TEN)
     off_policy = ("algo=dqn", "train.steps=16", "vec.n_envs=2", "algo.buffer_size=32")
@@ -297,6 +306,7 @@ def test_the_convolutions_get_the_channels_that_were_named(shaped, dtype, shape,
     assert np.allclose(received[0][0] * scale, np.moveaxis(picture, axis, 0), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_run_says_how_it_reads_a_picture_and_exports_that_reading(shaped, tmp_path, capsys):
     shaped.SHAPE = shaped.Shape(spaces.Box(0, 1, (2, 6, 8)))
     network = (*OWN, "env=shaped", "policy=cnn", "policy.filters=[2]", "policy.strides=[1]", *TINY)

@@ -19,6 +19,7 @@ def test_each_slot_gets_its_own_options_over_its_own_defaults(slots):
         assert options_of_slot(merged, slot) == default | own
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vec", ["batched", "dummy", "subproc"])
 def test_a_mask_keeps_an_option_from_the_other_slots(vec):
     options = {"max_changes": np.array([3, 3]), "_max_changes": np.array([True, False])}
@@ -36,6 +37,7 @@ def test_a_mask_keeps_an_option_from_the_other_slots(vec):
     assert changes_until_the_end.tolist() == [3, 39]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vec", ["dummy", "subproc"])
 def test_so_it_does_for_a_gymnasium_environment(vec):
     options = {"length": np.array([2, 2]), "_length": np.array([False, True])}

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +13,17 @@ from research.backends.shared.opponents import RandomPlayer
 from research.pcgrl import level_stats
 from research.playing.episodes import play_episodes
 from research.playing.scores import estimate
-from tests.harness import DEADLINE_SECONDS, TINY_ZELDA, USER_CONF, command, generated, refusal, stack, train
+from tests.harness import (
+    DEADLINE_SECONDS,
+    TINY_ZELDA,
+    USER_CONF,
+    command,
+    command_process,
+    generated,
+    refusal,
+    stack,
+    train,
+)
 
 
 @given(st.lists(st.booleans(), min_size=1))
@@ -45,6 +53,7 @@ def scores(run, name, *arguments):
     return json.loads(Path(f"{name}.json").read_text())
 
 
+@pytest.mark.slow
 def test_evaluate_repeats_the_final_evaluation_of_a_normalised_run(tmp_path, capsys):
     run = train(
         tmp_path / "run", *TINY_ZELDA, "wrappers.normalize.observations=true", "eval.final_episodes=8"
@@ -98,20 +107,24 @@ def test_bad_input(zelda_run, capsys, name, arguments, expected):
     assert Path("levels.jsonl").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_generate_refuses_a_run_that_makes_no_levels(tmp_path, capsys):
     run = train(tmp_path / "run", "+experiment=counting", f"--config-dir={USER_CONF}")
     assert "makes no levels" in refusal(capsys, "generate", f"run={run.path}")
 
 
+@pytest.mark.slow
 def test_a_run_finds_its_own_modules_from_anywhere_and_after_they_move(tmp_path):
     shutil.copytree(USER_CONF, "conf")
     run = train(tmp_path / "run", "+experiment=counting", "--config-dir=conf")
 
     def evaluate(*arguments):
-        line = [sys.executable, "-m", "research.evaluate", f"run={run.path}", "episodes=2", *arguments]
-        return subprocess.run(line, cwd=run.path, capture_output=True, text=True, timeout=DEADLINE_SECONDS)
+        with command_process(
+            "evaluate", f"run={run.path}", "episodes=2", *arguments, cwd=run.path
+        ) as process:
+            return process.communicate(timeout=DEADLINE_SECONDS)[0]
 
-    assert "95% interval" in evaluate().stdout
+    assert "95% interval" in evaluate()
     Path("conf").rename("moved")
-    assert "No module named 'toys'" in evaluate().stderr
-    assert "95% interval" in evaluate("--config-dir", tmp_path / "moved").stdout
+    assert "Name its folder with --config-dir" in evaluate()
+    assert "95% interval" in evaluate("--config-dir", tmp_path / "moved")

@@ -37,6 +37,7 @@ def steps_in(output):
     return [int(steps) for steps in re.findall(r"after (\d+) steps", output)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["film.GIF", "film.mp4", "film.webm"])
 def test_a_film_lasts_as_long_as_its_episodes(capsys, name):
     train(Path("run"), "+experiment=cartpole", *TINY)
@@ -67,6 +68,7 @@ def test_a_gif_shows_each_frame_in_its_own_colours(values):
         )
 
 
+@pytest.mark.slow
 def test_a_window_keeps_the_games_pace_until_it_is_closed(duel, clock, capsys, monkeypatch):
     command("play", duel, "episodes=2")
     steps = steps_in(capsys.readouterr().out)
@@ -76,6 +78,7 @@ def test_a_window_keeps_the_games_pace_until_it_is_closed(duel, clock, capsys, m
     assert not steps_in(capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_a_game_without_pictures_is_shown_in_the_terminal(clock, capsys):
     train(Path("run"), "--config-dir", USER_CONF, "+experiment=counting", *TINY)
     command("play", "run=run", "episodes=1", "fps=2")
@@ -84,6 +87,7 @@ def test_a_game_without_pictures_is_shown_in_the_terminal(clock, capsys):
     assert [path.name for path in Path().iterdir()] == ["run"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [0, 1])
 def test_a_person_plays_the_duel_by_choosing_among_the_legal_moves(duel, capsys, monkeypatch, side):
     monkeypatch.setattr("sys.stdin", StringIO("0\nsun\n" + " 1 \r\n" * 100))
@@ -99,6 +103,7 @@ def test_a_person_plays_the_duel_by_choosing_among_the_legal_moves(duel, capsys,
     assert re.search(r"Episode 1: You (lost|drew)", output)
 
 
+@pytest.mark.slow
 def test_the_end_of_input_ends_a_game_that_has_no_words(capsys, monkeypatch):
     nim = ("env=simulator", "env._target_=sims.Nim", "versus.opponents=random", "algo=maskable_ppo")
     train(Path("run"), "--config-dir", USER_CONF, *nim, *TINY)
@@ -118,6 +123,7 @@ def test_the_arena_runs_by_the_clock_and_the_keyboard_replaces_the_first_side(go
     assert len(re.findall(r"You (won|drew|lost) after", capsys.readouterr().out)) == 2
 
 
+@pytest.mark.slow
 def test_a_target_may_be_a_range(capsys):
     train(Path("run"), "+experiment=binary_control", *TINY, "eval.final_episodes=0")
     brief = ("play", "run=run", "episodes=1", "eval.max_steps=3", "out=film.gif")

@@ -10,6 +10,8 @@ from research import UserError, load_run
 from tests.exporting.test_export import CARTPOLE, ON_POLICY, OWN, PENDULUM, engine_run
 from tests.harness import command, refusal, train
 
+pytestmark = pytest.mark.slow
+
 TINY = (*OWN, *ON_POLICY)
 
 

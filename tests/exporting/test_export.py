@@ -13,6 +13,8 @@ from research.wrappers.normalize import Normalize
 from tests.harness import USER_CONF, command, config, refusal, train
 from tests.stand_ins import executable
 
+pytestmark = pytest.mark.slow
+
 TINY = ("algo.learning_rate=0.02", "train.steps=64", "train.minutes=null", "vec.n_envs=2")
 ON_POLICY = (*TINY, "algo.n_steps=16", "algo.batch_size=16", "algo.n_epochs=2")
 OFF_POLICY = (*TINY, "algo.learning_starts=16", "algo.batch_size=8", "algo.buffer_size=100")

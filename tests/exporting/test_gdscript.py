@@ -29,7 +29,7 @@ CASES = {name: RUNS[name] for name in ("normalised", "nested", "dict", "per_cell
     "qrdqn": ("env=gymnasium", "env.id=FrozenLake-v1", "algo=qrdqn", *OFF_POLICY, "policy.activation=elu"),
     "own": (*OWN, *CARTPOLE, *ON_POLICY, "policy=wide", "policy._target_=parts.Attending"),
 }
-pytestmark = pytest.mark.usefixtures("no_game_left")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_game_left")]
 
 
 def printed(godot, *arguments):

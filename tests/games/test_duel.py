@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from research.core.errors import RunError
 from research.games.duel import Duel, greedy, rules
 
+pytestmark = pytest.mark.slow
+
 ONE = np.zeros(1, np.int64)
 
 

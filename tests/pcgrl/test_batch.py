@@ -16,6 +16,7 @@ def engine(n_envs=1, problem="zelda", representation="narrow", threads=1, **opti
     return LevelBatch(make_rules(problem, representation, **options), n_envs, threads)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "representation"), list(itertools.product(problems.NAMES, representations.BUILT_IN))
 )
@@ -45,6 +46,7 @@ def test_editing_a_pinned_cell_changes_and_costs_nothing():
     assert (observations["map"].tolist(), info["metrics"]["changes"][0]) == ([[[0, 1, 1]]], 2)
 
 
+@pytest.mark.slow
 def test_solver_memory_is_allocated_once_for_a_thread(monkeypatch):
     problem, calls = problems.find_problem("sokoban"), []
     make = problem.workspace

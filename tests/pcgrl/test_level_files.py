@@ -140,6 +140,7 @@ def test_a_format_that_is_not_read_is_named(tmp_path, name, text, expected):
 NAMES = st.text(min_size=1, max_size=3) | st.sampled_from(["a", "b", "A", "0", "1", "tür", "鍵", "infinity"])
 
 
+@pytest.mark.slow
 @given(st.lists(NAMES, min_size=2, max_size=6, unique=True), st.sampled_from(["text", "csv", "tiled"]))
 def test_tiles_of_any_names_read_back(tmp_path_factory, tiles, name):
     level = np.arange(len(tiles))[None]

@@ -11,6 +11,8 @@ from research.wrappers import max_step
 from research.wrappers.pcgrl import conditional_reward, crop, one_hot
 from tests.reference import records
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("problem", problems.NAMES)
 def test_statistics(problem):
@@ -82,9 +84,8 @@ def as_recorded(record):
 
 
 def assert_shows(observation, planes, image):
-    assert observation[..., : len(planes)] == pytest.approx(
-        np.tile(planes, (*observation.shape[:2], 1)), abs=1e-6
-    )
+    expected = np.tile(planes, (*observation.shape[:2], 1))
+    np.testing.assert_allclose(observation[..., : len(planes)], expected, rtol=0, atol=1e-6)
     if image is not None:
         assert observation[..., len(planes) :].tolist() == image
 

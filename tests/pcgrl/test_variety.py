@@ -63,6 +63,7 @@ def test_a_turned_sokoban_puzzle_is_the_same_puzzle():
     assert count_unique(Distances(problem, turns)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["binary", "zelda", "sokoban", "mdungeon", "ddave", "smb"])
 def test_a_varied_choice_takes_no_alike_level_while_there_is_another(name):
     maps = playable_maps(name, 25)
@@ -87,6 +88,7 @@ def test_a_variation_redraws_the_share_that_its_strength_says(width, height, str
     assert set(patched.sum(axis=(1, 2))) == {np.ceil(strength * height * width)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("problem", "layout"), [("zelda", "rooms"), ("binary", "rock"), ("smb", "terrain")])
 @given(width=st.integers(1, 40), height=st.integers(4, 20))
 def test_a_layout_fits_any_size_and_depends_only_on_the_seed(problem, layout, width, height):

@@ -6,6 +6,8 @@ from research.algorithms.building import build_policy
 from research.envs.stack import training_stack
 from tests.harness import config
 
+pytestmark = pytest.mark.slow
+
 CONTROL = "wrappers.conditional_reward.controls=path-length"
 MAZE = [[1, 0, 1], [0, 0, 1]]
 

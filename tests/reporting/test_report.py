@@ -16,6 +16,8 @@ from research.reporting.discovery import find_runs
 from research.reporting.statistics import improvement, interquartile_mean, with_interval
 from tests.harness import command, config, refusal, same_weights, train
 
+pytestmark = pytest.mark.slow
+
 NASTY = "=1+1 <script>alert(1)</script> $x_{1}^2$ & 50% \\input"
 
 

@@ -10,7 +10,10 @@ from research import load_run
 from tests.harness import USER_CONF, command, rows, train, weights
 from tests.runs.record_stored import COMMON, PPO, REPLAY, RUNS
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+]
 
 CONTINUOUS = ("env=counter", "+env.continuous=true")
 # These need files or an engine. Imitation and several learners have tests of their own below.

@@ -14,6 +14,8 @@ from tests.harness import (
     weights,
 )
 
+pytestmark = pytest.mark.slow
+
 COUNTING = ("+experiment=counting", f"--config-dir={USER_CONF}", "train.checkpoint_seconds=1e-9")
 
 

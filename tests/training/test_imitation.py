@@ -33,6 +33,8 @@ from tests.harness import (
 from tests.stand_ins import executable
 from tests.user_conf.riddles import Remembering
 
+pytestmark = pytest.mark.slow
+
 OWN = f"--config-dir={USER_CONF}"
 CORRIDOR = ("env=corridor", "vec.n_envs=8", "wrappers=[normalize]")
 RECALL = ("env=pettingzoo", "env._target_=riddles.Recall", "algo=maskable_ppo", "vec.n_envs=8")

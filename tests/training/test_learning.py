@@ -7,6 +7,8 @@ from research.pcgrl import problems, representations
 from research.runs.checkpoints import read_archive
 from tests.harness import TINY_ZELDA, USER_CONF, model, rows, train
 
+pytestmark = pytest.mark.slow
+
 USER = f"--config-dir={USER_CONF}"
 
 

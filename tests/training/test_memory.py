@@ -15,6 +15,8 @@ from research.algorithms.memory import sequence_minibatches
 from research.policies.memory import Gru
 from tests.harness import USER_CONF, command, model, refusal, train
 
+pytestmark = pytest.mark.slow
+
 OWN = f"--config-dir={USER_CONF}"
 RECALL = ("env=pettingzoo", "env._target_=riddles.Recall", "algo=maskable_ppo", "vec.n_envs=8")
 LEARN = ("algo.n_steps=32", "algo.batch_size=64", "algo.n_epochs=4", "algo.learning_rate=0.005")

@@ -16,6 +16,8 @@ from research.runs.migration import upgraded_config
 from tests.harness import USER_CONF, command, refusal, train
 from tests.stand_ins import executable
 
+pytestmark = pytest.mark.slow
+
 ARCHER = (f"--config-dir={USER_CONF}", "env=shaped", "env._target_=riddles.Archer")
 LEARN = ("algo.n_steps=16", "algo.batch_size=64", "algo.n_epochs=4", "algo.learning_rate=0.01")
 SPACE = mixed_box(-np.ones(7, np.float32), np.ones(7, np.float32), [[3], 2, [2]])

@@ -27,6 +27,8 @@ from tests.harness import (
     weights,
 )
 
+pytestmark = pytest.mark.slow
+
 COUNTING = (f"--config-dir={USER_CONF}", "+experiment=counting", "train.steps=128")
 EXTRACTOR = ("policy=wide",)
 POLICY = ("policy=tempered",)

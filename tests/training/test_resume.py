@@ -25,6 +25,8 @@ from tests.harness import (
     weights,
 )
 
+pytestmark = pytest.mark.slow
+
 USER = f"--config-dir={USER_CONF}"
 ZELDA = (
     "env.problem=zelda",

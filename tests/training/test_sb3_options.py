@@ -11,6 +11,8 @@ from torch import nn
 from research import load_run
 from tests.harness import USER_CONF, command, envs_of, model, rows, same_weights, train
 
+pytestmark = pytest.mark.slow
+
 PENDULUM = ("env=gymnasium", "env.id=Pendulum-v1", "vec.n_envs=2")
 COUNTING = (f"--config-dir={USER_CONF}", "+experiment=counting")
 CONTINUOUS = (*COUNTING, "+env.continuous=true")

@@ -11,6 +11,8 @@ from torch.overrides import TorchFunctionMode
 from research import load_run
 from tests.harness import USER_CONF, command, envs_of, refusal, train, training_arguments
 
+pytestmark = pytest.mark.slow
+
 USER = f"--config-dir={USER_CONF}"
 SPY = "+callbacks.spy._target_=tests.user_conf.gauges.Spy"
 TINY = ("vec.n_envs=2", "algo.n_steps=4", "algo.batch_size=8", "algo.n_epochs=1", "train.steps=8")

@@ -22,6 +22,8 @@ from tests.harness import (
     weights,
 )
 
+pytestmark = pytest.mark.slow
+
 DUEL = (
     "+experiment=duel_selfplay",
     "vec.n_envs=6",

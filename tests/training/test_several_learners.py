@@ -21,6 +21,8 @@ from tests.harness import (
 )
 from tests.stand_ins import executable
 
+pytestmark = pytest.mark.slow
+
 OWN = f"--config-dir={USER_CONF}"
 SIGNAL = ("env=pettingzoo", "env._target_=riddles.Signal", "env.train=all", "vec.n_envs=8")
 PENALTY = ("env=pettingzoo", "env._target_=riddles.Penalty", "env.train=[striker,keeper]", "vec.n_envs=6")

@@ -50,6 +50,8 @@ from tests.harness import (
 )
 from tests.user_conf.gauges import Clock, Gauge
 
+pytestmark = pytest.mark.slow
+
 USER = f"--config-dir={USER_CONF}"
 SB3 = "stable_baselines3.common.callbacks"
 QUICK_PPO = ("algo.n_steps=32", "algo.batch_size=32", "algo.n_epochs=4", "algo.learning_rate=0.01")

@@ -56,6 +56,7 @@ def test_with_a_loss_for_it_an_unplayable_level_reaches_no_target(loss):
     assert (terminated[0], info["metrics"]["loss"][0]) == (not loss, loss)
 
 
+@pytest.mark.slow
 def test_a_presets_threshold_does_not_rule_out_a_small_map():
     env = stack("+experiment=binary_varied", "env.width=4", "env.height=4", "vec.n_envs=1")
     assert (
@@ -93,6 +94,7 @@ def test_static_targets_and_weights_are_config():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vec", ["batched", "dummy"])
 def test_a_plain_problems_own_success_no_longer_ends_episodes(vec):
     env = stack(

@@ -43,6 +43,7 @@ def taught(tmp_path_factory):
     return train(tmp_path_factory.mktemp("taught") / "run", OWN, *CORRIDOR, *PPO, *TAUGHT, *goal)
 
 
+@pytest.mark.slow
 def test_lessons_teach_a_sparse_game_and_the_run_stops_at_its_goal(taught):
     summary, numbers = taught.read_summary(), [row["lessons/lesson"] for row in rows(taught)]
     assert (summary["stopped_by"], summary["steps"] < 30_000) == ("train.until", True)
@@ -52,12 +53,14 @@ def test_lessons_teach_a_sparse_game_and_the_run_stops_at_its_goal(taught):
     assert plain.read_summary()["scores"]["success"]["mean"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("told", "cells"), [("null", 12), ("Short", 1), ("2", pytest.approx(3, abs=0.3))])
 def test_evaluation_plays_the_last_lesson_unless_told_otherwise(taught, tmp_path, told, cells):
     scores = evaluated(tmp_path, f"run={taught.path}", f"wrappers.lessons.evaluate={told}")["policy"]
     assert (scores["cells"]["mean"], scores["success"]["mean"] > 0.8) == (cells, True)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_goes_on_in_its_lesson(taught, monkeypatch, capsys):
     goal = ("train.steps=60000", "train.until={lessons/passed:3}", "train.log_every=1")
     second = next(row["step"] for row in rows(taught) if row["lessons/lesson"] == 2)
@@ -86,6 +89,7 @@ def test_a_lesson_counts_its_own_episodes_also_those_that_are_cut_off():
     assert stepper.stack.env.env.logged() == {"lesson": 2, "passed": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evaluation", [(), ("eval.every=1000", "eval.episodes=20")])
 def test_a_run_stops_at_a_score_and_goes_on_when_that_is_raised(evaluation):
     short = (*CORRIDOR, "env.cells=1", "wrappers=[normalize]", *PPO, *evaluation, "train.steps=1e5")
@@ -96,6 +100,7 @@ def test_a_run_stops_at_a_score_and_goes_on_when_that_is_raised(evaluation):
     assert (run.read_summary()["stopped_by"], run.read_summary()["steps"] > steps) == (None, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
@@ -116,6 +121,7 @@ def test_bad_input_is_named(capsys, overrides, message):
     assert message in failure(capsys, "train", *training_arguments("run", OWN, *words))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "game", [CORRIDOR, ("env=pettingzoo", "env._target_=riddles.Signal", "env.train=speaker")]
 )

@@ -8,6 +8,8 @@ import pytest
 from research import UserError, load_run
 from tests.harness import USER_CONF, command, refusal, rows, train
 
+pytestmark = pytest.mark.slow
+
 COUNTING = (f"--config-dir={USER_CONF}", "+experiment=counting", "train.steps=32")
 SCALED = """
 import numpy as np

@@ -8,6 +8,8 @@ from research.pcgrl.rules import make_rules
 from tests.harness import stack
 from tests.reference import records
 
+pytestmark = pytest.mark.slow
+
 
 def surveyed(problem):
     """Each recorded playable level's record, its cells, and their entries."""

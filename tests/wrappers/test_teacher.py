@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from experiments.curriculum.hypercubes import Hypercubes, unlocked_share
 from research.wrappers.curriculum.teacher import MAX_LOGGED, Teacher
 
+pytestmark = pytest.mark.slow
+
 
 def teacher(sides=1, fit_size=250, history=None, uniform_share=0.2, seed=0):
     made = Teacher(np.zeros(sides), np.ones(sides), fit_size, history, uniform_share)
