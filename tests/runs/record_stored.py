@@ -1,6 +1,6 @@
-"""Records runs for `stored/`, and what the present code makes of them: python -m tests.runs.record_stored
+"""Records runs for `stored/`, and what this code makes of them: python -m tests.runs.record_stored NAMES
 
-Run it once for each format, at the commit that is released.
+Run it once for each format, at the commit that is released, for the runs whose stored state has changed.
 """
 
 import json
@@ -83,6 +83,7 @@ RUNS = {
         "wrappers.lessons.stages=[{parameters:{high:0.01},score:steps,reach:64},{parameters:{high:[0.01,0.1]}}]",
         *("imitation=gail", "imitation.demos=random.episodes", "imitation.net_arch=[4]"),
     ),
+    "game_file": (*("+experiment=my_game", "env.problem=levels/game.yaml", *PPO, "policy.net_arch=[4]"),),
     "mixture": (
         *(*CONTROL, *PPO, "policy.net_arch=[4]", "wrappers.own_levels.folder=levels"),
         "wrappers=[level_features,max_step,conditional_reward,pocket_cost,own_levels,alp_gmm]",
@@ -166,6 +167,6 @@ if __name__ == "__main__":
         command("evaluate", "run=recorded", "player=random", "episodes=4", "record=random.episodes")
         home.mkdir(exist_ok=True)
         shutil.copy("random.episodes", home)
-        names = sorted({*RUNS, *(path.parent.name for path in home.glob("*/config.yaml"))})
+        names = sorted({*sys.argv[1:], *(path.parent.name for path in home.glob("*/config.yaml"))})
         lines = [f"{json.dumps(name)}: {json.dumps(record(name, home))}" for name in names]
     (home / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

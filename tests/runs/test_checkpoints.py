@@ -14,6 +14,9 @@ from research.core.errors import RunError
 from research.runs.checkpoints import Checkpoints, read_archive, write_archive
 from research.system import files
 
+pytestmark = pytest.mark.slow
+
+
 leaves = (
     st.none()
     | st.integers()

@@ -8,6 +8,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from research.runs.directory import RunDirectory
 from tests.harness import TINY_ZELDA, USER_CONF, command, refusal, rows, train, training_arguments
 
+pytestmark = pytest.mark.slow
+
+
 COUNTING = ("+experiment=counting", f"--config-dir={USER_CONF}")
 
 

@@ -16,6 +16,9 @@ from research.system.locks import is_locked, locked
 from research.training import request
 from tests.harness import QUIET, USER_CONF, command, refusal, train, training_arguments
 
+pytestmark = pytest.mark.slow
+
+
 COUNTING = ("+experiment=counting", f"--config-dir={USER_CONF}")
 
 

@@ -15,6 +15,9 @@ from research.runs.directory import RunDirectory, config_text
 from research.runs.paths import located, located_config, with_relative_paths
 from tests.harness import command, evaluated, refusal, same_weights, train, training_arguments
 
+pytestmark = pytest.mark.slow
+
+
 DUEL = (
     "+experiment=duel_selfplay",
     "train.minutes=null",

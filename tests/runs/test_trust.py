@@ -13,6 +13,9 @@ from research.runs.directory import RunDirectory, config_text
 from research.runs.trust import KEYS_VARIABLE, is_signed, named_code, sign, trusted_config
 from tests.harness import command, refusal, train, training_arguments
 
+pytestmark = pytest.mark.slow
+
+
 MODULE = """
 from pathlib import Path
 

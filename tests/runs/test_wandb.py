@@ -34,6 +34,9 @@ from tests.harness import (
     training_arguments,
 )
 
+pytestmark = pytest.mark.slow
+
+
 COUNTING = ("+experiment=counting", f"--config-dir={USER_CONF}")
 
 

@@ -17,7 +17,7 @@ pytestmark = [
 
 CONTINUOUS = ("env=counter", "+env.continuous=true")
 # These need files or an engine. Imitation and several learners have tests of their own below.
-LEFT_OUT = ("imitating", "lessons", "mixture", "arena", "several_learners")
+LEFT_OUT = ("imitating", "lessons", "mixture", "game_file", "arena", "several_learners")
 CASES = {name: overrides for name, overrides in RUNS.items() if name not in LEFT_OUT} | {
     "gsde": (*CONTINUOUS, *PPO, "algo.use_sde=true"),
     "td3": (*CONTINUOUS, *REPLAY, "algo=td3"),
