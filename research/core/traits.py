@@ -33,6 +33,8 @@ class TaskSpace:
     usual: Mapping[str, Range] = field(default_factory=dict)
     # The metric by which a teacher judges an episode, unless it is given another.
     score: str | None = None
+    # False where a search follows the targets, so that any will do, whatever the usual ones are.
+    needs_training: bool = True
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ class Assessor:
             low, high = np.clip(ends_of(target), *tasks.limits[name]).tolist()
             # A policy aims at the middle of a range, which has to lie among the targets that it knows.
             lowest, highest = tasks.usual.get(name, (low, high))
-            if lowest < highest and low <= highest and lowest <= high:
+            if tasks.needs_training and lowest < highest and low <= highest and lowest <= high:
                 low, high = max(low, lowest), min(high, highest)
             options[name] = low if low == high else (low, high)
         return options

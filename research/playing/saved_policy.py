@@ -179,7 +179,8 @@ class SavedPolicy:
             return {}
         kept = {key: value for key, value in self.changes.items() if not key.startswith(("env", "wrappers"))}
         as_trained = self if kept == self.changes else SavedPolicy(self.source, kept)
-        return as_trained.traits.tasks.usual if as_trained.traits.tasks else {}
+        tasks = as_trained.traits.tasks
+        return tasks.usual if tasks and tasks.needs_training else {}
 
     def _require_found(self, keys: list[str]) -> None:
         if self.source.run is not None:

@@ -18,6 +18,8 @@ from research.playing.episodes import Episodes
 from tests.harness import ROOT, command, evaluated, generated, refusal, train
 from tests.reference import records
 
+pytestmark = pytest.mark.slow
+
 TINY = ("vec.n_envs=4", "algo.n_steps=4", "algo.batch_size=16", "train.steps=16")
 ROOM = "@....\n.###.\n....d\n"
 

@@ -153,6 +153,12 @@ def test_targets_replace_goals_without_training(run):
     assert all(80 <= level["stats"]["path-length"] <= 95 for level in levels)
 
 
+def test_a_range_may_reach_beyond_the_goal(run, capsys):
+    levels = load_run(run.path).generate(2, targets={"coin": (8, 20), "ladder": 0})
+    assert [level.targets for level in levels] == [{"coin": (8, 20), "ladder": 0}] * 2
+    assert "Warning" not in capsys.readouterr().err
+
+
 def test_pins_of_another_size_get_ground_under_them(run):
     pins = np.full((12, 30), FREE)
     pins[3, 2], pins[8, 27] = 6, 7

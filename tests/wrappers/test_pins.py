@@ -11,6 +11,8 @@ from research.envs.stack import evaluation_stack
 from research.pcgrl.rules import FREE
 from tests.harness import TINY_ZELDA, config, refusal, same_weights, stack, train, training_arguments
 
+pytestmark = pytest.mark.slow
+
 PINNED = ("env.problem=zelda", "wrappers=[random_pins]", "vec.n_envs=400")
 FOLDER_RUN = ("env.problem=zelda", "env.width=4", "env.height=2", "wrappers=[own_levels]", "vec.n_envs=200")
 

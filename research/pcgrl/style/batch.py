@@ -210,7 +210,7 @@ class RepairBatch(Batch):
         for name, bounds in controls.items():
             low, high = np.clip((rules.goals[name].low, rules.goals[name].high), *bounds).tolist()
             usual[name] = (low, high)
-        return TaskSpace(controls=controls, limits=rules.bounds, advice="", usual=usual)
+        return TaskSpace(controls=controls, limits=rules.bounds, advice="", usual=usual, needs_training=False)
 
     def _set_goals(self, options: Info, slots: Array) -> None:
         self.goals[slots] = self._usual_goals

@@ -54,8 +54,8 @@ class FolderLevels(Wrapper):
         self._draws.begin_episodes(slots, seed)
         slots = slots[self._draws.uniform(slots, 1)[:, 0] < self._options.share]
         chosen = (self._draws.uniform(slots, 1)[:, 0] * len(levels)).astype(int)
-        numbers = self._draws.uniform(slots, numbers_needed(levels[0].size))
         patches = self._patch_sources(slots)
+        numbers = self._draws.uniform(slots, numbers_needed(levels[0].size))
         self._maps[slots] = with_patches(levels[chosen], patches, self._options.strength, numbers)
         self._pins[slots] = outlines[chosen]
 
