@@ -76,15 +76,16 @@ def _signing_keys(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _separate_working_directory(tmp_path, monkeypatch):
-    """The modules that a test writes there are forgotten with it, since another's may have their names."""
+    """The modules that a test writes there are forgotten with it, and those that they hid come back."""
     monkeypatch.chdir(tmp_path)
-    known = set(sys.modules)
+    known = dict(sys.modules)
     yield
     inside = f"{tmp_path}{os.sep}"
     sys.path[:] = [folder for folder in sys.path if not f"{folder}{os.sep}".startswith(inside)]
-    for name in set(sys.modules) - known:
-        if str(getattr(sys.modules[name], "__file__", "")).startswith(inside):
+    for name, module in list(sys.modules.items()):
+        if module is not known.get(name) and str(getattr(module, "__file__", "")).startswith(inside):
             del sys.modules[name]
+    sys.modules.update({name: known[name] for name in known.keys() - sys.modules.keys()})
 
 
 @pytest.fixture(autouse=True)

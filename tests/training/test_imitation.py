@@ -142,6 +142,8 @@ def test_cloning_alone_solves_a_sparse_game_and_can_be_exported_and_trained_on(d
         "imitation=bc",
         f"imitation.demos={doors}",
         "train.steps=0",
+        # At a high rate, PPO's noise may undo a perfect policy once the cloning loss has faded.
+        "algo.learning_rate=3e-4",
     )
     summary = run.read_summary()
     assert (summary["steps"], mean(run, "success"), summary["cloning"]["accuracy"]) == (0, 1, 1)

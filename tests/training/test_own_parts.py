@@ -1,5 +1,6 @@
 """A user's own network, algorithm and callback, from the command line."""
 
+import inspect
 import json
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import numpy as np
 import onnxruntime
 import parts
 import pytest
+from stable_baselines3 import PPO
 
 from research import load_run
 from research.runs.directory import RunDirectory
@@ -63,7 +65,7 @@ def test_a_run_with_own_parts_resumes_exactly(monkeypatch, capsys, own):
 def test_the_export_of_an_own_part_acts_as_the_run_does(own):
     run = load_run(train(Path("run"), *COUNTING, *own).path)
     observations = np.random.default_rng(0).uniform(0, 5, (64, 2)).astype(np.float32)
-    session = onnxruntime.InferenceSession(run.export("policy.onnx"))
+    session = onnxruntime.InferenceSession(run.export("policy.onnx", deterministic=True))
     exported = session.run(["action"], {session.get_inputs()[0].name: observations})[0]
     np.testing.assert_array_equal(exported.ravel(), run.predict(observations, deterministic=True)[0])
 
@@ -91,7 +93,8 @@ def test_the_arguments_reach_the_parts():
 def test_a_stock_class_named_by_target_trains_as_the_built_in_does():
     built_in = train(Path("built_in"), *COUNTING)
     options = built_in.read_config()["algo"]
-    given = [f"+algo.{name}={json.dumps(value)}" for name, value in options.items() if name != "name"]
+    known = inspect.signature(PPO).parameters
+    given = [f"+algo.{name}={json.dumps(value)}" for name, value in options.items() if name in known]
     Path("conf/algo").mkdir(parents=True)
     shutil.copytree(USER_CONF, "conf", dirs_exist_ok=True)
     Path("conf/algo/stock.yaml").write_text("_target_: stable_baselines3.PPO\n")
