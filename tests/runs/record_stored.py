@@ -83,7 +83,7 @@ RUNS = {
         "wrappers.lessons.stages=[{parameters:{high:0.01},score:steps,reach:64},{parameters:{high:[0.01,0.1]}}]",
         *("imitation=gail", "imitation.demos=random.episodes", "imitation.net_arch=[4]"),
     ),
-    "game_file": (*("+experiment=my_game", "env.problem=levels/game.yaml", *PPO, "policy.net_arch=[4]"),),
+    "game_file": (*("+experiment=my_game", "env.problem=game/game.yaml", *PPO, "policy.net_arch=[4]"),),
     "mixture": (
         *(*CONTROL, *PPO, "policy.net_arch=[4]", "wrappers.own_levels.folder=levels"),
         "wrappers=[level_features,max_step,conditional_reward,pocket_cost,own_levels,alp_gmm]",
@@ -163,6 +163,7 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         os.chdir(scratch)
         shutil.copytree(STORED / "levels", "levels")
+        shutil.copytree(STORED / "game", "game")
         train(Path("recorded"), *COMMON, *RUNS["memory"])
         command("evaluate", "run=recorded", "player=random", "episodes=4", "record=random.episodes")
         home.mkdir(exist_ok=True)

@@ -32,6 +32,8 @@ def run(stored, tmp_path, monkeypatch, request):
     """A copy, with the files that lay beside it."""
     if stored.name == "arena":
         request.getfixturevalue("godot")
+    # The grids of targets would take longer than all else.
+    monkeypatch.setattr("research.generation.assessor.LevelAssessor.pictures", lambda *arguments: {})
     monkeypatch.syspath_prepend(STORED / "modules")
     monkeypatch.syspath_prepend(USER_CONF)
     shutil.copytree(STORED / "levels", tmp_path / "levels")
@@ -83,6 +85,11 @@ def test_it_resumes_as_it_did_and_is_reported(stored, run, expected, seeds_as_th
     if stored.name == "sac" and stored.parent.name < "format-3":
         # Its release learned from values as they were once scaled, and we from raw ones.
         assert now["weights"] == pytest.approx(expected["weights"], rel=0.05)
+        return
+    if stored.name == "mixture" and stored.parent.name == "format-2":
+        # Its release patched the start maps with noise, so only the layers and the step can agree.
+        assert len(now["weights"]) == len(expected["weights"])
+        assert now["last_row"]["step"] == expected["last_row"]["step"]
         return
     # Another CPU rounds differently.
     assert now["weights"] == pytest.approx(expected["weights"], rel=1e-3, abs=1e-5)

@@ -145,12 +145,10 @@ def test_each_way_to_name_code_is_refused(zelda_run, change):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems find the data folder in other ways")
-def test_a_home_that_cannot_be_written_still_keeps_a_key(zelda_run, tmp_path, monkeypatch):
+def test_a_home_that_cannot_be_written_leaves_a_run_unsigned(zelda_run, tmp_path, monkeypatch):
     run = RunDirectory(shutil.copytree(zelda_run.path, "run"))
     Path("home").touch()
     monkeypatch.delenv(KEYS_VARIABLE)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home/data"))
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert not sign(run)
     assert not is_signed(run)
-    assert sign(run)
-    assert is_signed(run)

@@ -89,7 +89,7 @@ def no_server(tmp_path):
 ONLINE = """
 import wandb
 from research import RunError, load_config, run_experiment
-from research.runs import wandb_mirror
+from research.tracking import wandb_mirror
 
 wandb_mirror.DEADLINE_SECONDS = 2
 wandb.setup(wandb.Settings(x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True))
@@ -176,7 +176,9 @@ def test_the_best_checkpoint_is_an_artifact_on_request_that_moves_with_its_run(t
         assert entry.size == staged.stat().st_size
         (file := tmp_path / "download" / entry.path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(staged, file)
-    assert evaluated(tmp_path, "run=download", "checkpoint=best", "episodes=2")["steps"] == 320
+    assert (
+        evaluated(tmp_path, "run=download", "checkpoint=best", "episodes=2", "trust_run=true")["steps"] == 320
+    )
 
 
 @pytest.mark.parametrize("target", ["my.algorithms.Learner", "my.algorithms:Learner"])
@@ -195,7 +197,7 @@ from pathlib import Path
 import psutil
 from research.config.compose import compose_config
 from research.runs.directory import RunDirectory
-from research.runs.wandb_mirror import WandbMirror
+from research.tracking.wandb_mirror import WandbMirror
 
 config = compose_config(["+experiment=cartpole"], None)
 before, home = dict(os.environ), Path.cwd()
