@@ -104,8 +104,9 @@ def test_a_script_that_does_not_parse_is_shown_from_the_log(tmp_path, capsys):
 
 def test_the_editor_is_awaited_on_its_port(tmp_path, arena_executable):
     port = free_port(0)
-    editor = ("env.project=null", f"env.port={port}", "eval.every=128", "eval.final_episodes=4")
-    with training_process(tmp_path / "run", *ARENA, *SHORT, *editor) as trainer:
+    editor = ("+experiment=godot_arena", "env.project=null", "env.instances=1", f"env.port={port}")
+    scoring = ("eval.every=128", "eval.final_episodes=4")
+    with training_process(tmp_path / "run", *editor, *SHORT, *scoring) as trainer:
         assert any(f"port {port}. Press Play" in line for line in trainer.stdout)
         play = [
             arena_executable,
