@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from research.pcgrl.starts import StartMaps
 from research.runs.directory import RunDirectory
+from research.wrappers.pcgrl.own_levels import FolderLevels
 from tests.harness import USER_CONF, command, rows, weights
 from tests.runs.record_stored import RESUMED_STEPS, STORED, consent, exported_actions, resumed, scores
 
@@ -43,10 +45,17 @@ def run(stored, tmp_path, monkeypatch, request):
 
 
 @pytest.fixture
-def seeds_as_they_were(run, monkeypatch):
-    """Up to format 2, a game's seeds had 32 bits."""
+def draws_as_they_were(run, monkeypatch):
+    """Up to format 2, a game's seeds had 32 bits, and `own_levels` took its patches from fresh start maps."""
     if run.read_summary()["format"] < 3:
         monkeypatch.setattr("research.core.contract.SEED_BITS", 32)
+        monkeypatch.setattr(FolderLevels, "_patch_sources", patches_of_noise)
+
+
+def patches_of_noise(wrapper, slots):
+    maps = np.zeros(wrapper._maps.shape, np.uint8)
+    StartMaps(wrapper._rules).draw(maps, slots, wrapper._draws.generators)
+    return maps[slots]
 
 
 @pytest.fixture
@@ -60,7 +69,7 @@ def same_names(now, then):
 
 
 @every_run
-def test_it_plays_as_it_did(run, expected, seeds_as_they_were):
+def test_it_plays_as_it_did(run, expected, draws_as_they_were):
     for checkpoint in ("latest", "best"):
         assert same_names(scores(run, checkpoint), expected[checkpoint]) == pytest.approx(
             expected[checkpoint], rel=1e-4
@@ -73,7 +82,7 @@ def test_it_exports_as_it_did(run, expected):
 
 
 @every_run
-def test_it_resumes_as_it_did_and_is_reported(stored, run, expected, seeds_as_they_were, monkeypatch):
+def test_it_resumes_as_it_did_and_is_reported(stored, run, expected, draws_as_they_were, monkeypatch):
     if run.read_summary()["format"] == 1:  # Its release had no fast path, which draws other random numbers.
         for user in ("algorithms.building", "playing.players"):
             monkeypatch.setattr(f"research.{user}.fast_path_for", lambda config, policy: None)
@@ -85,11 +94,6 @@ def test_it_resumes_as_it_did_and_is_reported(stored, run, expected, seeds_as_th
     if stored.name == "sac" and stored.parent.name < "format-3":
         # Its release learned from values as they were once scaled, and we from raw ones.
         assert now["weights"] == pytest.approx(expected["weights"], rel=0.05)
-        return
-    if stored.name == "mixture" and stored.parent.name == "format-2":
-        # Its release patched the start maps with noise, so only the layers and the step can agree.
-        assert len(now["weights"]) == len(expected["weights"])
-        assert now["last_row"]["step"] == expected["last_row"]["step"]
         return
     # Another CPU rounds differently.
     assert now["weights"] == pytest.approx(expected["weights"], rel=1e-3, abs=1e-5)

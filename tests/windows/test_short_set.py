@@ -110,8 +110,7 @@ def test_no_game_outlives_a_killed_trainer(tmp_path):
     script = """if True:
         import sys, time
         from pathlib import Path
-        from research.backends.engines.log import GameLog
-        from research.backends.engines.process import GameProcess
+        from research.backends.shared.engines.process import GameLog, GameProcess
         game = GameProcess([sys.argv[1]], GameLog(Path("game.log")))
         time.sleep(600)
     """
