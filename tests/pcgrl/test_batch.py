@@ -137,6 +137,7 @@ def test_reset_options_outside_the_map_are_refused(options):
         engine().reset(options=options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", problems.NAMES)
 def test_every_tile_looks_different(problem):
     env = engine(problem=problem, representation="wide", width=4, height=4)
