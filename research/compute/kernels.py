@@ -33,17 +33,9 @@ def kernel(function: Function) -> Function:
     return _cached(function) if is_ours(function) else _checked(function)
 
 
-def large_kernel(function: Function) -> Function:
-    """Makes a built-in kernel that is too large to be copied to each place that calls it."""
-    return _cached(function, forceinline=False)
-
-
 def lean_kernel(function: Function) -> Function:
     """Makes a built-in kernel that creates no array, and so compiles several times faster."""
     return _cached(function, **_LEAN, forceinline=False)
-
-
-inner_kernel = lean_kernel
 
 
 def inlined_kernel(function: Function) -> Function:
