@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from research.backends import godot
 from research.backends.shared.opponents import RandomPlayer, fill_opponents, random_stand_in
 from research.backends.shared.vector.results import Inspector
 from research.config.parse import Config
@@ -222,6 +223,8 @@ class _Round:
 
 
 def examine(config: Config) -> Findings:
+    if isinstance(config.env, godot.Options):  # Its errors are findings here.
+        config = replace(config, env=replace(config.env, stop_on_errors=False))
     probe(config)
     inspector = Inspector()
     unchecked: dict[str, str] = {}

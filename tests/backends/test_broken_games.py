@@ -85,7 +85,7 @@ def test_a_window_that_cannot_open_names_the_display(capsys, monkeypatch, displa
 
 @pytest.mark.slow
 def test_the_checker_reports_them_and_keeps_the_log():
-    fault = examine(config(*game("--errors=1"), "env.stop_on_errors=false")).faults["scripts"]
+    fault = examine(config(*game("--errors=1"))).faults["scripts"]
     assert FIRST in fault
     kept = Path(re.search(r"in (.*\.log)", fault)[1])
     assert "SCRIPT ERROR" in kept.read_text()

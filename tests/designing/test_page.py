@@ -20,7 +20,7 @@ from tests.designing.browser import Designer, chromium, design_process
 from tests.harness import DEADLINE_SECONDS, ROOT, TINY_ZELDA, train
 
 # They share one browser and its servers.
-pytestmark = [pytest.mark.external, pytest.mark.xdist_group("page")]
+pytestmark = pytest.mark.external
 TINY = ("vec.n_envs=4", "algo.n_steps=4", "algo.batch_size=16", "train.steps=16")
 ROOM = b"@.#..\r\n..#.d\r\nk....\r\n"
 KEYS = {(-1, 0): "ArrowLeft", (1, 0): "ArrowRight", (0, -1): "ArrowUp", (0, 1): "ArrowDown"}

@@ -13,6 +13,9 @@ from research.pcgrl.completion import complete
 from research.pcgrl.rules import make_rules
 from tests.harness import refusal
 
+pytestmark = pytest.mark.slow
+
+
 MODULE = """
 import numpy as np
 from gymnasium import spaces

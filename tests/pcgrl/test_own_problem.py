@@ -13,6 +13,9 @@ from research.envs.stack import training_stack
 from research.pcgrl import level_stats, representations, rules_of
 from tests.harness import QUIET, ROOT, command, same_weights, train
 
+pytestmark = pytest.mark.slow
+
+
 GUIDE = (ROOT / "docs" / "own-problem.md").read_text()
 COMMANDS = re.findall(r"^python -m research\.(.*)$", GUIDE, re.MULTILINE)
 MIRROR = ("+experiment=cave", "env.problem=hot_cave.HotCave", "env.representation=mirror.Mirror")

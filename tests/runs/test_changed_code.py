@@ -39,7 +39,7 @@ class Activation(torch.nn.Tanh):
 """
 TINY = ("train.steps=16", "vec.n_envs=2", "algo.n_steps=8", "algo.batch_size=16", "train.log_every=1")
 PAYING = ("--config-dir=.", "env=gymnasium", "env.id=paying:Paying-v0", *TINY)
-pytestmark = pytest.mark.filterwarnings("ignore:.*Overriding environment")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*Overriding environment")]
 
 
 def pay(amount, project="."):

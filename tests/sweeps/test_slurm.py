@@ -9,7 +9,7 @@ from research.runs.directory import RunDirectory
 from tests.harness import USER_CONF, command_process, refusal, rows, wait_until
 from tests.reference import unavailable
 
-pytestmark = [pytest.mark.external, pytest.mark.xdist_group("slurm")]
+pytestmark = pytest.mark.external
 SWEEP = (
     *(
         "-m",
