@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from experiments.generators.training import QUIET, cpu_time
 from experiments.own_games import measures
@@ -19,7 +20,7 @@ from research.pcgrl.rules import Rules, make_rules
 from research.pcgrl.style.search import searched_levels
 
 LEVELS = 100
-# Tuning used the seeds 0 to 99.
+# Tuning used none of these.
 SEEDS = (211, 212, 213)
 STEPS = 3072
 BOTH = ("+experiment=my_game",)
@@ -31,10 +32,10 @@ POLICY_ALONE = (
     "vec.n_envs=128",
     "algo.batch_size=512",
 )
-PILOT_STEPS = 8192
+PILOT_STEPS = 200_000
 # A generator by repairs gets so many attempts for each level.
 ATTEMPTS_PER_LEVEL = 5
-Row = dict[str, object]
+Row = dict[str, Any]
 # A level, and whether the generator says that it meets the goals.
 Made = tuple[Array, bool]
 
@@ -55,12 +56,6 @@ class Trial:
     @cached_property
     def rules(self) -> Rules:
         return make_rules(str(self.file), "repair")
-
-    @cached_property
-    def cell_steps_per_second(self) -> float:
-        """How fast the policy alone trains, once its kernels are loaded."""
-        self.train("warm-up", 0, POLICY_ALONE, 1)
-        return PILOT_STEPS / self.train("pilot", 0, POLICY_ALONE, PILOT_STEPS)[1]
 
     def train(
         self, method: str, seed: int, arguments: Sequence[str], steps: float | None
@@ -91,19 +86,18 @@ class Trial:
                     break
         return self._row("search alone", seed, made, attempts, taken.seconds)
 
-    def policy_alone(self, seed: int, both: Row) -> Row:
-        """It gets the steps that fit into the time that `both` took, for training and for a level."""
-        training, per_level = (
-            float(str(both[name])) for name in ("training cpu seconds", "cpu seconds a level")
-        )
-        run, training = self.train("policy alone", seed, POLICY_ALONE, training * self.cell_steps_per_second)
-        steps = per_level * self.cell_steps_per_second
+    def policy_alone(self, seed: int, both: Row, pilot: tuple[float, float]) -> Row:
+        """Scores a policy with the steps that fit into `both`'s time, by a `pilot`'s steps and seconds."""
+        rate = pilot[0] / pilot[1]
+        run, training = self.train("policy alone", seed, POLICY_ALONE, rate * both["training cpu seconds"])
+        seconds = both["cpu seconds a level"]
+        steps = rate * seconds
         # Playing is quicker than training, so a first round only tells how many steps fit.
         for _ in range(2):
             limited = load_run(run.path, changes={"eval.max_steps": round(steps)})
             with cpu_time() as taken:
                 levels = limited.generate(LEVELS, seed=seed)
-            steps *= per_level * LEVELS / taken.seconds
+            steps *= seconds * LEVELS / taken.seconds
         made = [(level.map, level.success) for level in levels]
         return self._row("policy alone", seed, made, levels.attempts, taken.seconds, run, training)
 
@@ -146,6 +140,7 @@ class Trial:
 
 def rows_of(trials: Sequence[Trial], seeds: Sequence[int]) -> Iterator[Row]:
     trials[0].train("compiling", 0, BOTH, 1)[0].generate(2)
+    trials[0].train("compiling cells", 0, POLICY_ALONE, 1)
     both = {}
     for seed in seeds:
         for trial in trials:
@@ -153,7 +148,9 @@ def rows_of(trials: Sequence[Trial], seeds: Sequence[int]) -> Iterator[Row]:
             yield both[trial.name, seed]
             yield trial.search_alone(seed)
     for seed in seeds:
-        yield from (trial.policy_alone(seed, both[trial.name, seed]) for trial in trials)
+        for trial in trials:
+            seconds = trial.train("pilot", seed, POLICY_ALONE, PILOT_STEPS)[1]
+            yield trial.policy_alone(seed, both[trial.name, seed], (PILOT_STEPS, seconds))
     yield trials[-1].both(seeds[0], None)
 
 
