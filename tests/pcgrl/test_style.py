@@ -118,6 +118,26 @@ def test_examples_may_differ_in_size_and_lopsided_tiles_are_not_mirrored():
     assert "><" not in text
 
 
+def test_one_small_example_is_not_copied():
+    rows = [
+        "############",
+        "#@...##....#",
+        "#....##.#..#",
+        "#.#........#",
+        "#.##..###..#",
+        "#.....##..e#",
+        "############",
+    ]
+    Path("room.txt").write_text("\n".join(rows))
+    rules = make_rules(
+        written({"view": "top", "size": [12, 7], "tiles": HERO | FLAG, "examples": "room.txt"}), "repair"
+    )
+    walls = [level == 1 for level in successes(rules, 10)]
+    drawn = np.array([[sign == "#" for sign in row] for row in rows])
+    assert min((level != seen).mean() for level in walls for seen in (drawn, drawn[:, ::-1])) > 0.05
+    assert len(np.unique(walls, axis=0)) > 0.8 * len(walls)
+
+
 @settings(max_examples=25)
 @given(st.sampled_from(["platformer", "dungeon"]), st.integers(1, 18), st.integers(1, 12), st.integers(0, 99))
 def test_on_any_map_repairs_keep_the_pins_and_never_raise_the_loss(name, width, height, seed):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -30,8 +30,13 @@ LOPSIDED = 8
 # lie at the same few heights.
 FEW_CELLS = 30_000
 STRETCHED_COPIES = 8
-# A lower example has no rows to spare.
+# A lower example has no rows to spare at its edges, and a few patches cover it. So it is warped within its
+# edges, along both axes. So many copies are made in all.
 FEWEST_STRETCHED_ROWS = 12
+WARPED_COPIES = 200
+# A draft is drawn again, so many times at most, while its `novelty` is below this.
+LEAST_NOVELTY = 0.42
+REDRAFTS = 8
 FEWEST_MOVED_ROWS, MOST_MOVED_ROWS = 2, 5
 # An edge with this share of wall is a wall.
 WALLED = 0.75
@@ -60,17 +65,29 @@ class Style:
         self.is_solid = (self.roles == Role.WALL) | ((self.roles == Role.ICE) & game.side_view)
         is_floor = ~self.is_thing & ~self.is_solid & np.isin(self.roles, (Role.NONE, Role.ICE))
         self._floors = [game.floor, *(tile for tile in np.flatnonzero(is_floor) if tile != game.floor)]
+        n_drawn = len(levels)
         if not {game.start_edge, game.exit_edge} & {"left", "right"} and _may_mirror(levels, self.is_thing):
             levels += [np.ascontiguousarray(level[:, ::-1]) for level in levels]
 
         examples = [(level, self.terrain_of(level)) for level in levels]
         self.habits = Habits(self.roles, game.side_view, self.things, examples)
+        # Stand-ins may be copied, and comparing with very many examples would take long.
+        are_drawn = game.examples and sum(level.size for level in levels) <= FEW_CELLS
+        self._terrains = [terrain for _, terrain in examples] if are_drawn else []
         axes = _axes_of(game, [self.is_solid[level] for level in levels])
-        if axes[1].drift and sum(level.size for level in levels) <= FEW_CELLS:
-            generator = np.random.default_rng(0)
-            tall = [example for example in examples if len(example[0]) >= FEWEST_STRETCHED_ROWS]
-            levels += [_stretched(*example, generator) for example in tall * STRETCHED_COPIES]
-        self.painter = Painter([self.terrain_of(level) for level in levels], len(game.tiles), axes)
+        generator = np.random.default_rng(0)
+        are_few = axes[1].drift and sum(level.size for level in levels) <= FEW_CELLS
+        tall = [each for each in examples if are_few and len(each[0]) >= FEWEST_STRETCHED_ROWS]
+        small = [
+            number for number, level in enumerate(levels) if are_few and len(level) < FEWEST_STRETCHED_ROWS
+        ]
+        levels += [_stretched(*example, generator) for example in tall * STRETCHED_COPIES]
+        likes = list(range(len(levels)))
+        for number in islice(cycle(small), WARPED_COPIES):
+            levels.append(self._warped(levels[number], generator))
+            # Warping bends many of a small example's patterns, so a map still aims at those that were drawn.
+            likes.append(number % n_drawn)
+        self.painter = Painter([self.terrain_of(level) for level in levels], len(game.tiles), axes, likes)
         self.example_tiles = self.painter.laid_out(levels)
         # For each example, each tile's share of its cells.
         self.shares = np.array(
@@ -91,6 +108,33 @@ class Style:
             votes = [_count_neighbours(level == floor) for floor in self._floors]
             under = np.array(self._floors)[np.argmax(votes, axis=0)]
         return np.where(self.is_thing[level], under, level).astype(np.uint8)
+
+    def novelty(self, terrain: Array) -> float:
+        """How much a terrain differs from the nearest example of its size.
+
+        The differing cells count as a share of those in which the example has other than its commonest tile.
+        """
+        shares = [
+            np.count_nonzero(terrain != each) / max(each.size - np.bincount(each.ravel()).max(), 1)
+            for each in self._terrains
+            if each.shape == terrain.shape
+        ]
+        return float(min(shares, default=1))
+
+    def _warped(self, level: Array, generator: np.random.Generator) -> Array:
+        """A copy of the same size, with inner rows and columns repeated or dropped where they are alike."""
+        if self.game.side_view:
+            level = _stretched(level, self.terrain_of(level), generator)
+        for _ in ("rows", "columns"):
+            for _ in range(generator.integers(len(level) // 2 + 1) if len(level) > 3 else 0):
+                terrain = self.terrain_of(level)
+                changes = (terrain[1:-2] != terrain[2:-1]).sum(axis=1)
+                weights = 1 / (1.0 + changes) ** 2
+                longer, shorter = 1 + generator.choice(len(weights), 2, p=weights / weights.sum())
+                level = np.insert(level, longer, terrain[longer], axis=0)
+                level = np.delete(level, shorter + (shorter >= longer), axis=0)
+            level = level.T
+        return np.ascontiguousarray(level)
 
     def commonest(self, role: Role) -> int | None:
         """The tile of that role which the examples use most, if they use any."""
@@ -190,7 +234,7 @@ class Drafter:
         for y, x in np.argwhere(self.style.is_thing[level[:-1]] & is_free[1:]):
             if wall is not None and self.style.habits.stands(level[y, x]):
                 level[y + 1, x], is_free[y + 1, x] = wall, False
-        terrain, origins = self.paint(level, is_free, anew=True, patches_per_cell=DRAFT_PATCHES)
+        terrain, origins = self._new_terrain(level, is_free)
         level[is_free] = terrain[is_free]
         self._place_ends(level, is_free)
         brought = np.where(is_free & (level == terrain), self.style.example_tiles[origins], level)
@@ -258,6 +302,17 @@ class Drafter:
     def draw_cell(self, weights: Array) -> Cell | None:
         index = self.draw_index(weights)
         return None if index is None else divmod(index, weights.shape[1])
+
+    def _new_terrain(self, level: Array, is_free: Array) -> tuple[Array, Array]:
+        """Paints the free cells, and again while a whole map comes out too like an example."""
+        drafts = []
+        for turn in range(1 + REDRAFTS * bool(is_free.all())):
+            # Annealing finds its way back to a tiny example, so the later tries get less and less of it.
+            patches = DRAFT_PATCHES >> max(2 * turn - REDRAFTS, 0)
+            drafts.append(self.paint(level, is_free, anew=True, patches_per_cell=patches))
+            if self.style.novelty(drafts[-1][0]) >= LEAST_NOVELTY:
+                break
+        return max(drafts, key=lambda draft: self.style.novelty(draft[0]))
 
     def _place_ends(self, level: Array, is_free: Array) -> None:
         roles = self.style.roles

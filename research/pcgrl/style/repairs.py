@@ -11,7 +11,14 @@ from research.pcgrl.game.judge import BLAMED, DEAD_END, FINISHES, IDLE, ON_ROUTE
 from research.pcgrl.game.moves import Role
 from research.pcgrl.representations import REPAIRS
 from research.pcgrl.rules import FREE
-from research.pcgrl.style.drafts import LAST_RESORT, PUZZLE_ROLES, REPAIR_PATCHES, Cell, Drafter
+from research.pcgrl.style.drafts import (
+    LAST_RESORT,
+    LEAST_NOVELTY,
+    PUZZLE_ROLES,
+    REPAIR_PATCHES,
+    Cell,
+    Drafter,
+)
 from research.pcgrl.style.things import distances_from
 
 # The loss of a level that cannot be finished, and that of each unit by which a statistic misses its aim.
@@ -54,7 +61,11 @@ class Repairer(Drafter):
 
     def propose(self, repair: int) -> Judged | None:
         level = getattr(self, REPAIRS[repair])()
-        return None if level is None or np.array_equal(level, self.now.level) else self.judge(level)
+        if level is None or np.array_equal(level, self.now.level):
+            return None
+        before, after = (self.style.novelty(self.style.terrain_of(each)) for each in (self.now.level, level))
+        drifts_into_a_copy = after < LEAST_NOVELTY / 2 <= before
+        return None if drifts_into_a_copy else self.judge(level)
 
     def misses(self, judged: Judged) -> Array:
         """By how much each statistic is above its aim or, if negative, below it."""

@@ -91,7 +91,10 @@ class Canvas(NamedTuple):
 class Painter:
     """Learns the patterns of some terrains, and paints others like them."""
 
-    def __init__(self, terrains: Sequence[Array], n_tiles: int, axes: tuple[Axis, Axis]) -> None:
+    def __init__(
+        self, terrains: Sequence[Array], n_tiles: int, axes: tuple[Axis, Axis], likes: Sequence[int]
+    ) -> None:
+        """`likes` gives for each terrain the one whose patterns a map aims at when it follows that."""
         padded = [np.pad(terrain, MARGIN, constant_values=n_tiles) for terrain in terrains]
         offsets = np.cumsum([0, *(each.size for each in padded)])
         shapes = [
@@ -105,7 +108,7 @@ class Painter:
         _insert(keys, distinct, ids)
         cells = np.concatenate([each.ravel() for each in padded]).astype(np.uint8)
         self._atlas = Atlas(cells, np.array(shapes, np.int64), keys, n_tiles, np.array(axes, np.int64))
-        self._ids = [ids[np.searchsorted(distinct, each)] for each in codes]
+        self._ids = [ids[np.searchsorted(distinct, codes[like])] for like in likes]
         self._general = self._frequencies(np.concatenate(self._ids, axis=1))
 
     def laid_out(self, layers: Sequence[Array]) -> Array:
