@@ -144,7 +144,7 @@ def store(name, home):
     """As if it came from another machine."""
     run = train(Path(name), *COMMON, *RUNS[name])
     run.checkpoints.newest_first()[-1].unlink()  # That of step 0.
-    shutil.copytree(run.path, home / name, ignore=shutil.ignore_patterns(".*", "media", "tests"))
+    shutil.copytree(run.path, home / name, ignore=shutil.ignore_patterns(".*", "media", "tests", "signature"))
     for file in (home / name / "config.yaml", home / name / "summary.json"):
         file.write_text(file.read_text().replace(str(Path.cwd()), "/recorded").replace(str(ROOT), "/project"))
 
