@@ -149,7 +149,7 @@ def test_cloning_alone_solves_a_sparse_game_and_can_be_exported_and_trained_on(d
     assert (summary["steps"], mean(run, "success"), summary["cloning"]["accuracy"]) == (0, 1, 1)
     assert summary["cloning"]["commonest_accuracy"] < 0.5
     assert "On 6 held-out episode(s)" in capsys.readouterr().out
-    session = onnxruntime.InferenceSession(research.load_run("run").export("policy.onnx"))
+    session = onnxruntime.InferenceSession(research.load_run("run").export("policy.onnx", deterministic=True))
     assert session.run(None, {"obs": np.float32([[20, 0], [21, 0], [22, 0]])})[0].tolist() == [0, 1, 2]
 
     command("train", "resume=run", "train.steps=2048", "train.log_every=1")

@@ -71,7 +71,7 @@ def test_each_kind_has_its_own_network_and_answers_on_its_own_spaces(talkers):
 
 
 def test_there_is_an_export_for_each_kind(talkers):
-    command("export", f"run={talkers.path}", "target=onnx", "out=team.onnx")
+    command("export", f"run={talkers.path}", "target=onnx", "out=team.onnx", "deterministic=true")
     command("export", f"run={talkers.path}", "target=gdscript", "out=own.gd", "kind=Speaker")
     assert sorted(path.name for path in Path().glob("*.onnx")) == ["team-listener.onnx", "team-speaker.onnx"]
     assert Path("own.gd").exists()
