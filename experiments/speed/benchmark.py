@@ -16,6 +16,7 @@ PARTS = (
     learner.contention,
     learner.products,
     learner.memory,
+    learner.gpu,
     shares.profile,
     shares.teacher,
     growth.growth,
@@ -36,7 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
     parser.add_argument("--release", type=Path, metavar="DIR", help="a checkout of an earlier release")
-    parser.add_argument("--presets", nargs="+", help="others for the parts release and contention")
+    parser.add_argument("--presets", nargs="+", help="others for the parts release, contention and gpu")
     parser.add_argument("--generators", nargs="+", type=Path, metavar="RUN", help="runs for the part page")
     parser.add_argument("--gym-pcgrl", metavar="DIR", help="a checkout of gym-pcgrl to time side by side")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that can run that checkout")

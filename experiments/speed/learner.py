@@ -1,4 +1,4 @@
-"""The learner: beside an earlier release, beside other work, and beside the CPU's limit."""
+"""The learner: beside an earlier release, beside other work, on a GPU, and beside the CPU's limit."""
 
 import argparse
 import shutil
@@ -12,6 +12,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import torch
 from numba import njit
 
 from experiments.speed.runs import train_watched
@@ -24,6 +25,7 @@ TURNS = 3
 TEN_SECONDS = ("train.steps=null", "train.minutes=0.1667", "eval.every=0", "eval.final_episodes=0")
 GYMNASIUM = "env=gymnasium"
 COMPARED = ("zelda_narrow", "duel_selfplay", "binary_wide", GYMNASIUM)
+CONVOLUTIONAL = ("zelda_narrow_paper", "binary_wide_paper")
 
 
 def speed_and_memory(*overrides: str, checkout: Path | None = None) -> tuple[float, float]:
@@ -85,6 +87,19 @@ def memory(arguments: argparse.Namespace) -> None:
     ratios = [gru / lstm for gru, lstm in zip(grus, lstms, strict=True)]
     print(f"policy.memory: {spread(grus)} steps/s; recurrent_ppo: {spread(lstms)}")
     print(f"policy.memory: {spread(ratios, '.1f')} times")
+
+
+def gpu(arguments: argparse.Namespace) -> None:
+    """Times the published convolutional networks on the GPU and on all cores, in turns."""
+    if not torch.cuda.is_available():
+        return
+    for preset in arguments.presets or CONVOLUTIONAL:
+        speeds: dict[str, list[float]] = {"cuda": [], "cpu": []}
+        for _ in range(TURNS):
+            for device, turns in speeds.items():
+                turns.append(speed_and_memory(choosing(preset), f"device={device}", "logger=none")[0])
+        for device, turns in speeds.items():
+            print(f"{preset} on {device}: {spread(turns)} steps/s")
 
 
 @njit
