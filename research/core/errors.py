@@ -17,8 +17,17 @@ from research.system.processes import collect_garbage_seldom, idle_threads_sleep
 
 INTERRUPTED = 130  # A shell's exit code for Ctrl-C.
 _collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
-# The values of environment variables that a config has read, each with the reference that stands for it.
-_secrets: dict[str, str] = {}
+
+
+class _Secrets(dict[str, str]):
+    """The values of environment variables that a config has read, each with its reference."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        # An exported zip holds our error classes, with the globals that they use.
+        return dict, ()
+
+
+_secrets = _Secrets()
 
 
 class UserError(ValueError):

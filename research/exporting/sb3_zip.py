@@ -89,6 +89,9 @@ def _saved(model: BaseAlgorithm, modules: list[ModuleType]) -> io.BytesIO:
                 cloudpickle.register_pickle_by_value(module)
                 registered.callback(cloudpickle.unregister_pickle_by_value, module)
         model.save(file)
+    # Loading the zip here would otherwise replace the methods of the live classes with their copies.
+    cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.clear()
+    cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
     return file
 
 

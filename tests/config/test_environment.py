@@ -1,8 +1,10 @@
 """What `${oc.env:...}` gives reaches the game, and is stored nowhere."""
 
+import json
 import os
 import zipfile
 from ast import literal_eval
+from base64 import b64decode
 from pathlib import Path
 from unittest.mock import patch
 
@@ -133,6 +135,25 @@ def test_errors_show_the_reference(capsys):
     assert "ValueError: ${oc.env:TOKEN} and '${oc.env:TOKEN}' are refused" in message
     assert RunDirectory("run").read_summary()["status"] == "failed"
     assert files_with_secret() == []
+    with pytest.raises(UserError, match=r"algo.gamma='\$\{oc.env:TOKEN\}' is not valid"):
+        load_config("algo.gamma=${oc.env:TOKEN}")
+
+
+@pytest.mark.slow
+def test_a_zip_that_holds_our_classes_holds_no_token_and_leaves_them_as_they_were(monkeypatch):
+    Path("shifted.py").write_text(
+        "import gymnasium, toys\nclass Game(toys.Counter):\n"
+        "    def __init__(self, token, length):\n"
+        "        super().__init__(); self.action_space = gymnasium.spaces.Discrete(2, start=-1)\n"
+    )
+    words = ("+experiment=counting", *QUIET, "env._target_=shifted.Game", TOKEN, "train.steps=32")
+    command("train", "--config-dir", USER_CONF, *words, "hydra.run.dir=run")
+    with zipfile.ZipFile(load_run("run").export("policy.zip", target="sb3")) as archive:
+        pickled = b64decode(json.loads(archive.read("data"))["policy_class"][":serialized:"])
+    assert b"without_secrets" in pickled
+    assert b"s3cr3t" not in pickled
+
+    monkeypatch.setenv("TOKEN", "s3cr3t-renewed")
     with pytest.raises(UserError, match=r"algo.gamma='\$\{oc.env:TOKEN\}' is not valid"):
         load_config("algo.gamma=${oc.env:TOKEN}")
 
