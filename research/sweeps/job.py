@@ -63,6 +63,10 @@ class Job:
     def log(self) -> Path:
         return RunDirectory(self.directory).logs / "job.log"
 
+    @property
+    def stop_file(self) -> Path:
+        return RunDirectory(self.directory).logs / "job.stop"
+
     def prepare(self, request: Request, cores: int, label: str) -> None:
         """Leaves the checked config where the job will find it, however long it waits in a queue."""
         self.plan.parent.mkdir(parents=True, exist_ok=True)
@@ -94,14 +98,20 @@ class Job:
 
 
 class JobProcess:
-    """The process that trains a job. It saves and ends when its input closes, as when this process dies."""
+    """The process that trains a job. It saves and ends when it is asked to, or when this process dies.
 
-    def __init__(self, job: Job, *, quiet: bool = False) -> None:
+    One that is `interactive` reads this process's input and has its prompts shown, so a debugger works in it.
+    """
+
+    def __init__(self, job: Job, *, quiet: bool = False, interactive: bool = False) -> None:
         plan = job.read_plan()
         self._job = job
         self._label = plan["label"]
         self._unshown = b""
         self._quiet = quiet
+        self._interactive = interactive
+        self._is_mid_line = False
+        job.stop_file.unlink(missing_ok=True)
         threads = dict.fromkeys(_THREAD_VARIABLES, str(plan["cores"]))
         with job.log.open("ab") as log:
             log.write(_ATTEMPT.encode())
@@ -109,8 +119,8 @@ class JobProcess:
             self._output = job.log.open("rb")
             self._output.seek(0, os.SEEK_END)
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-m", "research.sweeps.worker", str(job.directory)],
-                stdin=subprocess.PIPE,
+                [sys.executable, "-u", "-m", "research.sweeps.worker", str(job.directory), str(os.getpid())],
+                stdin=None if interactive else subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 env=os.environ | threads | {"PYTHONIOENCODING": "utf-8"},
@@ -120,14 +130,13 @@ class JobProcess:
     def has_ended(self, seconds: float = 0) -> bool:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
-        *lines, self._unshown = (self._unshown + self._output.read()).split(b"\n")
-        for line in () if self._quiet else lines:
-            print(f"[{self._label}] {line.decode(errors='replace').rstrip()}", flush=True)
+        if not self._quiet:
+            self._show_output()
         return self._process.returncode is not None
 
     def ask_to_stop(self) -> None:
-        assert self._process.stdin is not None
-        self._process.stdin.close()
+        if self._process.poll() is None:
+            self._job.stop_file.touch()
 
     def close(self) -> None:
         """Stops the job if need be, and records a death that it could not record itself."""
@@ -138,6 +147,7 @@ class JobProcess:
             self._process.kill()
             code = self._process.wait(STOP_SECONDS)
             self._output.close()
+            self._job.stop_file.unlink(missing_ok=True)
         # A job that Slurm stops while Python is still starting ends by the signal itself.
         if code in (0, INTERRUPTED, -signal.SIGTERM):
             return
@@ -146,6 +156,19 @@ class JobProcess:
             self._record_death(f"It was killed by signal {-code}.")
         elif not any(line.startswith(_ERROR) for line in lines):
             self._record_death(lines[-1])
+
+    def _show_output(self) -> None:
+        *lines, self._unshown = (self._unshown + self._output.read()).split(b"\n")
+        for line in lines:
+            self._show(line.rstrip(), end="\n")
+        if self._interactive and self._unshown:
+            self._show(self._unshown, end="")
+            self._unshown = b""
+
+    def _show(self, text: bytes, end: str) -> None:
+        label = "" if self._is_mid_line else f"[{self._label}] "
+        print(label + text.decode(errors="replace"), end=end, flush=True)
+        self._is_mid_line = not end
 
     def _record_death(self, error: str) -> None:
         with self._job.log.open("a", encoding="utf-8") as log:
@@ -174,7 +197,7 @@ class Task:
         if self.owner is None:
             # This is how Slurm warns of the time limit. Submitit's handler requeues the job, so it must wait.
             requeue = signal.signal(signal.SIGUSR2, lambda *given: warnings.append(given))
-        with closing(JobProcess(job)) as process:
+        with closing(JobProcess(job, interactive=self.owner == os.getpid())) as process:
             while not (process.has_ended(POLL_SECONDS) or warnings or self.stop_file.exists()):
                 pass
         status, reason = job.outcome()

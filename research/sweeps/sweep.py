@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +37,7 @@ from research.runs.directory import RunDirectory
 from research.sweeps.job import POLL_SECONDS, STOP_SECONDS, Job, Task, sweep_locked, with_cores
 from research.sweeps.slurm import Queue
 from research.system.machine import usable_cores
+from research.system.progress import Progress
 from research.tracking.wandb_agent import refuse_jobs_in_trial
 from research.training.request import Request
 from research.training.signals import stop_requests
@@ -102,21 +104,27 @@ def plan_jobs(choices: list[list[str]], sweep: Composition, cores: int) -> list[
     """Composes and checks each job of the placed `sweep`."""
     jobs = []
     numbers: dict[Path, int] = {}
-    for number, lines in enumerate(product(*choices)):
-        varied = [line for line, values in zip(lines, choices, strict=True) if len(values) > 1]
-        try:
-            with composed(lines, sweep.folders) as job:
-                directory = job.place_in_sweep(sweep, number)
-                parse_config(values := job.values())
-                values = with_cores(values, cores, RunDirectory(directory))
-                request = Request(values, list(job.typed), job.arguments(), directory)
-            if numbers.setdefault(directory, number) != number:
-                raise UserError(f"job {numbers[directory]} has the same hydra.sweep.subdir. Make it differ.")
-            finished = is_finished(RunDirectory(directory), request.check())
-        except UserError as error:
-            raise UserError(f"Job {number} ({' '.join(varied)}): {error}" if varied else str(error)) from None
-        jobs.append(Planned(number, varied, job.overrides, request, finished))
+    with Progress("Checking", prod(map(len, choices)), "jobs") as progress:
+        for number, lines in enumerate(product(*choices)):
+            varied = [line for line, values in zip(lines, choices, strict=True) if len(values) > 1]
+            try:
+                job = _planned(number, lines, varied, sweep, cores)
+                if (twin := numbers.setdefault(job.request.directory, number)) != number:
+                    raise UserError(f"job {twin} has the same hydra.sweep.subdir. Make it differ.")
+            except UserError as error:
+                which = f"Job {number} ({' '.join(varied)}): " if varied else ""
+                raise UserError(f"{which}{error}") from None
+            jobs.append(job)
+            progress.show(len(jobs))
     return jobs
+
+
+def _planned(number: int, lines: Sequence[str], varied: list[str], sweep: Composition, cores: int) -> Planned:
+    with composed(lines, sweep.folders) as job:
+        run = RunDirectory(job.place_in_sweep(sweep, number))
+        parse_config(values := job.values())
+        request = Request(with_cores(values, cores, run), list(job.typed), job.arguments(), run.path)
+    return Planned(number, varied, job.overrides, request, is_finished(run, request.check()))
 
 
 def _parameters(first: Composition) -> dict[str, Any]:
@@ -257,7 +265,7 @@ def _await_stragglers(jobs: list[Planned]) -> None:
 def _close(jobs: list[Planned], directory: Path, *, stopped: bool) -> None:
     """Prints how each job ended, and what to do next."""
     table = Table("job")
-    unfinished: dict[str, list[str]] = {}
+    unfinished: Counter[str] = Counter()
     for heading in ("overrides", "status", "steps", "reason"):
         table.add_column(heading, overflow="fold", justify="right" if heading == "steps" else "left")
     for job in jobs:
@@ -268,15 +276,15 @@ def _close(jobs: list[Planned], directory: Path, *, stopped: bool) -> None:
         reason = reason or (f"The game had {errors:,} script errors." if errors else "")
         table.add_row(str(job.number), Text(" ".join(job.varied)), status, f"{steps:,}", Text(reason))
         if not status.startswith("finished"):
-            unfinished.setdefault(status, []).append(str(job.number))
+            unfinished[status] += 1
     Console().print(table)
+    counts = [f"{len(jobs) - unfinished.total()} of {len(jobs)} jobs finished"]
+    counts += [f"{count} {status}" for status, count in unfinished.items()]
+    closing_line = f"{', '.join(counts)}."
     if not unfinished:
-        print(f"To compare them: python -m research.report {oslex.quote(f'runs={directory}')}")
+        print(f"{closing_line} To compare them: python -m research.report {oslex.quote(f'runs={directory}')}")
         return
-    counts = "; ".join(f"{status}: {', '.join(numbers)}" for status, numbers in unfinished.items())
     advice = f"To continue, repeat the command with {oslex.quote(f'hydra.sweep.dir={directory}')}"
     if "failed" in unfinished or not stopped:
-        raise RunError(
-            f"Not all jobs finished ({counts}). Each one's output is in its logs/job.log.\n{advice}"
-        )
-    print(advice)
+        raise RunError(f"{closing_line} Each one's output is in its logs/job.log.\n{advice}")
+    print(closing_line, advice)

@@ -128,6 +128,19 @@ def test_an_installed_packages_experiment_trains_and_resumes(installed_game):
     assert load_config(*run.read_summary()["arguments"]).train.steps == 64
 
 
+@pytest.mark.slow
+def test_with_the_manuals_plugin_a_packages_configs_need_no_argument(installed_game, tmp_path):
+    manual = (ROOT / "docs" / "extending.md").read_text("utf-8")
+    plugin = manual.partition("`hydra_plugins/my_game.py`:\n\n```python\n")[2].partition("```")[0]
+    write(
+        tmp_path / "site-packages" / "hydra_plugins" / "my_game.py", plugin.replace("my_game", "their_game")
+    )
+    sweep = ("-m", "+experiment=theirs", *QUIET, "train.steps=32", "seed=5", "hydra.sweep.dir=sweep")
+    # Hydra looks for plugins once, as a process starts.
+    subprocess.run([sys.executable, "-m", "research.train", *sweep], check=True, timeout=180)
+    assert RunDirectory("sweep/0").read_config()["env"] == {"_target_": "their_game.game.Game", "length": 3}
+
+
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [

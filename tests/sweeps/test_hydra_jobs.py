@@ -58,7 +58,7 @@ def test_a_sweeps_jobs_have_their_own_values_and_callbacks_hear_of_a_failure(tmp
         ["multirun_end"],
     ]
     # The launcher now gets the second job alone.
-    assert "failed: 1" in failure(capsys, *sweep[:-1], "env.fault=null,nan_reward")
+    assert "1 of 2 jobs finished, 1 failed." in failure(capsys, *sweep[:-1], "env.fault=null,nan_reward")
     assert taken_calls(tmp_path) == [
         ["multirun_start"],
         ["job_end", "FAILED", 1, str(folder / "1")],

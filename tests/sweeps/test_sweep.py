@@ -1,6 +1,8 @@
 import os
 import signal
+import subprocess
 from contextlib import closing
+from threading import Thread
 
 import psutil
 import pytest
@@ -11,6 +13,7 @@ from research.sweeps.job import Job, JobProcess
 from research.sweeps.sweep import expand
 from research.training.request import Request
 from tests.harness import (
+    DEADLINE_SECONDS,
     QUIET,
     USER_CONF,
     command,
@@ -82,7 +85,7 @@ def test_failed_jobs_stop_no_others_and_a_repeat_runs_only_what_is_left(tmp_path
         command(*sweep)
     output = capsys.readouterr()
     assert statuses(tmp_path / "sweep") == ["failed", "finished", "failed"]
-    assert "failed: 0, 2" in output.err
+    assert "1 of 3 jobs finished, 2 failed." in output.err
     assert all(
         words in output.out
         for words in ("+env.fault=die", "killed by signal 9", "[2] Error: The environment gave a NaN")
@@ -93,6 +96,29 @@ def test_failed_jobs_stop_no_others_and_a_repeat_runs_only_what_is_left(tmp_path
         command(*(word.replace(",nan_reward", "") if isinstance(word, str) else word for word in sweep))
     assert "1 of 2 jobs to run" in capsys.readouterr().out
     assert (tmp_path / "sweep" / "1" / "summary.json").stat().st_mtime_ns == finished
+
+
+@pytest.mark.slow
+def test_a_breakpoint_in_a_job_prompts_and_takes_commands(tmp_path):
+    (tmp_path / "pausing.py").write_text(
+        "import toys\nclass Game(toys.Counter):\n"
+        "    def step(self, action):\n"
+        "        Game.step = toys.Counter.step\n"
+        "        answer = 42\n"
+        "        breakpoint()\n"
+        "        return self.step(action)\n"
+    )
+    arguments = ("-m", *COUNTING, "env._target_=pausing.Game", "train.steps=32", "hydra.sweep.dir=sweep")
+    with command_process("train", *arguments, stdin=subprocess.PIPE) as sweep:
+        shown = []
+        reader = Thread(target=lambda: shown.extend(iter(lambda: sweep.stdout.read(1), "")))
+        reader.start()
+        wait_until(lambda: "".join(shown).endswith("(Pdb) "))
+        print("p answer + 1", "continue", sep="\n", file=sweep.stdin, flush=True)
+        assert sweep.wait(DEADLINE_SECONDS) == 0
+        reader.join(DEADLINE_SECONDS)
+    assert "(Pdb) 43" in "".join(shown)
+    assert "1 of 1 jobs finished." in "".join(shown)
 
 
 @pytest.mark.slow
