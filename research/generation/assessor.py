@@ -9,11 +9,11 @@ from research.config.parse import Config
 from research.config.schemas.commands import StartRequest
 from research.core.contract import Drawing
 from research.core.traits import Traits
-from research.generation.control import grid_config, grid_table, save_heat_maps, score_grid
+from research.generation.control import grid_config, grid_table, score_grid
 from research.generation.files import save_level_sheet
 from research.generation.level import levels_of
 from research.generation.sketch import Sketch
-from research.generation.variety import Distances, count_unique, diversity, save_variety
+from research.generation.variety import Distances, count_unique, diversity
 from research.pcgrl.greedy import HillClimber, can_climb, climbs_quickly
 from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import Rules
@@ -67,6 +67,8 @@ class LevelAssessor(Assessor):
         return pictures
 
     def plots(self, episodes: Episodes) -> dict[str, Drawing]:
+        from research.generation.plots import save_variety  # Matplotlib is slow to load.
+
         playable = (level for level in levels_of(self.rules, episodes) if level.playable)
         levels = list(islice(playable, PLOTTED_LEVELS))
         return {"variety": partial(save_variety, levels)} if len(levels) > 1 else {}
@@ -93,6 +95,8 @@ class LevelAssessor(Assessor):
         return published + [(name,) for name in self._controls() if (name,) not in published]
 
     def _study(self, names: tuple[str, ...], config: Config, seed: int, play: Play) -> Study:
+        from research.generation.plots import save_heat_maps
+
         static = self.traits.find(StaticTargets) or StaticTargets({})
         grid = score_grid(
             self.rules, static.by_statistic, names, seed, partial(play, config=grid_config(config))

@@ -1,15 +1,11 @@
-"""Scores how well a generator follows targets, on control-pcgrl's grids, and draws the scores."""
+"""Scores how well a generator follows targets, on control-pcgrl's grids."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
-from math import ceil
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from rich.table import Table
 from rich.text import Text
 
@@ -28,7 +24,6 @@ SMALLEST_LOSS = 1e-3
 PROGRESSES = ("progress", "control progress", "static progress")
 # The grid sets the targets and the step limit itself.
 _REPLACED = ("uniform_targets", "alp_gmm", "max_step")
-PANELS_IN_A_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -131,31 +126,3 @@ def _rows(grid: Grid) -> Iterator[tuple[str, list[float]]]:
             yield f"{target:.3g}", [values[cell].mean() for values in grid.measures.values()]
     for part in ("mean", "deviation"):
         yield part, [summary[part] for summary in grid.summary().values()]
-
-
-def save_heat_maps(grid: Grid, path: Path) -> None:
-    flat = len(grid.axes) == 1
-    columns = 1 if flat else PANELS_IN_A_ROW
-    rows = ceil(len(grid.measures) / columns)
-    figure = Figure((8, 1.15 * rows + 0.6) if flat else (4.6 * columns, 4.3 * rows), layout="constrained")
-    for number, (measure, values) in enumerate(grid.measures.items(), start=1):
-        _heat_map(figure.add_subplot(rows, columns, number), grid, measure, values.mean(axis=-1))
-    figure.savefig(path, dpi=110)
-
-
-def _heat_map(panel: Axes, grid: Grid, measure: str, means: Array) -> None:
-    cells = np.atleast_2d(means.T)
-    if is_share(measure):
-        cells = np.clip(100 * cells, -100, 100)
-        colours, low, high = ("Purples", 0, 100) if measure == "diversity" else ("RdBu", -100, 100)
-    else:
-        colours, low, high = "Oranges", 0, max(cells.max(), 1)
-    panel.imshow(cells, cmap=colours, vmin=low, vmax=high, origin="lower", aspect="auto")
-    for (y, x), value in np.ndenumerate(cells):
-        ink = "white" if abs(value) > 0.6 * high else "black"
-        panel.text(x, y, str(round(value)), ha="center", va="center", color=ink, fontsize=8)
-    panel.set_title(f"{measure} (%)" if is_share(measure) else measure, fontsize=10, parse_math=False)
-    panel.set_yticks([])
-    for axis, (name, targets) in zip((panel.xaxis, panel.yaxis), grid.axes.items(), strict=False):
-        axis.set_ticks(range(len(targets)), [f"{target:.0f}" for target in targets], fontsize=8)
-        axis.set_label_text(f"{name} target", fontsize=9, parse_math=False)
