@@ -1,0 +1,9 @@
+name: counts
+weight: 0.01
+game_reward_weight: 1.0
+scope: run
+parts: []
+info: []
+cell_size: null
+max_places: 500_000
+first_only: false
