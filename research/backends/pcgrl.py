@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 
 from research.backends.shared.backend import ENV_WRAPPERS, Backend, EnvironmentSpec
 from research.core.contract import Batch
-from research.core.options import ClassOrName, Count, NonNegative, OneOrMore, PathKind, Real, option
+from research.core.options import ClassOrName, Count, Defines, NonNegative, OneOrMore, PathKind, Real, option
 from research.core.traits import Range
 from research.pcgrl.game.file import game_files
 from research.pcgrl.game.problem import GameProblem
@@ -35,7 +35,9 @@ class Options(Backend):
         " example:platformer, example:dungeon or your MODULE.CLASS",
         path=PathKind.PROBLEM,
     )
-    representation: ClassOrName = option("How the agent edits a level, or your MODULE.CLASS")
+    representation: ClassOrName = option(
+        "How the agent edits a level, or your MODULE.CLASS", defines=Defines.METHOD
+    )
     width: Count | None = option("Columns of the map, up to 256; null takes the problem's")
     height: Count | None = option("Rows of the map, up to 256; null takes the problem's")
     change_percentage: Annotated[Real, AfterValidator(_share)] = option(
@@ -46,15 +48,18 @@ class Options(Backend):
         " and else no bound but the reference's"
     )
     random_tile: bool | None = option(
-        "Narrow: jump to random cells instead of scanning; null as the problem does"
+        "Narrow: jump to random cells instead of scanning; null as the problem does", defines=Defines.METHOD
     )
     warp: bool | None = option(
-        "Turtle: wrap around at the edges instead of stopping; null as the problem does"
+        "Turtle: wrap around at the edges instead of stopping; null as the problem does",
+        defines=Defines.METHOD,
     )
-    inverted_settling: bool = option("Cellular: end only on a map that still changes, as control-pcgrl does")
+    inverted_settling: bool = option(
+        "Cellular: end only on a map that still changes, as control-pcgrl does", defines=Defines.METHOD
+    )
     random_start: bool = option("Draw a new start map for each episode instead of reusing the slot's first")
     layout: str | None = option("Gives start maps a structure: rooms, rock, or smb's terrain; null is noise")
-    show_pins: bool = option("Tell the policy which cells are pinned")
+    show_pins: bool = option("Tell the policy which cells are pinned", defines=Defines.METHOD)
     timeouts_terminate: bool = option("The iteration limit and max_step terminate, as in the reference")
     parameters: dict[str, Any] = option("The problem's thresholds, such as target_path")
     weights: dict[str, Real] = option("Reward weights, by statistic")

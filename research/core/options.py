@@ -26,6 +26,15 @@ class Role(Enum):
     INCIDENTAL = auto()
 
 
+class Defines(Enum):
+    """What an option is part of, when runs are compared. By default only those of `env` define the task."""
+
+    # It changes the game or its scores, so runs that differ in it are not compared.
+    TASK = auto()
+    # It changes how the game is shown or learned, or how fast it runs.
+    METHOD = auto()
+
+
 class PathKind(Enum):
     """What the paths in an option lead to. A run stores them relative to itself."""
 
@@ -40,9 +49,15 @@ class PathKind(Enum):
     OTHER = auto()
 
 
-def option(description: str, role: Role = Role.SETTING, *, path: PathKind | None = None) -> Any:
+def option(
+    description: str,
+    role: Role = Role.SETTING,
+    *,
+    path: PathKind | None = None,
+    defines: Defines | None = None,
+) -> Any:
     """Declares an option of a schema."""
-    return field(metadata={"description": description, "role": role, "path": path})
+    return field(metadata={"description": description, "role": role, "path": path, "defines": defines})
 
 
 def as_in_format_1() -> Any:

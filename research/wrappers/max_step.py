@@ -6,13 +6,13 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from research.core.contract import WrapperOptions
-from research.core.options import Count, option
+from research.core.options import Count, Defines, option
 from research.wrappers import Array, Info, ResetResult, State, StepResult, Wrapper, new_games, reset_slots
 
 
 @dataclass(frozen=True)
 class Options(WrapperOptions):
-    steps: Count = option("The step on which an episode is cut off")
+    steps: Count = option("The step on which an episode is cut off", defines=Defines.TASK)
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return MaxStep(env, self)

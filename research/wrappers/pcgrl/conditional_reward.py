@@ -14,7 +14,7 @@ from gymnasium.vector import VectorEnv
 
 from research.core.contract import ResetResult, State, StepResult, Wrapper, WrapperOptions
 from research.core.errors import UserError, choose
-from research.core.options import AnyCase, NonNegative, OneOrMore, Target, option
+from research.core.options import AnyCase, Defines, NonNegative, OneOrMore, Target, option
 from research.core.reset_options import reset_slots, slots_given
 from research.core.rows import Array, Info, Observations
 from research.core.traits import TaskSpace, TileChannels
@@ -100,23 +100,30 @@ class ControlView:
 @dataclass(frozen=True)
 class Options(WrapperOptions):
     controls: Annotated[list[str], OneOrMore] = option(
-        "The statistics whose targets the policy sees, in order"
+        "The statistics whose targets the policy sees, in order", defines=Defines.TASK
     )
     targets: dict[str, Target] = option(
-        "Static targets by statistic: a number or [low, high], with null for an open end"
+        "Static targets by statistic: a number or [low, high], with null for an open end",
+        defines=Defines.TASK,
     )
     show: Annotated[Literal["sign", "values", "gap", "all"], AnyCase] = option(
         "For each control: the sign of target less value; target and value (ca_action); sign and size; "
         "or sign, size and target"
     )
-    tolerance: dict[str, NonNegative] = option("How far a statistic may miss a single value, and reach it")
+    tolerance: dict[str, NonNegative] = option(
+        "How far a statistic may miss a single value, and reach it", defines=Defines.TASK
+    )
     unplayable_loss: NonNegative = option(
-        "Added to an unplayable level's loss. Above 0, only a playable one reaches its targets"
+        "Added to an unplayable level's loss. Above 0, only a playable one reaches its targets",
+        defines=Defines.TASK,
     )
     success: Annotated[Literal["targets", "problem"], AnyCase] = option(
-        "What a success is while no controls or targets are set: all targets reached, or the problem's test"
+        "What a success is while no controls or targets are set: all targets reached, or the problem's test",
+        defines=Defines.TASK,
     )
-    inverted_ranges: bool = option("A range counts as reached from outside it, as in control-pcgrl")
+    inverted_ranges: bool = option(
+        "A range counts as reached from outside it, as in control-pcgrl", defines=Defines.TASK
+    )
     lagging_view: bool = option("Show values that are one step old, as control-pcgrl does")
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
