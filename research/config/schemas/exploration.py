@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field
-
 from research.config.schemas.policy import Layers
 from research.core.options import AnyCase, Count, NonNegative, OneOrMore, Positive, Text, option
 

@@ -10,7 +10,6 @@ from research.config.schemas.imitation import Gail
 from research.core.contract import Wrapper, WrapperOptions, wrappers_of
 from research.core.errors import UserError
 from research.envs.state import label_of
-from research.training.exploration.bonus import BonusOptions, NoveltyBonus
 from research.wrappers import frame_stack, normalize, render_monitor
 
 # The wrapper's label, under which it logs and is saved.
@@ -30,6 +29,8 @@ def with_exploration(config: Config) -> Config:
             "imitation.game_reward_weight would scale the bonus for novelty too. "
             "Leave it at 1, and set exploration.game_reward_weight."
         )
+    from research.training.exploration.bonus import BonusOptions  # It loads Numba.
+
     listed = list(config.wrappers.items())
     bonus = BonusOptions(config.exploration, config.run.seed)
     listed.insert(_place_among(list(config.wrappers.values())), (EXPLORATION, bonus))
@@ -45,10 +46,8 @@ def _place_among(wrappers: list[WrapperOptions]) -> int:
 
 
 def require_score_without_bonus(stack: VectorEnv) -> None:
-    """Refuses a wrapper that would drop the bonus, or count it as the game's score."""
-    layers = list(wrappers_of(stack))
-    above = list(takewhile(lambda layer: not isinstance(layer, NoveltyBonus), layers))
-    for layer in above if len(above) < len(layers) else ():
+    """Refuses a wrapper above the bonus's that would drop the bonus, or count it as the game's score."""
+    for layer in takewhile(lambda layer: label_of(layer) != EXPLORATION, wrappers_of(stack)):
         if isinstance(layer, Wrapper) and layer.defines_score:
             raise UserError(
                 f"wrappers.{label_of(layer)} defines the score, so it has to come before the bonus for "
