@@ -38,7 +38,8 @@ from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_la
 from research.core.masks import have_choices, no_legal_action
 from research.core.rows import Array, Info, Observations, require_finite, stack_rows, take_rows
 from research.core.spaces.special import MixedBox
-from research.envs.adapter import adapter_of, episodes_of
+from research.envs.adapter import adapter_of
+from research.envs.infos import episodes_of
 from research.policies.joint import MASKED_LOGIT
 from research.policies.memory import Remembers
 
@@ -134,6 +135,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
         On the fast path, the tensors and infos that only callbacks need are made only if one is watching.
         """
         adapter = adapter_of(env)
+        adapter.checks_observations = False
         is_watched = self.fast_path is None or self.fast_path.is_watched
         if is_watched:
             self.policy.set_training_mode(False)
@@ -170,7 +172,7 @@ class BatchedRollouts(OnPolicyAlgorithm):
                 if not callback.on_step():
                     return False
                 if self._fast_network is not None:
-                    self._fast_network.load_weights()
+                    self._fast_network.follow_weights()
                 self._end_episodes(dones, infos, rewards)
             elif dones.any():
                 self._end_batched_episodes(info, new_obs, truncated & ~terminated, rewards)
@@ -199,8 +201,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
     def _as_tensors(self, values: Array, log_probs: Array) -> dict[str, Tensor]:
         """A step's values and log-probabilities, as SB3 shows them to callbacks."""
         return {
-            "values": torch.as_tensor(values[:, None], device=self.device),
-            "log_probs": torch.as_tensor(log_probs, device=self.device),
+            "values": torch.from_numpy(values[:, None]).to(self.device),
+            "log_probs": torch.from_numpy(log_probs).to(self.device),
         }
 
     @torch.no_grad()
@@ -248,6 +250,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
         """Notes the totals of episodes, and adds to `rewards` what truncated ones would still have earned."""
         assert self.ep_info_buffer is not None
         finished = dones.nonzero()[0].tolist()
+        if not finished:
+            return
         self.ep_info_buffer.extend(infos[slot]["episode"] for slot in finished if "episode" in infos[slot])
         truncated = [slot for slot in finished if infos[slot]["TimeLimit.truncated"]]
         if truncated:
@@ -269,8 +273,8 @@ class BatchedRollouts(OnPolicyAlgorithm):
         seen: Any = observations if self._fast_network else obs_as_tensor(observations, self.device)
         if self.slot_memory is not None:
             seen = self.slot_memory.beside(seen, slots)
+        require_finite(observations, "observation")
         if self._fast_network is not None:
-            require_finite(observations, "observation")
             return torch.from_numpy(self._fast_network.values(seen)[:, None])
         with torch.no_grad():
             return self.policy.predict_values(seen)

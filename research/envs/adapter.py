@@ -1,9 +1,7 @@
 """The one place where the environment contract meets SB3's `VecEnv`."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -25,54 +23,10 @@ from research.core.contract import (
 from research.core.errors import UserError
 from research.core.masks import branch_sizes
 from research.core.reset_options import batched_options
-from research.core.rows import Array, Info, Observations, columns, require_finite, split_rows, take_rows
+from research.core.rows import Array, Info, Observations, require_finite, split_rows, take_rows
 from research.core.spaces.special import MixedBox
+from research.envs.infos import InfoLists, add_rows, by_slot, unmasked_entries
 from research.envs.stepper import Stepper
-
-# The entries of `info` by which the layers of a stack talk to each other.
-_NOT_THE_GAMES = (
-    "active",
-    "raw_reward",
-    "raw_steps",
-    "game_goes_on",
-    "cut_off",
-    "unplayed",
-    "seated",
-    "slot_infos",
-)
-
-
-def by_slot(info: Info) -> dict[int, Info]:
-    """Hands each slot the entries whose `_name` mask includes it. Entries without a mask stay behind.
-
-    They are laid over the game's own dict for that slot, where `slot_infos` has one.
-    """
-    infos: dict[int, Info] = defaultdict(dict)
-    for slot, given in info.get("slot_infos", {}).items():
-        # These two would be taken for the monitor's totals, and for the mark of an idle slot.
-        infos[slot] = {name: value for name, value in given.items() if name not in ("episode", "active")}
-    for name, values in info.items():
-        if (mask := info.get(f"_{name}")) is not None:
-            slots = mask.nonzero()[0]
-            for slot, value in zip(slots.tolist(), _rows(values, slots), strict=True):
-                infos[slot][name] = value
-    return infos
-
-
-def episodes_of(info: Info) -> list[Info]:
-    """The totals of the episodes that have just ended."""
-    return _rows(info["episode"], info["_episode"].nonzero()[0]) if "episode" in info else []
-
-
-def _rows(values: Any, slots: Array) -> list[Any]:
-    if not isinstance(values, dict):
-        return values[slots].tolist() if values.ndim == 1 else list(values[slots])
-    if not values or len(columns(values)) < len(values):
-        nested = by_slot(values)
-        return [nested[slot] for slot in slots.tolist()]
-    table = zip(*[_rows(column, slots) for column in values.values()], strict=True)
-    # A dict for each row, made without a loop in Python, since thousands of episodes may end in one step.
-    return list(map(dict, map(zip, repeat(tuple(values)), table)))
 
 
 class Sb3Adapter(VecEnv):
@@ -84,18 +38,19 @@ class Sb3Adapter(VecEnv):
         """With a `mask_refusal`, the first action mask raises that as an error.
 
         With `whole_infos`, each slot also gets its row of the entries that a batch gives for all slots.
-        That takes a dict for every slot at every step, which costs more than a native game does.
         """
         self.stack = stack
         self.stepper = Stepper(stack)
         self.traits = traits_of(stack)
+        # False where the algorithm looks for NaNs itself, as our rollout does on all of its threads.
+        self.checks_observations = True
         self._mask_refusal = mask_refusal
         self._whole_infos = whole_infos
         self._has_float64 = True
         self._batch = batch_of(stack)
         self._next_seed: int | None = None
         self._next_options: Info = {}
-        self._blank_infos: list[Info] = []
+        self._info_lists = InfoLists(stack.num_envs)
         super().__init__(stack.num_envs, stack.single_observation_space, stack.single_action_space)
 
     def avoid_float64(self) -> None:
@@ -122,7 +77,7 @@ class Sb3Adapter(VecEnv):
         self._refuse_masks()
         self._next_seed = None
         self._next_options = {}
-        self.reset_infos = self._info_list(self._by_slot(info))
+        self.reset_infos = self._info_lists.of(self._first_infos(info, np.ones(self.num_envs, bool)), {})
         return self._shown(observations)
 
     def step_async(self, actions: Array) -> None:
@@ -130,18 +85,25 @@ class Sb3Adapter(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, info = self.step_batch(self._actions)
-        require_finite(observations, "observation")
-        slot_infos = self._by_slot(info)
-        if self.stepper.active is not None:
-            for slot in np.flatnonzero(~self.stepper.active).tolist():
+        if self.checks_observations:
+            require_finite(observations, "observation")
+        slot_infos = by_slot(info)
+        active = self.stepper.active
+        if active is not None:
+            for slot in np.flatnonzero(~active).tolist():
                 slot_infos[slot]["active"] = False
         dones = terminated | truncated
         finished = dones.nonzero()[0]
         if len(finished):
             self._describe_endings(slot_infos, finished, terminated, info)
+        entries = self._unmasked_entries(info)
+        if entries and slot_infos:
+            slots = np.array(list(slot_infos))
+            add_rows(slot_infos, entries, slots if active is None else slots[active[slots]])
+        if len(finished):
             self._restart(dones)
         self._refuse_masks()
-        return self._shown(observations), rewards, dones, self._info_list(slot_infos)
+        return self._shown(observations), rewards, dones, self._info_lists.of(slot_infos, entries)
 
     def step_batch(self, actions: Array) -> StepResult:
         """Steps without making SB3's list of infos. The caller checks observations, and restarts slots."""
@@ -218,24 +180,19 @@ class Sb3Adapter(VecEnv):
 
     def _restart(self, dones: Array) -> None:
         first, info = self.stepper.restart(dones)
-        require_finite(first, "observation")
-        for slot, entries in self._by_slot(info, dones).items():
+        if self.checks_observations:
+            require_finite(first, "observation")
+        for slot, entries in self._first_infos(info, dones).items():
             self.reset_infos[slot] = entries
 
-    def _by_slot(self, info: Info, restarted: Array | None = None) -> dict[int, Info]:
+    def _first_infos(self, info: Info, restarted: Array) -> dict[int, Info]:
         infos = by_slot(info)
-        if not self._whole_infos:
-            return infos
-        shared = {
-            name: values
-            for name, values in columns(info).items()
-            if f"_{name}" not in info and name not in _NOT_THE_GAMES and _has_rows(values, self.num_envs)
-        }
-        playing = info.get("active", np.ones(self.num_envs, bool))
-        slots = playing if restarted is None else playing & restarted
-        for slot, entries in by_slot(shared | {f"_{name}": slots for name in shared}).items():
-            infos[slot] = entries | infos[slot]
+        if entries := self._unmasked_entries(info):
+            add_rows(infos, entries, np.flatnonzero(restarted & info.get("active", True)))
         return infos
+
+    def _unmasked_entries(self, info: Info) -> Info:
+        return unmasked_entries(info, self.num_envs) if self._whole_infos and info else {}
 
     def _shown(self, observations: Observations) -> Observations:
         return observations if self._has_float64 else without_float64(observations)
@@ -243,15 +200,6 @@ class Sb3Adapter(VecEnv):
     def _refuse_masks(self) -> None:
         if self._mask_refusal and self.stepper.masks is not None:
             raise UserError(self._mask_refusal)
-
-    def _info_list(self, slot_infos: dict[int, Info]) -> list[Info]:
-        # Making an empty dict for every slot would take a tenth of a step, so they serve until written to.
-        if not self._blank_infos or any(self._blank_infos):
-            self._blank_infos = [{} for _ in range(self.num_envs)]
-        infos = self._blank_infos.copy()
-        for slot, entries in slot_infos.items():
-            infos[slot] = entries
-        return infos
 
     def _slots(self, indices: VecEnvIndices) -> list[int]:
         every = range(self.num_envs)
@@ -283,12 +231,6 @@ def _float32_space(space: Any) -> Any:
         narrowed.low, narrowed.high = space.low.astype(np.float32), space.high.astype(np.float32)
     narrowed.dtype = np.dtype(np.float32)
     return narrowed
-
-
-def _has_rows(values: Any, n_slots: int) -> bool:
-    if isinstance(values, dict):
-        return all(_has_rows(column, n_slots) for column in values.values())
-    return isinstance(values, np.ndarray) and values.shape[:1] == (n_slots,)
 
 
 def adapter_of(envs: VecEnv | None) -> Sb3Adapter:

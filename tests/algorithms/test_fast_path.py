@@ -211,7 +211,8 @@ def test_it_acts_as_the_policy_does(actions, legal):
     observations, info = game.reset()
     masks = info.get("action_mask")
     masking = {"action_masks": masks} if legal else {}
-    fast, tensors = network.FastNetwork.of(policy, 2), policy.obs_to_tensor(observations)[0]
+    fast = network.FastPath(2, is_watched=False).network_of(policy)
+    tensors = policy.obs_to_tensor(observations)[0]
 
     likeliest = policy(tensors, deterministic=True, **masking)[0].detach().numpy()
     np.testing.assert_allclose(fast.act(observations, masks, deterministic=True)[0], likeliest, atol=1e-5)
@@ -274,3 +275,23 @@ def test_a_callback_may_hook_and_replace_layers():
         model.learn(2 * 9 * envs.num_envs, surgeon)
     assert surgeon.passes > 9
     assert (model.rollout_buffer.actions == 1).all()
+
+
+@pytest.mark.parametrize("way", ["in place", "through data", "new data"])
+def test_weights_that_a_callback_changes_count_from_the_next_step(way):
+    class Flipper(BaseCallback):
+        def _on_step(self):
+            bias = self.model.policy.action_net.bias
+            wanted = torch.tensor([-50.0, 50.0]) * (1 if self.n_calls % 4 < 2 else -1)
+            if way == "new data":
+                bias.data = wanted
+            else:
+                (bias.detach() if way == "in place" else bias.data).copy_(wanted)
+            return True
+
+    game = ("env=counter", "callbacks=[tally]", *SMALL)
+    with closing(Sb3Adapter(stack(*game))) as envs:
+        model = build_model(config(*game), envs)
+        assert take_fast_path(model, config(*game))
+        model.learn(1, Flipper())
+    assert model.rollout_buffer.actions.reshape(9, -1)[1:, 0].tolist() == [1, 0, 0, 1, 1, 0, 0, 1]

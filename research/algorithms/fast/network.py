@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -68,6 +68,8 @@ class FastNetwork:
         self._layers = np.concatenate([network.actor, network.critic, network.gru])
         self._all_but_head = self._without_head(self._layers)
         self._places = self._find_places()
+        self._parts = _parts_of(architecture)
+        self._parameters, self._weights_by_parameter = zip(*self.by_parameter(self.weights), strict=True)
         sizes = self._layers["n_inputs"] * self._layers["n_outputs"]
         sizes[: len(network.actor)] *= network.n_cells
         self._seconds_per_sample = int(sizes.sum()) / USES_PER_SECOND
@@ -78,11 +80,6 @@ class FastNetwork:
         self._action_size = self._workspaces[0].actions.shape[1]
         self._action_shape = policy.action_space.shape
         self.load_weights()
-
-    @classmethod
-    def of(cls, policy: Any, threads: int) -> Self | None:
-        architecture = architecture_of(policy)
-        return cls(policy, architecture, threads) if architecture else None
 
     @cached_property
     def moments(self) -> Array:
@@ -111,11 +108,23 @@ class FastNetwork:
         passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0), _NO_FLOATS)
         mean_and_std(np.zeros(2, np.float32), np.arange(2))
 
+    def is_twin_of(self, policy: Any, architecture: Architecture) -> bool:
+        """Whether it was built for these very layers and parameters."""
+        return policy is self._policy and _parts_of(architecture) == self._parts
+
     def load_weights(self) -> None:
-        for parameter, place in self.by_parameter(self.weights):
-            place[:] = parameter.detach().numpy()
+        self._sources = [parameter.detach().numpy() for parameter in self._parameters]
+        for source, place in zip(self._sources, self._weights_by_parameter, strict=True):
+            place[:] = source
         transpose(self._all_but_head, self.weights, self._network.transposed)
         self._head_is_stale = True
+        self._loaded: list[Any] = []
+
+    def follow_weights(self) -> None:
+        """Loads the weights if anyone has changed them. Comparing takes a twentieth of the time."""
+        if self._present_weights() != self._loaded:
+            self.load_weights()
+            self._loaded = self._present_weights()
 
     def change_weights(self, change: Callable[[slice], None]) -> None:
         """Calls `change` for parts of `weights` that together are all, perhaps on several threads."""
@@ -127,6 +136,7 @@ class FastNetwork:
 
         share_out(change_layers, len(self._pieces_of_weights), self._threads)
         self._head_is_stale = True
+        self._loaded = []
 
     def act(
         self,
@@ -217,6 +227,10 @@ class FastNetwork:
             self.gradients += gradients
         return totals.sum(axis=0) / len(rows)
 
+    def _present_weights(self) -> list[Any]:
+        """Where torch's weights lie, and their bytes. Its version counters miss a change through `data`."""
+        return [*map(Tensor.data_ptr, self._parameters), *map(np.ndarray.tobytes, self._sources)]
+
     @cached_property
     def _pieces_of_weights(self) -> list[tuple[Array, slice]]:
         """The layers to transpose, and the weights: all at once in a small network, else one by one."""
@@ -285,6 +299,15 @@ class FastNetwork:
         return places
 
 
+def _parts_of(architecture: Architecture) -> list[Any]:
+    """What a twin relies on, in a form that can be compared."""
+    denses = (*architecture.actor, *architecture.critic, *architecture.gru)
+    layers = [
+        (dense, id(dense.linear.weight), id(dense.linear.bias), dense.linear.weight.shape) for dense in denses
+    ]
+    return [*layers, id(architecture.log_std), architecture.tile_channels]
+
+
 def _observations_in(seen: Observations | Remembered) -> Observations:
     return seen.observations if isinstance(seen, Remembered) else seen
 
@@ -312,8 +335,12 @@ class FastPath:
 
     def network_of(self, policy: BasePolicy) -> FastNetwork | None:
         """Returns the twin with the policy's present weights, or None if the kernels cannot compute it."""
-        if self._network is None or self.is_watched:
-            self._network = FastNetwork.of(policy, self._threads)
-        else:
+        if self._network is not None and not self.is_watched:
             self._network.load_weights()
+        elif (architecture := architecture_of(policy)) is None:
+            self._network = None
+        elif self._network is not None and self._network.is_twin_of(policy, architecture):
+            self._network.follow_weights()
+        else:
+            self._network = FastNetwork(policy, architecture, self._threads)
         return self._network

@@ -131,6 +131,7 @@ class Options(WrapperOptions):
 
 
 class ConditionalReward(Wrapper):
+    defines_score = True
     learns = False
 
     def __init__(self, env: VectorEnv, options: Options) -> None:
