@@ -11,6 +11,7 @@ from research.config.config_file import read_config_file
 from research.config.folders import (
     LEARNER_GROUPS,
     LIST_GROUPS,
+    OPTIONAL_GROUPS,
     PLAIN_SECTIONS,
     SINGLE_GROUPS,
     Folders,
@@ -71,11 +72,9 @@ def clean_up(
             if group in typed:
                 _drop_unlisted(group, members, origins)
             _drop_stubs(group, members, origins)
-    if typed.get("imitation") == "none":
-        for key in typed:
-            if key.startswith("imitation."):
-                raise UserError(f"{key} has no effect with imitation=none. Leave one of them out.")
-        values.pop("imitation", None)
+    for group in OPTIONAL_GROUPS:
+        if typed.get(group) == "none":
+            _drop_section(group, values, typed)
     _drop_options_of_replaced_kinds(values.get("kinds"), typed)
     for group in SINGLE_GROUPS:
         options = values.get(group)
@@ -89,6 +88,13 @@ def clean_up(
             drop_unshared_options(group, options, _inherited(group, options, origins.meant_keys(group)))
         elif group in typed:
             _drop_foreign_options(group, options, origins.meant_keys(group))
+
+
+def _drop_section(group: str, values: dict[Any, Any], typed: Collection[str]) -> None:
+    for key in typed:
+        if key.startswith(f"{group}."):
+            raise UserError(f"{key} has no effect with {group}=none. Leave one of them out.")
+    values.pop(group, None)
 
 
 def _is_whole(member: Any) -> bool:

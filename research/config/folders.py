@@ -18,7 +18,8 @@ BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 PRIMARY = "config"
 LEARNER_GROUPS = ("algo", "policy")
 REQUIRED_GROUPS = ("env", "vec", *LEARNER_GROUPS)
-SINGLE_GROUPS = (*REQUIRED_GROUPS, "imitation")
+OPTIONAL_GROUPS = ("imitation", "exploration")
+SINGLE_GROUPS = (*REQUIRED_GROUPS, *OPTIONAL_GROUPS)
 LIST_GROUPS = ("wrappers", "callbacks", "logger")
 # The sections of the primary config, which belong to no group.
 PLAIN_SECTIONS = ("train", "versus", "eval")

@@ -84,7 +84,7 @@ def _fixed_keys(whole: Composition) -> list[str]:
 def _checked_space(search: Search, values: dict[str, Any], fixed: list[str]) -> Space:
     config = parse_config(values)
     check_config(config)
-    if not (config.eval.final_episodes and config.env.can_be_reopened()):
+    if config.eval.final_episodes == 0 or not config.env.can_be_reopened():
         raise UserError(
             "A trial is scored by its final evaluation. Set eval.final_episodes, "
             "on a game that can be launched."
