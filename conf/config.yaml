@@ -7,6 +7,7 @@ defaults:
   - env: pcgrl
   - policy: mlp
   - imitation: none
+  - exploration: none
   - callbacks: []
   - logger: [wandb]
   - override hydra/job_logging: none

@@ -231,6 +231,7 @@ def make_vec_envs(
     from research.envs.adapter import Sb3Adapter
     from research.envs.vec_normalize import with_vec_normalize
     from research.playing.players import WrappedActor, load_opponent
+    from research.training.exploration import with_exploration
 
     config = parse_config(plain_values(cfg))
     scripts = {choose("players", name, (CURRENT, POOL)): script for name, script in (players or {}).items()}
@@ -247,7 +248,7 @@ def make_vec_envs(
         )
 
     probe(config)
-    envs = Sb3Adapter(training_stack(config), whole_infos=True)
+    envs = Sb3Adapter(training_stack(with_exploration(config)), whole_infos=True)
     with ExitStack() as on_error:
         on_error.callback(envs.close)
         fill_opponents(envs.stack, actor_for)

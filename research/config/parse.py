@@ -19,13 +19,14 @@ from research.config.environment import with_variables, without_variables
 from research.config.folders import (
     LEARNER_GROUPS,
     LIST_GROUPS,
+    OPTIONAL_GROUPS,
     SINGLE_GROUPS,
     built_in_names,
     built_in_values,
     with_built_in_defaults,
 )
 from research.config.imports import make_importable
-from research.config.schemas import SECTIONS, algo, imitation, logger, policy, schema_of, vec
+from research.config.schemas import SECTIONS, algo, exploration, imitation, logger, policy, schema_of, vec
 from research.config.schemas.run import Eval, RunOptions, Train, Versus
 from research.config.target import (
     CustomEnv,
@@ -61,6 +62,7 @@ class Config:
     custom_algo: CustomAlgorithm | None
     policy: policy.Policy
     imitation: imitation.Bc | None
+    exploration: exploration.Exploration | None
     callbacks: dict[str, Target]
     logger: dict[str, logger.Wandb | logger.Tensorboard]
     # The same in plain form, complete and with one spelling for each value: what `config.yaml` holds.
@@ -105,9 +107,10 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     parts["algo"], parts["custom_algo"], plain["algo"] = _parse_algo(_section(values, "algo"))
     parts["policy"], plain["policy"] = _parse_policy(_section(values, "policy"))
     parts["vec"], plain["vec"] = _parse_built_in("vec", "vec", _section(values, "vec"))
-    parts["imitation"] = None
-    if given := _section(values, "imitation"):
-        parts["imitation"], plain["imitation"] = _parse_built_in("imitation", "imitation", given)
+    for group in OPTIONAL_GROUPS:
+        parts[group] = None
+        if given := _section(values, group):
+            parts[group], plain[group] = _parse_built_in(group, group, given)
     if parts["train"].steps == 0 and (parts["imitation"] is None or parts["imitation"].epochs == 0):
         raise UserError("train.steps=0 is only for cloning with imitation=bc. It should be 1 or more.")
     # Backends and wrappers come last, since their schemas take longest to import.
@@ -244,10 +247,9 @@ def _parse_member(group: str, where: str, values: Mapping[str, Any]) -> tuple[An
 
 
 def _parse_built_in(group: str, where: str, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    if "name" not in values and group == "imitation":
-        raise UserError(
-            f"imitation.{next(iter(values))} has no effect alone. Add imitation=bc or imitation=gail."
-        )
+    if "name" not in values and group in OPTIONAL_GROUPS:
+        choices = " or ".join(f"{group}={name}" for name in built_in_names(group))
+        raise UserError(f"{group}.{next(iter(values))} has no effect alone. Add {choices}.")
     if "name" not in values:
         extra = "" if group in ("vec", "logger") else ", or a _target_"
         raise UserError(f"{where} needs a name ({', '.join(built_in_names(group))}){extra}.")

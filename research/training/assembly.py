@@ -14,6 +14,7 @@ from research.algorithms.hardware import CPU, choose_device, useful_threads
 from research.algorithms.weights import get_weights, set_weights
 from research.backends.shared.opponents import lineup_of
 from research.config.parse import Config, config_of_kind
+from research.config.schemas.exploration import Rnd
 from research.core.contract import Wrapper, slot_seeds, wrappers_of
 from research.core.errors import UserError, about_kind, warn
 from research.core.traits import Traits
@@ -23,6 +24,7 @@ from research.playing.players import load_player
 from research.runs.sources import Source, find_policy
 from research.runs.zip_statistics import statistics_of
 from research.training.budget import Budget
+from research.training.exploration import require_score_without_bonus
 from research.training.learners import Learner
 from research.training.preflight import check_stack, mask_refusal
 from research.training.signals import StopRequest
@@ -56,6 +58,8 @@ class Assembly:
                 reads_infos = bool(of_kind.callbacks or of_kind.custom_algo)
                 self._envs[kind] = Sb3Adapter(stack, mask_refusal(of_kind), whole_infos=reads_infos)
                 check_stack(of_kind, stack, stack.num_envs)
+                if config.exploration:
+                    require_score_without_bonus(stack)
 
     def learners(self, budget: Budget, stop: StopRequest, *, is_new: bool) -> list[Learner]:
         learners = []
@@ -67,7 +71,7 @@ class Assembly:
                     self._cleanup.enter_context(isolated_randomness(device, config.run.seed))
                 model = build_model(config, envs)
                 is_fast = take_fast_path(model, config)
-                if not is_fast or config.imitation:
+                if not is_fast or config.imitation or isinstance(config.exploration, Rnd):
                     load_compiler()
                 if not is_fast:
                     threads = max(threads, useful_threads(config, model.policy, _minibatch_rows(model)))

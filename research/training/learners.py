@@ -37,6 +37,7 @@ from research.runs.by_kind import metric_of_kind, packed, part_of, score_of_kind
 from research.tracking.recorder import Recorder, numbers_among
 from research.training.budget import Budget, ranked_among
 from research.training.callbacks import UserCallbacks
+from research.training.exploration import EXPLORATION
 from research.training.imitation import Imitation
 from research.training.self_play import SelfPlay, learner_as_player
 from research.training.signals import StopRequest, StopTraining
@@ -120,12 +121,16 @@ class Learner:
             self._require_finite()
 
     def playing_parts(self) -> State:
-        return {"policy": get_weights(self.model.policy), "wrappers": wrapper_states(self.envs.stack)}
+        wrappers = wrapper_states(self.envs.stack)
+        if self.config.exploration:
+            del wrappers[EXPLORATION]  # Only training needs it, and it may be far larger than the policy.
+        return {"policy": get_weights(self.model.policy), "wrappers": wrappers}
 
     def resuming_parts(self) -> State:
         imitation = {"imitation": self.imitation.get_state()} if self.imitation else {}
         return {
-            **self.playing_parts(),
+            "policy": get_weights(self.model.policy),
+            "wrappers": wrapper_states(self.envs.stack),
             # A callback stops in mid-step, when the games are ahead of the learner.
             "backend": None if self.stopped_by else batch_of(self.envs.stack).get_state(),
             "masks": self.envs.stepper.masks,

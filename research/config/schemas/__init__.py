@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
-from research.config.schemas import algo, imitation, logger, policy, vec
+from research.config.schemas import algo, exploration, imitation, logger, policy, vec
 from research.config.schemas.run import Eval, Train, Versus
 
 SECTIONS = {"train": Train, "versus": Versus, "eval": Eval}
@@ -14,6 +14,7 @@ SCHEMAS: dict[str, Mapping[str, type]] = {
     "algo": algo.SCHEMAS,
     "policy": policy.SCHEMAS,
     "imitation": imitation.SCHEMAS,
+    "exploration": exploration.SCHEMAS,
     "logger": logger.SCHEMAS,
 }
 # These groups have a module for each built-in.
