@@ -36,6 +36,8 @@ _RESERVED = {
 
 
 _NUMBERS = (int, float, np.number, np.bool_)
+# An array holds any values of one of these types as they are.
+_FIXED_WIDTH = frozenset({float, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 
 
 def batched_infos(infos: Mapping[int, Mapping[Any, Any]], n_slots: int) -> Info:
@@ -47,8 +49,26 @@ def batched_infos(infos: Mapping[int, Mapping[Any, Any]], n_slots: int) -> Info:
     """
     if not infos:
         return {}
+    if (table := _table_of_numbers(infos, n_slots)) is not None:
+        return {**table, "slot_infos": infos}
     entries = {name: values for name, values in _by_name(infos).items() if _fits_the_stack(name, values)}
     return {**_table(entries, n_slots), "slot_infos": infos}
+
+
+def _table_of_numbers(infos: Mapping[int, Mapping[Any, Any]], n_slots: int) -> Info | None:
+    """Joins infos quickly where every slot gives the same numbers, as MuJoCo's do at each step."""
+    if list(infos) != list(range(n_slots)) or len(set(map(tuple, infos.values()))) > 1:
+        return None
+    table = {}
+    masks = np.ones((len(infos[0]), n_slots), bool)
+    columns = zip(*[info.values() for info in infos.values()], strict=True)
+    for name, values, mask in zip(infos[0], columns, masks, strict=True):
+        types = set(map(type, values))
+        if len(types) > 1 or not types <= _FIXED_WIDTH or not _fits_the_stack(name, {0: values[0]}):
+            return None
+        table[name] = np.array(values)
+        table[f"_{name}"] = mask
+    return table
 
 
 def _by_name(infos: Mapping[int, Mapping[Any, Any]]) -> dict[Any, dict[int, Any]]:
