@@ -41,6 +41,7 @@ from research.runs.user_code import (
 from research.tracking.recorder import Recorder
 from research.training.assembly import Assembly
 from research.training.budget import Budget
+from research.training.exploration import with_exploration
 from research.training.learners import Learner, Team
 from research.training.loop import Trainer, seed_after
 from research.training.signals import StopRequest, StopTraining
@@ -63,7 +64,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         steps = checkpoint["steps"] if checkpoint else 0
         kept_bytes = checkpoint["marks"]["metrics_bytes"] if checkpoint else 0
         stop.at_once = not config.env.can_be_probed
-        stacks = training_stacks(config, seed=seed_after(config, steps), logs=run.logs)
+        stacks = training_stacks(with_exploration(config), seed=seed_after(config, steps), logs=run.logs)
         stop.at_once = False
         assembly = Assembly(config, stacks, cleanup)
         spaces = {kind: GameSpaces.of(stack) for kind, stack in stacks.items()}

@@ -30,6 +30,7 @@ from research.policies.size import has_joint_actions, memory_size, network_size
 from research.recordings.reading import find_recordings
 from research.runs.sources import find_policy
 from research.system.machine import require_memory
+from research.training.exploration import with_exploration
 
 BYTES_PER_TRANSITION = 64
 # A value in a forward pass takes 4 bytes, and so do its activation and its gradient.
@@ -72,7 +73,7 @@ def _check_imitation(config: Config) -> None:
 
 
 def _check_learner(config: Config) -> None:
-    with closing(small_stack(config)) as stack:
+    with closing(small_stack(with_exploration(config))) as stack:
         check_stack(config, stack, config.vec.n_envs)
         for wrapper in wrappers_of(stack):
             if isinstance(wrapper, Wrapper):
