@@ -31,6 +31,7 @@ train:
   minutes: null
   until: {}
   threads: null
+  fast_path: true
   log_every: 1000
   checkpoint_seconds: 30
   ignore_masks: false

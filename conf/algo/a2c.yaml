@@ -9,3 +9,9 @@ max_grad_norm: 0.5
 normalize_advantage: false
 use_sde: false
 sde_sample_freq: -1
+use_rms_prop: true
+rms_prop_eps: 1.0e-5
+rollout_buffer_class: null
+rollout_buffer_kwargs: {}
+stats_window_size: null
+policy_kwargs: {}

@@ -14,3 +14,7 @@ clip_range_vf: null
 target_kl: null
 mlagents_loss: false
 time_horizon: null
+rollout_buffer_class: null
+rollout_buffer_kwargs: {}
+stats_window_size: null
+policy_kwargs: {}

@@ -16,3 +16,7 @@ mlagents_loss: false
 time_horizon: null
 use_sde: false
 sde_sample_freq: -1
+rollout_buffer_class: null
+rollout_buffer_kwargs: {}
+stats_window_size: null
+policy_kwargs: {}

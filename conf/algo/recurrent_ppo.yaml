@@ -17,3 +17,5 @@ lstm_layers: 1
 critic_lstm: true
 use_sde: false
 sde_sample_freq: -1
+stats_window_size: null
+policy_kwargs: {}

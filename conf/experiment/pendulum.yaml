@@ -17,9 +17,10 @@ algo:
   gamma: 0.98
   tau: 0.02
   batch_size: 128
+  train_freq: 2
 
 policy:
-  activation: relu
+  net_arch: [64, 64]
 
 train:
   steps: 12_000

@@ -1,6 +1,6 @@
 name: mlp
-net_arch: [64, 64]
-activation: tanh
+net_arch: null
+activation: null
 optimizer: null
 optimizer_kwargs: {}
 ortho_init: null

@@ -7,16 +7,14 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
-from research.algorithms import rollouts
+from research.algorithms import replay, rollouts
+from research.algorithms.arguments import algorithm_arguments, with_policy_kwargs
 from research.algorithms.buffers import SkipsIdle
 from research.algorithms.fast.update import compile_steps
 from research.algorithms.global_state import (
@@ -26,7 +24,6 @@ from research.algorithms.global_state import (
     seed_generators,
 )
 from research.algorithms.hardware import choose_device, fast_path_for, has_float64
-from research.algorithms.replay import ActiveReplay
 from research.algorithms.sb3_private import follow_progress
 from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
@@ -48,7 +45,9 @@ _ADDITIONS: dict[type[algo.Algo], type[BaseAlgorithm] | None] = {
     algo.A2c: rollouts.A2c,
     algo.RecurrentPpo: None,
     algo.OnPolicy: rollouts.BatchedRollouts,
-    algo.OffPolicy: ActiveReplay,
+    algo.Dqn: replay.Dqn,
+    algo.QrDqn: replay.QrDqn,
+    algo.OffPolicy: replay.ActiveReplay,
     algo.Algo: None,
 }
 
@@ -62,11 +61,12 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
     envs = with_vec_normalize(envs)
     algorithm = _algorithm_class(config)
     policy_class, policy_arguments = choose_policy(config, algorithm, adapter_of(envs).stack)
-    arguments = _arguments(config, envs.action_space)
+    arguments = algorithm_arguments(config, envs)
     for option, name in config.algo.for_policy.items():
         if option in arguments:
             policy_arguments[name] = arguments.pop(option)
-    policy_arguments |= arguments.pop("policy_kwargs", None) or {}
+    further = arguments.pop("policy_kwargs", None) or {}
+    policy_arguments = with_policy_kwargs(config, policy_class, policy_arguments, further)
 
     offered = {
         "stats_window_size": max(MIN_EPISODE_WINDOW, envs.num_envs),
@@ -80,11 +80,15 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
     if policy_arguments and "policy_kwargs" not in taken and config.custom_algo:
         raise UserError(f"{config.custom_algo.target.label} must take policy_kwargs, or pass on **kwargs.")
     with _faults_explained(config), warnings.catch_warnings():
+        # Our Q-learners move their target by transitions, whatever the number of environments.
+        warnings.filterwarnings("ignore", "The number of environments used is greater")
         # A shorter last minibatch does no harm, and a game's number of agents is often nobody's choice.
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")
         model = algorithm(policy_class, envs, policy_kwargs=policy_arguments, **arguments)
     if "seed" not in taken:
         model.set_random_seed(config.run.seed)
+    if isinstance(model, replay.ActiveReplay) and isinstance(config.algo, algo.OffPolicy):
+        model.counts_transitions = not config.algo.format_1
     if (normalizer := view_of(envs)) is not None:
         # Every zip that a callback saves then holds the statistics of its moment.
         setattr(model, ZIP_KEY, statistics_for_zip(normalizer.wrapper))
@@ -139,7 +143,7 @@ def follow_budget(model: Any, config: Config, remaining: Callable[[], float]) ->
 def leaves_out_idle_slots(model: BaseAlgorithm) -> bool:
     if isinstance(model, rollouts.BatchedRollouts):
         return isinstance(model.rollout_buffer, SkipsIdle)
-    return isinstance(model, ActiveReplay) and not model.needs_consecutive_rows
+    return isinstance(model, replay.ActiveReplay) and not model.needs_consecutive_rows
 
 
 def _algorithm_class(config: Config) -> Any:
@@ -153,24 +157,6 @@ def _algorithm_class(config: Config) -> Any:
     if addition is not None and not issubclass(chosen, addition):
         bases = [addition] if issubclass(addition, chosen) else [chosen, addition]
     return type(bases[0].__name__, (*bases, SeedsOneDevice), {"__module__": bases[0].__module__})
-
-
-def _arguments(config: Config, actions: spaces.Space) -> dict[str, Any]:
-    options = config.algo
-    custom = config.custom_algo
-    arguments = {
-        name: value for name, value in vars(options).items() if custom is None or name in custom.given
-    }
-    if isinstance(arguments.get("ent_coef"), Schedule):
-        arguments["ent_coef"] = arguments["ent_coef"].start
-    initial_temperature = arguments.pop("initial_temperature", 1.0)
-    if "temperature" in arguments:
-        arguments["temperature"] = arguments["temperature"] or f"auto_{initial_temperature}"
-    if "action_noise" in arguments:
-        zeros = np.zeros(actions.shape or ())
-        arguments["action_noise"] = NormalActionNoise(zeros, zeros + arguments["action_noise"])
-    arguments = {options.renamed.get(name, name): value for name, value in arguments.items()}
-    return arguments | (custom.target.built_arguments() if custom else {})
 
 
 @contextmanager

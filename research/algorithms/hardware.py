@@ -5,16 +5,18 @@ from pkgutil import resolve_name
 import torch
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import is_image_space
 
-from research.algorithms.fast.architecture import architecture_of
+from research.algorithms.fast.architecture import MAX_WEIGHTS, architecture_of
 from research.algorithms.fast.network import FastPath
 from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
-from research.config.schemas.algo import MlAgentsUpdate
+from research.config.schemas import algo
 from research.config.schemas.imitation import Gail
 from research.config.schemas.policy import Mlp, PerCell
 from research.core.errors import UserError
 from research.core.rows import parts_of
+from research.core.spaces.special import EntityList
 from research.policies.size import network_size
 
 # Up to this many weights, an MLP's operations are too short for a GPU to make up for launching them.
@@ -49,22 +51,51 @@ def has_float64(device: torch.device) -> bool:
 
 
 def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
-    """The fast path, or None for what the kernels cannot compute.
-
-    A user's algorithm may compute with the policy in any way, or change it.
-    """
+    """The fast path of an on-policy network, or None for what the kernels cannot compute."""
     assert config.train.threads is not None
-    if isinstance(config.algo, MlAgentsUpdate) and config.algo.mlagents_loss:
-        return None  # The kernels know only SB3's loss.
-    is_stock = True
-    if config.custom_algo:
-        target = config.custom_algo.target
-        is_stock = target.named is resolve_name(config.algo.sb3_class) and not target.arguments
-    if not is_stock or isinstance(config.policy, CustomPolicy) or not architecture_of(policy):
+    if _obstacle_in_config(config) or not architecture_of(policy):
         return None
     return FastPath(
         config.train.threads, is_watched=bool(config.callbacks) or isinstance(config.imitation, Gail)
     )
+
+
+def why_no_fast_path(config: Config, policy: BasePolicy) -> str:
+    """Says why a learner on the CPU computes with torch, as the end of a sentence."""
+    options = config.policy
+    if obstacle := _obstacle_in_config(config):
+        return obstacle
+    if not isinstance(config.algo, algo.Ppo | algo.MaskablePpo | algo.A2c):
+        return f"it has no kernels for {config.choice('algo')}"
+    if type(options) not in (Mlp, PerCell):
+        return f"it has no kernels for {config.choice('policy')}"
+    if isinstance(options, Mlp) and options.activation not in ("relu", "tanh"):
+        return f"it has kernels for relu and tanh, and none for policy.activation={options.activation}"
+    if getattr(config.algo, "use_sde", False):
+        return "it has no kernels for algo.use_sde"
+    parts = parts_of(policy.observation_space).values()
+    if any(is_image_space(part) or isinstance(part, EntityList) for part in parts):
+        return "it has no kernels for pictures or lists of entities"
+    if sum(part.numel() for part in policy.parameters()) > MAX_WEIGHTS:
+        return f"torch is as fast with over {MAX_WEIGHTS:,} weights"
+    return "it has no kernels for this network or these actions"
+
+
+def _obstacle_in_config(config: Config) -> str | None:
+    options = config.algo
+    if not config.train.fast_path:
+        return "train.fast_path is false"
+    if config.custom_algo:
+        target = config.custom_algo.target
+        if target.named is not resolve_name(options.sb3_class) or target.arguments:
+            return "your own algorithm may compute with the policy in any way"
+    if isinstance(config.policy, CustomPolicy):
+        return "it has no kernels for your own network"
+    if isinstance(options, algo.MlAgentsUpdate) and options.mlagents_loss:
+        return "it has no kernels for algo.mlagents_loss"
+    if isinstance(options, algo.RolloutBuffer) and options.rollout_buffer_class:
+        return "your own rollout buffer is filled by SB3's rollout"
+    return None
 
 
 def useful_threads(config: Config, policy: BasePolicy, n_rows: int) -> int:

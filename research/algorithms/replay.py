@@ -1,135 +1,48 @@
-"""SB3's off-policy algorithms, with only real transitions in the replay buffer."""
+"""SB3's off-policy algorithms, at the pace that they have with one environment, and with idle slots.
 
-import json
-from collections.abc import Callable
-from typing import Any
+SB3 counts `train_freq` in steps of the whole batch, so that eight environments get an eighth of the updates.
+Here only real transitions count, and only they enter the replay buffer.
+"""
+
+from math import ceil
+from typing import Any, Self
 
 import numpy as np
+import sb3_contrib
+import stable_baselines3 as sb3
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import NStepReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import MaybeCallback, TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.utils import polyak_update
+from torch import nn
 
 from research.algorithms.buffers import PendingActions
-from research.algorithms.part_state import PartState
-from research.algorithms.sb3_private import begin_hindsight_episodes, leave_out_of_zips
-from research.core.contract import State
-from research.core.rows import Array, Observations, parts_of, put_rows, take_rows
+from research.algorithms.replay_state import ReplayState
+from research.algorithms.sb3_private import leave_out_of_zips
+from research.core.rows import Array, Observations, take_rows
 from research.envs.adapter import adapter_of
-from research.envs.vec_normalize import NormalizeView, view_of
-from research.runs.checkpoints import blocks_of
-
-_OBSERVATIONS = ("observations", "next_observations")
-_ARRAYS = (*_OBSERVATIONS, "actions", "rewards", "dones", "timeouts")
-_ROWS_AT_ONCE = 64
-
-
-class ReplayState:
-    """A replay buffer's part of a checkpoint: the filled rows, and whatever else a custom buffer holds."""
-
-    def __init__(self, buffer: Any, normalizer: NormalizeView | None) -> None:
-        self._buffer = buffer
-        self._normalizer = normalizer
-        self._is_hindsight = isinstance(buffer, HerReplayBuffer)
-        skipped = [*_ARRAYS, "pos", "full", *(["infos"] if self._is_hindsight else [])]
-        self._further = PartState(buffer, skipped)
-
-    def get(self) -> State:
-        buffer = self._buffer
-        state = {
-            "pos": buffer.pos,
-            "full": buffer.full,
-            "arrays": {name: take_rows(rows, slice(buffer.size())) for name, rows in self._arrays().items()},
-            "is_raw": self._normalizer is None or self._normalizer.gives_raw,
-            "further": self._further.get(),
-        }
-        if self._is_hindsight and buffer.copy_info_dict:
-            state["infos"] = json.dumps(buffer.infos[: buffer.size()].tolist(), default=_encoded)
-        return state
-
-    def set(self, state: State) -> list[str]:
-        """Restores the buffer, and returns the attributes that start afresh."""
-        buffer = self._buffer
-        buffer.pos = state["pos"]
-        buffer.full = state["full"]
-        for name, stored in state["arrays"].items():
-            for key, column in parts_of(getattr(buffer, name)).items():
-                for rows, block in blocks_of(parts_of(stored)[key]):
-                    column[rows] = block
-        if "infos" in state and buffer.size():
-            buffer.infos[: buffer.size()] = json.loads(state["infos"], object_hook=_decoded)
-        # Formats 1 and 2 stored scaled values, and nothing but the arrays.
-        if self._normalizer is not None and state.get("is_raw", False) != self._normalizer.gives_raw:
-            self._rescale(self._normalizer)
-        if "further" in state:
-            return self._further.set(state["further"], buffer.device)
-        if self._is_hindsight:
-            self._find_episodes()
-        return []
-
-    def cut_episodes(self) -> None:
-        """Ends the episodes in progress as a time limit would, so that nothing reaches into new ones."""
-        buffer = self._buffer
-        if not buffer.size() or not getattr(buffer, "handle_timeout_termination", False):
-            return
-        going_on = buffer.dones[buffer.pos - 1] == 0
-        buffer.dones[buffer.pos - 1, going_on] = buffer.timeouts[buffer.pos - 1, going_on] = 1
-        if self._is_hindsight:
-            self._find_episodes()
-
-    def _arrays(self) -> dict[str, Observations]:
-        """The buffer's arrays by name. With `optimize_memory_usage` there are no next observations."""
-        return {name: rows for name, rows in vars(self._buffer).items() if name in _ARRAYS}
-
-    def _rescale(self, normalizer: NormalizeView) -> None:
-        """Turns scaled values into raw ones, or the reverse, by the checkpoint's statistics."""
-        observations: Callable[[Any], Any] = normalizer.standardised
-        rewards: Callable[[Any], Any] = normalizer.wrapper.scaled_rewards
-        if normalizer.gives_raw:
-            normalizer.require_last()
-            observations = normalizer.unnormalize_obs
-            rewards = normalizer.unnormalize_reward
-        size = self._buffer.size()
-        arrays = self._arrays()
-        arrays["rewards"][:size] = rewards(arrays["rewards"][:size])
-        for name in arrays.keys() & _OBSERVATIONS if normalizer.norm_obs else ():
-            for first in range(0, size, _ROWS_AT_ONCE):
-                rows = slice(first, min(first + _ROWS_AT_ONCE, size))
-                put_rows(arrays[name], rows, observations(take_rows(arrays[name], rows)))
-
-    def _find_episodes(self) -> None:
-        """Fills in hindsight replay's table of episodes, from where they ended."""
-        buffer = self._buffer
-        oldest_first = (np.arange(buffer.size()) + buffer.full * buffer.pos) % buffer.buffer_size
-        buffer.ep_length[:] = 0
-        starts = []
-        for slot in range(buffer.n_envs):
-            *ended, going_on = np.split(oldest_first, np.flatnonzero(buffer.dones[oldest_first, slot]) + 1)
-            # In a full buffer, the oldest episode may have lost its beginning.
-            for rows in ended[int(buffer.full) :]:
-                buffer.ep_start[rows, slot] = rows[0]
-                buffer.ep_length[rows, slot] = len(rows)
-            starts.append(going_on[0] if len(going_on) else buffer.pos)
-            buffer.ep_start[going_on, slot] = starts[-1]
-        begin_hindsight_episodes(buffer, starts)
-
-
-def _encoded(value: Any) -> State | None:
-    """An entry of a stored info that JSON has no form for. Only NumPy's are kept."""
-    if isinstance(value, np.ndarray | np.generic):
-        return {"$dtype": value.dtype.str, "values": value.tolist()}
-    return None
-
-
-def _decoded(node: State) -> State | Array:
-    return np.array(node["values"], node["$dtype"])[()] if "$dtype" in node else node
+from research.envs.vec_normalize import view_of
 
 
 class ActiveReplay(OffPolicyAlgorithm):
+    """An off-policy algorithm that updates after every `train_freq` real transitions."""
+
+    train_freq: Any
+    # False keeps SB3's count, as runs of earlier releases had it.
+    counts_transitions = True
+    # Whether our `learn` is running. A custom one may not call it.
+    _sets_pace = False
+
     def _setup_model(self) -> None:
         n_slots = self.n_envs
         self._pending_actions = PendingActions(n_slots)
         self._may_idle = adapter_of(self.env).traits.may_idle
+        self._restored_drifts: list[Array] = []
         leave_out_of_zips(self, "_pending_actions", "_may_idle", "replay_state", "_normalizer")
+        leave_out_of_zips(self, "counts_transitions", "_sets_pace", "_restored_drifts")
         # SB3's buffer has a column for each slot. One long column takes any number of transitions at a time.
         self.n_envs = 1 if self._may_idle else n_slots
         super()._setup_model()
@@ -145,6 +58,84 @@ class ActiveReplay(OffPolicyAlgorithm):
         return self.optimize_memory_usage or isinstance(
             self.replay_buffer, HerReplayBuffer | NStepReplayBuffer
         )
+
+    @property
+    def noise_drifts(self) -> list[Array]:
+        """Where each slot's Ornstein-Uhlenbeck noise stands, which a checkpoint holds."""
+        return self._restored_drifts or [noise.noise_prev for noise in self._drifting_noises()]
+
+    @noise_drifts.setter
+    def noise_drifts(self, drifts: list[Array]) -> None:
+        self._restored_drifts = drifts  # SB3 makes each slot's noise only when training starts.
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str = "run",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Alternates rollouts and updates. Its variables have SB3's names, which callbacks may read."""
+        self._sets_pace = self.counts_transitions and self.train_freq.unit is TrainFrequencyUnit.STEP
+        if not self._sets_pace:
+            return super().learn(
+                total_timesteps, callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+            )
+        total_timesteps, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
+        callback.on_training_start(locals(), globals())
+        assert self.env is not None and self.replay_buffer is not None
+        while self.num_timesteps < total_timesteps:
+            before = self.num_timesteps
+            period = self.train_freq.frequency
+            rollout = self.collect_rollouts(
+                self.env,
+                train_freq=TrainFreq(ceil((period - before % period) / self.n_envs), TrainFrequencyUnit.STEP),
+                action_noise=self.action_noise,
+                callback=callback,
+                learning_starts=self.learning_starts,
+                replay_buffer=self.replay_buffer,
+                log_interval=log_interval,
+            )
+            if not rollout.continue_training:
+                break
+            for step in self._updates_since(before):
+                self._update(step)
+        callback.on_training_end()
+        return self
+
+    @property
+    def _minibatches_per_update(self) -> int:
+        return self.gradient_steps if self.gradient_steps >= 0 else self.train_freq.frequency
+
+    def _updates_since(self, before: int) -> range:
+        """The steps after `before`, up to the present one, at which SB3 would update with one environment."""
+        buffer = self.replay_buffer
+        # Hindsight takes its goals from episodes that have ended.
+        has_no_goals = isinstance(buffer, HerReplayBuffer) and not buffer.ep_length.any()
+        if has_no_goals or not self._minibatches_per_update:
+            return range(0)
+        period = self.train_freq.frequency
+        first = (max(before, self.learning_starts) // period + 1) * period
+        return range(first, self.num_timesteps + 1, period)
+
+    def _update(self, step: int) -> None:
+        """Makes the update that is due at that step."""
+        self.train(batch_size=self.batch_size, gradient_steps=self._minibatches_per_update)
+
+    def _setup_learn(self, *arguments: Any, **named: Any) -> tuple[int, BaseCallback]:
+        started = super()._setup_learn(*arguments, **named)
+        for noise, drift in zip(self._drifting_noises(), self._restored_drifts, strict=False):
+            noise.noise_prev = np.array(drift)
+        self._restored_drifts = []
+        return started
+
+    def _drifting_noises(self) -> list[OrnsteinUhlenbeckActionNoise]:
+        noises = getattr(self.action_noise, "noises", [self.action_noise])
+        return [noise for noise in noises if isinstance(noise, OrnsteinUhlenbeckActionNoise)]
 
     def _store_transition(
         self, replay_buffer: Any, buffer_action: Array, new_obs: Any, reward: Array, dones: Array, infos: list
@@ -169,3 +160,45 @@ class _ActiveRows:
     def add(self, *columns: Observations) -> None:
         for slot in self._active.nonzero()[0].tolist():
             self._buffer.add(*(take_rows(column, slice(slot, slot + 1)) for column in columns))
+
+
+class _PacedTarget:
+    """Moves a Q-learner's target network between its updates, by the transitions that lie between them.
+
+    SB3 moves it between steps of the whole batch, of which one may bring many updates.
+    """
+
+    def _networks(self) -> tuple[nn.Module, nn.Module]:
+        """The trained network and its target."""
+        raise NotImplementedError
+
+    def _on_step(self: Any) -> None:
+        if not self._sets_pace:
+            super()._on_step()  # type: ignore[misc]
+            return
+        self._n_calls += 1
+        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+
+    def _update(self: Any, step: int) -> None:
+        super()._update(step)  # type: ignore[misc]
+        if tau := self._tau_after(step):
+            trained, target = self._networks()
+            polyak_update(trained.parameters(), target.parameters(), tau)
+            polyak_update(self.batch_norm_stats, self.batch_norm_stats_target, 1.0)
+
+    def _tau_after(self: Any, step: int) -> float:
+        """How far all the moves between the update at that step and the next one take the target."""
+        interval = self.target_update_interval
+        n_moves = (step + self.train_freq.frequency) // interval - step // interval
+        return 1 - (1 - self.tau) ** n_moves
+
+
+class Dqn(_PacedTarget, sb3.DQN, ActiveReplay):  # type: ignore[misc]
+    def _networks(self) -> tuple[nn.Module, nn.Module]:
+        return self.q_net, self.q_net_target
+
+
+class QrDqn(_PacedTarget, sb3_contrib.QRDQN, ActiveReplay):  # type: ignore[misc]
+    def _networks(self) -> tuple[nn.Module, nn.Module]:
+        return self.quantile_net, self.quantile_net_target

@@ -48,6 +48,7 @@ def get_learner(model: BaseAlgorithm, custom: PartState | None) -> State:
     }
     if isinstance(model, ActiveReplay):
         state["replay"] = model.replay_state.get()
+        state["noise"] = model.noise_drifts
     if (normalizer := view_of(model.env)) is not None:
         state["raw_observations"] = normalizer.old_obs
     if isinstance(model, BatchedRollouts) and model.slot_memory is not None:
@@ -81,6 +82,7 @@ def set_learner(model: BaseAlgorithm, state: State, custom: PartState | None) ->
         set_last_original(model, normalizer.get_original_obs())
     if isinstance(model, ActiveReplay):
         lost += model.replay_state.set(state["replay"])
+        model.noise_drifts = state.get("noise", [])
     set_generators(model, state["random"])
     return lost
 
@@ -90,6 +92,7 @@ def begin_new_episodes(model: BaseAlgorithm) -> None:
     set_last_step(model, None, None)
     if isinstance(model, ActiveReplay):
         model.replay_state.cut_episodes()
+        model.noise_drifts = []
 
 
 def set_generators(model: BaseAlgorithm, state: State) -> None:

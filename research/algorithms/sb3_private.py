@@ -27,6 +27,7 @@ OVERRIDDEN = (
     "_on_rollout_start",
     "_on_step",
     "_on_training_start",
+    "_setup_learn",
     "_setup_model",
     "_store_transition",
 )

@@ -5,6 +5,7 @@ It goes by the built-in files and not by the schemas, which are slow to import.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from research.config.config_file import read_config_file
@@ -22,6 +23,9 @@ from research.config.folders import (
 from research.config.overrides import missing_header
 from research.config.values import is_among
 from research.core.errors import UserError, choose, suggest
+
+# SB3's algorithms with a replay buffer use these names for other things than the rest do.
+HOMONYMS = ("n_steps", "ent_coef")
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,8 @@ def clean_up(
             continue
         if group in typed:
             _restore_choice(group, options, origins)
+        if group in typed and group == "algo":
+            _restore_homonyms(options, origins)
         if group in LEARNER_GROUPS and "_target_" in options:
             from research.config.custom_parts import drop_unshared_options  # It loads the schemas.
 
@@ -115,6 +121,48 @@ def _restore_choice(group: str, options: dict[str, Any], origins: _Origins) -> N
     may_include_class = group == "env" and "name" not in section
     if "_target_" not in origins.meant_keys(group) and not may_include_class:
         options.pop("_target_", None)
+
+
+def replays(algorithm: Any) -> bool:
+    """Whether that is the name of a built-in algorithm with a replay buffer."""
+    return "buffer_size" in _options_of("algo", algorithm)
+
+
+def _restore_homonyms(options: dict[str, Any], origins: _Origins) -> None:
+    """Puts back the typed algorithm's `HOMONYMS`, if the experiment has set them for the other sort."""
+    folders = origins.folders
+    replaced = _algorithm_of(
+        folders.choices("experiment").get(str(origins.chosen.get("experiment"))), folders
+    )
+    if replaced is None and folders.user and folders.has_custom_primary:
+        replaced = _algorithm_of(folders.user / f"{folders.primary}.yaml", folders)
+    if "_target_" in options:
+        from research.config.custom_parts import is_off_policy  # It loads the schemas.
+
+        is_same_sort = is_off_policy(options) == replays(replaced)
+    else:
+        is_same_sort = replays(options.get("name")) == replays(replaced)
+    if is_same_sort or replaced == origins.chosen.get("algo"):
+        return
+    file = origins.file_of("algo")
+    for key in HOMONYMS:
+        if key in options and f"algo.{key}" not in origins.typed and "${" not in str(file.get(key)):
+            del options[key]
+            options |= {key: file[key]} if key in file else {}
+
+
+def _algorithm_of(experiment: Path | None, folders: Folders) -> Any:
+    """The algorithm that a file, or an experiment that it builds on, chooses. None if they choose none."""
+    defaults = read_config_file(experiment).values.get("defaults") if experiment else None
+    for entry in reversed(defaults or []):
+        if isinstance(entry, dict):
+            chosen = entry.get("override /algo") or entry.get("override algo")
+        else:
+            base = folders.choices("experiment").get(str(entry).removeprefix("/experiment/"))
+            chosen = _algorithm_of(base, folders)
+        if chosen:
+            return chosen
+    return None
 
 
 def _drop_unlisted(group: str, members: dict[str, Any], origins: _Origins) -> None:
@@ -153,6 +201,8 @@ def _drop_options_of_replaced_kinds(kinds: Any, typed: Collection[str]) -> None:
             if where in typed and isinstance(options, dict) and options.get("_target_", "") is None:
                 meant = [key.split(".")[3] for key in typed if key.startswith(f"{where}.")]
                 _drop_foreign_options(group, options, meant)
+                for key in set(HOMONYMS) - set(meant) if replays(options.get("name")) else ():
+                    options.pop(key, None)
 
 
 def _drop_foreign_options(group: str, options: dict[str, Any], meant: Collection[str]) -> None:

@@ -14,6 +14,7 @@ import gymnasium
 from gymnasium.wrappers import NormalizeObservation
 
 from research.backends.shared.backend import EnvWrapper
+from research.config.cleanup import HOMONYMS, replays
 from research.config.folders import built_in_names, built_in_values, with_built_in_defaults
 from research.config.schemas import algo, policy
 from research.config.target import (
@@ -58,8 +59,9 @@ class CustomPolicy(policy.Extensible):
 
 def parse_algorithm(values: Mapping[str, Any]) -> tuple[algo.Algo, CustomAlgorithm, dict[str, Any]]:
     """Checks a user's algorithm. Gives the options of its family, the class, and the plain values."""
-    target = import_target("algo", values)
+    target = import_target("algo", {name: value for name, value in values.items() if name != "format_1"})
     family, file = _family_of(target)
+    stored_only = {"format_1": True} if values.get("format_1") and issubclass(family, algo.OffPolicy) else {}
     taken = algorithm_keys(target)
     for name in target.arguments:
         if name in _RESERVED:
@@ -73,22 +75,23 @@ def parse_algorithm(values: Mapping[str, Any]) -> tuple[algo.Algo, CustomAlgorit
     }
     assumed = {name: built_in_values("algo", file)[name] for name in option_names(family)}
     assumed |= {name: value for name, value in _sizes_by_default(target.named).items() if name in assumed}
-    options = validate(family, assumed | given, "algo")
+    options = validate(family, assumed | given | stored_only, "algo")
     further = {name: value for name, value in target.arguments.items() if name not in given}
     plain = {"_target_": target.path, **{name: asdict(options)[name] for name in given}, **further}
+    plain |= stored_only
     return options, CustomAlgorithm(_converted(replace(target, arguments=further)), tuple(given)), plain
 
 
 def algorithm_keys(target: Target) -> list[str]:
     """The keys that a user's algorithm is known to take."""
     family, _ = _family_of(target)
-    return [*parameter_names(target.named), *family.for_policy, *family.renamed]
+    return [*parameter_names(target.named), *family.for_policy, *family.translated]
 
 
 def drop_unshared_options(group: str, options: dict[str, Any], inherited: Sequence[str]) -> None:
     """Of the `inherited` options of a built-in algorithm or policy, keeps those that suit a custom one."""
     target = import_target(group, options)
-    shared = _shared_algorithm_keys(target) if group == "algo" else _shared_policy_keys(target, options)
+    shared = (_shared_algorithm_keys if group == "algo" else _shared_policy_keys)(target, options)
     for key in inherited:
         if key not in shared:
             del options[key]
@@ -96,10 +99,17 @@ def drop_unshared_options(group: str, options: dict[str, Any], inherited: Sequen
         del options["name"]
 
 
-def _shared_algorithm_keys(target: Target) -> list[str]:
-    """The class's keys that mean what they mean to a built-in. DQN has an `n_steps` that is not PPO's."""
+def is_off_policy(values: Mapping[str, Any]) -> bool:
+    """Whether the class that these values of `algo` name learns from a replay buffer."""
+    family, _ = _family_of(import_target("algo", values))
+    return issubclass(family, algo.OffPolicy)
+
+
+def _shared_algorithm_keys(target: Target, options: Mapping[str, Any]) -> list[str]:
+    """The class's keys that mean what they mean to the built-in. DQN has an `n_steps` that is not PPO's."""
     family, _ = _family_of(target)
-    return [name for name in algorithm_keys(target) if name in option_names(family)]
+    foreign = HOMONYMS if replays(options.get("name")) != is_off_policy(options) else ()
+    return [name for name in algorithm_keys(target) if name in option_names(family) and name not in foreign]
 
 
 def _shared_policy_keys(target: Target, options: Mapping[str, Any]) -> list[str]:
@@ -111,8 +121,13 @@ def _shared_policy_keys(target: Target, options: Mapping[str, Any]) -> list[str]
     return [key for key in keys if is_extractor or options.get(key) != defaults[key]]
 
 
-def parse_policy(values: Mapping[str, Any]) -> tuple[CustomPolicy, dict[str, Any]]:
-    """Checks a user's policy or extractor. Options of `mlp` keep their meaning, unless it takes them."""
+def parse_policy(
+    values: Mapping[str, Any], network: Mapping[str, Any]
+) -> tuple[CustomPolicy, dict[str, Any]]:
+    """Checks a user's policy or extractor. Options of `mlp` keep their meaning, unless it takes them.
+
+    `network` is the algorithm's usual one.
+    """
     target = import_target("policy", values)
     is_extractor = names_extractor(target)
     arguments = dict(target.arguments)
@@ -121,7 +136,8 @@ def parse_policy(values: Mapping[str, Any]) -> tuple[CustomPolicy, dict[str, Any
     common = set(option_names(policy.Mlp)) - set(users_parameters(target.named))
     stored_only = {"format_1": True} if arguments.pop("format_1", False) else {}
     given = {name: value for name, value in arguments.items() if name in common} | stored_only
-    mlp = validate(policy.Mlp, with_built_in_defaults("policy", "mlp", given), "policy")
+    filled = policy.with_network(with_built_in_defaults("policy", "mlp", given), network)
+    mlp = validate(policy.Mlp, filled, "policy")
     target = replace(
         target, arguments={name: value for name, value in arguments.items() if name not in common}
     )
@@ -242,6 +258,11 @@ def _is_target(value: Any) -> bool:
     return isinstance(value, Mapping) and "_target_" in value
 
 
+def built_arguments(where: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Builds the values of a section such as `algo.policy_kwargs`, as a custom part's arguments are built."""
+    return Target(where, "", _with_classes(where, arguments)).built_arguments()
+
+
 def _converted(target: Target) -> Target:
     """Makes `1e6` and `'20'` integers where those are wanted, and a dotted path the class that SB3 takes."""
     whole = {
@@ -249,12 +270,18 @@ def _converted(target: Target) -> Target:
         for entry in _all_parameters(target.named)
         if entry.annotation in (int, "int") or type(entry.default) is int
     }
-    arguments = dict(target.arguments)
+    arguments = _with_classes(target.where, target.arguments)
     for name, value in arguments.items():
         is_whole_float = isinstance(value, float) and value.is_integer()
         if name in whole and (is_whole_float or (isinstance(value, str) and value.isdecimal())):
             arguments[name] = int(value)
-        elif name.endswith(("_class", "_fn")) and isinstance(value, str) and "." in value:
-            import_named(f"{target.where}.{name}", value)
-            arguments[name] = {"_target_": "hydra.utils.get_object", "path": value}
     return replace(target, arguments=arguments)
+
+
+def _with_classes(where: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = dict(given)
+    for name, value in given.items():
+        if name.endswith(("_class", "_fn")) and isinstance(value, str) and "." in value:
+            import_named(f"{where}.{name}", value)
+            arguments[name] = {"_target_": "hydra.utils.get_object", "path": value}
+    return arguments

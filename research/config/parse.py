@@ -7,7 +7,7 @@ from typing import Any
 
 from research.backends.shared.backend import Backend, EnvWrapper
 from research.backends.shared.worlds.options import KindOptions, is_kind_named
-from research.config.cleanup import require_known_sections
+from research.config.cleanup import HOMONYMS, replays, require_known_sections
 from research.config.custom_parts import (
     CustomAlgorithm,
     parse_algorithm,
@@ -105,7 +105,11 @@ def parse_config(values: Mapping[str, Any]) -> Config:
         values = _for_trained_kind(values, kinds)
         plain["kinds"] = kinds
     parts["algo"], parts["custom_algo"], plain["algo"] = _parse_algo(_section(values, "algo"))
-    parts["policy"], plain["policy"] = _parse_policy(_section(values, "policy"))
+    parts["policy"], plain["policy"] = _parse_policy(_section(values, "policy"), parts["algo"])
+    if any(groups.get("algo", {}).keys() & {"name", "_target_"} for groups in kinds.values()):
+        # Each kind's algorithm fills in its own network.
+        usual = [name for name in parts["algo"].network if values["policy"].get(name, "") is None]
+        plain["policy"] |= dict.fromkeys(usual)
     parts["vec"], plain["vec"] = _parse_built_in("vec", "vec", _section(values, "vec"))
     for group in OPTIONAL_GROUPS:
         parts[group] = None
@@ -174,8 +178,7 @@ def _for_trained_kind(values: Mapping[str, Any], kinds: Mapping[str, Any]) -> Ma
     for name, groups in kinds.items():
         with about_kind(name):
             checked = _laid_over(shared, groups)
-            _parse_algo(checked["algo"])
-            _parse_policy(checked["policy"])
+            _parse_policy(checked["policy"], _parse_algo(checked["algo"])[0])
     for name, groups in kinds.items():
         if isinstance(env.train, str) and (is_kind_named(env.train, name) or is_kind_named(name, env.train)):
             values = _laid_over(values, groups)
@@ -196,7 +199,9 @@ def _kept(group: str, shared: Mapping[str, Any], given: Mapping[str, Any]) -> di
         return {}
     old = built_in_values(group, shared["name"])
     new = built_in_values(group, given["name"])
-    return {key: value for key, value in shared.items() if key in new and value != old.get(key)}
+    foreign = HOMONYMS if replays(shared["name"]) != replays(given["name"]) else ()
+    kept = [key for key in shared if key in new and key not in foreign]
+    return {key: shared[key] for key in kept if shared[key] != old.get(key)}
 
 
 def _section(values: Mapping[str, Any], key: str, where: str = "") -> Mapping[str, Any]:
@@ -216,8 +221,12 @@ def _parse_algo(values: Mapping[str, Any]) -> tuple[algo.Algo, CustomAlgorithm |
     return options, None, plain
 
 
-def _parse_policy(values: Mapping[str, Any]) -> tuple[policy.Policy, dict[str, Any]]:
-    return parse_policy(values) if "_target_" in values else _parse_built_in("policy", "policy", values)
+def _parse_policy(values: Mapping[str, Any], algorithm: algo.Algo) -> tuple[policy.Policy, dict[str, Any]]:
+    if "_target_" in values:
+        return parse_policy(values, algorithm.network)
+    if str(values.get("name")).lower() == "mlp":
+        values = policy.with_network(values, algorithm.network)
+    return _parse_built_in("policy", "policy", values)
 
 
 def _parse_env(values: Mapping[str, Any]) -> tuple[Backend, tuple[EnvWrapper, ...], dict[str, Any]]:

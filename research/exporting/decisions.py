@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from sb3_contrib.crossq.policies import CrossQPolicy
 from sb3_contrib.qrdqn.policies import QRDQNPolicy
 from sb3_contrib.tqc.policies import TQCPolicy
 from stable_baselines3.common.distributions import StateDependentNoiseDistribution
@@ -33,6 +34,7 @@ _STOCK = (
     QRDQNPolicy,
     SACPolicy,
     TQCPolicy,
+    CrossQPolicy,
 )
 
 

@@ -42,7 +42,7 @@ def read_behaviour(given: Settings, n_learning: float) -> Behaviour:
     trainer = given.choice("trainer_type", "ppo", ("ppo", "sac", "poca"))
     signals = given.section("reward_signals")
     network = given.section("network_settings")
-    algo = _sac(given, n_learning) if trainer == "sac" else _ppo(given, n_learning)
+    algo = _sac(given) if trainer == "sac" else _ppo(given, n_learning)
     if trainer == "poca":
         given.drop("trainer_type", "it trains by PPO, on each agent's reward plus the group's")
     given.accept("threaded", False)
@@ -115,7 +115,7 @@ def _ppo(behaviour: Settings, n_learning: float) -> dict[str, Any]:
     }
 
 
-def _sac(behaviour: Settings, n_learning: float) -> dict[str, Any]:
+def _sac(behaviour: Settings) -> dict[str, Any]:
     behaviour.differs(
         "trainer_type",
         "SB3's SAC has no value network, starts from torch's weights, and acts at random until it learns",
@@ -126,12 +126,11 @@ def _sac(behaviour: Settings, n_learning: float) -> dict[str, Any]:
     given.take("reward_signal_steps_per_update")
     given.accept("save_replay_buffer", True)
 
-    # There it counts each agent's steps, and here those of the whole game.
-    wanted = max(given.number("steps_per_update", 1), 1e-3) / n_learning
+    wanted = max(given.number("steps_per_update", 1), 1e-3)
     train_freq = max(1, round(wanted))
     gradient_steps = max(1, round(1 / wanted))
     if not isclose(train_freq / gradient_steps, wanted):
-        given.differs("steps_per_update", f"it is rounded to {n_learning * train_freq / gradient_steps:.3g}")
+        given.differs("steps_per_update", f"it is rounded to {train_freq / gradient_steps:.3g}")
     batch_size = given.count("batch_size", 128)
     return {
         "name": "sac",
@@ -140,7 +139,7 @@ def _sac(behaviour: Settings, n_learning: float) -> dict[str, Any]:
         "learning_starts": max(batch_size, given.count("buffer_init_steps", 0)),
         "batch_size": batch_size,
         "tau": given.number("tau", 0.005),
-        "initial_temperature": given.number("init_entcoef", 1.0),
+        "ent_coef": f"auto_{given.number('init_entcoef', 1.0)}",
         "train_freq": train_freq,
         "gradient_steps": gradient_steps,
     }

@@ -16,10 +16,11 @@ class _Algorithm(NamedTuple):
 
     name: str
     activation: str
-    layers: list[int]
-    layers_after_cnn: list[int]
+    layers: Any
+    layers_after_cnn: Any
 
 
+_CROSSQ_LAYERS = {"pi": [256, 256], "qf": [1024, 1024]}
 ALGORITHMS = {
     "ppo": _Algorithm("ppo", "tanh", [64, 64], []),
     "ppo_lstm": _Algorithm("recurrent_ppo", "tanh", [64, 64], []),
@@ -29,6 +30,7 @@ ALGORITHMS = {
     "sac": _Algorithm("sac", "relu", [256, 256], [256, 256]),
     "tqc": _Algorithm("tqc", "relu", [256, 256], [256, 256]),
     "td3": _Algorithm("td3", "relu", [400, 300], [256, 256]),
+    "crossq": _Algorithm("crossq", "relu", _CROSSQ_LAYERS, _CROSSQ_LAYERS),
 }
 # The Zoo imports these by itself. Here the id names its module.
 _MODULES = {
@@ -50,10 +52,20 @@ _LONGEST_ATARI_GAME = 108_000
 _TF_RMSPROP = "stable_baselines3.common.sb2_compat.rmsprop_tf_like.RMSpropTFLike"
 _TORCH_EPS = 1e-8
 # Options of ours that the entry gives in another form.
-_READ_APART = ("action_noise", "temperature", "train_freq")
+_READ_APART = (
+    *("action_noise", "train_freq", "policy_kwargs", "stats_window_size", "use_rms_prop", "rms_prop_eps"),
+    *("replay_buffer_class", "replay_buffer_kwargs", "rollout_buffer_class", "rollout_buffer_kwargs"),
+)
+# The arguments of SB3's policies that options of `policy` stand for.
+_OF_POLICY = (
+    "net_arch",
+    "ortho_init",
+    "log_std_init",
+    "activation_fn",
+    "optimizer_class",
+    "optimizer_kwargs",
+)
 _REASONS = {
-    "replay_buffer_class": "the replay buffer is SB3's plain one",
-    "replay_buffer_kwargs": "the replay buffer is SB3's plain one",
     "callback": "list it under callbacks, as docs/extending.md shows",
     "vec_env_wrapper": "wrappers of a whole batch are Gymnasium's here, as docs/extending.md shows",
 }
@@ -192,12 +204,14 @@ def _algorithm(entry: Settings, network: Settings, name: str) -> dict[str, Any]:
         entry.drop("clip_range_vf", "it stays at its first value")
     if issubclass(schema, algo.OffPolicy):
         options["train_freq"] = _steps_between_updates(entry, defaults["train_freq"])
-    if issubclass(schema, algo.Sac):
-        options |= _temperature(entry)
-    if issubclass(schema, algo.Td3):
-        options["action_noise"] = entry.number("noise_std", 0.0)
-        if str(entry.take("noise_type", "normal")).strip() != "normal":
-            entry.drop("noise_type", "the noise is normal")
+        options |= _replay_buffer(entry)
+    if issubclass(schema, algo.Continuous):
+        options["action_noise"] = entry.number("noise_std") if "noise_type" in entry else None
+        options["action_noise_type"] = str(entry.take("noise_type", "normal")).strip()
+    further = policy_defaults.keys() - {*_OF_POLICY, *schema.for_policy.values(), "use_sde"}
+    flags = [key for key in network if key in further and isinstance(network.peek(key), int | float)]
+    if flags:
+        options["policy_kwargs"] = {key: network.take(key) for key in flags}
     # We leave SB3's other arguments at their defaults.
     for section, usual in ((entry, defaults), (network, policy_defaults)):
         for key, value in usual.items():
@@ -210,13 +224,16 @@ def _defaults_of(sb3_class: type) -> dict[str, Any]:
     return {entry.name: entry.default for entry in parameters if entry.default is not entry.empty}
 
 
-def _temperature(entry: Settings) -> dict[str, Any]:
-    """Converts SAC's `ent_coef`. `auto` is learned from 1, and `auto_X` from X."""
-    learned = re.fullmatch("auto(?:_(.+))?", str(entry.take("ent_coef", "auto")))
-    if not learned:
-        return {"temperature": entry.number("ent_coef")}
-    first = read_literal(learned[1] or "1.0")
-    return {"temperature": None, "initial_temperature": first if is_plain(first) else learned[1]}
+def _replay_buffer(entry: Settings) -> dict[str, Any]:
+    if "replay_buffer_class" in entry and entry.peek("replay_buffer_class") != "HerReplayBuffer":
+        entry.drop("replay_buffer_class", "name your class in algo.replay_buffer_class")
+        entry.drop("replay_buffer_kwargs", "they are for that class")
+        return {}
+    given = _literal_section(entry, "replay_buffer_kwargs")
+    return {
+        "replay_buffer_class": entry.take("replay_buffer_class") and "her",
+        "replay_buffer_kwargs": {key: given.take(key) for key in given if is_plain(given.peek(key))},
+    }
 
 
 def _scheduled(value: Any) -> Any:
@@ -228,11 +245,12 @@ def _scheduled(value: Any) -> Any:
 
 
 def _steps_between_updates(entry: Settings, default: Any) -> Any:
-    match entry.take("train_freq", default):
-        case [count, "step"] | (int() as count):
-            return count
-    entry.drop("train_freq", "updates come every so many steps, and here after each")
-    return 1
+    """Converts `train_freq`. The Zoo counts steps of all environments at once, and we each one's."""
+    given = entry.take("train_freq", default)
+    match given:
+        case [int() as count, "step"] | (int() as count):
+            return count * entry.count("n_envs", 1)
+    return given
 
 
 def _policy(entry: Settings, network: Settings, algorithm: _Algorithm) -> dict[str, Any]:

@@ -61,7 +61,8 @@ def optimizer_arguments(config: Config) -> dict[str, Any]:
             return {}
         return {"optimizer_kwargs": _usual_arguments(torch.optim.Adam, config.algo)}
 
-    name = options.optimizer or ("rmsprop" if isinstance(config.algo, algo.A2c) else "adam")
+    takes_rms_prop = isinstance(config.algo, algo.A2c) and config.algo.use_rms_prop
+    name = options.optimizer or ("rmsprop" if takes_rms_prop else "adam")
     optimizer = _torch_class("policy.optimizer", name, torch.optim, torch.optim.Optimizer)
     if "lr" in options.optimizer_kwargs:
         raise UserError("policy.optimizer_kwargs.lr is set by the algorithm. Use algo.learning_rate.")
@@ -81,10 +82,14 @@ def optimizer_arguments(config: Config) -> dict[str, Any]:
 
 
 def _usual_arguments(optimizer: type, options: algo.Algo) -> dict[str, Any]:
-    """SB3's `eps` for each algorithm, and the fast form of Adam."""
+    """SB3's `eps` and `betas` for each algorithm, and the fast form of Adam."""
     arguments: dict[str, Any] = {"fused": True} if optimizer in _FUSED_OPTIMIZERS else {}
     if optimizer in (torch.optim.Adam, torch.optim.RMSprop) and isinstance(options, algo.OnPolicy):
         arguments["eps"] = 1e-5
+    if optimizer is torch.optim.RMSprop and isinstance(options, algo.A2c):
+        arguments["eps"] = options.rms_prop_eps
+    if optimizer in _FUSED_OPTIMIZERS and isinstance(options, algo.CrossQ):
+        arguments["betas"] = (0.5, 0.999)
     if optimizer is torch.optim.Adam and isinstance(options, algo.QrDqn):
         arguments["eps"] = 0.01 / options.batch_size
     return arguments
@@ -118,7 +123,7 @@ def choose_policy(
         arguments = _image_arguments(options, stack)
     else:
         policy_class = _stock_class(config, algorithm, space)
-        arguments = _extractor_arguments(options, space)
+        arguments = _extractor_arguments(options, config.algo, space)
     policy_class, added_arguments = _extended(policy_class, config, stack.single_action_space)
     arguments |= added_arguments
 
@@ -163,6 +168,11 @@ def _extended(base: Any, config: Config, actions: spaces.Space) -> tuple[type[Ba
 def _stock_class(config: Config, algorithm: type[BaseAlgorithm], space: spaces.Space) -> type[BasePolicy]:
     alias = "MultiInput" if isinstance(space, spaces.Dict) else "Mlp"
     alias += "LstmPolicy" if isinstance(config.algo, algo.RecurrentPpo) else "Policy"
+    if alias not in algorithm.policy_aliases and isinstance(config.algo, algo.CrossQ):
+        raise UserError(
+            f"{config.choice('algo')} takes no dict of observations. Use algo=sac or tqc, "
+            "or flatten it by env.wrappers=[gymnasium.wrappers.FlattenObservation]."
+        )
     if alias not in algorithm.policy_aliases:
         raise UserError(f"{config.choice('algo')} has no {alias}. Name its policy class by policy._target_.")
     return algorithm.policy_aliases[alias]
@@ -187,15 +197,17 @@ def _image_arguments(options: policy.Policy, stack: VectorEnv) -> dict[str, Any]
     }
 
 
-def _extractor_arguments(options: policy.Policy, space: spaces.Space) -> dict[str, Any]:
+def _extractor_arguments(options: policy.Policy, algorithm: algo.Algo, space: spaces.Space) -> dict[str, Any]:
     if isinstance(options, CustomPolicy):
         return {
             "features_extractor_class": options.target.named,
             "features_extractor_kwargs": options.target.built_arguments(),
         }
     if isinstance(options, policy.Cnn):
+        # Without layers of its own, a critic would be linear in the action.
+        has_layers = isinstance(algorithm, algo.Continuous) and not algorithm.format_1
         return {
-            "net_arch": [],
+            "net_arch": [256, 256] if has_layers else [],
             "features_extractor_class": CnnFeatures,
             "features_extractor_kwargs": {"options": options, "order": axes_to_planes(space, options)},
         }

@@ -7,6 +7,7 @@ from types import NoneType
 from typing import Any
 
 from research.backends.shared.worlds.layout import Layout
+from research.config.cleanup import replays
 from research.config.folders import built_in_names, with_built_in_defaults
 from research.core.contract import MONITOR_LABEL, UNLABELLED, State
 from research.core.spaces.special import MixedBox
@@ -39,6 +40,10 @@ _LAUNCH_DEFAULTS: dict[str, dict[str, Any]] = {
     "unity": {"arguments": []},
     "unreal": {"arguments": [], "map": None},
 }
+# Until `train.fast_path` came, the algorithms with a replay buffer had these defaults in the place of SB3's.
+_REPLAY_DEFAULTS = {"buffer_size": 100_000, "learning_starts": 1000}
+_QRDQN_DEFAULTS = {"exploration_fraction": 0.1, "exploration_final_eps": 0.05}
+_MLP_DEFAULTS = {"net_arch": [64, 64], "activation": "tanh"}
 
 
 def format_of_config(values: Mapping[str, Any]) -> int:
@@ -66,6 +71,8 @@ def upgraded_config(
         _upgrade_engine_options(values, layout)
         _keep_long_episodes(values["env"])
         _keep_games_arguments(values["env"], stored_format)
+    if "fast_path" not in values.get("train", {}):
+        _keep_replay_behaviour(values)
     sections = [(group, values.get(group)) for group in ("algo", "policy", "env")]
     sections += [("wrappers", section) for section in values.get("wrappers", {}).values()]
     for group, section in sections:
@@ -163,6 +170,37 @@ def _mark_format_1_behaviour(values: dict[str, Any]) -> None:
             is_ours = not is_custom or (name == "joint_actions" and section is not values["env"])
             if is_ours and section.pop(name, None) == old_value:
                 section["format_1"] = True
+
+
+def _keep_replay_behaviour(values: dict[str, Any]) -> None:
+    """Keeps the pace and the defaults that an algorithm with a replay buffer had, also a single kind's."""
+    shared = values.get("algo", {})
+    _mark_replay(shared)
+    for groups in values.get("kinds", {}).values():
+        algorithm = groups.get("algo", {})
+        network = groups.get("policy", {})
+        if replays(name := algorithm.get("name")):
+            defaults = _REPLAY_DEFAULTS | (_QRDQN_DEFAULTS if name == "qrdqn" else {})
+            _fill_in(algorithm, defaults, shared)
+        if network.get("name") == "mlp" and values["policy"].get("name") != "mlp":
+            _fill_in(network, _MLP_DEFAULTS, values["policy"])
+        _mark_replay(algorithm)
+
+
+def _mark_replay(algorithm: dict[str, Any]) -> None:
+    # Only importing a custom class would tell whether it has a buffer. Parsing drops the mark if it has none.
+    if "_target_" in algorithm or replays(algorithm.get("name")):
+        algorithm["format_1"] = True
+    if "_target_" not in algorithm:
+        start = algorithm.pop("initial_temperature", 1)
+        if start != 1 and algorithm.get("temperature") is None:
+            algorithm["ent_coef"] = f"auto_{start}"
+
+
+def _fill_in(section: dict[str, Any], defaults: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+    """Writes out what a kind took from the `shared` section, or else from the `defaults` of its time."""
+    for name, default in defaults.items():
+        section.setdefault(name, shared.get(name, default))
 
 
 def _upgrade_engine_options(values: dict[str, Any], layout: Layout | None) -> None:

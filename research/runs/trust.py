@@ -35,6 +35,7 @@ _CODE = {
     # A game file is data.
     r"env\.problem": re.compile(r"(?!example:|.*\.ya?ml\Z).*\W.*", re.DOTALL | re.IGNORECASE),
     r"(kinds\..+\.)?policy\.(activation|optimizer)": _CLASS,
+    r"(kinds\..+\.)?algo\.(\w+_class|\w+_kwargs\..+)": _DOTTED,
     r"(versus\.opponents|eval\.opponent|env\.others)(\..+)?": _PLAYER,
     r"env\.(package|executable|project|scene|map|godot|blender|movie)": _ANY,
     r"env\.arguments(\..+)?": _ANY,

@@ -10,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from research.algorithms.building import build_model, leaves_out_idle_slots, take_fast_path
 from research.algorithms.global_state import isolated_randomness, load_compiler, torch_threads
-from research.algorithms.hardware import CPU, choose_device, useful_threads
+from research.algorithms.hardware import CPU, choose_device, useful_threads, why_no_fast_path
 from research.algorithms.weights import get_weights, set_weights
 from research.backends.shared.opponents import lineup_of
 from research.config.parse import Config, config_of_kind
@@ -75,7 +75,7 @@ class Assembly:
                     load_compiler()
                 if not is_fast:
                     threads = max(threads, useful_threads(config, model.policy, _minibatch_rows(model)))
-                self.hardware_accounts[kind] = _hardware_account(config, device, threads, is_fast=is_fast)
+                self.hardware_accounts[kind] = _hardware_account(config, model, threads, is_fast=is_fast)
                 _check_idle_slots(config, model, envs.traits)
                 if is_new and config.run.init_from:
                     start_from(config, config.run.init_from, model, envs)
@@ -89,11 +89,13 @@ def _minibatch_rows(model: BaseAlgorithm) -> int:
     return getattr(model, "batch_size", None) or getattr(model, "n_steps", 1) * model.n_envs
 
 
-def _hardware_account(config: Config, device: torch.device, threads: int, *, is_fast: bool) -> str:
-    if device != CPU:
-        return f"Device: {device}."
+def _hardware_account(config: Config, model: BaseAlgorithm, threads: int, *, is_fast: bool) -> str:
+    if model.device != CPU:
+        return f"Device: {model.device}."
     how = f"the fast path, up to {config.train.threads}" if is_fast else f"torch, {threads}"
     account = f"Device: cpu ({how} thread(s))."
+    if not is_fast:
+        account += f" No fast path, since {why_no_fast_path(config, model.policy)}."
     if config.run.device == "auto" and torch.cuda.is_available():
         account += " The network is too small to gain from the GPU, which device=cuda would use."
     return account

@@ -59,7 +59,7 @@ def test_an_env_brings_its_best_vec():
 def test_replacing_an_experiments_choice_keeps_only_the_options_they_share():
     cfg = load_config("+experiment=cartpole", "algo=dqn")
     assert cfg.algo.gamma == 0.98
-    assert "n_steps" not in cfg.algo
+    assert ("gae_lambda" in cfg.algo, cfg.algo.n_steps) == (False, 1)
     assert dict(load_config("+experiment=cartpole", "env=counter", config_dir=USER_CONF).env) == {
         "_target_": "toys.Counter",
         "length": 5,

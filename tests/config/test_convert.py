@@ -130,7 +130,7 @@ def test_several_behaviours_become_several_learners(capsys, tmp_path):
     values, dropped = convert(capsys, RIVALS)
     assert (values["env"]["train"], values["train"]["steps"]) == (["Runner", "Rival"], 300)
     assert values["versus"]["opponents"] == ["current", "pool", "pool", "pool"]
-    assert {"name": "sac", "train_freq": 3, "gradient_steps": 1}.items() <= values["kinds"]["Rival"][
+    assert {"name": "sac", "train_freq": 32, "gradient_steps": 1}.items() <= values["kinds"]["Rival"][
         "algo"
     ].items()
     rivals = ("behaviors.Rival, max_steps", "behaviors.Rival.self_play", "behaviors.Rival.trainer_type")

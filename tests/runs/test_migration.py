@@ -46,3 +46,15 @@ def test_a_custom_wrapper_keeps_an_argument_with_the_name_of_such_an_option():
 def test_a_games_argument_with_the_name_of_an_option_stays_the_games(stored_format, env, arguments):
     upgraded = upgraded_config(stored(env={"_target_": "mine.Game", **env}), stored_format)["env"]
     assert upgraded.get("_kwargs_", {}) == arguments
+
+
+def test_a_replay_run_keeps_its_pace_and_a_kind_the_defaults_of_its_time():
+    kinds = {"A": {"algo": {"name": "qrdqn", "buffer_size": 7}}, "B": {"algo": {"gamma": 0.5}}}
+    algo = {"name": "sac", "learning_starts": 9, "temperature": None, "initial_temperature": 0.1}
+    upgraded = upgraded_config(stored(algo=algo, kinds=kinds, train={}), 3)
+    assert {"format_1": True, "ent_coef": "auto_0.1"}.items() <= upgraded["algo"].items()
+    kept = {"format_1": True, "buffer_size": 7, "learning_starts": 9, "exploration_fraction": 0.1}
+    assert kept.items() <= upgraded["kinds"]["A"]["algo"].items()
+    assert upgraded["kinds"]["B"] == kinds["B"]
+    present = stored(algo={"name": "sac"}, train={"fast_path": True})
+    assert "format_1" not in upgraded_config(present, 3)["algo"]

@@ -1,5 +1,6 @@
 """`stored/` has runs of each released format, and what its release made of them. These never change."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -82,15 +83,13 @@ def test_it_exports_as_it_did(run, expected):
 
 
 @every_run
-def test_it_resumes_as_it_did_and_is_reported(stored, run, expected, draws_as_they_were, monkeypatch):
+def test_it_resumes_as_it_did(stored, run, expected, draws_as_they_were, monkeypatch):
     if run.read_summary()["format"] == 1:  # Its release had no fast path, which draws other random numbers.
         for user in ("algorithms.building", "playing.players"):
             monkeypatch.setattr(f"research.{user}.fast_path_for", lambda config, policy: None)
     before = rows(run)
     now = resumed(run)
     assert rows(run)[: len(before)] == before
-    command("report", f"runs={run.path}", "out=report")
-    assert "finished" in Path("report/runs.csv").read_text()
     if stored.name == "sac" and stored.parent.name < "format-3":
         # Its release learned from values as they were once scaled, and we from raw ones.
         assert now["weights"] == pytest.approx(expected["weights"], rel=0.05)
@@ -100,6 +99,15 @@ def test_it_resumes_as_it_did_and_is_reported(stored, run, expected, draws_as_th
     assert same_names(now["last_row"], expected["last_row"]) == pytest.approx(
         expected["last_row"], rel=1e-2, abs=1e-3
     )
+
+
+def test_one_report_lists_them_all_as_finished():
+    runs = [path.parent for path in STORED.glob("format-*/*/config.yaml")]
+    for run in runs:
+        shutil.copytree(run, Path("old", run.relative_to(STORED)))
+    command("report", "runs=old", "out=report")
+    with Path("report/runs.csv").open(encoding="utf-8-sig") as table:
+        assert [row["status"] for row in csv.DictReader(table)] == ["finished"] * len(runs)
 
 
 @for_runs("format-1")

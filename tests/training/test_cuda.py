@@ -22,6 +22,7 @@ CASES = {name: overrides for name, overrides in RUNS.items() if name not in LEFT
     "gsde": (*CONTINUOUS, *PPO, "algo.use_sde=true"),
     "td3": (*CONTINUOUS, *REPLAY, "algo=td3"),
     "tqc": (*CONTINUOUS, *REPLAY, "algo=tqc"),
+    "crossq": (*CONTINUOUS, *REPLAY, "algo=crossq"),
     "qrdqn": ("env=counter", *REPLAY, "algo=qrdqn"),
     "memory": ("env=pettingzoo", "env._target_=riddles.Recall", *PPO, "algo=maskable_ppo", "policy.memory=8"),
     "mixed": ("env=corridor", "~env.cells", "env._target_=riddles.Archer", *PPO, "algo=maskable_ppo"),

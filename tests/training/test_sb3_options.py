@@ -62,11 +62,12 @@ def test_gradient_steps_of_minus_one_make_one_for_each_transition():
     [
         (*CONTINUOUS, "algo.use_sde=true", "algo.sde_sample_freq=4"),
         (*CONTINUOUS, *REPLAY, "algo=sac", "algo.use_sde=true"),
-        (*CONTINUOUS, *REPLAY, "algo=td3"),
+        (*CONTINUOUS, *REPLAY, "algo=td3", "algo.action_noise_type=ornstein-uhlenbeck"),
+        (*CONTINUOUS, *REPLAY, "algo=crossq", "algo.train_freq=3", "algo.n_steps=3"),
         (*CONTINUOUS, *REPLAY, "algo=tqc"),
         (*COUNTING, *REPLAY, "algo=qrdqn", "algo.target_update_interval=12"),
     ],
-    ids=["ppo-gsde", "sac-gsde", "td3", "tqc", "qrdqn"],
+    ids=["ppo-gsde", "sac-gsde", "td3", "crossq", "tqc", "qrdqn"],
 )
 def test_it_resumes_exactly_and_exports(monkeypatch, overrides):
     overrides = (*overrides, "wrappers=[interrupt]", "train.steps=96")

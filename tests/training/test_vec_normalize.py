@@ -23,7 +23,8 @@ from stable_baselines3.common.vec_env import (
 )
 
 from research import UserError, load_run
-from research.algorithms.replay import ActiveReplay, ReplayState
+from research.algorithms.replay import ActiveReplay
+from research.algorithms.replay_state import ReplayState
 from research.algorithms.weights import get_weights
 from research.backends.shared.vector.single_envs import SingleEnvs
 from research.envs.adapter import Sb3Adapter

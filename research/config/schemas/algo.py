@@ -1,21 +1,25 @@
 """The algorithms' options. They keep SB3's names."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import cos, pi
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Discriminator, Field, Tag, with_config
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, with_config
 
 from research.core.errors import UserError
 from research.core.options import (
     AnyCase,
+    ClassOrName,
     Count,
     CountOrMinusOne,
     Fraction,
     NonNegative,
     Positive,
+    Real,
     Whole,
+    as_in_format_1,
     option,
 )
 
@@ -50,10 +54,55 @@ Scheduled = Annotated[
 ]
 
 
+def _auto_or_number(value: Any) -> str:
+    return "<auto>" if isinstance(value, str) and value.lower().startswith("auto") else "<number>"
+
+
+def _learned_from(text: str) -> str:
+    start = re.fullmatch(r"auto(?:_(\d*\.?\d+(?:e[-+]?\d+)?))?", text)
+    if not start or float(start[1] or 1) == 0:
+        raise ValueError("It should be a number, auto, or auto_X to be learned from an X above 0")
+    return text
+
+
+def _without_step(value: Any) -> Any:
+    """Drops the unit from SB3's `[4, step]`, so that a setting has one spelling."""
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return value[0] if is_pair and str(value[1]).lower() == "step" else value
+
+
+def _steps_or_episodes(value: Any) -> str:
+    return "<episodes>" if isinstance(value, list | tuple) else "<steps>"
+
+
+Temperature = Annotated[
+    Annotated[NonNegative, Tag("<number>")]
+    | Annotated[str, AfterValidator(_learned_from), AnyCase, Tag("<auto>")],
+    Discriminator(_auto_or_number),
+]
+Entropy = Annotated[
+    Annotated[Real, Tag("<number>")] | Annotated[Literal["auto"], AnyCase, Tag("<auto>")],
+    Discriminator(_auto_or_number),
+]
+Episodes = tuple[Count, Annotated[Literal["episode"], AnyCase]]
+TrainFreq = Annotated[
+    Annotated[
+        Annotated[Count, Tag("<steps>")] | Annotated[Episodes, Tag("<episodes>")],
+        Discriminator(_steps_or_episodes),
+    ],
+    BeforeValidator(_without_step),
+]
+Arguments = dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Algo:
     learning_rate: Scheduled = option("The optimiser's step size: a number or a schedule")
     gamma: Fraction = option("The discount")
+    stats_window_size: Count | None = option(
+        "The latest episodes that training's scores are means of; null takes 100, or one for each slot"
+    )
+    policy_kwargs: Arguments = option("Further arguments of SB3's policy, as in {use_expln: true}")
 
     # The SB3 class that these are the options of.
     sb3_class: ClassVar[str] = "stable_baselines3.common.base_class.BaseAlgorithm"
@@ -61,8 +110,10 @@ class Algo:
     actions: ClassVar[tuple[str, ...]] = ("Discrete", "MultiDiscrete", "MultiBinary", "Box")
     # The options that SB3 takes as arguments of the policy, with their names there.
     for_policy: ClassVar[Mapping[str, str]] = {}
-    # The options that SB3 has another name for.
-    renamed: ClassVar[Mapping[str, str]] = {}
+    # The options that are no arguments of the class, but go into one.
+    translated: ClassVar[tuple[str, ...]] = ()
+    # SB3's network for it, as options of `policy=mlp`.
+    network: ClassVar[Mapping[str, Any]] = {"net_arch": [64, 64], "activation": "tanh"}
 
 
 @dataclass(frozen=True)
@@ -86,7 +137,18 @@ class Sde:
 
 
 @dataclass(frozen=True)
-class A2c(Sde, OnPolicy):
+class RolloutBuffer:
+    rollout_buffer_class: str | None = option(
+        "Your rollout buffer, as MODULE.CLASS; null takes the usual one"
+    )
+    rollout_buffer_kwargs: Arguments = option("Its further arguments")
+
+
+@dataclass(frozen=True)
+class A2c(RolloutBuffer, Sde, OnPolicy):
+    use_rms_prop: bool = option("Optimise by RMSprop and not by Adam, unless policy.optimizer is set")
+    rms_prop_eps: Positive = option("RMSprop's epsilon")
+
     sb3_class = "stable_baselines3.A2C"
 
 
@@ -120,12 +182,12 @@ class MlAgentsUpdate(Clipped):
 
 
 @dataclass(frozen=True)
-class Ppo(Sde, MlAgentsUpdate):
+class Ppo(RolloutBuffer, Sde, MlAgentsUpdate):
     sb3_class = "stable_baselines3.PPO"
 
 
 @dataclass(frozen=True)
-class MaskablePpo(MlAgentsUpdate):
+class MaskablePpo(RolloutBuffer, MlAgentsUpdate):
     sb3_class = "sb3_contrib.MaskablePPO"
     actions = ("Discrete", "MultiDiscrete", "MultiBinary")
 
@@ -149,15 +211,44 @@ class OffPolicy(Algo):
     buffer_size: Count = option("Transitions that the replay buffer holds")
     learning_starts: Whole = option("Steps of random actions before the first update")
     batch_size: Count = option("Transitions in a minibatch")
-    tau: Fraction = option("How far the target network moves to the trained one at each of its updates")
-    train_freq: Count = option("Steps of each environment between updates")
+    train_freq: TrainFreq = option(
+        "Steps between updates, counted over all environments, or [N, episode] with one environment"
+    )
     gradient_steps: CountOrMinusOne = option("Minibatches in an update; -1 takes one for each new transition")
+    n_steps: Annotated[Count, Field(le=1000)] = option("Rewards in a target before it bootstraps")
+    replay_buffer_class: ClassOrName | None = option(
+        "her for hindsight replay, or your MODULE.CLASS; null takes the plain buffer"
+    )
+    replay_buffer_kwargs: Arguments = option("The buffer's further arguments, as in {n_sampled_goal: 8}")
+    optimize_memory_usage: bool = option(
+        "Keep each observation once; it needs {handle_timeout_termination: false} among those"
+    )
+    # It counted `train_freq` in steps of the whole batch, and gave `cnn` no layers after its features.
+    format_1: bool = as_in_format_1()
 
     sb3_class = "stable_baselines3.common.off_policy_algorithm.OffPolicyAlgorithm"
+    network: ClassVar = {"net_arch": [256, 256], "activation": "relu"}
+
+    def __post_init__(self) -> None:
+        if self.n_steps > 1 and (self.replay_buffer_class or self.optimize_memory_usage):
+            other = "replay_buffer_class" if self.replay_buffer_class else "optimize_memory_usage"
+            raise UserError(f"algo.n_steps needs a buffer of its own. Leave out that or algo.{other}.")
+        if self.optimize_memory_usage and self.replay_buffer_kwargs.get("handle_timeout_termination", True):
+            raise UserError(
+                "With algo.optimize_memory_usage, SB3 takes a time limit for the game's end. "
+                "To accept that, set algo.replay_buffer_kwargs.handle_timeout_termination=false."
+            )
 
 
 @dataclass(frozen=True)
-class EpsilonGreedy(OffPolicy):
+class TargetNetwork(OffPolicy):
+    """The algorithms that bootstrap from a slower copy of their network."""
+
+    tau: Fraction = option("How far the target network moves to the trained one at each of its updates")
+
+
+@dataclass(frozen=True)
+class EpsilonGreedy(TargetNetwork):
     """What DQN and QR-DQN share."""
 
     target_update_interval: Count = option("Environment steps between updates of the target network")
@@ -168,6 +259,7 @@ class EpsilonGreedy(OffPolicy):
     exploration_final_eps: Fraction = option("The chance of a random action after it has fallen")
 
     actions = ("Discrete",)
+    network: ClassVar = {"net_arch": [64, 64], "activation": "relu"}
 
 
 @dataclass(frozen=True)
@@ -187,19 +279,51 @@ class QrDqn(EpsilonGreedy):
 
 
 @dataclass(frozen=True)
-class Sac(Sde, OffPolicy):
-    temperature: Positive | None = option("The weight of the entropy (SB3's ent_coef); null learns it")
-    initial_temperature: Positive = option("Where a learned temperature starts")
+class Continuous(OffPolicy):
+    """The algorithms with an actor for Box actions, and critics that judge its actions."""
+
+    n_critics: Annotated[Count, Field(le=100)] = option("Critics")
+    action_noise: NonNegative | None = option(
+        "The deviation of the noise on actions, which count from -1 to 1; null adds none"
+    )
+    action_noise_type: Annotated[Literal["normal", "ornstein-uhlenbeck"], AnyCase] = option(
+        "Whether that noise is normal, or ornstein-uhlenbeck and so drifts from step to step"
+    )
+
+    actions = ("Box",)
+    for_policy: ClassVar = {"n_critics": "n_critics"}
+    translated: ClassVar = ("action_noise_type",)
+
+
+@dataclass(frozen=True)
+class Soft(Sde, Continuous):
+    """The algorithms that are paid for their entropy too."""
+
+    ent_coef: Temperature = option("The weight of the entropy; auto learns it, and auto_0.1 starts from 0.1")
+    temperature: Positive | None = option("A fixed ent_coef, by its other name")
+    target_entropy: Entropy = option(
+        "The entropy that a learned weight aims at; auto is -1 for each dimension"
+    )
+    use_sde_at_warmup: bool = option("With use_sde, explore by it before the first update too")
+
+    translated: ClassVar = (*Continuous.translated, "temperature")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.temperature is not None and self.ent_coef != "auto":
+            raise UserError("algo.temperature is another name for algo.ent_coef. Set one of them.")
+
+
+@dataclass(frozen=True)
+class Sac(Soft, TargetNetwork):
+    target_update_interval: Count = option("The target moves after every so many minibatches of an update")
 
     sb3_class = "stable_baselines3.SAC"
-    actions = ("Box",)
-    renamed: ClassVar = {"temperature": "ent_coef"}
 
 
 @dataclass(frozen=True)
 class Tqc(Sac):
     n_quantiles: Quantiles = option("Quantiles that each critic predicts")
-    n_critics: Annotated[Count, Field(le=100)] = option("Critics")
     top_quantiles_to_drop_per_net: Whole = option(
         "The highest quantiles of each critic that targets leave out"
     )
@@ -208,19 +332,28 @@ class Tqc(Sac):
     for_policy: ClassVar = {"n_quantiles": "n_quantiles", "n_critics": "n_critics"}
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.top_quantiles_to_drop_per_net >= self.n_quantiles:
             raise UserError("algo.top_quantiles_to_drop_per_net leaves none. Set it below algo.n_quantiles.")
 
 
 @dataclass(frozen=True)
-class Td3(OffPolicy):
-    action_noise: NonNegative = option("The deviation of the noise on actions, which count from -1 to 1")
+class CrossQ(Soft):
+    batch_size: Annotated[Count, Field(ge=2)] = option("Transitions in a minibatch")
+    policy_delay: Count = option("Updates of the critics for each of the actor")
+
+    sb3_class = "sb3_contrib.CrossQ"
+    network: ClassVar = {"net_arch": {"pi": [256, 256], "vf": [1024, 1024]}, "activation": "relu"}
+
+
+@dataclass(frozen=True)
+class Td3(Continuous, TargetNetwork):
     policy_delay: Count = option("Updates of the critics for each of the actor")
     target_policy_noise: NonNegative = option("The deviation of the noise on the target's actions")
     target_noise_clip: NonNegative = option("The bound on that noise")
 
     sb3_class = "stable_baselines3.TD3"
-    actions = ("Box",)
+    network: ClassVar = {"net_arch": [400, 300], "activation": "relu"}
 
 
 SCHEMAS: dict[str, type[Algo]] = {
@@ -233,4 +366,5 @@ SCHEMAS: dict[str, type[Algo]] = {
     "sac": Sac,
     "tqc": Tqc,
     "td3": Td3,
+    "crossq": CrossQ,
 }

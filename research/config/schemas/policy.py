@@ -1,5 +1,6 @@
 """The networks' options."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -86,9 +87,16 @@ class Extensible(Policy):
 @dataclass(frozen=True)
 class Mlp(Extensible):
     net_arch: NetArch = option(
-        "Units in each hidden layer of the actor and of the critic, or {pi: [...], vf: [...]} for each apart"
+        "Units in each hidden layer, or {pi: [...], vf: [...]} for actor and critic apart; null takes SB3's"
     )
-    activation: ClassOrName = option("A class in torch.nn, such as relu or gelu, or your MODULE.CLASS")
+    activation: ClassOrName = option(
+        "A class in torch.nn, such as relu, or your MODULE.CLASS; null takes SB3's"
+    )
+
+
+def with_network(values: Mapping[str, Any], network: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of an MLP, with the algorithm's usual `network` for those that are missing or null."""
+    return {**values, **{name: usual for name, usual in network.items() if values.get(name) is None}}
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,9 @@ class Train:
     threads: Threads | None = option(
         "The learner's most threads, on which the weights depend; null takes up to 4 cores"
     )
+    fast_path: bool = option(
+        "Compute the built-in MLPs by kernels on the CPU; false leaves all to torch and SB3", Role.CHANGEABLE
+    )
     log_every: Count = option("The fewest steps between two rows of metrics", Role.INCIDENTAL)
     checkpoint_seconds: Positive = option("Seconds between checkpoints", Role.INCIDENTAL)
     ignore_masks: bool = option(
