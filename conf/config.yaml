@@ -17,6 +17,7 @@ seed: 0
 device: auto
 resume: null
 init_from: null
+checkpoint: latest
 trust_zip: false
 trust_run: false
 code: null
@@ -34,6 +35,7 @@ train:
   fast_path: true
   log_every: 1000
   checkpoint_seconds: 30
+  keep_every: null
   ignore_masks: false
   inexact_resume: false
   handles_idle_slots: false
@@ -46,13 +48,14 @@ versus:
 
 eval:
   every: 100_000
-  episodes: 20
-  final_episodes: 100
+  episodes: null
+  final_episodes: null
   deterministic: false
   opponent: null
   metric: null
   max_steps: 100_000
   seed: 0
+  sets: {}
 
 hydra:
   output_subdir: null

@@ -6,11 +6,12 @@ kind: null
 seed: 1
 device: cpu
 deterministic: null
-episodes: 100
+episodes: null
 opponents: []
 baseline: true
 greedy: null
 out: null
+rows: null
 targets: {}
 start: null
 pins: null

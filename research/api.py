@@ -32,14 +32,24 @@ from research.config.imports import make_importable
 from research.config.parse import parse_config
 from research.config.schemas.commands import EvaluationRequest, ExportRequest, GenerationRequest, LoadOptions
 from research.core.contract import LONE, Actor, batch_of
-from research.core.errors import RunError, UserError, choose
+from research.core.errors import RunError, UserError, choose, warn
 from research.core.options import validate
 from research.core.rows import Array
 from research.envs.stack import probe, training_stack
+from research.evaluation.requests import (
+    Played,
+    by_set,
+    n_plays,
+    play_sets,
+    rows_of,
+    scores_of,
+    shortest,
+    time_limit,
+)
 from research.exporting.writing import write_export
-from research.playing.assessor import score_together
-from research.playing.saved_policy import SavedPolicy, open_policies
-from research.playing.scores import Score
+from research.playing.episode_rows import Row
+from research.playing.saved_policy import Policies, SavedPolicy, in_sets, open_policies
+from research.playing.scores import Score, time_note
 from research.runs.continuation import resumed_values
 from research.runs.metrics import read_rows
 from research.system.files import user_path
@@ -57,7 +67,7 @@ if TYPE_CHECKING:
 class Run:
     """A stored run, as `load_run` and `run_experiment` return it. It reads its checkpoint once."""
 
-    def __init__(self, policies: Mapping[str, SavedPolicy]) -> None:
+    def __init__(self, policies: Policies) -> None:
         self._policies = policies
         self._first = next(iter(policies.values()))
         for source in (policy.source for policy in policies.values()):
@@ -75,6 +85,18 @@ class Run:
     def kinds(self) -> dict[str, "Run"]:
         """Each policy of a run that trained several, by its kind of agent. Other runs have none."""
         return {kind: Run({LONE: policy}) for kind, policy in self._policies.items() if kind != LONE}
+
+    @cached_property
+    def sets(self) -> dict[str, "Run"]:
+        """The same policy in each of `eval.sets`, by its name."""
+        make_importable(self._first.config.run.import_paths)
+        return {name: Run(policies) for name, policies in in_sets(self._policies).items()}
+
+    @property
+    def checkpoints(self) -> list[int]:
+        """The steps whose policies the run has now, which `load_run` takes. The last is the latest."""
+        directory = self._first.source.run
+        return [] if directory is None else directory.checkpoints.steps()
 
     @property
     def config(self) -> DictConfig:
@@ -113,20 +135,32 @@ class Run:
         return self._predictor(observation, state, episode_start, deterministic, action_masks, targets or {})
 
     def evaluate(
-        self, episodes: int = 100, *, baseline: str | None = None, **options: Any
+        self, episodes: int | None = None, *, baseline: str | None = None, **options: Any
     ) -> dict[str, Score]:
-        """Scores by name. With `baseline`, those of `random` or `greedy` from the same start states.
+        """Scores by name, with each set's as `SET/NAME`. Without `episodes`, 100 are played if time allows.
 
-        `options` are `seed`, `deterministic`, `targets`, and `start` and `pins` with theirs, as in
-        `research.evaluate`.
+        With `baseline`, they are those of `random` or `greedy` from the same start states. `options` are
+        `seed`, `deterministic`, `targets`, and `start` and `pins` with theirs, as in `research.evaluate`.
         """
+        return scores_of(self._play(episodes, baseline, options)[1])
+
+    def episodes(
+        self, episodes: int | None = None, *, baseline: str | None = None, **options: Any
+    ) -> list[Row]:
+        """A row for each episode that `evaluate` would score: its seed, task, return, length and metrics."""
+        return rows_of(*self._play(episodes, baseline, options))
+
+    def _play(
+        self, episodes: int | None, baseline: str | None, options: Mapping[str, Any]
+    ) -> tuple[Mapping[str, Policies], Played]:
         request = request_for(EvaluationRequest, "evaluate", episodes=episodes, **options)
         make_importable(self._first.config.run.import_paths)  # Another run may have been used since.
-        played = {}
-        for kind, policy in self._policies.items():
-            fitted, starts = policy.started(request)
-            played[kind] = fitted.episodes(request, starts, baseline)
-        return score_together(played)
+        sets = by_set(self._policies, request)
+        limit = time_limit(request, self._first, sum(map(n_plays, sets.values())))
+        played = play_sets(sets, request, limit, baseline)
+        if (fewest := shortest(played)).count < fewest.wanted:
+            warn(f"Only {fewest.count} episodes were played. {time_note(fewest.wanted, 'episodes')}")
+        return sets, played
 
     def generate(self, count: int = 16, **options: Any) -> "Levels":
         """Generates levels. `options` are those of `research.generate`, without those for its output."""
@@ -167,7 +201,7 @@ class Run:
 
 def load_run(
     path: str | os.PathLike[str],
-    checkpoint: str = "latest",
+    checkpoint: str | float = "latest",
     *,
     device: str = "cpu",
     trust_zip: bool = False,
@@ -176,7 +210,7 @@ def load_run(
     config_dir: str | os.PathLike[str] | None = None,
     changes: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Opens a run, or one of its checkpoints. `changes` are config values by dotted key."""
+    """Opens a run at a `checkpoint`: latest, best or a step. `changes` are config values by dotted key."""
     given: dict[str, Any] = {"run": os.fspath(path), "checkpoint": checkpoint, "device": device}
     given |= {"trust_zip": trust_zip, "trust_run": trust_run, "code": code}
     changes = dict(changes or {})

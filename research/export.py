@@ -18,9 +18,7 @@ def main() -> None:
     if changes:
         raise UserError(f"{next(iter(changes))} cannot be changed. A policy is exported as it was trained.")
     # A zip is refused before it is loaded.
-    source = find_policy(
-        command.run, "run", replace(command, trust_zip=True), best=command.checkpoint == "best"
-    )
+    source = find_policy(command.run, "run", replace(command, trust_zip=True), command.checkpoint)
     for chosen in source.chosen(command.kind).values():
         request = command
         if command.out and chosen.kind and not command.kind:

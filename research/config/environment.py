@@ -183,7 +183,9 @@ class _Tracer:
 
 
 def _is_structure(key: str, value: Any) -> bool:
-    *parents, name = key.split(".")
+    *parents, name = parts = key.split(".")
+    if parts[:2] == ["eval", "sets"]:  # A key in a set means what it does outside.
+        return len(parts) <= 3 or _is_structure(".".join(parts[3:]), value)
     if not parents:
         return name != "init_from"
     if name == "name":

@@ -16,6 +16,7 @@ from research.config.custom_parts import (
     parse_policy,
 )
 from research.config.environment import with_variables, without_variables
+from research.config.eval_sets import checked_sets
 from research.config.folders import (
     LEARNER_GROUPS,
     LIST_GROUPS,
@@ -92,9 +93,10 @@ def parse_config(values: Mapping[str, Any]) -> Config:
     run_keys = option_names(RunOptions)
     run = validate(RunOptions, {key: values.get(key, defaults[key]) for key in run_keys}, "")
     make_importable(run.import_paths)
+    sections = {name: {**defaults[name], **_section(values, name)} for name in SECTIONS}
+    sections["eval"]["sets"] = checked_sets(sections["eval"]["sets"])
     parts: dict[str, Any] = {
-        name: validate(schema, {**defaults[name], **_section(values, name)}, name)
-        for name, schema in SECTIONS.items()
+        name: validate(schema, sections[name], name) for name, schema in SECTIONS.items()
     }
     threads = parts["train"].threads or min(usable_cores(), MAX_DEFAULT_THREADS)
     parts["train"] = replace(parts["train"], threads=threads)

@@ -15,17 +15,21 @@ from rich.text import Text
 from research.backends.shared.opponents import CURRENT, POOL, is_saved_policy, outcome_metrics, outcomes_in
 from research.config.imports import importing_from
 from research.config.schemas.commands import EvaluateOptions
-from research.config.schemas.run import OpenOptions
+from research.config.schemas.run import ALL, OpenOptions
 from research.core.errors import UserError
 from research.core.options import option_names
 from research.core.rows import Array
 from research.envs.stack import OneSidedError
 from research.playing.assessor import score_episodes
+from research.playing.episode_rows import Row, episode_rows
 from research.playing.episodes import Episodes
 from research.playing.evaluator import Evaluator
 from research.playing.players import Player
 from research.playing.saved_policy import SavedPolicy
 from research.playing.scores import Score, estimate
+from research.playing.time_limit import USUAL_EPISODES
+from research.runs.sources import find_policy
+from research.system.files import user_path
 from research.system.progress import Progress
 
 ELO_POINTS = 400 / log(10)
@@ -158,23 +162,32 @@ def _shortened(name: str) -> str:
 
 
 class Tournament:
-    """A round robin between a run and other players."""
+    """A round robin between a run, or all of its checkpoints, and other players."""
 
-    def __init__(self, command: EvaluateOptions, policy: SavedPolicy) -> None:
+    def __init__(self, command: EvaluateOptions, policy: SavedPolicy, rows: list[Row] | None) -> None:
+        """Each game is added to any `rows`."""
+        self.n_games = command.episodes or USUAL_EPISODES
         self._command = command
+        self._rows = rows
         self._host = policy.player
         self._evaluator = policy.evaluator(command.deterministic)
-        self._names = [name for name in dict.fromkeys(command.opponents) if name != command.run]
-        if {CURRENT, POOL} & set(self._names) or not self._names:
+        self._host_name = f"step {self._host.steps}" if command.checkpoint == ALL else command.run
+        # The others by their names in the results, each as an evaluator takes it.
+        self._others = _earlier_checkpoints(command, policy) | _opponents(command)
+        if {CURRENT, POOL} & self._others.keys() or not self._others:
             raise UserError(
                 "opponents must name others than the run itself: runs, checkpoints or scripted players."
             )
-        self._saved = {name: policy.load_opponent(name) for name in self._names if is_saved_policy(name)}
+        self._saved = {
+            name: policy.load_opponent(player)
+            for name, player in self._others.items()
+            if is_saved_policy(player)
+        }
         self._apart = [name for name, player in self._saved.items() if self._cannot_meet(player)]
 
     def standings(self) -> Standings | None:
         """Lets every pair play the same seeds from both sides. Returns None if nobody can meet the run."""
-        names = [CURRENT, *(name for name in self._names if name not in self._apart)]
+        names = [self._host_name, *(name for name in self._others if name not in self._apart)]
         if len(names) == 1:
             return None
         pairs = list(combinations(range(len(names)), 2))
@@ -183,16 +196,16 @@ class Tournament:
         try:
             with Progress("Tournament", len(pairs), "pairs") as progress:
                 for one, other in pairs:
-                    halves = self._from_both_sides(names[one], names[other])
+                    halves = [self._meet(names[one], names[other], side) for side in (0, 1)]
                     results[one, other] = np.column_stack([outcomes_in(half.scores) for half in halves])
                     cut_off += sum(int(half.cut_off.sum()) for half in halves)
                     progress.show(len(results))
         except OneSidedError:
-            if len(self._saved) < len(self._names):
+            if len(self._saved) < len(self._others):
                 raise
             self._apart = list(self._saved)
             return None
-        return Standings([self._command.run, *names[1:]], results, cut_off, self._evaluator.deterministic)
+        return Standings(names, results, cut_off, self._evaluator.deterministic)
 
     def scores_alone(self) -> dict[str, dict[str, Score]]:
         """Scores the run and those whom `standings` left out, each alone. The keys say against whom."""
@@ -200,7 +213,7 @@ class Tournament:
             return {}
         command = self._command
         scores = {}
-        players = {command.run: self._host} | {name: self._saved[name] for name in self._apart}
+        players = {self._host_name: self._host} | {name: self._saved[name] for name in self._apart}
         choices = {name: getattr(command, name) for name in option_names(OpenOptions)}
         for name, player in players.items():
             if player.spaces is None and player is not self._host:
@@ -210,21 +223,45 @@ class Tournament:
                 config.eval.deterministic if command.deterministic is None else command.deterministic
             )
             with importing_from(config.run.import_paths):
-                episodes = Evaluator(config, deterministic).play(player, command.episodes, command.seed)
+                episodes = Evaluator(config, deterministic).play(player, self.n_games, command.seed)
             against = f"against {config.eval_opponent}" if config.eval_opponent else "without an opponent"
             scores[f"{name}, {against}"] = score_episodes(episodes)
+            if self._rows is not None:
+                self._rows += episode_rows(episodes, config, {"player": name})
         return scores
 
-    def _from_both_sides(self, one: str, other: str) -> list[Episodes]:
-        count = ceil(self._command.episodes / 2)
-        seed = self._command.seed
-        return [self._evaluator.meet(self._host, one, other, side, count, seed) for side in (0, 1)]
+    def _meet(self, one: str, other: str, side: int) -> Episodes:
+        """Plays the half of a pair's games in which `one` has that side."""
+        players = (self._others.get(one, CURRENT), self._others[other])
+        episodes = self._evaluator.meet(
+            self._host, *players, side, ceil(self.n_games / 2), self._command.seed
+        )
+        if self._rows is not None:
+            labels = {"player": one, "against": other, "side": side}
+            self._rows += episode_rows(episodes, self._evaluator.config, labels)
+        return episodes
 
     def _cannot_meet(self, player: Player) -> bool:
         if self._host.spaces is None:
             return False
         in_another_game = player.spaces is not None and _game(player) != _game(self._host)
         return in_another_game or player.misfit(self._host.spaces) is not None
+
+
+def _earlier_checkpoints(command: EvaluateOptions, latest: SavedPolicy) -> dict[str, str]:
+    """The files of the checkpoints that `checkpoint=all` enters beside the latest."""
+    kept = latest.source.kept() if command.checkpoint == ALL else {}
+    return {f"step {steps}": str(each.file) for steps, each in kept.items() if steps < latest.player.steps}
+
+
+def _opponents(command: EvaluateOptions) -> dict[str, str]:
+    """The players that `opponents` names. Under `checkpoint=STEP`, a run stands for that step's file."""
+    players = {name: name for name in command.opponents if name != command.run}
+    if isinstance(command.checkpoint, int):
+        for name in players:
+            if is_saved_policy(name) and user_path(name).is_dir():
+                players[name] = str(find_policy(name, "opponents", command, command.checkpoint).file)
+    return players
 
 
 def _game(player: Player) -> tuple:

@@ -10,6 +10,7 @@ from gymnasium.vector import VectorEnv
 from rich.console import RenderableType
 
 from research.backends.shared.opponents import RANDOM, RandomPlayer, lineup_of, script_of
+from research.config.eval_sets import score_of_set
 from research.config.parse import Config
 from research.config.schemas.commands import StartRequest
 from research.core.contract import LONE, Actor, Drawing, traits_of
@@ -138,11 +139,21 @@ def score_together(by_kind: Mapping[str, Episodes]) -> dict[str, Score]:
     first, *rest = played = by_kind.values()
     shared = [name for name in first.scores if all(name in episodes.scores for episodes in rest)]
     # Episodes of one number may be the same game, so they count as one.
-    means = {name: np.mean([episodes.scores[name] for episodes in played], axis=0) for name in shared}
-    scores = mean_scores(Episodes(first.count, first.traits, means))
+    count = min(episodes.count for episodes in played)
+    means = {name: np.mean([episodes.scores[name][:count] for episodes in played], axis=0) for name in shared}
+    scores = mean_scores(Episodes(count, first.traits, means))
     for kind, episodes in by_kind.items():
         scores |= {score_of_kind(name, kind): score for name, score in score_episodes(episodes).items()}
     return scores
+
+
+def joined_scores(by_set: Mapping[str, Mapping[str, Score]]) -> dict[str, Score]:
+    """The scores of the run's own config and of its `eval.sets` in one table, each set's under its name."""
+    return {
+        score_of_set(name, set_name): score
+        for set_name, scores in by_set.items()
+        for name, score in scores.items()
+    }
 
 
 def stand_in_for(name: str, stack: VectorEnv, seed: int) -> Actor:

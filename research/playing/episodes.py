@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -11,12 +11,15 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import create_empty_array
 
+from research.backends.shared.opponents import lineup_of
+from research.backends.shared.worlds.batch import Worlds
 from research.core.contract import Actor, active_slots, batch_of, games_over, new_games, traits_of
-from research.core.rows import Array, Info, numeric_columns, require_finite, take_rows
+from research.core.rows import Array, Info, columns, numeric_columns, require_finite, take_rows
 from research.core.traits import Traits
 from research.envs.stepper import Stepper
 from research.media.pictures import Clip
 from research.playing.recorder import EpisodeRecorder
+from research.playing.time_limit import Timer
 from research.system.machine import require_memory
 from research.system.progress import Progress
 
@@ -36,17 +39,41 @@ class Episodes:
     first_info: dict[str, Array] = field(default_factory=dict)
     last_info: dict[str, Array] = field(default_factory=dict)
     clip: Clip | None = None
+    # By episode number, the reset options that a teacher gave.
+    tasks: dict[int, dict[str, Any]] = field(default_factory=dict)
+    # The seed of the stack's first reset, and which of the games that it seeded each slot plays in.
+    seed: int = 0
+    game_of_slot: Array = field(default_factory=lambda: np.zeros(1, int))
 
     def __post_init__(self) -> None:
+        self.wanted = self.count  # A time limit may leave fewer.
         self.ended = np.zeros(self.count, bool)
         self.cut_off = np.zeros(self.count, bool)  # Those that eval.max_steps ended.
+        self.slots = np.zeros(self.count, int)
+
+    def first(self, count: int) -> "Episodes":
+        """The first `count` of the episodes."""
+        tables: dict[str, Any] = {
+            table: {name: rows[:count] for name, rows in getattr(self, table).items()}
+            for table in ("scores", "start_scores", "first_info", "last_info")
+        }
+        part = replace(self, count=count, **tables)
+        part.wanted = self.wanted
+        part.ended = self.ended[:count]
+        part.cut_off = self.cut_off[:count]
+        part.slots = self.slots[:count]
+        return part
 
     def begin(self, numbers: Array, slots: Array, info: Info) -> None:
+        for name, rows in columns(info.get("task", {})).items():
+            for number, value in zip(numbers.tolist(), np.asarray(rows)[slots].tolist(), strict=True):
+                self.tasks.setdefault(number, {})[name] = value
         self._keep(self.first_info, numbers, slots, info)
         self._note(self.start_scores, numbers, slots, numeric_columns(info.get("metrics", {})))
 
     def end(self, numbers: Array, slots: Array, info: Info) -> None:
         self.ended[numbers] = True
+        self.slots[numbers] = slots
         if "cut_off" in info:
             self.cut_off[numbers] = info["cut_off"][slots]
         self._keep(self.last_info, numbers, slots, info)
@@ -84,12 +111,14 @@ def play_episodes(
     recorder: EpisodeRecorder | None = None,
     watcher: Callable[[Episodes, Array, Info], bool] | None = None,
     quiet: bool = False,
+    timer: Timer | None = None,
 ) -> Episodes:
     """Plays the first `count` episodes that are started, each to its end. With `film`, it records the first.
 
     Taking whichever finish first would count short episodes too often. `options` are reset options with a row
     for each episode. After each step, a `watcher` gets the episodes so far, each slot's episode number and
     the info. It may cut the playing short by returning True. Unless `quiet`, long playing shows progress.
+    With a `timer`, there may be fewer episodes than `count`.
     """
     playing = Playing(stack, actor, count, options=options, recorder=recorder)
     playing.start(seed, film=film)
@@ -100,6 +129,8 @@ def play_episodes(
             if watcher is not None and watcher(playing.episodes, playing.numbers, info):
                 break
             playing.restart(finished, info)
+            if timer is not None and (enough := timer.enough([playing.episodes.ended], stack.num_envs)):
+                return playing.episodes.first(enough)
             if progress is not None:
                 progress.show(count - playing.outstanding)
     return playing.episodes
@@ -117,7 +148,7 @@ class Playing:
         options: Mapping[str, Array] | None = None,
         recorder: EpisodeRecorder | None = None,
     ) -> None:
-        self.episodes = Episodes(count, traits_of(stack))
+        self.episodes = Episodes(count, traits_of(stack), game_of_slot=_game_of_slot(stack))
         self._stepper = Stepper(stack)
         self._tickets = _Tickets(stack, count)
         # Each slot's episode. Those from `count` up are not scored.
@@ -137,6 +168,7 @@ class Playing:
 
     def start(self, seed: int, *, film: bool) -> None:
         stack = self._stepper.stack
+        self.episodes.seed = seed
         everyone = np.ones(stack.num_envs, bool)
         _, info = self._stepper.reset(seed, self._next_options(everyone))
         self._note_beginnings(everyone, info)
@@ -207,6 +239,13 @@ class Playing:
         self._choosing[begun] = self._beginning[begun] = True
         counted = self._tickets.issue(new_games(info, begun), info.get("seated"))
         self.episodes.begin(self.numbers[counted], counted, info)
+
+
+def _game_of_slot(stack: VectorEnv) -> Array:
+    batch = batch_of(stack)
+    if isinstance(batch, Worlds):
+        return batch.shared_worlds.slots[lineup_of(batch).kind or ""].world_of
+    return np.arange(stack.num_envs)
 
 
 def _scored_ends(finished: Array, info: Info) -> Array:

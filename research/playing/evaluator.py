@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gymnasium.vector import VectorEnv
 
@@ -24,6 +24,7 @@ from research.backends.shared.opponents import (
 from research.backends.shared.worlds.options import KindOptions
 from research.config.parse import Config
 from research.config.schemas.algo import MaskablePpo
+from research.config.schemas.vec import Batched
 from research.core.contract import LONE, Actor, traits_of
 from research.core.errors import UserError
 from research.core.spaces.conversion import Conversion
@@ -32,10 +33,13 @@ from research.playing.assessor import Baseline
 from research.playing.episodes import Episodes, Playing, play_episodes
 from research.playing.lockstep import Lockstep
 from research.playing.players import Player, WrappedActor, load_opponent
+from research.playing.time_limit import TimeLimit, Timer
 from research.runs.spaces import GameSpaces
 from research.system.machine import usable_cores
 from research.system.progress import Progress
 from research.wrappers import max_step
+
+Played = TypeVar("Played")
 
 # Training seeds are below this, so an evaluation never shares its seed with a training run.
 EVALUATION_SEEDS = 2**32
@@ -44,7 +48,7 @@ EVALUATION_SEEDS = 2**32
 class Evaluator:
     """Opens evaluation environments and plays policies in them.
 
-    The `options` of its methods are those of `play_episodes`.
+    The `options` of its methods are those of `play_episodes`. Under a `limit`, they may play fewer episodes.
     """
 
     def __init__(
@@ -61,11 +65,18 @@ class Evaluator:
         self.load = load or cache(partial(load_opponent, host=config))
 
     def play(
-        self, player: Player, count: int, seed: int, *, config: Config | None = None, **options: Any
+        self,
+        player: Player,
+        count: int,
+        seed: int,
+        *,
+        config: Config | None = None,
+        **options: Any,
     ) -> Episodes:
         """Plays `count` episodes, in `config` if that is given."""
-        with self.opened(config or self.config, player, count, seed) as (stack, reset_seed):
-            return play_episodes(stack, self.actor_of(player, stack), count, reset_seed, **options)
+        return self._play(
+            config or self.config, player, partial(self.actor_of, player), count, seed, **options
+        )
 
     def actor_of(self, player: Player, stack: VectorEnv) -> Actor:
         player.require_fit(GameSpaces.of(stack), stack)
@@ -83,8 +94,25 @@ class Evaluator:
                 if isinstance(wrapper, max_step.Options)
             }
             config = replace(config, wrappers=dict(limits))
-        with self.opened(config, player, count, seed) as (stack, reset_seed):
-            return play_episodes(stack, baseline.make_actor(stack, seed), count, reset_seed, **options)
+        return self._play(
+            config, player, lambda stack: baseline.make_actor(stack, seed), count, seed, **options
+        )
+
+    def _play(
+        self,
+        config: Config,
+        player: Player,
+        make_actor: Callable[[VectorEnv], Actor],
+        count: int,
+        seed: int,
+        limit: TimeLimit | None = None,
+        **options: Any,
+    ) -> Episodes:
+        def play(at_once: int | None, timer: Timer | None) -> Episodes:
+            with self.opened(config, player, at_once or count, seed) as (stack, reset_seed):
+                return play_episodes(stack, make_actor(stack), count, reset_seed, timer=timer, **options)
+
+        return _within(limit, play, config, count)
 
     def play_together(
         self,
@@ -94,6 +122,7 @@ class Evaluator:
         baseline: Baseline | None = None,
         *,
         film: bool = False,
+        limit: TimeLimit | None = None,
         before_step: Callable[[], None] = lambda: None,
     ) -> Mapping[str, Episodes]:
         """Scores a run's several kinds in the same games. A `baseline` takes the place of them all."""
@@ -102,19 +131,24 @@ class Evaluator:
         config = replace(self.config, env=replace(self.config.env, train=kinds))
         takes_masks = any(isinstance(player.config.algo, MaskablePpo) for player in players.values())
         seated = {kind: players[kind] for kind in kinds}
-        with self._opened(config, seated, count, seed, {"takes_masks": takes_masks}) as (stacks, reset_seed):
-            playings = {}
-            for index, kind in enumerate(kinds):
-                stack = stacks[kind]
-                actor = (
-                    baseline.make_actor(stack, seed + index)
-                    if baseline
-                    else self.actor_of(players[kind], stack)
-                )
-                playings[kind] = Playing(stack, actor, count)
-            filmed = next(iter(players)) if film else None
-            _play_in_lockstep(playings, Lockstep(stacks.values()), reset_seed, filmed, before_step)
-        return {kind: playings[kind].episodes for kind in players}
+        spec = {"takes_masks": takes_masks}
+        filmed = next(iter(players)) if film else None
+
+        def play(at_once: int | None, timer: Timer | None) -> dict[str, Episodes]:
+            with self._opened(config, seated, at_once or count, seed, spec) as (stacks, reset_seed):
+                playings = {}
+                for index, kind in enumerate(kinds):
+                    stack = stacks[kind]
+                    if baseline:
+                        actor = baseline.make_actor(stack, seed + index)
+                    else:
+                        actor = self.actor_of(players[kind], stack)
+                    playings[kind] = Playing(stack, actor, count)
+                lockstep = Lockstep(stacks.values())
+                return _play_in_lockstep(playings, lockstep, reset_seed, filmed, before_step, timer)
+
+        played = _within(limit, play, config, count)
+        return {kind: played[kind] for kind in players}
 
     def meet(self, host: Player, one: str, other: str, side: int, count: int, seed: int) -> Episodes:
         """Lets two players meet, by name, `host` being `current`. Each sees the game through its wrappers."""
@@ -177,19 +211,34 @@ class Evaluator:
             yield stacks, reset_seed
 
 
+def _within(
+    limit: TimeLimit | None, play: Callable[[int | None, Timer | None], Played], config: Config, count: int
+) -> Played:
+    """Calls `play` with how many games to open, where that is fewer than usual, and with its timer."""
+    if limit is None:
+        return play(None, None)
+    if not config.env.can_be_probed:  # Its slots are what the game has.
+        return limit.run(play, 1)
+    return limit.run(play, count if isinstance(config.vec, Batched) else min(count, config.vec.n_envs))
+
+
 def _play_in_lockstep(
     playings: Mapping[str, Playing],
     lockstep: Lockstep,
     seed: int,
     filmed: str | None,
     before_step: Callable[[], None],
-) -> None:
+    timer: Timer | None,
+) -> dict[str, Episodes]:
     """Plays several kinds in the same games.
 
     A kind that has its episodes plays on until the others have theirs.
     """
     unfinished = set(playings)
     total = sum(playing.outstanding for playing in playings.values())
+    played = {kind: playing.episodes for kind, playing in playings.items()}
+    ended = [episodes.ended for episodes in played.values()]
+    n_slots = max(len(playing.numbers) for playing in playings.values())
 
     def play(kind: str) -> None:
         playing = playings[kind]
@@ -201,8 +250,12 @@ def _play_in_lockstep(
 
     with Progress("Playing", total, "episodes") as progress:
 
-        def show_progress() -> None:
+        def between_steps() -> None:
             before_step()
             progress.show(total - sum(playing.outstanding for playing in playings.values()))
+            if timer is not None and (enough := timer.enough(ended, n_slots)):
+                played.update({kind: episodes.first(enough) for kind, episodes in played.items()})
+                unfinished.clear()
 
-        lockstep.run({kind: partial(play, kind) for kind in playings}, show_progress)
+        lockstep.run({kind: partial(play, kind) for kind in playings}, between_steps)
+    return played

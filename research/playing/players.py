@@ -22,6 +22,7 @@ from research.backends.shared.worlds.options import is_kind_named
 from research.config.folders import built_in_values
 from research.config.imports import importing_from
 from research.config.parse import Config, parse_config
+from research.config.schemas.run import BEST, LATEST
 from research.core.contract import State, batch_of, wrappers_of
 from research.core.errors import UserError
 from research.core.masks import have_choices, no_legal_action
@@ -252,7 +253,7 @@ def load_opponent(path: str, host: Config, *, best: bool = False) -> Player:
 
     A run plays through its own wrappers, and a zip through nothing but its statistics.
     """
-    source = find_policy(path, "opponent", host.run, best=best)
+    source = find_policy(path, "opponent", host.run, BEST if best else LATEST)
     if source.run is None:
         return load_player(source, with_zip_statistics(replace(host, wrappers={}), source))
     sources = source.by_kind()

@@ -1,22 +1,25 @@
 """A stored policy, ready to play. Torch takes seconds to load, so that waits until all input is checked."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gymnasium.vector import VectorEnv
 
+from research.config.eval_sets import UNCHANGED, about_set
 from research.config.schemas.commands import EvaluateOptions, EvaluationRequest, LoadOptions, StartRequest
+from research.config.schemas.run import BEST
 from research.config.values import is_among
 from research.core.contract import traits_of
-from research.core.errors import UserError, choose, warn_once
+from research.core.errors import UserError, choose, warn, warn_once
 from research.core.rows import Array
 from research.core.traits import ANY_NUMBER, Range, Traits, ends_of
 from research.envs.stack import probe
 from research.playing.assessor import Assessor, Starts, assessor_for, stand_in_for
 from research.playing.episodes import Episodes, play_episodes, repeated
 from research.playing.recorder import recorder_for, with_game_view
+from research.playing.time_limit import USUAL_EPISODES, TimeLimit
 from research.runs.paths import require_found
 from research.runs.sources import Source, find_policy
 from research.runs.stored_config import config_to_play
@@ -27,6 +30,9 @@ if TYPE_CHECKING:
 
 # How many other configs, such as sizes of map, stay ready.
 KEPT_VARIANTS = 8
+N_SEEDS = 2**32
+# A run's policies by their kind of agent.
+Policies: TypeAlias = Mapping[str, "SavedPolicy"]
 
 
 @dataclass
@@ -47,13 +53,18 @@ class SavedPolicy:
         changes: Mapping[str, Any],
         *,
         best: bool = False,
+        set_name: str = UNCHANGED,
         shared_by_kinds: _SharedByKinds | None = None,
     ) -> None:
-        """`changes` are config values by dotted key. With `best`, its opponents play their best too."""
+        """`changes` are config values by dotted key, and `set_name` is one of `eval.sets` to play in.
+
+        With `best`, its opponents play their best too.
+        """
         self.source = source
         self.changes = dict(changes)
-        self._best = best
-        self.config = config_to_play(source, changes)
+        self.best = best
+        self.set_name = set_name
+        self.config = config_to_play(source, changes, set_name)
         self._require_found(["policy"])
         self._shared = shared_by_kinds or _SharedByKinds()
         self._variant = lru_cache(KEPT_VARIANTS)(self._make_variant)
@@ -74,6 +85,11 @@ class SavedPolicy:
     @property
     def assessor(self) -> Assessor:
         return assessor_for(self.traits)
+
+    @property
+    def plays_with_other_kinds(self) -> bool:
+        """Whether all of its run's kinds of agent are scored in the same games."""
+        return bool(self.source.kind) and not self.config.eval_opponent
 
     @cached_property
     def player(self) -> "Player":
@@ -133,7 +149,7 @@ class SavedPolicy:
         """Makes the policy's evaluator. None follows the run's `eval.deterministic`."""
         from research.playing.evaluator import Evaluator
 
-        self._require_found(["env", "eval"])
+        self._require_found(["env", "eval.opponent"])
         if deterministic is None:
             deterministic = self.config.eval.deterministic
         return Evaluator(self.config, deterministic, load=self.load_opponent)
@@ -142,27 +158,34 @@ class SavedPolicy:
         """Plays `count` episodes. `options` are those of `Evaluator.play`."""
         return self.evaluator(deterministic).play(self.player, count, seed, **options)
 
-    def episodes(self, request: EvaluationRequest, starts: Starts, baseline: str | None = None) -> Episodes:
+    def episodes(
+        self,
+        request: EvaluationRequest,
+        starts: Starts,
+        baseline: str | None = None,
+        limit: TimeLimit | None = None,
+    ) -> Episodes:
         """Plays a request's episodes with the policy, or with the `baseline` of that name in its place."""
-        count = request.episodes
-        seed = request.seed
+        count = request.episodes or USUAL_EPISODES
+        seed = (request.seed + self._seed_shift) % N_SEEDS
         options = self.reset_options(request, starts, count, seed)
         baselines = self.assessor.baselines()
         chosen = None if baseline is None else baselines[choose("baseline", baseline, baselines)]
         evaluator = self.evaluator(request.deterministic)
-        if (kind := self.source.kind) and not self.config.eval_opponent:
+        if self.plays_with_other_kinds:
+            kind = self.source.kind
             played = self._shared.episodes.setdefault((count, seed, request.deterministic, baseline), {})
             if kind not in played:
                 players = {kind: self.player, **self.player.other_learners}
-                played |= evaluator.play_together(players, count, seed, chosen)
+                played |= evaluator.play_together(players, count, seed, chosen, limit=limit)
             return played.pop(kind)
         if chosen is None:
-            return evaluator.play(self.player, count, seed, options=options)
-        return evaluator.play_baseline(chosen, self.player, count, seed, options=options)
+            return evaluator.play(self.player, count, seed, options=options, limit=limit)
+        return evaluator.play_baseline(chosen, self.player, count, seed, options=options, limit=limit)
 
     def recorded_episodes(self, request: EvaluateOptions, starts: Starts) -> Episodes:
         """Plays the policy or the request's `player`, and records it if the request has a `record`."""
-        count = request.episodes
+        count = request.episodes or USUAL_EPISODES
         evaluator = self.evaluator(request.deterministic)
         options = self.reset_options(request, starts, count, request.seed)
         with evaluator.opened(with_game_view(self.config), self.player, count, request.seed) as (stack, seed):
@@ -173,12 +196,19 @@ class SavedPolicy:
             with recorder_for(request.record, stack) as recorder:
                 return play_episodes(stack, actor, count, seed, options=options, recorder=recorder)
 
+    @property
+    def _seed_shift(self) -> int:
+        """How far a set's `eval.seed` is from the run's. A request's seed keeps that distance."""
+        if not self.set_name:
+            return 0
+        return self.config.eval.seed - config_to_play(self.source, self.changes).eval.seed
+
     @cached_property
     def _trained_targets(self) -> Mapping[str, Range]:
         if self.source.run is None:
             return {}
         kept = {key: value for key, value in self.changes.items() if not key.startswith(("env", "wrappers"))}
-        as_trained = self if kept == self.changes else SavedPolicy(self.source, kept)
+        as_trained = self if kept == self.changes and not self.set_name else SavedPolicy(self.source, kept)
         tasks = as_trained.traits.tasks
         return tasks.usual if tasks and tasks.needs_training else {}
 
@@ -187,30 +217,68 @@ class SavedPolicy:
             require_found(self.source.run, self.config.values, keys)
 
     def _make_variant(self, changes: tuple[tuple[str, Hashable], ...]) -> "SavedPolicy":
-        return SavedPolicy(self.source, self.changes | dict(changes), best=self._best)
+        return SavedPolicy(self.source, self.changes | dict(changes), best=self.best, set_name=self.set_name)
 
     def _load_opponent(self, path: str) -> "Player":
         from research.playing.players import load_opponent
 
-        return load_opponent(path, self.config, best=self._best)
+        return load_opponent(path, self.config, best=self.best)
 
 
-def open_policies(
-    options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None
-) -> Mapping[str, SavedPolicy]:
+def open_policies(options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None) -> Policies:
     """Opens the policy of one `kind`, or else all of the run's."""
-    best = options.checkpoint == "best"
-    source = find_policy(options.run, "run", options, best=best)
+    source = find_policy(options.run, "run", options, options.checkpoint)
     if source.kinds and "env.train" in changes:
         raise UserError(f"{source.label} has a policy for each kind. Choose one with kind=, not env.train=.")
     changes = {**changes, "device": options.device}
-    shared_by_kinds = _SharedByKinds()
+    return _policies_of(source.chosen(kind), changes, best=options.checkpoint == BEST)
+
+
+def first_of(policies: Policies) -> SavedPolicy:
+    return next(iter(policies.values()))
+
+
+def in_sets(policies: Policies) -> dict[str, Policies]:
+    """The same policies in each of their `eval.sets`, by its name."""
+    first = first_of(policies)
+    sources = {kind: policy.source for kind, policy in policies.items()}
+    by_set = {}
+    for name in first.config.eval.sets:
+        if first.source.run is not None:
+            require_found(first.source.run, first.config.values, [f"eval.sets.{name}"])
+        with about_set(name):
+            by_set[name] = _policies_of(sources, first.changes, best=first.best, set_name=name)
+    return by_set
+
+
+def at_each_checkpoint(latest: Policies) -> Iterator[Policies]:
+    """Yields the policies that a run has kept along the way, from the earliest, and then its `latest`.
+
+    Each is read only when its turn comes. One that is damaged is left out with a warning.
+    """
+    first = first_of(latest)
+    latest_steps = first.source.checkpoint["steps"]
+    kept = first.source.kept()
+    for steps in [steps for steps in kept if steps < latest_steps]:
+        source = kept.pop(steps)
+        try:
+            _ = source.checkpoint
+        except UserError:
+            warn(f"{source.file} is damaged, and is left out.")
+            continue
+        by_kind = source.by_kind()
+        yield _policies_of({kind: by_kind[kind] for kind in latest}, first.changes)
+    yield latest
+
+
+def _policies_of(sources: Mapping[str, Source], changes: Mapping[str, Any], **options: Any) -> Policies:
+    shared = _SharedByKinds()
     return {
-        name: SavedPolicy(chosen, changes, best=best, shared_by_kinds=shared_by_kinds)
-        for name, chosen in source.chosen(kind).items()
+        kind: SavedPolicy(source, changes, shared_by_kinds=shared, **options)
+        for kind, source in sources.items()
     }
 
 
 def open_policy(options: LoadOptions, changes: Mapping[str, Any], kind: str | None = None) -> SavedPolicy:
     """Opens the policy of one `kind`, or else the run's first."""
-    return next(iter(open_policies(options, changes, kind).values()))
+    return first_of(open_policies(options, changes, kind))

@@ -60,10 +60,11 @@ def mean_scores(episodes: Episodes) -> dict[str, Score]:
     return {name: estimate(values) for name, values in given.items() if len(values)}
 
 
-def title_of(config: Config, count: int, steps: int, kind: str) -> str:
+def title_of(config: Config, count: int, steps: int, kind: str, set_name: str) -> str:
     against = f" against {config.eval_opponent}" if config.eval_opponent else ""
     of_kind = f" of {kind}" if kind else ""
-    return without_secrets(f"{count} episodes{of_kind}{against} after {steps:,} steps")
+    in_set = f" in the set {set_name}" if set_name else ""
+    return without_secrets(f"{count} episodes{of_kind}{in_set}{against} after {steps:,} steps")
 
 
 def score_table(
@@ -88,15 +89,22 @@ def score_table(
 
 
 def add_how_played(
-    table: Table, by_player: Mapping[str, Episodes], config: Config, deterministic: bool | None
+    table: Table,
+    by_player: Mapping[str, Episodes],
+    config: Config,
+    deterministic: bool | None,
+    count_key: str,
 ) -> None:
-    """Adds how many episodes were cut off, the game's errors, and how the policy chose its actions.
+    """Adds how many episodes were played and cut off, the game's errors, and how the policy chose.
 
-    `deterministic` is None where no policy played.
+    `deterministic` is None where no policy played. `count_key` is the option that sets how many are played.
     """
     notes = []
     if deterministic is not None:
         notes.append("The policy took its best actions." if deterministic else "Actions were sampled.")
+    if short := [episodes for episodes in by_player.values() if episodes.count < episodes.wanted]:
+        _add_counts(table, "episodes", {player: each.count for player, each in by_player.items()}, "yellow")
+        notes.append(time_note(short[0].wanted, count_key))
     cut_off = {player: int(episodes.cut_off.sum()) for player, episodes in by_player.items()}
     if any(cut_off.values()):
         _add_counts(table, "cut off", cut_off, "yellow")
@@ -105,6 +113,10 @@ def add_how_played(
     if any(errors.values()):
         _add_counts(table, "script errors", errors, "red")
     table.caption = "\n".join(notes)
+
+
+def time_note(wanted: int, count_key: str) -> str:
+    return f"There was no time for {wanted} episodes. To play them all, set {count_key}={wanted}."
 
 
 def script_errors_in(played: Iterable[Episodes]) -> int:

@@ -1,4 +1,4 @@
-"""A run's `checkpoints/`: the two latest, named by their step, and the best.
+"""A run's `checkpoints/`: the two latest, the best, and the policies that were kept along the way.
 
 A checkpoint is a zip of JSON and `.npy` members, so reading one runs no code, and its checksums reveal
 damage. Each top-level part is a member `PART.json`. In that, `{"$array": NAME}` stands for the member `NAME`,
@@ -30,7 +30,8 @@ _BLOCK_BYTES = 2**24
 PLAYING = ("steps", "policy", "wrappers")
 RANKED = (*PLAYING, "ranking")
 RESUMING = (*PLAYING, "backend", "masks", "learner", "opponents", "callbacks", "marks")
-KEPT = 2
+N_LATEST = 2
+MOST_LISTED = 30
 
 
 def write_archive(path: Path, parts: State) -> None:
@@ -135,9 +136,42 @@ class Checkpoints:
         write_archive(path, {"format": FORMAT, **parts})
         # A file beyond this step is a damaged one that the run fell back from.
         paths = self.newest_first()
-        kept = [other for other in paths if other <= path][:KEPT]
-        for other in set(paths) - set(kept):
+        staying = [other for other in paths if other <= path][:N_LATEST]
+        for other in set(paths) - set(staying):
             remove_unless_open(other)
+
+    def kept(self) -> dict[int, Path]:
+        """The policies that were kept along the way, by their step, from the earliest."""
+        paths = named_like(self.folder, r"kept-\d{13}\.npz")
+        return {_step_in_name(path): path for path in paths if path.is_file()}
+
+    def steps(self) -> list[int]:
+        """The steps of the kept policies that came before the latest checkpoint, and then its own."""
+        latest = [_step_in_name(path) for path in self.newest_first()[:1]]
+        return [steps for steps in self.kept() if [steps] < latest] + latest
+
+    def keep(self, parts: State, previous_steps: int, seconds: float) -> None:
+        """Keeps a policy for good. `previous_steps` is where training stood one update earlier."""
+        marks = {"previous_steps": previous_steps, "seconds": seconds}
+        path = self.folder / f"kept-{parts['steps']:013d}.npz"
+        write_archive(path, {"format": FORMAT, **parts, "marks": marks})
+
+    def at_step(self, step: int) -> Path:
+        """The checkpoint of that step. Steps come a rollout at a time, so it may be of the rollout's end."""
+        kept = self.kept()
+        latest = {_step_in_name(path): path for path in self.newest_first()}
+        if path := kept.get(step) or latest.get(step):
+            return path
+        following = next((path for steps, path in kept.items() if steps > step), None)
+        found = following and self.read_if_whole(following, ["marks"])
+        if following and found and found["marks"]["previous_steps"] < step:
+            return following
+        if self.read_if_whole(self.best, ["steps"]) == {"steps": step}:
+            return self.best
+        steps = self.steps()
+        nearest = sorted(sorted(steps, key=lambda other: abs(other - step))[:MOST_LISTED])
+        others = f"{' Among its steps' if len(steps) > MOST_LISTED else ' Its steps'} are {nearest}."
+        raise UserError(f"checkpoint={step} is not in {self.folder}.{others if steps else ''}")
 
     def save_best(self, parts: State) -> None:
         write_archive(self.best, {"format": FORMAT, **parts})
@@ -194,6 +228,10 @@ class Checkpoints:
 
 def _name_at(steps: int) -> str:
     return f"step-{steps:013d}.npz"
+
+
+def _step_in_name(path: Path) -> int:
+    return int(path.stem.partition("-")[2])
 
 
 def _is_renamed(path: Path) -> bool:

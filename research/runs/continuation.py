@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from research.config.environment import with_variables
 from research.config.folders import built_in_values
 from research.config.parse import Config, parse_config
-from research.config.schemas.run import RunOptions
+from research.config.schemas.run import LATEST, RunOptions
 from research.config.values import is_among, moved_to, with_value
 from research.core.errors import UserError
 from research.core.options import option_names, validate
@@ -27,6 +28,7 @@ def config_for(values: dict[str, Any], typed: list[str], run: RunDirectory) -> C
         values = resumed_values(values, typed)
         if RunDirectory(resume).path.resolve() != run.path.resolve():
             raise UserError("resume continues one run in its own directory, so it cannot be part of a sweep.")
+    values = _with_chosen_checkpoint(values, resuming=bool(resume))
     if run.exists():
         values = _with_code(run, values)
     config = parse_config({**moved_to(values, run.path.resolve()), "resume": None})
@@ -67,6 +69,22 @@ def _run_options(values: Mapping[str, Any]) -> RunOptions:
     """Checks the options that decide what may be imported, which have to come before the rest."""
     given = built_in_values("config") | dict(values)
     return validate(RunOptions, {name: given[name] for name in option_names(RunOptions)}, "")
+
+
+def _with_chosen_checkpoint(values: dict[str, Any], *, resuming: bool) -> dict[str, Any]:
+    """Makes `init_from` name the file that `checkpoint` chooses, so that the run records which it was."""
+    if values.get("checkpoint", LATEST) == LATEST:
+        return values
+    options = _run_options(with_variables(values))
+    if options.checkpoint == LATEST:
+        return values
+    if resuming or not options.init_from:
+        raise UserError(
+            f"checkpoint={options.checkpoint} holds only a policy, from which a new run can start. "
+            f"Name its run in init_from={', not in resume=' if resuming else ''}."
+        )
+    file = find_policy(options.init_from, "init_from", options, options.checkpoint).file
+    return with_value(values, "init_from", str(file)) | {"checkpoint": LATEST}
 
 
 def _with_code(run: RunDirectory, values: dict[str, Any]) -> dict[str, Any]:

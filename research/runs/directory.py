@@ -15,6 +15,7 @@ from pydantic import AllowInfNan, Field, TypeAdapter
 
 # Pydantic takes typing's own only from Python 3.12 on.
 from typing_extensions import TypedDict
+from yaml.composer import Composer
 
 from research.config.values import moved_to
 from research.core.contract import LONE
@@ -59,6 +60,7 @@ class _Train(TypedDict):
 
 class _Eval(TypedDict):
     metric: NotRequired[str | None]
+    sets: NotRequired[dict[str, dict[str, Any]]]
 
 
 class _Config(TypedDict):
@@ -100,18 +102,26 @@ class _Summary(TypedDict, total=False):
     script_errors: _Steps
     evaluation_script_errors: _Steps
     scores: dict[str, _Score] | None
+    random_scores: dict[str, _Score] | None
     arguments: list[str] | None
     paths: _Paths
 
 
-class _Loader(yaml.SafeLoader):
-    """A loader without bytes or sets, in which a name could pass the check for consent unseen."""
+class _Loader(Composer, yaml.CSafeLoader):
+    """A loader without bytes or sets, in which a name could pass the check for consent unseen.
+
+    It parses in C, but composes in Python, where deep nesting is an error and no crash.
+    """
 
     yaml_constructors: ClassVar = {
         tag: construct
         for tag, construct in yaml.SafeLoader.yaml_constructors.items()
         if not str(tag).endswith((":binary", ":set", ":omap", ":pairs"))
     }
+
+    def __init__(self, stream: bytes) -> None:
+        yaml.CSafeLoader.__init__(self, stream)
+        Composer.__init__(self)
 
 
 _CONFIG = TypeAdapter(_Config)
@@ -151,6 +161,8 @@ class RunDirectory:
         self.path = user_path(path)
         self.checkpoints = Checkpoints(self.path / "checkpoints", self.read_config)
         self.metrics = self.path / "metrics.jsonl"
+        # The scores of each kept checkpoint, in rows like those of the metrics.
+        self.checkpoint_scores = self.path / "checkpoint_scores.jsonl"
         self.media = self.path / "media"
         self.logs = self.path / "logs"
         self.code = self.path / "code"
@@ -258,10 +270,18 @@ class RunDirectory:
         if self.exists():
             return
         results = (self.metrics, self._summary, self._spaces, self.checkpoints.best)
-        if any(path.exists() for path in results) or self.checkpoints.newest_first():
+        has_checkpoints = self.checkpoints.newest_first() or self.checkpoints.kept()
+        if has_checkpoints or any(path.exists() for path in results):
             raise UserError(f"{self.path} holds results but no config.yaml. Choose another hydra.run.dir.")
         if any(self.path.glob("*/logs/job.json")):
             raise UserError(f"{self.path} holds a sweep or a search. Choose another hydra.run.dir.")
+
+    def forget_after(self, steps: int) -> None:
+        """Removes the policies that were kept after the step that training goes on from, and all scores."""
+        for kept_steps, path in self.checkpoints.kept().items():
+            if kept_steps > steps:
+                remove_unless_open(self.checkpoint_scores)
+                remove_unless_open(path)
 
     def start(self, values: dict[str, Any], spaces: Mapping[str, GameSpaces], **entries: Any) -> None:
         """Records that the run with the config `values` is training. `entries` are for its summary."""
@@ -272,9 +292,8 @@ class RunDirectory:
         self.checkpoints.folder.mkdir(exist_ok=True)
         remove_partial_files(self.checkpoints.folder)
         self._reserve.write_bytes(bytes(RESERVE_BYTES))
-        self.update_summary(
-            format=FORMAT, status="running", error=None, scores=None, **entries, **_provenance()
-        )
+        unknown = dict.fromkeys(("error", "scores", "random_scores"))
+        self.update_summary(format=FORMAT, status="running", **unknown, **entries, **_provenance())
 
     @contextmanager
     def failure_recorded(self) -> Iterator[None]:

@@ -17,6 +17,7 @@ from typing import Any
 from research.backends.shared.engines.options import program_at
 from research.backends.shared.opponents import is_saved_policy
 from research.config.environment import with_variables
+from research.config.eval_sets import about_set, values_of_set
 from research.config.values import is_among
 from research.core.errors import UserError
 from research.core.options import PathKind
@@ -72,7 +73,7 @@ class _Entry:
 
 def check_paths(values: Mapping[str, Any]) -> None:
     for key in values["path_keys"]:
-        if _find(values, key) is None:
+        if all(_find(part, key) is None for part in (values, *values["eval"]["sets"].values())):
             raise UserError(f"path_keys: the config has no {key}. List whole keys, such as env.level_file.")
     # The run stores the reference to a variable, which has to mean the same in any working directory.
     for entry in _paths_in(with_variables(values) | {"from_env": {}}):
@@ -244,10 +245,19 @@ def _paths_in(values: Mapping[str, Any]) -> list[_Entry]:
     return [entry for entry in _entries(values) if entry.is_path]
 
 
+def _path_options(values: Mapping[str, Any]) -> dict[str, PathKind]:
+    """The keys that can hold paths, also in each of `eval.sets`."""
+    found = dict.fromkeys(values.get("path_keys", ()), PathKind.GAME)
+    found |= {key: option.metadata["path"] for key, option in options_of(values) if option.metadata["path"]}
+    for name, changes in (values.get("eval", {}).get("sets") or {}).items():
+        with about_set(name):
+            in_set = {} if changes is None else _path_options(values_of_set(values, name))
+        found |= {f"eval.sets.{name}.{key}": leads_to for key, leads_to in in_set.items()}
+    return found
+
+
 def _entries(values: Mapping[str, Any]) -> Iterator[_Entry]:
-    targets = dict.fromkeys(values.get("path_keys", ()), PathKind.GAME)
-    targets |= {key: option.metadata["path"] for key, option in options_of(values) if option.metadata["path"]}
-    for key, leads_to in targets.items():
+    for key, leads_to in _path_options(values).items():
         for place, text in _texts(*_find(values, key) or (None, ())):
             # One that is made from an environment variable is stored as that reference.
             if not is_among(".".join(map(str, place)), values.get("from_env", ())):

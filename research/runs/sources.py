@@ -9,7 +9,7 @@ from typing import Any
 from research.backends.shared.worlds.options import is_by_kind, kind_named
 from research.config.imports import importing_from
 from research.config.parse import values_of_kind
-from research.config.schemas.run import OpenOptions
+from research.config.schemas.run import BEST, LATEST, OpenOptions
 from research.core.contract import LONE, State
 from research.core.errors import UserError
 from research.core.options import option_names
@@ -64,6 +64,15 @@ class Source:
         whole = self.whole or self
         return {kind: whole.of_kind(kind) for kind in whole.kinds} or {LONE: self}
 
+    def kept(self) -> dict[int, "Source"]:
+        """The sources of the policies that its run has kept along the way, by their step."""
+        whole = self.whole or self
+        assert whole.run is not None
+        return {
+            steps: replace(whole, label=f"checkpoint={steps} of {whole.home}", file=file)
+            for steps, file in whole.run.checkpoints.kept().items()
+        }
+
     def with_code(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A config of this policy, ready to be parsed with the version of its modules that the user chose."""
         values = {**values, **{name: getattr(self.options, name) for name in option_names(OpenOptions)}}
@@ -103,16 +112,25 @@ class Source:
             )
         return checkpoint
 
+    @property
+    def seconds(self) -> float:
+        """How long the latest checkpoint, or one that was kept, had trained."""
+        assert self.run is not None
+        kept = self.file and self.run.checkpoints.read_if_whole(self.file, ["marks"])
+        return kept["marks"]["seconds"] if kept else self.run.read_summary().get("seconds", 0.0)
+
     @cached_property
     def spaces_by_kind(self) -> Mapping[str, GameSpaces]:
         assert self.run is not None
         return self.run.read_spaces()
 
 
-def find_policy(path: str, key: str, options: OpenOptions, *, best: bool = False) -> Source:
-    """The policy that the option `key` names. With `best`, a run stands for its best checkpoint."""
+def find_policy(path: str, key: str, options: OpenOptions, checkpoint: str | int = LATEST) -> Source:
+    """The policy that the option `key` names. A run stands for its `checkpoint`: latest, best or a step."""
     file = user_path(path)
     label = f"{key}={path}"
+    if file.is_file() and checkpoint not in (LATEST, BEST):
+        raise UserError(f"{label} is one file, and checkpoint={checkpoint} chooses from a run's directory.")
     if file.is_file() and file.suffix.lower() == ".zip":
         if not options.trust_zip:
             raise UserError(
@@ -124,6 +142,8 @@ def find_policy(path: str, key: str, options: OpenOptions, *, best: bool = False
     if file.suffix.lower() in (".zip", ".npz") and not file.exists():
         raise UserError(f"{label}: there is no such file.")
     run = RunDirectory.open(path, key)
-    if best:
+    if isinstance(checkpoint, int):
+        return Source(f"checkpoint={checkpoint} of {path}", run, run.checkpoints.at_step(checkpoint), options)
+    if checkpoint == BEST:
         return Source(f"checkpoint=best of {path}", run, run.checkpoints.best, options)
     return Source(label, run, None, options)

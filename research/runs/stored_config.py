@@ -1,18 +1,20 @@
-"""The config with which a stored run is played."""
+"""The config with which a stored run, or one of its `eval.sets`, is played."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
 from research.config.compose import Composition, composed
-from research.config.environment import with_live_references
+from research.config.environment import with_live_references, with_variables
+from research.config.eval_sets import UNCHANGED, values_of_set, with_choice
 from research.config.folders import PLAIN_SECTIONS, Folders
 from research.config.hydra_private import errors_explained
 from research.config.overrides import as_override, quoted
 from research.config.parse import Config, parse_config
-from research.config.values import escaped, texts_in, with_value
+from research.config.values import escaped, leaves, texts_in, with_value
 from research.core.errors import UserError
 from research.runs.sources import Source
 from research.runs.zip_statistics import with_zip_statistics
@@ -21,7 +23,9 @@ from research.wrappers.curriculum.task_box import TaskOptions
 # The options that only training reads, each with the one that does the same for a command that plays.
 _FOR_TRAINING = {
     **dict.fromkeys(["train.steps", "train.minutes", "train.until", "train.log_every"]),
-    **dict.fromkeys(["train.checkpoint_seconds", "versus.pool_size", "versus.pool_every"]),
+    **dict.fromkeys(
+        ["train.checkpoint_seconds", "train.keep_every", "versus.pool_size", "versus.pool_every"]
+    ),
     **dict.fromkeys(["eval.every", "eval.metric"]),
     "eval.episodes": "episodes",
     "eval.final_episodes": "episodes",
@@ -29,20 +33,21 @@ _FOR_TRAINING = {
 }
 
 
-def config_to_play(source: Source, changes: Mapping[str, Any]) -> Config:
-    """The checked config of `source`, with `changes`. Those are values by dotted key, as they were typed."""
+def config_to_play(source: Source, changes: Mapping[str, Any], set_name: str = UNCHANGED) -> Config:
+    """The checked config of `source`, with `changes` and then with those of one of its `eval.sets`.
+
+    `changes` are values by dotted key, as they were typed.
+    """
     changes = dict(changes)
     choices: dict[str, Any] = {
         group: changes.pop(group) for group in ("experiment", "env") if group in changes
     }
     if source.run is None:
         values = _config_for_zip(choices, changes)
-    elif choices:
-        raise UserError(
-            f"{next(iter(choices))}= chooses the game for an SB3 zip. A run has its own; change env.KEY."
-        )
+    elif "experiment" in choices:
+        raise UserError("experiment= chooses the game for an SB3 zip. A run has its own; change env.KEY.")
     else:
-        values = dict(source.values)
+        values = with_choice(source.values, "env", choices["env"]) if choices else dict(source.values)
         if "import_paths" in changes:
             changes["import_paths"] = [*changes["import_paths"], *values["import_paths"]]
     if "vec" in changes:
@@ -53,8 +58,19 @@ def config_to_play(source: Source, changes: Mapping[str, Any]) -> Config:
     values = source.with_code(values)
     if any(key.startswith("env.") for key in changes):
         _fit_task_boxes(values, changes)
-    config = parse_config(values)
+    config = config_of_set(parse_config(values), set_name)
     return config if source.run is not None else with_zip_statistics(config, source)
+
+
+def config_of_set(config: Config, set_name: str) -> Config:
+    """The config in which one of `eval.sets` is played. It holds what variables gave, so never store it."""
+    if set_name == UNCHANGED:
+        return config
+    values = deepcopy(values_of_set(with_variables(config.values), set_name)) | {"from_env": {}}
+    changes = config.eval.sets[set_name]
+    if "env" in changes:
+        _fit_task_boxes(values, dict(leaves(changes)))
+    return parse_config(values)
 
 
 def _config_for_zip(choices: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -44,20 +44,24 @@ _CODE = {
 
 def named_code(values: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Each key that names more than a built-in part, or reads the environment, with its text."""
-    texts = list(texts_in(values))
-    targets = [place[:-1] for place, _ in texts if place[-1] == "_target_"]
+    # A key in one of `eval.sets` means what it does outside.
+    texts = [
+        (".".join(place), place[3:] if place[:2] == ("eval", "sets") and place[3:] else place, text)
+        for place, text in texts_in(values)
+    ]
+    targets = [place[:-1] for _, place, _ in texts if place[-1] == "_target_"]
     from_env = values.get("from_env", ())
     found = []
-    for place, text in texts:
+    for whole_key, place, text in texts:
         key = ".".join(place)
-        is_code = is_among(key, from_env) or any(
+        is_code = is_among(whole_key, from_env) or any(
             re.fullmatch(keys, key, re.DOTALL) and pattern.fullmatch(text) for keys, pattern in _CODE.items()
         )
         # An argument of a class may name another, as `optimizer_class` does.
         is_argument = any(place[: len(target)] == target for target in targets)
         is_example = key == "env.project" and text.lower() in EXAMPLES
         if (is_code and not is_example) or (is_argument and _DOTTED.fullmatch(text)):
-            found.append((key, text))
+            found.append((whole_key, text))
     return found
 
 

@@ -227,7 +227,8 @@ def _names_script(values: Mapping[str, Any]) -> bool:
 
 def _named_modules(values: Mapping[str, Any]) -> list[str]:
     """The texts of a config that may begin with a module's name."""
-    names = [text for key, text in named_code(values) if key == "env.package" or re.search("[.:]", text)]
+    named = named_code(values)
+    names = [text for key, text in named if key.endswith("env.package") or re.search("[.:]", text)]
     # A script may have registered the game.
     if game := gymnasium.registry.get(str(values["env"].get("id"))):
         names.append(getattr(game.entry_point, "__module__", str(game.entry_point)))

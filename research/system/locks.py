@@ -59,11 +59,11 @@ def output_locked(out: Path) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def new_output_locked(out: Path) -> Iterator[None]:
-    """Locks the file that `out=` names, and refuses it if it exists."""
+def new_output_locked(out: Path, key: str = "out") -> Iterator[None]:
+    """Locks the file that the option `key` names, and refuses it if it exists."""
     with output_locked(out):
         if out.exists():
-            raise UserError(f"out={out} exists. Name a new file.")
+            raise UserError(f"{key}={out} exists. Name a new file.")
         yield
 
 

@@ -18,14 +18,16 @@ from research.algorithms.global_state import (
 from research.algorithms.hardware import CPU, named_device
 from research.backends.shared.opponents import RANDOM, lineup_of
 from research.compute.kernels import compiling_announced
+from research.config.eval_sets import UNCHANGED
 from research.config.parse import Config
 from research.core.contract import traits_of
+from research.core.errors import about_kind
 from research.core.spaces.conversion import Conversion
 from research.core.traits import ScriptErrors
 from research.envs.stack import monitor_options, training_stacks
-from research.playing.assessor import assessor_for, score_episodes
+from research.playing.assessor import assessor_for, joined_scores, score_episodes
 from research.playing.episodes import Episodes
-from research.playing.scores import Score, add_how_played, score_table, script_errors_in, title_of
+from research.playing.scores import add_how_played, score_table, script_errors_in, title_of
 from research.policies.size import picture_account
 from research.runs.checkpoints import RESUMING
 from research.runs.directory import RunDirectory
@@ -41,9 +43,11 @@ from research.runs.user_code import (
 from research.tracking.recorder import Recorder
 from research.training.assembly import Assembly
 from research.training.budget import Budget
+from research.training.evaluation import FinalResult
 from research.training.exploration import with_exploration
-from research.training.learners import Learner, Team
+from research.training.learners import Team
 from research.training.loop import Trainer, seed_after
+from research.training.sets import require_sets_fit, surroundings_of_sets
 from research.training.signals import StopRequest, StopTraining
 
 
@@ -64,15 +68,19 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         steps = checkpoint["steps"] if checkpoint else 0
         kept_bytes = checkpoint["marks"]["metrics_bytes"] if checkpoint else 0
         stop.at_once = not config.env.can_be_probed
+        sets = surroundings_of_sets(config, config.eval.sets)
         stacks = training_stacks(with_exploration(config), seed=seed_after(config, steps), logs=run.logs)
         stop.at_once = False
         assembly = Assembly(config, stacks, cleanup)
         spaces = {kind: GameSpaces.of(stack) for kind, stack in stacks.items()}
         run.require_same_spaces(spaces)
+        for kind, stack in stacks.items():
+            with about_kind(kind):
+                require_sets_fit(sets, kind, stack)
         recorder = Recorder(run)
         budget = Budget(config.train)
         team = Team(assembly.learners(budget, stop, is_new=checkpoint is None), recorder, run.path)
-        trainer = Trainer(config, run, team, recorder, budget, stop)
+        trainer = Trainer(config, run, team, recorder, budget, stop, sets)
         if checkpoint:
             trainer.restore(checkpoint)
             checkpoint = None  # It may hold a copy of the replay buffer.
@@ -83,6 +91,7 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         paths = path_record(run, config.values)
         if not run.exists() and config.values != as_given:
             paths["given"][stored["env"]["problem"]] = name_in_reports(as_given["env"]["problem"], config)
+        _settle_kept_policies(run, trainer)
         run.start(stored, spaces, arguments=arguments, paths=paths)
         cleanup.enter_context(closing(recorder))
         cleanup.enter_context(run.failure_recorded())
@@ -106,6 +115,19 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
             print(f"  python -m research.train {oslex.quote(f'resume={run.path}')}")
 
 
+def _settle_kept_policies(run: RunDirectory, trainer: Trainer) -> None:
+    """Removes the policies of steps that will be trained again, and keeps the last of a finished run."""
+    steps = trainer.team.steps
+    run.forget_after(steps)
+    summary = run.read_summary()
+    if (
+        summary.get("status") == "finished"
+        and summary["steps"] == steps
+        and steps not in run.checkpoints.kept()
+    ):
+        trainer.keep_policy(steps)
+
+
 def _config_to_store(config: Config, run: RunDirectory, scripts: Collection[str]) -> dict[str, Any]:
     values = with_absolute_paths(with_import_folders(config.values), scripts)
     # These two are for one command: the modules may change again, and a later opponent be someone else's.
@@ -127,19 +149,20 @@ def _announce(run: RunDirectory, steps: int, trainer: Trainer, assembly: Assembl
 def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recorder) -> None:
     """Ends a run with its final evaluation, pictures and checkpoint."""
     envs = trainer.team.first.envs
-    count = config.eval.final_episodes
     results: dict[str, Any] = {"scores": None, "evaluation": None}
     if not trainer.evaluation.possible:
-        trainer.rank(count)
+        trainer.rank_by_training()
         envs.close()
-    if count and config.env.can_be_reopened():
+    if config.eval.final_episodes != 0 and config.env.can_be_reopened():
         results = _evaluate(config, trainer, recorder)
     trainer.draw_wrappers_pictures()
     trainer.evaluation.keep_if_unrivalled()
     trainer.log()
     trainer.save()
     stopped_by = "train.until" if trainer.has_reached_goal else trainer.team.stopped_by
-    run.end("finished", stopped_by=stopped_by, **results)
+    run.end(
+        "finished", stopped_by=stopped_by, skipped_evaluations=trainer.evaluation_time.n_skipped, **results
+    )
     if (errors := envs.traits.find(ScriptErrors)) and errors.count:
         print(f"Errors:  Training's game had {errors.account()}")
     print(f"Run:     {run.path}")
@@ -147,44 +170,50 @@ def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recor
 
 def _evaluate(config: Config, trainer: Trainer, recorder: Recorder) -> dict[str, Any]:
     """Shows the final evaluation, and returns its entries for the summary."""
-    count = config.eval.final_episodes
-    traits = trainer.team.first.envs.traits
+    seconds = trainer.evaluation_time.for_final(trainer.budget.seconds)
     film = monitor_options(config).gif_seconds is not None
-    episodes, scores = trainer.evaluation.evaluate(count, film=film)
-    at_random = trainer.evaluation.play_all(count, assessor_for(traits).baselines()[RANDOM])
-    for learner in trainer.team.learners:
-        played = {"policy": episodes[learner.kind], RANDOM: at_random[learner.kind]}
-        _show(
-            learner, played, score_episodes(played["policy"]) if learner.kind else scores, trainer, recorder
-        )
-    how_played = {
-        "episodes": count * len(episodes),
-        "cut_off": sum(int(of_kind.cut_off.sum()) for of_kind in episodes.values()),
-        "deterministic": config.eval.deterministic,
+    results = trainer.evaluation.evaluate_finally(seconds, film=film)
+    how_played = {}
+    for name, result in results.items():
+        _show_scores(name, result, trainer)
+        how_played[name] = {
+            "episodes": sum(episodes.count for episodes in result.episodes.values()),
+            "cut_off": sum(int(episodes.cut_off.sum()) for episodes in result.episodes.values()),
+            "deterministic": trainer.evaluation.by_set[name].options.deterministic,
+        }
+    for kind, episodes in results[UNCHANGED].episodes.items():
+        _draw_pictures(kind, episodes, trainer, recorder)
+    entries: dict[str, Any] = {
+        "scores": joined_scores({name: result.scores for name, result in results.items()}),
+        "random_scores": joined_scores({name: result.random_scores for name, result in results.items()}),
+        "evaluation": how_played.pop(UNCHANGED) | ({"sets": how_played} if how_played else {}),
     }
-    results: dict[str, Any] = {"scores": scores, "evaluation": how_played}
-    if traits.find(ScriptErrors):
-        results["evaluation_script_errors"] = script_errors_in(episodes.values())
-    return results
+    if trainer.team.first.envs.traits.find(ScriptErrors):
+        played = (episodes for result in results.values() for episodes in result.episodes.values())
+        entries["evaluation_script_errors"] = script_errors_in(played)
+    return entries
 
 
-def _show(
-    learner: Learner,
-    played: dict[str, Episodes],
-    scores: dict[str, Score],
-    trainer: Trainer,
-    recorder: Recorder,
-) -> None:
-    config = learner.config
-    evaluation = trainer.evaluation
+def _show_scores(set_name: str, result: FinalResult, trainer: Trainer) -> None:
+    for kind, config in trainer.evaluation.by_set[set_name].configs.items():
+        played = {"policy": result.episodes[kind], RANDOM: result.random_episodes[kind]}
+        scores = {"policy": result.scores, RANDOM: result.random_scores}
+        if kind:
+            scores = {player: score_episodes(episodes) for player, episodes in played.items()}
+        table = score_table(
+            title_of(config, played["policy"].count, trainer.team.steps, kind, set_name), scores
+        )
+        add_how_played(table, played, config, config.eval.deterministic, "eval.final_episodes")
+        Console().print(table)
+
+
+def _draw_pictures(kind: str, episodes: Episodes, trainer: Trainer, recorder: Recorder) -> None:
+    evaluator = trainer.evaluation.by_set[UNCHANGED]
     steps = trainer.team.steps
-    episodes = played["policy"]
-    title = title_of(config, episodes.count, steps, learner.kind)
-    table = score_table(title, {"policy": scores, RANDOM: score_episodes(played[RANDOM])})
-    add_how_played(table, played, config, config.eval.deterministic)
-    Console().print(table)
-    assessor = assessor_for(learner.envs.traits)
-    for name, draw in assessor.pictures(episodes, config, partial(evaluation.play, learner)).items():
+    assessor = assessor_for(episodes.traits)
+    for name, draw in assessor.pictures(
+        episodes, evaluator.configs[kind], partial(evaluator.play, kind)
+    ).items():
         print(f"{name.capitalize() + ':':<8} {recorder.add_media(name, '.png', steps, draw)}")
     if episodes.clip is not None and episodes.clip.frames:
         print(f"Episode: {recorder.add_media('episode', '.gif', steps, episodes.clip.save)}")

@@ -9,19 +9,24 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from research.algorithms.building import follow_budget
+from research.algorithms.weights import get_weights
 from research.config.parse import Config
 from research.core.contract import State, Wrapper, batch_of, wrappers_of
 from research.core.traits import ScriptError, ScriptErrors
+from research.playing.time_limit import PERIODIC_EPISODES
+from research.runs.by_kind import packed
 from research.runs.directory import RunDirectory
 from research.runs.metrics import metric_name
 from research.tracking.recorder import Recorder
-from research.training.budget import Budget, is_due, is_reached
+from research.training.budget import Budget, EvaluationTime, is_due, is_reached
 from research.training.evaluation import RunEvaluation
 from research.training.learners import Team
+from research.training.sets import Surroundings
 from research.training.signals import StopRequest, StopTraining
 
 SECONDS_BETWEEN_LINES = 10
 SPARE_SECONDS = 0.25
+USUALLY_KEPT = 10
 # The next update is taken to last up to this many times as long as the last.
 UPDATE_MARGIN = 1.25
 # The step goes into bits of a seed that no run's seed has.
@@ -54,12 +59,14 @@ class Trainer:
         recorder: Recorder,
         budget: Budget,
         stop: StopRequest,
+        sets: Mapping[str, Mapping[str, Surroundings]],
     ) -> None:
         self.team = team
         self.counters = ProgressCounters()
         self.has_reached_goal = False
         self.budget = budget
-        self.evaluation = RunEvaluation(config, team, run, self._stop_if_due)
+        self.evaluation = RunEvaluation(config, team, run, sets, self._stop_if_due)
+        self.evaluation_time = EvaluationTime()
         self._config = config
         self._run = run
         self._recorder = recorder
@@ -68,6 +75,9 @@ class Trainer:
         self._next_save_time = 0.0
         self._rollout_started: float | None = None
         self._seconds_per_update = 0.0
+        # The step of the last update, and how many policies were due to be kept by then.
+        self._updated_at = 0
+        self._n_due = 0
         self._earlier_errors = run.read_summary().get("script_errors", 0)
         for learner in team.learners:
             follow_budget(learner.model, learner.config, self._remaining)
@@ -75,8 +85,12 @@ class Trainer:
             team.first.imitation.cloning.before_minibatch = self._save_if_due
 
     def restore(self, checkpoint: State) -> None:
-        self.counters = ProgressCounters(**checkpoint["marks"])
+        marks = dict(checkpoint["marks"])
+        self.evaluation_time = EvaluationTime(**marks.pop("evaluation", {}))
+        self.counters = ProgressCounters(**marks)
         self.budget.seconds_before = self.counters.seconds
+        self._updated_at = checkpoint["steps"]
+        self._n_due = self._n_due_by(self._updated_at)
         self.team.restore(checkpoint, str(self._run.path), seed_after(self._config, checkpoint["steps"]))
 
     def run(self) -> None:
@@ -118,16 +132,10 @@ class Trainer:
             if self.budget.running:
                 self._show_progress(row)
 
-    def rank(self, count: int) -> dict[str, float]:
-        """Keeps the policy if it is the best so far, by training's episodes where there can be no others.
-
-        Returns the mean scores of its evaluation, if there was one.
-        """
-        if self.evaluation.possible:
-            return {name: score.mean for name, score in self.evaluation.evaluate(count)[1].items()}
+    def rank_by_training(self) -> None:
+        """Keeps the policy if it is the best so far by training's episodes, where there can be no others."""
         if "return" in (means := self.team.episode_means(ranked=True)):
-            self.evaluation.keep_if_best(means, count)
-        return {}
+            self.evaluation.keep_if_best(means, 0)
 
     def draw_wrappers_pictures(self) -> None:
         for learner in self.team.learners:
@@ -137,10 +145,22 @@ class Trainer:
                     title = f"{name} {learner.kind}" if learner.kind else name
                     self._recorder.add_media(title, ".png", self.team.steps, draw)
 
+    def keep_policy(self, previous_steps: int) -> None:
+        """Keeps the present policy for good. `previous_steps` is where training stood one update earlier."""
+        players = self.team.players()
+        parts = {
+            "steps": self.team.steps,
+            "policy": packed({kind: get_weights(player.policy) for kind, player in players.items()}),
+            "wrappers": packed({kind: player.learned for kind, player in players.items()}),
+        }
+        self._run.checkpoints.keep(parts, previous_steps, self.budget.seconds)
+
     def save(self) -> None:
+        self._keep_if_due(self.team.steps)
         self.counters.seconds = self.budget.seconds
         self.counters.metrics_bytes = self._recorder.sync()
-        self._run.checkpoints.save_latest({**self.team.resuming_parts(), "marks": asdict(self.counters)})
+        marks = asdict(self.counters) | {"evaluation": asdict(self.evaluation_time)}
+        self._run.checkpoints.save_latest({**self.team.resuming_parts(), "marks": marks})
         self._next_save_time = monotonic() + self._config.train.checkpoint_seconds
         self._run.update_summary(steps=self.team.steps, seconds=self.counters.seconds)
         imitation = self.team.first.imitation
@@ -161,10 +181,11 @@ class Trainer:
             self._seconds_per_update = monotonic() - self._rollout_started
         steps = self.team.steps
         options = self._config
+        self._keep_if_due(steps)
         self._stop_if_due()
         evaluated = {}
         if options.eval.every and is_due(steps, self.counters.evaluated_at, options.eval.every):
-            evaluated = self.rank(options.eval.episodes)
+            evaluated = self._evaluate()
             self.counters.evaluated_at = steps
             self.draw_wrappers_pictures()
             self.log()
@@ -174,6 +195,47 @@ class Trainer:
             self._stop_at_goal(evaluated)
         self._save_if_due()
         self._rollout_started = monotonic()
+
+    def _evaluate(self) -> dict[str, float]:
+        """Makes the periodic evaluation that is due, unless there is no time for it. Returns its means."""
+        if not self.evaluation.possible:
+            self.rank_by_training()
+            return {}
+        # Under train.until evaluations decide the last step, which must not depend on the clock.
+        if self._config.eval.episodes is not None or self._config.train.until:
+            return self.evaluation.evaluate(None)
+        time = self.evaluation_time
+        used = self.budget.used(self.team.steps)
+        if not time.allows_another(self.budget.seconds, used):
+            time.n_skipped += 1
+            if time.n_skipped == 1:
+                print(
+                    "To save time, some periodic evaluations are skipped. "
+                    f"To make them all, set eval.episodes={PERIODIC_EPISODES}."
+                )
+            return {}
+        limit = self.evaluation.periodic_limit(time.for_periodic(self.budget.seconds, used))
+        started = monotonic()
+        try:
+            return self.evaluation.evaluate(limit)
+        finally:
+            # The first may have compiled kernels, so only its playing counts.
+            time.add(monotonic() - started if self.counters.evaluated_at else limit.spent)
+
+    def _keep_if_due(self, steps: int) -> None:
+        if steps == self._updated_at:
+            return
+        if (n_due := self._n_due_by(steps)) > self._n_due:
+            self.keep_policy(self._updated_at)
+        self._updated_at = steps
+        self._n_due = n_due
+
+    def _n_due_by(self, steps: int) -> int:
+        """How many policies are to have been kept by now."""
+        every = self._config.train.keep_every
+        if every is None:
+            return self.budget.whole_parts(steps, USUALLY_KEPT)
+        return steps // every if every else 0
 
     def _show_progress(self, row: Mapping[str, float]) -> None:
         try:

@@ -1,7 +1,8 @@
 """Refuses a config whose parts do not fit together or into memory. Only a user's own parts need torch."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
+from functools import partial
 
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
@@ -17,6 +18,7 @@ from research.backends.shared.opponents import (
 )
 from research.backends.shared.worlds.options import KindOptions, is_kind_named
 from research.config.custom_parts import CustomPolicy
+from research.config.eval_sets import UNCHANGED, about_set, score_of_set
 from research.config.parse import Config
 from research.config.schemas import algo, logger, policy
 from research.config.target import CustomWrapper
@@ -29,8 +31,10 @@ from research.playing.assessor import assessor_for
 from research.policies.size import has_joint_actions, memory_size, network_size
 from research.recordings.reading import find_recordings
 from research.runs.sources import find_policy
+from research.runs.stored_config import config_of_set
 from research.system.machine import require_memory
 from research.training.exploration import with_exploration
+from research.training.sets import require_sets_fit, surroundings_of_sets
 
 BYTES_PER_TRANSITION = 64
 # A value in a forward pass takes 4 bytes, and so do its activation and its gradient.
@@ -43,6 +47,19 @@ def check_config(config: Config) -> None:
     for options in config.logger.values():
         if isinstance(options, logger.Tensorboard):
             options.check_installed()
+    _check_players(config)
+    _check_imitation(config)
+    config.env.check_for_training()
+    probed_sets = [name for name in config.eval.sets if _checked_set(config, name).env.can_be_probed]
+    if not config.env.can_be_probed:
+        return
+    sets = surroundings_of_sets(config, probed_sets)
+    for kind, of_kind in configs_by_kind(config).items():
+        with about_kind(kind):
+            _check_learner(of_kind, partial(require_sets_fit, sets, kind))
+
+
+def _check_players(config: Config) -> None:
     players = {"versus.opponents": config.versus.opponents, "eval.opponent": [config.eval_opponent or RANDOM]}
     if isinstance(config.env, KindOptions):
         players["env.others"] = list(config.env.others.values())
@@ -51,13 +68,23 @@ def check_config(config: Config) -> None:
             find_policy(name, key, config.run).require_playable()
     if config.eval.opponent == POOL:
         raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
-    _check_imitation(config)
-    config.env.check_for_training()
-    if not config.env.can_be_probed:
-        return
-    for kind, of_kind in configs_by_kind(config).items():
-        with about_kind(kind):
-            _check_learner(of_kind)
+
+
+def _checked_set(config: Config, name: str) -> Config:
+    """The config of one of `eval.sets`, checked as far as that can be done without its game."""
+    with about_set(name):
+        of_set = config_of_set(config, name)
+        _check_players(of_set)
+        has_periodic_evaluation = config.env.has_second_instance()
+        if not (config.env.can_be_reopened() and of_set.env.can_be_reopened()):
+            raise UserError("A set is played in a game of its own, and this game cannot be launched.")
+        if has_periodic_evaluation and not of_set.env.has_second_instance():
+            raise UserError("Its game cannot be open beside training's.")
+        if not has_periodic_evaluation and config.best_metric.startswith(f"{name}/"):
+            raise UserError(
+                "eval.metric cannot go by it, since there is no second game to evaluate in while training."
+            )
+    return of_set
 
 
 def _check_imitation(config: Config) -> None:
@@ -72,9 +99,10 @@ def _check_imitation(config: Config) -> None:
     find_recordings(config.imitation.demos)
 
 
-def _check_learner(config: Config) -> None:
+def _check_learner(config: Config, check_sets: Callable[[VectorEnv], None]) -> None:
     with closing(small_stack(with_exploration(config))) as stack:
         check_stack(config, stack, config.vec.n_envs)
+        check_sets(stack)
         for wrapper in wrappers_of(stack):
             if isinstance(wrapper, Wrapper):
                 wrapper.check_for_training()
@@ -147,8 +175,9 @@ def _check_metric(config: Config, traits: Traits) -> None:
     """Refuses an unknown `eval.metric`, unless a custom wrapper may add scores once an episode has ended."""
     if any(isinstance(options, CustomWrapper) for options in config.wrappers.values()):
         return
-    scores = assessor_for(traits).score_names()
-    if scores is not None and config.best_metric not in scores:
+    names = assessor_for(traits).score_names()
+    scores = [score_of_set(name, of_set) for of_set in (UNCHANGED, *config.eval.sets) for name in names or ()]
+    if scores and config.best_metric not in scores:
         raise UserError(
             f"eval.metric: there is no {config.best_metric!r}. {suggest(config.best_metric, scores)}"
         )

@@ -5,7 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from research.config.schemas.run import Device, EpisodeCount, OpenOptions, PlayerNames
+from research.config.schemas.run import (
+    Checkpoint,
+    CheckpointOrAll,
+    Device,
+    EpisodeCount,
+    OpenOptions,
+    PlayerNames,
+)
 from research.core.options import (
     AnyCase,
     Count,
@@ -20,14 +27,13 @@ from research.core.options import (
     option,
 )
 
-Checkpoint = Annotated[Literal["latest", "best"], AnyCase]
 AsList = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
 @dataclass(frozen=True)
 class LoadOptions(OpenOptions):
     run: Text = option("A run directory, one of its checkpoints, or an SB3 zip with +experiment=NAME")
-    checkpoint: Checkpoint = option("Which checkpoint: latest or best")
+    checkpoint: Checkpoint = option("Which checkpoint: latest, best, or a step that was kept")
     device: Device = option("Where the network runs")
 
 
@@ -68,7 +74,9 @@ class StartRequest(PlayRequest):
 
 @dataclass(frozen=True)
 class EvaluationRequest(StartRequest):
-    episodes: EpisodeCount = option("How many episodes are scored")
+    episodes: EpisodeCount | None = option(
+        "How many episodes are scored; null plays 100, or fewer where time is short"
+    )
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,9 @@ class RecordOptions:
 
 @dataclass(frozen=True)
 class EvaluateOptions(RecordOptions, EvaluationRequest, LoadOptions):
+    checkpoint: CheckpointOrAll = option(
+        "Which checkpoint: latest, best, a step that was kept, or all for a curve or a tournament"
+    )
     kind: Text | None = option("Which of a run's several policies is scored; null scores each")
     opponents: PlayerNames = option(
         "Runs, checkpoints, zips or scripted players who all meet the run and each other"
@@ -91,6 +102,7 @@ class EvaluateOptions(RecordOptions, EvaluationRequest, LoadOptions):
     )
     grid: bool = option("Without targets, also score control on a grid of them, where the run has one")
     out: Text | None = option("A new JSON file for the scores")
+    rows: Text | None = option("A new CSV file with a row for each episode")
 
 
 @dataclass(frozen=True)
@@ -168,7 +180,7 @@ class ExportRequest:
 class ExportOptions(ExportRequest, OpenOptions):
     run: Text = option("A run directory, or one of its checkpoints")
     kind: Text | None = option("Which of a run's several policies is written; null writes a file for each")
-    checkpoint: Checkpoint = option("Which checkpoint: latest or best")
+    checkpoint: Checkpoint = option("Which checkpoint: latest, best, or a step that was kept")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """The options of a run that belong to no group."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, ValidationError
 
 from research.core.errors import UserError
 from research.core.options import (
@@ -22,6 +22,9 @@ from research.core.options import (
 )
 
 MAX_EPISODES = 1_000_000
+LATEST = "latest"
+BEST = "best"
+ALL = "all"
 
 
 def _known_device(name: str) -> str:
@@ -31,6 +34,21 @@ def _known_device(name: str) -> str:
     return name
 
 
+def _step_or_one_of(*names: str) -> PlainValidator:
+    def checked(value: Any) -> str | int:
+        if str(value).lower() in names:
+            return value.lower()
+        try:
+            return TypeAdapter(Whole).validate_python(value)
+        except ValidationError:
+            remark = ". Only research.evaluate takes all" if str(value).lower() == ALL else ""
+            raise ValueError(f"It should be {', '.join(names)} or a step{remark}") from None
+
+    return PlainValidator(checked)
+
+
+Checkpoint = Annotated[str | int, _step_or_one_of(LATEST, BEST)]
+CheckpointOrAll = Annotated[str | int, _step_or_one_of(LATEST, BEST, ALL)]
 PlayerNames = Annotated[list[PlayerName], Field(max_length=64), OneOrMore]
 Device = Annotated[str, AfterValidator(_known_device), AnyCase]
 EpisodeCount = Annotated[Count, Field(le=MAX_EPISODES)]
@@ -58,6 +76,10 @@ class Train:
     )
     log_every: Count = option("The fewest steps between two rows of metrics", Role.INCIDENTAL)
     checkpoint_seconds: Positive = option("Seconds between checkpoints", Role.INCIDENTAL)
+    keep_every: Whole | None = option(
+        "Steps between the policies that are kept for good; null keeps ten over the budget, and 0 none",
+        Role.INCIDENTAL,
+    )
     ignore_masks: bool = option(
         "Train on a game with action masks even if the algorithm ignores them", Role.CHANGEABLE
     )
@@ -87,20 +109,25 @@ class Versus:
 @dataclass(frozen=True)
 class Eval:
     every: Whole | None = option("Steps between periodic evaluations; 0 or null runs none")
-    episodes: EpisodeCount = option("Episodes in a periodic evaluation")
-    final_episodes: Annotated[Whole, Field(le=MAX_EPISODES)] = option(
-        "Episodes in the evaluation that ends a run; 0 skips it"
+    episodes: EpisodeCount | None = option(
+        "Episodes in a periodic evaluation; null plays 20, less often or fewer where time is short"
+    )
+    final_episodes: Annotated[Whole, Field(le=MAX_EPISODES)] | None = option(
+        "Episodes in the evaluation that ends a run; null plays 100, or fewer where time is short; 0 skips it"
     )
     deterministic: bool = option("Take the most likely action instead of sampling one")
     opponent: PlayerName | None = option(
         "Whom evaluation plays; null takes random if training has opponents", path=PathKind.PLAYER
     )
     metric: str | None = option(
-        "The score whose highest mean makes a checkpoint the best; null takes win against an opponent, "
-        "else return"
+        "The score whose highest mean makes a checkpoint the best, such as success or SET/return; "
+        "null takes win against an opponent, else return"
     )
     max_steps: Count = option("Evaluation cuts off an episode that lasts this long")
     seed: Seed = option("The seed of evaluation, apart from training's so that runs meet the same episodes")
+    sets: dict[str, Any] = option(
+        "Further evaluations by name, each with its changes, as in 'eval.sets.large={env.width: 20}'"
+    )
 
 
 @dataclass(frozen=True)
@@ -125,6 +152,9 @@ class RunOptions(OpenOptions):
     resume: Text | None = option("A run directory to continue", Role.INCIDENTAL)
     init_from: Text | None = option(
         "A run, a checkpoint or an SB3 zip whose weights start this run", path=PathKind.OTHER
+    )
+    checkpoint: Checkpoint = option(
+        "Which checkpoint of the run in init_from: latest, best or a step", Role.INCIDENTAL
     )
     incidental: Annotated[list[str], OneOrMore] = option(
         "Keys of your own parts, such as a port, that may change on resuming and set no runs apart",

@@ -22,10 +22,10 @@ from research.core.contract import (
 )
 from research.core.errors import UserError, choose, suggest
 from research.core.options import Count, Real, Text, option
-from research.core.reset_options import reset_slots, with_defaults
+from research.core.reset_options import reset_slots
 from research.core.rows import Array, Info
 from research.core.traits import TaskSpace, checked_target
-from research.wrappers.curriculum.task_box import EpisodeDraws, traits_with_teacher
+from research.wrappers.curriculum.task_box import EpisodeDraws, reset_with_tasks, traits_with_teacher
 from research.wrappers.render_monitor import episode_metrics
 
 # The score of a lesson that ends after so many steps of training, however well it goes.
@@ -137,7 +137,7 @@ class Lessons(Wrapper):
         self._returns[slots] = self._lengths[slots] = 0
         self._begun_in[slots] = self._n_passed
         self._draws.begin_episodes(slots, seed)
-        return self.env.reset(seed=seed, options=with_defaults(options, self._tasks(slots)))
+        return reset_with_tasks(self, self._tasks(slots), seed, options)
 
     def step(self, actions: Array) -> StepResult:
         observations, rewards, terminated, truncated, info = self.env.step(actions)

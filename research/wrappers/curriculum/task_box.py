@@ -7,9 +7,10 @@ from gymnasium.vector import VectorEnv
 
 from research.compute.kernels import kernel
 from research.compute.random_generators import restart, uniform
-from research.core.contract import State, WrapperOptions, slot_seeds, traits_of
+from research.core.contract import ResetResult, State, Wrapper, WrapperOptions, slot_seeds, traits_of
 from research.core.errors import UserError, choose, warn_once
 from research.core.options import Real, as_in_format_1, option
+from research.core.reset_options import with_defaults
 from research.core.rows import Array, Info
 from research.core.traits import ANY_NUMBER, Range, TaskSpace, Traits, checked_target
 
@@ -62,6 +63,16 @@ def traits_with_teacher(env: VectorEnv, where: str) -> Traits:
     if traits.resets_one_slot:
         return traits
     return traits.idling(f"a slot waits until its whole game can take a task from {where}")
+
+
+def reset_with_tasks(teacher: Wrapper, tasks: Info, seed: int | None, options: Info | None) -> ResetResult:
+    """Resets what lies below a teacher with its `tasks`. Outside training, `info["task"]` tells them."""
+    options = with_defaults(options, tasks)
+    observations, info = teacher.env.reset(seed=seed, options=options)
+    if teacher.training:
+        return observations, info
+    # Agents that share a game share one task, which the game has told.
+    return observations, {**info, "task": {name: options[name] for name in tasks} | info.get("task", {})}
 
 
 def _target_sides(known: TaskSpace, options: TaskOptions, where: str) -> dict[str, Range]:

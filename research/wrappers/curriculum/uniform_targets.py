@@ -8,9 +8,9 @@ from gymnasium.vector import VectorEnv
 from research.core.contract import ResetResult, State, StepResult, Wrapper
 from research.core.errors import UserError
 from research.core.options import Fraction, option
-from research.core.reset_options import reset_slots, with_defaults
+from research.core.reset_options import reset_slots
 from research.core.rows import Array, Info
-from research.wrappers.curriculum.task_box import EpisodeDraws, TaskBox, TaskOptions
+from research.wrappers.curriculum.task_box import EpisodeDraws, TaskBox, TaskOptions, reset_with_tasks
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class UniformTargets(Wrapper):
         self._draws.begin_episodes(slots, seed)
         tasks = np.zeros((self.num_envs, len(self._box.names)))
         tasks[slots] = self._tasks(slots)
-        return self.env.reset(seed=seed, options=with_defaults(options, self._box.as_options(tasks)))
+        return reset_with_tasks(self, self._box.as_options(tasks), seed, options)
 
     def step(self, actions: Array) -> StepResult:
         if self.training and self._redraw_chance and self._retarget is not None:
