@@ -81,8 +81,7 @@ def test_a_slow_game_is_evaluated_for_half_a_minute_and_the_run_says_so(clock, c
     assert "eval.final_episodes=100" in printed
     assert "set eval.episodes=20" in printed
     evaluated_at = [row["step"] for row in rows(run) if "eval/mean_reward" in row]
-    assert len(evaluated_at) + summary["skipped_evaluations"] == 10
-    assert any(160 < step < 320 for step in evaluated_at)
+    assert (evaluated_at, summary["skipped_evaluations"]) == ([32, 160, 320], 7)  # Each takes 5 s.
 
     clock.now = 0
     command("evaluate", "run=run", "out=scores.json", "env.length=10")
