@@ -27,8 +27,6 @@ _REASONS = {
     "vis_encode_type": "the discriminator has the policy's encoder",
     "normalize": "the discriminator sees what the policy sees",
     "use_vail": "the discriminator has no bottleneck",
-    "curiosity": "there is no curiosity reward",
-    "rnd": "there is no curiosity reward",
     "init_path": "ML-Agents' weights do not load here",
     "save_replay_buffer": "a checkpoint always holds the replay buffer",
     "initial_elo": "ratings come from tournaments",
@@ -176,6 +174,8 @@ def convert_mlagents(values: dict[Any, Any], only: str | None, n_agents: int) ->
         env["train"] = f"{first_name}?team=0" if versus else first_name
     if first.imitation and len(behaviours) == 1:
         experiment.values["imitation"] = first.imitation
+    if first.exploration:
+        experiment.values["exploration"] = first.exploration
     experiment.dropped += given.left_over(_REASONS)
     experiment.remarks = _remarks(list(behaviours.values()), n_agents)
     if "default_settings" in given and len(given.peek("behaviors") or ()) and not only:
@@ -295,6 +295,7 @@ def _kinds(behaviours: dict[str, Behaviour], dropped: list[str]) -> dict[str, An
             ("steps", "max_steps"),
             ("log_every", "summary_freq"),
             ("normalize", "normalize and strength"),
+            ("exploration", "curiosity and rnd"),
         ):
             if getattr(behaviour, part) != getattr(first, part):
                 how = "one budget, the sum of theirs" if part == "steps" else f"what {first_name} has"

@@ -20,6 +20,8 @@ _MAX_LAYERS = 64
 _MAX_OPPONENTS = 20
 _NORMAL_CLIP = 5.0
 _ENCODERS = ("simple", "nature_cnn", "resnet", "match3", "fully_connected")
+# The rewards for novelty, with their usual learning rates. Of both, the first is converted.
+_NOVELTY_RATES = {"rnd": 1e-4, "curiosity": 3e-4}
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Behaviour:
     policy: dict[str, Any]
     normalize: dict[str, Any] | None
     imitation: dict[str, Any] | None
+    exploration: dict[str, Any] | None
 
 
 def read_behaviour(given: Settings, n_learning: float) -> Behaviour:
@@ -47,11 +50,13 @@ def read_behaviour(given: Settings, n_learning: float) -> Behaviour:
         given.drop("trainer_type", "it trains by PPO, on each agent's reward plus the group's")
     given.accept("threaded", False)
 
-    has_gail = "gail" in signals and trainer != "sac"
     strength = _extrinsic_strength(signals)
-    if not (strength or has_gail):
+    others = [name for name in ("gail", *_NOVELTY_RATES) if name in signals]
+    if trainer == "sac" and "gail" in others:
+        others.remove("gail")
+    if not (strength or others):
         signals.differs("extrinsic", "the game's reward counts in full, since no other would be left")
-    leading = signals.section("gail" if has_gail and not strength else "extrinsic")
+    leading = signals.section(others[0] if others and not strength else "extrinsic")
     algo["gamma"] = leading.number("gamma", _USUAL_GAMMA)
 
     steps = given.count("max_steps", 500_000)
@@ -62,6 +67,7 @@ def read_behaviour(given: Settings, n_learning: float) -> Behaviour:
         policy=_policy(network, algo),
         normalize=_normalize(network.flag("normalize", False), strength or 1.0),
         imitation=_imitation(given, algo, steps),
+        exploration=_exploration(signals, algo),
     )
 
 
@@ -243,14 +249,73 @@ def _gail(signals: Settings, gamma: float) -> dict[str, Any]:
         "pass over each rollout; one critic values all rewards",
     )
     given = signals.section("gail")
-    if given.number("gamma", _USUAL_GAMMA) != gamma:
-        given.differs("gamma", f"all rewards share the discount {gamma}")
+    _share_discount(given, gamma)
     given.accept("use_vail", False)
-    # The older name for the width counts only without the newer section.
-    usual_units = given.count("encoding_size", 128)
-    if "network_settings" in given:
-        usual_units = 128
+    # A bonus for novelty switches the game's reward off by itself.
+    keeps_rewards = _extrinsic_strength(signals) != 0 or any(name in signals for name in _NOVELTY_RATES)
+    return {
+        "name": "gail",
+        "demos": given.take("demo_path"),
+        "learning_rate": given.number("learning_rate", 3e-4),
+        "reward_weight": given.number("strength", 1.0),
+        "game_reward_weight": float(keeps_rewards),
+        "net_arch": _signal_layers(given),
+        "use_actions": given.flag("use_actions", False),
+    }
+
+
+def _exploration(signals: Settings, algo: dict[str, Any]) -> dict[str, Any] | None:
+    """Converts `rnd` or `curiosity` into the section `exploration`."""
+    names = [name for name in _NOVELTY_RATES if name in signals]
+    if not names:
+        return None
+    name, *unused = names
+    for other in unused:
+        signals.drop(other, f"there is one bonus for novelty, which {name} gives")
+    how = (
+        "a step pays strength times an error from 0 to 1, not the summed squares, so compare "
+        "exploration/bonus with your earlier rewards; the predictor standardises its inputs, and learns "
+        "from each step once; "
+        "one critic values all rewards, and the bonus ends with the episode"
+    )
+    if name == "curiosity":
+        how = f"it becomes RND, which pays for new observations and not for surprising outcomes; {how}"
+    if algo["name"] == "sac":
+        how += "; the replay buffer keeps the bonus that a step had when it was made"
+    signals.differs(name, how)
+
+    given = signals.section(name)
+    _share_discount(given, algo["gamma"])
+    layers = _signal_layers(given)
     network = given.section("network_settings")
+    network.take("normalize")
+    if network.peek("vis_encode_type") not in (None, "simple"):
+        network.drop("vis_encode_type", "the predictor is an MLP, and sees pictures shrunk")
+    network.take("memory")  # ML-Agents does not read it either.
+    game_strength = _extrinsic_strength(signals)
+    return {
+        "name": "rnd",
+        # `normalize` multiplies the bonus by the game's strength too.
+        "weight": given.number("strength", 1.0) / (game_strength or 1),
+        "game_reward_weight": float(game_strength != 0),
+        "net_arch": layers,
+        "learning_rate": given.number("learning_rate", _NOVELTY_RATES[name]),
+        "batch_size": algo["batch_size"],
+    }
+
+
+def _share_discount(signal: Settings, gamma: float) -> None:
+    if signal.number("gamma", _USUAL_GAMMA) != gamma:
+        signal.differs("gamma", f"all rewards share the discount {gamma}")
+
+
+def _signal_layers(signal: Settings) -> list[int]:
+    """The widths of a reward signal's network."""
+    # The older name for the width counts only without the newer section.
+    usual_units = signal.count("encoding_size", 128)
+    if "network_settings" in signal:
+        usual_units = 128
+    network = signal.section("network_settings")
     for key, usual in (
         ("normalize", False),
         ("vis_encode_type", "simple"),
@@ -258,12 +323,4 @@ def _gail(signals: Settings, gamma: float) -> dict[str, Any]:
         ("deterministic", False),
     ):
         network.accept(key, usual)
-    return {
-        "name": "gail",
-        "demos": given.take("demo_path"),
-        "learning_rate": given.number("learning_rate", 3e-4),
-        "reward_weight": given.number("strength", 1.0),
-        "game_reward_weight": float(_extrinsic_strength(signals) != 0),
-        "net_arch": _layers(network, usual_units),
-        "use_actions": given.flag("use_actions", False),
-    }
+    return _layers(network, usual_units)

@@ -99,6 +99,7 @@ def test_an_mlagents_config_keeps_its_settings_and_defaults_and_lists_the_rest(c
         "behaviors.Runner.network_settings.goal_conditioning_type",
         "behaviors.Runner.network_settings.memory",
         "behaviors.Runner.reward_signals.curiosity",
+        "behaviors.Runner.reward_signals.curiosity.gamma",
         "behaviors.Runner.time_horizon",
         "environment_parameters.height.curriculum",
     }
@@ -110,6 +111,8 @@ def test_an_mlagents_config_keeps_its_settings_and_defaults_and_lists_the_rest(c
     assert {"observations": True, "rewards": False, "reward_scale": 2}.items() <= values["wrappers"][
         "normalize"
     ].items()
+    wanted = {"name": "rnd", "weight": 0.05, "net_arch": [128] * 2, "learning_rate": 3e-4, "batch_size": 32}
+    assert wanted.items() <= values["exploration"].items()
     assert values["env"]["parameters"] == {"mass": 2, "wind": {"gaussian": [2, 1]}}
     stages = [
         (own["parameters"]["height"], own["score"], own["reach"])
@@ -123,6 +126,27 @@ def test_it_runs_its_lessons_in_unity(capsys, tmp_path):
     convert(capsys, UNITY, "agents=4")
     trained = run(f"env.executable={executable(tmp_path, 'unity_player')}", "train.steps=600")
     assert rows(trained)[-1]["lessons/lesson"] == 2
+    assert 0 < rows(trained)[-1]["exploration/bonus"] <= 0.05
+
+
+def test_rewards_for_novelty_become_one_bonus_that_may_be_the_only_reward(capsys):
+    signals = """{
+      curiosity: {strength: 0.5},
+      rnd: {strength: 0.01, gamma: 0.9, network_settings: {hidden_units: 8, vis_encode_type: resnet}},
+      gail: {demo_path: a.demo, gamma: 0.9}}"""
+    values, dropped = convert(capsys, f"behaviors: {{A: {{reward_signals: {signals}}}}}")
+    wanted = {"weight": 0.01, "game_reward_weight": 0, "net_arch": [8, 8], "learning_rate": 1e-4}
+    assert wanted.items() <= values["exploration"].items()
+    assert (values["algo"]["gamma"], values["imitation"]["game_reward_weight"]) == (0.9, 1)
+    listed = {key.partition("reward_signals.")[2] for key in dropped if "reward_signals" in key}
+    assert listed == {"gail", "curiosity", "rnd", "rnd.network_settings.vis_encode_type"}
+
+
+def test_behaviours_share_the_first_ones_bonus(capsys):
+    text = "behaviors: {A: {reward_signals: {rnd: {gamma: 0.8}}}, B: {reward_signals: {extrinsic: {}}}}"
+    values, dropped = convert(capsys, text)
+    assert (values["algo"]["gamma"], values["exploration"]["weight"]) == (0.8, 1)
+    assert "behaviors.B, curiosity and rnd" in dropped
 
 
 @pytest.mark.slow

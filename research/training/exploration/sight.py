@@ -17,6 +17,7 @@ SMALLEST_PICTURE = 36
 # A picture is shrunk to this many blocks each way.
 PICTURE_BLOCKS = 16
 BRIGHTEST_BYTE = 255
+_NOT_THE_GAMES = ("active", "raw_reward", "raw_steps", "slot_infos", "unplayed")
 
 
 class Seen(NamedTuple):
@@ -59,8 +60,9 @@ class Sight:
         """Refuses an entry that has never been reported. `info` shows what the game has instead."""
         for name in self._names:
             if name not in self.entry_sizes:
-                tables = info["slot_infos"].values() if "slot_infos" in info else [info]
-                known = sorted({found for table in tables for found in _names_in(table)} - {"active"})
+                batched = {key: value for key, value in info.items() if key not in _NOT_THE_GAMES}
+                tables = [batched, *info.get("slot_infos", {}).values()]
+                known = sorted({found for table in tables for found in _names_in(table)})
                 raise UserError(
                     f"exploration.info: the game has not reported {name!r}. "
                     + (f"Its info has: {', '.join(known)}." if known else "Its info is empty.")
@@ -76,13 +78,17 @@ class Sight:
         """Flags those of `slots` that report an entry, and returns their rows."""
         path = name.split(".")
         column = _find(info, path)
-        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        mask = _find(info, [*path[:-1], f"_{path[-1]}"])
+        is_given = np.ones(len(slots), bool) if mask is None else mask[slots]
+        if column is None:  # Games in which agents share a world give a dict for each slot.
+            infos = info.get("slot_infos", {})
+            rows = self._rows_of(name, [_find(infos.get(slot), path) for slot in slots.tolist()])
+        elif isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
             rows = column.reshape(len(column), -1)[slots].astype(float)
-            mask = _find(info, [*path[:-1], f"_{path[-1]}"])
-            if mask is not None:
-                rows[~mask[slots]] = np.nan
+            rows[~is_given] = np.nan
         else:
-            rows = self._rows_of(name, [_value_for(slot, info, path) for slot in slots.tolist()])
+            pairs = zip(slots.tolist(), is_given, strict=True)
+            rows = self._rows_of(name, [_row_of(column, slot) if given else None for slot, given in pairs])
         reports = np.isfinite(rows).all(axis=1)
         if reports.any():
             self._require_size(name, rows.shape[1])
@@ -110,16 +116,10 @@ def _find(table: Any, path: list[str]) -> Any:
     return table
 
 
-def _value_for(slot: int, info: Info, path: list[str]) -> Any:
-    """One slot's entry, from the game's own dict for that slot, or else from the batch's columns."""
-    reported = _find(info.get("slot_infos", {}).get(slot), path)
-    return _row_of(_find(info, path), slot) if reported is None and not info.get("slot_infos") else reported
-
-
 def _row_of(column: Any, slot: int) -> Any:
     if isinstance(column, Mapping):
         return {name: _row_of(part, slot) for name, part in columns(dict(column)).items()}
-    return None if column is None else column[slot]
+    return column[slot]
 
 
 def _numbers_in(value: Any, name: str) -> Iterator[float]:
