@@ -95,6 +95,9 @@ class Options(Backend):
             nearest = suggest(self.id.rpartition(":")[2].removeprefix("ALE/"), known)
             hint = nearest if nearest.startswith("Did") else "envpool.list_all_envs() has its ids."
             raise self._refusal(f"env.id: EnvPool has no {self.id!r}. {hint}")
+        if self.id.startswith("MiniGrid-MultiRoom-"):
+            reason = f"In most levels of EnvPool's {self.id}, a door leads into a wall."
+            raise self._refusal(reason, gymnasium_id=f"minigrid:{self.id}")
         try:
             defaults = envpool.make_spec(self.id).config
         except (ImportError, RuntimeError) as error:
@@ -112,8 +115,9 @@ class Options(Backend):
             if name not in options:
                 raise self._refusal(f"EnvPool's {self.id} has no env.kwargs.{name}. {suggest(name, options)}")
 
-    def _refusal(self, reason: str) -> UserError:
-        return UserError(f"{reason}\nFor Gymnasium's version, use: env=gymnasium env.id={self.id} vec=dummy")
+    def _refusal(self, reason: str, gymnasium_id: str | None = None) -> UserError:
+        way_over = f"env=gymnasium env.id={gymnasium_id or self.id} vec=dummy"
+        return UserError(f"{reason}\nFor Gymnasium's version, use: {way_over}")
 
 
 class PoolBatch(Batch):

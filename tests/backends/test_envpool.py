@@ -80,7 +80,7 @@ def assert_as_plain_loop(name, seed, n_envs, n_steps, **kwargs):
 
 
 @pytest.mark.parametrize(
-    "name", ["CartPole-v1", "Hopper-v5", "FrozenLake-v1", "MiniGrid-MultiRoom-N4-S5-v0", "WalkerWalk-v1"]
+    "name", ["CartPole-v1", "Hopper-v5", "FrozenLake-v1", "MiniGrid-DoorKey-5x5-v0", "WalkerWalk-v1"]
 )
 def test_the_games_are_those_of_a_plain_loop(name):
     steps, scores = assert_as_plain_loop(name, 5, 3, 45, max_episode_steps=14)
@@ -189,6 +189,7 @@ def test_a_run_resumes_is_recorded_and_plays_gymnasiums_version(tmp_path):
         (["env.id=LunarLander-v3", "+env.kwargs.enable_wind=true"], "no env.kwargs.enable_wind"),
         (["+env.kwargs.max_episode_steps=long"], "wrong type"),
         (["env.id=Hopper-v5", "+env.kwargs.xml_file=mine.xml"], "mine.xml"),
+        (["env.id=MiniGrid-MultiRoom-N4-S5-v0"], "env.id=minigrid:MiniGrid-MultiRoom-N4-S5-v0"),
         (["vec=subproc"], "vec=batched"),
     ],
 )
