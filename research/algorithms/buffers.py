@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import RolloutBufferSamples
 
 from research.algorithms.memory import Minibatch, sequence_minibatches, slot_by_slot
 from research.core.masks import branch_sizes
-from research.core.rows import Array, Observations, parts_of
+from research.core.rows import WHOLE, Array, Observations, parts_of, split_rows
 from research.policies.memory import Remembered
 
 _COLUMNS = ("observations", "actions", "values", "log_probs", "advantages", "returns")
@@ -51,18 +51,32 @@ class SkipsIdle(RolloutBuffer):
         if masks is not None:
             self.action_masks[self.pos, slots] = masks[slots]
 
-    def keep_results(
-        self, actions: Array, rewards: Array, episode_starts: Array, values: Array, log_probs: Array
-    ) -> None:
+    def keep_estimates(self, values: Array, log_probs: Array) -> None:
+        self.values[self.pos] = values
+        self.log_probs[self.pos] = log_probs
+
+    def keep_results(self, actions: Array, rewards: Array, episode_starts: Array) -> None:
         """Stores the rest of a step, and moves on to the next."""
         step = self.pos
         self.actions[step] = actions.reshape(self.n_envs, -1)
         self.rewards[step] = rewards
         self.episode_starts[step] = episode_starts
-        self.values[step] = values
-        self.log_probs[step] = log_probs
         self.pos += 1
         self.full = self.pos == self.buffer_size
+
+    def tensors_by_step(self) -> list[tuple[Observations, torch.Tensor, torch.Tensor]]:
+        """Each step's observations, values and log-probabilities, as tensors that share its memory.
+
+        Making them all at once takes a fifth of the time that it does between the steps.
+        """
+        shapes = parts_of(self.observation_space)
+        parts = {
+            key: list(map(torch.from_numpy, column.reshape(*self.active.shape, *shapes[key].shape)))
+            for key, column in parts_of(self.observations).items()
+        }
+        observations = split_rows(parts.get(WHOLE, parts))
+        values = map(torch.from_numpy, self.values[..., None])
+        return list(zip(observations, values, map(torch.from_numpy, self.log_probs), strict=True))
 
     def compute_returns_and_advantage(self, last_values: torch.Tensor, dones: Array) -> None:
         """Computes GAE over the active rows.

@@ -3,7 +3,6 @@
 SB3 stacks masks slot by slot and values each truncated episode in a forward pass of its own.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -35,11 +34,14 @@ from research.algorithms.fast.update import train_a2c, train_ppo
 from research.algorithms.memory import SlotMemory
 from research.algorithms.mlagents import by_dimension, train_like_mlagents
 from research.algorithms.sb3_private import last_step, leave_out_of_zips, set_last_step
+from research.compute.kernels import is_ours
+from research.core.contract import SlotWork, Stage
 from research.core.masks import have_choices, no_legal_action
 from research.core.rows import Array, Info, Observations, require_finite, stack_rows, take_rows
 from research.core.spaces.special import MixedBox
 from research.envs.adapter import adapter_of
 from research.envs.infos import episodes_of
+from research.envs.stages import begin_step, stages_of
 from research.policies.joint import MASKED_LOGIT
 from research.policies.memory import Remembers
 
@@ -130,32 +132,41 @@ class BatchedRollouts(OnPolicyAlgorithm):
     def _collect(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: SkipsIdle, n_rollout_steps: int
     ) -> bool:
-        """Collects one rollout. Its variables have SB3's names, by which callbacks find them in `locals`.
+        """Collects one rollout. Callbacks find its variables in `locals`, under SB3's names.
 
         On the fast path, the tensors and infos that only callbacks need are made only if one is watching.
         """
         adapter = adapter_of(env)
         adapter.checks_observations = False
         is_watched = self.fast_path is None or self.fast_path.is_watched
-        if is_watched:
+        if self._fast_network is None or self.policy.training:
             self.policy.set_training_mode(False)
+        if is_watched:
             rollout_buffer.reset()
         else:
             rollout_buffer.recycle()
         callback.on_rollout_start()
         self._renew_fast_network()
-        for n_steps in range(n_rollout_steps):
-            if self.use_sde and self._noise_is_due(n_steps):
+        stages = self._stages_of(env)
+        tensors = rollout_buffer.tensors_by_step() if is_watched else []
+        variables: dict[str, Any] = {
+            "self": self,
+            "env": env,
+            "callback": callback,
+            "rollout_buffer": rollout_buffer,
+            "n_rollout_steps": n_rollout_steps,
+        }
+        for step in range(n_rollout_steps):
+            if self.use_sde and self._noise_is_due(step):
                 self.policy.reset_noise(env.num_envs)
             observations, episode_starts = last_step(self)
             action_masks = self._action_masks()
-            obs_tensor = obs_as_tensor(observations, self.device) if is_watched else None
-            shown = observations if self._fast_network else obs_tensor
+            shown = observations if self._fast_network else obs_as_tensor(observations, self.device)
             seen = self._recall(shown, episode_starts, rollout_buffer)
             keep = partial(_check_and_keep, rollout_buffer, observations, action_masks)
-            actions, log_probs, values = self._act(seen, action_masks, keep)
+            actions, log_probs, values = self._act(seen, action_masks, keep, stages)
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
-            log_probs = self._joint_log_probs(log_probs, n_steps)
+            rollout_buffer.keep_estimates(values, self._joint_log_probs(log_probs, step))
             clipped_actions = self._within_bounds(actions)
 
             if is_watched:
@@ -163,47 +174,68 @@ class BatchedRollouts(OnPolicyAlgorithm):
             else:
                 new_obs, rewards, terminated, truncated, info = adapter.step_batch(clipped_actions)
                 dones = terminated | truncated
-            self._note_active(adapter.stepper.active, dones, rollout_buffer, n_steps)
+            self._note_active(adapter.stepper.active, dones, rollout_buffer, step)
             if self.slot_memory is not None:
                 self.slot_memory.advance(seen, adapter.stepper.active)
 
             if is_watched:
-                callback.update_locals(locals() | self._as_tensors(values, log_probs))
+                obs_tensor, value_tensor, log_prob_tensor = tensors[step]
+                if self._fast_network is None:
+                    obs_tensor = shown
+                    value_tensor = value_tensor.to(self.device)
+                    log_prob_tensor = log_prob_tensor.to(self.device)
+                variables |= {
+                    "n_steps": step,
+                    "obs_tensor": obs_tensor,
+                    "action_masks": action_masks,
+                    "actions": actions,
+                    "values": value_tensor,
+                    "log_probs": log_prob_tensor,
+                    "clipped_actions": clipped_actions,
+                    "new_obs": new_obs,
+                    "rewards": rewards,
+                    "dones": dones,
+                    "infos": infos,
+                }
+                callback.update_locals(variables)
                 if not callback.on_step():
                     return False
                 if self._fast_network is not None:
                     self._fast_network.follow_weights()
                 self._end_episodes(dones, infos, rewards)
-            elif dones.any():
+            elif np.count_nonzero(dones):
                 self._end_batched_episodes(info, new_obs, truncated & ~terminated, rewards)
                 adapter.stepper.restart(dones)
-            rollout_buffer.keep_results(actions, rewards, episode_starts, values, log_probs)
+            rollout_buffer.keep_results(actions, rewards, episode_starts)
             set_last_step(self, new_obs, dones)
 
         last_values = self._values(last_step(self)[0])
         rollout_buffer.compute_returns_and_advantage(last_values, dones)
-        callback.update_locals(locals() | self._as_tensors(values, log_probs) | {"values": last_values})
+        callback.update_locals(
+            variables | {"n_steps": n_rollout_steps, "values": last_values, "dones": dones}
+        )
         callback.on_rollout_end()
         if is_watched:
             self._renew_fast_network()
         return True
 
+    def _stages_of(self, env: VecEnv) -> list[Stage]:
+        """The layers that the fast path's threads are to take their slots through, right after acting."""
+        if self._fast_network is None or not is_ours(type(env)):
+            return []
+        adapter = adapter_of(env)
+        return stages_of(adapter.stack) if adapter.traits.threads == self._fast_network.threads else []
+
     def _act(
-        self, seen: Any, masks: Array | None, keep: Callable[[slice], None]
+        self, seen: Any, masks: Array | None, keep: SlotWork, stages: list[Stage]
     ) -> tuple[Array, Array, Array]:
         """A step's actions, log-probabilities and values. `keep` stores some slots' observations."""
         if self._fast_network is not None:
-            return self._fast_network.act(seen, masks, alongside=keep)
+            then = partial(begin_step, stages) if stages else None
+            return self._fast_network.act(seen, masks, first=keep, then=then)
         keep(slice(None))
         actions, values, log_probs = self._sample_step(seen, {} if masks is None else {"action_masks": masks})
         return actions.cpu().numpy(), log_probs.cpu().numpy(), values.cpu().numpy().ravel()
-
-    def _as_tensors(self, values: Array, log_probs: Array) -> dict[str, Tensor]:
-        """A step's values and log-probabilities, as SB3 shows them to callbacks."""
-        return {
-            "values": torch.from_numpy(values[:, None]).to(self.device),
-            "log_probs": torch.from_numpy(log_probs).to(self.device),
-        }
 
     @torch.no_grad()
     def _sample_step(self, seen: Any, masking: dict[str, Array]) -> tuple[Any, Any, Any]:

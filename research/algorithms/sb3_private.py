@@ -79,7 +79,11 @@ def has_hooks(policy: BasePolicy) -> bool:
         (part._forward_hooks, part._forward_pre_hooks, part._backward_hooks, part._backward_pre_hooks)
         for part in policy.modules()
     ]
-    return any(map(any, layers)) or any(part._backward_hooks for part in policy.parameters())
+    return any(map(any, layers)) or has_gradient_hooks(policy.parameters())
+
+
+def has_gradient_hooks(parameters: Iterable[Tensor]) -> bool:
+    return any(parameter._backward_hooks for parameter in parameters)
 
 
 def has_step_hooks(optimiser: Optimizer) -> bool:

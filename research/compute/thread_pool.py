@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import cache
 from queue import SimpleQueue
-from threading import Thread
+from threading import Thread, local
 from time import perf_counter
 
 from research.core.rows import Array
@@ -19,13 +19,36 @@ PIECES_PER_THREAD = 4
 PieceWork = Callable[[int, int], object]
 
 
-class _Job:
+class _Present(local):
+    """What each thread knows about itself."""
+
+    # Work that a piece calls is not shared out again, since the other threads have pieces of their own.
+    is_on_piece = False
+
+
+_present = _Present()
+
+
+class Job:
     """Pieces that go to whichever thread is free. A helper that wakes late finds none, and delays nobody."""
 
     def __init__(self, work: PieceWork, n_pieces: int) -> None:
         self._work = work
+        self._n_pieces = n_pieces
         self._left = deque(range(n_pieces))
-        self.outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def start(self, threads: int) -> None:
+        """Wakes the threads from 1 to `threads - 1`, and returns at once."""
+        for thread in range(1, threads):
+            _helper(os.getpid(), thread).put(self)
+
+    def finish(self) -> None:
+        """Works on the pieces that are left, waits for the others, and raises the first error."""
+        self.take_part(0)
+        outcomes = [self._outcomes.get() for _ in range(self._n_pieces)]
+        for error in filter(None, outcomes):
+            raise error
 
     def take_part(self, thread: int) -> None:
         # From opposite ends, so that a thread mostly gets the same rows as before, which are in its cache.
@@ -35,21 +58,23 @@ class _Job:
                 piece = take()
             except IndexError:
                 return
+            _present.is_on_piece = True
             try:
                 self._work(piece, thread)
             except BaseException as error:
-                self.outcomes.put(error)
+                self._outcomes.put(error)
             else:
-                self.outcomes.put(None)
+                self._outcomes.put(None)
+            _present.is_on_piece = False
 
 
 @cache
-def _helper(process: int, thread: int) -> "SimpleQueue[_Job]":
+def _helper(process: int, thread: int) -> "SimpleQueue[Job]":
     """Starts a thread, and returns its inbox. A forked process has none of its parent's threads.
 
     The futures of a `ThreadPoolExecutor` would double the cost of handing work over.
     """
-    inbox: SimpleQueue[_Job] = SimpleQueue()
+    inbox: SimpleQueue[Job] = SimpleQueue()
 
     def serve() -> None:
         while True:
@@ -64,13 +89,9 @@ def share_out(work: PieceWork, n_pieces: int, threads: int) -> None:
     if n_pieces == 1:
         work(0, 0)
         return
-    job = _Job(work, n_pieces)
-    for thread in range(1, min(threads, n_pieces)):
-        _helper(os.getpid(), thread).put(job)
-    job.take_part(0)
-    outcomes = [job.outcomes.get() for _ in range(n_pieces)]
-    for error in filter(None, outcomes):
-        raise error
+    job = Job(work, n_pieces)
+    job.start(min(threads, n_pieces))
+    job.finish()
 
 
 def piece_of(count: int, piece: int, n_pieces: int) -> slice:
@@ -96,6 +117,9 @@ class ThreadPool:
 
     def __call__(self, work: Callable[[Array], object], slots: Array) -> None:
         """Calls `work` with parts of `slots`. It must release the GIL, and touch only their rows."""
+        if _present.is_on_piece:
+            work(slots)
+            return
         n_pieces = min(len(slots), pieces_for(len(slots) * self._seconds_per_slot, self._threads))
 
         def work_on(piece: int, _thread: int) -> None:

@@ -23,6 +23,7 @@ StepResult: TypeAlias = tuple[Observations, Array, Array, Array, Info]
 # Chooses actions for some slots, from their observations, their masks or None, their indices, and which of
 # them begin an episode.
 Actor: TypeAlias = Callable[[Observations, Array | None, Array, Array], Array]
+SlotWork: TypeAlias = Callable[[slice], None]  # It touches only those slots' rows, on any thread.
 Drawing: TypeAlias = Callable[[Path], object]  # Saves a picture as the file that it is given.
 # A user's game may hand its seed on as a C `int`.
 SEED_BITS = 31
@@ -98,6 +99,19 @@ class Wrapper(VectorWrapper):
     def tensor_function(self) -> Callable[[Any], Any] | None:
         """Returns its change to observations as a function of torch tensors, which an export can hold."""
         return None
+
+
+class Stage(ABC):
+    """A layer that can do the slow part of its next `step` ahead of it, for some slots at a time."""
+
+    can_work_ahead = True
+
+    @abstractmethod
+    def begin_step(self, inputs: Observations) -> tuple[Observations, SlotWork]:
+        """Returns its outputs, still unfilled, and the work that fills some of their rows from `inputs`.
+
+        A batch's inputs are the actions, and a wrapper's are the observations from below.
+        """
 
 
 class WrapperOptions(ABC):

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
 from research.compute.kernels import is_ours
-from research.core.contract import Batch, ResetResult, StepResult, slot_seeds
+from research.core.contract import Batch, ResetResult, SlotWork, Stage, StepResult, slot_seeds
 from research.core.errors import RunError, UserError
 from research.core.reset_options import reset_slots, slots_given
 from research.core.rows import Array, Info, Observations
@@ -20,8 +20,19 @@ from research.pcgrl.rules import ENDLESS, FREE, Rules
 from research.pcgrl.scoring import STAT_LIMIT, Scorer
 from research.pcgrl.starts import StartMaps, begin_map_streams, draw_cursors
 
+ALL = slice(None)
 
-class LevelBatch(Batch):
+
+class _Edits(NamedTuple):
+    """What a step that has begun knows about each slot."""
+
+    actions: Array
+    stats_before: Array
+    # How many cells the action has changed.
+    changed: Array
+
+
+class LevelBatch(Batch, Stage):
     """Episodes in which an agent edits cells, and is paid for the change in the statistics."""
 
     slot_arrays = (
@@ -86,6 +97,9 @@ class LevelBatch(Batch):
 
         self._first_maps = np.zeros_like(self.levels)
         self._checks_edits = not is_ours(type(rules.representation))
+        # A user's representation is written for the whole batch.
+        self.can_work_ahead = not self._checks_edits
+        self._begun: _Edits | None = None
         self._n_cells = rules.width * rules.height
         self._scorer = Scorer(rules, threads)
         self._start_maps = StartMaps(rules)
@@ -123,7 +137,7 @@ class LevelBatch(Batch):
         if "pins" in given:
             apply_option("pins", self.pins)
             self.pinned[given["pins"][0]] = True
-            self._restore_pins()
+            self._restore_pins(ALL)
         draw_cursors(
             self.cursors, slots, self.generators, self.seeds, self.episodes, rules.width, rules.height
         )
@@ -140,15 +154,36 @@ class LevelBatch(Batch):
         self._first_maps[slots] = self.levels[slots]
         return self._observe(self.levels.copy() if len(slots) == self.num_envs else self._first_maps)
 
-    def step(self, actions: Array) -> StepResult:
-        changed = self._edit(self._as_actions(actions))
-        self.changes += changed
-        self.iterations += 1
+    def begin_step(self, inputs: Array) -> tuple[Observations, SlotWork]:
+        self._begun = edits = self._new_edits(inputs)
+        changes_left = np.empty((self.num_envs, 1), np.int64)
+        observations = {
+            "map": self.levels,
+            "stats": self.stats,
+            "changes_left": changes_left,
+            "cursor": self.cursors,
+        }
+        if not self._representation.has_cursor:
+            del observations["cursor"]
+        if self.rules.show_pins:
+            observations["pinned"] = self._pinned_cells()
 
-        edited = (changed > 0).nonzero()[0]
-        before = self.stats.copy()
-        self._scorer.measure(self.levels, edited, self.stats, self.playable)
-        rewards = self._scorer.rewards(before, self.stats, edited)
+        def advance(some: slice) -> None:
+            self._advance(edits, some)
+            changes_left[some] = self._changes_left(some)
+
+        return observations, advance
+
+    def step(self, actions: Array) -> StepResult:
+        edits, self._begun = self._begun, None
+        if edits is None:
+            edits = self._new_edits(self._as_actions(actions))
+            self._advance(edits, ALL)
+        elif actions is not edits.actions:
+            raise RunError("The actions were replaced after the levels had been edited by them.")
+        changed = edits.changed
+        self.iterations += 1
+        rewards = self._scorer.rewards(edits.stats_before, self.stats, changed.nonzero()[0])
 
         observations, info = self._observe(self.levels.copy())
         success = self.rules.problem.success(info["metrics"], self._named_start_stats)
@@ -168,36 +203,50 @@ class LevelBatch(Batch):
     def render(self) -> tuple[Any, ...]:
         return tuple(map(self.render_slot, range(self.num_envs)))
 
-    def _edit(self, actions: Array) -> Array:
-        """Applies the actions, and returns how many cells of each level have changed."""
-        before = self.levels.copy() if self._checks_edits else None
-        changed = np.zeros(self.num_envs, np.int64)
-        self._representation.apply(actions, self.levels, self.cursors, self.generators, changed)
-        if self.pinned.any():
-            changed -= self._restore_pins()
-        if before is None:
-            return changed
-        self._require_sound_edits()
-        # A user's count is not relied on, since an edit that it misses would never be measured.
-        return (self.levels != before).sum(axis=(1, 2))
+    def _new_edits(self, actions: Array) -> _Edits:
+        return _Edits(actions, self.stats.copy(), np.zeros(self.num_envs, np.int64))
 
-    def _restore_pins(self) -> Array:
+    def _advance(self, edits: _Edits, some: slice) -> None:
+        """Applies the actions of some slots, and measures the levels that have changed."""
+        levels = self.levels[some]
+        changed = edits.changed[some]
+        before = levels.copy() if self._checks_edits else None
+        actions = edits.actions[some]
+        self._representation.apply(actions, levels, self.cursors[some], self.generators[some], changed)
+        if np.count_nonzero(self.pinned[some]):
+            changed -= self._restore_pins(some)
+        if before is not None:
+            self._require_sound_edits()
+            # A user's count is not relied on, since an edit that it misses would never be measured.
+            changed[:] = (levels != before).sum(axis=(1, 2))
+        self.changes[some] += changed
+        self._scorer.measure(levels, changed.nonzero()[0], self.stats[some], self.playable[some])
+
+    def _restore_pins(self, some: slice) -> Array:
         """Puts the pinned tiles in place, and returns how many cells of each level that changed."""
-        overwritten = (self.pins != FREE) & (self.pins != self.levels)
+        levels = self.levels[some]
+        pins = self.pins[some]
+        overwritten = (pins != FREE) & (pins != levels)
         slots, rows, columns = np.unravel_index(np.flatnonzero(overwritten), overwritten.shape)
-        self.levels[slots, rows, columns] = self.pins[slots, rows, columns]
-        return np.bincount(slots, minlength=self.num_envs)
+        levels[slots, rows, columns] = pins[slots, rows, columns]
+        return np.bincount(slots, minlength=len(levels))
+
+    def _changes_left(self, some: slice) -> Array:
+        return np.minimum(np.maximum(self.budgets[some] - self.changes[some], 0), self._n_cells)[:, None]
+
+    def _pinned_cells(self) -> Array:
+        return (self.pins != FREE).view(np.uint8)
 
     def _observe(self, maps: Array) -> tuple[Observations, Info]:
         observations = {
             "map": maps,
             "stats": self.stats.copy(),
-            "changes_left": np.minimum(np.maximum(self.budgets - self.changes, 0), self._n_cells)[:, None],
+            "changes_left": self._changes_left(ALL),
         }
         if self._representation.has_cursor:
             observations["cursor"] = self.cursors.copy()
         if self.rules.show_pins:
-            observations["pinned"] = (self.pins != FREE).view(np.uint8)
+            observations["pinned"] = self._pinned_cells()
         metrics = {
             "playable": self.playable.copy(),
             **self._by_name(self.stats.copy()),

@@ -14,7 +14,18 @@ from research.envs.stepper import Stepper
 from research.envs.vec_normalize import normalized_like
 
 
-class UserCallbacks(CallbackList):
+class QuickCallbackList(CallbackList):
+    """A list that only passes steps on. Counting them and copying `locals` would slow a quick game by 2%."""
+
+    def update_locals(self, locals_: dict[str, Any]) -> None:
+        for callback in self.callbacks:
+            callback.update_locals(locals_)
+
+    def on_step(self) -> bool:
+        return self._on_step()
+
+
+class UserCallbacks(QuickCallbackList):
     def __init__(
         self, targets: Mapping[str, Target], stepper: Stepper, *, run_evaluates: bool = False
     ) -> None:
@@ -39,12 +50,12 @@ class UserCallbacks(CallbackList):
                     callback.eval_env = normalized_like(self.training_env, callback.eval_env, name)
         super()._init_callback()
 
-    def update_child_locals(self, locals_: dict[str, Any]) -> None:
+    def update_locals(self, locals_: dict[str, Any]) -> None:
         active = self._stepper.active
         if active is not None and "dones" in locals_:
             # An idle slot also reports an end, when its next episode is ready.
             locals_ = {**locals_, "dones": locals_["dones"] & active}
-        super().update_child_locals(locals_)
+        super().update_locals(locals_)
 
     def _on_step(self) -> bool:
         for label, callback in self._by_label.items():

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
@@ -36,7 +36,7 @@ from research.playing.players import Player, with_other_learners
 from research.runs.by_kind import metric_of_kind, packed, part_of, score_of_kind
 from research.tracking.recorder import Recorder, numbers_among
 from research.training.budget import Budget, ranked_among
-from research.training.callbacks import UserCallbacks
+from research.training.callbacks import QuickCallbackList, UserCallbacks
 from research.training.exploration import EXPLORATION
 from research.training.imitation import Imitation
 from research.training.self_play import SelfPlay, learner_as_player
@@ -45,9 +45,16 @@ from research.training.signals import StopRequest, StopTraining
 MOST_STEPS = sys.maxsize // 2
 
 
-class _Hooks(BaseCallback):
-    def __init__(self, on_start: Callable[[], None], on_rollout_start: Callable[[], None]) -> None:
-        super().__init__()
+class _Hooks(QuickCallbackList):
+    """The learner's own events, and after them its callbacks'."""
+
+    def __init__(
+        self,
+        on_start: Callable[[], None],
+        on_rollout_start: Callable[[], None],
+        callbacks: list[BaseCallback],
+    ) -> None:
+        super().__init__(callbacks)
         self._started = on_start
         self._rollout_started = on_rollout_start
         self.has_started = False
@@ -55,12 +62,11 @@ class _Hooks(BaseCallback):
     def _on_training_start(self) -> None:
         self.has_started = True
         self._started()
+        super()._on_training_start()
 
     def _on_rollout_start(self) -> None:
         self._rollout_started()
-
-    def _on_step(self) -> bool:
-        return True
+        super()._on_rollout_start()
 
 
 class Learner:
@@ -108,14 +114,13 @@ class Learner:
         if self.imitation:
             # Cloning waits for a rollout to start, which `after_update` then calls off.
             steps = max(steps, 1)
-        hooks = _Hooks(on_start, start_rollout)
-        further = [part for part in (self.imitation, self._callbacks) if part and part.callbacks]
-        callback = CallbackList([hooks, *further]) if further else hooks
+        lists = (self.imitation, self._callbacks)
+        hooks = _Hooks(on_start, start_rollout, [part for part in lists if part and part.callbacks])
         try:
-            self.model.learn(steps, callback, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+            self.model.learn(steps, hooks, log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
         except StopTraining:
             if hooks.has_started:
-                callback.on_training_end()
+                hooks.on_training_end()
         else:
             self._finish_restoring()
             self._require_finite()

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from math import ceil
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +33,7 @@ from research.algorithms.fast.layout import (
 from research.algorithms.fast.losses import OUTCOMES
 from research.algorithms.fast.products import ROW_BLOCK
 from research.algorithms.fast.vectors import LANES
-from research.algorithms.sb3_private import has_hooks
+from research.algorithms.sb3_private import has_gradient_hooks, has_hooks
 from research.core.masks import branch_sizes
 from research.core.rows import Array, parts_of
 from research.policies.convolutional import PartFeatures
@@ -115,6 +117,29 @@ def _dense(hidden: nn.Sequential, head: nn.Linear) -> list[Dense] | None:
         return None
     activations = [_ACTIVATIONS[activation] for activation in classes]
     return [Dense(*pair) for pair in zip(linears, [*activations, LINEAR], strict=True)]
+
+
+class PolicyWatch:
+    """Tells whether a policy's architecture may have changed, ten times as fast as reading it again."""
+
+    def __init__(self, policy: BasePolicy) -> None:
+        self._parameters = list(policy.parameters())
+        # A module keeps its layers, its parameters and its hooks in dicts.
+        attributes = chain.from_iterable(vars(module).values() for module in policy.modules())
+        self._holders = [attribute for attribute in attributes if isinstance(attribute, dict)]
+        # They are kept, so that no other object can get their ids.
+        self._parts = self._parts_of(policy)
+        self._fingerprint = self._fingerprint_of(policy)
+
+    def sees_change(self, policy: BasePolicy) -> bool:
+        return self._fingerprint_of(policy) != self._fingerprint or has_gradient_hooks(self._parameters)
+
+    def _parts_of(self, policy: BasePolicy) -> list[object]:
+        return [policy, *chain.from_iterable(map(dict.values, filter(None, self._holders)))]
+
+    def _fingerprint_of(self, policy: BasePolicy) -> list[object]:
+        forms = map(attrgetter("shape", "dtype", "is_cpu"), self._parameters)
+        return [*map(id, self._parts_of(policy)), *forms]
 
 
 def allocate_network(architecture: Architecture, actions: spaces.Space) -> Network:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch import Tensor
 from research.algorithms.fast import heads, passes
 from research.algorithms.fast.architecture import (
     Architecture,
+    PolicyWatch,
     aligned_zeros,
     allocate_network,
     allocate_workspace,
@@ -24,6 +26,7 @@ from research.algorithms.fast.memory import FastGru
 from research.algorithms.fast.products import transpose
 from research.algorithms.memory import Minibatch
 from research.compute.thread_pool import piece_of, pieces_for, share_out
+from research.core.contract import SlotWork
 from research.core.rows import Array, Observations, parts_of, take_rows
 from research.policies.memory import Remembered
 
@@ -55,7 +58,7 @@ class FastNetwork:
     """A policy's twin. It computes with a copy of the weights, which `load_weights` renews."""
 
     def __init__(self, policy: Any, architecture: Architecture, threads: int) -> None:
-        self._threads = threads
+        self.threads = threads
         self._policy = policy
         self._architecture = architecture
         self._network = network = allocate_network(architecture, policy.action_space)
@@ -68,11 +71,12 @@ class FastNetwork:
         self._layers = np.concatenate([network.actor, network.critic, network.gru])
         self._all_but_head = self._without_head(self._layers)
         self._places = self._find_places()
-        self._parts = _parts_of(architecture)
         self._parameters, self._weights_by_parameter = zip(*self.by_parameter(self.weights), strict=True)
         sizes = self._layers["n_inputs"] * self._layers["n_outputs"]
         sizes[: len(network.actor)] *= network.n_cells
         self._seconds_per_sample = int(sizes.sum()) / USES_PER_SECOND
+        # How long the work that last followed `act` on its threads took.
+        self._later_seconds_per_sample = 0.0
         self._gru = FastGru(network) if architecture.gru else None
         self._is_flat = isinstance(policy.observation_space, spaces.Box)
         self._n_channels = (architecture.gru or architecture.actor)[0].linear.in_features
@@ -108,23 +112,21 @@ class FastNetwork:
         passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0), _NO_FLOATS)
         mean_and_std(np.zeros(2, np.float32), np.arange(2))
 
-    def is_twin_of(self, policy: Any, architecture: Architecture) -> bool:
-        """Whether it was built for these very layers and parameters."""
-        return policy is self._policy and _parts_of(architecture) == self._parts
-
     def load_weights(self) -> None:
-        self._sources = [parameter.detach().numpy() for parameter in self._parameters]
+        self._sources = [parameter.detach().numpy().data for parameter in self._parameters]
         for source, place in zip(self._sources, self._weights_by_parameter, strict=True):
             place[:] = source
         transpose(self._all_but_head, self.weights, self._network.transposed)
         self._head_is_stale = True
-        self._loaded: list[Any] = []
+        # Where torch's weights lay when they were last followed, and their bytes.
+        self._followed: tuple[list[int], list[bytearray]] = [], []
 
     def follow_weights(self) -> None:
-        """Loads the weights if anyone has changed them. Comparing takes a twentieth of the time."""
-        if self._present_weights() != self._loaded:
+        """Loads the weights if anyone has changed them. Torch's counters miss a change through `data`."""
+        addresses = list(map(Tensor.data_ptr, self._parameters))
+        if self._followed != (addresses, self._sources):
             self.load_weights()
-            self._loaded = self._present_weights()
+            self._followed = addresses, list(map(bytearray, self._sources))
 
     def change_weights(self, change: Callable[[slice], None]) -> None:
         """Calls `change` for parts of `weights` that together are all, perhaps on several threads."""
@@ -134,9 +136,9 @@ class FastNetwork:
             change(part)
             transpose(layers, self.weights, self._network.transposed)
 
-        share_out(change_layers, len(self._pieces_of_weights), self._threads)
+        share_out(change_layers, len(self._pieces_of_weights), self.threads)
         self._head_is_stale = True
-        self._loaded = []
+        self._followed = [], []
 
     def act(
         self,
@@ -145,11 +147,13 @@ class FastNetwork:
         *,
         deterministic: bool = False,
         with_values: bool = True,
-        alongside: Callable[[slice], None] | None = None,
+        first: SlotWork | None = None,
+        then: Callable[[Array], SlotWork] | None = None,
     ) -> tuple[Array, Array, Array]:
         """Returns unclipped actions, their log-probabilities, and the values if they are wanted.
 
-        `alongside` is called for each piece of the rows, on the thread whose cache is about to hold them.
+        Each thread does other work on its rows while they are in its cache: `first`, and afterwards the work
+        that `then` has returned for the array of actions. How the rows are cut changes no bit.
         """
         features = inputs = self._inputs(_observations_in(seen))
         count = len(inputs) // self._network.n_cells
@@ -160,25 +164,34 @@ class FastNetwork:
             seen.next_memory = torch.from_numpy(features[:, self._n_channels :])
         masking = self._masking(masks, np.arange(count))
         draws = self._draws(count, deterministic)
-        actions, log_probs = np.empty(draws.shape, np.float32), np.empty(count, np.float32)
+        drawn = np.empty(draws.shape, np.float32)
+        chosen = np.empty(draws.shape, np.float32 if self._is_gaussian else np.int64)
+        actions = chosen.reshape(count, *self._action_shape)
+        log_probs = np.empty(count, np.float32)
         values = np.empty(count if with_values else 0, np.float32)
-        n_pieces = min(count, pieces_for(count * self._seconds_per_sample, self._threads))
+        later = then(actions) if then else None
+        seconds = self._seconds_per_sample + (self._later_seconds_per_sample if later else 0)
+        n_pieces = min(count, pieces_for(count * seconds, self.threads))
 
         def act_on(piece: int, thread: int) -> None:
             some = piece_of(count, piece, n_pieces)
-            if alongside:
-                alongside(some)
+            if first:
+                first(some)
             if self._gru is not None:
                 self._gru.step(inputs, memories, some, features, thread)
             rows = np.arange(some.start, some.stop)
-            out = actions, log_probs, values
+            out = drawn, log_probs, values
             passes.act(
                 self._network, self._workspace(thread), _by_dtype(features), *masking, draws, rows, out
             )
+            chosen[some] = drawn[some]
+            if later:
+                started = perf_counter()
+                later(some)
+                self._later_seconds_per_sample = (perf_counter() - started) / len(rows)
 
-        share_out(act_on, n_pieces, self._threads)
-        shaped = actions.reshape(count, *self._action_shape)
-        return shaped if self._is_gaussian else shaped.astype(np.int64), log_probs, values
+        share_out(act_on, n_pieces, self.threads)
+        return actions, log_probs, values
 
     def values(self, seen: Observations | Remembered) -> Array:
         """Returns the critic's values. It acts with no legal action, so a wide head costs next to nothing."""
@@ -222,14 +235,10 @@ class FastNetwork:
             sequences = rows.reshape(restarts.shape)[:, share], restarts[:, share]
             self._gru.add_gradients(inputs, rollout.memories, sequences, through_heads, gradients, thread)
 
-        share_out(learn_from, n_pieces, self._threads)
+        share_out(learn_from, n_pieces, self.threads)
         for gradients in self._gradients[1:n_pieces]:
             self.gradients += gradients
         return totals.sum(axis=0) / len(rows)
-
-    def _present_weights(self) -> list[Any]:
-        """Where torch's weights lie, and their bytes. Its version counters miss a change through `data`."""
-        return [*map(Tensor.data_ptr, self._parameters), *map(np.ndarray.tobytes, self._sources)]
 
     @cached_property
     def _pieces_of_weights(self) -> list[tuple[Array, slice]]:
@@ -243,9 +252,9 @@ class FastNetwork:
         ]
 
     def _pieces_to_learn_from(self, n_rows: int) -> int:
-        wanted = pieces_for(n_rows * self._seconds_per_sample * _LEARNING_COST, self._threads)
-        rounds = max(1, n_rows * self._network.n_cells // (self._threads * _FEWEST_ROWS_TO_BALANCE))
-        return min(wanted, rounds * self._threads, n_rows)
+        wanted = pieces_for(n_rows * self._seconds_per_sample * _LEARNING_COST, self.threads)
+        rounds = max(1, n_rows * self._network.n_cells // (self.threads * _FEWEST_ROWS_TO_BALANCE))
+        return min(wanted, rounds * self.threads, n_rows)
 
     def _workspace(self, thread: int) -> Any:
         if thread not in self._workspaces:
@@ -299,15 +308,6 @@ class FastNetwork:
         return places
 
 
-def _parts_of(architecture: Architecture) -> list[Any]:
-    """What a twin relies on, in a form that can be compared."""
-    denses = (*architecture.actor, *architecture.critic, *architecture.gru)
-    layers = [
-        (dense, id(dense.linear.weight), id(dense.linear.bias), dense.linear.weight.shape) for dense in denses
-    ]
-    return [*layers, id(architecture.log_std), architecture.tile_channels]
-
-
 def _observations_in(seen: Observations | Remembered) -> Observations:
     return seen.observations if isinstance(seen, Remembered) else seen
 
@@ -332,15 +332,16 @@ class FastPath:
         self._threads = threads
         self.is_watched = is_watched
         self._network: FastNetwork | None = None
+        self._watch: PolicyWatch
 
     def network_of(self, policy: BasePolicy) -> FastNetwork | None:
         """Returns the twin with the policy's present weights, or None if the kernels cannot compute it."""
-        if self._network is not None and not self.is_watched:
-            self._network.load_weights()
-        elif (architecture := architecture_of(policy)) is None:
-            self._network = None
-        elif self._network is not None and self._network.is_twin_of(policy, architecture):
+        if self._network is None or (self.is_watched and self._watch.sees_change(policy)):
+            architecture = architecture_of(policy)
+            self._network = FastNetwork(policy, architecture, self._threads) if architecture else None
+            self._watch = PolicyWatch(policy)
+        elif self.is_watched:
             self._network.follow_weights()
         else:
-            self._network = FastNetwork(policy, architecture, self._threads)
+            self._network.load_weights()
         return self._network

@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field
 
 from research.compute.kernels import kernel, specialise
-from research.core.contract import WrapperOptions
+from research.core.contract import SlotWork, Stage, StepResult, WrapperOptions
 from research.core.errors import UserError, warn_once
 from research.core.options import Count, option
 from research.core.rows import Array, Observations
@@ -272,7 +272,7 @@ def _describe_pins(
                 out[slot, :, at + 1 + landmark] = pinned[slot].flat[cell]
 
 
-class LevelFeatures(Encoder):
+class LevelFeatures(Encoder, Stage):
     def __init__(self, env: VectorEnv, options: Options) -> None:
         rules, parts = whole_map_parts(env, "level_features")
         n_tiles, n_stats = len(rules.tiles), len(rules.goals)
@@ -308,6 +308,18 @@ class LevelFeatures(Encoder):
         super().__init__(env, spaces.Box(-LIMIT, LIMIT, (*cells, size + n_tiles), np.float32))
         self._declare_last_channels_as_tile(n_tiles)
         self._every_cell = every_cell(self.num_envs, rules)
+        self._encoded_ahead: Array | None = None
+
+    def begin_step(self, inputs: Observations) -> tuple[Observations, SlotWork]:
+        self._encoded_ahead = out = self._fresh_rows()
+        return out, lambda some: self.encode(inputs, self._all_slots[some], out)
+
+    def step(self, actions: Array) -> StepResult:
+        encoded, self._encoded_ahead = self._encoded_ahead, None
+        if encoded is None:
+            return super().step(actions)
+        _, rewards, terminated, truncated, info = self.env.step(actions)
+        return encoded, rewards, terminated, truncated, info
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
         places = observations["cursor"][:, None] if "cursor" in observations else self._every_cell
