@@ -183,10 +183,17 @@ class Normalize(Wrapper):
         if len(values) and self.training and not self.statistics_frozen:
             # An infinite value turns into a NaN, which the adapter reports.
             with np.errstate(invalid="ignore"):
-                moments.update(values)
+                # The same bits as `moments.update`, whose `mean` and `var` are slow beside a quick game.
+                count = len(values)
+                mean = (
+                    np.add.reduce(values, dtype=np.float32 if values.dtype == np.float32 else float) / count
+                )
+                variance = np.add.reduce(np.square(values - mean)) / count
+                moments.update_from_moments(mean, variance, count)
 
     def _divide(self, values: Array, moments: RunningMeanStd) -> Array:
-        return np.clip(values / np.sqrt(moments.var + EPSILON), -self.options.clip, self.options.clip)
+        bound = self.options.clip
+        return np.minimum(np.maximum(values / np.sqrt(moments.var + EPSILON), -bound), bound)
 
 
 class FixedNormalize(Normalize):
