@@ -1,3 +1,9 @@
 out: null
 metric: null
 lower_is_better: false
+task_keys: []
+method_keys: []
+reference: null
+threshold: null
+curves: auto
+style: null

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from research.api import Run, load_config, load_run, make_vec_envs, run_experiment
+    from research.api import Run, compare_runs, load_config, load_run, make_vec_envs, run_experiment
     from research.core.contract import Wrapper, keep_raw_rewards
     from research.core.errors import RunError, UserError
     from research.core.spaces.special import EntityList
@@ -17,6 +17,7 @@ __all__ = [
     "RunError",
     "UserError",
     "Wrapper",
+    "compare_runs",
     "keep_raw_rewards",
     "load_config",
     "load_run",
@@ -32,6 +33,7 @@ _HOMES = {
     "RunError": "research.core.errors",
     "UserError": "research.core.errors",
     "Wrapper": "research.core.contract",
+    "compare_runs": "research.api",
     "keep_raw_rewards": "research.core.contract",
     "load_config": "research.api",
     "load_run": "research.api",

@@ -5,7 +5,7 @@ The commands are screens over the same functions.
 
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from functools import cached_property
@@ -30,7 +30,13 @@ from research.config.environment import as_dict_config, plain_values
 from research.config.folders import Folders
 from research.config.imports import make_importable
 from research.config.parse import parse_config
-from research.config.schemas.commands import EvaluationRequest, ExportRequest, GenerationRequest, LoadOptions
+from research.config.schemas.commands import (
+    ComparisonRequest,
+    EvaluationRequest,
+    ExportRequest,
+    GenerationRequest,
+    LoadOptions,
+)
 from research.core.contract import LONE, Actor, batch_of
 from research.core.errors import RunError, UserError, choose, warn
 from research.core.options import validate
@@ -62,6 +68,7 @@ if TYPE_CHECKING:
     from research.envs.adapter import Sb3Adapter
     from research.generation.level import Levels
     from research.playing.prediction import Predictor
+    from research.reporting.frames import Report
 
 
 class Run:
@@ -251,6 +258,17 @@ def run_experiment(cfg: DictConfig, directory: str | os.PathLike[str] | None = N
         raise SystemExit(128 + stop.signal_number)
     # It has just been trained, whatever was edited meanwhile.
     return load_run(path, trust_run=True, code=values.get("code") or "run")
+
+
+def compare_runs(runs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **options: Any) -> "Report":
+    """The tables of `research.report` as data frames. `options` are that command's, without `out`."""
+    # These load pandas and Matplotlib.
+    from research.reporting.comparison import Comparison
+    from research.reporting.frames import Report
+
+    folders = [os.fspath(folder) for folder in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    files = {key: os.fspath(value) for key, value in options.items() if isinstance(value, os.PathLike)}
+    return Report(Comparison(request_for(ComparisonRequest, "report", runs=folders, **options | files)))
 
 
 def make_vec_envs(

@@ -1,10 +1,10 @@
-"""python -m research.report runs=DIR out=DIR [metric=NAME]"""
+"""python -m research.report runs=DIR out=DIR [metric=NAME] [style=FILE] [reference=FILE]"""
+
+from rich import print as show
 
 from research.config.commands import read_command
 from research.config.schemas.commands import ReportOptions
-from research.core.errors import reported_briefly
-from research.reporting.discovery import find_runs
-from research.reporting.page import PAGE, require_no_foreign_files
+from research.core.errors import reported_briefly, warn
 from research.system.files import user_path
 from research.system.locks import output_folder_locked
 
@@ -12,24 +12,25 @@ __all__: list[str] = []
 
 
 def main() -> None:
-    command = read_command("report", "Compares runs: a page, tables and figures.", ReportOptions)
+    command = read_command("report", "Compares methods on tasks: a page, tables and figures.", ReportOptions)
+    # These take seconds to load, so the options are checked first.
+    from research.reporting import page, tables
+    from research.reporting.comparison import Comparison
+    from research.reporting.frames import Report
+
+    comparison = Comparison(command)
+    report = Report(comparison)
     folders = [user_path(folder) for folder in command.runs]
-    runs = find_runs(folders)
     out = user_path(command.out) if command.out else folders[0] / "report"
     with output_folder_locked(out):
-        require_no_foreign_files(out)
-
-        # These take seconds to load, so bad input is refused first.
-        from rich import print as show
-
-        from research.reporting.comparison import Comparison
-        from research.reporting.page import write_report
-        from research.reporting.tables import results_table
-
-        comparison = Comparison(runs, command.metric, lower_is_better=command.lower_is_better)
-        write_report(comparison, out, " and ".join(folder.resolve().name for folder in folders))
-    show(results_table(comparison))
-    print(f"Report: {out / PAGE}")
+        page.require_no_foreign_files(out)
+        page.write_report(comparison, report, out, " and ".join(folder.resolve().name for folder in folders))
+    show(tables.terminal_table(tables.results_grid(comparison)))
+    if len(comparison.normalised_tasks) > 1:
+        show(tables.terminal_table(tables.aggregates_grid(comparison, report)))
+    for note in comparison.notes:
+        warn(note)
+    print(f"Report: {out / page.PAGE}")
 
 
 if __name__ == "__main__":

@@ -86,8 +86,8 @@ def shrunk(name, words):
         tiny = (*tiny, "imitation.epochs=2")
     replaced = {word.partition("=")[0] for word in tiny}
     kept = [word for word in words if word.partition("=")[0] not in replaced]
-    # Each job of a sweep starts a process, so a list of numbers is cut to its first.
-    return [*(re.sub(r"=([\d.]+)(,[\d.]+)+$", r"=\1", word) for word in kept), *tiny]
+    # Each job of a sweep starts a process, so a list of numbers or of experiments is cut to its first.
+    return [*(re.sub(r"(=[\d.]+|experiment=\w+)(,[\w.]+)+$", r"\1", word) for word in kept), *tiny]
 
 
 def prepare(page, request):
@@ -99,6 +99,9 @@ def prepare(page, request):
         Path(name).parent.mkdir(exist_ok=True)
         with Path(name).open("a") as file:
             file.write(content)
+    for names in re.findall(r"-m --config-dir my_conf .*experiment=(\S+)", text):
+        for name in names.split(","):  # The sweep itself is cut to the first.
+            research.load_config(f"+experiment={name}", config_dir="my_conf")
     if "RUN_DIR" in text:
         shutil.copytree(request.getfixturevalue("zelda_run").path, "RUN_DIR")
     if "folder=my_levels" in text:

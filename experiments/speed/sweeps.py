@@ -5,18 +5,22 @@ import json
 import resource
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
-import yaml
 
 from experiments.speed.timing import DEADLINE_SECONDS, spread
 from research.config.compose import compose_config
+from research.runs.directory import config_text
+from research.runs.migration import FORMAT
 
 ROUNDS = 3
-RUNS = 200
+TASKS = 20
+METHODS = 10
+SEEDS = 5
 ROWS = 1000
 METRICS = 30
 
@@ -53,33 +57,35 @@ def parallel_jobs(arguments: argparse.Namespace) -> None:
 
 
 def report(arguments: argparse.Namespace) -> None:
-    """Times a report on made-up runs: 20 settings of 10 seeds."""
+    """Times a report on made-up runs of many methods on many tasks."""
     values = compose_config(["+experiment=quickstart"], None).values
     generator = np.random.default_rng(0)
     names = [
         "rollout/success_rate",
+        "eval/success_rate",
         "time/time_elapsed",
-        *(f"train/metric_{index}" for index in range(METRICS - 2)),
+        *(f"train/metric_{index}" for index in range(METRICS - 3)),
     ]
+    # Writing the rows takes longer than the report, so the runs of a seed have the same ones.
+    texts = []
+    for _ in range(SEEDS):
+        table = (generator.random((ROWS, METRICS)).cumsum(axis=0) / ROWS).tolist()
+        rows = ({"step": step, **dict(zip(names, row, strict=True))} for step, row in enumerate(table))
+        texts.append("\n".join(map(json.dumps, rows)))
     with TemporaryDirectory() as folder:
-        for number in range(RUNS):
-            (run := Path(folder, str(number))).mkdir()
-            own = values | {"seed": number % 10, "algo": values["algo"] | {"n_epochs": 1 + number // 10}}
-            (run / "config.yaml").write_text(yaml.safe_dump(own))
+        for task, method, seed in product(range(TASKS), range(METHODS), range(SEEDS)):
+            (run := Path(folder, f"{task}-{method}-{seed}")).mkdir()
+            env = values["env"] | {"width": 8 + task}
+            algo = values["algo"] | {"n_epochs": 1 + method}
+            (run / "config.yaml").write_text(config_text(values | {"seed": seed, "env": env, "algo": algo}))
             scores = {"success": {"mean": generator.random()}}
-            (run / "summary.json").write_text(
-                json.dumps({"format": 1, "status": "finished", "scores": scores})
-            )
-            table = generator.random((ROWS, METRICS)).cumsum(axis=0).tolist()
-            rows = (
-                json.dumps({"step": step, **dict(zip(names, row, strict=True))})
-                for step, row in enumerate(table)
-            )
-            (run / "metrics.jsonl").write_text("\n".join(rows))
+            summary = {"status": "finished", "scores": scores, "random_scores": {"success": {"mean": 0}}}
+            (run / "summary.json").write_text(json.dumps({"format": FORMAT, **summary}))
+            (run / "metrics.jsonl").write_text(texts[seed])
         seconds = [seconds_of("report", f"runs={folder}") for _ in range(ROUNDS)]
     # The largest of all children so far, which is the report only under --only.
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
     print(
-        f"a report on {RUNS} runs of {ROWS:,} rows and {METRICS} metrics: {spread(seconds, '.1f')} s, "
-        f"at most {peak:.2f} GB"
+        f"a report on {TASKS * METHODS * SEEDS:,} runs of {ROWS:,} rows and {METRICS} metrics: "
+        f"{spread(seconds, '.1f')} s, at most {peak:.2f} GB"
     )

@@ -28,7 +28,7 @@ from research.core.errors import UserError, choose, require_extra
 VERBATIM_KEYS = {
     *("run", "runs", "out", "resume", "init_from", "start", "pins", "record", "file", "imitation.demos"),
     *("env.executable", "env.project", "env.scene", "env.movie", "env.train", "wrappers.own_levels.folder"),
-    *("hydra.run.dir", "hydra.sweep.dir"),
+    *("hydra.run.dir", "hydra.sweep.dir", "style", "reference"),
 }
 MAX_LENGTH = 5 * MAX_VALUES
 

@@ -1,193 +1,200 @@
-"""Groups runs into settings, and scores each setting on one metric."""
+"""A comparison of methods on tasks: what is compared with what, and what a reader should know of that."""
 
-import json
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import permutations
-from math import inf, nan
-from typing import Any
+from math import isnan
+from typing import TypeVar
 
-import numpy as np
+from research.config.schemas.commands import ComparisonRequest
+from research.core.errors import UserError, suggest
+from research.reporting.discovery import ReportedRun, find_runs
+from research.reporting.grouping import Setting, settings_of
+from research.reporting.statistics import ENOUGH_SEEDS, FEWEST_SEEDS
+from research.reporting.style import Reference, TaskLook, read_references, read_style
+from research.reporting.task import AUTO, LOGGED, Cell, Task
+from research.runs.metrics import score_name
+from research.system.files import user_path
 
-from research.core.errors import UserError
-from research.core.rows import Array
-from research.reporting.discovery import VALUE, ReportedRun
-from research.reporting.statistics import ENOUGH_SEEDS, improvement, interquartile_mean, with_interval
-from research.runs.metrics import metric_name, score_name
-from research.runs.settings import setting_id, setting_of
+Entry = TypeVar("Entry")
 
-MOST_KEYS_IN_A_LABEL = 4
-_ABSENT = "-"
-_CHOICES = ("env.name", "algo.name", "policy.name", "algo._target_", "policy._target_", "wrappers")
-# The best settings, which the figures and the table of improvement show.
+# The figures and the probabilities of improvement are of the first so many methods.
 MOST_SHOWN = 10
-# With fewer, the curves show training's episodes.
-FEWEST_EVALUATIONS = 3
-_SHAPE_SCORES = ("env.", "eval.opponent", "eval.deterministic", "eval.max_steps", "wrappers.max_step")
-
-
-def labels_of(configs: list[dict[str, Any]]) -> list[tuple[str, dict[str, str]]]:
-    """Labels each config by the keys in which they differ. Also returns its values of all those keys."""
-    tables = [
-        {
-            key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
-            for key, value in setting_of(config).items()
-        }
-        for config in configs
-    ]
-    if len({table["wrappers"] for table in tables}) > 1:
-        _leave_out_shared_wrappers(tables)
-    every = dict.fromkeys(key for table in tables for key in table)
-    differing = [key for key in every if len({table.get(key, _ABSENT) for table in tables}) > 1]
-    # A key that only some have follows from another choice, so it is named only if nothing else will do.
-    differing.sort(key=lambda key: (key not in _CHOICES, not all(key in table for table in tables)))
-    named: list[str] = []
-    for key in differing:
-        common = key in _CHOICES or all(key in table for table in tables)
-        tells_more_apart = _count(tables, [*named, key]) > _count(tables, named)
-        if (common and len(named) < MOST_KEYS_IN_A_LABEL) or tells_more_apart:
-            named.append(key)
-    labels = []
-    for table in tables:
-        assignments = [f"{_spoken(key)}={table[key]}" for key in named if key in table]
-        label = " ".join(assignments) or ("the others" if differing else "all runs")
-        labels.append((label, {key: table.get(key, _ABSENT) for key in differing}))
-    return labels
-
-
-def _spoken(key: str) -> str:
-    return key.removesuffix(".name").removesuffix("._target_")
-
-
-def _leave_out_shared_wrappers(tables: list[dict[str, str]]) -> None:
-    lists = [json.loads(table["wrappers"]) for table in tables]
-    shared = set.intersection(*map(set, lists))
-    unshared = [[name for name in names if name not in shared] for names in lists]
-    # Where only the order differs, the whole list is needed.
-    short = len(set(map(tuple, unshared))) == len(set(map(tuple, lists))) and shared
-    for table, names, few in zip(tables, lists, unshared, strict=True):
-        table["wrappers"] = f"[{','.join(['…', *few] if short else names)}]"
-
-
-def _count(tables: list[dict[str, str]], keys: list[str]) -> int:
-    return len({tuple(table.get(key, _ABSENT) for key in keys) for table in tables})
-
-
-@dataclass
-class Setting:
-    """The runs that differ only in their seeds."""
-
-    runs: list[ReportedRun]
-    label: str
-    # The values of the keys in which the settings differ.
-    keys: dict[str, str]
-    # The finished runs that have a score, one for each seed.
-    counted: list[ReportedRun] = field(default_factory=list)
-    scores: Array = field(default_factory=lambda: np.zeros(0))
-    rank: int = 0
-
-    @cached_property
-    def estimate(self) -> tuple[float, float, float]:
-        return with_interval(interquartile_mean, self.scores) if len(self.scores) else (nan, nan, nan)
-
-    @property
-    def remarks(self) -> list[str]:
-        others = Counter(run.status for run in self.runs if run not in self.counted)
-        names = {"finished": "finished but not counted"}
-        remarks = [f"{count} {names.get(status, status)}" for status, count in others.items()]
-        if broken := sum(run.script_errors > 0 for run in self.counted):
-            remarks.insert(0, f"{broken} with script errors")
-        if len(self.scores) < ENOUGH_SEEDS:
-            remarks.insert(0, "too few seeds")
-        return remarks
+MOST_LISTED = 8
 
 
 class Comparison:
-    """Some runs, grouped into settings that are ranked by one metric."""
+    """The runs that a request names, as a table of methods by tasks."""
 
-    def __init__(self, runs: list[ReportedRun], metric: str | None, *, lower_is_better: bool) -> None:
-        self.runs = runs
-        self._sign = -1 if lower_is_better else 1
-        by_id = defaultdict(list)
-        for run in runs:
-            if run.values:
-                by_id[setting_id(run.values)].append(run)
-        labels = labels_of([group[0].values for group in by_id.values()])
-        self.settings = [Setting(group, *named) for group, named in zip(by_id.values(), labels, strict=True)]
-        self.keys = list(self.settings[0].keys) if self.settings else []
-        self.metric = _chosen(metric, runs)
-        self._choose_sources()
-        for setting in self.settings:
-            self._score(setting)
-        self.settings.sort(
-            key=lambda setting: -self._sign * setting.estimate[0] if len(setting.scores) else inf
-        )
-        for rank, setting in enumerate(self.settings, start=1):
-            setting.rank = rank
-        self.shown = self.settings[:MOST_SHOWN]
-
-    @property
-    def task_keys(self) -> list[str]:
-        """The differences that change what is scored, and not only how it was learned."""
-        return [key for key in self.keys if key.startswith(_SHAPE_SCORES)]
-
-    @cached_property
-    def improvements(self) -> dict[tuple[int, int], tuple[float, float, float]]:
-        """The probability that one setting beats another, with its interval, by pair of ranks."""
-        scored = [setting for setting in self.shown if len(setting.scores)]
-        return {
-            (one.rank, other.rank): with_interval(
-                improvement, self._sign * one.scores, self._sign * other.scores
-            )
-            for one, other in permutations(scored, 2)
+    def __init__(self, request: ComparisonRequest) -> None:
+        self._request = request
+        self.style = read_style(request.style)
+        references = read_references(request.reference) if request.reference else None
+        self.runs = find_runs([user_path(folder) for folder in request.runs], request.metric)
+        self._settings = settings_of(self.runs, request.task_keys, request.method_keys)
+        self.has_references = references is not None
+        self.sign = -1 if request.lower_is_better else 1
+        metric = request.metric and _known_metric(request.metric, self.runs)
+        by_task = defaultdict(list)
+        for setting in self._settings:
+            by_task[setting.task].append(setting)
+        self.tasks = [
+            self._task(by_task[name], metric, references) for name in _in_order(by_task, self.style.tasks)
+        ]
+        _require_distinct([task.name for task in self.tasks], "tasks")
+        listed = [_renamed(name, self.style.methods) for name in self.style.methods]
+        self.methods = _in_order(self._ranked(), listed)
+        self.shown = self.methods[:MOST_SHOWN]
+        self.colours = {
+            _renamed(setting.method, self.style.methods): look.colour
+            for setting in self._settings
+            if (look := _find(self.style.methods, setting.method)) and look.colour
         }
 
-    def score_of(self, run: ReportedRun) -> float | None:
-        if self.final_evaluation:
-            return run.scores.get(self.metric)
-        return float(run.curves[self.curve][-1, VALUE]) if self.curve in run.curves else None
+    @cached_property
+    def scored_tasks(self) -> list[Task]:
+        return [task for task in self.tasks if task.scored]
 
-    def _choose_sources(self) -> None:
-        """Reads all runs in the same way, so that no evaluation is compared with a training episode."""
-        finished = [
-            run for run in self.runs if run.status == "finished" and self.metric in run.metric_names
-        ] or self.runs
-        self.final_evaluation = all(self.metric in run.scores for run in finished)
-        self.curve = self.metric
-        if not any(self.metric in run.curves for run in self.runs):
-            evaluated = metric_name("eval", self.metric)
-            trained = metric_name("rollout", self.metric)
-            periodic = all(len(run.curves.get(evaluated, ())) >= FEWEST_EVALUATIONS for run in finished)
-            self.curve = (
-                evaluated if periodic or not any(trained in run.curves for run in self.runs) else trained
+    @cached_property
+    def normalised_tasks(self) -> list[Task]:
+        return [task for task in self.tasks if task.can_be_normalised]
+
+    def missing(self, method: str) -> list[str]:
+        """The tasks on which a method has no score, and another has. It then has no results over tasks."""
+        return [task.name for task in self.scored_tasks if not task.cell(method).counted]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What may surprise a reader of the results."""
+        return [*self._notes_on_runs(), *self._notes_on_tasks(), *self._notes_on_style()]
+
+    def _task(
+        self, settings: list[Setting], metric: str | None, references: Mapping[str, Reference] | None
+    ) -> Task:
+        default_name = settings[0].task
+        name = _renamed(default_name, self.style.tasks)
+        cells = [
+            Cell(_renamed(setting.method, self.style.methods), setting.method_keys, setting.runs)
+            for setting in settings
+        ]
+        _require_distinct([cell.method for cell in cells], f"methods on {name}")
+        task = Task(name, settings[0].task_keys, cells, metric, self._request.curves, self.sign)
+        reference = None
+        if references is not None:
+            reference = _find(references, default_name) or _find(references, name)
+            if reference is None:
+                self._refuse_references(references)
+        task.set_scale(reference, self._request.threshold)
+        return task
+
+    def _refuse_references(self, references: Mapping[str, Reference]) -> None:
+        lacking = [
+            name
+            for name in dict.fromkeys(setting.task for setting in self._settings)
+            if not (_find(references, name) or _find(references, _renamed(name, self.style.tasks)))
+        ]
+        raise UserError(
+            f"reference={self._request.reference} has no scores for {_listed(map(repr, lacking))}. "
+            f"Add a line such as `{lacking[0]}: {{low: 0, high: 1}}` for each."
+        )
+
+    def _ranked(self) -> list[str]:
+        """The methods, by the number of tasks on which they have a score, and then by their mean rank."""
+        ranks: dict[str, list[int]] = {method: [] for task in self.tasks for method in task.cells}
+        for task in self.tasks:
+            scores = sorted((self.sign * cell.estimate.value for cell in task.scored), reverse=True)
+            for cell in task.scored:
+                ranks[cell.method].append(scores.index(self.sign * cell.estimate.value))
+        return sorted(ranks, key=lambda method: (-len(ranks[method]), sum(ranks[method])))
+
+    def _notes_on_runs(self) -> Iterator[str]:
+        if unfinished := sum(run.status != "finished" for run in self.runs):
+            yield (
+                f"{unfinished} run(s) failed or did not finish. "
+                "A method that loses its bad seeds this way looks better than it is."
             )
+        if any(len(cell.counted) < ENOUGH_SEEDS for task in self.tasks for cell in task.scored):
+            yield (
+                f"Too few seeds: with fewer than {ENOUGH_SEEDS}, an interval is much too narrow and a "
+                f"ranking is largely chance. With fewer than {FEWEST_SEEDS}, no interval is given."
+            )
+        if broken := sum(run.script_errors > 0 for run in self.runs):
+            yield f"In {broken} run(s) the game had script errors, so it may not have played by its rules."
 
-    def _score(self, setting: Setting) -> None:
-        by_seed: dict[Any, ReportedRun] = {}
-        for run in [run for run in setting.runs if run.status == "finished"]:
-            if self.score_of(run) is None:
-                run.remarks.append(f"It has no {self.metric}.")
-            elif (first := by_seed.setdefault(run.values.get("seed"), run)) is not run:
-                run.remarks.append(f"It repeats the seed of {first.name}, so it is not counted.")
-        setting.counted = list(by_seed.values())
-        setting.scores = np.array([self.score_of(run) for run in setting.counted], float)
+    def _notes_on_tasks(self) -> Iterator[str]:
+        by_metric = defaultdict(list)
+        for task in self.scored_tasks:
+            by_metric[task.metric].append(task.name)
+        if len(by_metric) > 1:
+            uses = "; ".join(f"{metric} on {_listed(names)}" for metric, names in by_metric.items())
+            yield f"The tasks have different metrics: {uses}. Set metric= to use one for all."
+        if gaps := [f"{name} on {task}" for name in self.methods for task in self.missing(name)]:
+            yield f"Missing: {_listed(gaps)}. A method that lacks a task has no results over tasks."
+        for task in self.tasks:
+            if not task.scored:
+                yield f"No finished run of {task.name} has {task.metric}, so that task is left out."
+            elif len(self.tasks) > 1 and not task.can_be_normalised:
+                reason = (
+                    f"its runs store no random baseline of {task.metric}"
+                    if isnan(task.low)
+                    else "no method beats random play on it"
+                )
+                yield f"Normalised results leave out {task.name}, since {reason}. Set reference=FILE."
+            yield from self._notes_on_curves(task)
+
+    def _notes_on_curves(self, task: Task) -> Iterator[str]:
+        for name in task.sets:
+            if len({repr(run.sets[name]) for run in task.runs if name in run.sets}) > 1:
+                yield f"The set {name} is not the same in all runs of {task.name}."
+        if self._request.curves != AUTO and task.source != LOGGED:
+            bare = [curve for cell in task.scored for curve in task.curves_of(cell) if len(curve) == 1]
+            if bare:
+                yield f"curves={task.source}: {len(bare)} run(s) of {task.name} have only their final score."
+
+    def _notes_on_style(self) -> Iterator[str]:
+        for section, entries, names in (
+            ("methods", self.style.methods, {setting.method: None for setting in self._settings}),
+            ("tasks", self.style.tasks, {setting.task: None for setting in self._settings}),
+        ):
+            known = {name.casefold() for name in names}
+            for name in entries:
+                if name.casefold() not in known:
+                    yield f"The style's {section} have {name!r}, and the runs do not. {suggest(name, names)}"
 
 
-def _chosen(metric: str | None, runs: list[ReportedRun]) -> str:
+def _known_metric(metric: str, runs: list[ReportedRun]) -> str:
     known = {name.lower(): name for name in sorted({name for run in runs for name in run.metric_names})}
-    if metric is None:
-        wanted = {_ranking_metric(run) for run in runs if run.values}
-        shared = wanted.pop() if len(wanted) == 1 else "return"
-        return shared if shared.lower() in known else "return"
     if metric.lower() not in known:
-        scores = [name for name in known.values() if "/" not in name]
-        others = [name for name in known.values() if "/" in name and score_name(name) is None]
+        logged = {name for run in runs for name in run.logged}
+        scores = [name for name in known.values() if name not in logged]
+        others = [name for name in known.values() if name in logged and score_name(name) is None]
         raise UserError(
             f"metric: the runs have no {metric!r}. They have: {', '.join(scores + others) or 'none yet'}."
         )
     return known[metric.lower()]
 
 
-def _ranking_metric(run: ReportedRun) -> str:
-    return (run.values.get("eval") or {}).get("metric") or ("win" if "win" in run.metric_names else "return")
+def _find(entries: Mapping[str, Entry], name: str) -> Entry | None:
+    """The user's entry for a name, in any letter case."""
+    return entries.get(name) or {key.casefold(): entry for key, entry in entries.items()}.get(name.casefold())
+
+
+def _renamed(name: str, looks: Mapping[str, TaskLook]) -> str:
+    look = _find(looks, name)
+    return look.name if look and look.name else name
+
+
+def _in_order(names: Iterable[str], first: Iterable[str]) -> list[str]:
+    places = {name: place for place, name in enumerate(dict.fromkeys(map(str.casefold, first)))}
+    return sorted(names, key=lambda name: places.get(name.casefold(), len(places)))
+
+
+def _require_distinct(names: list[str], what: str) -> None:
+    if len(set(names)) < len(names):
+        raise UserError(f"style: two {what} are called {max(names, key=names.count)!r}. Rename one.")
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f"; and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
+    return "; ".join(names[:MOST_LISTED]) + more

@@ -1,7 +1,7 @@
 """Finds the runs under a folder, and reads what a report needs of each."""
 
 import os
-from collections import defaultdict
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +15,13 @@ from research.core.rows import Array
 from research.runs.directory import RunDirectory
 from research.runs.metrics import read_rows, score_name
 from research.runs.paths import as_recorded
+from research.system.progress import Progress
 
 MAX_RUNS = 20_000
 # Longer curves are thinned, so that memory follows the number of runs alone.
 MAX_POINTS = 1000
 STEPS, SECONDS, VALUE = range(3)  # The columns of a curve.
+CLOCK = "time/time_elapsed"
 _SIGNS_OF_A_RUN = (
     {"config.yaml", "summary.json"},
     {"config.yaml", "metrics.jsonl"},
@@ -37,14 +39,32 @@ class ReportedRun:
     summary: dict[str, Any] = field(default_factory=dict)
     status: str = "unreadable"
     remarks: list[str] = field(default_factory=list)
-    # By metric, its rows of step, seconds and value.
+    # The names of all that it logged.
+    logged: set[str] = field(default_factory=set)
+    # By logged name, rows of step, seconds and value. Only those that the report may draw are kept.
     curves: dict[str, Array] = field(default_factory=dict)
+    # The same, of its kept checkpoints' scores.
+    checkpoint_curves: dict[str, Array] = field(default_factory=dict)
 
     @property
     def scores(self) -> dict[str, float]:
         """The means of its final evaluation."""
-        scores = self.summary.get("scores") or {}
-        return {name: score["mean"] for name, score in scores.items() if score.get("mean") is not None}
+        return self._means("scores")
+
+    @property
+    def random_scores(self) -> dict[str, float]:
+        """The means of random play in the same episodes."""
+        return self._means("random_scores")
+
+    @property
+    def sets(self) -> dict[str, Any]:
+        """Its held-out sets, by name."""
+        sets = self.values.get("eval", {}).get("sets")
+        return sets if isinstance(sets, dict) else {}
+
+    @property
+    def default_metric(self) -> str:
+        return self.values["eval"].get("metric") or ("win" if "win" in self.metric_names else "return")
 
     @property
     def script_errors(self) -> int:
@@ -53,18 +73,7 @@ class ReportedRun:
 
     @property
     def metric_names(self) -> set[str]:
-        return {*self.scores, *self.curves, *filter(None, map(score_name, self.curves))}
-
-    def curve_to_draw(self, metric: str) -> Array:
-        """Returns a metric's curve, without a final evaluation of another size, which would bend it."""
-        curve = self.curves[metric]
-        options = self.values.get("eval") or {}
-        ends_apart = (
-            metric.startswith("eval/")
-            and self.scores
-            and options.get("episodes") != options.get("final_episodes")
-        )
-        return curve[:-1] if ends_apart and len(curve) > 1 else curve
+        return {*self.scores, *self.logged, *filter(None, map(score_name, self.logged))}
 
     @property
     def command(self) -> str:
@@ -75,8 +84,13 @@ class ReportedRun:
             arguments = [*arguments, threads]
         return oslex.join(["python", "-m", "research.train", *arguments])
 
+    def _means(self, entry: str) -> dict[str, float]:
+        scores = self.summary.get(entry) or {}
+        return {name: score["mean"] for name, score in scores.items() if score.get("mean") is not None}
 
-def find_runs(folders: list[Path]) -> list[ReportedRun]:
+
+def find_runs(folders: list[Path], metric: str | None = None) -> list[ReportedRun]:
+    """Reads the runs at any depth of `folders`, with their curves of `metric` or of their default."""
     paths: dict[Path, None] = {}
     for folder in folders:
         if not folder.is_dir():
@@ -91,7 +105,12 @@ def find_runs(folders: list[Path]) -> list[ReportedRun]:
             "or one above some runs."
         )
     root = Path(os.path.commonpath([path.parent for path in paths]))
-    return [_read(RunDirectory(path), path.relative_to(root).as_posix()) for path in paths]
+    runs = []
+    with Progress("Reading", len(paths), "runs") as progress:
+        for path in paths:
+            runs.append(_read(RunDirectory(path), path.relative_to(root).as_posix(), metric))
+            progress.show(len(runs))
+    return runs
 
 
 def _run_folders(folder: Path) -> Iterator[Path]:
@@ -106,17 +125,17 @@ def _run_folders(folder: Path) -> Iterator[Path]:
         )
 
 
-def _read(directory: RunDirectory, name: str) -> ReportedRun:
+def _read(directory: RunDirectory, name: str, metric: str | None) -> ReportedRun:
     """Reads one run. A file that cannot be read costs only its own run."""
     run = ReportedRun(name, directory)
     try:
-        _fill(run)
+        _fill(run, metric)
     except (UserError, OSError) as error:
         return ReportedRun(name, directory, remarks=[str(error)])
     return run
 
 
-def _fill(run: ReportedRun) -> None:
+def _fill(run: ReportedRun, metric: str | None) -> None:
     directory = run.directory
     summary = directory.read_summary()
     if not directory.exists() and not summary:
@@ -142,27 +161,33 @@ def _fill(run: ReportedRun) -> None:
         run.remarks.append(f"{damaged} cut-off line(s) of metrics.jsonl left out.")
     elif run.status == "finished" and last_step < summary.get("steps", 0):
         run.remarks.append(f"Its metrics.jsonl ends early, at step {last_step:,}.")
-    run.curves = _curves(rows)
+    run.logged = set(map(sys.intern, set().union(*rows))) - {"step"}
+    # A score has a name for each source, set and learner, and all of them end in the same word.
+    words = {_last_part(metric)} if metric else {_last_part(run.default_metric), "return"}
+    clock = _points(rows, CLOCK)
+    run.curves = _curves(rows, words, clock)
+    run.checkpoint_curves = _curves(read_rows(directory.checkpoint_scores)[0], words, clock)
 
 
-def _curves(rows: list[dict[str, Any]]) -> dict[str, Array]:
-    # Rows with the same names become one table at once, which is several times faster than value by value.
-    by_names = defaultdict(list)
-    for row in rows:
-        by_names[tuple(row)].append(list(row.values()))
-    pieces = defaultdict(list)
-    for names, values in by_names.items():
-        table = dict(zip(names, np.array(values, float).T, strict=True))
-        steps = table.pop("step")
-        for name, column in table.items():
-            points = np.column_stack([steps, table.get("time/time_elapsed", steps * np.nan), column])
-            pieces[name].append(points[~np.isnan(column)])
-    curves = {name: np.concatenate(parts) for name, parts in pieces.items()}
-    return {
-        name: _thinned(curve[curve[:, STEPS].argsort(kind="stable")])
-        for name, curve in curves.items()
-        if len(curve)
-    }
+def _last_part(name: str) -> str:
+    return name.rpartition("/")[2].lower()
+
+
+def _curves(rows: list[dict[str, Any]], words: set[str], clock: Array) -> dict[str, Array]:
+    curves = {}
+    for name in set().union(*rows):
+        is_wanted = words & {_last_part(name), _last_part(score_name(name) or name)}
+        if is_wanted and len(points := _thinned(_points(rows, name))):
+            steps, values = points.T
+            seconds = np.interp(steps, *clock.T) if len(clock) else steps * np.nan
+            curves[name] = np.column_stack([steps, seconds, values])
+    return curves
+
+
+def _points(rows: list[dict[str, Any]], name: str) -> Array:
+    """Rows of step and value. Of a step that was logged twice, the later value counts."""
+    by_step = {row["step"]: row[name] for row in rows if row.get(name) is not None}
+    return np.array(sorted(by_step.items()), float).reshape(-1, 2)
 
 
 def _thinned(curve: Array) -> Array:

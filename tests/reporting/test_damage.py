@@ -2,15 +2,14 @@
 
 import json
 import shutil
+from math import isfinite
 
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from research.reporting import tables
-from research.reporting.comparison import Comparison
-from research.reporting.discovery import find_runs
+from research import compare_runs
 from research.runs.directory import config_in
 from tests.harness import command
 from tests.runs.record_stored import STORED
@@ -27,12 +26,11 @@ def pair(source, folder):
 
 def reported(folder):
     """The damaged run, once the whole one has proved to be unharmed."""
-    whole, damaged = runs = find_runs([folder])
-    comparison = Comparison(runs, "return", lower_is_better=False)
-    for table in (tables.results_csv, tables.runs_csv, tables.results_latex, tables.results_table):
-        table(comparison)
+    report = compare_runs(folder, metric="return")
+    whole, damaged = report.runs.itertuples()
     assert whole.status == "finished"
-    assert comparison.score_of(whole) is not None
+    assert isfinite(whole.score)
+    assert whole.method in set(report.results["method"]) & set(report.curves["method"])
     return damaged
 
 
@@ -78,16 +76,16 @@ def test_any_entry_may_be_of_another_type(zelda_run, tmp_path_factory, data, nam
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_that_is_missing_or_cannot_be_read_is_remarked_on(zelda_run, tmp_path, name):
     (file := pair(zelda_run.path, tmp_path) / name).unlink()
-    assert name in reported(tmp_path).remarks[0]
+    assert name in reported(tmp_path).remarks
     file.mkdir()
-    assert name in reported(tmp_path).remarks[0]
+    assert name in reported(tmp_path).remarks
 
 
 def test_the_page_names_a_damaged_run_and_keeps_no_figure_of_an_earlier_report(zelda_run, tmp_path):
     damaged = pair(zelda_run.path, tmp_path / "runs")
     (damaged / "config.yaml").write_text("env: pcgrl\nalgo:\n")
     command("report", "runs=runs", "out=report")
-    assert len(list(tmp_path.glob("report/figures/*"))) == 6
+    assert (tmp_path / "report/figures/scores.pdf").exists()
     (mine := tmp_path / "report/figures/mine.png").touch()
     command("report", f"runs={damaged}", "out=report")
     assert "config.yaml is damaged" in (tmp_path / "report/index.html").read_text()

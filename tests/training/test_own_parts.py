@@ -116,7 +116,7 @@ def test_a_callbacks_metric_is_logged_and_reported():
     assert [row["tally/calls"] for row in rows(run)] == [16, 32, 48, 64]
     train(Path("runs/b"), *COUNTING, *TALLY, *ALGORITHM)
     command("report", "runs=runs", "out=report", "metric=tally/calls")
-    assert "algo=parts.Predicting" in Path("report/index.html").read_text()
+    assert "<th>Predicting</th>" in Path("report/index.html").read_text()
 
 
 def test_the_stock_limit_on_episodes_finishes_the_run():

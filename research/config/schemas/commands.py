@@ -20,6 +20,7 @@ from research.core.options import (
     OneOrMore,
     PlayerName,
     Positive,
+    Real,
     Seed,
     Target,
     Text,
@@ -184,15 +185,33 @@ class ExportOptions(ExportRequest, OpenOptions):
 
 
 @dataclass(frozen=True)
-class ReportOptions:
+class ComparisonRequest:
     runs: Annotated[list[Text], Field(min_length=1), OneOrMore] = option(
         "A folder with runs at any depth, or a list of such"
     )
-    out: Text | None = option("The folder to write into; null takes report/ in the first of those")
     metric: str | None = option(
-        "A score such as success, or any logged name; null takes the runs' eval.metric"
+        "A score such as success, or any logged name; null takes each task's eval.metric"
     )
-    lower_is_better: bool = option("Rank the settings from the lowest score")
+    lower_is_better: bool = option("Rank the methods from the lowest score")
+    task_keys: Annotated[list[str], OneOrMore] = option("Further keys or sections that set tasks apart")
+    method_keys: Annotated[list[str], OneOrMore] = option(
+        "Further keys or sections that set methods apart, such as env.weights"
+    )
+    reference: Text | None = option(
+        "A YAML file with each task's low and high score; null takes random play and the best method"
+    )
+    threshold: Real | None = option(
+        "The score to which steps and time are counted; null takes 80% of the way from low to high"
+    )
+    curves: Annotated[Literal["auto", "checkpoints", "evaluation", "training"], AnyCase] = option(
+        "What the curves show: checkpoints, evaluation, training, or auto for the first that all runs have"
+    )
+    style: Text | None = option("A YAML file with names, order, colours and size")
+
+
+@dataclass(frozen=True)
+class ReportOptions(ComparisonRequest):
+    out: Text | None = option("The folder to write into; null takes report/ in the first folder of runs")
 
 
 @dataclass(frozen=True)
