@@ -35,7 +35,13 @@ CURVES = {
     ],
     "Speed": ["time/fps"],
 }
-MEDIA = ["media/levels", "media/episode", "media/control", "media/curriculum"]
+# By title, a pattern for a score's metrics in the training game and in each held-out set.
+SET_CURVES = {
+    "return": "^eval/(mean_reward|[^/]+/return)$",
+    "success": "^eval/(success_rate|[^/]+/success)$",
+    "win": "^eval/([^/]+/)?win$",
+}
+MEDIA = ["media/levels", "media/variety", "media/episode", "media/control", "media/curriculum"]
 STEP_AXIS = "step"
 
 
@@ -97,7 +103,7 @@ def _call_wandb_sync(run: RunDirectory, *, dry_run: bool, timeout: float) -> Non
 
 
 def workspace(entity: str, project: str, name: str) -> Any:
-    """Defines the W&B dashboard. Seeds of one setting are drawn as one line, with their range as a band."""
+    """Defines the W&B dashboard. The seeds of a task and a method are one line, with a band around it."""
     # It is an extra.
     from wandb_workspaces import workspaces
     from wandb_workspaces.reports import v2 as panels
@@ -109,12 +115,17 @@ def workspace(entity: str, project: str, name: str) -> Any:
         section(title, [panels.LinePlot(title=metric, x=STEP_AXIS, y=[metric]) for metric in metrics])
         for title, metrics in CURVES.items()
     ]
-    sections.insert(1, section("Samples", [panels.MediaBrowser(media_keys=[key]) for key in MEDIA]))
+    sets = [
+        panels.LinePlot(title=title, x=STEP_AXIS, metric_regex=regex) for title, regex in SET_CURVES.items()
+    ]
+    sections.insert(1, section("Held-out sets", sets))
+    sections.insert(2, section("Samples", [panels.MediaBrowser(media_keys=[key]) for key in MEDIA]))
+    groups = [workspaces.Config("task"), workspaces.Config("method"), workspaces.Metric("Group")]
     return workspaces.Workspace(
         entity=entity,
         project=project,
         name=name,
         sections=sections,
         settings=workspaces.WorkspaceSettings(x_axis=STEP_AXIS),
-        runset_settings=workspaces.RunsetSettings(groupby=[workspaces.Metric("Group")]),
+        runset_settings=workspaces.RunsetSettings(groupby=groups),
     )

@@ -1,7 +1,6 @@
 """Mirrors a run to Weights & Biases."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from research.config.schemas.logger import Wandb
 from research.core.errors import RunError, warn
 from research.runs.directory import RunDirectory
 from research.runs.game_copy import FOLDER as GAME_COPY
+from research.runs.names import names_of_run
 from research.runs.paths import first_named
 from research.runs.settings import setting_id
 from research.tracking.wandb_agent import Sweep, agent_sweep, claim_trial_id, session_run_id
@@ -21,6 +21,7 @@ from research.tracking.wandb_agent import Sweep, agent_sweep, claim_trial_id, se
 Mode = Literal["offline", "online", "disabled"]
 
 DEADLINE_SECONDS = 60
+MAX_GROUP_NAME = 100
 # Left on, these would report errors to W&B and query a cloud metadata address, even offline.
 _NO_TRAFFIC: dict[str, Any] = {
     "x_disable_stats": True,
@@ -106,13 +107,15 @@ class WandbMirror:
     def _init(self, values: dict[str, Any], **identity: Any) -> Any:
         """Starts W&B's run. Without `identity`, the agent's settings say which one this is."""
         online = self._mode == "online"
-        setting = setting_id(first_named(self._directory, values))
+        named = first_named(self._directory, values)
+        task, method = names_of_run(named, self._directory.read_summary().get("arguments"))
         return self._wandb.init(
             name=self._name,
-            group=f"{_label(values['env'])}-{_label(values['algo'])}-{setting[:8]}",
+            # Names alone may not tell two settings apart, and their runs must never be averaged.
+            group=f"{f'{task}: {method}'[:MAX_GROUP_NAME]} #{setting_id(named)[:8]}",
             tags=self._options.tags,
             dir=self._directory.path,
-            config=values,
+            config=values | {"task": task, "method": method},
             mode=self._mode,
             # Offline too: the file stores it, so that a synced piece continues the ones before it.
             resume="allow",
@@ -181,8 +184,3 @@ def _startup_environment(mode: Mode) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-
-
-def _label(choice: dict[str, Any]) -> str:
-    """A built-in's name, or the last word of the path to a user's class."""
-    return choice.get("name") or re.split("[.:]", choice["_target_"])[-1]

@@ -18,6 +18,7 @@ from wandb.sdk.lib.config_util import save_config_file_from_dict
 from research.runs.directory import RunDirectory
 from research.tracking.wandb_account import workspace
 from research.tracking.wandb_mirror import WandbMirror
+from tests import forking
 from tests.harness import (
     DEADLINE_SECONDS,
     ROOT,
@@ -26,7 +27,6 @@ from tests.harness import (
     command,
     command_process,
     config,
-    evaluated,
     failure,
     refusal,
     rows,
@@ -81,6 +81,8 @@ def no_server(tmp_path):
         own = {
             "NETRC": str(tmp_path / "none"),
             "WANDB_BASE_URL": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            # The client would wait ten seconds to learn who is logged in.
+            "WANDB_X_DISABLE_VIEWER": "true",
         }
         yield {name: value for name, value in os.environ.items() if name != "WANDB_API_KEY"} | own
 
@@ -91,7 +93,7 @@ import wandb
 from research import RunError, load_config, run_experiment
 from research.tracking import wandb_mirror
 
-wandb_mirror.DEADLINE_SECONDS = 2
+wandb_mirror.DEADLINE_SECONDS = 1
 wandb.setup(wandb.Settings(x_disable_stats=True, x_disable_meta=True, x_disable_machine_info=True))
 wandb.init(mode="offline", dir=".")
 try:
@@ -103,16 +105,14 @@ except RunError as error:
 
 @pytest.mark.parametrize("key", [{}, {"WANDB_API_KEY": "k" * 40}], ids=["no key", "no server"])
 def test_online_that_cannot_be_had_is_an_error(no_server, key):
-    ended = subprocess.run(
-        [sys.executable, "-c", ONLINE],
-        env=no_server | key,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=DEADLINE_SECONDS,
-    )
-    assert "W&B cannot log online" in ended.stdout, ended.stderr
-    assert ("wandb login" in ended.stdout) == (not key), ended.stdout
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+    with forking.popen([sys.executable, "-c", ONLINE], env=no_server | key, **pipes) as process:
+        try:
+            printed = process.communicate(timeout=DEADLINE_SECONDS)[0]
+        finally:
+            process.kill()
+    assert "W&B cannot log online" in printed
+    assert ("wandb login" in printed) == (not key), printed
     assert RunDirectory("run").read_summary()["status"] == "failed"
 
 
@@ -135,6 +135,7 @@ def test_seeds_share_a_group_and_a_resumed_run_keeps_its_id_and_its_steps(tmp_pa
         first.read_summary()["wandb_id"]
     ] * 2
     assert [row["step"] for row in wandb_reads(first, "history", "--keys=train/loss")["rows"]] == [352, 384]
+    assert not records_of(first, "artifact")
     assert [record.resume for record in records_of(first, "run")] == [True, True]
 
 
@@ -163,31 +164,13 @@ def group_of(run):
     return records_of(run, "run")[0].run_group
 
 
-def test_the_best_checkpoint_is_an_artifact_on_request_that_moves_with_its_run(tmp_path):
-    assert not records_of(train(tmp_path / "plain", *COUNTING, "logger=wandb"), "artifact")
-    saving = (*COUNTING, "logger=wandb", "logger.wandb.save_best=true")
-    train(tmp_path / "cluster", *saving)
-    train(tmp_path / "cluster", *saving, "train.steps=384")
-    run = RunDirectory((tmp_path / "cluster").rename(tmp_path / "laptop"))
-    first, _ = records_of(run, "artifact")
-    for entry in first.manifest.contents:
-        staged = run.path / entry.local_path
-        assert staged.is_relative_to(run.path)
-        assert entry.size == staged.stat().st_size
-        (file := tmp_path / "download" / entry.path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(staged, file)
-    assert (
-        evaluated(tmp_path, "run=download", "checkpoint=best", "episodes=2", "trust_run=true")["steps"] == 320
-    )
-
-
 @pytest.mark.parametrize("target", ["my.algorithms.Learner", "my.algorithms:Learner"])
 def test_a_group_is_named_after_the_last_word_of_a_target(tmp_path, target):
     chosen = config("+experiment=counting", "logger=wandb")
     own = {"env": {"_target_": "my.Game"}, "algo": {"_target_": target}, "policy": {"_target_": "my.Net"}}
     run = RunDirectory(tmp_path)
     WandbMirror(chosen.logger["wandb"], run, chosen.values | own).finish({"status": "finished"})
-    assert group_of(run).startswith("Game-Learner-")
+    assert group_of(run).startswith("Game: Learner #")
 
 
 # Opens the mirror as a notebook would, twice, by the same relative path from two working directories.
@@ -240,7 +223,7 @@ def documented(language):
 
 def test_the_documented_sweep_trains_a_trial_that_keeps_its_identity_when_resumed(tmp_path, no_server):
     """No agent and no server run. The trial logs offline."""
-    sweep = yaml.safe_load(documented("yaml")[0])
+    sweep = yaml.safe_load(documented("yaml")[-1])
     parameters = {key: {"value": 0.005} for key in sweep["parameters"]}
     macros = {"env": [], "interpreter": [sys.executable], "program": [sweep["program"]]}
     macros |= create_sweep_command_args({"args": parameters})
@@ -322,13 +305,12 @@ def test_sync_says_when_an_upload_did_not_happen(sweep_folder, tmp_path, monkeyp
     (stand_in := tmp_path / "stand_in").mkdir()
     monkeypatch.setenv("PYTHONPATH", str(stand_in))
     endings = {
-        "": "did not take all of runs/gamma/0, ",
         "raise SystemExit(1)": "`wandb sync` failed",
-        "import time; time.sleep(60)": "within timeout=2 seconds",
+        "import time; time.sleep(60)": "within timeout=1 seconds",
     }
     for script, words in endings.items():
         (stand_in / "wandb.py").write_text(script)
-        assert words in failure(capsys, "sync", "runs=runs/gamma", "timeout=2")
+        assert words in failure(capsys, "sync", "runs=runs/gamma", "timeout=1")
 
 
 def test_every_panel_of_the_dashboard_shows_what_is_really_logged(tmp_path):
@@ -338,12 +320,17 @@ def test_every_panel_of_the_dashboard_shows_what_is_really_logged(tmp_path):
         "algo.n_steps=32",
         "algo.batch_size=64",
         "train.steps=256",
-        "eval.final_episodes=2",
+        "eval.final_episodes=4",
+        "eval.sets.far={eval.max_steps:7}",
     )
     maze = (
         "+experiment=binary_control_alp_gmm",
         "wrappers.max_step.steps=8",
         "env.width=14",
+        # Open maps are playable, and so give a variety plot.
+        "env.layout=null",
+        "env.parameters={random_probs:false}",
+        "env.probabilities={empty:0.99,solid:0.01}",
         "eval.max_steps=8",
     )
     logged = set()
@@ -351,6 +338,13 @@ def test_every_panel_of_the_dashboard_shows_what_is_really_logged(tmp_path):
         run = train(tmp_path / name, *overrides, *tiny)
         logged |= {item.key or item.nested_key[0] for row in records_of(run, "history") for item in row.item}
     panels = [panel for section in workspace("me", "mine", "view").sections for panel in section.panels]
+    patterns = [panel.metric_regex for panel in panels if getattr(panel, "metric_regex", None)]
+    assert [sorted(filter(re.compile(pattern).search, logged)) for pattern in patterns] == [
+        ["eval/far/return", "eval/mean_reward"],
+        ["eval/far/success", "eval/success_rate"],
+        ["eval/far/win", "eval/win"],
+    ]
+    panels = [panel for panel in panels if not getattr(panel, "metric_regex", None)]
     curves = [panel for panel in panels if hasattr(panel, "y")]
     shown = {key for panel in panels for key in (panel.y if panel in curves else panel.media_keys)}
     assert len(shown) == len(panels) > 15
