@@ -58,6 +58,7 @@ from research.playing.saved_policy import Policies, SavedPolicy, in_sets, open_p
 from research.playing.scores import Score, time_note
 from research.runs.continuation import resumed_values
 from research.runs.metrics import read_rows
+from research.runs.stored_config import config_to_play
 from research.system.files import user_path
 from research.system.processes import idle_threads_sleep
 from research.training.request import Request
@@ -111,7 +112,12 @@ class Run:
         source = self._first.source
         if self.kinds and source.whole:
             source = source.whole
-        return as_dict_config(self._first.config.values if source.run is None else source.values)
+        if source.run is None:
+            return as_dict_config(self._first.config.values)
+        set_name = self._first.set_name
+        if not set_name:
+            return as_dict_config(source.values)
+        return as_dict_config(config_to_play(source, self._first.changes, set_name).values)
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from research.config.folders import built_in_names, with_built_in_defaults
 from research.config.schemas import schema_of
+from research.config.values import is_among, leaves
 from research.core.errors import UserError, choose, suggest
 
 # The name of the evaluation in the run's own config. It adds nothing to the names of scores.
@@ -112,7 +113,22 @@ def values_of_set(values: Mapping[str, Any], set_name: str) -> dict[str, Any]:
         values = {**values, "env": {}}
     changed = _merged(values, changes)
     wrappers = {label: options for label, options in changed["wrappers"].items() if options is not None}
-    return changed | {"wrappers": wrappers, "eval": changed["eval"] | {"sets": {}, "metric": None}}
+    return changed | {
+        "wrappers": wrappers,
+        "eval": changed["eval"] | {"sets": {}, "metric": None},
+        "from_env": _references(values.get("from_env", {}), set_name, changes),
+    }
+
+
+def _references(from_env: Mapping[str, Any], set_name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The `from_env` of a set: the run's keys that it leaves alone, and its own."""
+    prefix = f"eval.sets.{set_name}."
+    replaced = [key for key, _ in leaves(changes)]
+    return {
+        key.removeprefix(prefix): mark
+        for key, mark in from_env.items()
+        if key.startswith(prefix) or not any(is_among(other, [key]) for other in replaced)
+    }
 
 
 def with_choice(values: Mapping[str, Any], group: str, name: Any) -> dict[str, Any]:

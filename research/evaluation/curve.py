@@ -85,11 +85,13 @@ def curve_table(points: Sequence[Point], names: Sequence[str], *, is_timed: bool
 
 def save_curve(points: Sequence[Point], names: dict[str, str], path: Path) -> None:
     """Draws a line for each of the scores that `shown_scores` has named."""
+    from matplotlib import style
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
     figure = Figure(figsize=(6, 3.6), layout="constrained")
     panel = figure.subplots()
+    panel.set_prop_cycle(style.library["tableau-colorblind10"]["axes.prop_cycle"])
     lines = []
     for name in names.values():
         scores = {point.steps: point.scores[name] for point in points if name in point.scores}

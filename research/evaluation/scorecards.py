@@ -90,7 +90,8 @@ def show_curve(
             warn(f"{path} cannot be written: {error.strerror}.")
         else:
             print(f"For reports: {path}")
-    return {"episodes": min(point.episodes for point in points), "checkpoints": list(map(vars, points))}
+    by_step = {str(point.steps): vars(point) for point in points}
+    return {"episodes": min(point.episodes for point in points), "checkpoints": by_step}
 
 
 def is_deterministic(command: EvaluateOptions, policy: SavedPolicy) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from research.config.compose import Composition, composed
-from research.config.environment import with_live_references, with_variables
+from research.config.environment import with_live_references
 from research.config.eval_sets import UNCHANGED, values_of_set, with_choice
 from research.config.folders import PLAIN_SECTIONS, Folders
 from research.config.hydra_private import errors_explained
@@ -63,10 +63,10 @@ def config_to_play(source: Source, changes: Mapping[str, Any], set_name: str = U
 
 
 def config_of_set(config: Config, set_name: str) -> Config:
-    """The config in which one of `eval.sets` is played. It holds what variables gave, so never store it."""
+    """The config in which one of `eval.sets` is played."""
     if set_name == UNCHANGED:
         return config
-    values = deepcopy(values_of_set(with_variables(config.values), set_name)) | {"from_env": {}}
+    values = deepcopy(values_of_set(config.values, set_name))
     changes = config.eval.sets[set_name]
     if "env" in changes:
         _fit_task_boxes(values, dict(leaves(changes)))

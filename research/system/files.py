@@ -99,8 +99,6 @@ def without_nans(value: Any) -> Any:
     """Replaces NaN and infinity, which JSON lacks, by None."""
     if isinstance(value, dict):
         return {key: without_nans(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(without_nans, value))
     return None if isinstance(value, float) and not isfinite(value) else value
 
 

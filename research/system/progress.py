@@ -13,7 +13,7 @@ _outermost: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 class Progress:
     """A context that prints a line to stderr now and then, once its work has lasted a few seconds.
 
-    Inside another one, it prints that one's count first.
+    Inside another one, it prints that one's count first, unless there is only one to count.
     """
 
     def __init__(self, label: str, total: int, unit: str) -> None:
@@ -40,7 +40,8 @@ class Progress:
         if now < outer._next_line_time:
             return
         outer._next_line_time = now + SECONDS_BETWEEN_LINES
-        counts = outer._count() if outer is self else f"{outer._count()} (now at {self._count()})"
+        is_all = outer is self or outer._total == 1
+        counts = self._count() if is_all else f"{outer._count()} (now at {self._count()})"
         print(f"{outer._label}: {counts} after {now - outer._started:.0f} s", file=sys.stderr, flush=True)
 
     def _count(self) -> str:

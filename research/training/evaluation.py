@@ -166,7 +166,7 @@ class RunEvaluation:
         limit = TimeLimit(seconds, 2 * sum(each.n_plays for each in timed))
         at_random = Assessor(self._team.first.envs.traits).baselines()[RANDOM]
         results: dict[str, FinalResult] = {}
-        with Progress("Evaluating", 2 * len(self.by_set), "parts") as progress:
+        with Progress("Evaluating", 2 * len(self.by_set), "players") as progress:
             for name, evaluator in self.by_set.items():
                 count = evaluator.options.final_episodes
                 request = (count or USUAL_EPISODES, None if count else limit)

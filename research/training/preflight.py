@@ -48,6 +48,7 @@ def check_config(config: Config) -> None:
         if isinstance(options, logger.Tensorboard):
             options.check_installed()
     _check_players(config)
+    _check_named_sets(config)
     _check_imitation(config)
     config.env.check_for_training()
     probed_sets = [name for name in config.eval.sets if _checked_set(config, name).env.can_be_probed]
@@ -68,6 +69,18 @@ def _check_players(config: Config) -> None:
             find_policy(name, key, config.run).require_playable()
     if config.eval.opponent == POOL:
         raise UserError("eval.opponent must stay the same throughout a run, and the pool does not.")
+
+
+def _check_named_sets(config: Config) -> None:
+    """Refuses the return of a set that is not there, which would show only at the first evaluation."""
+    if config.env.trains_by_kind():  # Kinds are named in the same way, and only the game knows them.
+        return
+    for key, names in (("eval.metric", [config.best_metric]), ("train.until", config.train.until)):
+        for set_name, _, score in (name.partition("/") for name in names):
+            if score == "return" and config.eval.sets and set_name not in config.eval.sets:
+                raise UserError(
+                    f"{key}: eval.sets has no {set_name!r}. {suggest(set_name, config.eval.sets)}"
+                )
 
 
 def _checked_set(config: Config, name: str) -> Config:

@@ -57,7 +57,7 @@ def test_ten_policies_are_kept_and_each_scores_as_it_did_in_training(run, tmp_pa
     assert research.load_run(run.path).checkpoints == list(range(64, 641, 64))
     result = evaluated(tmp_path, f"run={run.path}", "checkpoint=all", "episodes=4", "rows=all.csv")
     curve = read_rows(run.checkpoint_scores)[0]
-    assert [row["step"] for row in curve] == [point["steps"] for point in result["checkpoints"]]
+    assert [row["step"] for row in curve] == [point["steps"] for point in result["checkpoints"].values()]
     assert sorted(times := [row["time/time_elapsed"] for row in curve]) == times
     names = ("step", "eval/mean_reward", "eval/long/return", "eval/long/length")
     logged = [[row[name] for name in names] for row in rows(run) if "eval/mean_reward" in row]
@@ -72,7 +72,7 @@ def test_a_curve_of_another_game_stays_out_of_the_run(run, tmp_path):
         path.unlink()
     run.checkpoints.kept()[64].write_bytes(b"damaged")
     result = evaluated(tmp_path, f"run={run.path}", "checkpoint=all", "episodes=2", "env.length=3")
-    assert [(each["steps"], each["scores"]["length"]["mean"]) for each in result["checkpoints"]] == [
+    assert [(each["steps"], each["scores"]["length"]["mean"]) for each in result["checkpoints"].values()] == [
         (128, 3),
         (640, 3),
     ]

@@ -100,6 +100,7 @@ def test_sets_are_scored_along_the_way_and_may_choose_the_best_and_end_the_run(t
         ("eval.sets.x={algo.gamma: 0.5}", "cannot change algo.gamma"),
         ("eval.sets.x={wrappers: [max_step]}", "cannot be replaced whole"),
         ("eval.sets.x={eval.opponent: random}", "eval.sets.x: env=gymnasium has only one side"),
+        ("eval={metric: tset/return, sets: {test: {}}}", "eval.sets has no 'tset'. Did you mean test?"),
         ("eval.sets.x=3", "A set holds changes"),
         ("eval.sets={env.id: Acrobot-v1}", "cannot name a set"),
         ("eval.sets=x", "holds sets by name"),
@@ -142,8 +143,9 @@ def test_a_sets_paths_move_with_the_run_and_its_secrets_stay_out_of_it(monkeypat
     stored = yaml.safe_load(run.config.read_text())["eval"]["sets"]["x"]["env"]
     assert stored == {"brake": "../levels", "fault": "${oc.env:LEVEL_TOKEN}"}
     shutil.move("project", "moved")
-    played = research.load_run("moved/run", config_dir=USER_CONF).sets["x"]._first.config.values["env"]
-    assert (played["brake"], played["fault"]) == (str(Path("moved/levels").resolve()), "hush-hush-hush")
+    played = research.load_run("moved/run", config_dir=USER_CONF).sets["x"].config
+    assert (played.env.brake, played.env.fault) == (str(Path("moved/levels").resolve()), "hush-hush-hush")
+    assert "hush" not in repr(played)
     Path("moved/levels").rmdir()
     assert "Set eval.sets.x.env.brake" in refusal(capsys, "evaluate", "run=moved/run", USER)
 

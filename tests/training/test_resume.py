@@ -98,6 +98,7 @@ def test_an_interrupted_run_ends_with_the_same_weights_and_rows(tmp_path, monkey
     command("train", f"resume={parts.path}")
     assert same_weights(whole, parts)
     assert untimed_rows(parts) == untimed_rows(whole)
+    assert list(parts.checkpoints.kept()) == list(whole.checkpoints.kept())
 
 
 def test_evaluation_draws_nothing_from_trainings_streams(tmp_path, zelda_run):
