@@ -11,7 +11,7 @@ from gymnasium import spaces
 from research.backends.shared.backend import ENV_WRAPPERS, SingleBackend
 from research.core.contract import ResetResult
 from research.core.errors import UserError, import_named, suggest
-from research.core.options import Count, Fraction, OneOrMore, option
+from research.core.options import Count, Defines, Fraction, OneOrMore, option
 from research.core.rows import Info
 
 NEEDS = "It needs gym==0.23.1 and numpy==2.2.6, and its checkout in import_paths=[...]."
@@ -21,13 +21,13 @@ NEEDS = "It needs gym==0.23.1 and numpy==2.2.6, and its checkout in import_paths
 class Options(SingleBackend):
     package: str = option("The module that registers the environments")
     problem: str = option("A problem that the package has")
-    representation: str = option("A representation that the package has")
+    representation: str = option("A representation that the package has", defines=Defines.METHOD)
     width: Count | None = option("Columns of the map; null takes the problem's own")
     height: Count | None = option("Rows of the map; null takes the problem's own")
     change_percentage: Fraction = option("The budget of changes, as a fraction of the cells")
     parameters: dict[str, Any] = option("Further arguments for its adjust_param")
     crop_size: Count | None = option(
-        "Side of the window around the cursor; null takes twice the map's longer side"
+        "Side of the window around the cursor; null takes twice the map's longer side", defines=Defines.METHOD
     )
     wrappers: Annotated[list[Any], OneOrMore] = option(ENV_WRAPPERS)
 

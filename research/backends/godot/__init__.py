@@ -20,7 +20,7 @@ from research.backends.shared.engines.instance import supervised
 from research.backends.shared.engines.options import EngineOptions
 from research.core.contract import Batch
 from research.core.errors import UserError
-from research.core.options import AnyCase, Count, PathKind, Positive, Role, Text, option
+from research.core.options import AnyCase, Count, Defines, PathKind, Positive, Role, Text, option
 
 _ADDON_ARGUMENTS = {
     "port": "env.port",
@@ -51,13 +51,16 @@ class Options(EngineOptions):
         "Save and stop at the game's first script error; false plays on, and counts them", Role.INCIDENTAL
     )
     movie: Text | None = option("An .avi file into which Godot records its window", Role.INCIDENTAL)
-    speedup: Positive | None = option("Game seconds for each real second; null runs as fast as it can")
+    speedup: Positive | None = option(
+        "Game seconds for each real second; null runs as fast as it can", defines=Defines.METHOD
+    )
     action_repeat: Count | None = option("Physics ticks in each step; null takes the game's setting")
     arguments: dict[str, bool | int | float | str] = option("The game's own settings, passed as --name=value")
     # A run's spaces.json holds the game to the order that was trained.
     action_order: Annotated[Literal["declared", "sorted"], AnyCase] | list[str] = option(
         "How actions are flattened: declared, sorted (for older models), or a list of their names",
         Role.CHANGEABLE,
+        defines=Defines.METHOD,
     )
 
     def __post_init__(self) -> None:

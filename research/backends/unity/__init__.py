@@ -13,7 +13,7 @@ from research.backends.shared.engines.options import CameraOptions, find_executa
 from research.backends.shared.worlds.batch import worlds_batch
 from research.backends.unity.channels import Channels, Parameter
 from research.core.contract import Batch
-from research.core.options import Count, Real, Role, Text, Whole, as_in_format_1, option
+from research.core.options import Count, Defines, Real, Role, Text, Whole, as_in_format_1, option
 
 if TYPE_CHECKING:
     from research.backends.shared.engines.link import Link
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Options(CameraOptions):
     arguments: list[Text] = option("Further words for the game's command line")
-    time_scale: Annotated[Real, Field(ge=1)] = option("Game seconds for each real second")
+    time_scale: Annotated[Real, Field(ge=1)] = option(
+        "Game seconds for each real second", defines=Defines.METHOD
+    )
     capture_frame_rate: Annotated[Whole, Field(le=10_000)] = option(
         "Frames in a game second, however long they take; 0 follows the clock"
     )
@@ -33,13 +35,17 @@ class Options(CameraOptions):
     parameters: dict[str, Parameter] = option("Environment parameters: numbers, or samplers")
     group_rewards: bool = option("Add a group's reward to each member's own")
     survey_steps: Whole = option(
-        "Steps played at the start, to count the agents that do not decide at once", Role.CHANGEABLE
+        "Steps played at the start, to count the agents that do not decide at once",
+        Role.CHANGEABLE,
+        defines=Defines.METHOD,
     )
     max_agents: Annotated[Count, Field(le=MAX_AGENTS)] | None = option(
-        "Slots for each behaviour; null takes the most agents that the survey saw at a time", Role.CHANGEABLE
+        "Slots for each behaviour; null takes the most agents that the survey saw at a time",
+        Role.CHANGEABLE,
+        defines=Defines.METHOD,
     )
     num_areas: Annotated[Count, Field(le=MAX_AGENTS)] = option(
-        "How many training areas the game's TrainingAreaReplicator makes"
+        "How many training areas the game's TrainingAreaReplicator makes", defines=Defines.METHOD
     )
     format_1: bool = as_in_format_1()  # It flattened the entities of a buffer sensor.
 

@@ -15,7 +15,7 @@ from pydantic import Field
 from research.backends.shared.worlds.game import AgentGroup
 from research.backends.shared.worlds.options import KindOptions
 from research.core.errors import UserError, require_extra
-from research.core.options import Count, PathKind, Positive, Role, Text, Whole, option
+from research.core.options import Count, Defines, PathKind, Positive, Role, Text, Whole, option
 from research.core.rows import parts_of
 from research.system.files import user_path
 
@@ -31,7 +31,9 @@ class EngineOptions(KindOptions):
     """The options that Godot, Unity and Unreal share."""
 
     executable: Text | None = option("The built game; null waits for the editor", path=PathKind.GAME)
-    instances: Annotated[Count, Field(le=256)] = option("How many copies of the game run at once")
+    instances: Annotated[Count, Field(le=256)] = option(
+        "How many copies of the game run at once", defines=Defines.METHOD
+    )
     port: Port | None = option(
         "The first instance's port; null takes free ones, or the editor's usual one", Role.INCIDENTAL
     )
