@@ -7,6 +7,7 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
+import torch
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
@@ -23,8 +24,9 @@ from research.algorithms.global_state import (
     optimisers_without_compiler,
     seed_generators,
 )
-from research.algorithms.hardware import choose_device, fast_path_for, has_float64
+from research.algorithms.hardware import choose_device, fast_path_for, fast_replay_for, has_float64
 from research.algorithms.sb3_private import follow_progress
+from research.backends.shared.opponents import CURRENT, lineup_of
 from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
 from research.config.schemas import algo
@@ -114,8 +116,16 @@ def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
         return build_model(config, Sb3Adapter(stack)).policy
 
 
-def take_fast_path(model: BaseAlgorithm, config: Config) -> bool:
-    """Puts the model on the fast path, and returns whether it could."""
+def take_fast_path(model: BaseAlgorithm, config: Config, *, is_alone: bool = True) -> bool:
+    """Puts the model on the fast path, and returns whether it could.
+
+    A run with several learners saves and evaluates them in mid-step, so none of those `is_alone`.
+    """
+    if isinstance(model, replay.ActiveReplay):
+        opponents = lineup_of(adapter_of(model.env).stack).opponents
+        plays_itself = any(opponent.player == CURRENT for opponent in opponents)
+        model.fast_path = fast_replay_for(config, model, may_overlap=is_alone and not plays_itself)
+        return model.fast_path is not None
     if not isinstance(model, rollouts.BatchedRollouts):
         return False
     model.fast_path = fast_path_for(config, model.policy)
@@ -124,6 +134,14 @@ def take_fast_path(model: BaseAlgorithm, config: Config) -> bool:
         network.compile()
         compile_steps()
     return network is not None
+
+
+def weights_norm(model: BaseAlgorithm) -> float:
+    """The norm of the policy's weights. Torch takes longer for it than the kernels do for a small update."""
+    if isinstance(model, replay.ActiveReplay) and model.fast_path and model.fast_path.learner:
+        return model.fast_path.learner.weights_norm
+    with torch.no_grad():
+        return nn.utils.get_total_norm(model.policy.parameters()).item()
 
 
 def follow_budget(model: Any, config: Config, remaining: Callable[[], float]) -> None:

@@ -4,11 +4,13 @@ from pkgutil import resolve_name
 
 import torch
 from gymnasium.vector import VectorEnv
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
 from research.algorithms.fast.architecture import MAX_WEIGHTS, architecture_of
 from research.algorithms.fast.network import FastPath
+from research.algorithms.fast.replay.learner import FastReplay
 from research.config.custom_parts import CustomPolicy
 from research.config.parse import Config
 from research.config.schemas import algo
@@ -60,12 +62,21 @@ def fast_path_for(config: Config, policy: BasePolicy) -> FastPath | None:
     )
 
 
+def fast_replay_for(config: Config, model: BaseAlgorithm, *, may_overlap: bool) -> FastReplay | None:
+    """The fast path of an off-policy model, compiled, or None for what the kernels cannot compute."""
+    assert config.train.threads is not None
+    if _obstacle_in_config(config):
+        return None
+    fast_path = FastReplay(config.train.threads, is_watched=bool(config.callbacks), may_overlap=may_overlap)
+    return fast_path if fast_path.compile(model) else None
+
+
 def why_no_fast_path(config: Config, policy: BasePolicy) -> str:
     """Says why a learner on the CPU computes with torch, as the end of a sentence."""
     options = config.policy
     if obstacle := _obstacle_in_config(config):
         return obstacle
-    if not isinstance(config.algo, algo.Ppo | algo.MaskablePpo | algo.A2c):
+    if not isinstance(config.algo, algo.Ppo | algo.MaskablePpo | algo.A2c | algo.Dqn | algo.Sac | algo.Td3):
         return f"it has no kernels for {config.choice('algo')}"
     if type(options) not in (Mlp, PerCell):
         return f"it has no kernels for {config.choice('policy')}"
@@ -76,6 +87,9 @@ def why_no_fast_path(config: Config, policy: BasePolicy) -> str:
     parts = parts_of(policy.observation_space).values()
     if any(is_image_space(part) or isinstance(part, EntityList) for part in parts):
         return "it has no kernels for pictures or lists of entities"
+    is_adam = options.optimizer in (None, "adam") and options.optimizer_kwargs.keys() <= {"eps", "betas"}
+    if isinstance(config.algo, algo.OffPolicy) and not is_adam:
+        return "with a replay buffer, its only optimiser is plain Adam"
     if sum(part.numel() for part in policy.parameters()) > MAX_WEIGHTS:
         return f"torch is as fast with over {MAX_WEIGHTS:,} weights"
     return "it has no kernels for this network or these actions"
@@ -95,6 +109,13 @@ def _obstacle_in_config(config: Config) -> str | None:
         return "it has no kernels for algo.mlagents_loss"
     if isinstance(options, algo.RolloutBuffer) and options.rollout_buffer_class:
         return "your own rollout buffer is filled by SB3's rollout"
+    if isinstance(options, algo.OffPolicy):
+        if options.format_1:
+            return "the run was begun by an earlier release, whose updates it keeps"
+        if isinstance(options.train_freq, tuple):
+            return "algo.train_freq counts episodes"
+        if "." in (options.replay_buffer_class or ""):
+            return "your own replay buffer may expect to be sampled for one minibatch at a time"
     return None
 
 

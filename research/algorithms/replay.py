@@ -4,25 +4,28 @@ SB3 counts `train_freq` in steps of the whole batch, so that eight environments 
 Here only real transitions count, and only they enter the replay buffer.
 """
 
-from math import ceil
+from math import ceil, isfinite
 from typing import Any, Self
 
 import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
+from gymnasium import spaces
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.buffers import NStepReplayBuffer
+from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.noise import ActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import MaybeCallback, TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.utils import polyak_update
+from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from research.algorithms.buffers import PendingActions
+from research.algorithms.fast.replay.learner import FastLearner, FastReplay
 from research.algorithms.replay_state import ReplayState
 from research.algorithms.sb3_private import leave_out_of_zips
-from research.core.rows import Array, Observations, take_rows
+from research.core.rows import Array, Info, Observations, take_rows
 from research.envs.adapter import adapter_of
 from research.envs.vec_normalize import view_of
 
@@ -33,6 +36,7 @@ class ActiveReplay(OffPolicyAlgorithm):
     train_freq: Any
     # False keeps SB3's count, as runs of earlier releases had it.
     counts_transitions = True
+    fast_path: FastReplay | None = None
     # Whether our `learn` is running. A custom one may not call it.
     _sets_pace = False
 
@@ -41,8 +45,12 @@ class ActiveReplay(OffPolicyAlgorithm):
         self._pending_actions = PendingActions(n_slots)
         self._may_idle = adapter_of(self.env).traits.may_idle
         self._restored_drifts: list[Array] = []
+        # The steps whose updates are still to be made. The fast path makes them during the next step.
+        self.due_updates: list[int] = []
         leave_out_of_zips(self, "_pending_actions", "_may_idle", "replay_state", "_normalizer")
-        leave_out_of_zips(self, "counts_transitions", "_sets_pace", "_restored_drifts")
+        leave_out_of_zips(
+            self, "counts_transitions", "_sets_pace", "_restored_drifts", "due_updates", "fast_path"
+        )
         # SB3's buffer has a column for each slot. One long column takes any number of transitions at a time.
         self.n_envs = 1 if self._may_idle else n_slots
         super()._setup_model()
@@ -102,10 +110,99 @@ class ActiveReplay(OffPolicyAlgorithm):
             )
             if not rollout.continue_training:
                 break
-            for step in self._updates_since(before):
-                self._update(step)
+            self.due_updates += self._updates_since(before)
+            if self.fast_path is None:
+                self._update_with_torch()
         callback.on_training_end()
         return self
+
+    def collect_rollouts(
+        self,
+        env: VecEnv,
+        callback: BaseCallback,
+        train_freq: TrainFreq,
+        replay_buffer: ReplayBuffer,
+        action_noise: ActionNoise | None = None,
+        learning_starts: int = 0,
+        log_interval: int | None = None,
+    ) -> RolloutReturn:
+        """Collects a rollout. On the fast path, the updates that are due run during its first step.
+
+        The variables have SB3's names, by which callbacks find them in `locals`.
+        """
+        if self.fast_path is None:
+            return super().collect_rollouts(
+                env, callback, train_freq, replay_buffer, action_noise, learning_starts, log_interval
+            )
+        callback.on_rollout_start()
+        learner = self.fast_path.learner_of(self)
+        if learner is None:  # A callback has changed the model.
+            self._update_with_torch()
+        num_collected_steps = 0
+        num_collected_episodes = 0
+        continue_training = True
+        while num_collected_steps < train_freq.frequency:
+            if learner is None or self.num_timesteps < learning_starts:
+                actions, buffer_actions = self._sample_action(learning_starts, action_noise, env.num_envs)
+            else:
+                actions, buffer_actions = self._explore(learner.act(self._last_obs))
+            if learner is not None and self.due_updates:
+                new_obs, rewards, dones, infos = self._step_while_updating(env, actions, learner)
+            else:
+                new_obs, rewards, dones, infos = env.step(actions)
+            self.num_timesteps += env.num_envs
+            num_collected_steps += 1
+
+            callback.update_locals(locals())
+            if not callback.on_step():
+                continue_training = False
+                break
+            self._store_transition(replay_buffer, buffer_actions, new_obs, rewards, dones, infos)
+            self._update_current_progress_remaining(self.num_timesteps, self._total_timesteps)
+            self._on_step()
+            if n_ended := int(np.count_nonzero(dones)):
+                self._end_episodes(dones, infos)
+                num_collected_episodes += n_ended
+            if learner is not None and not isfinite(learner.weights_norm):
+                break  # The run then says that it has diverged, before the game gets a NaN.
+        if continue_training:
+            callback.on_rollout_end()
+        return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, continue_training)
+
+    def _explore(self, chosen: Array) -> tuple[Array, Array]:
+        """Adds noise to the kernels' actions. Returns them as the game and as the buffer take them."""
+        assert isinstance(self.action_space, spaces.Box)
+        scaled = chosen.reshape(self.n_envs, *self.action_space.shape)
+        if self.action_noise is not None:
+            scaled = np.clip(scaled + self.action_noise(), -1, 1)
+        return self.policy.unscale_action(scaled), scaled
+
+    def _step_while_updating(self, env: VecEnv, actions: Array, learner: FastLearner) -> Any:
+        """Steps the game while other threads make the updates that are due, and returns when both are done.
+
+        The actions are chosen and the minibatches are drawn beforehand, so it matters not which ends first.
+        """
+        assert self.fast_path is not None
+        learner.start([tau for step in self.due_updates for tau in self._taus(step)])
+        self.due_updates = []
+        try:
+            if not self.fast_path.may_overlap:
+                learner.finish()
+            return env.step(actions)
+        finally:
+            learner.finish()
+
+    def _taus(self, step: int) -> list[float]:
+        """How far the targets move after each minibatch of the update that is due at that step."""
+        interval = getattr(self, "target_update_interval", 1)
+        return [0.0 if number % interval else self.tau for number in range(self._minibatches_per_update)]
+
+    def _end_episodes(self, dones: Array, infos: list[Info]) -> None:
+        self._update_info_buffer(infos, dones)
+        slots = dones.nonzero()[0].tolist()
+        self._episode_num += len(slots)
+        if self.action_noise is not None:
+            self.action_noise.reset(*([slots] if self.n_envs > 1 else []))
 
     @property
     def _minibatches_per_update(self) -> int:
@@ -121,6 +218,11 @@ class ActiveReplay(OffPolicyAlgorithm):
         period = self.train_freq.frequency
         first = (max(before, self.learning_starts) // period + 1) * period
         return range(first, self.num_timesteps + 1, period)
+
+    def _update_with_torch(self) -> None:
+        for step in self.due_updates:
+            self._update(step)
+        self.due_updates = []
 
     def _update(self, step: int) -> None:
         """Makes the update that is due at that step."""
@@ -197,6 +299,17 @@ class _PacedTarget:
 class Dqn(_PacedTarget, sb3.DQN, ActiveReplay):  # type: ignore[misc]
     def _networks(self) -> tuple[nn.Module, nn.Module]:
         return self.q_net, self.q_net_target
+
+    def _explore(self, chosen: Array) -> tuple[Array, Array]:
+        assert isinstance(self.action_space, spaces.Discrete)
+        actions = chosen.ravel().astype(np.int64)
+        explores = np.random.random_sample(self.n_envs) < self.exploration_rate
+        if count := np.count_nonzero(explores):
+            actions[explores] = np.random.randint(self.action_space.n, size=count)
+        return actions, actions
+
+    def _taus(self, step: int) -> list[float]:
+        return [0.0] * (self._minibatches_per_update - 1) + [self._tau_after(step)]
 
 
 class QrDqn(_PacedTarget, sb3_contrib.QRDQN, ActiveReplay):  # type: ignore[misc]

@@ -49,6 +49,7 @@ def get_learner(model: BaseAlgorithm, custom: PartState | None) -> State:
     if isinstance(model, ActiveReplay):
         state["replay"] = model.replay_state.get()
         state["noise"] = model.noise_drifts
+        state["due_updates"] = model.due_updates
     if (normalizer := view_of(model.env)) is not None:
         state["raw_observations"] = normalizer.old_obs
     if isinstance(model, BatchedRollouts) and model.slot_memory is not None:
@@ -83,6 +84,7 @@ def set_learner(model: BaseAlgorithm, state: State, custom: PartState | None) ->
     if isinstance(model, ActiveReplay):
         lost += model.replay_state.set(state["replay"])
         model.noise_drifts = state.get("noise", [])
+        model.due_updates = list(state.get("due_updates", []))
     set_generators(model, state["random"])
     return lost
 

@@ -8,12 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from cloudpickle import cloudpickle
 from gymnasium import spaces
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env.patch_gym import _convert_space
 from torch import Tensor
+from torch.nn import Module
 from torch.optim import Optimizer
 
 from research.core.contract import State
@@ -86,6 +88,19 @@ def has_gradient_hooks(parameters: Iterable[Tensor]) -> bool:
     return any(parameter._backward_hooks for parameter in parameters)
 
 
+def marks_of_modules(modules: Iterable[Module]) -> list[Any]:
+    """What each module is made of, and whether it has hooks. Torch's public ways take five times as long."""
+    return [
+        (
+            *part._modules.values(),
+            *map(id, part._parameters.values()),
+            bool(part._forward_hooks or part._forward_pre_hooks),
+            bool(part._backward_hooks or part._backward_pre_hooks),
+        )
+        for part in modules
+    ]
+
+
 def has_step_hooks(optimiser: Optimizer) -> bool:
     """Whether anyone is told of an optimiser's steps. Torch's schedulers are, by replacing `step`."""
     hooks = optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks
@@ -98,8 +113,16 @@ def begin_update(model: BaseAlgorithm) -> float:
     return model._current_progress_remaining
 
 
-def count_update(model: BaseAlgorithm) -> None:
-    model._n_updates += 1
+def set_learning_rates(model: BaseAlgorithm, optimisers: list[Optimizer]) -> None:
+    model._update_learning_rate(optimisers)
+
+
+def n_updates(model: BaseAlgorithm) -> int:
+    return model._n_updates
+
+
+def count_update(model: BaseAlgorithm, count: int = 1) -> None:
+    model._n_updates += count
     model.logger.record("train/n_updates", model._n_updates, exclude="tensorboard")
 
 
@@ -138,6 +161,12 @@ def leave_out_of_zips(model: Any, *names: str) -> None:
     """Keeps `model.save` from pickling these attributes, since SB3 alone could then not load the zip."""
     excluded = [*model._excluded_save_params(), *names, "_excluded_save_params"]
     model._excluded_save_params = excluded.copy
+
+
+def forget_pickled_classes() -> None:
+    """Makes cloudpickle, which writes SB3's zips, load the classes in those as new ones."""
+    cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.clear()
+    cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
 
 
 def follow_progress(model: Any, progress: Callable[[], float]) -> None:

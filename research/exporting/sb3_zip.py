@@ -19,6 +19,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from research.algorithms.building import build_model
 from research.algorithms.global_state import isolated_randomness
+from research.algorithms.sb3_private import forget_pickled_classes
 from research.algorithms.weights import policy_in_zip
 from research.config.schemas.algo import Schedule
 from research.core.errors import UserError
@@ -90,8 +91,7 @@ def _saved(model: BaseAlgorithm, modules: list[ModuleType]) -> io.BytesIO:
                 registered.callback(cloudpickle.unregister_pickle_by_value, module)
         model.save(file)
     # Loading the zip here would otherwise replace the methods of the live classes with their copies.
-    cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.clear()
-    cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
+    forget_pickled_classes()
     return file
 
 

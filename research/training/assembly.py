@@ -70,7 +70,7 @@ class Assembly:
                 if (device := choose_device(config, envs.stack)) != CPU:
                     self._cleanup.enter_context(isolated_randomness(device, config.run.seed))
                 model = build_model(config, envs)
-                is_fast = take_fast_path(model, config)
+                is_fast = take_fast_path(model, config, is_alone=not kind)
                 if not is_fast or config.imitation or isinstance(config.exploration, Rnd):
                     load_compiler()
                 if not is_fast:

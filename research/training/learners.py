@@ -9,12 +9,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
+from research.algorithms.building import weights_norm
 from research.algorithms.part_state import require_exact
 from research.algorithms.saved_state import (
     begin_new_episodes,
@@ -201,8 +201,7 @@ class Learner:
     def _require_finite(self) -> None:
         logged = self.model.logger.name_to_value
         losses = numbers_among({name: value for name, value in logged.items() if name.endswith("loss")})
-        with torch.no_grad():
-            losses["the weights' norm"] = torch.nn.utils.get_total_norm(self.model.policy.parameters()).item()
+        losses["the weights' norm"] = weights_norm(self.model)
         for name, value in losses.items():
             if not isfinite(value):
                 training = f"Training of {self.kind}" if self.kind else "Training"

@@ -6,6 +6,7 @@ import inspect
 import pytest
 import sb3_contrib
 import stable_baselines3 as sb3
+from cloudpickle import cloudpickle
 from gymnasium.spaces import Dict, Discrete
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
@@ -40,6 +41,7 @@ def test_sb3_has_the_names_that_are_read_and_written():
         model.set_logger(None)
     her = sb3.HerReplayBuffer(1, Dict(goal=Discrete(2)), Discrete(2), None)
     holders = [part for model in models for part in (model, model.policy, model.policy.optimizer)]
+    holders.append(cloudpickle)
     known = {name for holder in (*holders, her, next(models[0].policy.parameters())) for name in dir(holder)}
     used = {node.attr for node in attributes(inspect.getsource(sb3_private)) if is_private(node.attr)}
     assert used | set(sb3_private._NOT_THE_USERS) <= known

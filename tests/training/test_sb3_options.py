@@ -54,7 +54,10 @@ def test_the_optimiser_and_the_first_weights():
 
 def test_gradient_steps_of_minus_one_make_one_for_each_transition():
     overrides = (*CONTINUOUS, *REPLAY, "algo=sac", "algo.gradient_steps=-1", "train.steps=48")
-    assert rows(train(Path("run"), *overrides))[-1]["train/n_updates"] == 48 - 16
+    overrides += ("algo.train_freq=4",)
+    assert rows(train(Path("torch"), *overrides, "train.fast_path=false"))[-1]["train/n_updates"] == 48 - 16
+    # The fast path makes an update during the next step, so the last is left for a run that goes on.
+    assert rows(train(Path("fast"), *overrides))[-1]["train/n_updates"] == 48 - 16 - 4
 
 
 @pytest.mark.parametrize(

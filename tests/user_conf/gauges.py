@@ -149,3 +149,22 @@ class Spy(BaseCallback):
     def _on_step(self):
         self.found["infos"].append([dict(info) for info in self.locals["infos"]])
         return True
+
+
+class Drift(gymnasium.Env):
+    """Push a point in three directions, with unequal bounds, until it strays."""
+
+    observation_space = spaces.Dict(place=spaces.Box(-9, 9, (3,)), side=spaces.Discrete(2))
+    action_space = spaces.Box(np.float32([-1, -2, 0]), np.float32([1, 1, 0.5]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 1, 3).astype(np.float32)
+        return self._seen(), {}
+
+    def step(self, action):
+        self.place = self.place + action.astype(np.float32)
+        return self._seen(), -float(self.place @ self.place), bool(abs(self.place).max() > 3), False, {}
+
+    def _seen(self):
+        return {"place": self.place, "side": int(self.place[0] > 0)}

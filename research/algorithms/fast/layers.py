@@ -51,7 +51,7 @@ def forward(layers: Array, network: Network, work: Workspace, n_rows: int) -> No
             sparse_forward(inputs_of(layer, work.values, n_rows), work.nonzeros, by_input, bias, outputs)
         else:
             multiply_add(inputs_of(layer, work.values, n_padded), by_input, bias, outputs)
-        _activate(layer.activation, work.values[layer.outputs : layer.outputs + outputs.size])
+        activate(layer.activation, work.values[layer.outputs : layer.outputs + outputs.size])
 
 
 @lean_kernel
@@ -69,7 +69,7 @@ def backward(
         layer = layers[depth]
         deltas = outputs_of(layer, work.deltas, n_padded)
         start, end = layer.outputs, layer.outputs + deltas.size
-        _through_activation(layer.activation, work.values[start:end], work.deltas[start:end])
+        through_activation(layer.activation, work.values[start:end], work.deltas[start:end])
 
         _add_weight_gradient(layer, work, n_rows, gradients)
         add_rows(outputs_of(layer, work.deltas, n_rows), matrix(gradients, layer.bias, 1, layer.output_width))
@@ -119,7 +119,7 @@ def copy_rows(source: Array, start: int, target: Array, first: int, n_rows: int)
 
 
 @lean_kernel
-def _activate(activation: int, values: Array) -> None:
+def activate(activation: int, values: Array) -> None:
     if activation == RELU:
         for index in range(len(values)):
             values[index] = _ZERO if values[index] < 0 else values[index]
@@ -129,7 +129,7 @@ def _activate(activation: int, values: Array) -> None:
 
 
 @lean_kernel
-def _through_activation(activation: int, values: Array, deltas: Array) -> None:
+def through_activation(activation: int, values: Array, deltas: Array) -> None:
     if activation == RELU:
         for index in range(len(values)):
             deltas[index] *= _ONE if values[index] > 0 else _ZERO
