@@ -37,13 +37,12 @@ _SET_BY_THE_RUN = {
 _FOR_PICTURES = ("from_pixels", "render_width", "render_height", "render_camera_id")
 _BOOKKEEPING = ("env_id", "players", "elapsed_step")
 _AS_STEP = itemgetter("observations", "rewards", "terminated", "truncated", "info")
-_DRAWING_SECONDS = 60
-# EnvPool's wheel for Linux has a renamed copy of this library, and MuJoCo draws only with the system's.
 _EGL = "libEGL.so.1"
-_TRY_DRAWING = f"""
-import contextlib, ctypes, json, sys
-with contextlib.suppress(OSError):
-    ctypes.CDLL("{_EGL}", ctypes.RTLD_GLOBAL)
+_DRAWING_SECONDS = 60
+_TRY_DRAWING = """
+import ctypes, json, sys
+for library in sys.argv[3:]:
+    ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
 import envpool
 pool = envpool.make_gymnasium(sys.argv[1], render_mode="rgb_array", **json.loads(sys.argv[2]))
 pool.reset()
@@ -68,8 +67,7 @@ class Options(Backend):
         if spec.vec != "batched":
             raise self._refusal("env=envpool has only a batch of its own, which is vec=batched.")
         require_extra("envpool", "envpool", "env=envpool")
-        with suppress(OSError):
-            ctypes.CDLL(_EGL, ctypes.RTLD_GLOBAL)
+        _load_system_egl()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*precision lowered")  # EnvPool gives its bounds as float64.
             self._check()
@@ -86,7 +84,9 @@ class Options(Backend):
         except (TypeError, ValueError, RuntimeError) as error:
             # A value of the wrong type gets a page of C++ signatures.
             reason = "a value has the wrong type" if isinstance(error, TypeError) else str(error).rstrip(".")
-            raise self._refusal(f"EnvPool cannot make {self.id} with {self.kwargs}: {reason}.") from None
+            raise self._refusal(
+                f"EnvPool cannot make {self.id} with env.kwargs={self.kwargs}: {reason}."
+            ) from None
 
     def _check(self) -> None:
         import envpool
@@ -255,9 +255,22 @@ def _as_float32(space: Any) -> Any:
 
 
 @cache
+def _load_system_egl() -> list[str]:
+    """Loads Linux's library for OpenGL without a screen, and returns its name if it did.
+
+    EnvPool's wheel has a renamed copy, with which MuJoCo cannot draw. Whichever is loaded first counts.
+    """
+    if "envpool" not in sys.modules:
+        with suppress(OSError):
+            ctypes.CDLL(_EGL, ctypes.RTLD_GLOBAL)
+            return [_EGL]
+    return []
+
+
+@cache
 def _drawing_failure(game: str, kwargs: str) -> str | None:
     """Draws a frame in another process, since MuJoCo ends the one in which it finds no OpenGL."""
-    command = [sys.executable, "-c", _TRY_DRAWING, game, kwargs]
+    command = [sys.executable, "-c", _TRY_DRAWING, game, kwargs, *_load_system_egl()]
     with TemporaryDirectory() as folder:  # MuJoCo writes a log where it is.
         try:
             trial = subprocess.run(
