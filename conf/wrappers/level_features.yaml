@@ -2,6 +2,7 @@
 name: level_features
 window: 5
 paths: false
+gaps: false
 budget: false
 routes: false
 neighbours: false

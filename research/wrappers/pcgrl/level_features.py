@@ -143,12 +143,17 @@ class RouteFeatures:
 class Options(WrapperOptions):
     window: Annotated[Count, Field(le=63)] = option("Side of the passability window around the cell")
     paths: bool = option("Add how the cell lies to the regions, the walls and the longest path")
+    gaps: bool = option("With paths, add which regions lie two moves from the cell without touching it")
     budget: bool = option("Add how many changes are left")
     routes: bool = option("Add how far the cell is from each landmark, by the game's own moves")
     neighbours: bool = option("Add how many of the four neighbours hold each tile")
     positions: bool = option(
         "Show where the cell and the landmarks are. Without that and a window, no side can be favoured"
     )
+
+    def __post_init__(self) -> None:
+        if self.gaps and not self.paths:
+            raise UserError("wrappers.level_features.gaps needs wrappers.level_features.paths=true.")
 
     def wrap(self, env: VectorEnv) -> VectorEnv:
         return LevelFeatures(env, self)
@@ -290,6 +295,10 @@ class LevelFeatures(Encoder, Stage):
         if options.paths:
             self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, passable)
             size += len(path_features.NAMES)
+        self._gaps_at = None
+        if options.gaps:
+            self._gaps_at = size
+            size += len(path_features.GAP_NAMES)
         self._routes = None
         if options.routes:
             self._routes = RouteFeatures(rules, env.num_envs, size, LIMIT)
@@ -331,6 +340,8 @@ class LevelFeatures(Encoder, Stage):
             _describe(observed, places, self._layout, self._ranges, self._located, some, rows)
             if self._paths is not None:
                 self._paths.describe(levels, places, some, rows, self._paths_at)
+                if self._gaps_at is not None:
+                    self._paths.describe_gaps(places, some, rows, self._gaps_at)
             if self._routes is not None:
                 self._routes.describe(observations, places, some, rows)
             if self._neighbours_at is not None:

@@ -7,7 +7,7 @@ from math import log1p
 
 import numpy as np
 
-from research.compute.kernels import inlined_kernel, kernel
+from research.compute.kernels import inlined_kernel, kernel, lean_kernel
 from research.core.rows import Array
 from research.pcgrl import planes as layout
 from research.pcgrl.planes import BREADTH, FROM_END, FROM_START, GROUP, LENGTH, MAIN_REGION, SIZE
@@ -24,6 +24,7 @@ NAMES = (
 _LEVEL, _CELL, _SHAPE, _WALLS, _REGIONS, _MAIN = map(
     NAMES.index, ("open-share", "in-main", "open-sides", "no-wall", "no-region", "beside-main")
 )
+GAP_NAMES = ("region-nearby", "two-nearby", "main-nearby")
 # Distances are given in this unit, up to twice it.
 MOVES = 16
 LARGEST = 2
@@ -159,6 +160,31 @@ def _describe_slots(
         _describe_places(planes, totals, level, places[slot], out[slot], at)
 
 
+@inlined_kernel
+def _describe_nearby(planes: Array, main: int, cell: int, stride: int, out: Array, at: int) -> None:
+    """Tells of the regions that lie two moves away, and do not touch the cell."""
+    left, right = planes[_cell(cell - 1), GROUP], planes[_cell(cell + 1), GROUP]
+    up, down = planes[_cell(cell - stride), GROUP], planes[_cell(cell + stride), GROUP]
+    first, last, has_main = FAR, 0, False
+    for step in (-2 * stride, -stride - 1, -stride + 1, -2, 2, stride - 1, stride + 1, 2 * stride):
+        # What lies beyond the frame is taken from its corners.
+        group = planes[_cell(min(max(cell + step, 0), len(planes) - 1)), GROUP]
+        is_apart = (group > 0) & (group != left) & (group != right) & (group != up) & (group != down)
+        first, last = min(first, group if is_apart else FAR), max(last, group if is_apart else 0)
+        has_main |= is_apart & (group == main)
+    out[at], out[at + 1], out[at + 2] = last > 0, last > first, has_main
+
+
+@lean_kernel
+def _describe_gaps(
+    planes: Array, totals: Array, stride: int, places: Array, slots: Array, out: Array, at: int
+) -> None:
+    for slot in slots:
+        for place in range(places.shape[1]):
+            cell = (places[slot, place, 1] + 1) * stride + places[slot, place, 0] + 1
+            _describe_nearby(planes[slot], totals[slot, MAIN_REGION], cell, stride, out[slot, place], at)
+
+
 class PathFeatures:
     """Computes the `NAMES`. A slot is surveyed again only when its map has changed."""
 
@@ -167,6 +193,7 @@ class PathFeatures:
         needed = n_slots * framed * (1 + 4 * layout.COLUMNS)
         require_memory(needed, "wrappers.level_features.paths", "Lower vec.n_envs.")
         self._passable = passable
+        self._stride = width + 2
         self._memory = (
             np.full((n_slots, width * height), 255, np.uint8),
             np.zeros((n_slots, framed, layout.COLUMNS), np.int32),
@@ -176,3 +203,8 @@ class PathFeatures:
     def describe(self, levels: Array, places: Array, slots: Array, out: Array, at: int) -> None:
         """Writes a row of `out` for each of a slot's `places`, which are cells (x, y)."""
         _describe_slots(levels, places, self._passable, self._memory, slots, out, at)
+
+    def describe_gaps(self, places: Array, slots: Array, out: Array, at: int) -> None:
+        """Writes the `GAP_NAMES` likewise, for the levels that `describe` has just seen."""
+        _, planes, totals = self._memory
+        _describe_gaps(planes, totals, self._stride, places, slots, out, at)
