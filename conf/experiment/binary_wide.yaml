@@ -19,6 +19,8 @@ wrappers:
   level_features:
     window: 1
     paths: true
+    # Without these, it cannot tell where digging would join two regions.
+    gaps: true
     budget: true
   normalize:
     observations: false

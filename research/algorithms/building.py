@@ -17,7 +17,7 @@ from torch import nn
 from research.algorithms import replay, rollouts
 from research.algorithms.arguments import algorithm_arguments, with_policy_kwargs
 from research.algorithms.buffers import SkipsIdle
-from research.algorithms.fast.update import compile_steps
+from research.algorithms.fast.learning import compile_learning
 from research.algorithms.global_state import (
     SeedsOneDevice,
     isolated_randomness,
@@ -132,7 +132,7 @@ def take_fast_path(model: BaseAlgorithm, config: Config, *, is_alone: bool = Tru
     network = model.fast_path.network_of(model.policy) if model.fast_path else None
     if network is not None:
         network.compile()
-        compile_steps()
+        compile_learning(network)
     return network is not None
 
 

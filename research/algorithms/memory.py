@@ -24,6 +24,8 @@ class Minibatch(NamedTuple):
 
 def slot_by_slot(active: Array) -> Array:
     """The transitions, which are numbered step by step, in the order of their slots."""
+    if active.all():
+        return np.arange(active.size).reshape(active.shape).T.ravel()
     numbers = np.cumsum(active).reshape(active.shape) - 1
     return numbers.T[active.T]
 

@@ -166,7 +166,6 @@ class BatchedRollouts(OnPolicyAlgorithm):
             keep = partial(_check_and_keep, rollout_buffer, observations, action_masks)
             actions, log_probs, values = self._act(seen, action_masks, keep, stages)
             actions, log_probs = self._pending_actions.in_force(actions, log_probs)
-            rollout_buffer.keep_estimates(values, self._joint_log_probs(log_probs, step))
             clipped_actions = self._within_bounds(actions)
 
             if is_watched:
@@ -177,6 +176,12 @@ class BatchedRollouts(OnPolicyAlgorithm):
             self._note_active(adapter.stepper.active, dones, rollout_buffer, step)
             if self.slot_memory is not None:
                 self.slot_memory.advance(seen, adapter.stepper.active)
+            if not is_watched and np.count_nonzero(dones):
+                self._end_batched_episodes(info, new_obs, truncated & ~terminated, rewards)
+                adapter.stepper.restart(dones)
+            if self._fast_network is not None:
+                self._fast_network.finish_values()
+            rollout_buffer.keep_estimates(values, self._joint_log_probs(log_probs, step))
 
             if is_watched:
                 obs_tensor, value_tensor, log_prob_tensor = tensors[step]
@@ -203,9 +208,6 @@ class BatchedRollouts(OnPolicyAlgorithm):
                 if self._fast_network is not None:
                     self._fast_network.follow_weights()
                 self._end_episodes(dones, infos, rewards)
-            elif np.count_nonzero(dones):
-                self._end_batched_episodes(info, new_obs, truncated & ~terminated, rewards)
-                adapter.stepper.restart(dones)
             rollout_buffer.keep_results(actions, rewards, episode_starts)
             set_last_step(self, new_obs, dones)
 

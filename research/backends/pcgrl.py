@@ -60,7 +60,9 @@ class Options(Backend):
     random_start: bool = option("Draw a new start map for each episode instead of reusing the slot's first")
     layout: str | None = option("Gives start maps a structure: rooms, rock, or smb's terrain; null is noise")
     show_pins: bool = option("Tell the policy which cells are pinned", defines=Defines.METHOD)
-    timeouts_terminate: bool = option("The iteration limit and max_step terminate, as in the reference")
+    timeouts_terminate: bool = option(
+        "The iteration limit and max_step terminate, as in the reference", defines=Defines.METHOD
+    )
     parameters: dict[str, Any] = option("The problem's thresholds, such as target_path")
     weights: dict[str, Real] = option("Reward weights, by statistic")
     probabilities: dict[str, NonNegative] = option("Start probabilities, by tile")

@@ -17,6 +17,8 @@ WHOLE = ""  # The key of an observation that is one array.
 
 def parts_of(value: Any) -> dict[str, Any]:
     """The arrays of an observation, or the parts of its space, by key."""
+    if type(value) is np.ndarray:  # Asking whether it is a space would take ten times as long.
+        return {WHOLE: value}
     return dict(value) if isinstance(value, dict | spaces.Dict) else {WHOLE: value}
 
 

@@ -69,7 +69,7 @@ class Noise(Batch):
 
 @pytest.fixture(autouse=True)
 def _shared_out(monkeypatch):
-    monkeypatch.setattr(network, "_WEIGHTS_WORTH_SHARING", 1)
+    monkeypatch.setattr("research.algorithms.fast.learning._FEWEST_ROWS_TO_BALANCE", 40)
     monkeypatch.setattr("research.compute.thread_pool.WORTH_SHARING_SECONDS", 1e-12)
 
 
@@ -150,18 +150,26 @@ def trained(game, *overrides, change=lambda model: None):
     }
 
 
-@pytest.mark.parametrize("actions", ["branches", "numbers"])
-def test_adams_steps_are_torchs(actions, monkeypatch):
+@pytest.mark.parametrize(
+    ("observations", "actions", "legal", "overrides"),
+    [
+        ("floats", "branches", None, ()),
+        ("floats", "numbers", None, ("algo.n_epochs=9", "algo.batch_size=60", "algo.target_kl=0.002")),
+        ("bytes", "many", 0.02, ("algo=maskable_ppo",)),
+        ("dict", "few", None, ("policy.memory=5",)),
+    ],
+)
+def test_adams_steps_are_torchs(observations, actions, legal, overrides, monkeypatch):
     def game():
-        return Noise(SPACES["floats"], ACTIONS[actions])
+        return Noise(SPACES[observations], ACTIONS[actions], legal)
 
     def leave_it_to_torch(model):
         model.policy.optimizer.register_step_pre_hook(lambda *_: None)
 
-    by_torch = trained(game(), *EPOCHS, change=leave_it_to_torch)
-    torchs_step, steps_by_torch = update.TorchSteps.step, []
-    monkeypatch.setattr(update.TorchSteps, "step", lambda *given: steps_by_torch.append(torchs_step(*given)))
-    by_kernel = trained(game(), *EPOCHS)
+    by_torch = trained(game(), *EPOCHS, *overrides, change=leave_it_to_torch)
+    torchs_step, steps_by_torch = update.TorchSteps.take, []
+    monkeypatch.setattr(update.TorchSteps, "take", lambda *given: steps_by_torch.append(torchs_step(*given)))
+    by_kernel = trained(game(), *EPOCHS, *overrides)
 
     assert not steps_by_torch
     for name, parts in by_torch.items():

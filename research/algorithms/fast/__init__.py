@@ -4,9 +4,11 @@ Torch makes one pass over a whole minibatch for each operation. A kernel takes a
 networks, the loss and the backward pass while the chunk is in the cache. Weights and optimiser stay torch's.
 
     architecture   which policies qualify, and the memory that each needs
-    network        a policy's twin, which copies its weights and shares the rows out among threads
-    update         the epochs and minibatches, what they log, and the optimiser's steps
-    passes         the two kernels that Python calls: one acts, and one finds gradients
+    network        a policy's twin, which copies its weights, and acts on several threads
+    update         what an update logs, and the optimiser's state
+    learning       cuts minibatches into pieces for the threads
+    epochs         the kernel in which the threads find gradients and take Adam's steps
+    passes         the two passes over some rows: one acts, and one finds gradients
     memory         the GRU of `policy.memory`
     heads, categorical, gaussian, losses, layers   what the passes are made of
     products, vectors   matrix products, in the CPU's vector instructions

@@ -202,6 +202,7 @@ def allocate_workspace(network: Network) -> Workspace:
         deltas=aligned_zeros(size),
         choices=choices,
         nonzeros=nonzeros,
+        rows=np.zeros(network.chunk, np.int64),
         actions=np.zeros((network.chunk, action_size), np.float32),
         outcomes=np.zeros((network.chunk, len(OUTCOMES)), np.float32),
         log_probs=np.zeros(network.chunk, np.float32),

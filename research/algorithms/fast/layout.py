@@ -87,6 +87,7 @@ class Workspace(NamedTuple):
     choices: Choices
     nonzeros: Nonzeros
     # A row for each sample of the chunk.
+    rows: Array
     actions: Array
     outcomes: Array
     log_probs: Array

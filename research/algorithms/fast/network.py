@@ -1,9 +1,9 @@
 """A torch policy's twin, which the kernels compute, and what keeps it true to the policy."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,37 +21,23 @@ from research.algorithms.fast.architecture import (
     allocate_workspace,
     architecture_of,
 )
-from research.algorithms.fast.losses import TOTALS, Objective, mean_and_std
 from research.algorithms.fast.memory import FastGru
 from research.algorithms.fast.products import transpose
-from research.algorithms.memory import Minibatch
-from research.compute.thread_pool import piece_of, pieces_for, share_out
+from research.compute.thread_pool import Job, piece_of, pieces_for, share_out
 from research.core.contract import SlotWork
-from research.core.rows import Array, Observations, parts_of, take_rows
+from research.core.rows import Array, Observations, parts_of
 from research.policies.memory import Remembered
 
 # Roughly how many weights a core applies in a second. Going by a clock would round sums differently each run.
 USES_PER_SECOND = 5e10
-# The backward pass does about two products for each one of the forward pass.
-_LEARNING_COST = 3
-# Each piece of a minibatch has separate gradients. Adding them up costs as much as about 20 samples do.
-_FEWEST_ROWS_TO_BALANCE = 1024
-_WEIGHTS_WORTH_SHARING = 100_000
+# Taking rows through the engine too has this many times the overhead, so it gets longer pieces.
+_STAGED_OVERHEAD = 4
 _NO_MASKS = np.zeros((0, 0), bool)
 _NO_FLOATS = np.zeros((0, 0), np.float32)
 _NO_BYTES = np.zeros((0, 0), np.uint8)
+_NO_ROWS = np.arange(0)
+_NO_RESULTS = (_NO_FLOATS, _NO_FLOATS.ravel(), _NO_FLOATS.ravel())
 _READ_AS_THEY_ARE = (np.dtype(np.float32), np.dtype(np.uint8))
-
-
-class Rollout(NamedTuple):
-    """The columns that an update learns from, with a row for each transition."""
-
-    observations: Observations
-    masks: Array | None
-    memories: Array | None
-    actions: Array
-    # The columns are `losses.OUTCOMES`.
-    outcomes: Array
 
 
 class FastNetwork:
@@ -61,29 +47,37 @@ class FastNetwork:
         self.threads = threads
         self._policy = policy
         self._architecture = architecture
-        self._network = network = allocate_network(architecture, policy.action_space)
+        self.arrays = network = allocate_network(architecture, policy.action_space)
         # One for each thread, made when that first takes part.
         self._workspaces = {0: allocate_workspace(network)}
         self.weights = network.weights
-        # What `find_gradients` found last, laid out like `weights`. The list has one for each piece.
-        self.gradients = aligned_zeros(len(self.weights))
-        self._gradients = [self.gradients]
-        self._layers = np.concatenate([network.actor, network.critic, network.gru])
-        self._all_but_head = self._without_head(self._layers)
+        # A row like `weights` for each piece of a minibatch.
+        self.piece_gradients = aligned_zeros(len(self.weights))[None]
+        self.layers = np.concatenate([network.actor, network.critic, network.gru])
+        # The actor's head need not be transposed while few actions are legal.
+        self._all_but_head = np.delete(self.layers, len(network.actor) - 1)
         self._places = self._find_places()
-        self._parameters, self._weights_by_parameter = zip(*self.by_parameter(self.weights), strict=True)
-        sizes = self._layers["n_inputs"] * self._layers["n_outputs"]
+        self.parameters, self._weights_by_parameter = zip(*self.by_parameter(self.weights), strict=True)
+        sizes = self.layers["n_inputs"] * self.layers["n_outputs"]
         sizes[: len(network.actor)] *= network.n_cells
-        self._seconds_per_sample = int(sizes.sum()) / USES_PER_SECOND
+        self.seconds_per_sample = int(sizes.sum()) / USES_PER_SECOND
         # How long the work that last followed `act` on its threads took.
         self._later_seconds_per_sample = 0.0
-        self._gru = FastGru(network) if architecture.gru else None
+        self.gru = FastGru(network) if architecture.gru else None
         self._is_flat = isinstance(policy.observation_space, spaces.Box)
         self._n_channels = (architecture.gru or architecture.actor)[0].linear.in_features
         self._is_gaussian = architecture.log_std is not None
         self._action_size = self._workspaces[0].actions.shape[1]
         self._action_shape = policy.action_space.shape
+        # Whether the critic can be computed without the actor.
+        self._critic_stands_alone = not (network.pools or architecture.gru)
+        self._valuing: Job | None = None
         self.load_weights()
+
+    @property
+    def gradients(self) -> Array:
+        """Those of the last minibatch, laid out like `weights`."""
+        return self.piece_gradients[0]
 
     @cached_property
     def moments(self) -> Array:
@@ -100,44 +94,35 @@ class FastNetwork:
 
     def compile(self) -> None:
         """Compiles the kernels now, so that this does not count as time spent on training."""
-        nothing = np.zeros((0, 0), np.float32)
-        no_rows = np.arange(0)
-        if self._gru is not None:
-            dtype = self._policy.observation_space.dtype if self._reads_as_given else np.float32
-            self._gru.compile(np.dtype(dtype))
-        masking = self._masking(None, no_rows)
-        start = self._network, self._workspaces[0], _by_dtype(nothing), *masking, nothing
-        passes.act(*start, no_rows, (nothing, nothing.ravel(), nothing.ravel()))
-        objective = Objective(uses_ratio=True, clip_range=0.0, clip_range_vf=0.0, ent_coef=0.0, vf_coef=0.0)
-        passes.find_gradients(*start, nothing, objective, no_rows, self.gradients, np.zeros(0), _NO_FLOATS)
-        mean_and_std(np.zeros(2, np.float32), np.arange(2))
+        if self.gru is not None:
+            dtype = self._policy.observation_space.dtype if self.reads_as_given else np.float32
+            self.gru.compile(np.dtype(dtype))
+        self._act_on(0, _NO_FLOATS, self.masking(None, _NO_ROWS), _NO_FLOATS, _chunks(0, 0), _NO_RESULTS)
 
     def load_weights(self) -> None:
-        self._sources = [parameter.detach().numpy().data for parameter in self._parameters]
+        self._sources = [parameter.detach().numpy().data for parameter in self.parameters]
         for source, place in zip(self._sources, self._weights_by_parameter, strict=True):
             place[:] = source
-        transpose(self._all_but_head, self.weights, self._network.transposed)
+        transpose(self._all_but_head, self.weights, self.arrays.transposed)
         self._head_is_stale = True
         # Where torch's weights lay when they were last followed, and their bytes.
         self._followed: tuple[list[int], list[bytearray]] = [], []
 
+    def store_weights(self) -> None:
+        """Gives torch the weights."""
+        for parameter, place in zip(self.parameters, self._weights_by_parameter, strict=True):
+            parameter.detach().numpy()[:] = place
+
     def follow_weights(self) -> None:
         """Loads the weights if anyone has changed them. Torch's counters miss a change through `data`."""
-        addresses = list(map(Tensor.data_ptr, self._parameters))
+        addresses = list(map(Tensor.data_ptr, self.parameters))
         if self._followed != (addresses, self._sources):
             self.load_weights()
             self._followed = addresses, list(map(bytearray, self._sources))
 
-    def change_weights(self, change: Callable[[slice], None]) -> None:
-        """Calls `change` for parts of `weights` that together are all, perhaps on several threads."""
-
-        def change_layers(piece: int, _thread: int) -> None:
-            layers, part = self._pieces_of_weights[piece]
-            change(part)
-            transpose(layers, self.weights, self._network.transposed)
-
-        share_out(change_layers, len(self._pieces_of_weights), self.threads)
-        self._head_is_stale = True
+    def note_steps(self, *, skipped_head: bool) -> None:
+        """Takes note that a kernel has changed `weights`, and perhaps not transposed the actor's head."""
+        self._head_is_stale |= skipped_head
         self._followed = [], []
 
     def act(
@@ -154,15 +139,16 @@ class FastNetwork:
 
         Each thread does other work on its rows while they are in its cache: `first`, and afterwards the work
         that `then` has returned for the array of actions. How the rows are cut changes no bit.
+        With `then`, the values are ready only after `finish_values`: helpers find them meanwhile.
         """
-        features = inputs = self._inputs(_observations_in(seen))
-        count = len(inputs) // self._network.n_cells
-        if self._gru is not None:
+        features = inputs = self.inputs_from(_observations_in(seen))
+        count = len(inputs) // self.arrays.n_cells
+        if self.gru is not None:
             assert isinstance(seen, Remembered)
-            memories = _plain(seen.memory.numpy(), np.float32, self._gru.size)
-            features = np.empty((count, self._n_channels + self._gru.size), np.float32)
+            memories = _plain(seen.memory.numpy(), np.float32, self.gru.size)
+            features = np.empty((count, self._n_channels + self.gru.size), np.float32)
             seen.next_memory = torch.from_numpy(features[:, self._n_channels :])
-        masking = self._masking(masks, np.arange(count))
+        masking = self.masking(masks, np.arange(0 if masks is None else count))
         draws = self._draws(count, deterministic)
         drawn = np.empty(draws.shape, np.float32)
         chosen = np.empty(draws.shape, np.float32 if self._is_gaussian else np.int64)
@@ -170,121 +156,96 @@ class FastNetwork:
         log_probs = np.empty(count, np.float32)
         values = np.empty(count if with_values else 0, np.float32)
         later = then(actions) if then else None
-        seconds = self._seconds_per_sample + (self._later_seconds_per_sample if later else 0)
-        n_pieces = min(count, pieces_for(count * seconds, self.threads))
+        seconds = self.seconds_per_sample + (self._later_seconds_per_sample if later else 0)
+        worth_it = pieces_for(count * seconds / (_STAGED_OVERHEAD if later else 1), self.threads)
+        n_pieces = min(count, worth_it)
+        postpones_values = later is not None and n_pieces > 1 and self._critic_stands_alone
+        out = drawn, log_probs, values[:0] if postpones_values else values
 
         def act_on(piece: int, thread: int) -> None:
             some = piece_of(count, piece, n_pieces)
             if first:
                 first(some)
-            if self._gru is not None:
-                self._gru.step(inputs, memories, some, features, thread)
-            rows = np.arange(some.start, some.stop)
-            out = drawn, log_probs, values
-            passes.act(
-                self._network, self._workspace(thread), _by_dtype(features), *masking, draws, rows, out
-            )
+            if self.gru is not None:
+                self.gru.step(inputs, memories, some, features, thread)
+            self._act_on(thread, features, masking, draws, _chunks(some.start, some.stop), out)
             chosen[some] = drawn[some]
             if later:
                 started = perf_counter()
                 later(some)
-                self._later_seconds_per_sample = (perf_counter() - started) / len(rows)
+                self._later_seconds_per_sample = (perf_counter() - started) / (some.stop - some.start)
 
-        share_out(act_on, n_pieces, self.threads)
+        if postpones_values:
+            acting = Job(act_on, n_pieces)
+            acting.start(min(n_pieces, self.threads))
+            self._start_values(features, values)
+            acting.finish()
+        else:
+            share_out(act_on, n_pieces, self.threads)
         return actions, log_probs, values
 
+    def finish_values(self) -> None:
+        """Helps with the values that `act` has postponed, until they are all there."""
+        valuing, self._valuing = self._valuing, None
+        if valuing is not None:
+            valuing.finish()
+
     def values(self, seen: Observations | Remembered) -> Array:
-        """Returns the critic's values. It acts with no legal action, so a wide head costs next to nothing."""
+        """Returns the critic's values."""
         count = len(next(iter(parts_of(_observations_in(seen)).values())))
-        nothing_legal = None if self._is_gaussian else np.zeros((count, len(self._network.places)), bool)
+        if self._critic_stands_alone:
+            values = np.empty(count, np.float32)
+            self._start_values(self.inputs_from(seen), values)
+            self.finish_values()
+            return values
+        # With no legal action, a wide head costs next to nothing.
+        nothing_legal = None if self._is_gaussian else np.zeros((count, len(self.arrays.places)), bool)
         _, _, values = self.act(seen, nothing_legal, deterministic=True)
         return values
 
-    def find_gradients(self, rollout: Rollout, minibatch: Minibatch, objective: Objective) -> Array:
-        """Leaves the gradients in `gradients`, and returns the means of `losses.TOTALS`."""
-        rows, restarts = minibatch
-        if not self._reads_as_given:
-            # Only the minibatch is converted, since floats may take several times the memory.
-            rollout = Rollout(*(None if column is None else take_rows(column, rows) for column in rollout))  # type: ignore[arg-type]
-            rows = np.arange(len(rows))
-        inputs = self._inputs(rollout.observations)
-        masks, is_sparse = self._masking(rollout.masks, rows)
-        n_pieces = self._pieces_to_learn_from(len(rows))
-        while len(self._gradients) < n_pieces:
-            self._gradients.append(aligned_zeros(len(self.weights)))
-        totals = np.zeros((n_pieces, len(TOTALS)))
+    def _start_values(self, inputs: Array, values: Array) -> None:
+        """Lets the helpers fill in `values`, chunk by chunk, once they have nothing else to do."""
+        self.finish_values()
+        chunks = _chunks(0, len(values))
+        out = _NO_FLOATS, _NO_FLOATS.ravel(), values
+        threads = min(pieces_for(len(values) * self.seconds_per_sample, self.threads), self.threads)
 
-        def learn_from(piece: int, thread: int) -> None:
-            gradients = self._gradients[piece]
-            gradients.fill(0)
-            add_gradients = partial(passes.find_gradients, self._network, self._workspace(thread))
-            if self._gru is None or restarts is None:
-                columns = _by_dtype(inputs), masks, is_sparse, rollout.actions, rollout.outcomes
-                some = rows[piece_of(len(rows), piece, n_pieces)]
-                add_gradients(*columns, objective, some, gradients, totals[piece], _NO_FLOATS)
-                return
+        def take_chunks(_piece: int, thread: int) -> None:
+            self._act_on(thread, inputs, (_NO_MASKS, False), _NO_FLOATS, chunks, out)
 
-            def through_heads(some: Array, features: Array, deltas: Array) -> None:
-                legal = masks[some] if len(masks) else masks
-                columns = _by_dtype(features), legal, is_sparse, rollout.actions[some], rollout.outcomes[some]
-                every = np.arange(len(some))
-                add_gradients(*columns, objective, every, gradients, totals[piece], deltas)
+        self._valuing = Job(take_chunks, threads)
+        self._valuing.start(threads)
 
-            assert rollout.memories is not None
-            share = piece_of(restarts.shape[1], piece, n_pieces)
-            sequences = rows.reshape(restarts.shape)[:, share], restarts[:, share]
-            self._gru.add_gradients(inputs, rollout.memories, sequences, through_heads, gradients, thread)
+    def _act_on(
+        self, thread: int, inputs: Array, masking: Any, draws: Array, chunks: Array, out: Any
+    ) -> None:
+        passes.act(self.arrays, self.workspace(thread), by_dtype(inputs), *masking, draws, chunks, out)
 
-        share_out(learn_from, n_pieces, self.threads)
-        for gradients in self._gradients[1:n_pieces]:
-            self.gradients += gradients
-        return totals.sum(axis=0) / len(rows)
-
-    @cached_property
-    def _pieces_of_weights(self) -> list[tuple[Array, slice]]:
-        """The layers to transpose, and the weights: all at once in a small network, else one by one."""
-        if len(self.weights) < _WEIGHTS_WORTH_SHARING:
-            return [(self._all_but_head, slice(None))]
-        starts = [*self._layers["weights"].tolist(), len(self.weights)]
-        return [
-            (self._without_head(self._layers[at : at + 1]), slice(*starts[at : at + 2]))
-            for at in range(len(self._layers))
-        ]
-
-    def _pieces_to_learn_from(self, n_rows: int) -> int:
-        wanted = pieces_for(n_rows * self._seconds_per_sample * _LEARNING_COST, self.threads)
-        rounds = max(1, n_rows * self._network.n_cells // (self.threads * _FEWEST_ROWS_TO_BALANCE))
-        return min(wanted, rounds * self.threads, n_rows)
-
-    def _workspace(self, thread: int) -> Any:
+    def workspace(self, thread: int) -> Any:
         if thread not in self._workspaces:
-            self._workspaces[thread] = allocate_workspace(self._network)
+            self._workspaces[thread] = allocate_workspace(self.arrays)
         return self._workspaces[thread]
 
     @cached_property
-    def _reads_as_given(self) -> bool:
+    def reads_as_given(self) -> bool:
         return self._is_flat and self._policy.observation_space.dtype in _READ_AS_THEY_ARE
 
-    def _inputs(self, observations: Observations) -> Array:
+    def inputs_from(self, observations: Observations) -> Array:
         if not self._is_flat:
             policy = self._policy
             tensors = obs_as_tensor(observations, policy.device)
             observations = BaseModel.extract_features(policy, tensors, policy.features_extractor).numpy()
-        as_given = self._reads_as_given and observations.dtype in _READ_AS_THEY_ARE
+        as_given = self.reads_as_given and observations.dtype in _READ_AS_THEY_ARE
         return _plain(observations, observations.dtype if as_given else np.float32, self._n_channels)
 
-    def _masking(self, masks: Array | None, rows: Array) -> tuple[Array, bool]:
+    def masking(self, masks: Array | None, rows: Array) -> tuple[Array, bool]:
         """The masks as the kernels take them, and whether the head is to compute legal actions alone."""
-        masks = _NO_MASKS if masks is None else _plain(masks, bool, len(self._network.places))
-        is_sparse = len(masks) > 0 and not self._network.pools and heads.few_are_legal(masks, rows)
+        masks = _NO_MASKS if masks is None else _plain(masks, bool, len(self.arrays.places))
+        is_sparse = len(masks) > 0 and not self.arrays.pools and heads.few_are_legal(masks, rows)
         if not is_sparse and self._head_is_stale:
-            transpose(self._network.actor[-1:], self.weights, self._network.transposed)
+            transpose(self.arrays.actor[-1:], self.weights, self.arrays.transposed)
             self._head_is_stale = False
         return masks, is_sparse
-
-    def _without_head(self, layers: Array) -> Array:
-        """Leaves out the actor's head, which need not be transposed while few actions are legal."""
-        return layers[layers["weights"] != self._network.actor[-1]["weights"]]
 
     def _draws(self, count: int, deterministic: bool) -> Array:
         """Returns random numbers for actions, from NumPy's global generator, which a checkpoint holds."""
@@ -299,20 +260,25 @@ class FastNetwork:
         places: list[tuple[Tensor, int, tuple[int, ...]]] = []
         architecture = self._architecture
         denses = (*architecture.actor, *architecture.critic, *architecture.gru)
-        for (linear, _), layer in zip(denses, self._layers, strict=True):
+        for (linear, _), layer in zip(denses, self.layers, strict=True):
             steps = (1, layer["output_width"]) if layer["is_first"] else (layer["input_width"], 1)
             places.append((linear.weight, layer["weights"], steps))
             places.append((linear.bias, layer["bias"], (1,)))
         if architecture.log_std is not None:
-            places.append((architecture.log_std, self._network.log_std, (1,)))
+            places.append((architecture.log_std, self.arrays.log_std, (1,)))
         return places
+
+
+def _chunks(start: int, stop: int) -> Array:
+    """The counters from which `passes.act` takes the rows from `start` to `stop`."""
+    return np.array([start, stop], np.int64)
 
 
 def _observations_in(seen: Observations | Remembered) -> Observations:
     return seen.observations if isinstance(seen, Remembered) else seen
 
 
-def _by_dtype(rows: Array) -> passes.Inputs:
+def by_dtype(rows: Array) -> passes.Inputs:
     return (_NO_FLOATS, rows) if rows.dtype == np.uint8 else (rows, _NO_BYTES)
 
 

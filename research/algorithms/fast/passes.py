@@ -10,6 +10,7 @@ from research.algorithms.fast.layout import Network, Workspace
 from research.algorithms.fast.losses import ENTROPY, Objective, policy_loss, value_loss
 from research.algorithms.fast.products import list_nonzeros
 from research.algorithms.fast.vectors import LANES, prefetch
+from research.compute.atomics import atomic_load, compare_and_swap
 from research.compute.kernels import lean_kernel, view_kernel
 from research.core.rows import Array
 
@@ -27,21 +28,26 @@ def act(
     masks: Array,
     few_are_legal: bool,
     draws: Array,
-    rows: Array,
+    chunks: Array,
     out: tuple[Array, Array, Array],
 ) -> None:
-    """Fills consecutive `rows` of `out`: actions, log-probabilities, and values unless those have no rows."""
+    """Fills rows of `out`: actions, log-probabilities and values. Those that have no rows are left out.
+
+    `chunks` holds the next row and the end. Several threads may take their chunks from it.
+    """
     all_actions, log_probs, values = out
-    for start in range(0, len(rows), network.chunk):
-        chunk = rows[start : start + network.chunk]
-        first, end = chunk[0], chunk[-1] + 1
-        _actor_forward(network, work, observations, masks, few_are_legal, chunk)
-        actions = all_actions[first:end]
-        if network.log_std < 0:
-            categorical.draw(work.choices, network.branch_ends, draws[first:end], actions)
-        else:
-            gaussian.draw(work.choices.logits, _log_std(network, network.weights), draws[first:end], actions)
-        _log_prob(network, work, actions, log_probs[first:end])
+    while (first := atomic_load(chunks, 0)) < chunks[1]:
+        end = min(first + network.chunk, chunks[1])
+        if not compare_and_swap(chunks, 0, first, end):
+            continue
+        chunk = work.rows[: end - first]
+        for sample in range(len(chunk)):
+            chunk[sample] = first + sample
+        _read_inputs(network, work, observations, chunk)
+        if len(log_probs):
+            _actor_forward(network, work, masks, few_are_legal, chunk)
+            _draw(network, work, draws[first:end], all_actions[first:end])
+            _log_prob(network, work, all_actions[first:end], log_probs[first:end])
         if len(values):
             _critic_forward(network, work, len(chunk))
             outputs = outputs_of(network.critic[-1], work.values, len(chunk))
@@ -73,7 +79,8 @@ def find_gradients(
         _pick(all_actions, chunk, actions)
         _pick(all_outcomes, chunk, outcomes)
 
-        _actor_forward(network, work, observations, masks, few_are_legal, chunk)
+        _read_inputs(network, work, observations, chunk)
+        _actor_forward(network, work, masks, few_are_legal, chunk)
         _critic_forward(network, work, n_samples)
         values = outputs_of(network.critic[-1], work.values, n_samples)
         log_probs = work.log_probs[:n_samples]
@@ -111,21 +118,22 @@ def _add_memory_deltas(network: Network, work: Workspace, rows: Array, memory_de
 
 
 @lean_kernel
-def _actor_forward(
-    network: Network, work: Workspace, observations: Inputs, masks: Array, few_are_legal: bool, rows: Array
-) -> None:
-    """Runs the actor on those rows, and leaves the distributions in `work.choices`."""
-    n_samples = len(rows)
+def _read_inputs(network: Network, work: Workspace, observations: Inputs, rows: Array) -> None:
     n_cells = network.n_cells
-    inputs = inputs_of(network.actor[0], work.values, n_samples * n_cells)
+    inputs = inputs_of(network.actor[0], work.values, len(rows) * n_cells)
     as_floats, as_bytes = observations
     if len(as_bytes):
         _gather(as_bytes, rows, n_cells, inputs)
     else:
         _gather(as_floats, rows, n_cells, inputs)
     list_nonzeros(inputs, work.nonzeros)
-    forward(network.actor[:-1], network, work, n_samples * n_cells)
 
+
+@lean_kernel
+def _actor_forward(network: Network, work: Workspace, masks: Array, few_are_legal: bool, rows: Array) -> None:
+    """Runs the actor on the rows that have been read, and leaves the distributions in `work.choices`."""
+    n_samples = len(rows)
+    forward(network.actor[:-1], network, work, n_samples * network.n_cells)
     heads.list_choices(masks, rows, network.branch_ends, work.choices)
     if few_are_legal:
         heads.legal_logits(network, work, n_samples)
@@ -146,10 +154,18 @@ def _gather(observations: Array, rows: Array, n_cells: int, inputs: Array) -> No
 
 @lean_kernel
 def _critic_forward(network: Network, work: Workspace, n_samples: int) -> None:
-    """Runs the critic. It shares the actor's inputs, and so comes after it."""
+    """Runs the critic. If it pools the actor's last hidden layer, it has to come after that."""
     if network.pools:
         pool(network, work, n_samples)
     forward(network.critic, network, work, n_samples)
+
+
+@lean_kernel
+def _draw(network: Network, work: Workspace, draws: Array, actions: Array) -> None:
+    if network.log_std < 0:
+        categorical.draw(work.choices, network.branch_ends, draws, actions)
+    else:
+        gaussian.draw(work.choices.logits, _log_std(network, network.weights), draws, actions)
 
 
 @lean_kernel
