@@ -3,7 +3,6 @@
 defaults:
   - zelda_narrow
   - _self_
-  - override /wrappers: [budget_mix, change_cost, level_features, normalize, render_monitor]
 
 env:
   problem: binary
@@ -12,6 +11,8 @@ vec:
   n_envs: 512
 
 wrappers:
+  change_cost:
+    cost: 0.5
   level_features:
     window: 3
     paths: true
@@ -25,4 +26,3 @@ algo:
   # Most steps change nothing, so standardising would blow up their noise.
   normalize_advantage: false
   ent_coef: {start: 0.03, end: 0.008}
-  batch_size: 2048

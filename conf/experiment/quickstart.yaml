@@ -12,9 +12,6 @@ wrappers:
   budget_mix:
     change_percentages: [0.2]
 
-algo:
-  ent_coef: 0.0056
-
 train:
   steps: 8_000_000
   minutes: 2

@@ -17,7 +17,6 @@ algo:
   gamma: 0.998
   gae_lambda: 0.78
   ent_coef: 0.013
-  batch_size: 2048
 
 policy:
   net_arch: [96, 96]

@@ -1,70 +1,67 @@
-"""Trains the PCGRL presets for 20 seconds and for 5 minutes, and scores them. See docs/performance.md."""
+"""Trains the PCGRL presets for 10 seconds and for 5 minutes, and scores them. See docs/performance.md."""
 
 import argparse
 import csv
 import json
-from collections.abc import Iterator
+from contextlib import redirect_stdout
+from io import StringIO
 from itertools import product
 from pathlib import Path
 from statistics import median
 
-from experiments.trials import call
-from research.config.overrides import quoted
+from research import load_config, load_run, run_experiment
 from research.runs.directory import RunDirectory
 
 COMPARED = ("zelda_narrow", "binary_narrow", "binary_wide")
 TUNED = (*COMPARED, "sokoban_narrow")
 PUBLISHED = ("zelda_narrow_paper", "binary_narrow_paper", "binary_wide_paper")
 # Tuning trained on seed 100, and was scored on the episodes of seeds 0 and 5.
-SEEDS = (11, 12, 13)
-SHORT_SECONDS = 20
+SEEDS = tuple(range(11, 21))
+SHORT_SECONDS = 10
 LONG_SECONDS = 300
 
 
-def rows_of(experiment: str, seconds: float, seed: int, options: argparse.Namespace) -> Iterator[dict]:
-    run = options.out / experiment / f"{seconds:g}" / str(seed)
-    budget = ("train.steps=null", f"train.minutes={seconds / 60}", "eval.final_episodes=0")
-    call("train", f"+experiment={experiment}", f"seed={seed}", *budget, f"hydra.run.dir={quoted(run)}")
-    summary = RunDirectory(run).read_summary()
-    # The published networks are too slow to play as many episodes.
-    episodes = options.episodes if experiment in TUNED else max(options.episodes // 10, 2)
-    for share in (1.0,) if experiment == "sokoban_narrow" else (0.2, 1.0):
-        scores = run / f"scores-{share}.json"
-        playing = (f"run={quoted(run)}", f"seed={seed}", f"env.change_percentage={share}")
-        if not scores.exists():
-            greedy = f"greedy={experiment in COMPARED and (seconds, seed) == (SHORT_SECONDS, SEEDS[0])}"
-            call(
-                "evaluate",
-                *playing,
-                f"episodes={episodes}",
-                "baseline=false",
-                greedy,
-                f"out={quoted(scores)}",
+def trained(experiment: str, seconds: float, seed: int, out: Path) -> Path:
+    """Trains a run, unless that has been done, and returns its directory."""
+    run = out / experiment / f"{seconds:g}" / str(seed)
+    if RunDirectory(run).read_summary().get("status") != "finished":
+        budget = ("train.steps=null", f"train.minutes={seconds / 60}", "eval.final_episodes=0")
+        with redirect_stdout(StringIO()):
+            run_experiment(
+                load_config(f"+experiment={experiment}", f"seed={seed}", *budget, "logger=none"), run
             )
-        by_player = json.loads(scores.read_text())
-        for player in filter(by_player.__contains__, ("policy", "greedy")):
-            row = {"experiment": experiment, "player": player, "seed": seed, "change_percentage": share}
-            row |= {
-                name: round(by_player[player][name]["mean"], 4)
-                for name in ("success", "playable", "diversity")
-            }
-            if player == "policy":
-                row |= {
-                    "seconds": seconds,
-                    "steps": summary["steps"],
-                    "steps_per_second": round(summary["steps"] / summary["seconds"]),
-                }
-            if experiment == "sokoban_narrow":
-                row["median_solution"] = median_solution(run / "levels", playing, episodes)
-            yield row
+    return run
 
 
-def median_solution(out: Path, playing: tuple[str, ...], episodes: int) -> float:
-    """The median length of the scored episodes' solutions. An unsolved level counts as 0 moves."""
-    if not out.exists():
-        call("generate", *playing, f"count={episodes}", f"out={quoted(out)}")
-    lines = (out / "levels.jsonl").read_text().splitlines()
-    return median(json.loads(line)["stats"]["sol-length"] for line in lines)
+def rows_of(experiment: str, seconds: float, seed: int, options: argparse.Namespace) -> list[dict]:
+    run = trained(experiment, seconds, seed, options.out)
+    kept = run / "rows.json"
+    if not kept.exists():
+        # The published networks are too slow to play as many episodes.
+        episodes = options.episodes if experiment in TUNED else max(options.episodes // 5, 2)
+        players = ("policy", "greedy") if options.greedy and seed == options.seeds[0] else ("policy",)
+        shares = (1.0,) if experiment == "sokoban_narrow" else (0.2, 1.0)
+        rows = [
+            {"experiment": experiment, "player": player, "seed": seed, "change_percentage": share}
+            | scores_of(run, player, share, episodes, seconds)
+            for player, share in product(players, shares)
+        ]
+        kept.write_text(json.dumps(rows))
+    return json.loads(kept.read_text())
+
+
+def scores_of(directory: Path, player: str, share: float, episodes: int, seconds: float) -> dict:
+    run = load_run(directory, changes={"env.change_percentage": share})
+    seed = run.config.seed
+    scores = run.evaluate(episodes, baseline=None if player == "policy" else player, seed=seed)
+    row = {name: round(scores[name].mean, 4) for name in ("success", "playable", "diversity")}
+    if player == "policy":
+        steps = run.summary["steps"]
+        row |= {"seconds": seconds, "steps": steps, "steps_per_second": round(steps / run.summary["seconds"])}
+    if run.config.env.problem == "sokoban":
+        # An unsolved level counts as 0 moves.
+        row["median_solution"] = median(played["sol-length"] for played in run.episodes(episodes, seed=seed))
+    return row
 
 
 def main() -> None:
@@ -72,7 +69,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=TUNED + PUBLISHED, default=TUNED + PUBLISHED)
     parser.add_argument("--seconds", nargs="+", type=float, default=(SHORT_SECONDS, LONG_SECONDS))
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
-    parser.add_argument("--episodes", type=int, default=1000)
+    parser.add_argument("--episodes", type=int, default=500)
+    parser.add_argument(
+        "--greedy", action="store_true", help="the hill-climber plays the first seed's episodes too"
+    )
     parser.add_argument("--out", type=Path, default=Path("runs/headline"), help="finished work there is kept")
     options = parser.parse_args()
     rows = []

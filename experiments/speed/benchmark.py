@@ -5,7 +5,18 @@ import os
 import sys
 from pathlib import Path
 
-from experiments.speed import engines, growth, learner, levels, page, runs, shares, simulators, sweeps
+from experiments.speed import (
+    engines,
+    growth,
+    learner,
+    levels,
+    page,
+    runs,
+    shares,
+    simulators,
+    sweeps,
+    threads,
+)
 
 PARTS = (
     levels.stepping,
@@ -17,6 +28,9 @@ PARTS = (
     learner.products,
     learner.memory,
     learner.gpu,
+    threads.threads,
+    threads.serial_share,
+    threads.callbacks,
     shares.profile,
     shares.teacher,
     growth.growth,

@@ -11,6 +11,7 @@ import psutil
 
 from experiments.speed.timing import Stopwatch
 from research.algorithms.buffers import Buffer
+from research.algorithms.fast.learning import Learning
 from research.algorithms.fast.network import FastNetwork
 from research.algorithms.rollouts import Ppo
 from research.config.compose import compose_config
@@ -23,6 +24,7 @@ from research.training.loop import Trainer
 from research.training.request import Request
 from research.wrappers.curriculum.alp_gmm import AlpGmm
 from research.wrappers.pcgrl.conditional_reward import ConditionalReward
+from research.wrappers.pcgrl.level_features import LevelFeatures
 from research.wrappers.render_monitor import RenderMonitor
 
 
@@ -42,20 +44,25 @@ def profile(arguments: argparse.Namespace) -> None:
         children_seconds.extend(sum(child.cpu_times()[:2]) for child in psutil.Process().children(True))
         finish(mirror, summary)
 
-    train_here("+experiment=quickstart", "train.steps=1", "logger=none")  # Loads the kernels.
+    train_here("+experiment=zelda_narrow", "train.steps=1", "logger=none")  # Loads the kernels.
     with Stopwatch() as watch:
         watch.enter_context(patch.object(WandbMirror, "finish", note_children))
-        watch.watch("engine", LevelBatch, "step", "reset")
-        watch.watch("wrappers", RenderMonitor, "step", "reset")
+        watch.watch("engine", LevelBatch, "step", "reset", "_advance")
+        watch.watch("features", LevelFeatures, "encode")
+        watch.watch("other wrappers", RenderMonitor, "step", "reset")
         watch.watch("adapter", Sb3Adapter, "step_batch")
-        watch.watch("forward pass and sampling", FastNetwork, "act")
-        watch.watch("rollout buffer", Buffer, "recycle", "keep_results", "compute_returns_and_advantage")
-        watch.watch("gradients", FastNetwork, "find_gradients")
+        watch.watch("forward pass and sampling", FastNetwork, "act", "values")
+        watch.watch(
+            "rollout buffer", Buffer, "keep_observations", "keep_results", "compute_returns_and_advantage"
+        )
+        watch.watch("gradients and Adam", Learning, "learn")
         watch.watch("the rest of the update", Ppo, "train")
         watch.watch("logging", Trainer, "log")
         watch.watch("logging", Recorder, "add_media")
-        watch.watch("checkpoints and the rest", Trainer, "learn")
-        summary = train_here("+experiment=quickstart")
+        watch.watch("checkpoints and the rest", Trainer, "run")
+        summary = train_here(
+            "+experiment=zelda_narrow", "train.steps=5e6", "train.threads=1", "vec.threads=1"
+        )
     total = sum(watch.seconds.values())
     for label, seconds in watch.seconds.items():
         print(f"{label}: {1e6 * seconds / summary['steps']:.2f} microseconds a step, {seconds / total:.1%}")

@@ -68,6 +68,7 @@ class LevelBatch(Batch, Stage):
             "render_fps": 12,
         }
         self.traits = Traits(
+            can_rest=True,
             may_have_masks=False,
             timeouts_terminate=rules.timeouts_terminate,
             threads=threads,
@@ -95,6 +96,8 @@ class LevelBatch(Batch, Stage):
         self.episodes = np.zeros(n_envs, np.int64)
         self.generators = np.zeros(n_envs, np.uint64)
 
+        # Nobody scores these slots' episodes. They never end, so that no work goes into new ones.
+        self._resting = np.zeros(n_envs, bool)
         self._first_maps = np.zeros_like(self.levels)
         self._checks_edits = not is_ours(type(rules.representation))
         # A user's representation is written for the whole batch.
@@ -113,7 +116,7 @@ class LevelBatch(Batch, Stage):
         return min(self.max_changes, self.steps_per_cell) * self._n_cells
 
     def reset(self, *, seed: int | Sequence[int] | None = None, options: Info | None = None) -> ResetResult:
-        """Begins episodes, with the options `map`, `pins`, `cursor`, `max_changes` and `ends_on_success`."""
+        """Begins episodes. `_checked_options` lists the options."""
         rules = self.rules
         slots = reset_slots(options, self.num_envs)
         given = self._checked_options(options or {}, slots)
@@ -146,6 +149,8 @@ class LevelBatch(Batch, Stage):
         apply_option("ends_on_success", self.ends_on_success)
         self.budgets[slots] = self.max_changes
         apply_option("max_changes", self.budgets)
+        self._resting[slots] = False
+        apply_option("resting", self._resting)
 
         self._scorer.measure(self.levels, slots, self.stats, self.playable)
         self.start_stats[slots] = self.stats[slots]
@@ -194,7 +199,8 @@ class LevelBatch(Batch, Stage):
         terminated = over | (success & self.ends_on_success)
         if self.rules.timeouts_terminate:
             terminated |= timed_out
-        return observations, rewards, terminated, timed_out & ~terminated, info
+        scored = ~self._resting
+        return observations, rewards, terminated & scored, timed_out & ~terminated & scored, info
 
     def render_slot(self, slot: int) -> Array:
         cursor = self.cursors[slot] if self._representation.has_cursor else None
@@ -272,6 +278,7 @@ class LevelBatch(Batch, Stage):
             "cursor": self._as_cursors,
             "max_changes": self._as_budgets,
             "ends_on_success": np.asarray,
+            "resting": np.asarray,
         }
         return checked_options(options, checks, slots, self.num_envs)
 

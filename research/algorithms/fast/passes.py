@@ -36,7 +36,10 @@ def act(
     `chunks` holds the next row and the end. Several threads may take their chunks from it.
     """
     all_actions, log_probs, values = out
-    while (first := atomic_load(chunks, 0)) < chunks[1]:
+    while True:
+        first = atomic_load(chunks, 0)
+        if first == chunks[1]:
+            return
         end = min(first + network.chunk, chunks[1])
         if not compare_and_swap(chunks, 0, first, end):
             continue
