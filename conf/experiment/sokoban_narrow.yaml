@@ -14,6 +14,7 @@ vec:
 
 algo:
   learning_rate: {start: 1.7e-3, end: 0.0}
+  n_steps: 16
   gamma: 0.998
   gae_lambda: 0.78
   ent_coef: 0.013

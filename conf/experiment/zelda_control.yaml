@@ -46,6 +46,7 @@ vec:
 algo:
   learning_rate: {start: 3.0e-3, end: 0.0}
   batch_size: 1024
+  n_steps: 16
   gamma: 0.998
   gae_lambda: 0.6
   # With less at the start, it stops placing some piece before it has learned where that belongs.

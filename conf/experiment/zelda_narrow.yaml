@@ -11,7 +11,7 @@ env:
   change_percentage: 0.2
 
 vec:
-  n_envs: 2048
+  n_envs: 4096
 
 wrappers:
   # On the small budget alone, it grows too sparing to get out of a dead end.
@@ -33,7 +33,7 @@ algo:
   gamma: 0.998
   gae_lambda: 0.65
   ent_coef: 0.007
-  n_steps: 16
+  n_steps: 8
   # Early on, it is the number of gradient steps that counts.
   batch_size: 2048
   n_epochs: 1
@@ -45,7 +45,7 @@ policy:
 train:
   steps: null
   minutes: 5
-  log_every: 100_000
+  log_every: 200_000
 
 eval:
   every: 20_000_000

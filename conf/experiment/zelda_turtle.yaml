@@ -22,6 +22,7 @@ wrappers:
 
 algo:
   learning_rate: {start: 3.0e-3, end: 0.0}
+  n_steps: 16
   gamma: 0.997
   gae_lambda: 0.8
   ent_coef: {start: 0.05, end: 0.01}

@@ -42,6 +42,7 @@ wrappers:
 algo:
   learning_rate: {start: 4.0e-3, end: 0.0}
   batch_size: 1024
+  n_steps: 16
   gamma: 0.995
   gae_lambda: 0.8
   ent_coef: {start: 0.06, end: 0.01}

@@ -11,6 +11,7 @@ from experiments.speed import (
     learner,
     levels,
     page,
+    replay,
     runs,
     shares,
     simulators,
@@ -27,6 +28,8 @@ PARTS = (
     learner.contention,
     learner.products,
     learner.memory,
+    replay.replay,
+    replay.replay_update,
     learner.gpu,
     threads.threads,
     threads.serial_share,
@@ -51,7 +54,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="run only these parts")
     parser.add_argument("--release", type=Path, metavar="DIR", help="a checkout of an earlier release")
-    parser.add_argument("--presets", nargs="+", help="others for the parts release, contention and gpu")
+    parser.add_argument(
+        "--presets", nargs="+", help="others for the parts release, contention, gpu and replay"
+    )
     parser.add_argument("--generators", nargs="+", type=Path, metavar="RUN", help="runs for the part page")
     parser.add_argument("--gym-pcgrl", metavar="DIR", help="a checkout of gym-pcgrl to time side by side")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that can run that checkout")

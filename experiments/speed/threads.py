@@ -17,8 +17,7 @@ from experiments.speed.shares import train_here
 from research.compute.thread_pool import Job
 from research.training.loop import Trainer
 
-# About as many as two cores make in five seconds.
-STEPS = {"zelda_narrow": 3e6, GYMNASIUM: 1e5}
+STEPS = {"zelda_narrow": 5e6, GYMNASIUM: 1e5}
 CORES = (2, 8, 16)
 
 

@@ -201,7 +201,7 @@ class PendingActions:
 
     def in_force(self, *columns: Array) -> tuple[Array, ...]:
         """Fills `columns`, such as actions and their chances, with the waiting slots' earlier values."""
-        if self._waiting.any():
+        if np.count_nonzero(self._waiting):
             for column, pending in zip(columns, self._pending, strict=True):
                 column[self._waiting] = pending[self._waiting]
         self._pending = columns

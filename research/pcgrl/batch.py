@@ -23,13 +23,14 @@ from research.pcgrl.starts import StartMaps, begin_map_streams, draw_cursors
 ALL = slice(None)
 
 
-class _Edits(NamedTuple):
-    """What a step that has begun knows about each slot."""
+class _Step(NamedTuple):
+    """The arrays of a step that has begun. `_advance` fills in all but the actions."""
 
     actions: Array
-    stats_before: Array
-    # How many cells the action has changed.
+    # How many cells each action has changed.
     changed: Array
+    rewards: Array
+    observations: Observations
 
 
 class LevelBatch(Batch, Stage):
@@ -102,7 +103,7 @@ class LevelBatch(Batch, Stage):
         self._checks_edits = not is_ours(type(rules.representation))
         # A user's representation is written for the whole batch.
         self.can_work_ahead = not self._checks_edits
-        self._begun: _Edits | None = None
+        self._begun: _Step | None = None
         self._n_cells = rules.width * rules.height
         self._scorer = Scorer(rules, threads)
         self._start_maps = StartMaps(rules)
@@ -156,41 +157,27 @@ class LevelBatch(Batch, Stage):
         self.start_stats[slots] = self.stats[slots]
         self.changes[slots] = self.iterations[slots] = 0
         self.episodes[slots] += 1
-        self._first_maps[slots] = self.levels[slots]
-        return self._observe(self.levels.copy() if len(slots) == self.num_envs else self._first_maps)
+        is_whole = len(slots) == self.num_envs
+        observations = self._blank_observations(np.empty_like(self.levels) if is_whole else self._first_maps)
+        self._observe(observations, slots)
+        return observations, self._info(observations)
 
     def begin_step(self, inputs: Array) -> tuple[Observations, SlotWork]:
-        self._begun = edits = self._new_edits(inputs)
-        changes_left = np.empty((self.num_envs, 1), np.int64)
-        observations = {
-            "map": self.levels,
-            "stats": self.stats,
-            "changes_left": changes_left,
-            "cursor": self.cursors,
-        }
-        if not self._representation.has_cursor:
-            del observations["cursor"]
-        if self.rules.show_pins:
-            observations["pinned"] = self._pinned_cells()
-
-        def advance(some: slice) -> None:
-            self._advance(edits, some)
-            changes_left[some] = self._changes_left(some)
-
-        return observations, advance
+        self._begun = step = self._new_step(inputs)
+        return step.observations, partial(self._advance, step)
 
     def step(self, actions: Array) -> StepResult:
-        edits, self._begun = self._begun, None
-        if edits is None:
-            edits = self._new_edits(self._as_actions(actions))
-            self._advance(edits, ALL)
-        elif actions is not edits.actions:
-            raise RunError("The actions were replaced after the levels had been edited by them.")
-        changed = edits.changed
+        if self._begun is None:
+            step = self._new_step(self._as_actions(actions))
+            self._advance(step, ALL)
+        else:
+            step, self._begun = self._begun, None
+            if actions is not step.actions:
+                raise RunError("The actions were replaced after the levels had been edited by them.")
+        _, changed, rewards, observations = step
         self.iterations += 1
-        rewards = self._scorer.rewards(edits.stats_before, self.stats, changed.nonzero()[0])
 
-        observations, info = self._observe(self.levels.copy())
+        info = self._info(observations)
         success = self.rules.problem.success(info["metrics"], self._named_start_stats)
         info["metrics"] = {"success": success, **info["metrics"]}
         spent = self.changes >= self.budgets
@@ -209,15 +196,27 @@ class LevelBatch(Batch, Stage):
     def render(self) -> tuple[Any, ...]:
         return tuple(map(self.render_slot, range(self.num_envs)))
 
-    def _new_edits(self, actions: Array) -> _Edits:
-        return _Edits(actions, self.stats.copy(), np.zeros(self.num_envs, np.int64))
+    def _new_step(self, actions: Array) -> _Step:
+        observations = self._blank_observations(np.empty_like(self.levels))
+        return _Step(actions, np.zeros(self.num_envs, np.int64), np.empty(self.num_envs), observations)
 
-    def _advance(self, edits: _Edits, some: slice) -> None:
-        """Applies the actions of some slots, and measures the levels that have changed."""
+    def _advance(self, step: _Step, some: slice) -> None:
+        """Applies the actions of some slots, measures the levels that have changed, and observes them."""
+        changed = step.changed[some]
+        self._edit(step.actions[some], some, changed)
+        self.changes[some] += changed
+
+        edited = changed.nonzero()[0]
+        stats = self.stats[some]
+        before = stats.copy()
+        self._scorer.measure(self.levels[some], edited, stats, self.playable[some])
+        step.rewards[some] = self._scorer.rewards(before, stats, edited)
+        self._observe(step.observations, some)
+
+    def _edit(self, actions: Array, some: slice, changed: Array) -> None:
+        """Applies the actions of some slots, and notes how many cells of each level have `changed`."""
         levels = self.levels[some]
-        changed = edits.changed[some]
         before = levels.copy() if self._checks_edits else None
-        actions = edits.actions[some]
         self._representation.apply(actions, levels, self.cursors[some], self.generators[some], changed)
         if np.count_nonzero(self.pinned[some]):
             changed -= self._restore_pins(some)
@@ -225,8 +224,6 @@ class LevelBatch(Batch, Stage):
             self._require_sound_edits()
             # A user's count is not relied on, since an edit that it misses would never be measured.
             changed[:] = (levels != before).sum(axis=(1, 2))
-        self.changes[some] += changed
-        self._scorer.measure(levels, changed.nonzero()[0], self.stats[some], self.playable[some])
 
     def _restore_pins(self, some: slice) -> Array:
         """Puts the pinned tiles in place, and returns how many cells of each level that changed."""
@@ -237,28 +234,36 @@ class LevelBatch(Batch, Stage):
         levels[slots, rows, columns] = pins[slots, rows, columns]
         return np.bincount(slots, minlength=len(levels))
 
-    def _changes_left(self, some: slice) -> Array:
-        return np.minimum(np.maximum(self.budgets[some] - self.changes[some], 0), self._n_cells)[:, None]
-
-    def _pinned_cells(self) -> Array:
-        return (self.pins != FREE).view(np.uint8)
-
-    def _observe(self, maps: Array) -> tuple[Observations, Info]:
+    def _blank_observations(self, maps: Array) -> Observations:
         observations = {
             "map": maps,
-            "stats": self.stats.copy(),
-            "changes_left": self._changes_left(ALL),
+            "stats": np.zeros(self.stats.shape, np.int32),
+            "changes_left": np.zeros((self.num_envs, 1), np.int64),
         }
         if self._representation.has_cursor:
-            observations["cursor"] = self.cursors.copy()
+            observations["cursor"] = np.zeros(self.cursors.shape, np.int32)
         if self.rules.show_pins:
-            observations["pinned"] = self._pinned_cells()
+            observations["pinned"] = np.zeros(maps.shape, np.uint8)
+        return observations
+
+    def _observe(self, observations: Observations, slots: Array | slice) -> None:
+        """Fills in the rows of those slots."""
+        observations["map"][slots] = self.levels[slots]
+        observations["stats"][slots] = self.stats[slots]
+        changes_left = np.maximum(self.budgets[slots] - self.changes[slots], 0)
+        observations["changes_left"][slots, 0] = np.minimum(changes_left, self._n_cells)
+        if "cursor" in observations:
+            observations["cursor"][slots] = self.cursors[slots]
+        if "pinned" in observations:
+            observations["pinned"][slots] = self.pins[slots] != FREE
+
+    def _info(self, observations: Observations) -> Info:
         metrics = {
             "playable": self.playable.copy(),
             **self._by_name(self.stats.copy()),
             "changes": self.changes.copy(),
         }
-        return observations, {"map": observations["map"], "metrics": metrics}
+        return {"map": observations["map"], "metrics": metrics}
 
     def _by_name(self, stats: Array) -> dict[str, Array]:
         return dict(zip(self.rules.goals, stats.T, strict=True))

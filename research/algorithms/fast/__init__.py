@@ -11,6 +11,7 @@ networks, the loss and the backward pass while the chunk is in the cache. Weight
     passes         the two passes over some rows: one acts, and one finds gradients
     memory         the GRU of `policy.memory`
     heads, categorical, gaussian, losses, layers   what the passes are made of
+    replay         the kernels of SAC, TQC, TD3 and DQN, made of these products
     products, vectors   matrix products, in the CPU's vector instructions
     layout         the arrays that the kernels work in
 

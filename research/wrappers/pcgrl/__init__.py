@@ -3,9 +3,10 @@
 They are written with the public names of `research.wrappers` and `research.pcgrl`, and with those below.
 """
 
-from research.compute.kernels import copy_bytes, fill_bytes, inlined_kernel, specialise
+from research.compute.kernels import copy_bytes, fill_bytes, inlined_kernel, lean_kernel, specialise
 from research.compute.random_generators import restart
 from research.compute.thread_pool import ThreadPool
+from research.core.contract import SlotWork, Stage
 from research.pcgrl import planes
 from research.pcgrl.batch import LevelBatch, teacher_advice
 from research.pcgrl.level_files.reading import read_folder
@@ -30,6 +31,8 @@ __all__ = [
     "LevelBatch",
     "Repairs",
     "Rules",
+    "SlotWork",
+    "Stage",
     "StaticTargets",
     "Targets",
     "ThreadPool",
@@ -39,6 +42,7 @@ __all__ = [
     "faults_explained",
     "fill_bytes",
     "inlined_kernel",
+    "lean_kernel",
     "numbers_needed",
     "planes",
     "read_folder",
