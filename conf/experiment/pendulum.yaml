@@ -10,20 +10,19 @@ env:
   id: Pendulum-v1
 
 vec:
-  n_envs: 2
+  n_envs: 4
 
 algo:
-  learning_rate: 2.0e-3
+  learning_rate: 3.0e-3
   gamma: 0.98
   tau: 0.02
-  batch_size: 128
-  train_freq: 2
+  batch_size: 64
 
 policy:
   net_arch: [64, 64]
 
 train:
-  steps: 12_000
+  steps: 8000
   minutes: null
   threads: 1
 

@@ -1,7 +1,7 @@
 """Off-policy training beside stock SB3, at RL Zoo's settings, and its update beside the CPU's limit.
 
-Each side has a process of its own, and they take turns. This module imports neither side's libraries at its
-top, since torch reads how its threads wait when it is first imported, and each side is to have its default.
+Each side has a process of its own, and they take turns. Nothing at the top of this module imports torch,
+which reads how its threads are to wait when it is first imported. So each side has its own default.
 """
 
 import argparse
@@ -13,8 +13,10 @@ from multiprocessing import get_context
 from pkgutil import resolve_name
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, NamedTuple
+
+import gymnasium
 
 from experiments.speed.timing import DEADLINE_SECONDS, one_core, spread
 
@@ -22,6 +24,7 @@ TURNS = 3
 TURN_SECONDS = 2.0
 # A first turn loads what a side imports late, and is not counted.
 WARM_UP_SECONDS = 0.4
+GAME_SECONDS = 0.01
 _CLASSES = {
     "sac": "stable_baselines3.SAC",
     "td3": "stable_baselines3.TD3",
@@ -85,7 +88,7 @@ def _overrides(case: Case) -> list[str]:
     return [*game, f"algo={case.algorithm}", f"policy.net_arch={case.layers}", *options]
 
 
-def our_speed(case: Case, seconds: float) -> float:
+def our_speed(case: Case, seconds: float, *overrides: str) -> float:
     """Steps a second in a whole run, with its logging and its first checkpoint."""
     from research import load_config, run_experiment
     from research.runs.directory import RunDirectory
@@ -93,7 +96,7 @@ def our_speed(case: Case, seconds: float) -> float:
 
     budget = [f"train.minutes={(seconds + SPARE_SECONDS) / 60}", "eval.every=0", "eval.final_episodes=0"]
     with TemporaryDirectory() as folder, redirect_stdout(StringIO()):
-        run_experiment(load_config(*_overrides(case), *budget, "logger=none"), folder)
+        run_experiment(load_config(*_overrides(case), *budget, "logger=none", *overrides), folder)
         summary = RunDirectory(folder).read_summary()
     return summary["steps"] / summary["seconds"]
 
@@ -146,6 +149,25 @@ def replay(arguments: argparse.Namespace) -> None:
                 f"{name}, stock SB3: {spread(usual)} with default threads, {spread(single)} with one",
                 flush=True,
             )
+
+
+def replay_slow_game(arguments: argparse.Namespace) -> None:
+    """Times SAC's step beside a game that answers after a wait, as an engine in another process does."""
+    case = CASES["sac_half_cheetah"]
+    waiting = f"env.wrappers=[{{_target_:{__name__}.with_wait,seconds:{GAME_SECONDS}}}]"
+    turns = [[1e3 / our_speed(case, TURN_SECONDS, *more) for more in ([], [waiting])] for _ in range(TURNS)]
+    alone, beside = (list(times) for times in zip(*turns, strict=True))
+    print(
+        f"SAC's step: {spread(alone, '.1f')} ms; with a wait of {GAME_SECONDS} s, {spread(beside, '.1f')} ms"
+    )
+
+
+def with_wait(env: gymnasium.Env, seconds: float) -> gymnasium.Env:
+    def wait(action: Any) -> Any:
+        sleep(seconds)
+        return action
+
+    return gymnasium.wrappers.TransformAction(env, wait, None)
 
 
 def replay_update(arguments: argparse.Namespace) -> None:

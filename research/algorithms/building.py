@@ -105,7 +105,7 @@ def build_model(config: Config, envs: VecEnv) -> BaseAlgorithm:
 
 def build_policy(config: Config, stack: VectorEnv) -> BasePolicy:
     """Builds the networks alone, with next to no memory for training and no random number drawn."""
-    small = {"buffer_size": 1} if isinstance(config.algo, algo.OffPolicy) else {}
+    small: dict[str, Any] = {"buffer_size": 1} if isinstance(config.algo, algo.OffPolicy) else {}
     custom = config.custom_algo
     if custom is None and isinstance(config.algo, algo.OnPolicy):
         small = {"n_steps": 2}

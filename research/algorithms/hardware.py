@@ -124,5 +124,7 @@ def useful_threads(config: Config, policy: BasePolicy, n_rows: int) -> int:
     assert config.train.threads is not None
     # Networks for maps, pictures and sequences use each weight many times.
     is_flat = all(len(part.shape) <= 1 for part in parts_of(policy.observation_space).values())
-    n_weights = sum(part.numel() for part in policy.parameters())
+    sizes = [part.numel() for part in policy.parameters()]
+    # Those with a replay buffer have up to six networks, and pass through each by itself.
+    n_weights = max(sizes) if isinstance(config.algo, algo.OffPolicy) else sum(sizes)
     return 1 if is_flat and n_weights * n_rows <= SMALL_PASS else config.train.threads

@@ -296,7 +296,7 @@ class _PacedTarget:
         return 1 - (1 - self.tau) ** n_moves
 
 
-class Dqn(_PacedTarget, sb3.DQN, ActiveReplay):  # type: ignore[misc]
+class Dqn(_PacedTarget, sb3.DQN, ActiveReplay):
     def _networks(self) -> tuple[nn.Module, nn.Module]:
         return self.q_net, self.q_net_target
 
@@ -312,6 +312,6 @@ class Dqn(_PacedTarget, sb3.DQN, ActiveReplay):  # type: ignore[misc]
         return [0.0] * (self._minibatches_per_update - 1) + [self._tau_after(step)]
 
 
-class QrDqn(_PacedTarget, sb3_contrib.QRDQN, ActiveReplay):  # type: ignore[misc]
+class QrDqn(_PacedTarget, sb3_contrib.QRDQN, ActiveReplay):
     def _networks(self) -> tuple[nn.Module, nn.Module]:
         return self.quantile_net, self.quantile_net_target

@@ -49,7 +49,7 @@ def export_zip(pipeline: Pipeline) -> bytes:
             f"A zip would hold the value that {secret} takes from the environment. Try target=onnx."
         )
     functions = [function for wrapper in pipeline.wrappers if (function := wrapper.tensor_function())]
-    starts = {
+    starts: dict[str, Any] = {
         name: value.start for name, value in vars(player.config.algo).items() if isinstance(value, Schedule)
     }
     config = replace(player.config, algo=replace(player.config.algo, **starts), wrappers={})

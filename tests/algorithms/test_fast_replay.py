@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from threading import Event
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -10,11 +10,12 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
-from research.algorithms.building import take_fast_path
+from research.algorithms.building import build_model, take_fast_path
 from research.algorithms.fast.replay import learner as learner_module
 from research.algorithms.fast.replay.layout import DONE
 from research.algorithms.hardware import why_no_fast_path
-from tests.harness import USER_CONF, command, config, model, same_weights, train, untimed_rows
+from research.envs.adapter import Sb3Adapter
+from tests.harness import USER_CONF, command, config, model, same_weights, stack, train, untimed_rows
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +35,7 @@ CASES = {
     "sac": (*DRIFT, "algo=sac", "policy.net_arch={pi:[40,9],qf:[33,70,5]}", "algo.ent_coef=auto_0.3"),
     "sac-fixed": (*PENDULUM, "algo=sac", "algo.ent_coef=0.2", "algo.n_critics=3", "algo.n_steps=3"),
     "sac-slow-target": (*PENDULUM, "algo=sac", "algo.target_update_interval=2", "policy.net_arch=[]"),
+    "sac-time-limit": (*PENDULUM, "algo=sac", "env.kwargs.max_episode_steps=4", "vec.n_envs=1"),
     "sac-hindsight": (*GOALS, "algo=sac", "wrappers=[normalize]", "policy.activation=tanh"),
     "tqc": (*DRIFT, "algo=tqc", "algo.n_quantiles=7", "algo.n_critics=3", "algo.target_entropy=0.5"),
     "td3": (*DRIFT, "algo=td3", "algo.target_policy_noise=0.6", "algo.policy_delay=3"),
@@ -57,14 +59,13 @@ def update_both(overrides, minibatches, steps, prepare=lambda _model: None):
     for each in (fast, stock):
         prepare(each)
     count = minibatches * len(steps)
+    np.random.seed(0)
     drawn = fast.replay_buffer.sample(count * fast.batch_size, env=fast.get_vec_normalize_env())
     n_actions = drawn.actions.shape[1]
     is_td3 = hasattr(fast, "policy_delay")
     noise = torch.randn(count * fast.batch_size, n_actions * (1 if is_td3 else 2))
-    with (
-        patch.object(fast.replay_buffer, "sample", return_value=drawn),
-        patch("torch.randn", return_value=noise),
-    ):
+    np.random.seed(0)
+    with patch("torch.randn", return_value=noise):
         fast.fast_path.learner.start([tau for step in steps for tau in fast._taus(step)])
         fast.fast_path.learner.finish()
 
@@ -112,7 +113,7 @@ def test_whole_updates_leave_sb3s_weights_targets_and_optimisers(case):
     # With the usual epsilon, Adam makes a whole step of a gradient that is mere rounding.
     steady = ("algo.tau=0.3", "+policy.optimizer_kwargs.eps=1e-4")
     fast, stock = update_both((*CASES[case], *steady), 4, [64, 68])
-    assert_close(fast.policy.state_dict().values(), stock.policy.state_dict().values(), 5e-4)
+    assert_close(fast.policy.state_dict().values(), stock.policy.state_dict().values(), 1e-4)
     assert_close(moments(fast, "exp_avg_sq"), moments(stock, "exp_avg_sq"), 1e-3)
     assert moments(fast, "step") == moments(stock, "step")
     assert fast._n_updates == stock._n_updates == 8
@@ -195,6 +196,24 @@ def test_a_run_that_is_extended_equals_one_that_never_stopped(always_shared, alg
     assert "the fast path, up to 2" in capsys.readouterr().out
     assert same_weights(whole, pieces)
     assert untimed_rows(whole)[-1] == untimed_rows(pieces)[-1]
+
+
+@pytest.mark.parametrize(("opponent", "is_alone"), [("random", True), ("current", True), ("random", False)])
+def test_the_game_waits_for_the_update_if_a_step_may_read_the_weights(opponent, is_alone):
+    overrides = (
+        "env=simulator",
+        "env._target_=sims.Nim",
+        f"versus.opponents=[{opponent}]",
+        *COMMON,
+        "algo=dqn",
+    )
+    built = build_model(config(*overrides), Sb3Adapter(stack(*overrides)))
+    assert take_fast_path(built, config(*overrides), is_alone=is_alone)
+    built.due_updates = [4]
+    calls = Mock()
+    built._step_while_updating(calls.game, None, calls.learner)
+    order = [name for name, _, _ in calls.mock_calls]
+    assert order[1] == ("game.step" if opponent == "random" and is_alone else "learner.finish")
 
 
 class Meddling(BaseCallback):

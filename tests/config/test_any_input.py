@@ -288,5 +288,5 @@ def test_an_endless_override_is_refused(line):
 )
 def test_an_override_is_refused_with_its_cause(line, expected):
     with pytest.raises(UserError, match=expected) as refusal:
-        load_config(line)
+        load_config("policy=mlagents", line)
     assert len(str(refusal.value).splitlines()) == 1

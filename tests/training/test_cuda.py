@@ -23,6 +23,7 @@ CASES = {name: overrides for name, overrides in RUNS.items() if name not in LEFT
     "td3": (*CONTINUOUS, *REPLAY, "algo=td3"),
     "tqc": (*CONTINUOUS, *REPLAY, "algo=tqc"),
     "crossq": (*CONTINUOUS, *REPLAY, "algo=crossq"),
+    "rnd": ("env=counter", *PPO, "exploration=rnd", "exploration.scope=episode", "exploration.batch_size=16"),
     "qrdqn": ("env=counter", *REPLAY, "algo=qrdqn"),
     "memory": ("env=pettingzoo", "env._target_=riddles.Recall", *PPO, "algo=maskable_ppo", "policy.memory=8"),
     "mixed": ("env=corridor", "~env.cells", "env._target_=riddles.Archer", *PPO, "algo=maskable_ppo"),

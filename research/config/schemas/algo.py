@@ -292,7 +292,7 @@ class Continuous(OffPolicy):
 
     actions = ("Box",)
     for_policy: ClassVar = {"n_critics": "n_critics"}
-    translated: ClassVar = ("action_noise_type",)
+    translated: ClassVar[tuple[str, ...]] = ("action_noise_type",)
 
 
 @dataclass(frozen=True)

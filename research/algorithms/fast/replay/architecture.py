@@ -209,7 +209,7 @@ def allocate_plan(architecture: Architecture, batch_size: int) -> Plan:
 
     n_critic_layers = len(denses) - len(architecture.actor)
     critics = layers[:n_critic_layers].reshape(len(architecture.critics), -1)
-    widest = max(CHUNK, int(layers["inputs_stride"].max()))
+    widest = int(layers["inputs_stride"].max())
     # For those further rows, products read beyond a layer's last weights.
     size = _padded(used["weights"] + ROW_BLOCK * widest, LANES)
     tasks = _tasks(architecture, layers, batch_size)
@@ -234,9 +234,9 @@ def allocate_plan(architecture: Architecture, batch_size: int) -> Plan:
     )
 
 
-def allocate_workspace(plan: Plan, n_columns: int) -> Array:
+def allocate_workspace(plan: Plan) -> Array:
     n_rows = plan.spare[1] + plan.zeros.size
-    return aligned_zeros(n_rows * n_columns).reshape(n_rows, n_columns)
+    return aligned_zeros(n_rows * CHUNK).reshape(n_rows, CHUNK)
 
 
 def _tasks(architecture: Architecture, layers: Array, batch_size: int) -> Array:

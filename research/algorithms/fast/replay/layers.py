@@ -28,7 +28,7 @@ _ZERO = np.float32(0)
 
 @view_kernel
 def rows_of(work: Array, first: int, n_rows: int) -> Array:
-    return matrix(work, first * work.shape[1], n_rows, work.shape[1])
+    return matrix(work, first * CHUNK, n_rows, CHUNK)
 
 
 @view_kernel
@@ -54,9 +54,9 @@ def forward(layers: Array, weights: Array, first_input: int, work: Array) -> Non
     for layer in layers:
         inputs = rows_of(work, first_input, layer.n_inputs)
         outputs = outputs_of(layer, work)
+        bias = matrix(weights, layer.bias, 1, layer.n_outputs)
         for unit in range(layer.n_outputs):
-            for column in range(0, work.shape[1], LANES):
-                store(outputs, unit, column, spread(matrix(weights, layer.bias, 1, layer.n_outputs)[0, unit]))
+            store(outputs, unit, 0, spread(bias[0, unit]))
         multiply_add(
             matrix(weights, layer.weights, layer.n_outputs, layer.n_inputs), inputs, outputs, outputs
         )
@@ -99,8 +99,7 @@ def _keep(layer: Any, inputs: Array, deltas: Array, kept: Array, first_sample: i
     copy_transposed(inputs, kept_inputs, inputs.shape[1], layer.n_inputs)
     kept_deltas = matrix(kept, layer.kept_deltas + first_sample, layer.n_outputs, layer.deltas_stride)
     for unit in range(layer.n_outputs):
-        for column in range(0, CHUNK, LANES):
-            store(kept_deltas, unit, column, load(deltas, unit, column))
+        store(kept_deltas, unit, 0, load(deltas, unit, 0))
 
 
 @lean_kernel

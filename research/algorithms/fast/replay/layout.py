@@ -1,20 +1,22 @@
 """Where an off-policy learner's numbers lie, and the tasks that an update is cut into."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from research.algorithms.fast.vectors import LANES
 from research.core.rows import Array
 
 DQN, TD3, SAC, TQC = range(4)
 # So many samples go through the layers together, and so many units' gradients are found together.
-CHUNK = 32
+# With one vector for each unit, a layer's inputs stay in the CPU's first cache.
+CHUNK = LANES
 
 # The rows of `Plan.memory`, which are laid out alike.
 WEIGHTS, TARGETS, MEANS, SQUARES, GRADIENTS = range(5)
 # The first columns of a transition. `Plan` has the places of the others.
 # They are NumPy's integers, since Numba compiles a kernel anew for each of Python's that it is given.
-REWARD, DISCOUNT, OBSERVATION = np.arange(3)
+REWARD, DISCOUNT, OBSERVATION = cast("list[int]", np.arange(3))
 # What an update logs.
 TOTALS = CRITIC_LOSS, ACTOR_LOSS, ENT_COEF, ENT_COEF_LOSS, LOG_PROB = range(5)
 # DQN's one network counts as a critic.

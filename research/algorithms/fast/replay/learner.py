@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
@@ -38,7 +39,6 @@ from research.algorithms.fast.replay.layout import (
     TQC,
     Updates,
 )
-from research.algorithms.fast.vectors import LANES
 from research.algorithms.sb3_private import (
     count_update,
     has_gradient_hooks,
@@ -67,13 +67,12 @@ class FastLearner:
         self._algorithm = architecture.algorithm
         self._plan = plan = allocate_plan(architecture, model.batch_size)
         self._counts = move_into(plan.memory, architecture)
-        self._acting = allocate_workspace(plan, LANES)
         self._is_flat = isinstance(model.observation_space, spaces.Box)
         self._is_step = plan.tasks["stage"] == STEP
         n_weights = int((plan.layers["n_inputs"] * plan.layers["n_outputs"]).sum())
         self._seconds_per_minibatch = n_weights * plan.batch_size * _SECONDS_PER_USE
         self._threads = threads if self._seconds_per_minibatch >= _SHORTEST_SHARED_SECONDS else 1
-        self._workspaces = [allocate_workspace(plan, CHUNK) for _ in range(self._threads)]
+        self._workspaces = [allocate_workspace(plan) for _ in range(self._threads)]
         self._updates: Updates | None = None
         self._job: Job | None = None
         # The norm of the trained weights after the last update, if there has been one.
@@ -90,7 +89,7 @@ class FastLearner:
     def compile(self) -> None:
         """Calls both kernels on nothing, so that compiling them does not count as time spent on training."""
         nothing = np.zeros((0, 1), np.float32)
-        passes.act(self._plan, self._acting, nothing, nothing)
+        passes.act(self._plan, self._workspaces[0], nothing, nothing)
         self._take_tasks(self._updates_from(nothing, []), 0, passes.UNTIL_DONE)
 
     def act(self, observations: Observations) -> Array:
@@ -101,7 +100,7 @@ class FastLearner:
         shape = (len(inputs), self._plan.n_actions)
         is_sampled = self._algorithm in (SAC, TQC)
         actions = torch.randn(shape).numpy() if is_sampled else np.zeros(shape, np.float32)
-        passes.act(self._plan, self._acting, inputs, actions)
+        passes.act(self._plan, self._workspaces[0], inputs, actions)
         return actions
 
     def start(self, taus: Sequence[float]) -> None:
@@ -145,21 +144,51 @@ class FastLearner:
         """Draws the transitions of some minibatches and their noise, with the columns of `Plan`."""
         model = self._model
         count = n_minibatches * self._plan.batch_size
-        drawn = model.replay_buffer.sample(count, env=model.get_vec_normalize_env())
-        discounts = model.gamma if drawn.discounts is None else drawn.discounts.numpy()
-        columns = [
-            drawn.rewards.numpy(),
-            (1 - drawn.dones.numpy()) * discounts,
-            self._features(drawn.observations),
-            drawn.actions.numpy(),
-            self._features(drawn.next_observations),
-        ]
+        columns = self._drawn_directly(count) if self._has_plain_buffer else self._drawn_by_sb3(count)
         if self._algorithm == TD3:
             noise = torch.randn(count, self._plan.n_actions).numpy() * model.target_policy_noise
             columns.append(noise.clip(-model.target_noise_clip, model.target_noise_clip))
         elif self._algorithm != DQN:
             columns.append(torch.randn(count, 2 * self._plan.n_actions).numpy())
         return np.concatenate(columns, axis=1, dtype=np.float32)
+
+    def _drawn_by_sb3(self, count: int) -> list[Array]:
+        model = self._model
+        drawn = model.replay_buffer.sample(count, env=model.get_vec_normalize_env())
+        discounts = model.gamma if drawn.discounts is None else drawn.discounts.numpy()
+        return [
+            drawn.rewards.numpy(),
+            (1 - drawn.dones.numpy()) * discounts,
+            self._features(drawn.observations),
+            drawn.actions.numpy(),
+            self._features(drawn.next_observations),
+        ]
+
+    def _drawn_directly(self, count: int) -> list[Array]:
+        """Draws the same from a plain buffer, without SB3's way through tensors."""
+        buffer = self._model.replay_buffer
+        rows = np.random.randint(buffer.size(), size=count)
+        if buffer.n_envs > 1:
+            rows = rows * buffer.n_envs + np.random.randint(buffer.n_envs, size=count)
+
+        def drawn(column: Array) -> Array:
+            return column.reshape(buffer.rewards.size, -1).take(rows, axis=0)
+
+        has_ended = drawn(buffer.dones) * (1 - drawn(buffer.timeouts))
+        return [
+            drawn(buffer.rewards),
+            (1 - has_ended) * self._model.gamma,
+            drawn(buffer.observations),
+            drawn(buffer.actions),
+            drawn(buffer.next_observations),
+        ]
+
+    @property
+    def _has_plain_buffer(self) -> bool:
+        """Whether the buffer holds transitions just as the networks take them."""
+        buffer = self._model.replay_buffer
+        is_plain = type(buffer) is ReplayBuffer and not buffer.optimize_memory_usage
+        return is_plain and self._is_flat and self._model.get_vec_normalize_env() is None
 
     def _features(self, observations: Any) -> Array:
         if self._is_flat:

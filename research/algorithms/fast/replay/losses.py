@@ -4,6 +4,7 @@ A delta is written over the output that it belongs to. Losses are SB3's, as shar
 """
 
 from math import log, pi
+from typing import Any
 
 import numpy as np
 from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
@@ -21,7 +22,7 @@ _SQUASH_EPSILON = 1e-6
 
 
 @lean_kernel
-def _clamped(value: float, low: float, high: float) -> float:
+def _clamped(value: Any, low: Any, high: Any) -> Any:
     """Clamps a value. A NaN stays one."""
     value = low if value < low else value
     return high if value > high else value
@@ -131,7 +132,7 @@ def critic_loss(plan: Plan, work: Array, values: Array, n_targets: int, n_sample
 
 
 @view_kernel
-def _huber(error: float, slope: float) -> float:
+def _huber(error: Any, slope: Any) -> Any:
     """Huber's loss, from its slope at that error. With an unclamped slope it is half the squared error."""
     return slope * (error - _HALF * slope)
 

@@ -56,8 +56,8 @@ _PATIENCE = 50_000
 def act(plan: Plan, work: Array, observations: Array, actions: Array) -> None:
     """Fills in `actions`, from -1 to 1 or as DQN's choice. They hold the noise to begin with."""
     n_inputs = observations.shape[1]
-    for first in range(0, len(observations), work.shape[1]):
-        n_samples = min(work.shape[1], len(observations) - first)
+    for first in range(0, len(observations), CHUNK):
+        n_samples = min(CHUNK, len(observations) - first)
         chosen = rows_of(work, plan.action, plan.n_actions)
         copy_transposed(observations[first:], rows_of(work, OBSERVATION, n_inputs), n_inputs, n_samples)
         copy_transposed(actions[first:], chosen, plan.n_actions, n_samples)
@@ -122,7 +122,10 @@ def _do_task(plan: Plan, updates: Updates, work: Array, minibatch: int, number: 
         n_steps = optimiser.n_steps + count // optimiser.delay - updates.n_earlier // optimiser.delay
         # As torch's `clip_grad_norm_` has it.
         scale = optimiser.max_norm / (_gradient_norm(plan, task) + 1e-6)
-        tau = updates.taus[minibatch] if task.optimiser == CRITICS or plan.algorithm == TD3 else 0.0
+        moves_target = task.optimiser == CRITICS
+        if plan.algorithm == TD3:  # Both of its targets move when its actor learns.
+            moves_target = count % updates.optimisers[ACTOR].delay == 0
+        tau = updates.taus[minibatch] if moves_target else 0.0
         plan.sums_of_squares[number] = step(
             optimiser, n_steps, scale, tau, plan.memory, task.start, task.stop
         )
