@@ -74,9 +74,12 @@ _ZOO = {
         gradient_steps=128,
     ),
 }
+_WITH_GSDE = {"learning_rate": 7.3e-4, "buffer_size": 300_000, "gamma": 0.98, "tau": 0.02}
+_WITH_GSDE |= {"train_freq": 64, "gradient_steps": 64, "use_sde": True}
 CASES = {
     **_ZOO,
     **{f"{name}_64": case._replace(layers=[64, 64]) for name, case in _ZOO.items()},
+    "sac_bipedal_walker": Case("sac", "BipedalWalker-v3", [400, 300], _WITH_GSDE),
     "td3_half_cheetah": Case("td3", "HalfCheetah-v5", [400, 300], {}),
     "tqc_half_cheetah": Case("tqc", "HalfCheetah-v5", [256, 256], {}),
 }
@@ -96,9 +99,11 @@ def our_speed(case: Case, seconds: float, *overrides: str) -> float:
 
     budget = [f"train.minutes={(seconds + SPARE_SECONDS) / 60}", "eval.every=0", "eval.final_episodes=0"]
     with TemporaryDirectory() as folder, redirect_stdout(StringIO()):
-        run_experiment(load_config(*_overrides(case), *budget, "logger=none", *overrides), folder)
+        config = load_config(*_overrides(case), *budget, "logger=none", *overrides)
+        run_experiment(config, folder)
         summary = RunDirectory(folder).read_summary()
-    return summary["steps"] / summary["seconds"]
+    # The last rollout's update is left for a run that goes on, so its steps do not count.
+    return (summary["steps"] - config.algo.train_freq) / summary["seconds"]
 
 
 def stock_speed(case: Case, seconds: float, threads: int | None) -> float:

@@ -82,8 +82,10 @@ def why_no_fast_path(config: Config, policy: BasePolicy) -> str:
         return f"it has no kernels for {config.choice('policy')}"
     if isinstance(options, Mlp) and options.activation not in ("relu", "tanh"):
         return f"it has kernels for relu and tanh, and none for policy.activation={options.activation}"
-    if getattr(config.algo, "use_sde", False):
-        return "it has no kernels for algo.use_sde"
+    if isinstance(config.algo, algo.OnPolicy) and getattr(config.algo, "use_sde", False):
+        return f"it has no kernels for algo.use_sde under {config.choice('algo')}"
+    if config.algo.policy_kwargs.get("use_expln"):
+        return "it has no kernels for algo.policy_kwargs.use_expln"
     parts = parts_of(policy.observation_space).values()
     if any(is_image_space(part) or isinstance(part, EntityList) for part in parts):
         return "it has no kernels for pictures or lists of entities"

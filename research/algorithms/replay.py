@@ -142,7 +142,9 @@ class ActiveReplay(OffPolicyAlgorithm):
         num_collected_episodes = 0
         continue_training = True
         while num_collected_steps < train_freq.frequency:
-            if learner is None or self.num_timesteps < learning_starts:
+            if self.use_sde and self._noise_is_due(num_collected_steps):
+                self.actor.reset_noise(env.num_envs)  # type: ignore[operator]
+            if learner is None or self.use_sde or self.num_timesteps < learning_starts:
                 actions, buffer_actions = self._sample_action(learning_starts, action_noise, env.num_envs)
             else:
                 actions, buffer_actions = self._explore(learner.act(self._last_obs))
@@ -168,6 +170,10 @@ class ActiveReplay(OffPolicyAlgorithm):
         if continue_training:
             callback.on_rollout_end()
         return RolloutReturn(num_collected_steps * env.num_envs, num_collected_episodes, continue_training)
+
+    def _noise_is_due(self, n_steps: int) -> bool:
+        """Whether gSDE draws anew after so many steps of a rollout."""
+        return n_steps % self.sde_sample_freq == 0 if self.sde_sample_freq > 0 else n_steps == 0
 
     def _explore(self, chosen: Array) -> tuple[Array, Array]:
         """Adds noise to the kernels' actions. Returns them as the game and as the buffer take them."""

@@ -31,12 +31,15 @@ COMMON = (
     "algo.batch_size=45",
     "algo.learning_rate=3e-3",
 )
+GSDE = ("algo.use_sde=true", "policy.log_std_init=-1.5")
 CASES = {
     "sac": (*DRIFT, "algo=sac", "policy.net_arch={pi:[40,9],qf:[33,70,5]}", "algo.ent_coef=auto_0.3"),
     "sac-fixed": (*PENDULUM, "algo=sac", "algo.ent_coef=0.2", "algo.n_critics=3", "algo.n_steps=3"),
     "sac-slow-target": (*PENDULUM, "algo=sac", "algo.target_update_interval=2", "policy.net_arch=[]"),
     "sac-time-limit": (*PENDULUM, "algo=sac", "env.kwargs.max_episode_steps=4", "vec.n_envs=1"),
     "sac-hindsight": (*GOALS, "algo=sac", "wrappers=[normalize]", "policy.activation=tanh"),
+    "sac-gsde": (*DRIFT, "algo=sac", *GSDE, "algo.policy_kwargs.clip_mean=0.1"),
+    "tqc-gsde": (*DRIFT, "algo=tqc", *GSDE, "algo.policy_kwargs.clip_mean=0", "policy.net_arch=[20]"),
     "tqc": (*DRIFT, "algo=tqc", "algo.n_quantiles=7", "algo.n_critics=3", "algo.target_entropy=0.5"),
     "td3": (*DRIFT, "algo=td3", "algo.target_policy_noise=0.6", "algo.policy_delay=3"),
     "dqn": (*CARTPOLE, "algo=dqn", "algo.max_grad_norm=0.3", "algo.target_update_interval=3"),
@@ -64,6 +67,8 @@ def update_both(overrides, minibatches, steps, prepare=lambda _model: None):
     n_actions = drawn.actions.shape[1]
     is_td3 = hasattr(fast, "policy_delay")
     noise = torch.randn(count * fast.batch_size, n_actions * (1 if is_td3 else 2))
+    if fast.use_sde:
+        noise = torch.randn(count, *fast.actor.log_std.shape)
     np.random.seed(0)
     with patch("torch.randn", return_value=noise):
         fast.fast_path.learner.start([tau for step in steps for tau in fast._taus(step)])
@@ -77,6 +82,8 @@ def update_both(overrides, minibatches, steps, prepare=lambda _model: None):
     minibatch = (type(drawn)(*(rows(column, number) for column in drawn)) for number in range(count))
     # SB3 draws the noise of the present actions first.
     noises = (part for number in range(count) for part in rows(noise, number).split(n_actions, 1)[::-1])
+    if fast.use_sde:  # It draws a second matrix, which only acting reads.
+        noises = (part for draws in noise for part in (draws, draws[None]))
     with (
         patch.object(stock.replay_buffer, "sample", side_effect=minibatch),
         patch.object(torch.Tensor, "normal_", lambda _self, mean=0, std=1: next(noises) * std),
@@ -258,7 +265,8 @@ def test_a_callback_may_hook_freeze_or_reset_the_networks():
         ("algo=sac train.fast_path=false", "train.fast_path is false"),
         ("algo=ppo policy.activation=elu", "policy.activation=elu"),
         ("algo=td3 policy.activation=elu", "policy.activation=elu"),
-        ("algo=sac algo.use_sde=true", "algo.use_sde"),
+        ("algo=ppo algo.use_sde=true", "algo.use_sde"),
+        ("algo=sac algo.use_sde=true algo.policy_kwargs.use_expln=true", "use_expln"),
         ("algo=sac policy.optimizer=adamw", "plain Adam"),
         ("algo=sac algo.replay_buffer_class=gauges.Counting", "your own replay buffer"),
         ("algo=td3 algo.train_freq=[1,episode]", "episodes"),

@@ -8,6 +8,7 @@ them out, and torch's parameters and optimisers can be views of the kernels' mem
     learner        samples minibatches, starts and joins the threads, and logs
     passes         the two kernels that Python calls: one acts, and one takes an update's tasks
     losses         actions, targets and the deltas of the networks' outputs
+    sde            the state-dependent noise of SAC and TQC
     layers         dense layers, their gradients, and Adam
     layout         the arrays that the kernels work in
 """

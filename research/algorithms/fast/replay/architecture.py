@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,18 +85,23 @@ class Architecture:
     log_temperature: Tensor | None
     # What turns observations into the networks' inputs.
     extractor: BaseFeaturesExtractor
+    # What gSDE adds to an actor.
+    log_std: Tensor | None = None
+    largest_mean: float = inf
 
     def trained_by(self, optimiser: int) -> list[Tensor]:
         if optimiser == TEMPERATURE:
             assert self.log_temperature is not None
             return [self.log_temperature]
-        return _parameters(self.critics if optimiser == CRITICS else [self.actor])
+        if optimiser == CRITICS:
+            return _parameters(self.critics)
+        return _parameters([self.actor]) + ([] if self.log_std is None else [self.log_std])
 
 
 def architecture_of(model: Any) -> Architecture | None:
     """Returns None for all but SB3's very MLPs on the CPU, with plain Adam."""
     policy = model.policy
-    if type(policy) not in _ALGORITHMS or model.use_sde or has_hooks(policy):
+    if type(policy) not in _ALGORITHMS or has_hooks(policy):
         return None
     extractors = [part for part in policy.modules() if isinstance(part, BaseFeaturesExtractor)]
     has_pictures = any(map(is_image_space, parts_of(policy.observation_space).values()))
@@ -108,7 +113,8 @@ def architecture_of(model: Any) -> Architecture | None:
         return None
     trained = [*architecture.critics, architecture.actor]
     is_ordinary = (
-        set(_parameters([*trained, *architecture.targets])) == set(policy.parameters())
+        {*architecture.trained_by(ACTOR), *_parameters([*architecture.critics, *architecture.targets])}
+        == set(policy.parameters())
         and all(part.device.type == "cpu" and part.dtype == torch.float32 for part in policy.parameters())
         and all(sum(map(Tensor.numel, _parameters([stack]))) <= MAX_WEIGHTS for stack in trained)
         and all(
@@ -150,12 +156,22 @@ def _read(model: Any, algorithm: int, extractor: BaseFeaturesExtractor) -> Archi
         # Their last part is the tanh that bounds the actions.
         actor, target = (_stack(*network.mu[:-1]) for network in (policy.actor, policy.actor_target))
         return Architecture(algorithm, critics, actor, [*targets, target], optimisers, None, extractor)
+    if model.ent_coef_optimizer is not None:
+        optimisers.append(model.ent_coef_optimizer)
+    rest = targets, optimisers, model.log_ent_coef, extractor
+    if model.use_sde:
+        network = policy.actor
+        head, clamp = network.mu if isinstance(network.mu, nn.Sequential) else (network.mu, None)
+        if network.use_expln or not network.latent_pi:
+            raise _UnknownLayerError
+        actor = _stack(*network.latent_pi, head)
+        return Architecture(
+            algorithm, critics, actor, *rest, network.log_std, clamp.max_val if clamp else inf
+        )
     *hidden, means = _stack(*policy.actor.latent_pi, policy.actor.mu)
     (deviations,) = _stack(policy.actor.log_std)
     actor = [*hidden, Dense((*means.linears, *deviations.linears), LINEAR)]
-    if model.ent_coef_optimizer is not None:
-        optimisers.append(model.ent_coef_optimizer)
-    return Architecture(algorithm, critics, actor, targets, optimisers, model.log_ent_coef, extractor)
+    return Architecture(algorithm, critics, actor, *rest)
 
 
 def _stack(*parts: Any) -> Stack:
@@ -205,6 +221,9 @@ def allocate_plan(architecture: Architecture, batch_size: int) -> Plan:
         layer["deltas_stride"] = _stride(n_kept)
         layer["kept_inputs"] = take("kept", n_kept * layer["inputs_stride"])
         layer["kept_deltas"] = take("kept", n_rows * layer["deltas_stride"])
+    n_deviations = 0 if architecture.log_std is None else architecture.log_std.numel()
+    log_std = take("weights", n_deviations) if n_deviations else -1
+    kept_log_std = take("kept", n_deviations * n_kept // CHUNK)
     log_temperature = -1 if architecture.log_temperature is None else take("weights", 1)
 
     n_critic_layers = len(denses) - len(architecture.actor)
@@ -226,7 +245,11 @@ def allocate_plan(architecture: Architecture, batch_size: int) -> Plan:
         batch_size=batch_size,
         n_actions=n_actions,
         log_temperature=log_temperature,
+        log_std=log_std,
+        kept_log_std=kept_log_std,
+        largest_mean=float(architecture.largest_mean),
         **columns,
+        variance=take("rows", n_actions),
         log_prob=take("rows", 1),
         targets=take("rows", critics[:, -1]["n_outputs"].sum()),
         action_deltas=take("rows", _padded(n_actions, ROW_BLOCK)),
@@ -244,8 +267,8 @@ def _tasks(architecture: Architecture, layers: Array, batch_size: int) -> Array:
     numbers = {CRITICS: range(n_critic_layers), ACTOR: range(n_critic_layers, len(layers))}
     tasks: list[tuple[int, ...]] = []
     for optimiser in (CRITICS, ACTOR) if architecture.actor else (CRITICS,):
-        first, last = layers[numbers[optimiser][0]], layers[numbers[optimiser][-1]]
-        end = last["bias"] + last["n_outputs"]
+        start = layers[numbers[optimiser][0]]["weights"]
+        end = start + sum(map(Tensor.numel, architecture.trained_by(optimiser)))
         # The temperature lies behind the actor's weights, and takes its step beside them.
         beside = [TEMPERATURE] if optimiser == ACTOR and architecture.log_temperature is not None else []
 
@@ -256,11 +279,11 @@ def _tasks(architecture: Architecture, layers: Array, batch_size: int) -> Array:
         for number in sorted(numbers[optimiser], key=lambda at: layers[at]["weights"] - layers[at]["bias"]):
             spans = _spans(0, layers[number]["n_outputs"], CHUNK)
             tasks += [(FIND_GRADIENTS, optimiser, after, *span, number) for span in spans]
+        if optimiser == ACTOR and architecture.log_std is not None:
+            tasks.append((FIND_GRADIENTS, optimiser, after, 0, 0, -1))
         tasks += [(FIND_GRADIENTS, other, after, 0, 0, 0) for other in beside]
         after = len(tasks)
-        tasks += [
-            (STEP, optimiser, after, *span, 0) for span in _spans(first["weights"], end, _WEIGHTS_PER_TASK)
-        ]
+        tasks += [(STEP, optimiser, after, *span, 0) for span in _spans(start, end, _WEIGHTS_PER_TASK)]
         tasks += [(STEP, other, after, end, end + 1, 0) for other in beside]
     return np.array(tasks, TASK)
 

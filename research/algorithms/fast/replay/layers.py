@@ -80,7 +80,9 @@ def backward(layers: Array, plan: Plan, work: Array, first_sample: int, is_train
         if depth:
             earlier = rows_of(work, plan.spare[depth % 2], layer.n_inputs)
             by_input = matrix(weights, layer.weights, layer.n_outputs, layer.n_inputs).T
-            multiply_add(by_input, deltas, plan.zeros, earlier)
+            # The noise of gSDE has left deltas of its own below the actor's last layer.
+            adds = plan.log_std >= 0 and layer.weights == plan.actor[-1].weights
+            multiply_add(by_input, deltas, earlier if adds else plan.zeros, earlier)
             through_activation(layers[depth - 1].activation, _flat(inputs), _flat(earlier))
             deltas = earlier
         elif not is_trained:

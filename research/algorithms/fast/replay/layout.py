@@ -54,6 +54,7 @@ TASK = np.dtype(
         # By its stage, a range of samples, of a layer's units, or of weights.
         ("start", np.int64),
         ("stop", np.int64),
+        # The layer whose gradients it finds, or -1 for gSDE's deviations.
         ("layer", np.int64),
     ]
 )
@@ -93,12 +94,18 @@ class Plan(NamedTuple):
     n_actions: int
     # The place of the temperature's logarithm in a row of `memory`, or -1 if that is not learned.
     log_temperature: int
+    # Likewise that of gSDE's log deviations, and the place in `kept` of their gradients for each chunk.
+    log_std: int
+    kept_log_std: int
+    # Under gSDE, the means of actions are clamped to this.
+    largest_mean: float
     # Columns of a transition, and so rows of a workspace. The next action begins as its noise.
     action: int
     next_observation: int
     next_action: int
     noise: int
     # Further rows of a workspace.
+    variance: int
     log_prob: int
     targets: int
     action_deltas: int
@@ -112,6 +119,8 @@ class Updates(NamedTuple):
     transitions: Array
     # How far the targets move after each.
     taus: Array
+    # For each, gSDE's standard normal numbers: a row for each hidden unit, or none without gSDE.
+    draws: Array
     # An `OPTIMISER` for each.
     optimisers: Array
     # How many minibatches came before these.

@@ -93,7 +93,10 @@ class FastLearner:
         self._take_tasks(self._updates_from(nothing, []), 0, passes.UNTIL_DONE)
 
     def act(self, observations: Observations) -> Array:
-        """Returns DQN's best actions, or the others' from -1 to 1. Those of SAC and TQC are sampled."""
+        """Returns DQN's best actions, or the others' from -1 to 1. Those of SAC and TQC are sampled.
+
+        It cannot act with gSDE, whose noise torch keeps from step to step.
+        """
         if not self._is_flat:
             observations = self._features(obs_as_tensor(observations, self._model.device))
         inputs = np.array(observations, np.float32, order="C").reshape(len(observations), -1)
@@ -148,7 +151,7 @@ class FastLearner:
         if self._algorithm == TD3:
             noise = torch.randn(count, self._plan.n_actions).numpy() * model.target_policy_noise
             columns.append(noise.clip(-model.target_noise_clip, model.target_noise_clip))
-        elif self._algorithm != DQN:
+        elif self._algorithm != DQN and not model.use_sde:
             columns.append(torch.randn(count, 2 * self._plan.n_actions).numpy())
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
@@ -214,9 +217,14 @@ class FastLearner:
                 model.critic.n_quantiles - model.top_quantiles_to_drop_per_net
             )
         is_soft = self._algorithm in (SAC, TQC)
+        log_std = self._architecture.log_std
+        draws = np.zeros((len(taus), 0, 0), np.float32)
+        if log_std is not None:
+            draws = torch.randn(len(taus), *log_std.shape).numpy()
         return Updates(
             transitions=transitions,
             taus=np.array(taus, float),
+            draws=draws,
             optimisers=np.array(optimisers, OPTIMISER),
             n_earlier=n_updates(model),
             n_targets=n_targets,

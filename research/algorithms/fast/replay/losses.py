@@ -45,10 +45,16 @@ def choose_actions(plan: Plan, work: Array, noise_row: int, action_row: int, n_s
             if plan.algorithm == TD3:
                 action = _clamped(np.tanh(mean) + noise, -_ONE, _ONE)
             else:
-                log_std = _clamped(
-                    outputs[plan.n_actions + dimension, sample], _LOWEST_LOG_STD, _HIGHEST_LOG_STD
-                )
-                action = np.tanh(mean + np.exp(log_std) * noise)
+                if plan.log_std < 0:
+                    log_std = outputs[plan.n_actions + dimension, sample]
+                    log_std = _clamped(log_std, _LOWEST_LOG_STD, _HIGHEST_LOG_STD)
+                    std = np.exp(log_std)
+                else:
+                    mean = np.float32(_clamped(float(mean), -plan.largest_mean, plan.largest_mean))
+                    std = np.sqrt(work[plan.variance + dimension, sample])
+                    log_std = np.log(std)
+                    noise /= std
+                action = np.tanh(mean + std * noise)
                 log_prob -= noise * noise / 2 + log_std + _LOG_SQRT_TAU
                 log_prob -= np.log(np.float32(1.0 - action * action + _SQUASH_EPSILON))
             actions[dimension, sample] = action
@@ -66,7 +72,7 @@ def _best(values: Array, sample: int) -> int:
 
 @lean_kernel
 def through_actions(plan: Plan, work: Array, temperature: float, n_samples: int) -> None:
-    """Finds the deltas of the actor's outputs, from those of its actions and from its entropy."""
+    """Finds the deltas of the actor's outputs and of gSDE's noise, from its actions' and its entropy."""
     outputs = outputs_of(plan.actor[-1], work)
     log_prob_delta = temperature / plan.batch_size
     for dimension in range(plan.n_actions):
@@ -76,11 +82,18 @@ def through_actions(plan: Plan, work: Array, temperature: float, n_samples: int)
             delta = work[plan.action_deltas + dimension, sample] * slope
             if plan.algorithm != TD3:
                 delta += log_prob_delta * 2 * action * slope / (slope + _SQUASH_EPSILON)
+            noise = work[plan.noise + dimension, sample]
+            if plan.log_std >= 0:
+                variance = work[plan.variance + dimension, sample]
+                work[plan.noise + dimension, sample] = delta - log_prob_delta * noise / variance
+                variance_delta = log_prob_delta * (noise * noise / variance - 1) / (2 * variance)
+                work[plan.variance + dimension, sample] = variance_delta
+                delta *= abs(outputs[dimension, sample]) < plan.largest_mean
+            elif plan.algorithm != TD3:
                 log_std = outputs[plan.n_actions + dimension, sample]
                 log_std_delta = 0.0
                 if _LOWEST_LOG_STD <= log_std <= _HIGHEST_LOG_STD:
-                    noise = np.exp(log_std) * work[plan.noise + dimension, sample]
-                    log_std_delta = delta * noise - log_prob_delta
+                    log_std_delta = delta * np.exp(log_std) * noise - log_prob_delta
                 outputs[plan.n_actions + dimension, sample] = log_std_delta
             outputs[dimension, sample] = delta
 

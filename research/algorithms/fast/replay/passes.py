@@ -8,7 +8,7 @@ from math import exp, sqrt
 from typing import Any
 
 from research.algorithms.fast.products import matrix
-from research.algorithms.fast.replay import losses
+from research.algorithms.fast.replay import losses, sde
 from research.algorithms.fast.replay.layers import (
     backward,
     copy_transposed,
@@ -106,14 +106,16 @@ def _do_task(plan: Plan, updates: Updates, work: Array, minibatch: int, number: 
         mine = matrix(updates.transitions, task.start * stride + minibatch * n_columns, n_samples, stride)
         copy_transposed(mine, work, n_columns, n_samples)
         if task.optimiser == CRITICS:
-            _through_critics(plan, updates, work, task, totals[task.start // CHUNK])
+            _through_critics(plan, updates, work, task, updates.draws[minibatch], totals[task.start // CHUNK])
         else:
-            _through_actor(plan, updates, work, task, totals[task.start // CHUNK])
+            _through_actor(plan, updates, work, task, updates.draws[minibatch], totals[task.start // CHUNK])
     elif task.stage == FIND_GRADIENTS and task.optimiser == TEMPERATURE:
         log_prob = 0.0
         for chunk in range(len(totals)):
             log_prob += totals[chunk, LOG_PROB]
         plan.memory[GRADIENTS, plan.log_temperature] = -(log_prob + updates.target_entropy)
+    elif task.stage == FIND_GRADIENTS and task.layer < 0:
+        sde.find_gradients(plan)
     elif task.stage == FIND_GRADIENTS:
         plan.sums_of_squares[number] = find_gradients(
             plan.layers[task.layer], task.start, task.stop, plan, work
@@ -132,12 +134,15 @@ def _do_task(plan: Plan, updates: Updates, work: Array, minibatch: int, number: 
 
 
 @lean_kernel
-def _through_critics(plan: Plan, updates: Updates, work: Array, task: Any, totals: Array) -> None:
+def _through_critics(
+    plan: Plan, updates: Updates, work: Array, task: Any, draws: Array, totals: Array
+) -> None:
     n_samples = task.stop - task.start
     weights = plan.memory[WEIGHTS]
     targets = plan.memory[TARGETS]
     if plan.algorithm != DQN:
         forward(plan.actor, targets if plan.algorithm == TD3 else weights, plan.next_observation, work)
+        sde.find_noise(plan, work, draws, plan.next_action)
         losses.choose_actions(plan, work, plan.next_action, plan.next_action, n_samples)
     for critic in range(len(plan.critics)):
         forward(plan.critics[critic], targets, plan.next_observation, work)
@@ -151,12 +156,13 @@ def _through_critics(plan: Plan, updates: Updates, work: Array, task: Any, total
 
 
 @lean_kernel
-def _through_actor(plan: Plan, updates: Updates, work: Array, task: Any, totals: Array) -> None:
+def _through_actor(plan: Plan, updates: Updates, work: Array, task: Any, draws: Array, totals: Array) -> None:
     n_samples = task.stop - task.start
     weights = plan.memory[WEIGHTS]
     temperature = _temperature(plan, updates)
     n_critics = 1 if plan.algorithm == TD3 else len(plan.critics)
     forward(plan.actor, weights, OBSERVATION, work)
+    sde.find_noise(plan, work, draws, plan.noise)
     losses.choose_actions(plan, work, plan.noise, plan.action, n_samples)
     for critic in range(n_critics):
         forward(plan.critics[critic], weights, OBSERVATION, work)
@@ -166,6 +172,7 @@ def _through_actor(plan: Plan, updates: Updates, work: Array, task: Any, totals:
     for critic in range(n_critics):
         backward(plan.critics[critic], plan, work, task.start, task.optimiser == CRITICS)
     losses.through_actions(plan, work, temperature, n_samples)
+    sde.through_noise(plan, work, draws, task.start, n_samples)
     backward(plan.actor, plan, work, task.start, task.optimiser == ACTOR)
 
     share = n_samples / plan.batch_size
