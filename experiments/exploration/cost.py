@@ -19,7 +19,7 @@ BONUSES = ("none", "counts", "rnd")
 
 def microseconds_per_step(game: str, bonus: str) -> float:
     batch = ["env=envpool", f"env.id={game}", f"vec.n_envs={N_SLOTS}", "vec.threads=1"]
-    config = compose_config([*batch, f"exploration={bonus}"])
+    config = compose_config([*batch, f"exploration={bonus}"], config_dir=None)
     with closing(training_stack(with_exploration(config))) as stack:
         stepper = Stepper(stack)
         stepper.reset(seed=0)

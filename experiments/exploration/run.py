@@ -13,6 +13,7 @@ CASES = {
     "counts": multi_room(),
     "rnd": multi_room("exploration=rnd"),
     "plain": multi_room("exploration=none"),
+    "plain_5_minutes": multi_room("exploration=none", "train.minutes=5"),
 }
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def in_envpool() -> int:
     pool = envpool.make_gymnasium(GAME, num_envs=N_LEVELS, num_threads=1, seed=0)
     pool.reset()
     # EnvPool shows a whole level only through this method, which its own tests use.
-    levels = pool._debug_states(np.arange(N_LEVELS, dtype=np.int32))
+    levels = pool._debug_states(np.arange(N_LEVELS, dtype=np.int32))  # type: ignore[attr-defined]
     return sum(
         is_solvable(np.reshape(level.grid, (level.width, level.height, 3))[..., 0], tuple(level.agent_pos))
         for level in levels

@@ -32,7 +32,7 @@ from research.envs.adapter import Sb3Adapter
 from research.envs.state import label_of, set_wrapper_states, wrapper_states
 from research.playing.episodes import SCORE_NAMES
 from research.playing.lockstep import Lockstep
-from research.playing.players import Player, with_other_learners
+from research.playing.players import Player
 from research.runs.by_kind import metric_of_kind, packed, part_of, score_of_kind
 from research.tracking.recorder import Recorder, numbers_among
 from research.training.budget import Budget, ranked_among
@@ -291,10 +291,6 @@ class Team:
     def players(self) -> dict[str, Player]:
         """Each kind's policy as it is now."""
         return {each.kind: learner_as_player(each.config, each.model, each.envs) for each in self.learners}
-
-    def player_of(self, learner: Learner) -> Player:
-        """A learner's policy as it is now, beside the others'."""
-        return with_other_learners(learner.kind, self.players())
 
     def playing_parts(self) -> State:
         return self._joined(Learner.playing_parts)

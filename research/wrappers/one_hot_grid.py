@@ -84,7 +84,8 @@ class OneHotGrid(Wrapper):
 
     def _flags(self, grids: Array) -> Array:
         rows = grids.reshape(len(grids), len(self._largest))
-        if (unflagged := (rows > self._largest) | (rows < 0)).any():
+        # Elsewhere such an id sets no flag, as in an export.
+        if self.training and (unflagged := (rows > self._largest) | (rows < 0)).any():
             raise UserError(
                 f"{KEY} has met the id {rows[unflagged][0]}, but takes only those from 0 to {KEY}.largest."
             )

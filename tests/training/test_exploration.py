@@ -200,9 +200,25 @@ def test_options_that_cannot_work_are_refused_before_a_run_is_made(capsys, overr
     assert not Path("run", "config.yaml").exists()
 
 
+def test_gail_may_not_scale_the_bonus_away():
+    with pytest.raises(UserError, match=r"set exploration\.game_reward_weight"):
+        envs_of(*LINE, "exploration=counts", "imitation=gail", "imitation.game_reward_weight=0")
+
+
+def test_minigrid_reports_success_only_at_the_goal():
+    game = ("env.id=minigrid:MiniGrid-Empty-5x5-v0", "+env.kwargs.max_steps=6", "vec.n_envs=2")
+    with envs_of("+experiment=multi_room", *game) as envs:
+        envs.reset()
+        # The second agent only turns.
+        infos = [envs.step(np.array([action, 0]))[3] for action in (2, 2, 1, 2, 2, 0)]
+    assert (infos[4][0]["episode"]["success"], infos[5][1]["episode"]["success"]) == (True, False)
+    assert infos[5][1]["episode"]["r"] == 0
+
+
 @pytest.mark.slow
 def test_the_bonus_finds_a_reward_that_chance_does_not_and_stays_out_of_all_scores():
     game = (*LINE, "+env.falls_home=true", "+env.length=11", "vec.n_envs=8", "eval.final_episodes=20")
+    game += ("+env.form=grid", "wrappers=[one_hot_grid]", "wrappers.one_hot_grid.largest=1")
     learning = ("algo.n_steps=16", "algo.learning_rate=0.003", "algo.gamma=0.8", "train.steps=3000")
     plain = train(Path("plain"), USER, *game, *learning)
     run = train(Path("run"), USER, *game, *learning, *NEW_IN_EPISODE[:3], "exploration.weight=0.1")
@@ -214,7 +230,7 @@ def test_the_bonus_finds_a_reward_that_chance_does_not_and_stays_out_of_all_scor
     assert "exploration" not in run.checkpoints.load_best(["wrappers"])["wrappers"]
     assert load_run("run").evaluate(5)["return"].mean <= 1
     graph = onnxruntime.InferenceSession(load_run("run").export("policy.onnx"))
-    assert len(graph.get_inputs()) == 1
+    assert [given.shape[1:] for given in graph.get_inputs()] == [[3, 4, 1]]
 
 
 @pytest.mark.slow

@@ -89,7 +89,7 @@ class Sight:
         else:
             pairs = zip(slots.tolist(), is_given, strict=True)
             rows = self._rows_of(name, [_row_of(column, slot) if given else None for slot, given in pairs])
-        reports = np.isfinite(rows).all(axis=1)
+        reports: Any = np.isfinite(rows).all(axis=1)
         if reports.any():
             self._require_size(name, rows.shape[1])
         return reports, rows[reports]
