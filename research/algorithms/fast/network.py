@@ -30,8 +30,10 @@ from research.policies.memory import Remembered
 
 # Roughly how many weights a core applies in a second. Going by a clock would round sums differently each run.
 USES_PER_SECOND = 5e10
-# Taking rows through the engine too has this many times the overhead, so it gets longer pieces.
-_STAGED_OVERHEAD = 4
+# A piece that goes on through the engine costs this many times as much to hand out. So a thread gets several
+# only if they are this long.
+_STAGED_OVERHEAD = 3
+_STAGED_PIECE_SECONDS = 4e-3
 _NO_MASKS = np.zeros((0, 0), bool)
 _NO_FLOATS = np.zeros((0, 0), np.float32)
 _NO_BYTES = np.zeros((0, 0), np.uint8)
@@ -156,14 +158,15 @@ class FastNetwork:
         log_probs = np.empty(count, np.float32)
         values = np.empty(count if with_values else 0, np.float32)
         later = then(actions) if then else None
-        seconds = self.seconds_per_sample + (self._later_seconds_per_sample if later else 0)
-        worth_it = pieces_for(count * seconds / (_STAGED_OVERHEAD if later else 1), self.threads)
-        n_pieces = min(count, worth_it)
+        n_pieces = min(count, self._pieces_to_act_on(count, is_staged=later is not None))
         postpones_values = later is not None and n_pieces > 1 and self._critic_stands_alone
+        # The first thread gets more rows. It would wait for the others, where those have values to find.
+        extra = count // (2 * n_pieces**2) if postpones_values else 0
+        ends = [0, *(extra + piece_of(count - extra, piece, n_pieces).stop for piece in range(n_pieces))]
         out = drawn, log_probs, values[:0] if postpones_values else values
 
         def act_on(piece: int, thread: int) -> None:
-            some = piece_of(count, piece, n_pieces)
+            some = slice(ends[piece], ends[piece + 1])
             if first:
                 first(some)
             if self.gru is not None:
@@ -202,6 +205,13 @@ class FastNetwork:
         nothing_legal = None if self._is_gaussian else np.zeros((count, len(self.arrays.places)), bool)
         _, _, values = self.act(seen, nothing_legal, deterministic=True)
         return values
+
+    def _pieces_to_act_on(self, count: int, *, is_staged: bool) -> int:
+        if not is_staged:
+            return pieces_for(count * self.seconds_per_sample, self.threads)
+        seconds = count * (self.seconds_per_sample + self._later_seconds_per_sample)
+        most = self.threads * max(1, int(seconds / self.threads / _STAGED_PIECE_SECONDS))
+        return min(pieces_for(seconds / _STAGED_OVERHEAD, self.threads), most)
 
     def _start_values(self, inputs: Array, values: Array) -> None:
         """Lets the helpers fill in `values`, chunk by chunk, once they have nothing else to do."""
