@@ -36,6 +36,7 @@ class Timer:
 
     def __init__(self, seconds: float, *, may_start_again: bool) -> None:
         self.elapsed = 0.0
+        self.first_round_seconds = 0.0
         self._seconds = seconds
         self._may_start_again = may_start_again
         self._started: float | None = None
@@ -50,6 +51,8 @@ class Timer:
         if self._started is None:  # The first step may have compiled kernels.
             self._started = now
         self.elapsed = now - self._started
+        if not self._in_whole_rounds:
+            self.first_round_seconds = self.elapsed
         count = len(ended[0])
         this_round = slice(self._in_whole_rounds, min(self._in_whole_rounds + n_slots, count))
         if all(flags[this_round].all() for flags in ended):
@@ -69,17 +72,31 @@ class TimeLimit:
         self.spent = 0.0
         self._seconds = seconds
         self._plays_left = n_plays
+        # What a round of all slots takes, as far as the last play has shown.
+        self._round_seconds = 0.0
 
     def run(self, play: Callable[[int | None, Timer], Played], n_slots: int) -> Played:
-        """Calls `play` with None, and once more with a smaller number if its `n_slots` prove too many."""
+        """Calls `play` with None, or with a smaller number of slots where its `n_slots` are too many."""
         seconds = (self._seconds - self.spent) / max(self._plays_left, 1)
         self._plays_left -= 1
-        timer = Timer(seconds, may_start_again=n_slots > 1)
+        if n_slots == 1 or self._round_seconds <= seconds:
+            timer = Timer(seconds, may_start_again=n_slots > 1)
+            try:
+                return self._timed(play, None, timer, share_of_slots=1)
+            except _SlowRoundError:
+                seconds -= timer.elapsed
+        fewer = max(1, int(SHARE_OF_SLOTS * n_slots))
+        return self._timed(play, fewer, Timer(seconds, may_start_again=False), fewer / n_slots)
+
+    def _timed(
+        self,
+        play: Callable[[int | None, Timer], Played],
+        slots: int | None,
+        timer: Timer,
+        share_of_slots: float,
+    ) -> Played:
         try:
-            played = play(None, timer)
-        except _SlowRoundError:
+            return play(slots, timer)
+        finally:
             self.spent += timer.elapsed
-            timer = Timer(seconds - timer.elapsed, may_start_again=False)
-            played = play(max(1, int(SHARE_OF_SLOTS * n_slots)), timer)
-        self.spent += timer.elapsed
-        return played
+            self._round_seconds = timer.first_round_seconds / share_of_slots

@@ -101,11 +101,16 @@ def test_a_slow_game_is_evaluated_for_half_a_minute_and_the_run_says_so(clock, c
 
 @slow
 def test_a_round_that_would_take_too_long_is_played_by_fewer_slots(clock):
-    train("run", *COUNTING, "train.steps=32", "eval.final_episodes=0")
+    train("run", *COUNTING, "eval.final_episodes=0")
     clock.per_step = 0.1
     episodes = research.load_run("run", changes={"env.length": 50, "vec.n_envs": 16}).episodes()
     assert [row["length"] for row in episodes] == [50, 50]
     assert clock.now <= 30
+
+    clock.now = 0
+    clock.per_step = 0.01  # A round of all slots takes 4 s, and each checkpoint has 3.
+    command("evaluate", "run=run", "checkpoint=all", "vec.n_envs=16", "env.length=25")
+    assert round(clock.now) <= 30
 
 
 @slow
