@@ -311,6 +311,7 @@ class _Painter:
         for place, (panel, label) in enumerate(zip(panels, labels, strict=True)):
             if len(set(labels)) > 1 or place % _n_columns(panel) == 0:
                 panel.set_ylabel(label)
+        figure.align_ylabels()
         return figure, panels
 
     def _panels(self, titles: Sequence[str], legend: list[Line2D]) -> tuple[Figure, list[Axes]]:
@@ -322,7 +323,7 @@ class _Painter:
         n_columns = min(n_panels, layout.columns or usual)
         n_rows = ceil(n_panels / n_columns)
         panel_width = width / n_columns
-        panel_height = layout.panel_height or min(0.4 + 0.55 * panel_width, 2.0)
+        panel_height = layout.panel_height or min(0.6 + 0.5 * panel_width, 2.1)
         line = 1.5 * (layout.font_size - 1) / _POINTS_PER_INCH
         handle_width = 4 * layout.font_size / _POINTS_PER_INCH
         names = [str(handle.get_label()) for handle in legend]
@@ -339,7 +340,7 @@ class _Painter:
         panels = [figure.add_subplot(places[place]) for place in range(n_panels)]
         for panel, title in zip(panels, titles, strict=True):
             panel.set_title(title)
-            panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+            panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
             panel.grid(axis="y")
         if fits_inside:
             spare = figure.add_subplot(places[n_panels])
@@ -361,7 +362,8 @@ class _Painter:
             )
             panel.xaxis.set_major_formatter(EngFormatter(sep="") if axis == STEPS else "{x:g}")
             panel.set_xlim(left=0)
-        for panel in panels[-_n_columns(panels[0]) :]:
+        n_columns = _n_columns(panels[0])
+        for panel in panels[(len(panels) - 1) // n_columns * n_columns :]:
             panel.set_xlabel(self._label(_X_AXES[axis][1]))
 
     def _legend(self, methods: list[str]) -> list[Line2D]:

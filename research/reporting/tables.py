@@ -15,7 +15,7 @@ from research.reporting.statistics import ENOUGH_SEEDS
 from research.reporting.task import Task
 from research.system.spreadsheets import csv_text
 
-STATISTIC_NAMES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Optimality gap"}
+STATISTIC_NAMES = {"iqm": "IQM", "mean": "Mean", "median": "Median", "optimality_gap": "Opt. gap"}
 MOST_COLUMNS = 4
 _LATEX = str.maketrans(
     dict.fromkeys(map(chr, range(32)), " ")
@@ -85,7 +85,7 @@ def aggregates_grid(comparison: Comparison, report: Report) -> Grid:
             numbers = ("" if isnan(row[end]) else f"{row[end]:z.2f}" for end in ("value", "low", "high"))
             value, low, high = numbers
             remark = "missing" if row["remarks"] else ""
-            grid.rows[row["method"]].append(Entry(value, low, high, row["value"] == best, remark))
+            grid.rows[row["method"]].append(Entry(value, low, high, value == f"{best:z.2f}", remark))
     return grid
 
 
@@ -140,7 +140,7 @@ def as_latex(grid: Grid) -> str:
     lines = [
         f"% {grid.caption.translate(_LATEX)}. Needs \\usepackage{{booktabs}}.",
         *(f"% A dagger marks: {remark}." for remark in remarks),
-        rf"\begin{{tabular}}{{@{{}}l{'c' * len(grid.columns)}@{{}}}}",
+        r"\begin{tabular}{@{}l" + r"@{\hspace{0.9em}}c" * len(grid.columns) + "@{}}",
         r"\toprule",
         _latex_row("", (name.translate(_LATEX) for name in grid.columns)),
         r"\midrule",

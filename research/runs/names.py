@@ -62,7 +62,9 @@ def name_of(first: str, keys: Mapping[str, str | tuple[str, ...] | None]) -> str
     additions: list[str] = []
     remarks = []
     for key, value in keys.items():
-        if value is None or value == "null" or key in ("algo", f"{FILE}algo", f"{FILE}experiment"):
+        # The name of a user's file says more than that of the class in it.
+        is_said = key in ("algo", f"{FILE}algo", f"{FILE}experiment") or keys.get(f"{FILE}{key}")
+        if is_said or value is None or value == "null":
             continue
         if isinstance(value, tuple):
             additions += value
@@ -82,8 +84,8 @@ def names_of_run(values: Mapping[str, Any], arguments: list[str] | None) -> tupl
     """
     task, method = task_and_method(values)
     backend = values["env"].get("name")
-    files = [("config",), ("env", backend)] if backend in built_in_names("env") else [("config",)]
-    defaults = {key: as_text(value) for file in files for key, value in leaves(built_in_values(*file))}
+    built_in = [("config",), ("env", backend)] if backend in built_in_names("env") else [("config",)]
+    defaults = {key: as_text(value) for file in built_in for key, value in leaves(built_in_values(*file))}
     game = game_name(task)
     changed = {
         key: value
@@ -97,9 +99,12 @@ def names_of_run(values: Mapping[str, Any], arguments: list[str] | None) -> tupl
         for key, value in method.items()
         if is_typed(key, typed) and not is_among(key, ("train", "eval", "device", "vec"))
     }
-    in_order = sorted(chosen, key=lambda key: key not in CHOICES)
-    algorithm = algorithm_name(str(method.get("algo")))
-    return name_of(game, changed), name_of(algorithm, {key: chosen[key] for key in in_order})
+    files = {
+        f"{FILE}{group}": typed[group]
+        for group in CHOICES
+        if group in chosen and group in typed and typed[group] != chosen[group]
+    }
+    return name_of(game, changed), name_of(algorithm_name(str(method.get("algo"))), files | chosen)
 
 
 def _spelled(choice: str) -> str:

@@ -1,6 +1,8 @@
 """The tables that `compare_runs` gives, for runs whose scores are known."""
 
 import json
+import re
+import runpy
 from pathlib import Path
 from shutil import copytree, rmtree
 
@@ -8,6 +10,7 @@ import numpy as np
 import pytest
 
 from research import UserError, compare_runs
+from tests.harness import ROOT
 from tests.reporting.made_up import made_up, made_up_cell, write_rows
 
 EASY, HARD = "env.id=Easy", "env.id=Hard"
@@ -177,3 +180,16 @@ def test_a_style_renames_and_orders_and_its_faults_are_named(suite):
         file.write_text(text)
         with pytest.raises(UserError, match=words):
             compare_runs(suite, style=file)
+
+
+def test_the_manuals_python_style_and_reference_work():
+    page = (ROOT / "docs/reports.md").read_text()
+    for name, text in zip(
+        ("scores", "style"), re.findall(r"```yaml\n(.*?)```", page, re.DOTALL), strict=False
+    ):
+        Path(f"{name}.yaml").write_text(text)
+    made_up("runs/gamma/0", 261, "env.id=CartPole-v1")
+    Path("page.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
+    assert runpy.run_path("page.py")["report"].results["iqm"][0] == 261
+    results = compare_runs("runs", reference="scores.yaml", style="style.yaml").results
+    assert list(results.loc[0, ["task", "method", "normalised"]]) == ["Cart pole", "Baseline", 0.5]

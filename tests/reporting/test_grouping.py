@@ -1,6 +1,7 @@
 """Which runs are of one task, which of one method, and what those are called."""
 
 from itertools import product
+from pathlib import Path
 
 import pytest
 
@@ -100,6 +101,18 @@ def test_what_an_experiment_has_tuned_makes_no_other_method(methods):
 )
 def test_a_task_is_the_game_and_its_score_and_a_method_is_the_rest(expected):
     assert cells(expected) == list(expected.values())
+
+
+def test_files_that_choose_the_same_class_name_their_methods():
+    for number, name in enumerate(("small", "large")):
+        Path("conf/policy").mkdir(parents=True, exist_ok=True)
+        Path(f"conf/policy/{name}.yaml").write_text(f"name: mlp\nnet_arch: [{8 + number}]")
+    commands = [
+        f"hydra.searchpath=[{Path('conf').resolve()}] policy={name}" for name in ("small", "large", "cnn")
+    ]
+    assert [method for _, method in cells(commands)] == ["PPO, small", "PPO, large", "PPO, CNN"]
+    words = commands[0].split()
+    assert names_of_run(config(*words).values, words)[1] == "PPO, small"
 
 
 def test_options_move_keys_to_the_other_side():

@@ -108,7 +108,7 @@ def test_latex_compiles_the_tables_and_figures(out):
     (row,) = [line for line in text.splitlines() if line.lstrip().startswith("@plain") and "9.000" in line]
     assert "—" in row
     assert text.count("<script>alert(1)</script>") >= 3
-    assert "Optimality gap" in text
+    assert "Opt. gap" in text
 
 
 def test_readers_who_lack_red_or_green_cones_can_tell_the_colours_apart():
