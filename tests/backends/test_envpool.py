@@ -175,7 +175,7 @@ def test_a_run_resumes_is_recorded_and_plays_gymnasiums_version(tmp_path):
     assert run.read_summary()["steps"] == 256
     scoring = (f"run={run.path}", "episodes=3", "baseline=false", "+env.kwargs.reset_noise_scale=0.0")
     ours = evaluated(tmp_path, *scoring, f"record={tmp_path / 'played.episodes'}")["policy"]
-    theirs = evaluated(tmp_path, *scoring, "env.name=gymnasium", "vec=dummy")["policy"]
+    theirs = evaluated(tmp_path, *scoring, "env=gymnasium")["policy"]
     assert ours["return"]["mean"] == pytest.approx(theirs["return"]["mean"], rel=1e-3)
     train(tmp_path / "clone", "env=envpool", "env.id=Hopper-v5", *SHORT, *CLONING)
 

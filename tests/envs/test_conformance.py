@@ -12,6 +12,8 @@ CASES = [
     ("pcgrl", "+experiment=zelda_narrow vec.n_envs=32 env.change_percentage=0.1"),
     ("pcgrl", "env.representation=wide wrappers=[one_hot] vec=dummy vec.n_envs=4"),
     ("gymnasium", "vec=subproc vec.n_envs=2"),
+    ("envpool", "vec.n_envs=4"),
+    ("envpool", "env.id=LunarLander-v3 vec.n_envs=16"),
     ("duel", "+experiment=duel_selfplay vec.n_envs=16"),
     ("duel", "+experiment=duel_alone vec.n_envs=16"),
     ("simulator", "env._target_=sims.Climb vec.n_envs=8"),
