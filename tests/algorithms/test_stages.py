@@ -1,11 +1,13 @@
 """Threads that take their slots through the network, the engine and the features, against plain steps."""
 
+import time
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from research.algorithms.building import build_model, take_fast_path
+from research.compute.thread_pool import Job
 from research.core.contract import Wrapper
 from research.envs.adapter import Sb3Adapter
 from research.pcgrl.batch import LevelBatch
@@ -45,6 +47,7 @@ def trained(*overrides, wrap=lambda env: env):
 @pytest.mark.parametrize(
     "overrides",
     [
+        ("+experiment=zelda_narrow",),
         ("+experiment=zelda_narrow", "policy.memory=8"),
         ("+experiment=zelda_varied",),
         ("+experiment=binary_control",),
@@ -57,6 +60,20 @@ def test_working_ahead_changes_no_bit(overrides, begun):
     assert not begun
     np.testing.assert_equal(trained(*overrides, "vec.threads=3"), plain)
     assert len(begun) == 60
+
+
+def test_a_threads_speed_changes_no_bit(begun, monkeypatch):
+    def with_slow(slow_thread):
+        def take_part(job, thread):
+            if thread == slow_thread:
+                time.sleep(0.001)
+            usual(job, thread)
+
+        monkeypatch.setattr(Job, "take_part", take_part)
+        return trained("+experiment=zelda_narrow", "vec.threads=3")
+
+    usual = Job.take_part
+    np.testing.assert_equal(with_slow(0), with_slow(1))
 
 
 def test_a_users_wrapper_may_change_the_actions(begun):

@@ -157,3 +157,15 @@ def test_a_callback_changes_the_games_budget_and_limit(vec):
         assert envs.reset()["changes_left"].ravel().tolist() == [5, 8]
         assert envs.get_attr("max_iterations") == [8, 8]
         assert [envs.step(np.zeros(2, int))[2].all() for _ in range(8)] == [False] * 7 + [True]
+
+
+def test_a_resting_slot_never_ends_until_it_is_reset_without_that_option():
+    batch = engine(2)
+
+    def ends(options):
+        batch.reset(seed=0, options=options)
+        steps = [batch.step(np.full(2, 1 + step % 2)) for step in range(60)]
+        return np.any([terminated | truncated for _, _, terminated, truncated, _ in steps], axis=0).tolist()
+
+    assert ends({"resting": np.array([True, False])}) == [False, True]
+    assert ends(None) == [True, True]

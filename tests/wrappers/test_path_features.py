@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from research.pcgrl import level_stats, planes
-from research.wrappers.pcgrl.path_features import MOVES, NAMES, PathFeatures
+from research.wrappers.pcgrl.path_features import GAP_NAMES, MOVES, NAMES, PathFeatures
 
 LEVELS = st.builds(
     lambda seed, width, height, walls: np.uint8(np.random.default_rng(seed).random((height, width)) < walls),
@@ -68,3 +68,19 @@ def test_the_planes_hold_the_path_that_the_statistics_measure(level):
     assert found == level_stats("binary", level)
     breadths = cells[cells[:, planes.BREADTH] > 0, planes.BREADTH]
     assert (1 / breadths).sum() == pytest.approx(found["path-length"] + (found["regions"] > 0))
+
+
+@given(LEVELS)
+def test_gaps_tell_of_the_regions_two_moves_away(level):
+    features = PathFeatures(1, *level.shape[::-1], passable=1)
+    in_main = describe(level, features)["in-main"] > 0
+    places = np.int32([[(x, y) for y, x in np.ndindex(level.shape)]])
+    out = np.zeros((1, level.size, len(GAP_NAMES)), np.float32)
+    features.describe_gaps(places, np.arange(1), out, 0)
+
+    regions, _ = ndimage.label(level == 0)
+    rows, columns = np.indices(level.shape)
+    for (x, y), found in zip(places[0], out[0], strict=True):
+        moves = abs(rows - y) + abs(columns - x)
+        nearby = set(regions[moves == 2]) - set(regions[moves <= 1]) - {0}
+        assert found.tolist() == [len(nearby) > 0, len(nearby) > 1, bool(nearby & set(regions[in_main]))]

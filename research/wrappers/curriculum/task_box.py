@@ -59,7 +59,10 @@ def traits_with_teacher(env: VectorEnv, where: str) -> Traits:
     """The stack's traits once the teacher at that place in the config is on it."""
     traits = traits_of(env)
     if not traits.takes_options:
-        raise UserError(f"{where} sends tasks as reset options, which this game cannot take. Remove it.")
+        raise UserError(
+            f"{where} sends tasks as reset options, which this game cannot take. "
+            "Remove it, or use a backend whose games can, such as env=gymnasium."
+        )
     if traits.resets_one_slot:
         return traits
     return traits.idling(f"a slot waits until its whole game can take a task from {where}")
