@@ -126,20 +126,20 @@ class Comparison:
         for task in self.scored_tasks:
             by_metric[task.metric].append(task.name)
         if len(by_metric) > 1:
-            uses = "; ".join(f"{metric} on {_listed(names)}" for metric, names in by_metric.items())
+            uses = ", ".join(f"{metric} ({_listed(names)})" for metric, names in by_metric.items())
             yield f"The tasks have different metrics: {uses}. Set metric= to use one for all."
         if gaps := [f"{name} on {task}" for name in self.methods for task in self.missing(name)]:
             yield f"Missing: {_listed(gaps)}. A method that lacks a task has no results over tasks."
+        if unscored := [f"{task.name} ({task.metric})" for task in self.tasks if not task.scored]:
+            yield f"No finished run has the metric on {_listed(unscored)}. Results over tasks leave that out."
+        by_reason = defaultdict(list)
+        for task in self.scored_tasks if len(self.tasks) > 1 else ():
+            if not task.can_be_normalised:
+                reason = "no random baseline is stored" if isnan(task.low) else "no method beats random play"
+                by_reason[reason].append(task.name)
+        for reason, names in by_reason.items():
+            yield f"Normalised results leave out {_listed(names)}, where {reason}. Set reference=FILE."
         for task in self.tasks:
-            if not task.scored:
-                yield f"No finished run of {task.name} has {task.metric}, so that task is left out."
-            elif len(self.tasks) > 1 and not task.can_be_normalised:
-                reason = (
-                    f"its runs store no random baseline of {task.metric}"
-                    if isnan(task.low)
-                    else "no method beats random play on it"
-                )
-                yield f"Normalised results leave out {task.name}, since {reason}. Set reference=FILE."
             yield from self._notes_on_curves(task)
 
     def _notes_on_curves(self, task: Task) -> Iterator[str]:

@@ -106,13 +106,11 @@ class _Painter:
     def figures(self) -> Iterator[tuple[str, Figure]]:
         comparison = self._comparison
         report = self._report
-        if self._tasks:
-            yield "scores", self._scores()
-        if drawn := [
-            task for task in comparison.tasks if any(task.curve_of(run) is not None for run in task.runs)
-        ]:
-            yield "curves-by-steps", self._curves(drawn, STEPS)
-            yield "curves-by-time", self._curves(drawn, SECONDS)
+        if scored := [task for task in self._tasks if any(task.cell(name).counted for name in self._methods)]:
+            yield "scores", self._scores(scored)
+        if with_curves := list(filter(self._has_curves, comparison.tasks)):
+            yield "curves-by-steps", self._curves(with_curves, STEPS)
+            yield "curves-by-time", self._curves(with_curves, SECONDS)
         if not report.sets.empty:
             yield "sets", self._sets()
         if len(comparison.normalised_tasks) > 1 and not report.profiles.empty:
@@ -123,12 +121,18 @@ class _Painter:
         if not pairs.empty:
             yield "improvements", self._improvements(pairs)
         timed = [task for task in self._tasks if isfinite(task.threshold)]
-        if timed and (complete := [method for method in self._methods if not comparison.missing(method)]):
+        complete = [method for method in self._methods if not comparison.missing(method)]
+        if timed and complete and with_curves:
             yield "threshold", self._threshold(timed, complete)
 
-    def _scores(self) -> Figure:
-        figure, panels = self._task_panels(self._tasks, self._legend(self._methods))
-        for task, panel in zip(self._tasks, panels, strict=True):
+    def _has_curves(self, task: Task) -> bool:
+        """Whether a shown method has more of a curve there than a single point."""
+        curves = (task.curve_of(run) for method in self._methods for run in task.cell(method).runs)
+        return any(curve is not None and len(curve) > 1 for curve in curves)
+
+    def _scores(self, tasks: list[Task]) -> Figure:
+        figure, panels = self._task_panels(tasks, self._legend(self._methods))
+        for task, panel in zip(tasks, panels, strict=True):
             cells = [task.cell(method) for method in self._methods]
             self._draw_estimates(panel, [cell.estimate for cell in cells])
             places = np.repeat(np.arange(len(cells)), [len(cell.scores) for cell in cells])
@@ -332,7 +336,7 @@ class _Painter:
         labels = [self._wrapped(name, width - handle_width) for name in names]
         n_across = max(1, int(width / widest))
         n_lines = ceil(sum(label.count("\n") + 1 for label in labels) / n_across)
-        titles = [self._wrapped(title, panel_width - 0.2) for title in titles]
+        titles = [self._wrapped(title, panel_width - 0.35) for title in titles]
         row_height = panel_height + line * max(title.count("\n") for title in titles)
         height = n_rows * row_height + (0 if fits_inside else line * (n_lines + 0.5))
         figure = Figure((width, height), layout="constrained")
@@ -361,7 +365,7 @@ class _Painter:
                 MaxNLocator(3 if _n_columns(panel) > 1 else 6, steps=[1, 2, 2.5, 5, 10])
             )
             panel.xaxis.set_major_formatter(EngFormatter(sep="") if axis == STEPS else "{x:g}")
-            panel.set_xlim(left=0)
+            panel.set_xlim(0, 1.05 * max(panel.dataLim.x1, 0) or None)
         n_columns = _n_columns(panels[0])
         for panel in panels[(len(panels) - 1) // n_columns * n_columns :]:
             panel.set_xlabel(self._label(_X_AXES[axis][1]))

@@ -28,6 +28,8 @@ STATISTICS = {
 }
 COSTS = {"steps_to_threshold": STEPS, "seconds_to_threshold": SECONDS}
 PROFILE_POINTS = 101
+# Beyond 0 and 1, a profile spans these quantiles of the scores, so that a few outliers do not squeeze it.
+PROFILE_RANGE = (0.05, 0.95)
 _CURVE = ("seeds", "steps", "seconds", "iqm", "low", "high")
 
 Row = dict[str, Any]
@@ -81,7 +83,8 @@ class Report:
             if comparison.normalised_tasks and not comparison.missing(method)
         }
         every = np.concatenate([[0, 1], *(seeds for strata in scores.values() for seeds in strata)])
-        thresholds = np.linspace(every.min(), every.max(), PROFILE_POINTS)
+        lowest, highest = np.quantile(every, PROFILE_RANGE)
+        thresholds = np.linspace(min(lowest, 0), max(highest, 1), PROFILE_POINTS)
         rows = (
             {"method": method, "score": score, "share": share, "low": low, "high": high}
             for method, strata in scores.items()

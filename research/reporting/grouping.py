@@ -122,11 +122,12 @@ def _method_names(settings: list[_Candidate], method_keys: list[str]) -> dict[_C
         if is_among(key, method_keys) or (key == "algo" and names_algorithms)
     ]
     methods = list(_told_apart(settings, always, {}))
-    swept = dict.fromkeys(key for marks, _ in methods for key in marks)
+    swept = {key for marks, _ in methods for key in marks}
     names: dict[_Candidate, str] = {}
     for marks, members in methods:
         # A sweep that lacks some of its runs must not pass off two of its values as one.
-        typed = [key for key in swept if key not in marks and all(_sets(each, key) for each in members)]
+        varying = [key for key in differing_keys([each.keys for each in members]) if key not in marks]
+        typed = [key for key in varying if key in swept and all(_sets(each, key) for each in members)]
         for same in _grouped(members, lambda setting: tuple(map(setting.keys.get, typed))):  # noqa: B023
             algorithm, *others = {setting.keys.get("algo") for setting in same}
             first = algorithm_name(str(algorithm)) if algorithm and not others else ""

@@ -107,11 +107,13 @@ def test_tasks_that_have_another_metric_or_no_scale_are_named(suite):
         made_up(suite / "flat" / algo, -200, "env.id=Flat", algo, random=-200)
     report = compare_runs(suite)
     notes = "\n".join(report.notes)
-    assert "different metrics: return on Old; Easy; Flat; Hard; success on Maze" in notes
-    assert "leave out Old, since its runs store no random baseline" in notes
-    assert "leave out Flat, since no method beats random play" in notes
+    assert "different metrics: return (Old; Easy; Flat; Hard), success (Maze)" in notes
+    assert "leave out Old, where no random baseline is stored" in notes
+    assert "leave out Flat, where no method beats random play" in notes
     assert set(report.aggregates["tasks"]) == {3}
-    assert "No finished run of Easy has success" in "\n".join(compare_runs(suite, metric="success").notes)
+    assert "has the metric on Old (success); Easy (success)" in "\n".join(
+        compare_runs(suite, metric="success").notes
+    )
 
 
 def test_only_finished_runs_count_and_each_seed_once():

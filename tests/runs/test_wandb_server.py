@@ -12,10 +12,8 @@ from research.runs.directory import RunDirectory
 from tests.harness import (
     DEADLINE_SECONDS,
     USER_CONF,
-    command,
     command_process,
     evaluated,
-    failure,
     rows,
     train,
     training_arguments,
@@ -73,20 +71,18 @@ def test_a_run_that_the_server_refuses_ends_before_it_trains(server):
     assert not rows(RunDirectory("run"))
 
 
-def test_syncing_joins_the_pieces_of_a_moved_run_and_uploads_its_best_checkpoint(
-    server, tmp_path, monkeypatch, capfd
-):
+def test_syncing_joins_the_pieces_of_a_moved_run_and_uploads_its_best_checkpoint(server, tmp_path):
     for steps in (32, 64):
         train(tmp_path / "cluster", *COUNTING, "logger.wandb.save_best=true", f"train.steps={steps}")
     Path("runs").mkdir()
     run = RunDirectory(shutil.move("cluster", "runs/laptop [é]"))
-    for name, value in variables_for(server).items():
-        monkeypatch.setenv(name, value)
 
     server.refused.add("UpsertBucket")
-    assert "did not take all of runs/laptop [é]" in failure(capfd, "sync", "runs=runs")
+    code, printed = ended(server, "sync", "runs=runs", "timeout=60")
+    assert (code, "did not take all of runs/laptop [é]" in printed) == (1, True), printed
     server.refused.clear()
-    command("sync", "runs=runs")
+    code, printed = ended(server, "sync", "runs=runs", "timeout=60")
+    assert code == 0, printed
     (sent,) = server.runs.values()
     assert losses(sent.history) == losses(rows(run))
     assert sent.config["train"]["steps"] == 64
@@ -98,9 +94,7 @@ def test_syncing_joins_the_pieces_of_a_moved_run_and_uploads_its_best_checkpoint
     scores = evaluated(tmp_path, "run=download", "checkpoint=best", "episodes=2", "trust_run=true")
     assert scores["steps"] == run.read_summary()["best"]["steps"]
 
-    capfd.readouterr()
-    command("sync", "runs=runs")
-    assert "0 of 1 run(s)" in capfd.readouterr().out
+    assert "0 of 1 run(s)" in ended(server, "sync", "runs=runs")[1]
 
 
 def test_the_dashboard_is_saved_with_runs_grouped_by_task_and_method(server):
