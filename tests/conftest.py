@@ -19,6 +19,7 @@ from tests.stand_ins import old_gym
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 os.environ["WANDB_ERROR_REPORTING"] = "false"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 MARKERS = {

@@ -1,6 +1,7 @@
 """Traces a target's layout into an ONNX file, and holds the file to the policy."""
 
 import io
+import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -8,7 +9,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
@@ -175,10 +175,7 @@ class Graph(nn.Module, ABC):
 
     def _pairs(self, file: bytes) -> Pairs:
         """Runs the file and the policy on the same made-up observations, and returns the actions of both."""
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _ONLY_ERRORS
-        onnxruntime.disable_telemetry_events()
-        session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        session = open_session(file)
         names = [output.name for output in session.get_outputs()]
         generator = np.random.default_rng(1)
         pairs: list[Any] = []
@@ -194,3 +191,14 @@ class Graph(nn.Module, ABC):
                 actions = reference(observations, masks, step == 0)
                 pairs.append((self.read(outputs), self.expected(actions, masks)))
         return pairs
+
+
+def open_session(file: bytes) -> Any:
+    """Loads a file into ONNX Runtime, with that library's reports to its makers switched off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The uploader starts as the library loads.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # Windows has a channel of its own.
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ONLY_ERRORS
+    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])

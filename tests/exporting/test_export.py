@@ -10,6 +10,7 @@ from research.envs.stack import evaluation_stack
 from research.playing.players import load_opponent
 from research.runs.checkpoints import RESUMING
 from research.wrappers.normalize import Normalize
+from tests import forking
 from tests.harness import USER_CONF, command, config, refusal, train
 from tests.stand_ins import executable
 
@@ -71,6 +72,23 @@ def test_any_run_exports_and_passes_its_own_check(tmp_path, capsys, name):
     for target in ("onnx", "sb3"):
         assert export(run, target).stat().st_size
         assert "agreed with the policy on 256" in capsys.readouterr().out
+
+
+def test_an_export_loads_onnx_runtime_only_with_its_telemetry_off(tmp_path, monkeypatch):
+    run = train(tmp_path / "run", *CARTPOLE, *ON_POLICY)
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    program = """
+import os, sys, research
+def stop_if_reporting(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime" and os.getenv("ORT_DISABLE_TELEMETRY") != "1":
+        os._exit(3)
+assert "onnxruntime" not in sys.modules
+sys.addaudithook(stop_if_reporting)
+research.load_run(sys.argv[1]).export("policy.onnx")
+assert "onnxruntime" in sys.modules
+"""
+    with forking.popen([sys.executable, "-c", program, str(run.path)]) as process:
+        assert process.wait(180) == 0
 
 
 def test_the_graph_alone_plays_real_episodes_as_the_policy_does(tmp_path):

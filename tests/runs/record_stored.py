@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import onnxruntime
 
 from research.config.values import leaves
+from research.exporting.graph import open_session
 from research.runs.directory import RunDirectory
 from research.runs.migration import FORMAT
 from tests.harness import ROOT, command, evaluated, rows, train, weights
@@ -118,7 +118,7 @@ def exported_actions(run):
         *kind,
         *consent(run),
     )
-    session, generator = onnxruntime.InferenceSession("policy.onnx"), np.random.default_rng(0)
+    session, generator = open_session(Path("policy.onnx").read_bytes()), np.random.default_rng(0)
     dtypes = {
         "tensor(float)": np.float32,
         "tensor(uint8)": np.uint8,
