@@ -161,6 +161,7 @@ def _read(model: Any, algorithm: int, extractor: BaseFeaturesExtractor) -> Archi
     rest = targets, optimisers, model.log_ent_coef, extractor
     if model.use_sde:
         network = policy.actor
+        clamp: Any
         head, clamp = network.mu if isinstance(network.mu, nn.Sequential) else (network.mu, None)
         if network.use_expln or not network.latent_pi:
             raise _UnknownLayerError
