@@ -24,7 +24,7 @@ algo:
   gradient_steps: 4
   ent_coef: auto_0.01
   target_entropy: -4
-  # A second critic made it learn more slowly.
+  # One critic leaves time for more updates.
   n_critics: 1
 
 policy:
