@@ -3,6 +3,7 @@
 It goes by the built-in files and not by the schemas, which are slow to import.
 """
 
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +40,13 @@ class _Origins:
     folders: Folders
 
     def file_of(self, group: str) -> dict[str, Any]:
-        path = self.folders.choices(group).get(str(self.chosen.get(group)))
-        return read_config_file(path).values if path else {}
+        """The values of a group's chosen file, over those of any custom class's file that it builds on."""
+        files = self.lineage_of(group)
+        bases = [file for file in files[1:] if "_target_" in file]
+        return dict(ChainMap(*files[:1], *bases))
+
+    def lineage_of(self, group: str) -> list[dict[Any, Any]]:
+        return _lineage(self.folders.choices(group).get(str(self.chosen.get(group))), group, self.folders)
 
     def meant_keys(self, group: str) -> set[str]:
         """The keys of a section that were typed, or that stand in the file which made its choice."""
@@ -86,7 +92,7 @@ def clean_up(
             continue
         if group in typed:
             _restore_choice(group, options, origins)
-        if group in typed and group == "algo":
+        if group == "algo":
             _restore_homonyms(options, origins)
         if group in LEARNER_GROUPS and "_target_" in options:
             from research.config.custom_parts import drop_unshared_options  # It loads the schemas.
@@ -129,40 +135,48 @@ def replays(algorithm: Any) -> bool:
 
 
 def _restore_homonyms(options: dict[str, Any], origins: _Origins) -> None:
-    """Puts back the typed algorithm's `HOMONYMS`, if the experiment has set them for the other sort."""
+    """Puts back the chosen algorithm's `HOMONYMS`, where a file has set them for one of the other sort."""
     folders = origins.folders
-    replaced = _algorithm_of(
-        folders.choices("experiment").get(str(origins.chosen.get("experiment"))), folders
-    )
-    if replaced is None and folders.user and folders.has_custom_primary:
-        replaced = _algorithm_of(folders.user / f"{folders.primary}.yaml", folders)
-    if "_target_" in options:
-        from research.config.custom_parts import is_off_policy  # It loads the schemas.
-
-        is_same_sort = is_off_policy(options) == replays(replaced)
-    else:
-        is_same_sort = replays(options.get("name")) == replays(replaced)
-    if is_same_sort or replaced == origins.chosen.get("algo"):
-        return
-    file = origins.file_of("algo")
+    files = origins.lineage_of("experiment")
+    if folders.user and folders.has_custom_primary:
+        files += _lineage(folders.user / f"{folders.primary}.yaml", "experiment", folders)
+    chosen = origins.file_of("algo")
     for key in HOMONYMS:
-        if key in options and f"algo.{key}" not in origins.typed and "${" not in str(file.get(key)):
+        if key not in options or f"algo.{key}" in origins.typed or "${" in str(chosen.get(key)):
+            continue
+        setter = next((index for index, file in enumerate(files) if key in _keys_of(file.get("algo"))), None)
+        if setter is None or not ("algo" in origins.typed or _algorithm_of(files[:setter])):
+            continue
+        replaced = _algorithm_of(files[setter:])
+        if replaced != origins.chosen.get("algo") and _has_replay_buffer(options) != replays(replaced):
             del options[key]
-            options |= {key: file[key]} if key in file else {}
+            options |= {key: chosen[key]} if key in chosen else {}
 
 
-def _algorithm_of(experiment: Path | None, folders: Folders) -> Any:
-    """The algorithm that a file, or an experiment that it builds on, chooses. None if they choose none."""
-    defaults = read_config_file(experiment).values.get("defaults") if experiment else None
-    for entry in reversed(defaults or []):
-        if isinstance(entry, dict):
-            chosen = entry.get("override /algo") or entry.get("override algo")
-        else:
-            base = folders.choices("experiment").get(str(entry).removeprefix("/experiment/"))
-            chosen = _algorithm_of(base, folders)
-        if chosen:
-            return chosen
-    return None
+def _has_replay_buffer(options: dict[str, Any]) -> bool:
+    if "_target_" not in options:
+        return replays(options.get("name"))
+    from research.config.custom_parts import is_off_policy  # It loads the schemas.
+
+    return is_off_policy(options)
+
+
+def _lineage(path: Path | None, group: str, folders: Folders) -> list[dict[Any, Any]]:
+    """The values of a file, and then of the group's files that it builds on. Earlier ones take precedence."""
+    if path is None:
+        return []
+    files = [read_config_file(path).values]
+    for entry in reversed(files[0].get("defaults") or []):
+        files += _lineage(folders.choices(group).get(str(entry).removeprefix(f"/{group}/")), group, folders)
+    return files
+
+
+def _algorithm_of(files: list[dict[Any, Any]]) -> Any:
+    """The algorithm that the first of these files to choose one has chosen, or None."""
+    entries = (entry for file in files for entry in file.get("defaults") or [] if isinstance(entry, dict))
+    return next(
+        filter(None, (entry.get("override /algo") or entry.get("override algo") for entry in entries)), None
+    )
 
 
 def _drop_unlisted(group: str, members: dict[str, Any], origins: _Origins) -> None:

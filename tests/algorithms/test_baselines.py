@@ -138,7 +138,19 @@ def test_n_steps_and_ent_coef_pass_only_between_algorithms_that_mean_the_same_by
     assert chosen("+experiment=far", "algo=ppo") == (128, 0)
     assert chosen("+experiment=cartpole", "algo=dqn") == (1, None)
     assert chosen("+experiment=cartpole", "algo=dqn", "algo.n_steps=2") == (2, None)
+    Path("conf/experiment/base.yaml").write_text("# @package _global_\nalgo: {n_steps: 64, ent_coef: 0.1}")
+    derived = "# @package _global_\ndefaults: [base, _self_, {override /algo: sac}]\n"
+    Path("conf/experiment/derived.yaml").write_text(derived)
+    assert chosen("+experiment=derived") == chosen("+experiment=derived", "algo=tqc") == (1, "auto")
     assert chosen("+experiment=cartpole", "algo._target_=stable_baselines3.SAC") == (1, "auto")
+
+
+def test_a_groups_file_takes_its_class_from_the_file_that_it_builds_on():
+    Path("conf/algo").mkdir(parents=True)
+    Path("conf/algo/plain.yaml").write_text("_target_: stable_baselines3.A2C\ngamma: 0.5\n")
+    Path("conf/algo/short.yaml").write_text("defaults: [plain, _self_]\nn_steps: 3\n")
+    values = compose_config(["+experiment=cartpole", "algo=short"], "conf").values["algo"]
+    assert values["_target_"] == "stable_baselines3.A2C"
 
 
 def lags(dqn, steps):

@@ -144,7 +144,7 @@ def test_with_the_manuals_plugin_a_packages_configs_need_no_argument(installed_g
 @pytest.mark.parametrize(
     ("typed", "expected"),
     [
-        ("+exp", "+experiment="),
+        ("+expe", "+experiment="),
         ("+experiment=cartp", "+experiment=cartpole"),
         ("experiment=cartpole algo=DQN 'wrappers=[normalize]' algo.buf", "algo.buffer_size="),
         (f"--config-dir '{USER_CONF}' env=counte", "env=counter"),
