@@ -30,6 +30,7 @@ PARTS = (
     learner.memory,
     replay.replay,
     replay.replay_update,
+    replay.replay_slow_game,
     learner.gpu,
     threads.threads,
     threads.serial_share,

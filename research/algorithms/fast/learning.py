@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 from time import sleep
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -140,10 +140,19 @@ class Learning:
 
             def through_heads(some: Array, features: Array, deltas: Array) -> None:
                 masks = columns.masks[some] if len(columns.masks) else columns.masks
-                picked = masks, columns.few_are_legal, columns.actions[some], columns.outcomes[some]
-                start: Any = network.arrays, network.workspace(thread), by_dtype(features), *picked
+                picked = Columns(
+                    by_dtype(features),
+                    masks,
+                    columns.few_are_legal,
+                    columns.actions[some],
+                    columns.outcomes[some],
+                )
+                work = network.workspace(thread)
+                rows = np.arange(len(some))
                 totals = epoch.totals[0, piece]
-                passes.find_gradients(*start, objective, np.arange(len(some)), gradients, totals, deltas)
+                passes.find_gradients(
+                    network.arrays, work, *picked, objective, rows, gradients, totals, deltas
+                )
 
             assert network.gru is not None
             share = piece_of(restarts.shape[1], piece, n_pieces)
@@ -160,9 +169,10 @@ def compile_learning(network: FastNetwork) -> None:
     rollout = Rollout(_NO_FLOATS, None, None, _NO_FLOATS, np.zeros((2, len(OUTCOMES)), np.float32))
     learning = Learning(network, rollout, objective, max_kl=0.0, standardises=True)
     epoch = learning._epoch([Minibatch(np.arange(2))], _NO_ROWS, [1])
-    start = network.arrays, network.workspace(0)
-    epochs.take_tasks(*start, columns, epoch, NO_STEPS)
+    work = network.workspace(0)
+    epochs.take_tasks(network.arrays, work, columns, epoch, NO_STEPS)
     if network.gru is not None:
+        totals = np.zeros(0)
         passes.find_gradients(
-            *start, *columns, objective, _NO_ROWS, network.gradients, np.zeros(0), _NO_FLOATS
+            network.arrays, work, *columns, objective, _NO_ROWS, network.gradients, totals, _NO_FLOATS
         )

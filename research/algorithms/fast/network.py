@@ -229,7 +229,9 @@ class FastNetwork:
     def _act_on(
         self, thread: int, inputs: Array, masking: Any, draws: Array, chunks: Array, out: Any
     ) -> None:
-        passes.act(self.arrays, self.workspace(thread), by_dtype(inputs), *masking, draws, chunks, out)
+        masks, few_are_legal = masking
+        work = self.workspace(thread)
+        passes.act(self.arrays, work, by_dtype(inputs), masks, few_are_legal, draws, chunks, out)
 
     def workspace(self, thread: int) -> Any:
         if thread not in self._workspaces:
