@@ -45,6 +45,7 @@ def in_turns(*trainings: tuple[str, ...]) -> np.ndarray:
         greenlet(lambda given=given: train_here(*given)): [] for given in trainings
     }
     started: dict[Any, float] = {}
+    scheduler = getcurrent()
 
     def hand_over(trainer: Trainer) -> None:
         after_update(trainer)
@@ -52,7 +53,7 @@ def in_turns(*trainings: tuple[str, ...]) -> np.ndarray:
         if turn in started:
             seconds[turn].append(perf_counter() - started[turn])
         generator = np.random.get_state()
-        turn.parent.switch()
+        scheduler.switch()
         np.random.set_state(generator)
         started[turn] = perf_counter()
 

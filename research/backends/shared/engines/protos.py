@@ -45,7 +45,7 @@ def compile_schema(package: str, messages: Mapping[str, str], enums: Mapping[str
         for entry in _ENTRY.finditer(table):
             name = entry["name"]
             type_name = entry["type"]
-            more = {}
+            more: dict[str, Any] = {}
             if entry["key"]:
                 words = (word[0].upper() + word[1:] for word in name.split("_"))
                 pair = message.nested_type.add(name=f"{''.join(words)}Entry", options={"map_entry": True})
@@ -59,7 +59,8 @@ def compile_schema(package: str, messages: Mapping[str, str], enums: Mapping[str
                 if not message.oneof_decl:
                     message.oneof_decl.add(name=entry["oneof"])
             add_field(message, int(entry["number"]), name, type_name, **more)
-    described = descriptor_pool.DescriptorPool().Add(file).message_types_by_name
+    pool = descriptor_pool.DescriptorPool()
+    described = pool.AddSerializedFile(file.SerializeToString()).message_types_by_name
     return SimpleNamespace(**{title: message_factory.GetMessageClass(described[title]) for title in messages})
 
 
