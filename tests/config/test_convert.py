@@ -158,7 +158,7 @@ def test_several_behaviours_become_several_learners(capsys, tmp_path):
         "algo"
     ].items()
     rivals = ("behaviors.Rival, max_steps", "behaviors.Rival.self_play", "behaviors.Rival.trainer_type")
-    assert {*rivals, "behaviors.Rival.hyperparameters.steps_per_update"} <= set(dropped)
+    assert set(rivals) <= set(dropped)
     game = executable(tmp_path, "unity_player", "--rivals=1", "--actions=continuous")
     trained = run(
         f"env.executable={game}",

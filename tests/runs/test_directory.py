@@ -56,8 +56,8 @@ def test_a_finished_run_is_left_alone_until_its_budget_is_raised(run, capsys):
         ("seed=1", "seed is 0, not 1"),
         ("train.threads=2", "train.threads is 1, not 2"),
         (
-            "wrappers=[normalize,budget_mix,level_features]",
-            "wrappers is ['budget_mix', 'level_features', 'normalize']",
+            "wrappers=[normalize,budget_mix,change_cost,level_features]",
+            "wrappers is ['budget_mix', 'change_cost', 'level_features', 'normalize']",
         ),
     ],
 )

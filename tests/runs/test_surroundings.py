@@ -67,7 +67,10 @@ def test_a_read_only_installation_without_a_home_trains_given_a_folder_for_cache
         for folder in folders:
             folder.chmod(0o555)
         helped = python("-m", "research.train", "--help", **options)
-        words = training_arguments("run", *COUNTING, "logger=wandb")
+        # Compiling the fast path anew would take longer than all the rest.
+        words = training_arguments(
+            "run", *COUNTING, "logger=wandb", "train.fast_path=false", "train.steps=32"
+        )
         trained = python("-m", "research.train", *words, **options)
     finally:
         for folder in folders:

@@ -26,6 +26,8 @@ class Options(WrapperOptions):
 
 
 class ChangeCost(Wrapper):
+    learns = False
+
     def __init__(self, env: VectorEnv, options: Options) -> None:
         super().__init__(env)
         rules = cell_rules_of(env, "wrappers.change_cost")
