@@ -71,6 +71,6 @@ def test_a_cancelled_job_is_named_and_the_other_finishes(tmp_path, capsys):
         assert "scancel --name=" in refusal(capsys, "train", *arguments)
         slurm("scancel", min(slurm("squeue", "--noheader", "--format=%i")))
         output = sweep.communicate(timeout=180)[0]
-    assert (sweep.returncode, "interrupted: 0" in output) == (1, True), output
+    assert (sweep.returncode, "1 of 2 jobs finished, 1 interrupted." in output) == (1, True), output
     assert cancelled.read_summary()["steps"] > 0
     assert RunDirectory(tmp_path / "sweep" / "1").read_summary()["status"] == "finished"
