@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 from stable_baselines3.common.logger import KVWriter
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 
 from research.config.parse import Config
 from research.config.schemas.logger import Wandb
@@ -112,6 +111,8 @@ class TensorboardMirror:
     """Mirrors a run's metrics and pictures to TensorBoard."""
 
     def __init__(self, run: RunDirectory, step: int) -> None:
+        from torch.utils.tensorboard import SummaryWriter  # It needs an extra.
+
         self._writer = SummaryWriter(run.path / "tensorboard", purge_step=step + 1)
 
     def write_row(self, row: dict[str, float], step: int) -> None:

@@ -1,4 +1,4 @@
-"""Commands work where their output, their installation or their home cannot be written."""
+"""Commands work without the extras, and where their output, installation or home cannot be written."""
 
 import errno
 import io
@@ -78,3 +78,23 @@ def test_a_read_only_installation_without_a_home_trains_given_a_folder_for_cache
     assert [(ended.returncode, ended.stderr) for ended in (helped, trained)] == [(0, "")] * 2
     assert list(tmp_path.glob("run/wandb/offline-run-*/*.wandb"))
     assert not list(installed.rglob("__pycache__"))
+
+
+def test_without_the_extras_it_trains_evaluates_and_reports():
+    program = """
+import runpy, sys
+extras = "av envpool flask grpc minigrid mujoco onnx onnxruntime optuna pettingzoo pygame submitit"
+sys.modules.update(dict.fromkeys([*extras.split(), "tensorboard", "waitress", "wandb_workspaces"]))
+for name, *words in (
+    ("train", *sys.argv[1:]),
+    ("evaluate", "run=run", "episodes=2"),
+    ("report", "runs=run", "out=report"),
+    ("train", "env=envpool", "env.id=CartPole-v1"),
+):
+    sys.argv = [name, *words]
+    runpy.run_module(f"research.{name}", run_name="__main__")
+"""
+    words = training_arguments("run", *COUNTING, "train.steps=32", "eval.final_episodes=2")
+    ended = python("-c", program, *words, capture_output=True)
+    assert Path("report/index.html").is_file(), ended.stderr
+    assert 'pip install ".[envpool]"' in ended.stderr.splitlines()[-1]

@@ -68,7 +68,7 @@ def test_a_sweep_is_stopped_with_its_jobs_saved():
         try:
             jobs = [RunDirectory(f"sweep/{number}") for number in range(2)]
             wait_until(
-                lambda: all(job.metrics.exists() and job.metrics.stat().st_size for job in jobs), seconds=600
+                lambda: all(job.metrics.exists() and job.metrics.stat().st_size for job in jobs), sweep, 600
             )
             family = psutil.Process(sweep.pid).children(recursive=True)
         finally:
