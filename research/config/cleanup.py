@@ -46,7 +46,8 @@ class _Origins:
         return dict(ChainMap(*files[:1], *bases))
 
     def lineage_of(self, group: str) -> list[dict[Any, Any]]:
-        return _lineage(self.folders.choices(group).get(str(self.chosen.get(group))), group, self.folders)
+        choices = self.folders.choices(group)
+        return _lineage(choices.get(str(self.chosen.get(group))), group, choices)
 
     def meant_keys(self, group: str) -> set[str]:
         """The keys of a section that were typed, or that stand in the file which made its choice."""
@@ -139,7 +140,8 @@ def _restore_homonyms(options: dict[str, Any], origins: _Origins) -> None:
     folders = origins.folders
     files = origins.lineage_of("experiment")
     if folders.user and folders.has_custom_primary:
-        files += _lineage(folders.user / f"{folders.primary}.yaml", "experiment", folders)
+        primary = folders.user / f"{folders.primary}.yaml"
+        files += _lineage(primary, "experiment", folders.choices("experiment"))
     chosen = origins.file_of("algo")
     for key in HOMONYMS:
         if key not in options or f"algo.{key}" in origins.typed or "${" in str(chosen.get(key)):
@@ -161,13 +163,13 @@ def _has_replay_buffer(options: dict[str, Any]) -> bool:
     return is_off_policy(options)
 
 
-def _lineage(path: Path | None, group: str, folders: Folders) -> list[dict[Any, Any]]:
+def _lineage(path: Path | None, group: str, choices: Mapping[str, Path]) -> list[dict[Any, Any]]:
     """The values of a file, and then of the group's files that it builds on. Earlier ones take precedence."""
     if path is None:
         return []
     files = [read_config_file(path).values]
     for entry in reversed(files[0].get("defaults") or []):
-        files += _lineage(folders.choices(group).get(str(entry).removeprefix(f"/{group}/")), group, folders)
+        files += _lineage(choices.get(str(entry).removeprefix(f"/{group}/")), group, choices)
     return files
 
 
