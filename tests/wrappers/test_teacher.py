@@ -26,10 +26,10 @@ def shares_near_a_moving_frontier(pupil):
     return np.reshape(shares, (3, -1)).mean(axis=1)
 
 
-def test_it_follows_a_moving_region_of_progress_and_uniform_sampling_does_not():
-    for seed in range(2):
-        assert min(shares_near_a_moving_frontier(teacher(history=500, seed=seed))) > 0.5
-    assert max(shares_near_a_moving_frontier(teacher(history=500, seed=0, uniform_share=1))) < 0.35
+@pytest.mark.parametrize("seed", range(2))
+def test_it_follows_a_moving_region_of_progress_and_uniform_sampling_does_not(seed):
+    assert min(shares_near_a_moving_frontier(teacher(history=500, seed=seed))) > 0.5
+    assert max(shares_near_a_moving_frontier(teacher(history=500, seed=seed, uniform_share=1))) < 0.35
 
 
 def test_it_unlocks_the_papers_hypercubes_faster_than_uniform_sampling():
