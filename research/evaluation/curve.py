@@ -26,7 +26,7 @@ OWN_CONFIG = "as in training"
 
 @dataclass(frozen=True)
 class Point:
-    """One checkpoint's scores."""
+    """A point of a learning curve: the scores of one checkpoint."""
 
     steps: int
     # How long it had trained.

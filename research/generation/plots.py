@@ -58,7 +58,7 @@ def _cells_of(route: Sequence[tuple[int, int]], shape: tuple[int, ...]) -> Array
 
 
 def _range_axes(levels: Sequence[Level], routes: list[list], blocked: Array) -> list[dict[str, Array]]:
-    """For each plot, the values along x and along y, by name."""
+    """Chooses the axes of each expressive-range plot, and gives their values by name."""
     obstacles = {"share of obstacles": blocked}
     if not any(routes):
         stats = {name: np.array([level.stats[name] for level in levels]) for name in levels[0].stats}

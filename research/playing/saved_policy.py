@@ -56,8 +56,9 @@ class SavedPolicy:
         set_name: str = UNCHANGED,
         shared_by_kinds: _SharedByKinds | None = None,
     ) -> None:
-        """`changes` are config values by dotted key, and `set_name` is one of `eval.sets` to play in.
+        """Opens a stored policy.
 
+        `changes` are config values by dotted key, and `set_name` is one of `eval.sets` to play in.
         With `best`, its opponents play their best too.
         """
         self.source = source

@@ -58,7 +58,7 @@ class ReportedRun:
 
     @property
     def sets(self) -> dict[str, Any]:
-        """Its held-out sets, by name."""
+        """The run's held-out sets, by name."""
         sets = self.values.get("eval", {}).get("sets")
         return sets if isinstance(sets, dict) else {}
 

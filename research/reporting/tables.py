@@ -28,7 +28,7 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Entry:
-    """One place in a table: a formatted number, the ends of its interval, and what to know of it."""
+    """A table's cell: a formatted number, the ends of its interval, and any remark on it."""
 
     number: str = ""
     low: str = ""

@@ -26,7 +26,7 @@ GRID_POINTS = 50
 
 @dataclass(eq=False)
 class Cell:
-    """One method's runs on one task. It has none if the method was not tried there."""
+    """The runs of one method on one task. There are none if the method was not tried there."""
 
     method: str
     keys: Keys = field(default_factory=dict)

@@ -78,7 +78,7 @@ class FastNetwork:
 
     @property
     def gradients(self) -> Array:
-        """Those of the last minibatch, laid out like `weights`."""
+        """The gradients of the last minibatch, laid out like `weights`."""
         return self.piece_gradients[0]
 
     @cached_property

@@ -94,7 +94,10 @@ class Painter:
     def __init__(
         self, terrains: Sequence[Array], n_tiles: int, axes: tuple[Axis, Axis], likes: Sequence[int]
     ) -> None:
-        """`likes` gives for each terrain the one whose patterns a map aims at when it follows that."""
+        """Gathers the patterns of `terrains`.
+
+        `likes` gives for each terrain the one whose patterns a map aims at when it follows that.
+        """
         padded = [np.pad(terrain, MARGIN, constant_values=n_tiles) for terrain in terrains]
         offsets = np.cumsum([0, *(each.size for each in padded)])
         shapes = [
