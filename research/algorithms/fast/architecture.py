@@ -33,7 +33,7 @@ from research.algorithms.fast.layout import (
 from research.algorithms.fast.losses import OUTCOMES
 from research.algorithms.fast.products import ROW_BLOCK
 from research.algorithms.fast.vectors import LANES
-from research.algorithms.sb3_private import has_gradient_hooks, has_hooks
+from research.algorithms.sb3_private import has_gradient_hooks, has_hooks, has_step_hooks
 from research.core.masks import branch_sizes
 from research.core.rows import Array, parts_of
 from research.policies.convolutional import PartFeatures
@@ -117,6 +117,14 @@ def _dense(hidden: nn.Sequential, head: nn.Linear) -> list[Dense] | None:
         return None
     activations = [_ACTIVATIONS[activation] for activation in classes]
     return [Dense(*pair) for pair in zip(linears, [*activations, LINEAR], strict=True)]
+
+
+def is_plain_adam(optimiser: torch.optim.Optimizer) -> bool:
+    """Whether it is Adam with one group and no hooks, and with no option that the kernels lack."""
+    if type(optimiser) is not torch.optim.Adam or has_step_hooks(optimiser):
+        return False
+    options, *other_groups = optimiser.param_groups
+    return not (other_groups or options["amsgrad"] or options["maximize"] or options["weight_decay"])
 
 
 class PolicyWatch:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.utils import explained_variance
 
+from research.algorithms.fast.architecture import is_plain_adam
 from research.algorithms.fast.epochs import Adam
 from research.algorithms.fast.learning import NO_STEPS, Learning, Rollout
 from research.algorithms.fast.losses import (
@@ -19,7 +20,7 @@ from research.algorithms.fast.losses import (
 )
 from research.algorithms.fast.network import FastNetwork
 from research.algorithms.memory import Minibatch
-from research.algorithms.sb3_private import begin_update, count_update, has_step_hooks
+from research.algorithms.sb3_private import begin_update, count_update
 from research.core.rows import Array
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -87,20 +88,16 @@ class AdamSteps:
 
 def steps_of(optimiser: Any, network: FastNetwork, max_norm: float) -> TorchSteps | AdamSteps:
     """Chooses who takes the steps. One of torch's takes longer than a small minibatch does."""
-    if _is_plain_adam(optimiser, network):
+    if _kernel_can_step(optimiser, network):
         return AdamSteps(optimiser, network, max_norm)
     return TorchSteps(optimiser, network, max_norm)
 
 
-def _is_plain_adam(optimiser: Any, network: FastNetwork) -> bool:
-    if type(optimiser) is not torch.optim.Adam or has_step_hooks(optimiser):
-        return False
-    options, *other_groups = optimiser.param_groups
+def _kernel_can_step(optimiser: Any, network: FastNetwork) -> bool:
     parameters = list(network.parameters)
     return (
-        not other_groups
-        and not (options["amsgrad"] or options["maximize"] or options["weight_decay"])
-        and set(options["params"]) == set(parameters)
+        is_plain_adam(optimiser)
+        and set(optimiser.param_groups[0]["params"]) == set(parameters)
         and all(parameter.requires_grad for parameter in parameters)
         and (not optimiser.state or _are_in_step(optimiser, parameters))
     )

@@ -16,7 +16,7 @@ from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
 from torch import Tensor, nn
 
-from research.algorithms.fast.architecture import MAX_WEIGHTS, aligned_zeros
+from research.algorithms.fast.architecture import MAX_WEIGHTS, aligned_zeros, is_plain_adam
 from research.algorithms.fast.layout import LINEAR, RELU, TANH
 from research.algorithms.fast.products import ROW_BLOCK
 from research.algorithms.fast.replay.layout import (
@@ -42,7 +42,7 @@ from research.algorithms.fast.replay.layout import (
     Plan,
 )
 from research.algorithms.fast.vectors import LANES
-from research.algorithms.sb3_private import has_hooks, has_step_hooks
+from research.algorithms.sb3_private import has_hooks
 from research.core.rows import Array, parts_of
 from research.policies.convolutional import PartFeatures
 
@@ -123,13 +123,6 @@ def architecture_of(model: Any) -> Architecture | None:
         )
     )
     return architecture if is_ordinary else None
-
-
-def is_plain_adam(optimiser: torch.optim.Optimizer) -> bool:
-    if type(optimiser) is not torch.optim.Adam or has_step_hooks(optimiser):
-        return False
-    options, *other_groups = optimiser.param_groups
-    return not (other_groups or options["amsgrad"] or options["maximize"] or options["weight_decay"])
 
 
 def _trains_just(optimiser: torch.optim.Optimizer, parameters: list[Tensor]) -> bool:

@@ -13,13 +13,13 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
+from research.algorithms.fast.architecture import is_plain_adam
 from research.algorithms.fast.replay import passes
 from research.algorithms.fast.replay.architecture import (
     Architecture,
     allocate_plan,
     allocate_workspace,
     architecture_of,
-    is_plain_adam,
     move_into,
 )
 from research.algorithms.fast.replay.layout import (
