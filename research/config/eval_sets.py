@@ -5,14 +5,14 @@ A set is stored as nested sections, however it was typed: `{env: gymnasium, env.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 from research.config.folders import built_in_names, with_built_in_defaults
 from research.config.schemas import schema_of
 from research.config.values import is_among, leaves
-from research.core.errors import UserError, choose, suggest
+from research.core.errors import UserError, choose, refusals_prefixed, suggest
 
 # The name of the evaluation in the run's own config. It adds nothing to the names of scores.
 UNCHANGED = ""
@@ -30,15 +30,9 @@ def score_of_set(score: str, set_name: str) -> str:
     return f"{set_name}/{score}" if set_name else score
 
 
-@contextmanager
-def about_set(set_name: str) -> Iterator[None]:
+def about_set(set_name: str) -> AbstractContextManager[None]:
     """Says which set a refusal is about."""
-    try:
-        yield
-    except UserError as error:
-        if set_name:
-            error.args = (f"eval.sets.{set_name}: {error}",)
-        raise
+    return refusals_prefixed(f"eval.sets.{set_name}: " if set_name else "")
 
 
 def checked_sets(given: Any) -> dict[str, dict[str, Any]]:

@@ -4,7 +4,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import cache
@@ -99,14 +99,19 @@ def require_extra(module: str, extra: str, needed_by: str) -> None:
 
 
 @contextmanager
-def about_kind(kind: str) -> Iterator[None]:
-    """Says which of several learners a refusal is about."""
+def refusals_prefixed(prefix: str) -> Iterator[None]:
+    """Puts `prefix` before the message of any refusal."""
     try:
         yield
     except UserError as error:
-        if kind:
-            error.args = (f"For {kind}: {error}",)
+        if prefix:
+            error.args = (f"{prefix}{error}",)
         raise
+
+
+def about_kind(kind: str) -> AbstractContextManager[None]:
+    """Says which of several learners a refusal is about."""
+    return refusals_prefixed(f"For {kind}: " if kind else "")
 
 
 def warn(message: str) -> None:
