@@ -1,0 +1,13 @@
+trust_zip: false
+trust_run: false
+code: null
+checkpoint: latest
+device: cpu
+seed: 1
+out: null
+tileset: null
+problem: null
+levels: null
+count: 100
+ignore_layers: []
+run: null

@@ -1,0 +1,1 @@
+"""Playtests: of levels by simulated players, and of any game by a run's policy."""
