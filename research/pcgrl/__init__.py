@@ -20,6 +20,7 @@ from research.pcgrl.measures import (
 from research.pcgrl.problem import (
     Goal,
     Problem,
+    Verdict,
     at_least,
     at_most,
     between,
@@ -37,6 +38,7 @@ __all__ = [
     "Goal",
     "Problem",
     "Representation",
+    "Verdict",
     "advance",
     "at_least",
     "at_most",

@@ -1,5 +1,6 @@
 """What a problem's statistics are made of. Sets of tiles are integers made by `tile_set`."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -84,10 +85,16 @@ def store(stats: Array, values: tuple[int, ...]) -> None:
         index += 1  # noqa: SIM113
 
 
+def moves_from(level: Array, passable: int, origin: tuple[int, int]) -> Array:
+    """The fewest moves from the cell (x, y) to each cell, negative where there is no way."""
+    start = origin[1] * level.shape[1] + origin[0]
+    return distances_from(level, passable, start, np.zeros(2 * level.size, np.int32)).reshape(level.shape)
+
+
 def shortest_path(level: Array, passable: int, start: int, goal: int) -> Path:
     """The cells (x, y) from the cell number `start` to a reachable `goal`."""
     height, width = level.shape
-    distances = distances_from(level, passable, goal, np.zeros(2 * level.size, np.int32)).reshape(level.shape)
+    distances = moves_from(level, passable, (goal % width, goal // width))
     path = [(start % width, start // width)]
     for remaining in reversed(range(distances.flat[start])):
         x, y = path[-1]
@@ -102,6 +109,36 @@ def shortest_path(level: Array, passable: int, start: int, goal: int) -> Path:
     return path
 
 
-def longest_path(level: Array, passable: int) -> Path:
+def estimated_longest_path(level: Array, passable: int) -> Path:
+    """The path that `regions_and_longest_path` measures."""
     work = np.zeros(2 * level.size, np.int32)
     return shortest_path(level, passable, *survey(level, passable, work)[2:])
+
+
+def longest_path(level: Array, passable: int) -> Path:
+    """A shortest path between the two cells that are farthest apart. Some cell must be passable.
+
+    Each search bounds how far every cell of its region is from its own farthest one, so few are needed.
+    """
+    from scipy.ndimage import label
+
+    _, longest, start, end = survey(level, passable, np.zeros(2 * level.size, np.int32))
+    regions = label((passable >> level.astype(np.int64)) & 1)[0].ravel()
+    most = np.where(regions > 0, np.bincount(regions)[regions] - 1, 0)
+    least = np.zeros_like(most)
+    for turn in itertools.count():
+        if most.max() <= longest:
+            break
+        # Outlying cells find long paths, and central ones rule out the most.
+        outlying = int(most.argmax())
+        is_open = (regions == regions[outlying]) & (least < most)
+        central = int(np.where(is_open, least, level.size).argmin())
+        cell = central if turn % 2 else outlying
+        moves = moves_from(level, passable, (cell % level.shape[1], cell // level.shape[1])).ravel()
+        farthest = int(moves.max())
+        if farthest > longest:
+            longest, start, end = farthest, cell, int(moves.argmax())
+        reached = moves >= 0
+        most[reached] = np.minimum(most, farthest + moves)[reached]
+        least[reached] = np.maximum(least, np.maximum(moves, farthest - moves))[reached]
+    return shortest_path(level, passable, start, end)

@@ -14,7 +14,7 @@ from research.core.rows import Array
 from research.pcgrl import layouts
 from research.pcgrl.likeness import Signature, route_signature
 from research.pcgrl.routes import walking
-from research.pcgrl.solvers.search import Trace, read_trace
+from research.pcgrl.solvers.search import BUDGET, Trace, read_trace
 
 MAX_SIDE = 256
 MAX_TILES = 63  # A set of tiles is one signed 64-bit integer.
@@ -38,6 +38,7 @@ class Verdict:
     """Whether a level can be finished. `playable` is None if the search gave up."""
 
     playable: bool | None
+    # Why not or, of a playable level, which part of it is cut off.
     reason: str = ""
     # The cells (x, y) that the reason is about, and those on the way through a playable level.
     cells: list[tuple[int, int]] = field(default_factory=list)
@@ -137,6 +138,8 @@ class Problem(ABC):
     moves: ClassVar[Literal["walk", "push", "game"] | None] = None
     # Statistics that count toward the reward but are left out of reports.
     unreported: ClassVar[tuple[str, ...]] = ()
+    # Those that hold only a placeholder while a level has no route.
+    of_the_route: ClassVar[tuple[str, ...]] = ()
     # What the environment's options default to.
     change_percentage: ClassVar[float] = 0.2
     random_tile: ClassVar[bool] = True
@@ -161,6 +164,10 @@ class Problem(ABC):
 
     def resized(self, width: int, height: int) -> "Problem":
         """The problem for maps of this size. Only a game file's goals depend on it."""
+        return self
+
+    def as_played(self) -> "Problem":
+        """The problem with every tile that people's levels can hold, such as a crate on its target."""
         return self
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
@@ -192,6 +199,15 @@ class Problem(ABC):
     def verdict(self, level: Array, playable: bool) -> Verdict:
         """What a person is told about a level, of which `measure` has said whether it is `playable`."""
         return Verdict(playable, route=self.solution(level) if playable else [])
+
+    def meanings(self) -> dict[str, str]:
+        """What each statistic is, in a sentence for a person."""
+        return {name: f"How many cells hold the tile {name}." for name in self.palette}
+
+    def shown(self, level: Array, stats: Mapping[str, int], verdict: Verdict) -> dict[str, int | None]:
+        """A level's statistics as a person is shown them, with None in place of a placeholder."""
+        unmeasured = () if verdict.playable else self.of_the_route
+        return {name: None if name in unmeasured else value for name, value in stats.items()}
 
     def signature(self, level: Array) -> Signature:
         """What a player would remember of a playable level, as a sequence of whole numbers."""
@@ -229,9 +245,22 @@ class SolverProblem(Problem):
 
     def trace(self, level: Array) -> Trace:
         """What the solver does on a level. It has no stages if the level is not fit to be played."""
+        return self.attempt(level)[1]
+
+    def attempt(self, level: Array) -> tuple[bool | None, Trace]:
+        """Whether the solver wins a level, or None if every stage ran out of its budget, and what it did."""
         work = self.workspace(level.shape[1], level.shape[0])
-        self.measure(level, np.zeros(len(self.goals()), np.int32), work)
-        return read_trace(level, work)
+        has_won = self.measure(level, np.zeros(len(self.goals()), np.int32), work)
+        trace = read_trace(level, work)
+        gave_up = not has_won and min(trace.pops, default=0) == work[2 * level.size + BUDGET]
+        return None if gave_up else has_won, trace
+
+    def shown(self, level: Array, stats: Mapping[str, int], verdict: Verdict) -> dict[str, int | None]:
+        """The solver's figures count only if it has won, for which it needs a level of one region."""
+        shown = super().shown(level, stats, Verdict(verdict.playable and not verdict.reason))
+        if "sol-length" in stats and verdict.playable:
+            shown["sol-length"] = len(verdict.route) - 1
+        return shown
 
     def solution(self, level: Array) -> list[tuple[int, int]]:
         return self.trace(level).positions

@@ -7,8 +7,15 @@ from typing import ClassVar
 from research.compute.kernels import kernel
 from research.core.options import Whole
 from research.core.rows import Array
-from research.pcgrl.measures import longest_path, regions_and_longest_path, store, tile_set
-from research.pcgrl.problem import ForkDefaults, Goal, Problem, exactly, maximise, zigzag_length
+from research.pcgrl.measures import (
+    estimated_longest_path,
+    longest_path,
+    regions_and_longest_path,
+    store,
+    tile_set,
+)
+from research.pcgrl.problem import ForkDefaults, Goal, Problem, Verdict, exactly, maximise, zigzag_length
+from research.pcgrl.verdicts import finishable, pockets_of
 
 EMPTY = tile_set(0)
 
@@ -35,7 +42,23 @@ class Maze(Problem):
         return {"regions": (0, width * ((height + 1) // 2)), "path-length": (0, zigzag_length(width, height))}
 
     def solution(self, level: Array) -> list[tuple[int, int]]:
-        return longest_path(level, EMPTY)
+        return estimated_longest_path(level, EMPTY)
+
+    def verdict(self, level: Array, playable: bool) -> Verdict:
+        route = [] if level.all() else longest_path(level, EMPTY)
+        if len(route) < 2:
+            return Verdict(False, "No two empty cells lie side by side.")
+        return finishable(route, pockets_of(level, EMPTY, route[0]), is_shortest=True)
+
+    def meanings(self) -> dict[str, str]:
+        return {
+            "regions": "How many separate areas the walls leave.",
+            "path-length": "The fewest moves between the two cells that are farthest apart.",
+        }
+
+    def shown(self, level: Array, stats: Mapping[str, int], verdict: Verdict) -> dict[str, int | None]:
+        """The reward's path-length is an estimate, which is often too low in a maze with loops."""
+        return {**stats, "path-length": len(verdict.route) - 1 if verdict.playable else None}
 
     def draws_density(self) -> bool:
         return self.random_probs

@@ -12,6 +12,7 @@ from research.pcgrl.problem import (
     Goal,
     SolverPower,
     SolverProblem,
+    Verdict,
     at_least,
     at_most,
     exactly,
@@ -22,6 +23,7 @@ from research.pcgrl.problem import (
 from research.pcgrl.routes import jumping
 from research.pcgrl.solvers import ddave
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
+from research.pcgrl.verdicts import solver_verdict
 
 SOLID, PLAYER, EXIT, DIAMOND, KEY, SPIKE = (tile_set(tile) for tile in range(1, 7))
 
@@ -68,6 +70,7 @@ class Ddave(SolverProblem):
     obstacles = ("solid", "spike")
     landmarks = ("player", "key", "exit")
     unique_tiles = ("player", "key", "exit")
+    of_the_route = ("num-jumps", "col-diamonds", "dist-win", "sol-length")
     measure = staticmethod(measure)
     survey = staticmethod(jumping.survey)
 
@@ -84,6 +87,21 @@ class Ddave(SolverProblem):
             "col-diamonds": unrewarded(),
             "dist-win": minimise(weight=0.1),
             "sol-length": maximise(weight=1),
+        }
+
+    def verdict(self, level: Array, playable: bool) -> Verdict:
+        return solver_verdict(self, level)
+
+    def meanings(self) -> dict[str, str]:
+        return super().meanings() | {
+            "dist-floor": "How many cells lie between the player and the ground.",
+            "diamonds": "How many diamonds there are.",
+            "spikes": "How many spikes there are.",
+            "regions": "How many separate areas the walls and spikes leave.",
+            "num-jumps": "How often the solver jumps.",
+            "col-diamonds": "How many diamonds the solver takes.",
+            "dist-win": "How far the solver ends from winning.",
+            "sol-length": "The moves of the solver's route.",
         }
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:

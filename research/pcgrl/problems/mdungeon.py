@@ -14,6 +14,7 @@ from research.pcgrl.problem import (
     Goal,
     SolverPower,
     SolverProblem,
+    Verdict,
     at_most,
     between,
     exactly,
@@ -23,6 +24,7 @@ from research.pcgrl.problem import (
 )
 from research.pcgrl.solvers import mdungeon
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
+from research.pcgrl.verdicts import solver_verdict
 
 SOLID, PLAYER, EXIT, POTION, TREASURE = (tile_set(tile) for tile in range(1, 6))
 ENEMIES = tile_set(6, 7)
@@ -72,6 +74,7 @@ class Mdungeon(SolverProblem):
     size = (7, 11)
     landmarks = ("player", "exit")
     unique_tiles = ("player", "exit")
+    of_the_route = ("col-enemies", "col-potions", "col-treasures", "dist-win", "sol-length")
     measure = staticmethod(measure)
 
     def goals(self) -> dict[str, Goal]:
@@ -87,6 +90,22 @@ class Mdungeon(SolverProblem):
             "col-treasures": unrewarded(),
             "dist-win": minimise(weight=0.1),
             "sol-length": maximise(weight=1),
+        }
+
+    def verdict(self, level: Array, playable: bool) -> Verdict:
+        return solver_verdict(self, level)
+
+    def meanings(self) -> dict[str, str]:
+        return super().meanings() | {
+            "potions": "How many potions there are.",
+            "treasures": "How many treasures there are.",
+            "enemies": "How many goblins and ogres there are.",
+            "regions": "How many separate areas the walls leave.",
+            "col-enemies": "How many enemies the solver kills.",
+            "col-potions": "How many potions the solver drinks.",
+            "col-treasures": "How many treasures the solver takes.",
+            "dist-win": "How far the solver ends from winning.",
+            "sol-length": "The moves of the solver's route.",
         }
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from research.compute.kernels import kernel
 from research.core.errors import UserError
 from research.core.options import Whole
 from research.core.rows import Array
 from research.pcgrl.layouts import terrain
 from research.pcgrl.measures import count, drop, store, tile_set
-from research.pcgrl.problem import Goal, SolverProblem, at_least, between, exactly
+from research.pcgrl.problem import Goal, SolverProblem, Verdict, at_least, between, exactly
 from research.pcgrl.solvers import smb
 from research.pcgrl.solvers.search import distance_to_win, make_workspace
 
@@ -74,6 +76,7 @@ class Smb(SolverProblem):
     min_height = 4
     obstacles = ("solid", "brick", "question", "tube")
     layouts: ClassVar = SolverProblem.layouts | {"terrain": terrain}
+    of_the_route = ("jumps", "jumps-dist", "dist-win")
     measure = staticmethod(measure)
 
     def __post_init__(self) -> None:
@@ -90,6 +93,26 @@ class Smb(SolverProblem):
             "jumps": at_least(self.min_jumps, weight=2),
             "jumps-dist": exactly(0, weight=2),
             "dist-win": exactly(0, weight=5),
+        }
+
+    def verdict(self, level: Array, playable: bool) -> Verdict:
+        has_won, trace = self.attempt(level)
+        if has_won:
+            return Verdict(True, route=trace.positions)
+        x, y = np.clip(trace.positions[-1], 0, (level.shape[1] - 1, level.shape[0] - 1)).tolist()
+        if has_won is None:
+            return Verdict(None, f"The search gave up in column {x + 1}.", [(x, y)])
+        return Verdict(False, f"The player cannot get past column {x + 1}.", [(x, y)])
+
+    def meanings(self) -> dict[str, str]:
+        return super().meanings() | {
+            "dist-floor": "How many cells lie between the enemies and the ground, in all.",
+            "disjoint-tubes": "How many cells of tubes have another tube on one side only.",
+            "enemies": "How many enemies there are.",
+            "noise": "How many pairs of neighbouring cells differ.",
+            "jumps": "How often the solver jumps.",
+            "jumps-dist": "The most columns that the solver runs without a jump.",
+            "dist-win": "How far the solver ends from the right edge.",
         }
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:

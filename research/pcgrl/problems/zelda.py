@@ -4,23 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
+import numpy as np
 from pydantic import Field
 
 from research.compute.kernels import kernel
 from research.core.options import Whole
 from research.core.rows import Array
 from research.pcgrl.likeness import Signature, route_signature
-from research.pcgrl.measures import count, count_regions, distance, shortest_path, store, tile_set
+from research.pcgrl.measures import count, count_regions, distance, moves_from, shortest_path, store, tile_set
 from research.pcgrl.problem import (
     ForkDefaults,
     Goal,
     Problem,
+    Verdict,
     at_least,
     between,
     exactly,
     maximise,
     zigzag_length,
 )
+from research.pcgrl.verdicts import cells_in, finishable, miscounted, out_of_reach, pockets_of
 
 ENEMY_DISTANCE = 5
 
@@ -73,6 +76,8 @@ class Room(Problem):
     unique_tiles = ("player", "key", "door")
     least_distance = 0.3
     moves = "walk"
+    # The tiles that the way to the nearest enemy may cross.
+    toward_enemies: ClassVar = OPEN
 
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
         return dict.fromkeys(("player", "key", "door", "enemies"), (0, width * height - 2)) | {
@@ -84,6 +89,38 @@ class Room(Problem):
     def solution(self, level: Array) -> list[tuple[int, int]]:
         player, key, door = (int((level == tile).argmax()) for tile in (2, 3, 4))
         return shortest_path(level, OPEN, player, key) + shortest_path(level, OPEN | DOOR, key, door)[1:]
+
+    def verdict(self, level: Array, playable: bool) -> Verdict:
+        if fault := miscounted(self, level):
+            return fault
+        player, key, door = (level == self.palette.index(name) for name in self.landmarks)
+        start = cells_in(player)[0]
+        pockets = pockets_of(level, OPEN, start)
+        if pockets[key].any():
+            return out_of_reach(self, level, "key")
+        if pockets_of(level, OPEN | DOOR, start)[door].any():
+            return out_of_reach(self, level, "door")
+        return finishable(self.solution(level), pockets, is_shortest=True)
+
+    def meanings(self) -> dict[str, str]:
+        around_key = "" if self.toward_enemies & KEY else ", around the key"
+        return super().meanings() | {
+            "enemies": "How many bats, scorpions and spiders there are.",
+            "regions": "How many separate areas the walls and the door leave.",
+            "nearest-enemy": f"The fewest moves from the player to an enemy{around_key}.",
+            "path-length": "The fewest moves from the player to the key, and on to the door.",
+        }
+
+    def shown(self, level: Array, stats: Mapping[str, int], verdict: Verdict) -> dict[str, int | None]:
+        to_enemies = np.zeros(0, int)
+        if stats["player"] == 1:
+            moves = moves_from(level, self.toward_enemies, cells_in(level == self.palette.index("player"))[0])
+            to_enemies = moves[(moves > 0) & ((ENEMIES >> level.astype(np.int64)) & 1 == 1)]
+        return {
+            **stats,
+            "nearest-enemy": int(to_enemies.min()) if to_enemies.size else None,
+            "path-length": len(verdict.route) - 1 if verdict.playable else None,
+        }
 
     def signature(self, level: Array) -> Signature:
         """The way to the key, as the letters of its coordinates. That is how the PCG Benchmark compares."""
@@ -100,6 +137,7 @@ class Zelda(Room):
 
     size = (11, 7)
     crop_size = 22
+    toward_enemies: ClassVar = OPEN & ~KEY
     measure = staticmethod(measure)
 
     def goals(self) -> dict[str, Goal]:
