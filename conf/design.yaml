@@ -1,3 +1,6 @@
+run: null
+problem: null
+minutes: 2
 trust_zip: false
 trust_run: false
 code: null

@@ -16,6 +16,7 @@ ignore_layers: []
 level: null
 keep: null
 select: first
+order: made
 distinct: false
 attempts: null
 formats: []

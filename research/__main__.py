@@ -7,6 +7,7 @@ COMMANDS = {
     "play": "Shows a run's policy at play, or records it",
     "generate": "Makes levels with a trained generator",
     "design": "Opens a page for editing levels with a generator",
+    "playtest": "Tests levels, or any game with a run's policy, and writes a page of findings",
     "export": "Writes a policy for a game engine or another program",
     "tune": "Searches hyperparameters",
     "report": "Compares runs in tables and plots",

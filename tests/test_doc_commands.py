@@ -192,6 +192,13 @@ def check_play(outcome):
     assert not outcome.option("out") or is_a_picture(*outcome.files("*.gif"))
 
 
+def check_playtest(outcome):
+    assert "<h1" in outcome.files("index.html")[0].read_text(encoding="utf-8")
+    if outcome.option("levels"):
+        rows = outcome.files("levels.jsonl")[0].read_text().splitlines()
+        assert any(json.loads(row)["playable"] is not None for row in rows)
+
+
 def check_export(outcome):
     (path,) = outcome.files(outcome.option("out"))
     if path.suffix == ".onnx":
@@ -235,6 +242,7 @@ CHECKS = {
     "export": check_export,
     "generate": check_generate,
     "play": check_play,
+    "playtest": check_playtest,
     "report": check_report,
     "sync": check_sync,
     "train": check_train,

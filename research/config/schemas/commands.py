@@ -124,11 +124,15 @@ class PlayOptions(RecordOptions, PlayRequest, LoadOptions):
 class GenerationRequest(StartRequest):
     count: EpisodeCount = option("How many levels are written")
     keep: Annotated[list[str | dict[str, Target]], AsList] | None = option(
-        "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]}, or a list; "
+        "Which levels count: all, playable, successful, ranges as in {path-length:[20,30]} "
+        "or {difficulty:[0.3,0.6]}, or a list; "
         "null is successful for a game file's repairs, playable with formats, and else all"
     )
     select: Annotated[Literal["first", "varied"], AnyCase] = option(
         "Which of those are taken: the first, or a varied set from all attempts"
+    )
+    order: Annotated[Literal["made", "difficulty"], AnyCase] = option(
+        "The order of the levels: as they were made, or by difficulty from easy to hard"
     )
     distinct: bool = option("Count no level twice")
     attempts: Count | None = option(
@@ -143,10 +147,16 @@ class ArtOptions:
 
 @dataclass(frozen=True)
 class DesignOptions(ArtOptions, LoadOptions):
+    run: Text | None = option("A generator's run, or one of its checkpoints")  # type: ignore[assignment]
+    problem: Text | None = option(
+        "A game file to design for, with no run: FILE.yaml, example:platformer or example:dungeon"
+    )
+    minutes: Positive = option("How long the page's Train takes")
     open: bool = option("Open the page in your browser")
     port: Annotated[Whole, Field(le=65_535)] = option("The page's port on this machine; 0 takes a free one")
     collection: Text | None = option(
-        "The folder of the levels that you keep; null takes the run's collection/"
+        "The folder of the levels that you keep; null takes collection/ in the run, "
+        "or NAME-collection/ beside the game file"
     )
 
 
