@@ -151,14 +151,11 @@ class Studio:
         game = problem.game
         level = self.filled(request.sketch)
         self.require_size(level.shape[1], level.shape[0])
-        play = Play(game, level)
+        play = Play(problem, level)
         for move in request.moves:
             play.press(move)
-        lifted = np.isin(level, game.ids(Role.START, Role.CRATE))
-        for x, y in play.cleared:
-            lifted[y, x] = True
         return {
-            "map": np.where(lifted, game.floor, level).tolist(),
+            "map": play.map.tolist(),
             "playerTile": next(iter(game.ids(Role.START)), None),
             "pieceTile": next(iter(game.ids(Role.CRATE)), None),
             "player": play.player,

@@ -141,7 +141,7 @@ def test_a_persons_keys_follow_the_judges_route(tmp_path):
         for _ in range(10):
             level = level_of(game, random_rows(rng, document))
             if route := verdict_of(game, level).route:
-                attempt = Play(game, level)
+                attempt = Play(GameProblem(game=game, map_size=game.size), level)
                 while not attempt.is_won:
                     (x, y), (next_x, next_y) = route[attempt.moves : attempt.moves + 2]
                     assert attempt.player == (x, y)

@@ -52,6 +52,8 @@ class Tile:
     # For a key: the ids of its locks, and whether opening one uses it up.
     opens: tuple[int, ...] = ()
     consumed: bool = False
+    # For Sokoban's crate or player: whether a target lies under it.
+    on_target: bool = False
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from research.pcgrl.game.moves import (
     cell_at,
     count_bits,
     has_crate,
+    is_exit,
     is_held,
     is_on_edge,
     is_shut,
@@ -159,7 +160,7 @@ def _begin(found: Record, level: Array) -> Finding:
             found.marks[y, x] = 0
             graph.item[cell] = min(found.n_items, MAX_ITEMS) if role == Role.ITEM else NOTHING
             found.n_items += role == Role.ITEM
-            n_starts += role == Role.START
+            n_starts += board.roles[board.tile[cell]] == Role.START
             n_exits += role == Role.EXIT
             if role == Role.TARGET:
                 graph.targets[min(graph.n_targets, MAX_CRATES - 1)] = cell
@@ -193,7 +194,7 @@ def _add_starts(graph: Record) -> None:
     for y in range(board.height):
         for x in range(board.width):
             cell = cell_at(board, x, y)
-            if board.role[cell] != Role.START and not is_on_edge(board, x, y, board.start_edge):
+            if board.roles[board.tile[cell]] != Role.START and not is_on_edge(board, x, y, board.start_edge):
                 continue
             state.cell = cell
             state.keys = 0
@@ -205,20 +206,12 @@ def _add_starts(graph: Record) -> None:
     graph.n_starts = graph.n_nodes
 
 
-@inlined_kernel
-def _is_exit(board: Record, cell: int) -> bool:
-    if board.exit_edge == NO_EDGE:
-        return board.role[cell] == Role.EXIT
-    x, y = place_of(board, cell)
-    return is_on_edge(board, x, y, board.exit_edge)
-
-
 @lean_kernel
 def _shortfall(found: Record, node: int) -> int:
     """How many targets are empty in a node's state, and 1 more if the player is not at the exit."""
     graph = found.graph
     state = graph.nodes[node].state
-    shortfall = int(found.has_exit and not _is_exit(graph.board, state.cell))
+    shortfall = int(found.has_exit and not is_exit(graph.board, state.cell))
     for target in range(graph.n_targets):
         shortfall += not has_crate(graph.board, state, graph.targets[target])
     return shortfall
@@ -308,7 +301,7 @@ def _blame(found: Record, end: int) -> Finding:
     graph = found.graph
     board = graph.board
     state = graph.nodes[end].state
-    misses_exit = found.has_exit and not _is_exit(board, state.cell)
+    misses_exit = found.has_exit and not is_exit(board, state.cell)
     found.missed = _shortfall(found, end)
     reaches_exit = not found.has_exit
     reaches_items = True
@@ -317,13 +310,13 @@ def _blame(found: Record, end: int) -> Finding:
             cell = cell_at(board, x, y)
             role = board.role[cell]
             marks = found.marks[y, x]
-            is_exit = _is_exit(board, cell) and not is_solid(board, cell)
+            is_way_out = is_exit(board, cell) and not is_solid(board, cell)
             is_missed_item = role == Role.ITEM and not marks & ON_ROUTE
             is_empty_target = role == Role.TARGET and not has_crate(board, state, cell)
-            if is_missed_item or is_empty_target or (is_exit and misses_exit):
+            if is_missed_item or is_empty_target or (is_way_out and misses_exit):
                 found.marks[y, x] |= BLAMED
             found.missed += is_missed_item
-            reaches_exit |= is_exit and marks & REACHED != 0
+            reaches_exit |= is_way_out and marks & REACHED != 0
             reaches_items &= role != Role.ITEM or marks & REACHED != 0
     if _shortfall(found, end) > misses_exit:
         return Finding.TARGETS_UNFILLED

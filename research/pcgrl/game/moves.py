@@ -1,4 +1,4 @@
-"""The rules of every game file, as states and moves.
+"""The rules of every game that can be played, as states and moves.
 
 A `BOARD` holds a game's tables and one level. A `STATE` holds all that moves change, except for the items,
 which never change what the player can do. `step` makes one move of one cell.
@@ -60,45 +60,60 @@ MAX_KEY_BITS = 62
 # Cells are numbered row by row, on a map with a frame of one cell.
 MAX_CELLS = (MAX_SIDE + 2) ** 2
 
-STATE = np.dtype(
-    [
-        ("cell", np.int32),
-        ("phase", np.int32),
-        ("keys", np.int64),
-        # Their cells, in rising order.
-        ("crates", np.int32, MAX_CRATES),
-    ],
-    align=True,
-)
-BOARD = np.dtype(
-    [
-        ("side_view", bool),
-        ("pits", bool),
-        ("start_edge", np.int64),
-        ("exit_edge", np.int64),
-        ("n_moves", np.int64),
-        # By phase and move: the phase that the jump goes on in.
-        ("arcs", np.int16, (MAX_PHASES, len(DIRECTIONS))),
-        # By tile: its role, a lock's key, and whether a key is used up.
-        ("roles", np.uint8, MAX_TILES),
-        ("key_of", np.uint8, MAX_TILES),
-        ("consumed", np.uint8, MAX_TILES),
-        # `lay_out` writes the rest.
-        ("width", np.int64),
-        ("height", np.int64),
-        ("offsets", np.int64, len(DIRECTIONS)),
-        ("n_crates", np.int64),
-        ("n_key_bits", np.int64),
-        # By key tile: the bits that say that one was taken, and those that say that one was used up.
-        ("taken", np.int64, MAX_TILES),
-        ("spent", np.int64, MAX_TILES),
-        # By cell: its tile, its role without the crates, and the bit that entering it sets.
-        ("tile", np.uint8, MAX_CELLS),
-        ("role", np.uint8, MAX_CELLS),
-        ("bit", np.int64, MAX_CELLS),
-    ],
-    align=True,
-)
+
+def state_type(most_crates: int) -> np.dtype:
+    """The record of a state, with room for so many crates. Kernels are compiled anew for each such type."""
+    return np.dtype(
+        [
+            ("cell", np.int32),
+            ("phase", np.int32),
+            ("keys", np.int64),
+            # Their cells, in rising order.
+            ("crates", np.int32, most_crates),
+        ],
+        align=True,
+    )
+
+
+def board_type(most_cells: int) -> np.dtype:
+    """The record of a board, with room for so many cells, those of the frame included."""
+    return np.dtype(
+        [
+            ("side_view", bool),
+            ("pits", bool),
+            ("has_exit", bool),
+            # Whether the exit is also a lock, as zelda's door is.
+            ("has_locked_exit", bool),
+            ("start_edge", np.int64),
+            ("exit_edge", np.int64),
+            ("n_moves", np.int64),
+            # By phase and move: the phase that the jump goes on in.
+            ("arcs", np.int16, (MAX_PHASES, len(DIRECTIONS))),
+            # By tile: its role, a lock's key, whether a key is used up, and whether a target lies under it.
+            ("roles", np.uint8, MAX_TILES),
+            ("key_of", np.uint8, MAX_TILES),
+            ("consumed", np.uint8, MAX_TILES),
+            ("on_target", np.uint8, MAX_TILES),
+            # `lay_out` writes the rest.
+            ("width", np.int64),
+            ("height", np.int64),
+            ("offsets", np.int64, len(DIRECTIONS)),
+            ("n_crates", np.int64),
+            ("n_key_bits", np.int64),
+            # By key tile: the bits that say that one was taken, and those that say that one was used up.
+            ("taken", np.int64, MAX_TILES),
+            ("spent", np.int64, MAX_TILES),
+            # By cell: its tile, its role without the crates, and the bit that entering it sets.
+            ("tile", np.uint8, most_cells),
+            ("role", np.uint8, most_cells),
+            ("bit", np.int64, most_cells),
+        ],
+        align=True,
+    )
+
+
+STATE = state_type(MAX_CRATES)
+BOARD = board_type(MAX_CELLS)
 
 
 def box_arcs(height: int, width: int) -> list[Arc]:
@@ -150,6 +165,14 @@ def is_on_edge(board: Record, x: int, y: int, edge: int) -> bool:
     return edge != NO_EDGE and y == (0 if edge == UP else board.height - 1)
 
 
+@inlined_kernel
+def is_exit(board: Record, cell: int) -> bool:
+    if board.exit_edge == NO_EDGE:
+        return board.role[cell] == Role.EXIT
+    x, y = place_of(board, cell)
+    return is_on_edge(board, x, y, board.exit_edge)
+
+
 @lean_kernel
 def lay_out(board: Record, level: Array, state: Record) -> None:
     """Puts a level on the board, and its crates into `state`. The caller checks both against their limits."""
@@ -177,7 +200,7 @@ def _lay_tile(board: Record, cell: int, tile: int, state: Record) -> None:
     board.role[cell] = role
     if role == Role.CRATE:
         board.role[cell] = Role.NONE
-        state.crates[min(board.n_crates, MAX_CRATES - 1)] = cell
+        state.crates[min(board.n_crates, len(state.crates) - 1)] = cell
         board.n_crates += 1
     elif role == Role.KEY:
         is_alike = board.taken[tile] != 0 and not board.consumed[tile]
@@ -186,6 +209,8 @@ def _lay_tile(board: Record, cell: int, tile: int, state: Record) -> None:
     elif role == Role.LOCK and board.consumed[board.key_of[tile]]:
         board.bit[cell] = _new_bit(board)
         board.spent[board.key_of[tile]] |= board.bit[cell]
+    if board.on_target[tile]:
+        board.role[cell] = Role.TARGET
 
 
 @inlined_kernel
@@ -222,7 +247,8 @@ def is_shut(board: Record, state: Record, cell: int) -> bool:
     """Whether the cell is solid, holds a crate, or is a lock that the player cannot open."""
     if is_solid(board, cell) or has_crate(board, state, cell):
         return True
-    if board.role[cell] != Role.LOCK or state.keys & board.bit[cell]:
+    is_lock = board.role[cell] == Role.LOCK or (board.has_locked_exit and board.role[cell] == Role.EXIT)
+    if not is_lock or state.keys & board.bit[cell]:
         return False
     key = board.key_of[board.tile[cell]]
     return count_bits(state.keys & board.taken[key]) <= count_bits(state.keys & board.spent[key])

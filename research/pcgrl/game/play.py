@@ -1,126 +1,183 @@
-"""A level of a game file as a person plays it, key by key, by the moves that judge it."""
+"""A level as a person plays it, key by key, by the moves that judge it."""
 
 import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
-from research.pcgrl.game.file import Game
-from research.pcgrl.game.moves import (
-    BLOCKED,
-    BOARD,
-    DIED,
-    DOWN,
-    JUMPING,
-    STATE,
-    STILL,
-    Role,
-    is_held,
-    lay_out,
-    step,
+from research.pcgrl.game.attempt import (
+    LOST,
+    NO_MOVE,
+    WON,
+    advance,
+    attempt_type,
+    forced_move,
+    place_player,
 )
-from research.pcgrl.game.problem import set_up, verdict_of
+from research.pcgrl.game.built_in import as_game, is_maze
+from research.pcgrl.game.file import Game
+from research.pcgrl.game.moves import JUMPING, MAX_CELLS, Record, Role
+from research.pcgrl.game.problem import examine, set_up, verdict_of
+from research.pcgrl.problem import MAX_SIDE, Problem
 
 Cell = tuple[int, int]
 
+# A person can play a puzzle with more crates than the search follows.
+MOST_CRATES = 256
+_ROOMY_ATTEMPT = attempt_type(MAX_CELLS, MOST_CRATES)
+
 
 class Play:
-    """One attempt at a playable level. Falls and slides, in which there is no choice, go on by themselves."""
+    """One attempt at a level, whether or not it can be finished. Falls and slides go on by themselves."""
 
-    def __init__(self, game: Game, level: Array) -> None:
-        route = verdict_of(game, level).route
-        if not route:
-            raise UserError("Only a level that can be finished can be played.")
-        self._game = game
-        self._level = np.array(level, np.uint8, order="C")
-        self._board = np.zeros(1, BOARD)[0]
-        self._state, self._after = np.zeros(2, STATE)
-        set_up(self._board, game)
-        lay_out(self._board, self._level, self._state)
-        self._items, self._targets, self._exits = map(self._cells, (Role.ITEM, Role.TARGET, Role.EXIT))
-        self._stride = level.shape[1] + 2
-        x, y = route[0]
-        self._state["cell"] = (y + 1) * self._stride + x + 1
-        self._state["keys"] = self._board["bit"][self._state["cell"]]
+    def __init__(self, problem: Problem, level: Array) -> None:
+        if max(level.shape) > MAX_SIDE:
+            raise UserError(f"Levels of up to {MAX_SIDE}x{MAX_SIDE} can be played.")
+        self._game, self._level = as_game(problem, level)
+        if len(self._cells(Role.CRATE)) > MOST_CRATES:
+            raise UserError(f"Levels with up to {MOST_CRATES} crates can be played.")
+        self._start = start_of(self._game, self._level)
+        self._attempt = np.zeros(1, _ROOMY_ATTEMPT)[0]
+        set_up(self._attempt["board"], self._game)
+        self._is_maze = is_maze(problem)
         # The game uses so many of the `DIRECTIONS`.
-        self.n_moves = int(self._board["n_moves"])
-        self.moves = 0
-        self.is_dead = False
-        # The cells whose item, key or lock is gone, and those that the last key press led through.
-        self.cleared: set[Cell] = set()
-        self.trail: list[Cell] = []
-        self._arrive()
-        self._drift()
+        self.n_moves = int(self._attempt["board"]["n_moves"])
+        # The tiles to draw the player and the crates with, where the problem has such.
+        self.player_tile = None if self._is_maze else next(iter(self._game.ids(Role.START)), None)
+        self.crate_tile = next(iter(self._game.ids(Role.CRATE)), None)
+        # Where a maze ends, which no tile of it shows.
+        self.finish = next(iter(self._cells(Role.EXIT)), None) if self._is_maze else None
+        self._restart()
+
+    @property
+    def moves(self) -> int:
+        """The cells that the player has moved by, in falls and slides too."""
+        return int(self._attempt["moves"])
 
     @property
     def player(self) -> Cell:
-        return self._place(self._state["cell"])
+        return _place(self._attempt, self._attempt["state"]["cell"])
 
     @property
     def crates(self) -> list[Cell]:
-        """Those that have not fallen off the map."""
-        return [self._place(cell) for cell in self._state["crates"][: self._board["n_crates"]] if cell]
+        """The cells of the crates that have not fallen off the map."""
+        return crates_of(self._attempt)
+
+    @property
+    def targets(self) -> list[Cell]:
+        return _where(_on_the_map(self._attempt, self._attempt["board"]["role"]) == Role.TARGET)
+
+    @property
+    def map(self) -> Array:
+        """The level in the problem's tiles, without the player, the crates and what has been taken."""
+        tiles = still_tiles(self._game, self._attempt)
+        if self.finish:
+            tiles[self.finish[::-1]] = self._game.floor
+        return tiles
 
     @property
     def is_jumping(self) -> bool:
-        return bool(self._state["phase"] >= JUMPING)
+        return not self.is_dead and bool(self._attempt["state"]["phase"] >= JUMPING)
+
+    @property
+    def is_dead(self) -> bool:
+        return bool(self._attempt["outcome"] == LOST)
 
     @property
     def is_won(self) -> bool:
-        return not self.is_dead and self.task is None
+        return bool(self._attempt["outcome"] == WON)
 
     @property
     def task(self) -> str | None:
-        """What the player has to do next, or None if nothing is left."""
-        if left := len(self._items - self.cleared):
-            return f"Take {left} more"
-        if left := len(self._targets - set(self.crates)):
-            return f"Fill {left} more"
-        if edge := self._game.exit_edge:
-            x, y = self.player
-            height, width = self._level.shape
-            is_there = {"left": x == 0, "right": x == width - 1, "top": y == 0, "bottom": y == height - 1}[
-                edge
-            ]
-            return None if is_there else f"Reach the {edge} edge"
-        exits = self._game.ids(Role.EXIT)
-        if not exits or self.player in self._exits:
+        """What the player has to do next, or None if they have won."""
+        game = self._game
+        if self.is_won:
             return None
-        return f"Go to the {' or '.join(self._game.palette[tile] for tile in exits)}"
+        if left := self._attempt["items_left"]:
+            return f"Take {left} more"
+        if left := len(set(self.targets) - set(self.crates)):
+            return f"Fill {left} more"
+        if game.exit_edge:
+            return f"Reach the {game.exit_edge} edge"
+        lacks_key = self._attempt["board"]["has_locked_exit"] and not self._attempt["state"]["keys"]
+        wanted = game.ids(Role.KEY if lacks_key else Role.EXIT)
+        return f"Go to the {' or '.join(game.palette[tile] for tile in wanted)}"
 
     def press(self, move: int) -> None:
         """Makes one of the `DIRECTIONS`, if it can be made."""
         self.trail = []
-        if not self.is_dead and not self.is_won and move < self.n_moves:
-            self._move(move)
-            self._drift()
+        if 0 <= move < self.n_moves:
+            self._go_on(move)
+        if self.trail:
+            self.pressed.append(move)
 
-    def _drift(self) -> None:
-        while not self.is_dead and not self.is_won:
-            phase = self._state["phase"]
-            moves = range(self.n_moves)
-            choices = [move for move in moves if step(self._board, self._state, move, self._after) != BLOCKED]
-            is_sliding = STILL < phase < JUMPING
-            is_falling = choices == [DOWN] and not is_held(self._board, self._state)
-            if not is_sliding and not is_falling:
-                return
-            self._move(choices[0])
+    def undo(self) -> bool:
+        """Takes back the last press that moved the player, and returns whether there was one."""
+        pressed = self.pressed
+        self._restart()
+        for move in pressed[:-1]:
+            self.press(move)
+        self.trail = []
+        return bool(pressed)
 
-    def _move(self, move: int) -> None:
-        outcome = step(self._board, self._state, move, self._after)
-        if outcome != BLOCKED:
-            self._state, self._after = self._after, self._state
-            self.moves += 1
-            self.is_dead = outcome == DIED
-            self._arrive()
+    def _restart(self) -> None:
+        place_player(self._attempt, self._level, *self._start)
+        # The presses that moved the player, and the cells that the last press led through.
+        self.pressed: list[int] = []
+        self.trail = [self.player]
+        self._go_on(forced_move(self._attempt))
 
-    def _arrive(self) -> None:
-        self.trail.append(self.player)
-        if self._board["role"][self._state["cell"]] in (Role.ITEM, Role.KEY, Role.LOCK):
-            self.cleared.add(self.player)
+    def _go_on(self, move: int) -> None:
+        while move != NO_MOVE and advance(self._attempt, move):
+            self.trail.append(self.player)
+            move = forced_move(self._attempt)
 
-    def _cells(self, role: Role) -> set[Cell]:
-        return {(x, y) for y, x in np.argwhere(np.isin(self._level, self._game.ids(role))).tolist()}
+    def _cells(self, role: Role) -> list[Cell]:
+        return _where(np.isin(self._level, self._game.ids(role)))
 
-    def _place(self, cell: int) -> Cell:
-        row, column = divmod(int(cell), self._stride)
-        return column - 1, row - 1
+
+def start_of(game: Game, level: Array) -> Cell:
+    """Where the player begins: on the first start tile or, on an edge, where the judge's best route does."""
+    if not game.start_edge:
+        starts = _where(np.isin(level, game.ids(Role.START)))
+        if not starts:
+            raise UserError(f"There is no {game.palette[game.ids(Role.START)[0]]} to begin at.")
+        return starts[0]
+    found = examine(game, level)[1]
+    if not found["route_length"]:
+        raise UserError(verdict_of(game, level).reason)
+    x, y = found["route"][0].tolist()
+    return x, y
+
+
+def still_tiles(game: Game, attempt: Record) -> Array:
+    """An attempt's map without the player, the crates, and the items, keys and locks that are gone."""
+    board = attempt["board"]
+    tiles = _on_the_map(attempt, board["tile"])
+    is_visited = _on_the_map(attempt, attempt["visits"]) > 0
+    is_gone = is_visited & np.isin(tiles, game.ids(Role.ITEM, Role.KEY, Role.LOCK))
+    still = np.where(is_gone | np.isin(tiles, game.ids(Role.START, Role.CRATE)), game.floor, tiles)
+    if targets := game.ids(Role.TARGET):
+        still[board["on_target"][tiles] > 0] = targets[0]
+    return still.astype(np.uint8)
+
+
+def crates_of(attempt: Record) -> list[Cell]:
+    """The cells of an attempt's crates, without those that have fallen off the map."""
+    return [
+        _place(attempt, cell) for cell in attempt["state"]["crates"][: attempt["board"]["n_crates"]] if cell
+    ]
+
+
+def _on_the_map(attempt: Record, by_cell: Array) -> Array:
+    """One of an attempt's tables by cell, as rows and without the frame."""
+    width, height = attempt["board"]["width"], attempt["board"]["height"]
+    return by_cell[: (height + 2) * (width + 2)].reshape(height + 2, width + 2)[1:-1, 1:-1]
+
+
+def _place(attempt: Record, cell: int) -> Cell:
+    row, column = divmod(int(cell), int(attempt["board"]["width"]) + 2)
+    return column - 1, row - 1
+
+
+def _where(mask: Array) -> list[Cell]:
+    return [(x, y) for y, x in np.argwhere(mask).tolist()]

@@ -146,11 +146,14 @@ def set_up(board: Record, game: Game) -> None:
     board["n_moves"] = len(DIRECTIONS) if (arcs[:, STRAIGHT_MOVES:] >= 0).any() else STRAIGHT_MOVES
     board["side_view"] = game.side_view
     board["pits"] = game.pits
+    board["has_exit"] = game.has_exit
+    board["has_locked_exit"] = not set(game.ids(Role.EXIT)).isdisjoint(game.palette.keys)
     board["start_edge"] = EDGES[game.start_edge] if game.start_edge else NO_EDGE
     board["exit_edge"] = EDGES[game.exit_edge] if game.exit_edge else NO_EDGE
     for index, tile in enumerate(game.tiles):
         board["roles"][index] = tile.role
         board["consumed"][index] = tile.consumed
+        board["on_target"][index] = tile.on_target
         board["key_of"][list(tile.opens)] = index
 
 
