@@ -89,6 +89,12 @@ class Rules:
         goals = _weighted(problem.goals(), {name: goal.weight for name, goal in self.goals.items()})
         return replace(self, problem=problem, width=width, height=height, goals=goals)
 
+    def as_played(self) -> "Rules":
+        """These rules for judging and drawing people's levels, which may hold tiles that no generator has."""
+        problem = self.problem.as_played()
+        further = len(problem.palette) - len(self.tiles)
+        return replace(self, problem=problem, probabilities=self.probabilities + (0.0,) * further)
+
     def tile_ids(self, names: Iterable[str]) -> Array:
         return np.array([self.tiles.index(name) for name in names], np.int64)
 

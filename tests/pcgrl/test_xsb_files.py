@@ -11,8 +11,10 @@ from research import UserError
 from research.pcgrl import problems
 from research.pcgrl.level_files import FORMATS, read_level, read_start_and_pins, require_format
 from research.pcgrl.level_files.reading import read_all_levels
+from research.pcgrl.level_files.xsb import find_boards
 
 SOKOBAN = tuple(problems.find_problem("sokoban").tiles)
+PLAYED = problems.find_problem("sokoban")().as_played().palette
 ZELDA = tuple(problems.find_problem("zelda").tiles)
 ROOM = "######\n#@ $.#\n######\n"
 ROOM_TILES = [[1] * 6, [1, 2, 0, 3, 4, 1], [1] * 6]
@@ -222,3 +224,40 @@ def test_levels_with_something_on_a_goal_are_left_out_aloud_and_the_others_keep_
     Path("a.xsb").write_text("\n".join([ROOM, ROOM.replace(" ", "*"), ROOM, ROOM.replace("@", "P")]))
     assert [number for number, _ in read_all_levels(Path("a.xsb"), SOKOBAN)] == [1, 3]
     assert "2 of the 4 levels of a.xsb are left out (2, 4)" in capsys.readouterr().err
+
+
+@given(arrays(np.int8, array_shapes(min_dims=2, max_dims=2, max_side=7), elements=st.integers(0, 6)))
+def test_crates_and_the_player_on_goals_are_written_and_read_for_play(level):
+    assert read(as_xsb(level, PLAYED), tiles=PLAYED) == level.tolist()
+
+
+@pytest.mark.parametrize("name", ["a.xsb", "a.txt"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        str.strip,
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}"),
+        lambda text: "".join(f"\t{line}\n" for line in text.splitlines()),
+    ],
+)
+def test_a_board_that_was_trimmed_or_pasted_is_the_same_board(name, saved):
+    board = "   ####\n####  #\n#+$*  #\n#######\n"
+    expected = [[1] * 7, [1, 1, 1, 1, 0, 0, 1], [1, 6, 3, 5, 0, 0, 1], [1] * 7]
+    assert read(saved(board), name, PLAYED) == read(board, name, PLAYED) == expected
+
+
+def test_crates_on_goals_may_decorate_a_level_or_be_its_wall():
+    assert read("#####  *\n#@$.#\n#####\n", tiles=PLAYED)[:2] == [[1] * 7 + [5], [1, 2, 3, 4, 1, 1, 1, 1]]
+    assert read("#####\n#@$.#\n##*##\n # \n", tiles=PLAYED)[2:] == [[1, 1, 5, 1, 1], [0, 1, 0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("layout", "title"),
+    [
+        ("; My set\n\n; First\n{}", "First"),
+        ("; 1\n{}Title: First\nAuthor: Me\n", "First"),
+        ("{}Author: Me\n", ""),
+    ],
+)
+def test_a_board_has_one_title(layout, title):
+    assert find_boards(layout.format(ROOM))[0].title == title

@@ -31,9 +31,17 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 XSB_SUFFIXES = (".xsb", ".sok")
 XSB_SIGNS = {"empty": " ", "solid": "#", "player": "@", "crate": "$", "target": "."}
 _XSB_ROLES = {"wall": "#", "start": "@", "crate": "$", "target": "."}
+# A problem may lack these tiles.
+_ON_TARGET_SIGNS = {"crate-on-target": "*", "player-on-target": "+"}
+_ON_TARGET_ROLES = {"crate-on-target": "*", "start-on-target": "+"}
 _WALL = XSB_SIGNS["solid"]
 _FLOOR = XSB_SIGNS["empty"]
 _OTHER_SPELLINGS = str.maketrans("-_pPbB", "  @+$*")
+# Web pages keep a board's spaces from collapsing with these.
+_HARD_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{FIGURE SPACE}", "  ")
+_WALLS = (_WALL,)
+# Some authors build walls and ornaments of crates on goals.
+_WALLS_AND_CRATES = (_WALL, "*")
 _ON_A_GOAL = {"*": "a crate", "+": "the player"}
 _SMALLEST_ROOM = 3
 _MAX_BORDERED_SIDE = MAX_SIDE + 2
@@ -50,6 +58,13 @@ class Board:
     counted_in: str = "line"
 
     @property
+    def title(self) -> str:
+        """What the level is called: its `Title:`, or else its last note that is no other field."""
+        fields = [note.partition(":")[0].lower() if _FIELD.match(note) else "" for note in self.notes]
+        by_field = dict(zip(fields, self.titles, strict=True))
+        return by_field.get("title") or by_field.get("", "")
+
+    @property
     def titles(self) -> list[str]:
         """The names by which the level may be asked for: a `Title:`, or the whole of any other note."""
         titles = []
@@ -63,10 +78,10 @@ class Board:
 
 
 def find_boards(text: str) -> list[Board]:
-    lines = _without_comment_blocks(text)
+    lines = _without_comment_blocks(text.translate(_HARD_SPACES))
     blocks: list[Board] = []
     for number, line in enumerate(lines, start=1):
-        row = line.partition(";")[0].rstrip("\t")
+        row = line.partition(";")[0].rstrip("\t").expandtabs()
         if not _is_row(row):
             continue
         if not blocks or number - 1 not in blocks[-1].lines:
@@ -184,7 +199,7 @@ def _attach_notes(boards: list[Board], lines: list[str]) -> None:
 
 
 class OnAGoalError(UserError):
-    """A sound Sokoban level that no map can hold, since a crate or the player starts on a goal."""
+    """A sound Sokoban level in which a crate or the player starts on a goal, for tiles that lack those."""
 
 
 def as_xsb(level: Array, tiles: Sequence[str]) -> str:
@@ -200,11 +215,15 @@ def as_xsb(level: Array, tiles: Sequence[str]) -> str:
 def xsb_ids(tiles: Sequence[str]) -> dict[str, int]:
     """The tile of each XSB sign, or nothing if one has none. They go by name, or in a game file by role."""
     if not isinstance(tiles, Palette):
-        has_all = set(XSB_SIGNS) <= set(tiles)
-        return {sign: tiles.index(name) for name, sign in XSB_SIGNS.items()} if has_all else {}
+        if not set(XSB_SIGNS) <= set(tiles):
+            return {}
+        return {
+            sign: tiles.index(name) for name, sign in (XSB_SIGNS | _ON_TARGET_SIGNS).items() if name in tiles
+        }
     if not set(_XSB_ROLES) <= set(tiles.roles):
         return {}
-    return {_FLOOR: tiles.floor} | {sign: tiles.roles.index(role) for role, sign in _XSB_ROLES.items()}
+    signs = {role: sign for role, sign in (_XSB_ROLES | _ON_TARGET_ROLES).items() if role in tiles.roles}
+    return {_FLOOR: tiles.floor} | {sign: tiles.roles.index(role) for role, sign in signs.items()}
 
 
 def is_puzzle(board: Board) -> bool:
@@ -218,7 +237,7 @@ def is_puzzle(board: Board) -> bool:
     players = signs.count("@") + signs.count("+")
     crates = signs.count("$") + signs.count("*")
     goals = signs.count(".") + signs.count("*") + signs.count("+")
-    return players == 1 and crates == goals > 0 and _is_enclosed(_padded(rows))
+    return players == 1 and crates == goals > 0 and _enclosed(rows) is not None
 
 
 def read_board(path: Path, board: Board, legend: Legend) -> Array:
@@ -275,10 +294,10 @@ def _expanded(place: str, line: str) -> str:
 
 def _require_known_signs(place: str, row: str, meanings: dict[str, int]) -> None:
     for column, sign in enumerate(row, start=1):
-        if sign in _ON_A_GOAL:
+        if sign in _ON_A_GOAL and sign not in meanings:
             raise OnAGoalError(
-                f"{place}, column {column}: {sign!r} is {_ON_A_GOAL[sign]} on a goal, but a cell here holds "
-                "one tile. Move it off the goal, or choose another level."
+                f"{place}, column {column}: {sign!r} is {_ON_A_GOAL[sign]} on a goal, for which this "
+                "generator or game has no tile. Move it off the goal, or choose another level."
             )
         if sign not in meanings:
             raise UserError(
@@ -290,15 +309,34 @@ def _require_known_signs(place: str, row: str, meanings: dict[str, int]) -> None
 
 def _rectangle(place: str, rows: list[str]) -> Array:
     """A board's signs. What lies outside its walls becomes wall, or it would be a second region."""
-    signs = _padded(rows)
-    if _is_enclosed(signs):
-        within = _within_walls(signs)
-        row_numbers, columns = np.nonzero(within)
-        signs[~within] = _WALL
-        return signs[row_numbers.min() : row_numbers.max() + 1, columns.min() : columns.max() + 1]
-    if len(set(map(len, rows))) > 1:
-        raise UserError(f"{place} is not enclosed, and its rows differ in length. Close its walls.")
-    return signs
+    signs = _enclosed(rows)
+    if signs is None:
+        if len(set(map(len, rows))) > 1:
+            raise UserError(f"{place} is not enclosed, and its rows differ in length. Close its walls.")
+        return _padded(rows)
+    row_numbers, columns = np.nonzero(signs != _FLOOR)
+    # Crates that are part of the outer wall may be pushed out.
+    if _encloses(signs, _WALLS):
+        signs[~_within(signs, _WALLS) & (signs == _FLOOR)] = _WALL
+    return signs[row_numbers.min() : row_numbers.max() + 1, columns.min() : columns.max() + 1]
+
+
+def _enclosed(rows: list[str]) -> Array | None:
+    """A board's signs, if its walls enclose it as it stands or with its first row indented.
+
+    That row loses its indent whenever a text is trimmed. Of several indents, the one that shuts in the least
+    counts, since the others only add pockets of floor.
+    """
+    as_written = _padded(rows)
+    may_be_trimmed = len(set(map(len, rows))) > 1 and not rows[0].startswith(_FLOOR)
+    indents = range(1, as_written.shape[1]) if may_be_trimmed else ()
+    for barrier in (_WALLS, _WALLS_AND_CRATES):
+        if _encloses(as_written, barrier):
+            return as_written
+        indented = (_padded([_FLOOR * indent + rows[0], *rows[1:]]) for indent in indents)
+        if closed := [signs for signs in indented if _encloses(signs, barrier)]:
+            return closed[np.argmin([_within(signs, barrier).sum() for signs in closed])]
+    return None
 
 
 def _padded(rows: list[str]) -> Array:
@@ -306,17 +344,17 @@ def _padded(rows: list[str]) -> Array:
     return np.array([list(row.ljust(width)) for row in rows])
 
 
-def _is_enclosed(signs: Array) -> bool:
-    """Whether the walls shut something in, and only floor lies outside them."""
-    within = _within_walls(signs)
-    return bool((signs[within] != _WALL).any() and (signs[~within] == _FLOOR).all())
+def _encloses(signs: Array, barrier: Sequence[str]) -> bool:
+    """Whether those signs shut something in, and only floor and ornaments lie outside them."""
+    within = _within(signs, barrier)
+    return bool((~np.isin(signs[within], barrier)).any() and np.isin(signs[~within], (_FLOOR, "*")).all())
 
 
-def _within_walls(signs: Array) -> Array:
-    """The walls, and the cells that they shut in."""
+def _within(signs: Array, barrier: Sequence[str]) -> Array:
+    """The cells with those signs, and the cells that they shut in."""
     from scipy.ndimage import binary_fill_holes  # Every PCGRL run would wait for it to load.
 
-    return binary_fill_holes(signs == _WALL)
+    return binary_fill_holes(np.isin(signs, barrier))
 
 
 def _has_border(signs: Array) -> bool:

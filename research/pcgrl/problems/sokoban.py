@@ -28,7 +28,10 @@ from research.pcgrl.routes import pushing
 from research.pcgrl.solvers import sokoban
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
 
-SOLID, PLAYER, CRATE, TARGET = (tile_set(tile) for tile in range(1, 5))
+SOLID = tile_set(1)
+PLAYER = tile_set(sokoban.PLAYER, sokoban.PLAYER_ON_TARGET)
+CRATE = tile_set(sokoban.CRATE, sokoban.CRATE_ON_TARGET)
+TARGET = tile_set(sokoban.TARGET, sokoban.CRATE_ON_TARGET, sokoban.PLAYER_ON_TARGET)
 
 
 @kernel
@@ -63,6 +66,9 @@ class Warehouse(SolverProblem):
     measure = staticmethod(measure)
     survey = staticmethod(pushing.survey)
 
+    def as_played(self) -> "Warehouse":
+        return PlayedSokoban(self.solver_power)
+
     def bounds(self, width: int, height: int) -> dict[str, tuple[float, float]]:
         cells = width * height
         return super().bounds(width, height) | {
@@ -76,7 +82,9 @@ class Warehouse(SolverProblem):
     def signature(self, level: Array) -> Signature:
         """The solution's walks and pushes."""
         route = self.solution(level)
-        crates = {(x, y) for y, x in np.argwhere(level == sokoban.CRATE).tolist()}
+        crates = {
+            (x, y) for y, x in np.argwhere(np.isin(level, (sokoban.CRATE, sokoban.CRATE_ON_TARGET))).tolist()
+        }
         pushes = []
         for (from_x, from_y), (x, y) in pairwise(route):
             pushes.append((x, y) in crates)
@@ -117,6 +125,17 @@ class Sokoban(Warehouse):
 
     def success(self, stats: Mapping[str, Array], start: Mapping[str, Array]) -> Array:
         return stats["sol-length"] >= self.min_solution
+
+
+@dataclass(frozen=True)
+class PlayedSokoban(Sokoban):
+    """Sokoban as people know it, in which crates and the player may begin on targets."""
+
+    tiles: ClassVar = Warehouse.tiles | {"crate-on-target": 0.0, "player-on-target": 0.0}
+
+    @property
+    def title(self) -> str:
+        return "Sokoban"
 
 
 @dataclass(frozen=True)

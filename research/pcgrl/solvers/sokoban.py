@@ -23,12 +23,12 @@ from research.pcgrl.solvers.search import (
     X,
     Y,
     is_wall,
-    locate,
     searcher,
     start_nodes,
 )
 
-PLAYER, CRATE, TARGET = 2, 3, 4
+# Generators never place the last two.
+PLAYER, CRATE, TARGET, CRATE_ON_TARGET, PLAYER_ON_TARGET = range(2, 7)
 STAGES = np.array([BFS, A_STAR_1, A_STAR_HALF, A_STAR_0])
 
 
@@ -39,7 +39,7 @@ def widest_node(n_cells: int) -> int:
 @kernel
 def _hugs_wall(level: Array, x: int, y: int, across_x: int, across_y: int) -> bool:
     """Whether a cell is bare floor with a wall on one of two opposite sides."""
-    if is_wall(level, x, y) or level[y, x] == TARGET:
+    if is_wall(level, x, y) or level[y, x] >= TARGET:
         return False
     return is_wall(level, x - across_x, y - across_y) or is_wall(level, x + across_x, y + across_y)
 
@@ -133,15 +133,16 @@ _search = searcher(play)
 @kernel
 def solve(level: Array, n_crates: int, work: Array) -> Array:
     root = start_nodes(level, work, GAME + n_crates)[0]
-    root[X], root[Y] = locate(level, PLAYER)
     _mark_dead_cells(level, work[: level.size])
     crates = 0
     targets = 0
     for cell, tile in enumerate(level.flat):
-        if tile == CRATE:
+        if tile in (PLAYER, PLAYER_ON_TARGET):
+            root[Y], root[X] = divmod(cell, level.shape[1])
+        if tile in (CRATE, CRATE_ON_TARGET):
             root[GAME + crates] = cell
             crates += 1
-        elif tile == TARGET:
+        if tile >= TARGET:
             work[level.size + targets] = cell
             targets += 1
     _judge(level, work, root)
