@@ -10,3 +10,4 @@ open: true
 port: 0
 collection: null
 tileset: null
+scenes: {}

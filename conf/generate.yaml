@@ -21,4 +21,5 @@ distinct: false
 attempts: null
 formats: []
 tileset: null
+scenes: {}
 solutions: true

@@ -142,7 +142,12 @@ class GenerationRequest(StartRequest):
 
 @dataclass(frozen=True)
 class ArtOptions:
-    tileset: Text | None = option("Your own art: a Tiled tileset whose classes name the tiles")
+    tileset: Text | None = option(
+        "Your own art: a Tiled tileset or a Godot TileSet (.tres) that names the tiles"
+    )
+    scenes: dict[str, Text] = option(
+        "For Godot: the scene that stands for a tile, as in +scenes.bat=res://bat.tscn"
+    )
 
 
 @dataclass(frozen=True)
@@ -164,8 +169,11 @@ class DesignOptions(ArtOptions, LoadOptions):
 class GenerateOptions(ArtOptions, GenerationRequest, LoadOptions):
     out: Text | None = option("The folder to write into; null makes a new one under the run's levels/")
     formats: Annotated[
-        list[Annotated[Literal["text", "csv", "tiled", "godot", "xsb"], AnyCase]], OneOrMore
-    ] = option("Also write a file for each level, in any of text, csv, tiled, godot and, for Sokoban, xsb")
+        list[Annotated[Literal["text", "csv", "tiled", "ldtk", "godot", "xsb"], AnyCase]], OneOrMore
+    ] = option(
+        "Also write a file for each level, in any of text, csv, tiled and godot; "
+        "xsb for Sokoban, and ldtk for a start= in LDtk"
+    )
     solutions: bool = option("Draw the way through each playable level")
 
 
