@@ -1,6 +1,6 @@
 run: null
 problem: null
-minutes: 2
+minutes: 1
 trust_zip: false
 trust_run: false
 code: null
