@@ -10,6 +10,8 @@ from research.config.parse import Config
 from research.core.contract import game_seed, slot_seeds
 from research.core.errors import without_secrets
 from research.playing.episodes import Episodes
+from research.runs.names import game_name
+from research.runs.settings import task_and_method
 from research.system.files import write_text
 from research.system.spreadsheets import csv_text
 
@@ -20,7 +22,7 @@ def episode_rows(episodes: Episodes, config: Config, labels: Mapping[str, Any]) 
     """Makes a row of plain values for each episode. Every row begins with the `labels`."""
     games = episodes.game_of_slot[episodes.slots].tolist()
     seeds = slot_seeds(episodes.seed, max(games) + 1)
-    game_name = _game_name(config)
+    game = name_of_game(config)
     scores = {name: values.tolist() for name, values in episodes.scores.items()}
     scores["length"] = episodes.scores["length"].astype(int).tolist()
     rounds = Counter[int]()
@@ -32,7 +34,7 @@ def episode_rows(episodes: Episodes, config: Config, labels: Mapping[str, Any]) 
             "episode": number,
             "seed": game_seed(seeds[games[number]]),
             "round": rounds[slot],
-            "task": " ".join([game_name, *(f"{name}={value}" for name, value in task.items())]),
+            "task": " ".join([game, *(f"{name}={value}" for name, value in task.items())]),
             **{f"task/{name}": value for name, value in task.items()},
             "cut_off": bool(episodes.cut_off[number]),
         }
@@ -43,10 +45,9 @@ def episode_rows(episodes: Episodes, config: Config, labels: Mapping[str, Any]) 
     return rows
 
 
-def _game_name(config: Config) -> str:
-    env = config.values["env"]
-    named = (env.get(key) for key in ("id", "problem", "_target_", "name"))
-    return without_secrets(str(next(filter(None, named))))
+def name_of_game(config: Config) -> str:
+    """The name that reports give the game."""
+    return without_secrets(game_name(task_and_method(config.values)[0]))
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:

@@ -193,4 +193,4 @@ def test_a_row_has_the_teachers_task_and_the_games_metrics():
     assert len({row["length"] for row in episodes}) > 1
     for row in episodes:
         assert row["task/length"] == row["length"] <= row["total"]
-        assert row["task"] == f"toys.Counter length={row['length']}"
+        assert row["task"] == f"Counter length={row['length']}"

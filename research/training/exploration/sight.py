@@ -9,15 +9,15 @@ import numpy as np
 from gymnasium import spaces
 
 from research.config.schemas.exploration import Exploration
+from research.core.entries import entries_account, entry_of
 from research.core.errors import UserError, choose
-from research.core.rows import WHOLE, Array, Info, Observations, columns, parts_of, require_finite
+from research.core.rows import WHOLE, Array, Info, Observations, parts_of, require_finite
 
 # Anything with a shorter side is a grid, in which every cell counts.
 SMALLEST_PICTURE = 36
 # A picture is shrunk to this many blocks each way.
 PICTURE_BLOCKS = 16
 BRIGHTEST_BYTE = 255
-_NOT_THE_GAMES = ("active", "raw_reward", "raw_steps", "slot_infos", "unplayed")
 
 
 class Seen(NamedTuple):
@@ -60,12 +60,8 @@ class Sight:
         """Refuses an entry that has never been reported. `info` shows what the game has instead."""
         for name in self._names:
             if name not in self.entry_sizes:
-                batched = {key: value for key, value in info.items() if key not in _NOT_THE_GAMES}
-                tables = [batched, *info.get("slot_infos", {}).values()]
-                known = sorted({found for table in tables for found in _names_in(table)})
                 raise UserError(
-                    f"exploration.info: the game has not reported {name!r}. "
-                    + (f"Its info has: {', '.join(known)}." if known else "Its info is empty.")
+                    f"exploration.info: the game has not reported {name!r}. {entries_account(info)}"
                 )
 
     def _flat(self, key: str, rows: Array) -> Array:
@@ -76,19 +72,8 @@ class Sight:
 
     def _read(self, info: Info, name: str, slots: Array) -> tuple[Array, Array]:
         """Flags those of `slots` that report an entry, and returns their rows."""
-        path = name.split(".")
-        column = _find(info, path)
-        mask = _find(info, [*path[:-1], f"_{path[-1]}"])
-        is_given = np.ones(len(slots), bool) if mask is None else mask[slots]
-        if column is None:  # Games in which agents share a world give a dict for each slot.
-            infos = info.get("slot_infos", {})
-            rows = self._rows_of(name, [_find(infos.get(slot), path) for slot in slots.tolist()])
-        elif isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-            rows = column.reshape(len(column), -1)[slots].astype(float)
-            rows[~is_given] = np.nan
-        else:
-            pairs = zip(slots.tolist(), is_given, strict=True)
-            rows = self._rows_of(name, [_row_of(column, slot) if given else None for slot, given in pairs])
+        given = entry_of(info, name, slots)
+        rows = self._rows_of(name, given) if isinstance(given, list) else given
         reports: Any = np.isfinite(rows).all(axis=1)
         if reports.any():
             self._require_size(name, rows.shape[1])
@@ -110,18 +95,6 @@ class Sight:
             )
 
 
-def _find(table: Any, path: list[str]) -> Any:
-    for name in path:
-        table = table.get(name) if isinstance(table, Mapping) else None
-    return table
-
-
-def _row_of(column: Any, slot: int) -> Any:
-    if isinstance(column, Mapping):
-        return {name: _row_of(part, slot) for name, part in columns(dict(column)).items()}
-    return column[slot]
-
-
 def _numbers_in(value: Any, name: str) -> Iterator[float]:
     """The numbers in a value of any depth. A text counts as one, its checksum."""
     if isinstance(value, str):
@@ -140,13 +113,6 @@ def _numbers_in(value: Any, name: str) -> Iterator[float]:
         raise UserError(
             f"exploration.info: {name!r} holds a {type(value).__name__}. "
             "Report numbers or text, or lists or dicts of them."
-        )
-
-
-def _names_in(table: Mapping[Any, Any]) -> Iterator[str]:
-    for name, value in columns(dict(table)).items():
-        yield from (
-            [f"{name}.{inner}" for inner in _names_in(value)] if isinstance(value, Mapping) else [str(name)]
         )
 
 
