@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from research.config.schemas.commands import ArtOptions
 from research.config.schemas.run import Checkpoint, Device, EpisodeCount, OpenOptions
 from research.core.options import OneOrMore, Seed, Text, option
 
@@ -19,10 +18,11 @@ class SharedRequest(OpenOptions):
 
 
 @dataclass(frozen=True)
-class LevelPlaytestRequest(ArtOptions, SharedRequest):
+class LevelPlaytestRequest(SharedRequest):
     problem: Text | None = option("The levels' game: a game file or a problem; null takes the generator's")
     levels: Text | None = option("A level file, a folder, a levels.jsonl, a collection or a generator's run")
     count: EpisodeCount = option("How many levels a generator's run makes")
+    tileset: Text | None = option("Your own art for the levels' pictures, as in research.generate")
     ignore_layers: Annotated[list[Text], OneOrMore] = option(
         "Layers or groups of Tiled maps or LDtk levels to leave out"
     )

@@ -1,0 +1,73 @@
+"""How hard a level is, and where players fail in it. It depends on the game and the level alone."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from research.core.rows import Array
+from research.pcgrl.game.built_in import as_game
+from research.pcgrl.game.judge import DEAD_END, UNREACHABLE, Finding
+from research.pcgrl.game.players import failures_in
+from research.pcgrl.game.problem import GameProblem, examine
+from research.pcgrl.game.search import HOPELESS
+from research.pcgrl.problem import Problem
+from research.pcgrl.verdicts import miscounted
+
+# Further digits could differ from one processor to another.
+DIGITS = 4
+SIMULATED = (
+    "The share of attempts that fail, among simulated players of three skills. "
+    "It has not been checked against people."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Difficulty:
+    """What players make of a level."""
+
+    # From 0 for easy to 1 for hard. It is None for a level that is not known to have a route.
+    value: float | None
+    # What `value` is, in a sentence for a person.
+    basis: str
+    shape: tuple[int, ...]
+    # By skill, the share of attempts that fail for each of `players.CAUSES` in each row and column.
+    failures: dict[str, Array] = field(default_factory=dict)
+    # Masks of cells, or None where they are not known.
+    dead_ends: Array | None = None
+    unreachable: Array | None = None
+
+    @property
+    def heat(self) -> Array:
+        """For each row and column, the share of all attempts that fail there."""
+        by_skill = [failures.sum(axis=0) for failures in self.failures.values()]
+        return np.mean(by_skill, axis=0) if by_skill else np.zeros(self.shape)
+
+    @property
+    def wins(self) -> dict[str, float]:
+        """By skill, the share of attempts that succeed."""
+        return {skill: round(1 - float(failures.sum()), DIGITS) for skill, failures in self.failures.items()}
+
+
+def has_difficulty(problem: Problem) -> bool:
+    """Whether a problem's levels have rules of play, as game files, zelda, the mazes and Sokoban do."""
+    return problem.moves is not None
+
+
+def difficulty_of(problem: Problem, level: Array) -> Difficulty | None:
+    """The difficulty of a level of any size, or None if the problem has no rules of play."""
+    if not has_difficulty(problem):
+        return None
+    unknown = Difficulty(None, SIMULATED, level.shape)
+    if not isinstance(problem, GameProblem) and miscounted(problem, level):
+        return unknown
+    found = examine(*as_game(problem, level))[1]
+    graph = found["graph"]
+    marks = found["marks"][: level.shape[0], : level.shape[1]]
+    is_searched = graph["n_starts"] > 0 and graph["lowest_priority"] >= HOPELESS
+    unreachable = marks & UNREACHABLE != 0 if is_searched else None
+    if found["finding"] != Finding.PLAYABLE:
+        return Difficulty(None, SIMULATED, level.shape, unreachable=unreachable)
+    dead_ends = marks & DEAD_END != 0 if is_searched else None
+    failures = failures_in(found)
+    value = round(float(np.mean([failed.sum() for failed in failures.values()])), DIGITS)
+    return Difficulty(value, SIMULATED, level.shape, failures, dead_ends, unreachable)

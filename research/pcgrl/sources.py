@@ -1,0 +1,169 @@
+"""Reads a set of levels from a file, a folder, generated records or the designer's collection."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from research.core.errors import UserError
+from research.core.rows import Array
+from research.pcgrl.level_files.grids import read_grid
+from research.pcgrl.level_files.legend import Legend, read_text
+from research.pcgrl.level_files.reading import MAX_LEVELS, _level_files, _LevelFile
+from research.pcgrl.level_files.xsb import Board, read_board, xsb_ids
+from research.pcgrl.problem import MAX_SIDE, MAX_TILES, Palette
+from research.pcgrl.rules import FREE
+
+RECORDS = "levels.jsonl"
+KEPT_SUFFIX = ".level"
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One level of a source: its rows of tile ids, or else why it does not fit the game."""
+
+    name: str
+    map: Array | None
+    fault: str = ""
+
+
+class _Record(BaseModel):
+    """A line of a .jsonl file. It has a `map` of ids, which may be those of `tiles`, or `rows` of signs."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str = ""
+    tiles: list[str] | None = None
+    map: list[list[Annotated[int, Field(ge=FREE, le=MAX_TILES)]]] | None = None
+    rows: Annotated[list[str], Field(min_length=1)] | None = None
+
+
+class _KeptLevel(BaseModel):
+    """A file of the designer's collection."""
+
+    format: Annotated[int, Field(le=2)]
+    tiles: list[str]
+    level: _Record
+
+
+def read_source(place: Path, tiles: Sequence[str], ignore_layers: Sequence[str] = ()) -> list[Entry]:
+    """The levels of a file or a folder, in its order. One that does not fit `tiles` stops no other."""
+    if not place.exists():
+        raise UserError(f"There is no file or folder {place}.")
+    paths = _files_in(place) if place.is_dir() else [place]
+    entries = (
+        replace(entry, name=_name_of(path, entry.name, is_only_file=len(paths) == 1))
+        for path in paths
+        for entry in _entries_of(path, tiles, ignore_layers)
+    )
+    found = list(islice(entries, MAX_LEVELS + 1))
+    if not found:
+        raise UserError(f"{place} holds no level.")
+    if len(found) > MAX_LEVELS:
+        raise UserError(f"{place} holds over {MAX_LEVELS:,} levels. Choose fewer.")
+    return found
+
+
+def numbered_name(number: int, count: int) -> str:
+    """What a generated level is called, as its files are."""
+    return f"level-{number:0{len(str(count))}}"
+
+
+def with_tiles(level: Array, stored: Sequence[str], tiles: Sequence[str]) -> Array:
+    """A map in the ids of `tiles`, given the names that its own ids stand for. Blank cells are floor."""
+    if level.max() >= len(stored):
+        raise UserError(f"Its map holds the tile id {level.max()}, but the ids end at {len(stored) - 1}.")
+    if unknown := [stored[tile] for tile in np.unique(level[level != FREE]) if stored[tile] not in tiles]:
+        raise UserError(f"It is a level of another game: this one has no tile {unknown[0]!r}.")
+    ids = [tiles.index(name) if name in tiles else 0 for name in stored]
+    return np.array([*ids, Legend(tiles, allow_free=False).blank or 0], np.uint8)[level]
+
+
+def _files_in(folder: Path) -> list[Path]:
+    if kept := sorted(folder.glob(f"[!.]*{KEPT_SUFFIX}")):
+        return kept
+    # The other files of a generated folder repeat its records.
+    if (folder / RECORDS).is_file() and (folder / "levels.png").is_file():
+        return [folder / RECORDS]
+    # Beside a page lie a playtest's rows, which are no levels.
+    has_playtest = (folder / "index.html").is_file()
+    return [path for path in _level_files(folder) if not (has_playtest and path.name == RECORDS)]
+
+
+def _name_of(path: Path, title: str, *, is_only_file: bool) -> str:
+    if not title:
+        return path.name
+    return title if is_only_file or path.suffix == KEPT_SUFFIX else f"{path.name}: {title}"
+
+
+def _entries_of(path: Path, tiles: Sequence[str], ignore_layers: Sequence[str]) -> Iterator[Entry]:
+    """A file's levels, each named by its title if it has one."""
+    try:
+        if path.suffix == KEPT_SUFFIX:
+            kept = _parsed(_KeptLevel, read_text(path), str(path))
+            record = kept.level.model_copy(update={"tiles": kept.tiles})
+            yield _entry(record.name, partial(_level_of, record, path, tiles))
+        elif path.suffix.lower() == ".jsonl":
+            yield from _records_of(path, tiles)
+        else:
+            file = _LevelFile(path, Legend(tiles, allow_free=False))
+            if len(file.titles) < 2:
+                yield _entry("", partial(file.read, ignore_layers, None))
+                return
+            for number in range(1, len(file.titles) + 1):
+                yield _entry(str(number), partial(file.read, ignore_layers, number))
+    except UserError as error:
+        yield Entry("", None, str(error))
+
+
+def _entry(name: str, read: Callable[[], Array]) -> Entry:
+    try:
+        return Entry(name, np.ascontiguousarray(read(), np.uint8))
+    except UserError as error:
+        return Entry(name, None, str(error))
+
+
+def _records_of(path: Path, tiles: Sequence[str]) -> Iterator[Entry]:
+    try:
+        # Unlike a level file, it may be of any size.
+        text = path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise UserError(f"{path} cannot be read as UTF-8 text: {error}.") from None
+    lines = {number: line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    for position, (number, line) in enumerate(lines.items(), start=1):
+        name = numbered_name(position, len(lines))
+        try:
+            record = _parsed(_Record, line, f"{path}, line {number}")
+        except UserError as error:
+            yield Entry(name, None, str(error))
+        else:
+            yield _entry(record.name or name, partial(_level_of, record, path, tiles))
+
+
+def _parsed(model: type[Model], text: str, place: str) -> Model:
+    try:
+        return model.model_validate_json(text)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        raise UserError(f"{place} is not a level. {key + ': ' if key else ''}{fault['msg']}.") from None
+
+
+def _level_of(record: _Record, path: Path, tiles: Sequence[str]) -> Array:
+    if record.map is not None:
+        widths = set(map(len, record.map))
+        if len(widths) != 1 or not 0 < min(widths) <= MAX_SIDE or len(record.map) > MAX_SIDE:
+            raise UserError(f"Its map must have equally long rows, and 1x1 to {MAX_SIDE}x{MAX_SIDE} cells.")
+        return with_tiles(np.array(record.map), record.tiles or tiles, tiles)
+    if record.rows is None:
+        raise UserError("It has neither a map of tile ids nor rows of signs.")
+    legend = Legend(tiles, allow_free=False)
+    if xsb_ids(tiles) and not isinstance(tiles, Palette):
+        return read_board(path, Board(dict(enumerate(record.rows, start=1)), counted_in="row"), legend)
+    return read_grid(path, "\n".join(record.rows), legend)
