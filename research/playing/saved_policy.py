@@ -150,7 +150,8 @@ class SavedPolicy:
         """Makes the policy's evaluator. None follows the run's `eval.deterministic`."""
         from research.playing.evaluator import Evaluator
 
-        self._require_found(["env", "eval.opponent"])
+        needed = self.config.values["env"].keys() - set(self.config.env.for_training_only)
+        self._require_found([*(f"env.{name}" for name in needed), "eval.opponent"])
         if deterministic is None:
             deterministic = self.config.eval.deterministic
         return Evaluator(self.config, deterministic, load=self.load_opponent)

@@ -1,4 +1,4 @@
-"""Where a person sees a game's first slot, and how they play it in the terminal."""
+"""Where a person sees one slot of a game, and how they play it."""
 
 from abc import ABC, abstractmethod
 from time import monotonic, sleep
@@ -26,13 +26,13 @@ class PlayerLeft(Exception):  # noqa: N818
     """The person has typed q, or their input has ended."""
 
 
-def view_of(stack: VectorEnv, observations: Observations) -> str:
-    """Describes the first slot's state, in the game's words if it has any."""
+def view_of(stack: VectorEnv, observations: Observations, slot: int = 0) -> str:
+    """Describes a slot's state, in the game's words if it has any."""
     narration = traits_of(stack).find(Narration) or Narration()
     if narration.view:
-        return f"\n{narration.view(0)}"
+        return f"\n{narration.view(slot)}"
     with np.printoptions(precision=3, suppress=True):
-        return f"Observation: {take_rows(observations, 0)}"
+        return f"Observation: {take_rows(observations, slot)}"
 
 
 class TerminalPlayer:
@@ -89,8 +89,9 @@ class ViewerLeft(Exception):  # noqa: N818
 class Screen(ABC):
     """Shows a game's steps at its natural pace."""
 
-    def __init__(self, stack: VectorEnv, fps: float | None) -> None:
+    def __init__(self, stack: VectorEnv, fps: float | None, *, slot: int = 0) -> None:
         self._stack = stack
+        self._slot = slot
         game_fps = stack.metadata.get("render_fps") or USUAL_FPS
         self._step_seconds = 1 / (fps or game_fps)
         # A slow game goes by turns, and one that changes nothing is no part of its pace.
@@ -101,8 +102,8 @@ class Screen(ABC):
     def show(self, observations: Observations, *, is_last: bool) -> None: ...
 
     def _picture(self, *, is_last: bool) -> tuple[Array, float]:
-        """Draws the first slot. Returns the picture, and the seconds for which to show it."""
-        picture = batch_of(self._stack).render_slot(0)
+        """Draws the slot. Returns the picture, and the seconds for which to show it."""
+        picture = batch_of(self._stack).render_slot(self._slot)
         if picture is None:
             raise UserError("The game draws no pictures, so there is nothing to film. Leave out out=.")
         is_repeat = self._skips_repeats and self._latest is not None and np.array_equal(picture, self._latest)
@@ -114,8 +115,8 @@ class Screen(ABC):
 class FilmScreen(Screen):
     """Writes the steps into a film."""
 
-    def __init__(self, stack: VectorEnv, fps: float | None, film: Film) -> None:
-        super().__init__(stack, fps)
+    def __init__(self, stack: VectorEnv, fps: float | None, film: Film, *, slot: int = 0) -> None:
+        super().__init__(stack, fps, slot=slot)
         self._film = film
 
     def show(self, observations: Observations, *, is_last: bool) -> None:
@@ -125,8 +126,8 @@ class FilmScreen(Screen):
 class WindowScreen(Screen):
     """Shows the steps in a window."""
 
-    def __init__(self, stack: VectorEnv, fps: float | None, window: Window) -> None:
-        super().__init__(stack, fps)
+    def __init__(self, stack: VectorEnv, fps: float | None, window: Window, *, slot: int = 0) -> None:
+        super().__init__(stack, fps, slot=slot)
         self._window = window
         self._due = 0.0
 
@@ -149,5 +150,5 @@ class TerminalScreen(Screen):
     """Prints the steps as text."""
 
     def show(self, observations: Observations, *, is_last: bool) -> None:
-        print(view_of(self._stack, observations), flush=True)
+        print(view_of(self._stack, observations, self._slot), flush=True)
         sleep(self._step_seconds)

@@ -82,6 +82,16 @@ def _wrapped(
     return env
 
 
+@dataclass(frozen=True)
+class LevelCopy:
+    """The files in which a run keeps its levels, and the options of `env` that then read them."""
+
+    # By option: the contents of the file that it is to name.
+    files: Mapping[str, str]
+    # Further options, with their values.
+    values: Mapping[str, Any]
+
+
 class Backend(ABC):
     """A source of environments, which `env=` chooses. An instance holds its options, and makes batches."""
 
@@ -92,6 +102,8 @@ class Backend(ABC):
     # For one with the option `_target_`: how many arguments it passes first, and which it offers by name.
     target_positionals: ClassVar[int] = 0
     target_offers: ClassVar[tuple[str, ...]] = ()
+    # The options whose paths only training reads, so that a stored run is played without them.
+    for_training_only: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def make(self, spec: EnvironmentSpec) -> Batch:
@@ -115,6 +127,14 @@ class Backend(ABC):
     def game_files(self) -> dict[str, str]:
         """The contents, by relative path, that a run keeps of the game file in `env.problem`."""
         return {}
+
+    def level_copy(self) -> LevelCopy | None:
+        """What a run keeps of the levels that are played, if the options name any."""
+        return None
+
+    def eval_sets(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The run's `eval.sets` in their stored form: the `given` ones, and any that its options call for."""
+        return given
 
     def game_report(self) -> Iterable[str]:
         """The lines in which `research.check` tells of that game file."""
