@@ -117,7 +117,7 @@ class Rules:
 
 
 def make_rules(
-    problem: str,
+    problem: str | Problem,
     representation: str,
     *,
     width: int | None = None,
@@ -136,7 +136,7 @@ def make_rules(
     probabilities: Mapping[str, float] | None = None,
 ) -> Rules:
     """Checks the options of `env=pcgrl`, and makes their rules."""
-    game = make_problem(problem, parameters or {})
+    game = make_problem(problem, parameters or {}) if isinstance(problem, str) else problem
     width = game.size[0] if width is None else width
     height = game.size[1] if height is None else height
     for key, side in (("width", width), ("height", height)):
@@ -149,7 +149,7 @@ def make_rules(
         )
     share = game.change_percentage if change_percentage is None else change_percentage
     if steps_per_cell is None:
-        is_reference = is_ours(type(game)) and not is_game_file(problem)
+        is_reference = is_ours(type(game)) and game.moves != "game"
         steps_per_cell = ENDLESS if is_reference or share == NO_BUDGET else STEPS_PER_CELL
     try:
         hash(game)
