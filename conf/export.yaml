@@ -3,6 +3,9 @@ out: null
 overwrite: false
 deterministic: null
 without_wrappers: false
+skills: false
+gap: 0.25
+episodes: 200
 checkpoint: latest
 kind: null
 trust_zip: false

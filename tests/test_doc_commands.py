@@ -42,7 +42,7 @@ TINY = {
 # These need the reader's own game, a screen, a cluster or an account. Training's config is still checked.
 OUTSIDE = re.compile(
     r"\.x86_64|Game\.sh|=Soccer|gym-pcgrl|examples/|env\.window|=slurm|YOUR_TEAM"
-    r"|runs/arena human|coin_game|runs/coins"
+    r"|runs/arena human|coin_game|runs/coins|runs/sumo|sumo_game|skills=true"
 )
 # What the pages leave to the reader.
 MY_GAME = """
@@ -204,7 +204,12 @@ def check_export(outcome):
     if path.suffix == ".onnx":
         assert onnxruntime.InferenceSession(path).get_outputs()
     else:
-        assert "func act(" in path.read_text()
+        entry_points = {
+            "gdscript": "func act(",
+            "gdscript_generator": "func generate(",
+            "csharp": "void Act(",
+        }
+        assert entry_points[outcome.option("target")] in path.read_text(encoding="utf-8")
 
 
 def check_convert(outcome):

@@ -180,10 +180,22 @@ class GenerateOptions(ArtOptions, GenerationRequest, LoadOptions):
 @dataclass(frozen=True)
 class ExportRequest:
     target: Annotated[
-        Literal["onnx", "sb3", "gdscript", "godot", "unity", "schola_1.1", "schola_2.0", "schola_2.1"],
+        Literal[
+            "onnx",
+            "sb3",
+            "gdscript",
+            "gdscript_generator",
+            "csharp",
+            "godot",
+            "unity",
+            "schola_1.1",
+            "schola_2.0",
+            "schola_2.1",
+        ],
         AnyCase,
     ] = option(
-        "The layout: onnx, sb3, gdscript, godot, unity, schola_1.1 (up to 1.3), schola_2.0 or schola_2.1"
+        "The layout: onnx, sb3, gdscript, gdscript_generator, csharp, godot, unity, "
+        "schola_1.1 (up to 1.3), schola_2.0 or schola_2.1"
     )
     out: Text | None = option("The file to write; null puts policy-TARGET into the run directory")
     overwrite: bool = option("Replace that file if it exists")
@@ -192,6 +204,13 @@ class ExportRequest:
     )
     without_wrappers: bool = option(
         "Leave out custom wrappers that change observations or actions; your game then has to do what they do"
+    )
+    skills: bool = option("Play the run's game to find easy, medium and hard, and give the script a skill")
+    gap: Annotated[Positive, Field(lt=0.5)] = option(
+        "With skills: how far each level is below the next; at 0.25 it takes 25% of their points, and not 50%"
+    )
+    episodes: Annotated[EpisodeCount, Field(ge=10)] = option(
+        "With skills: the episodes of each attempt at a level; its final score has twice as many"
     )
 
 
