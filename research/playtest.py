@@ -6,11 +6,13 @@ from typing import Any
 
 from research.config.commands import read_play_command
 from research.config.schemas.playtest import PlaytestOptions
-from research.core.errors import UserError, reported_briefly
-from research.playtesting.page import playtest_folder
+from research.core.errors import UserError, reported_briefly, warn
+from research.playtesting.page import LEVEL_ROWS, playtest_folder
 from research.system.files import user_path
 
 __all__: list[str] = []
+
+MOST_NAMED = 5
 
 
 def main() -> None:
@@ -29,7 +31,14 @@ def main() -> None:
 
 
 def _playtest_levels(command: PlaytestOptions, changes: dict[str, Any], out: Path) -> None:
-    raise NotImplementedError
+    from research.playtesting.level_page import write_playtest
+    from research.playtesting.levels import playtest_of
+
+    playtest = playtest_of(command, changes)
+    page = write_playtest(playtest, out)
+    for level in playtest.misfits[:MOST_NAMED]:
+        warn(f"{level.name} does not fit the game. {level.verdict.reason}")
+    print(f"{playtest.summary()}\nPage: {page}\nRows: {out / LEVEL_ROWS}")
 
 
 def _playtest_run(command: PlaytestOptions, changes: dict[str, Any], out: Path) -> None:

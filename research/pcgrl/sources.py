@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -16,7 +16,7 @@ from research.pcgrl.level_files.grids import read_grid
 from research.pcgrl.level_files.legend import Legend, read_text
 from research.pcgrl.level_files.reading import MAX_LEVELS, _level_files, _LevelFile
 from research.pcgrl.level_files.xsb import Board, read_board, xsb_ids
-from research.pcgrl.problem import MAX_SIDE, MAX_TILES, Palette
+from research.pcgrl.problem import MAX_SIDE, Palette
 from research.pcgrl.rules import FREE
 
 RECORDS = "levels.jsonl"
@@ -40,7 +40,7 @@ class _Record(BaseModel):
 
     name: str = ""
     tiles: list[str] | None = None
-    map: list[list[Annotated[int, Field(ge=FREE, le=MAX_TILES)]]] | None = None
+    map: list[list[int]] | None = None
     rows: Annotated[list[str], Field(min_length=1)] | None = None
 
 
@@ -75,10 +75,22 @@ def numbered_name(number: int, count: int) -> str:
     return f"level-{number:0{len(str(count))}}"
 
 
-def with_tiles(level: Array, stored: Sequence[str], tiles: Sequence[str]) -> Array:
-    """A map in the ids of `tiles`, given the names that its own ids stand for. Blank cells are floor."""
-    if level.max() >= len(stored):
-        raise UserError(f"Its map holds the tile id {level.max()}, but the ids end at {len(stored) - 1}.")
+def entry_of_map(name: str, rows: Any, tiles: Sequence[str], stored: Sequence[str] | None = None) -> Entry:
+    """The entry of rows of tile ids. `stored` has the names that those stand for, if they are not `tiles`."""
+    return _entry(name, partial(_with_tiles, rows, stored or tiles, tiles))
+
+
+def _with_tiles(rows: Any, stored: Sequence[str], tiles: Sequence[str]) -> Array:
+    """A checked map in the ids of `tiles`. Blank cells are floor."""
+    try:
+        level = np.asarray(rows)
+        height, width = level.shape
+    except ValueError:
+        raise UserError("Its map is not rows of tile ids that are equally long.") from None
+    if not level.size or max(width, height) > MAX_SIDE:
+        raise UserError(f"It is {width}x{height}. Maps go from 1x1 to {MAX_SIDE}x{MAX_SIDE}.")
+    if level.dtype.kind not in "iu" or level.min() < FREE or level.max() >= len(stored):
+        raise UserError(f"Each cell of its map must hold a tile id from 0 to {len(stored) - 1}.")
     if unknown := [stored[tile] for tile in np.unique(level[level != FREE]) if stored[tile] not in tiles]:
         raise UserError(f"It is a level of another game: this one has no tile {unknown[0]!r}.")
     ids = [tiles.index(name) if name in tiles else 0 for name in stored]
@@ -157,10 +169,7 @@ def _parsed(model: type[Model], text: str, place: str) -> Model:
 
 def _level_of(record: _Record, path: Path, tiles: Sequence[str]) -> Array:
     if record.map is not None:
-        widths = set(map(len, record.map))
-        if len(widths) != 1 or not 0 < min(widths) <= MAX_SIDE or len(record.map) > MAX_SIDE:
-            raise UserError(f"Its map must have equally long rows, and 1x1 to {MAX_SIDE}x{MAX_SIDE} cells.")
-        return with_tiles(np.array(record.map), record.tiles or tiles, tiles)
+        return _with_tiles(record.map, record.tiles or tiles, tiles)
     if record.rows is None:
         raise UserError("It has neither a map of tile ids nor rows of signs.")
     legend = Legend(tiles, allow_free=False)

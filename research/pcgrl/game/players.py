@@ -33,7 +33,7 @@ IN_THE_AIR = 3
 TEMPTING = 4
 # After wasting so many moves, 63% of the players have given up.
 PATIENCE = 120
-CAUSES = ("died", "stuck", "gave up")
+CAUSES = ("died", "got stuck", "gave up")
 DEATH, STUCK, GIVING_UP = range(len(CAUSES))
 _TOLERANCE = 1e-8
 # Where a move leads if not to a node. They index two entries after those of the nodes.
