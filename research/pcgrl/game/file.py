@@ -32,6 +32,8 @@ from research.system.files import user_path
 MAX_LETTERS = 100_000
 MAX_JUMP = 32
 MAX_ARC_CELLS = 128
+# Stands for the size of a game that states none, until its examples are known.
+NO_SIZE = (0, 0)
 ROLES = {role.name.lower(): role for role in Role}
 _SIDE_ROLES = (Role.PLATFORM, Role.LADDER, Role.ROPE)
 # A tile's count is a score and its target a reset option, each under the tile's name.
@@ -196,7 +198,7 @@ def read_game(source: str | os.PathLike[str]) -> Game:
     if not path.is_file():
         raise UserError(f"The game file {path} does not exist.")
     text = read_text(path)
-    places = tuple(path.parent / user_path(entry.replace("\\", "/")) for entry in _parse(path, text).examples)
+    places = example_places(path, text)
     for place in places:
         if not place.exists():
             raise UserError(f"{path}: examples names {place}, which does not exist.")
@@ -209,8 +211,17 @@ def read_game(source: str | os.PathLike[str]) -> Game:
 
 def game_files(source: str | os.PathLike[str]) -> dict[str, str]:
     """A copy of a game that needs no other file, as texts by relative path. Its examples are text grids."""
-    game = read_game(source)
-    document = yaml.load(read_text(game_path(source)), _TextLoader)
+    return copy_of(read_game(source), read_text(game_path(source)))
+
+
+def example_places(path: Path, text: str) -> tuple[Path, ...]:
+    """The folders and files that the text of a game file names as its examples."""
+    return tuple(path.parent / user_path(entry.replace("\\", "/")) for entry in _parse(path, text).examples)
+
+
+def copy_of(game: Game, text: str) -> dict[str, str]:
+    """The files of a game with the rules in `text`, and with the examples of `game`."""
+    document = yaml.load(text, _TextLoader)
     document = {key: value for key, value in document.items() if key != "examples"}
     files = {}
     for number, level in enumerate(game.examples.values(), start=1):
@@ -253,6 +264,19 @@ def _parse(path: Path, text: str) -> _Document:
 
 @lru_cache(maxsize=16)
 def _read_game(path: Path, text: str, places: tuple[Path, ...], _stamps: object) -> Game:
+    game = parse_game(path, text)
+    if not places and game.size == NO_SIZE:
+        raise UserError(f"{path}: without examples, it needs a size, as in size: [24, 14].")
+    examples: dict[str, Array] = {}
+    for place in places:
+        examples |= read_examples(place, game.palette)
+        if len(examples) > MAX_LEVELS:
+            raise UserError(f"{path} has over {MAX_LEVELS:,} examples. Choose fewer.")
+    return with_examples(game, examples)
+
+
+def parse_game(path: Path, text: str) -> Game:
+    """The game that a file's text describes, without its examples. Its size may be `NO_SIZE`."""
     document = _parse(path, text)
     with _about(path):
         tiles = _tiles_of(document.tiles)
@@ -264,7 +288,7 @@ def _read_game(path: Path, text: str, places: tuple[Path, ...], _stamps: object)
         game = Game(
             name=str(path),
             tiles=tiles,
-            size=(0, 0),
+            size=document.size or NO_SIZE,
             side_view=document.view == "side",
             pits=document.pits,
             arcs=_arcs_of(document.jump),
@@ -275,22 +299,18 @@ def _read_game(path: Path, text: str, places: tuple[Path, ...], _stamps: object)
             examples_digest="",
         )
         _require_sound_rules(game)
-        if not places and document.size is None:
-            raise UserError("without examples, it needs a size, as in size: [24, 14].")
+    return game
 
-    examples: dict[str, Array] = {}
-    for place in places:
-        examples |= {
-            name: level.astype(np.uint8) for name, level in read_examples(place, game.palette).items()
-        }
-        if len(examples) > MAX_LEVELS:
-            raise UserError(f"{path} has over {MAX_LEVELS:,} examples. Choose fewer.")
+
+def with_examples(game: Game, levels: Mapping[str, Array]) -> Game:
+    """The game with these levels as its examples. They give it a size if it has none."""
+    examples = {name: level.astype(np.uint8) for name, level in levels.items()}
     digest = hashlib.sha256()
     for level in examples.values():
         digest.update(f"{level.shape}".encode() + level.tobytes())
     # Of several sizes, it takes that of the example with the median area.
     shapes = sorted((level.shape for level in examples.values()), key=lambda shape: shape[0] * shape[1])
-    width, height = document.size or shapes[len(shapes) // 2][::-1]
+    width, height = shapes[len(shapes) // 2][::-1] if game.size == NO_SIZE else game.size
     size = min(width, MAX_SIDE), min(height, MAX_SIDE)
     return replace(game, size=size, examples=examples, examples_digest=digest.hexdigest())
 

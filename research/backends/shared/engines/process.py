@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections import deque
@@ -119,6 +120,11 @@ class GameProcess:
         with suppress(psutil.TimeoutExpired):
             return self._game.wait(seconds)
         return None
+
+    def interrupt(self) -> None:
+        """Asks the program to save its work and end."""
+        with suppress(psutil.NoSuchProcess):
+            self._game.send_signal(signal.CTRL_BREAK_EVENT if sys.platform == "win32" else signal.SIGTERM)
 
     def run_to_end(self, seconds: float) -> int | None:
         """Waits for the game to end. Returns its exit code, or None if it had to be stopped."""
