@@ -18,6 +18,7 @@ from research.pcgrl.problem import (
     Goal,
     SolverPower,
     SolverProblem,
+    Verdict,
     between,
     exactly,
     maximise,
@@ -25,6 +26,8 @@ from research.pcgrl.problem import (
     unrewarded,
 )
 from research.pcgrl.routes import pushing
+from research.pcgrl.sokoban.puzzle import CRATES
+from research.pcgrl.sokoban.solver import solve
 from research.pcgrl.solvers import sokoban
 from research.pcgrl.solvers.search import distance_to_win, make_workspace, solution_length
 
@@ -50,9 +53,23 @@ def measure(level: Array, stats: Array, work: Array) -> bool:
     return length > 0
 
 
+def _signature_of(level: Array, route: list[tuple[int, int]]) -> Signature:
+    crates = {(x, y) for y, x in np.argwhere(np.isin(level, CRATES)).tolist()}
+    pushes = []
+    for (from_x, from_y), (x, y) in pairwise(route):
+        pushes.append((x, y) in crates)
+        if pushes[-1]:
+            crates.remove((x, y))
+            crates.add((2 * x - from_x, 2 * y - from_y))
+    return moves_signature(route, pushes) if pushes else []
+
+
 @dataclass(frozen=True)
 class Warehouse(SolverProblem):
-    """What sokoban and sokoban_ctrl share."""
+    """What sokoban and sokoban_ctrl share.
+
+    Statistics and rewards come from the reference's solver, and all that a person is told from `solve`.
+    """
 
     solver_power: SolverPower = 5000
 
@@ -63,6 +80,7 @@ class Warehouse(SolverProblem):
     unique_tiles = ("player",)
     least_distance = 0.5
     moves = "push"
+    of_the_route = ("dist-win", "sol-length")
     measure = staticmethod(measure)
     survey = staticmethod(pushing.survey)
 
@@ -79,19 +97,30 @@ class Warehouse(SolverProblem):
             "sol-length": (0, 8 * cells / 5),  # 40 at 5x5.
         }
 
-    def signature(self, level: Array) -> Signature:
-        """The solution's walks and pushes."""
-        route = self.solution(level)
-        crates = {
-            (x, y) for y, x in np.argwhere(np.isin(level, (sokoban.CRATE, sokoban.CRATE_ON_TARGET))).tolist()
+    def verdict(self, level: Array, playable: bool) -> Verdict:
+        return solve(level)
+
+    def solution(self, level: Array) -> list[tuple[int, int]]:
+        return solve(level).route
+
+    def meanings(self) -> dict[str, str]:
+        return super().meanings() | {
+            "player": "How many players there are.",
+            "crate": "How many crates there are.",
+            "target": "How many targets there are.",
+            "regions": "How many separate areas the walls leave.",
+            "ratio": "By how many the crates and the targets differ.",
+            "dist-win": "How far the crates are from the targets when the solver ends.",
+            "sol-length": "The moves of the shortest solution that the solver finds.",
         }
-        pushes = []
-        for (from_x, from_y), (x, y) in pairwise(route):
-            pushes.append((x, y) in crates)
-            if pushes[-1]:
-                crates.remove((x, y))
-                crates.add((2 * x - from_x, 2 * y - from_y))
-        return moves_signature(route, pushes)
+
+    def shown(self, level: Array, stats: Mapping[str, int], verdict: Verdict) -> dict[str, int | None]:
+        shown = super().shown(level, stats, verdict)
+        return shown | {"dist-win": 0} if verdict.playable and "dist-win" in shown else shown
+
+    def signature(self, level: Array) -> Signature:
+        """The walks and pushes of the reference's solution, by which the PCG Benchmark compares levels."""
+        return _signature_of(level, self.trace(level).positions)
 
     def survey_entries(self, width: int, height: int) -> int:
         if width * height > pushing.MAX_CELLS:
@@ -136,6 +165,9 @@ class PlayedSokoban(Sokoban):
     @property
     def title(self) -> str:
         return "Sokoban"
+
+    def signature(self, level: Array) -> Signature:
+        return _signature_of(level, self.solution(level))
 
 
 @dataclass(frozen=True)
