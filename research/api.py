@@ -192,7 +192,8 @@ class Run:
     def export(self, out: str | os.PathLike[str] | None = None, **options: Any) -> Path:
         """Writes the policy, and returns the file. `options` are those of `research.export`."""
         request = request_for(ExportRequest, "export", out=out and os.fspath(out), **options)
-        return write_export(self._policy.source, self._policy.config.run.import_paths, request)[0]
+        changes = {"import_paths": self._policy.config.run.import_paths}
+        return write_export(self._policy.source, changes, request)[0]
 
     @property
     def _policy(self) -> SavedPolicy:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from research.config.commands import read_play_command
 from research.config.schemas.commands import ExportOptions
-from research.core.errors import UserError, reported_briefly
+from research.core.errors import reported_briefly
 from research.exporting.writing import named_for_kind, write_export
 from research.runs.sources import find_policy
 from research.system.files import user_path
@@ -14,16 +14,13 @@ __all__: list[str] = []
 
 def main() -> None:
     command, changes = read_play_command("export", "Writes a run's policy for use elsewhere.", ExportOptions)
-    folders = changes.pop("import_paths", [])
-    if changes:
-        raise UserError(f"{next(iter(changes))} cannot be changed. A policy is exported as it was trained.")
     # A zip is refused before it is loaded.
     source = find_policy(command.run, "run", replace(command, trust_zip=True), command.checkpoint)
     for chosen in source.chosen(command.kind).values():
         request = command
         if command.out and chosen.kind and not command.kind:
             request = replace(command, out=str(named_for_kind(user_path(command.out), chosen.kind)))
-        out, account = write_export(chosen, folders, request)
+        out, account = write_export(chosen, changes, request)
         print(f"Wrote {out}\n{account}")
 
 

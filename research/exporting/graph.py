@@ -91,6 +91,10 @@ class Graph(nn.Module, ABC):
     def expected(self, actions: Array, masks: Array | None) -> dict[str, Array]:
         """Splits the policy's actions into the parts that `read` has to give."""
 
+    @abstractmethod
+    def meanings(self) -> dict[str, str]:
+        """Says what the inputs hold, by their names, but for the masks and the memory."""
+
     def output_dtypes(self) -> dict[str, np.dtype]:
         """The dtypes that outputs are cast to after `compute`, by their names."""
         return {}
@@ -131,9 +135,31 @@ class Graph(nn.Module, ABC):
             model.graph.output.append(
                 onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, values.shape)
             )
+        self._describe(model)
         model.ir_version = IR_VERSION
         onnx.checker.check_model(model)
         return model.SerializeToString()
+
+    def _describe(self, model: onnx.ModelProto) -> None:
+        """Puts each input's meaning into its doc string, and into the metadata that runtimes can read."""
+        pipeline = self.network.pipeline
+        layout = pipeline.player.spaces and pipeline.player.spaces.layout
+        memory_in, memory_out = self.memory_names
+        meanings = {
+            "action_masks": f"True or 1 for each legal option, of choices with {self.mask_sizes} options.",
+            memory_in: f"Zeros when an episode begins, and then the last step's {memory_out}.",
+            **self.meanings(),
+        }
+        metadata = {
+            "steps": str(pipeline.player.steps),
+            "deterministic": str(self._deterministic).lower(),
+            "observations": f"As {pipeline.source or 'the game'} gives them. Do not normalise them.",
+        }
+        if layout and layout.action_repeat:
+            metadata["action_repeat"] = str(layout.action_repeat)
+        for tensor in model.graph.input:
+            tensor.doc_string = metadata[f"input/{tensor.name}"] = meanings[tensor.name]
+        onnx.helper.set_model_props(model, metadata)
 
     def _draw(self, generator: np.random.Generator, count: int) -> tuple[Observations, Array | None]:
         masks = draw_masks(generator, self.mask_sizes, count) if self.mask_sizes else None

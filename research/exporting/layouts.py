@@ -13,6 +13,7 @@ from research.core.masks import branch_sizes, branches
 from research.core.rows import WHOLE, Array, Observations
 from research.core.spaces.leaves import Place
 from research.exporting.graph import Graph
+from research.exporting.meanings import meaning_of
 from research.exporting.network import (
     Decision,
     Network,
@@ -81,6 +82,13 @@ def from_planes(planes: Tensor, space: spaces.Space) -> Tensor:
     return planes.permute(0, 2, 3, 1) * (255 if is_picture(space) else 1)
 
 
+def _planes_meaning(space: spaces.Space) -> str:
+    """Says what `planes_of` makes of a grid."""
+    return (
+        f"{meaning_of(space)}, {'divided by 255 and ' if is_picture(space) else ''}with its last axis first"
+    )
+
+
 def _name(stem: str, place: Place) -> str:
     return f"{stem}_{'/'.join(map(str, place))}" if place else stem
 
@@ -108,6 +116,14 @@ class PlainGraph(Graph):
             self._actions, legal_actions(self.chosen(decision), self._actions.space, allowed)
         )
         return {_name("action", place): values for place, values in parts.items()}, decision.memory
+
+    def meanings(self) -> dict[str, str]:
+        return {
+            _name(
+                "obs", place
+            ): f"The observation{''.join(f'[{key!r}]' for key in place)}: {meaning_of(leaf)}."
+            for place, leaf in self._observations.leaves.items()
+        }
 
     def output_dtypes(self) -> dict[str, np.dtype]:
         return {_name("action", place): leaf.dtype for place, leaf in self._actions.leaves.items()}
@@ -170,6 +186,13 @@ class GodotGraph(EngineGraph):
             start += 2 * n_scores(part) if self._is_padded(name) else n_scores(part)
         return parts
 
+    def meanings(self) -> dict[str, str]:
+        parts = self.layout.observations
+        meanings = {
+            name: f"The controller's get_obs()[{name!r}]: {meaning_of(parts[name])}." for name in parts
+        }
+        return meanings | {"state_ins": "The addon feeds it, and its value does not matter."}
+
     def _is_padded(self, name: str) -> bool:
         return self._pads and isinstance(self.layout.actions[name], spaces.Box)
 
@@ -222,6 +245,13 @@ class UnityGraph(EngineGraph):
 
     def read(self, outputs: dict[str, Array]) -> dict[str, Array]:
         return {name: outputs[f"{name}_actions"] for name in self.layout.actions}
+
+    def meanings(self) -> dict[str, str]:
+        return {
+            name: f"The agent's sensor {index}, in the order of their names: "
+            f"{_planes_meaning(space) if len(space.shape) == 3 else meaning_of(space)}."
+            for index, (name, space) in enumerate(self.layout.observations.items())
+        }
 
     def constants(self) -> dict[str, Array]:
         values: dict[str, list] = {
@@ -281,6 +311,14 @@ class Schola20Graph(EngineGraph):
             else outputs[name]
             for name, space in self.layout.actions.items()
         }
+
+    def meanings(self) -> dict[str, str]:
+        meanings = {}
+        for name, space in self.layout.observations.items():
+            form = ", one-hot" if isinstance(space, _CHOICES) and not self.typed else ""
+            meaning = _planes_meaning(space) if is_picture(space) else meaning_of(space)
+            meanings[name] = f"The observation {name!r}: {meaning}{form}."
+        return meanings
 
     def _fed(self, rows: Array, space: Any) -> Array:
         if is_picture(space):

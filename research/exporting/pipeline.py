@@ -31,13 +31,19 @@ class Pipeline:
         self,
         player: Player,
         stack: VectorEnv,
-        conversion: Conversion,
+        conversion: Conversion | None,
         effects: WrapperEffects,
         *,
         holds_memory: bool,
     ) -> None:
-        """`stack` shows the policy its observations. Stacked frames need an export that `holds_memory`."""
+        """`stack` shows the policy its observations. Stacked frames need an export that `holds_memory`.
+
+        Without the game's `conversion`, the export deals in the spaces that the policy saw.
+        """
         self.player = player
+        self.knows_the_game = conversion is not None
+        conversion = conversion or (player.spaces and player.spaces.conversion)
+        assert conversion is not None
         self.masked = isinstance(player.policy, MaskableActorCriticPolicy)
         self.action_space: Any = stack.single_action_space
         # Those that the export holds, innermost first.

@@ -1,26 +1,36 @@
 """Writes a run's policy into a file. Torch takes seconds to load, so bad input is refused first."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from research.config.schemas.commands import ExportRequest
+from research.config.values import is_among
 from research.core.errors import UserError, require_extra
+from research.exporting.result import Export
 from research.playing.saved_policy import SavedPolicy
 from research.runs.sources import Source
 from research.system.files import replacing, user_path
 from research.system.locks import output_locked
 
-_SUFFIXES = {"sb3": "zip", "gdscript": "gd"}
-_DRIVER = Path(__file__).with_name("gdscript") / "policy_driver.gd"
+_SUFFIXES = {"sb3": "zip", "gdscript": "gd", "gdscript_generator": "gd", "csharp": "cs"}
+_SCRIPTS = ("gdscript", "csharp")
+_GENERATORS = ("pcgrl", "gym_pcgrl")
+# Where and against whom the levels of skill are measured may change.
+_PLAYING = ("env", "eval", "versus")
+_MAKES_NO_LEVELS = (
+    "holds only the generator's network, and cannot make levels. To make them in Godot, "
+    "use target=gdscript_generator."
+)
 
 
-def write_export(source: Source, folders: list[str], request: ExportRequest) -> tuple[Path, str]:
-    """Exports a policy.
+def write_export(source: Source, changes: Mapping[str, Any], request: ExportRequest) -> tuple[Path, str]:
+    """Exports a policy. Returns the file, and a few words on what it takes and how it was checked.
 
-    Returns the file, and a few words on what it takes and how it was checked. `folders` hold modules.
+    `changes` are config values by dotted key, such as the `import_paths`.
     """
-    if source.run is None:
-        raise UserError(f"{source.label} is a zip. Train from it with init_from=, and export that run.")
+    _require_exportable(source, changes, request)
     suffix = _SUFFIXES.get(request.target, "onnx")
     for module in ("onnx", "onnxruntime") if suffix == "onnx" else ():
         require_extra(module, "export", f"target={request.target}")
@@ -28,21 +38,19 @@ def write_export(source: Source, folders: list[str], request: ExportRequest) -> 
     out = user_path(request.out or named_for_kind(usual, source.kind))
     if out.is_dir():
         raise UserError(f"out={out} exists. Name a new file.")
-    if out.name == _DRIVER.name:
-        raise UserError(f"out={out} is the name of the node that drives a policy. Name another file.")
-    policy = SavedPolicy(source, {"device": "cpu", "import_paths": folders})
+    policy = SavedPolicy(source, {"device": "cpu", "import_paths": [], **changes})
     with output_locked(out):
         if out.exists() and not request.overwrite:
             raise UserError(f"out={out} exists. Name a new file, or add overwrite=true.")
-
-        from research.exporting.targets import exported
-
-        content, account = exported(policy, request)
+        export = _export(policy, request, out)
+        if out.name.lower() in (node.name for node in export.nodes):
+            raise UserError(f"out={out} is the name of the node that goes with it. Name another file.")
         with replacing(out) as file:
-            file.write(content)
-        if request.target == "gdscript" and source.values["env"].get("name") == "godot":
-            account += _write_driver(out, source.kind)
-    return out, account
+            file.write(export.content)
+        lines = [export.account, *(_write_node(node, out) for node in export.nodes), export.usage]
+    if _is_generator(source) and request.target != "gdscript_generator":
+        lines.append(f"It {_MAKES_NO_LEVELS}")
+    return out, "\n".join(filter(None, lines))
 
 
 def named_for_kind(path: Path, kind: str) -> Path:
@@ -53,19 +61,40 @@ def named_for_kind(path: Path, kind: str) -> Path:
     return path.with_stem(f"{path.stem}-{plain}")
 
 
-def _write_driver(script: Path, kind: str) -> str:
-    """Writes the driver beside a script, unless one is there. Returns what to do with the two files."""
-    driver = script.with_name(_DRIVER.name)
-    is_new = not driver.exists()
-    remark = ""
-    if is_new:
-        with replacing(driver) as file:
-            file.write(_DRIVER.read_bytes())
-    elif driver.read_text("utf-8-sig", "replace") != _DRIVER.read_text("utf-8"):
-        remark = ", which differs from the present driver. To get that one, delete it and export again."
-    naming = f" Each kind has its own Node: set this one's Policy Name to {kind}." if kind else ""
-    return (
-        f"\n{'Wrote' if is_new else 'Kept'} {driver}{remark}\n"
-        f"Put both files anywhere in your Godot project. Add a Node to the scene, attach {driver.name} "
-        f"to it, and drag {script.name} onto its Policy.{naming}"
-    )
+def _require_exportable(source: Source, changes: Mapping[str, Any], request: ExportRequest) -> None:
+    target = request.target
+    if source.run is None:
+        raise UserError(f"{source.label} is a zip. Train from it with init_from=, and export that run.")
+    for key in changes.keys() - {"import_paths"}:
+        if not (request.skills and is_among(key, _PLAYING)):
+            raise UserError(f"{key} cannot be changed. A policy is exported as it was trained.")
+    if request.skills and _is_generator(source):
+        raise UserError(f"skills=true is for players, and {source.label} makes levels.")
+    if request.skills and target not in _SCRIPTS:
+        raise UserError(f"skills=true needs target=gdscript or target=csharp, and not target={target}.")
+    if target in _SCRIPTS and _is_generator(source) and not request.without_wrappers:
+        raise UserError(
+            f"target={target} {_MAKES_NO_LEVELS} For the network alone, add without_wrappers=true."
+        )
+
+
+def _is_generator(source: Source) -> bool:
+    return source.values["env"].get("name") in _GENERATORS
+
+
+def _export(policy: SavedPolicy, request: ExportRequest, out: Path) -> Export:
+    from research.exporting.targets import exported
+
+    return exported(policy, request, out)
+
+
+def _write_node(node: Path, script: Path) -> str:
+    """Copies a node's script beside an export, unless one is there. Returns a line that says which."""
+    copy = script.with_name(node.name)
+    if not copy.exists():
+        with replacing(copy) as file:
+            file.write(node.read_bytes())
+        return f"Wrote {copy}"
+    if copy.read_text("utf-8-sig", "replace") == node.read_text("utf-8"):
+        return f"Kept {copy}"
+    return f"Kept {copy}, which differs from the present one. To get that, delete it and export again."

@@ -59,10 +59,11 @@ def signature(path):
     }
 
 
-def engine_run(tmp_path, engine, stand_in, arguments, *overrides):
+def engine_run(tmp_path, engine, stand_in, arguments, *overrides, keeps_game=False):
     game = executable(tmp_path, stand_in, *arguments.split())
     run = train(tmp_path / "run", f"env={engine}", f"env.executable={game}", *ON_POLICY, *overrides)
-    game.unlink()  # An export needs no game.
+    if not keeps_game:
+        game.unlink()  # An export needs no game.
     return run
 
 
@@ -98,6 +99,11 @@ def test_the_graph_alone_plays_real_episodes_as_the_policy_does(tmp_path):
         onnxruntime.InferenceSession(export(run, "onnx", "deterministic=true")),
         load_opponent(str(run.path), config()),
     )
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert metadata["input/obs"] == "The observation: 300 whole numbers from 0 to 3."
+    assert "last step's memory_out" in metadata["input/memory_in"]
+    assert "each legal option" in metadata["input/action_masks"]
+    assert (metadata["steps"], metadata["deterministic"]) == ("64", "true")
     own = evaluation_stack(player.config, 16, player.learned)
     bare = evaluation_stack(config(*RUNS["masked"]), 16, {})
     (shown, info), (raw, _), memory = own.reset(seed=0), bare.reset(seed=0), np.zeros((16, 1200), np.float32)
@@ -200,6 +206,9 @@ def test_the_unity_layout(tmp_path):
     }
     assert [constants[name] for name in ("version_number", "discrete_action_output_shape")] == [[3], [[3]]]
     assert 7 <= model.opset_import[0].version <= 15
+    assert (
+        "sensor 1" in model.graph.input[1].doc_string and "divided by 255" in model.graph.input[1].doc_string
+    )
 
 
 def test_unitys_sampled_actions_vary_and_keep_to_the_mask(tmp_path):

@@ -12,7 +12,8 @@ import torch
 
 from research import load_run
 from research.backends.godot.project import EXAMPLES, action_repeat_of
-from research.exporting.gdscript import operations
+from research.exporting import operations
+from tests.exporting.languages import require_mono
 from tests.exporting.test_export import CARTPOLE, OFF_POLICY, ON_POLICY, OWN, PENDULUM, RUNS, engine_run
 from tests.harness import ROOT, command, failure, refusal, train
 
@@ -53,9 +54,14 @@ def evaluated_in(godot, expression):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_run_with_vector_observations_passes_its_check_in_godot(godot, capsys, name):
-    command("export", f"run={train(Path('run'), *CASES[name]).path}", "target=gdscript")
-    assert "agreed with the policy on 256 made-up ones. That was in Godot" in capsys.readouterr().out
+def test_a_run_with_vector_observations_passes_its_checks_in_godot_and_under_mono(godot, capsys, name):
+    require_mono()
+    train(Path("run"), *CASES[name])
+    for target, place in (("gdscript", "in Godot"), ("csharp", "under Mono")):
+        command("export", "run=run", f"target={target}", f"without_wrappers={name == 'per_cell'}")
+        said = capsys.readouterr().out
+        assert f"agreed with the policy on 256 made-up ones. That was {place}" in said
+        assert ("cannot make levels" in said) == (name == "per_cell")
 
 
 def test_choices_are_sampled_with_the_policys_probabilities_among_the_legal_ones(godot):
@@ -135,7 +141,7 @@ def test_the_arena_plays_a_trained_policy_without_python(godot):
 def test_a_script_that_differs_is_not_written_and_one_that_is_unchecked_says_so(godot, capsys, monkeypatch):
     run = train(Path("run"), *RUNS["clipped"])
     for formula, words in (("-tanh({self})", "differs from the policy's"), ("tan h({self})", "Parse Error")):
-        monkeypatch.setitem(operations.FORMULAS, "tanh", formula)
+        monkeypatch.setitem(operations.FORMULAS, "tanh", operations.Formula(formula, ""))
         assert words in failure(capsys, "export", "run=run", "target=gdscript")
     assert not list(run.path.glob("*.gd"))
     monkeypatch.setattr("research.exporting.targets.godot_at_hand", lambda given: None)

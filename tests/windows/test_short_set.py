@@ -45,7 +45,7 @@ def test_a_generator_trains_stops_resumes_plays_and_exports(capsys):
     assert scores["policy"]["length"]["mean"] > 1
     assert len(generated(run, "levels", "count=2", "keep=all", "formats=tiled")) == 2
     for target in ("onnx", "gdscript"):
-        assert load_run(run.path).export(target=target).stat().st_size > 10_000
+        assert load_run(run.path).export(target=target, without_wrappers=True).stat().st_size > 10_000
 
 
 def test_a_file_that_another_program_has_open_stays_whole(monkeypatch, capsys):

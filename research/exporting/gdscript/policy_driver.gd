@@ -10,6 +10,8 @@ const HUMAN_MODE := 1  # In the controllers' ControlModes.
 
 ## The script that `research.export target=gdscript` wrote.
 @export var policy: GDScript
+## From 0 for easy to 1 for hard, if the policy was exported with skills=true. It may change at any time.
+@export_range(0.0, 1.0) var skill := 1.0
 ## Always take the best action. Otherwise the policy chooses as it was exported to.
 @export var deterministic := false
 ## Drive only the controllers with this Policy Name. Empty drives all that are not in Human mode.
@@ -30,6 +32,9 @@ func _enter_tree() -> void:
 	var sync_repeat := _take_over_from_sync()
 	if policy == null:
 		_give_up("Set its Policy to the exported script.")
+		return
+	if skill < 1.0 and "skill" not in policy.new():
+		_give_up("Its policy has only one Skill, which is 1. Export it with skills=true.")
 		return
 	for known: int in [action_repeat, policy.ACTION_REPEAT, sync_repeat]:
 		if known > 0:
@@ -67,6 +72,8 @@ func _action_of(controller: Node) -> Variant:
 		player.reset()
 		episode_ended.emit(controller, _totals[controller])
 		_totals[controller] = 0.0
+	if "skill" in player:
+		player.skill = skill
 	return player.act(observation)
 
 
