@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from research.core.errors import RunError, UserError
     from research.core.spaces.special import EntityList
     from research.generation.level import Level
+    from research.playtesting.level_page import playtest_levels
 
 __all__ = [
     "EntityList",
@@ -22,6 +23,7 @@ __all__ = [
     "load_config",
     "load_run",
     "make_vec_envs",
+    "playtest_levels",
     "run_experiment",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "load_config": "research.api",
     "load_run": "research.api",
     "make_vec_envs": "research.api",
+    "playtest_levels": "research.playtesting.level_page",
     "run_experiment": "research.api",
 }
 

@@ -16,6 +16,7 @@ from research.core.traits import ANY_NUMBER, Range, checked_target, ends_of
 from research.generation.level import Edit, Level, Levels, levels_of
 from research.generation.sketch import Sketch, warn_of_hopeless_pins
 from research.generation.variety import Distances, choose_varied
+from research.pcgrl.difficulty import has_difficulty
 from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import Rules
 from research.playing.episodes import Episodes
@@ -24,6 +25,7 @@ from research.system.machine import require_memory
 from research.system.progress import Progress
 
 OUTCOMES = ("all", "playable", "successful")
+DIFFICULTY = "difficulty"
 # The attempts for each level, and the fewest in a further round. One by repairs costs a hundred times as much
 # as one by cells, and seldom fails.
 CELL_EFFORT, REPAIR_EFFORT = (20, 256), (5, 2)
@@ -71,17 +73,20 @@ class History:
 
 
 class Filter:
-    """Says which levels count. Each part of `keep` is an outcome, or ranges by statistic."""
+    """Says which levels count. Each part of `keep` is an outcome, or ranges of statistics or difficulty."""
 
     def __init__(self, keep: Sequence[str | Mapping[str, Any]], rules: Rules) -> None:
         outcomes = [choose("keep", part, OUTCOMES) for part in keep if isinstance(part, str)]
-        limits = dict.fromkeys(rules.reported, ANY_NUMBER)
+        limits = dict.fromkeys(rules.reported, ANY_NUMBER) | {DIFFICULTY: (0, 1)}
         self._ranges: list[tuple[str, Range]] = [
             (checked_target(limits, "keep", name, target), ends_of(target))
             for part in keep
             if not isinstance(part, str)
             for name, target in part.items()
         ]
+        # The difficulty takes longest to find, so it is looked at last.
+        self._ranges.sort(key=lambda part: part[0] == DIFFICULTY)
+        self.asks_for_difficulty = any(name == DIFFICULTY for name, _ in self._ranges)
         usual = "playable" if self._ranges else "all"
         if isinstance(rules.representation, Repairs):
             usual = "successful"
@@ -92,7 +97,11 @@ class Filter:
             return False
         if self._outcome == "successful" and not level.success:
             return False
-        return all(low <= level.stats[name] <= high for name, (low, high) in self._ranges)
+        for name, (low, high) in self._ranges:
+            value = level.difficulty if name == DIFFICULTY else level.stats[name]
+            if value is None or not low <= value <= high:
+                return False
+        return True
 
 
 def generate_levels(
@@ -107,6 +116,12 @@ def generate_levels(
     assert isinstance(sketch, Sketch)
     rules = generator_rules(policy)
     keep = Filter(request.keep or (), rules)
+    shows_difficulty = keep.asks_for_difficulty or request.order == DIFFICULTY
+    if shows_difficulty and not has_difficulty(rules.problem):
+        raise UserError(
+            f"The levels of {rules.problem.title} have no difficulty, since there are no rules to play them "
+            "by. Those of a game file, zelda, the mazes and Sokoban have one."
+        )
     attempts_per_level, smallest_retry = (
         REPAIR_EFFORT if isinstance(rules.representation, Repairs) else CELL_EFFORT
     )
@@ -128,6 +143,7 @@ def generate_levels(
     with Progress("Generating", wanted, "levels") as progress:
         for level in _attempts(policy, request, sketch, round_sizes(), history):
             kept.attempts += 1
+            level = replace(level, shows_difficulty=True) if shows_difficulty else level
             is_repeat = request.distinct and level.map.tobytes() in seen
             is_no_variation = request.strength > 0 and sketch.is_start(level.map)
             if keep.allows(level) and not is_repeat and not is_no_variation:
@@ -143,7 +159,19 @@ def generate_levels(
         warn("The generator found nothing to change in your level. For variations of it, add strength=0.3.")
     if request.select == "varied":
         kept[:] = _spread_out(kept, request.count, rules)
+    if request.order == DIFFICULTY:
+        _sort_by_difficulty(kept)
     return kept
+
+
+def _sort_by_difficulty(levels: list[Level]) -> None:
+    """Puts the levels in order from easy to hard, and those without a difficulty last."""
+    with Progress("Rating", len(levels), "levels") as progress:
+        values = {}
+        for level in levels:
+            values[level] = inf if level.difficulty is None else level.difficulty
+            progress.show(len(values))
+    levels.sort(key=values.__getitem__)
 
 
 def generator_rules(policy: SavedPolicy) -> Rules:
@@ -187,7 +215,7 @@ def _attempts(
             np.flatnonzero(episodes.ended).tolist(), levels_of(rules, episodes), strict=True
         ):
             edits = () if history is None else history.edits_of(number)
-            yield replace(level, targets=level.targets | unreported, edits=edits)
+            yield replace(level, targets=level.targets | unreported, edits=edits).as_solved()
 
 
 def _spread_out(levels: list[Level], count: int, rules: Rules) -> list[Level]:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import TypeAlias
 
@@ -13,6 +14,8 @@ from research.core.rows import Array
 from research.core.traits import Range, ends_of
 from research.media.pictures import png_bytes, sheet_of
 from research.pcgrl.art import draw_level
+from research.pcgrl.difficulty import difficulty_of
+from research.pcgrl.problem import Verdict
 from research.pcgrl.rules import Rules
 from research.playing.episodes import Episodes
 
@@ -34,15 +37,28 @@ class Level:
     rules: Rules = field(repr=False)
     # What led from `start` to `map`, where that was followed.
     edits: Sequence[Edit] = field(default=(), repr=False)
+    # Whether its record and its caption give the difficulty, which takes time to find.
+    shows_difficulty: bool = field(default=False, repr=False)
 
     @property
     def tiles(self) -> tuple[str, ...]:
         """The tiles' names, by id."""
         return self.rules.tiles
 
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the level can be finished, with the route or the reason."""
+        return self.rules.problem.verdict(self.map, self.playable)
+
+    @cached_property
+    def difficulty(self) -> float | None:
+        """From 0 for easy to 1 for hard, as a playtest gives it. A level without a route has none."""
+        found = difficulty_of(self.rules.problem, self.map)
+        return None if found is None else found.value
+
     def solution(self) -> list[tuple[int, int]]:
         """The cells (x, y) on the way through the level, if it is playable."""
-        return [(int(x), int(y)) for x, y in self.rules.problem.solution(self.map)] if self.playable else []
+        return [(int(x), int(y)) for x, y in self.verdict.route] if self.playable else []
 
     def missed_goals(self) -> list[str]:
         """The statistics that lie outside their targets, or else outside the problem's goals."""
@@ -59,31 +75,57 @@ class Level:
         return png_bytes(Image.fromarray(self.picture()))
 
     def as_json(self) -> str:
-        record = {**vars(self), "start": self.start.tolist(), "map": self.map.tolist()}
-        record["playable"] = self._finding()
-        del record["rules"], record["edits"]
-        if not self.targets:
-            del record["targets"]
+        record = {
+            "start": self.start.tolist(),
+            "map": self.map.tolist(),
+            "tiles": self.tiles,
+            "stats": self.stats,
+            "success": self.success,
+            "playable": self._finding(),
+        }
+        if self.targets:
+            record["targets"] = self.targets
+        if self.playable and self.rules.problem.moves == "push":
+            record["is_shortest"] = self.verdict.is_shortest
+        if self.shows_difficulty:
+            record["difficulty"] = self.difficulty
         return json.dumps(record)
 
     def caption(self) -> str:
         outcomes = {True: "success" if self.success else "playable", False: "not playable", None: "unknown"}
-        return ", ".join(filter(None, [outcomes[self._finding()], self.figures()]))
+        parts = [outcomes[self._finding()], self.figures()]
+        if self.shows_difficulty and self.difficulty is not None:
+            parts.append(f"difficulty {self.difficulty:.2f}")
+        return ", ".join(filter(None, parts))
 
     def _finding(self) -> bool | None:
         """Whether the level is playable, or None if the search gave up."""
-        if self.playable:
-            return True
-        return False if self.rules.problem.verdict(self.map, playable=False).playable is False else None
+        return self.playable or (None if self.verdict.playable is None else False)
 
     def figures(self) -> str:
         """The level's main statistics, each with the target that it had."""
+        shown = self.rules.problem.shown(self.map, self.stats, self.verdict)
         parts = []
         for name in dict.fromkeys([*self.targets, *(name for name in _CAPTIONED if name in self.stats)]):
             ends = dict.fromkeys(ends_of(self.targets[name])) if name in self.targets else {}
             asked = "/" + "-".join(f"{end:.3g}" for end in ends) if ends else ""
-            parts.append(f"{_CAPTIONED.get(name, name)} {self.stats[name]}{asked}")
+            is_bound = name == "sol-length" and self.rules.problem.moves == "push"
+            value = f"at most {shown[name]}" if is_bound and not self.verdict.is_shortest else shown[name]
+            if shown[name] is not None:
+                parts.append(f"{_CAPTIONED.get(name, name)} {value}{asked}")
         return ", ".join(parts)
+
+    def as_solved(self) -> "Level":
+        """The level with the real Sokoban solver's figures, in place of those that paid the generator."""
+        if self.rules.problem.moves != "push" or not self.verdict.playable or self.verdict.reason:
+            return self
+        shown = self.rules.problem.shown(self.map, self.stats, self.verdict)
+        stats = self.stats | {name: value for name, value in shown.items() if value is not None}
+        if stats == self.stats:
+            return self
+        batch = {name: np.array([value]) for name, value in stats.items()}
+        success = not self.targets and bool(self.rules.problem.success(batch, batch)[0])
+        return replace(self, stats=stats, success=success, playable=True)
 
 
 class Levels(list[Level]):

@@ -1,7 +1,7 @@
 """Reads a set of levels from a file, a folder, generated records or the designer's collection."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -58,7 +58,9 @@ def read_source(place: Path, tiles: Sequence[str], ignore_layers: Sequence[str] 
         raise UserError(f"There is no file or folder {place}.")
     paths = _files_in(place) if place.is_dir() else [place]
     entries = (
-        replace(entry, name=_name_of(path, entry.name, is_only_file=len(paths) == 1))
+        Entry(
+            _name_of(path, entry.name, is_only_file=len(paths) == 1), entry.map, _briefly(entry.fault, path)
+        )
         for path in paths
         for entry in _entries_of(path, tiles, ignore_layers)
     )
@@ -112,6 +114,14 @@ def _name_of(path: Path, title: str, *, is_only_file: bool) -> str:
     if not title:
         return path.name
     return title if is_only_file or path.suffix == KEPT_SUFFIX else f"{path.name}: {title}"
+
+
+def _briefly(fault: str, path: Path) -> str:
+    """A fault without its file's path, since it is shown beside the level's name, and to other people."""
+    if fault.startswith(f"{path}, "):
+        fault = fault.removeprefix(f"{path}, ")
+        return fault[0].upper() + fault[1:]
+    return f"The file{fault.removeprefix(str(path))}" if fault.startswith(str(path)) else fault
 
 
 def _entries_of(path: Path, tiles: Sequence[str], ignore_layers: Sequence[str]) -> Iterator[Entry]:

@@ -29,7 +29,7 @@ CELL_PIXELS, PICTURE_PIXELS = 24, 1200
 WIDE_RATIO, WIDE_COLUMNS = 3, 48
 EVERYONE = "all"
 # The colours of the heat map, as RGBA, from no failures to the most.
-HEAT_COLOURS = np.array([(255, 214, 60, 0), (255, 176, 32, 190), (240, 90, 25, 220), (190, 10, 50, 235)])
+HEAT_COLOURS = np.array([(255, 214, 60, 0), (255, 176, 32, 160), (240, 90, 25, 185), (190, 10, 50, 200)])
 
 
 @dataclass(frozen=True)
