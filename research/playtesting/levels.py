@@ -33,6 +33,8 @@ from research.system.progress import Progress
 
 # A row lists, for each skill, the places in which at least this share of the attempts fail.
 LEAST_LISTED = 0.001
+# A cell in which this share of all attempts fails is a finding.
+HARD_PLACE = 0.1
 Cell = tuple[int, int]
 
 
@@ -122,6 +124,13 @@ class Playtest:
         """The levels that are much harder than the next easier one, each with that one."""
         rising = list(self.ranks)
         return {rising[at]: rising[at - 1] for at in jumps_in([level.difficulty or 0 for level in rising])}
+
+    @cached_property
+    def hard_places(self) -> dict[TestedLevel, Failure]:
+        """The levels with a cell in which many players fail, each with its worst. The worst come first."""
+        worst = {level: failure for level in self.ranks for failure in level.failures()[:1]}
+        hard = [level for level, failure in worst.items() if failure.share >= HARD_PLACE]
+        return {level: worst[level] for level in sorted(hard, key=lambda level: -worst[level].share)}
 
     @cached_property
     def duplicates(self) -> dict[TestedLevel, tuple[TestedLevel, int]]:
