@@ -56,9 +56,9 @@ def answers_in_csharp():
     *answers, allocated, control = printed_by_csharp(
         f"""
         byte[] cues = System.IO.File.ReadAllBytes("cues");
-        var options = Enumerable.Range(0, {OPTIONS});
-        var seen = options.Select(cue => options.Select(i => i == cue ? 1f : 0f).ToArray()).ToArray();
-        var masks = options.Select(cue => options.Select(i => i != (cue + 1) % {OPTIONS}).ToArray()).ToArray();
+        var all = Enumerable.Range(0, {OPTIONS});
+        var seen = all.Select(cue => all.Select(i => i == cue ? 1f : 0f).ToArray()).ToArray();
+        var masks = all.Select(cue => all.Select(i => i != (cue + 1) % {OPTIONS}).ToArray()).ToArray();
         var policy = new Policy {{ Random = new Random(1) }};
         var answers = new int[cues.Length];
         long allocated = 0;
