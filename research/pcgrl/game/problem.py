@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import lru_cache
 from math import ceil, floor, inf
 from threading import local
@@ -43,6 +44,14 @@ _TERRAIN_ROLES = (Role.WALL, Role.PLATFORM, Role.HAZARD, Role.LADDER, Role.ROPE,
 _WEIGHTS = dict(zip(STATISTICS, (5, 0.25, 0.5, 0.25, 0.25, 3), strict=True))
 _TERRAIN_WEIGHT = 0.25
 _THING_WEIGHT = 2
+_MEANINGS = {
+    "missed": "How many items, targets and exits the best route misses.",
+    "path-length": "The moves of the route, falls included.",
+    "jumps": "How often the route jumps.",
+    "dead-ends": "How many places there are in which the player can rest, but no longer finish.",
+    "unreachable": "How many cells of floor, ladder and rope nobody can get to.",
+    "idle-locks": "How many locks a route can do without.",
+}
 _threads = local()
 
 
@@ -58,6 +67,7 @@ class GameProblem(Problem):
     measure = staticmethod(judge.measure)
     moves = "game"
     least_distance = 0.15
+    of_the_route = ("path-length", "jumps", "dead-ends", "idle-locks")
 
     def __post_init__(self) -> None:
         """What other problems state in their class follows here from the file."""
@@ -90,6 +100,9 @@ class GameProblem(Problem):
 
     def goals(self) -> dict[str, Goal]:
         return dict(_goals(self.game, self.map_size))
+
+    def meanings(self) -> dict[str, str]:
+        return super().meanings() | _MEANINGS
 
     def resized(self, width: int, height: int) -> "GameProblem":
         return replace(self, map_size=(width, height))
@@ -276,17 +289,21 @@ def stated_goals(game: Game) -> dict[str, Range]:
     return {tile.name: tile.count for tile in game.tiles if tile.count is not None} | dict(game.goals)
 
 
+def goal_ranges(game: Game, size: tuple[int, int]) -> dict[str, Range]:
+    """Every statistic's goal on a map of this size. An exported generator computes it too."""
+    counts = {tile.name: _default_count(game, index, size) for index, tile in enumerate(game.tiles)}
+    return counts | _default_route_goals(game, size) | stated_goals(game)
+
+
 @lru_cache(maxsize=64)
 def _goals(game: Game, size: tuple[int, int]) -> Mapping[str, Goal]:
-    ranges = {tile.name: _default_count(game, index, size) for index, tile in enumerate(game.tiles)}
-    ranges |= _default_route_goals(game, size) | stated_goals(game)
     weights = {
         tile.name: _TERRAIN_WEIGHT if tile.role in _TERRAIN_ROLES else _THING_WEIGHT for tile in game.tiles
     }
     weights |= _WEIGHTS
     return {
         name: Goal(low, high, 0 if (low, high) == ANY else weights[name], is_range=low < high)
-        for name, (low, high) in ranges.items()
+        for name, (low, high) in goal_ranges(game, size).items()
     }
 
 
@@ -311,32 +328,57 @@ def _default_count(game: Game, tile: int, size: tuple[int, int]) -> Range:
         counts = [stats[name] for _, stats in examples]
         needed = int(game.ids(Role.EXIT) == [tile])
         return max(min(counts), needed), max(*counts, needed)
-    scaled = [stats[name] * area / level.size for level, stats in examples]
-    least = max(floor((1 - MARGIN) * min(scaled)), int(min(scaled) > 0))
+    shares = _shares_of_cells(examples, name)
+    least = max(floor((1 - MARGIN) * scaled(shares[0], area)), int(shares[0] > 0))
     # A pool or a ladder of the examples may not fit a smaller map at all.
-    if role in _TERRAIN_ROLES and role != Role.WALL and all(area < level.size for level, _ in examples):
+    if role in _TERRAIN_ROLES and role != Role.WALL and area < min(level.size for level, _ in examples):
         least = 0
-    return least, ceil((1 + MARGIN) * max(scaled))
+    return least, ceil((1 + MARGIN) * scaled(shares[-1], area))
 
 
 def _default_route_goals(game: Game, size: tuple[int, int]) -> dict[str, Range]:
     """Goals that follow the playable examples. Routes grow with a map's sides, and faults with its area."""
-    playable = [(level, stats) for level, stats in judged_examples(game) if stats["missed"] == 0]
+    width, height = size
+    goals = {
+        "missed": (0, 0),
+        "path-length": (_least_of_route(game, "path-length", width + height), inf),
+        "jumps": (_least_of_route(game, "jumps", width + height), inf),
+        "dead-ends": (0, _most_faults(game, "dead-ends", width * height)),
+        "unreachable": (0, _most_faults(game, "unreachable", width * height)),
+        "idle-locks": (0, 0),
+    }
+    return goals | dict.fromkeys(_irrelevant_statistics(game), ANY)
+
+
+def _least_of_route(game: Game, name: str, sides: int) -> int:
+    if examples := _playable_examples(game):
+        least = min(Fraction(stats[name], sum(level.shape)) for level, stats in examples)
+        return floor((1 - MARGIN) * scaled(least, sides))
     has_route = game.has_exit or game.ids(Role.ITEM, Role.TARGET)
-    least = {"path-length": sum(size) // 2 if has_route else 0, "jumps": 0}
-    most = {"dead-ends": 0, "unreachable": 0}
-    if playable:
-        for name in least:
-            values = [stats[name] * sum(size) / sum(level.shape) for level, stats in playable]
-            least[name] = floor((1 - MARGIN) * min(values))
-        for name in most:
-            most[name] = ceil(max(stats[name] * size[0] * size[1] / level.size for level, stats in playable))
-    elif game.ids(Role.CRATE):
-        most["dead-ends"] = size[0] * size[1]
-    goals: dict[str, Range] = {"missed": (0, 0)}
-    goals |= {name: (low, inf) for name, low in least.items()}
-    goals |= {name: (0, high) for name, high in most.items()}
-    return goals | {"idle-locks": (0, 0)} | dict.fromkeys(_irrelevant_statistics(game), ANY)
+    return sides // 2 if has_route and name == "path-length" else 0
+
+
+def _most_faults(game: Game, name: str, area: int) -> int:
+    if shares := shares_in_playable_examples(game, name):
+        return ceil(scaled(shares[-1], area))
+    return area if game.ids(Role.CRATE) and name == "dead-ends" else 0
+
+
+def shares_in_playable_examples(game: Game, name: str) -> list[Fraction]:
+    """A statistic as a share of the cells, for each playable example, in rising order."""
+    return _shares_of_cells(_playable_examples(game), name)
+
+
+def scaled(share: Fraction, whole: int) -> float:
+    return share.numerator * whole / share.denominator
+
+
+def _playable_examples(game: Game) -> list[tuple[Array, dict[str, int]]]:
+    return [(level, stats) for level, stats in judged_examples(game) if stats["missed"] == 0]
+
+
+def _shares_of_cells(examples: list[tuple[Array, dict[str, int]]], name: str) -> list[Fraction]:
+    return sorted(Fraction(stats[name], level.size) for level, stats in examples)
 
 
 @lru_cache(maxsize=64)

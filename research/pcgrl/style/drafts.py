@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import cycle, islice, pairwise
+from itertools import accumulate, cycle, islice, pairwise
+from math import inf
 from typing import TypeAlias
 
 import numpy as np
@@ -65,6 +66,8 @@ class Style:
         self.is_solid = (self.roles == Role.WALL) | ((self.roles == Role.ICE) & game.side_view)
         is_floor = ~self.is_thing & ~self.is_solid & np.isin(self.roles, (Role.NONE, Role.ICE))
         self._floors = [game.floor, *(tile for tile in np.flatnonzero(is_floor) if tile != game.floor)]
+        # By lock: its key.
+        self.keys = np.array([game.palette.keys.get(tile, 0) for tile in range(len(game.tiles))])
         n_drawn = len(levels)
         if not {game.start_edge, game.exit_edge} & {"left", "right"} and _may_mirror(levels, self.is_thing):
             levels += [np.ascontiguousarray(level[:, ::-1]) for level in levels]
@@ -73,7 +76,13 @@ class Style:
         self.habits = Habits(self.roles, game.side_view, self.things, examples)
         # Stand-ins may be copied, and comparing with very many examples would take long.
         are_drawn = game.examples and sum(level.size for level in levels) <= FEW_CELLS
-        self._terrains = [terrain for _, terrain in examples] if are_drawn else []
+        terrains = [terrain for _, terrain in examples] if are_drawn else []
+        self._drawn_cells = np.array([tile for terrain in terrains for tile in terrain.flat], np.uint8)
+        # For each: where its cells begin, its height, its width, and how many are not its commonest tile.
+        self._drawn = [
+            (first, *terrain.shape, max(terrain.size - np.bincount(terrain.ravel()).max(), 1))
+            for first, terrain in zip(accumulate(map(np.size, terrains), initial=0), terrains, strict=False)
+        ]
         axes = _axes_of(game, [self.is_solid[level] for level in levels])
         generator = np.random.default_rng(0)
         are_few = axes[1].drift and sum(level.size for level in levels) <= FEW_CELLS
@@ -103,23 +112,26 @@ class Style:
 
     def terrain_of(self, level: Array) -> Array:
         """The level without its things. Under each lies the floor that most of its neighbours have."""
-        under: Array | int = self.game.floor
+        terrain = np.where(self.is_thing[level], self.game.floor, level).astype(np.uint8)
         if len(self._floors) > 1:
-            votes = [_count_neighbours(level == floor) for floor in self._floors]
-            under = np.array(self._floors)[np.argmax(votes, axis=0)]
-        return np.where(self.is_thing[level], under, level).astype(np.uint8)
+            most = np.zeros(level.shape, np.int8)
+            for floor in self._floors:
+                votes = _count_neighbours(level == floor)
+                terrain[self.is_thing[level] & (votes > most)] = floor
+                most = np.maximum(most, votes)
+        return terrain
 
     def novelty(self, terrain: Array) -> float:
         """How much a terrain differs from the nearest example of its size.
 
         The differing cells count as a share of those in which the example has other than its commonest tile.
         """
-        shares = [
-            np.count_nonzero(terrain != each) / max(each.size - np.bincount(each.ravel()).max(), 1)
-            for each in self._terrains
-            if each.shape == terrain.shape
-        ]
-        return float(min(shares, default=1))
+        least = inf
+        for first, height, width, n_marked in self._drawn:
+            if height == terrain.shape[0] and width == terrain.shape[1]:
+                differs = terrain.ravel() != self._drawn_cells[first : first + terrain.size]
+                least = min(least, float(np.count_nonzero(differs) / n_marked))
+        return 1.0 if least == inf else least
 
     def _warped(self, level: Array, generator: np.random.Generator) -> Array:
         """A copy of the same size, with inner rows and columns repeated or dropped where they are alike."""
@@ -155,7 +167,8 @@ def _sample(levels: list[Array]) -> list[Array]:
 
 
 def _count_neighbours(cells: Array) -> Array:
-    padded = np.pad(cells, 1).astype(np.int8)
+    padded = np.zeros((cells.shape[0] + 2, cells.shape[1] + 2), np.int8)
+    padded[1:-1, 1:-1] = cells
     return padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:]
 
 
@@ -212,7 +225,7 @@ def _may_mirror(levels: list[Array], is_thing: Array) -> bool:
     return not ((pairs >= LOPSIDED) & (pairs.T == 0)).any()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Drafter:
     """Edits one slot's levels in a style, around its pins. Methods that return nothing edit in place."""
 
@@ -232,7 +245,7 @@ class Drafter:
             return level
         wall = self.style.commonest(Role.WALL)
         for y, x in np.argwhere(self.style.is_thing[level[:-1]] & is_free[1:]):
-            if wall is not None and self.style.habits.stands(level[y, x]):
+            if wall is not None and self.style.habits.stands[level[y, x]]:
                 level[y + 1, x], is_free[y + 1, x] = wall, False
         terrain, origins = self._new_terrain(level, is_free)
         level[is_free] = terrain[is_free]
@@ -252,7 +265,8 @@ class Drafter:
             # Seams are cheapest in empty places, so a map would otherwise thin out.
             ranges[:, 0] = np.clip(style.shares[models[0]] * level.size, *ranges.T)
         # Things lie on floor, so the counts of neither are the terrain's.
-        ranges[style.is_thing] = ranges[style.game.floor] = (0, level.size)
+        for tile in (*style.things, style.game.floor):
+            ranges[tile] = (0, level.size)
         return style.painter.paint(
             style.terrain_of(level),
             is_free,
@@ -279,7 +293,9 @@ class Drafter:
 
     def start_weights(self, level: Array) -> Array:
         """Weighs cells by their nearness to where the examples start, and their distance from the exit."""
-        rows, columns = (np.indices(level.shape) + 0.5) / np.reshape(level.shape, (2, 1, 1))
+        height, width = level.shape
+        rows = (np.arange(height)[:, None] + 0.5) / height
+        columns = (np.arange(width) + 0.5) / width
         weights = np.zeros(level.shape)
         for row, column in self.style.start_places:
             weights += 1 / np.square(
@@ -305,14 +321,18 @@ class Drafter:
 
     def _new_terrain(self, level: Array, is_free: Array) -> tuple[Array, Array]:
         """Paints the free cells, and again while a whole map comes out too like an example."""
-        drafts = []
+        most = -1.0
         for turn in range(1 + REDRAFTS * bool(is_free.all())):
             # Annealing finds its way back to a tiny example, so the later tries get less and less of it.
             patches = DRAFT_PATCHES >> max(2 * turn - REDRAFTS, 0)
-            drafts.append(self.paint(level, is_free, anew=True, patches_per_cell=patches))
-            if self.style.novelty(drafts[-1][0]) >= LEAST_NOVELTY:
+            draft = self.paint(level, is_free, anew=True, patches_per_cell=patches)
+            novelty = self.style.novelty(draft[0])
+            if novelty > most:
+                best = draft
+                most = novelty
+            if novelty >= LEAST_NOVELTY:
                 break
-        return max(drafts, key=lambda draft: self.style.novelty(draft[0]))
+        return best
 
     def _place_ends(self, level: Array, is_free: Array) -> None:
         roles = self.style.roles
@@ -320,7 +340,7 @@ class Drafter:
         if Role.START in roles and Role.START not in roles[level]:
             self.place(level, self.style.game.ids(Role.START)[0], preference * self.start_weights(level))
         if Role.EXIT in roles and Role.EXIT not in roles[level]:
-            far = np.square(np.square(np.square(distances_from(roles[level] == Role.START), dtype=float)))
+            far = np.square(np.square(np.square(distances_from(roles[level] == Role.START).astype(float))))
             self.place(level, self.style.game.ids(Role.EXIT)[0], preference * far)
 
     def _furnish(self, level: Array, thing: int, brought: Array, is_free: Array) -> None:

@@ -18,6 +18,7 @@ from research.pcgrl.style.drafts import (
     REPAIR_PATCHES,
     Cell,
     Drafter,
+    Style,
 )
 from research.pcgrl.style.things import distances_from
 
@@ -40,7 +41,7 @@ LENIENCE = 0.05
 PATIENCE = 12
 
 
-@dataclass
+@dataclass(frozen=True)
 class Judged:
     level: Array
     stats: Array
@@ -51,8 +52,12 @@ class Judged:
     def marked(self, bits: int) -> Array:
         return self.marks & bits != 0
 
+    def meets(self, goals: Array) -> bool:
+        """Whether it is playable, and each statistic lies between the low and the high of its row."""
+        return self.playable and bool(((goals[:, 0] <= self.stats) & (self.stats <= goals[:, 1])).all())
 
-@dataclass
+
+@dataclass(frozen=True)
 class Repairer(Drafter):
     """Proposes repairs of the level `now`. Each method that REPAIRS names returns an edited copy, or None."""
 
@@ -60,7 +65,10 @@ class Repairer(Drafter):
     now: Judged
 
     def propose(self, repair: int) -> Judged | None:
-        level = getattr(self, REPAIRS[repair])()
+        level = None
+        for number, name in enumerate(REPAIRS):
+            if number == repair:
+                level = getattr(self, name)()
         if level is None or np.array_equal(level, self.now.level):
             return None
         before, after = (self.style.novelty(self.style.terrain_of(each)) for each in (self.now.level, level))
@@ -73,12 +81,8 @@ class Repairer(Drafter):
 
     def loss(self, judged: Judged) -> float:
         style = self.style
-        n_tiles = len(self.style.roles)
-        weights = np.full(len(self.aims), THING_LOSS)
-        weights[:n_tiles][~style.is_thing] = TERRAIN_LOSS
-        weights[:n_tiles][np.isin(style.roles, PUZZLE_ROLES)] = PUZZLE_LOSS
-        weights[n_tiles : n_tiles + len(STATISTIC_LOSSES)] = list(STATISTIC_LOSSES.values())
-        loss = weights @ np.abs(self.misses(judged))
+        # Ties decide what is kept, so the terms are added in their order, which BLAS would not keep to.
+        loss = np.cumsum(_loss_weights(style, len(self.aims)) * np.abs(self.misses(judged)))[-1]
         loss += UNSEEN_LOSS * style.painter.count_unseen(style.terrain_of(judged.level))
         loss += WASTE_LOSS * np.count_nonzero(judged.marked(UNREACHABLE))
         if judged.playable:
@@ -127,7 +131,7 @@ class Repairer(Drafter):
         if tile is None:
             return None
         elsewhere = 1 + 20 * self.now.marked(UNREACHABLE) * self.chance(0.5)
-        weights = self.start_weights(level) if self.chance(0.7) else 1
+        weights = self.start_weights(level) if self.chance(0.7) else np.ones(level.shape)
         self.place(level, tile, weights * elsewhere)
         return self._gathered(self.judge(level))
 
@@ -153,7 +157,7 @@ class Repairer(Drafter):
         self.take(level, cell)
         detours = 1.0 + np.square(distances_from(self.now.marked(ON_ROUTE)))
         miss = self.miss("path-length")
-        weights = detours if miss < 0 else 1 / detours if miss > 0 else 1
+        weights = detours if miss < 0 else 1 / detours if miss > 0 else np.ones(level.shape)
         self.place(level, self.now.level[cell], self.now.marked(FINISHES) * weights)
         return level
 
@@ -168,12 +172,13 @@ class Repairer(Drafter):
         thing = self.draw_index(lacks & ~np.isin(roles, (Role.KEY, Role.LOCK)))
         if thing is None:
             return None
-        things = [thing]
+        companion = None
         if roles[thing] in (Role.CRATE, Role.TARGET):
-            lacking = (self.draw_index(lacks & (roles == role)) for role in (Role.CRATE, Role.TARGET))
-            things = [each for each in lacking if each is not None]
-        for each in things:
-            self.place(level, each, self.now.marked(FINISHES) + LAST_RESORT)
+            thing = self.draw_index(lacks & (roles == Role.CRATE))
+            companion = self.draw_index(lacks & (roles == Role.TARGET))
+        for each in (thing, companion):
+            if each is not None:
+                self.place(level, each, self.now.marked(FINISHES) + LAST_RESORT)
         return level
 
     def remove_thing(self) -> Array | None:
@@ -208,7 +213,7 @@ class Repairer(Drafter):
             return level
         if idle is not None:
             self.take(level, idle)
-        key = next(number for number, tile in enumerate(self.style.game.tiles) if lock in tile.opens)
+        key = self.style.keys[lock]
         for _ in range(LOCK_CANDIDATES):
             barred = level.copy()
             cell = self._bar_route(barred, lock)
@@ -281,6 +286,8 @@ class Repairer(Drafter):
 
     def _lift(self, level: Array, role: Role) -> int | None:
         """Takes away the unpinned tiles of a role, and returns one to put back unless one is pinned."""
+        if role not in self.style.roles:
+            return None
         cells = self.style.roles[level] == role
         tile = level[cells][0] if cells.any() else self.style.game.ids(role)[0]
         self.take(level, cells & (self.pins == FREE))
@@ -295,9 +302,10 @@ class Repairer(Drafter):
         missed = judged.marked(BLAMED) & self.style.is_thing[level] & (self.pins == FREE)
         self.take(level, missed)
         for thing in judged.level[missed].tolist():
-            is_exit = self.style.roles[thing] == Role.EXIT
-            far = np.square(np.square(self._steps_from_start(judged))) if is_exit else 1
-            self.place(level, thing, judged.marked(FINISHES) * far)
+            weights = judged.marked(FINISHES).astype(float)
+            if self.style.roles[thing] == Role.EXIT:
+                weights *= np.square(np.square(self._steps_from_start(judged)))
+            self.place(level, thing, weights)
         return level
 
     def _bar_route(self, level: Array, lock: int) -> Cell | None:
@@ -319,12 +327,15 @@ class Repairer(Drafter):
         rates = style.habits.rates(lock, terrain, style.habits.contexts(terrain))
         fits = 0.05 + rates / max(rates.max(), LAST_RESORT)
         steps = self._steps_from_start(self.now)
-        weights = self.now.marked(ON_ROUTE) * (lengths < level.size) * np.square(np.abs(steps))
-        weights = weights * style.habits.room_for(lock, level, terrain) * fits / np.square(lengths + stops)
-        cell = self.draw_cell(weights)
+        lateness = self.now.marked(ON_ROUTE) * (lengths < level.size) * np.square(steps)
+        room = style.habits.room_for(lock, level, terrain)
+        cell = self.draw_cell(lateness * room * fits / np.square(lengths + stops))
         if cell is not None:
             line = np.zeros(level.shape, bool)
-            line[(cell[0], slice(None)) if across[cell] < along[cell] else (slice(None), cell[1])] = True
+            if across[cell] < along[cell]:
+                line[cell[0]] = True
+            else:
+                line[:, cell[1]] = True
             level[distances_from(self._only(cell), line & ~stops) >= 0] = wall
         return cell
 
@@ -430,14 +441,14 @@ class Repairer(Drafter):
     def _redrawn(self, cell: Cell | None) -> Array | None:
         if cell is None:
             return None
-        box = []
-        for middle in cell:
-            length = SMALLEST_BOX + self.below(LARGEST_BOX - SMALLEST_BOX + 1)
-            first = max(middle - 1 - self.below(length - 2), 0)
-            box.append(slice(first, first + length))
         is_free = np.zeros(self.pins.shape, bool)
-        is_free[tuple(box)] = True
+        is_free[self._side_around(cell[0]), self._side_around(cell[1])] = True
         return self._repainted(self.now.level.copy(), is_free, anew=True)
+
+    def _side_around(self, middle: int) -> slice:
+        length = SMALLEST_BOX + self.below(LARGEST_BOX - SMALLEST_BOX + 1)
+        first = max(middle - 1 - self.below(length - 2), 0)
+        return slice(first, first + length)
 
     def _repainted(self, level: Array, is_free: Array, *, anew: bool) -> Array:
         """Paints the free cells. Things stay where they still suit, and else move to somewhere near."""
@@ -452,17 +463,28 @@ class Repairer(Drafter):
         old_terrain = style.terrain_of(before)
         contexts, old_contexts = style.habits.contexts(terrain), style.habits.contexts(old_terrain)
         level = terrain.copy()
-        displaced = []
+        is_displaced = np.zeros(level.shape, bool)
         for thing in style.things:
             cells = before == thing
             suits = style.habits.rates(thing, terrain, contexts) > 0
             is_as_before = (terrain == old_terrain) & (contexts[0] == old_contexts[0])
             stays = suits | is_as_before | (self.pins != FREE)
             level[cells & stays] = thing
-            displaced += [(thing, (y, x)) for y, x in np.argwhere(cells & ~stays).tolist()]
-        for thing, cell in displaced:
-            self.place(level, thing, self._nearness(cell))
+            is_displaced |= cells & ~stays
+        for thing in style.things:
+            for y, x in np.argwhere(is_displaced & (before == thing)).tolist():
+                self.place(level, thing, self._nearness((y, x)))
         return level
+
+
+def _loss_weights(style: Style, n_statistics: int) -> Array:
+    """What each unit costs by which a statistic misses its aim."""
+    n_tiles = len(style.roles)
+    weights = np.full(n_statistics, THING_LOSS)
+    weights[:n_tiles][~style.is_thing] = TERRAIN_LOSS
+    weights[:n_tiles][np.isin(style.roles, PUZZLE_ROLES)] = PUZZLE_LOSS
+    weights[n_tiles : n_tiles + len(STATISTIC_LOSSES)] = list(STATISTIC_LOSSES.values())
+    return weights
 
 
 def _run_lengths(widths: Array, stops: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.compute.kernels import lean_kernel
+from research.compute.kernels import inlined_kernel, lean_kernel
 from research.compute.random_generators import below
 from research.core.rows import Array
 
@@ -58,12 +58,14 @@ class Axis(NamedTuple):
 
 
 class Atlas(NamedTuple):
-    """The examples' terrain, and a hash table of their patterns. A pattern's id is its place in that."""
+    """The examples' terrain, and a hash table of their patterns."""
 
     cells: Array
     # For each example: where its first cell is, its width and its height.
     shapes: Array
     keys: Array
+    # By place in `keys`: the pattern's id, or -1 where the table is empty.
+    ids: Array
     # The symbol beyond the edge. Tiles' ids are below it.
     outside: int
     # An `Axis` for the columns, and one for the rows.
@@ -107,12 +109,17 @@ class Painter:
         codes = [_codes_of(each, n_tiles) for each in padded]
         distinct = np.unique(np.concatenate(codes, axis=1))
         keys = np.full(1 << (4 * len(distinct)).bit_length(), EMPTY_KEY)
-        ids = np.zeros(len(distinct), np.int32)
-        _insert(keys, distinct, ids)
+        ids = np.full(len(keys), -1, np.int32)
+        _insert(keys, ids, distinct)
         cells = np.concatenate([each.ravel() for each in padded]).astype(np.uint8)
-        self._atlas = Atlas(cells, np.array(shapes, np.int64), keys, n_tiles, np.array(axes, np.int64))
-        self._ids = [ids[np.searchsorted(distinct, codes[like])] for like in likes]
-        self._general = self._frequencies(np.concatenate(self._ids, axis=1))
+        self._atlas = Atlas(cells, np.array(shapes, np.int64), keys, ids, n_tiles, np.array(axes, np.int64))
+        self._n_patterns = len(distinct)
+        # The ids of the terrains' patterns, in a row for each family. Each terrain aims at a span of columns.
+        self._patterns = np.searchsorted(distinct, np.concatenate(codes[: max(likes) + 1], axis=1))
+        ends = np.cumsum([0, *(terrain.size for terrain in terrains)])
+        self._spans = np.array([ends[like : like + 2] for like in likes])
+        aimed_at = [self._patterns[:, first:stop] for first, stop in self._spans]
+        self._general = self._frequencies(np.concatenate(aimed_at, axis=1))
 
     def laid_out(self, layers: Sequence[Array]) -> Array:
         """Maps of the examples' shapes as one array, which the origins that `paint` returns index."""
@@ -120,8 +127,10 @@ class Painter:
 
     def draw_models(self, generators: Array, slot: int) -> Array:
         """The examples that one map follows, each as often as it has shares."""
-        lead, *others = (below(generators, slot, len(self._ids)) for _ in range(MODELS))
-        return np.array([lead] * LEAD_SHARES + others)
+        models = np.full(LEAD_SHARES + MODELS - 1, below(generators, slot, len(self._spans)))
+        for other in range(LEAD_SHARES, len(models)):
+            models[other] = below(generators, slot, len(self._spans))
+        return models
 
     def paint(
         self,
@@ -140,7 +149,7 @@ class Painter:
         _inside(canvas, canvas.is_free)[:] = is_free
         places = np.flatnonzero(canvas.is_free)
         if len(places) and anew:
-            canvas.cells[places] = UNPAINTED
+            canvas.cells[canvas.is_free] = UNPAINTED
             _make_collage(self._atlas, canvas, models, generators, slot)
         if len(places):
             _count_patterns(self._atlas, canvas)
@@ -162,7 +171,7 @@ class Painter:
             is_free=np.zeros(size, np.bool_),
             origins=np.full(size, -1, np.int32),
             patterns=np.zeros(FAMILIES * size, np.int32),
-            pattern_counts=np.zeros(len(self._atlas.keys), np.int32),
+            pattern_counts=np.zeros(self._n_patterns, np.int32),
             tile_counts=np.zeros(self._atlas.outside, np.int64),
             undo=np.empty(((1 + FAMILIES) * (LARGEST_PATCH + 2 * MARGIN) ** 2, 2), np.int64),
             roots=(UNIT * np.sqrt(np.arange(terrain.size + 2))).astype(np.int64),
@@ -172,13 +181,17 @@ class Painter:
 
     def _frequencies(self, ids: Array) -> Array:
         """Each pattern's share of its family, times the square of the family's weight."""
-        weights = np.repeat(np.square(FAMILY_WEIGHTS), ids.shape[1]) / ids.shape[1]
-        return np.bincount(ids.ravel(), weights, len(self._atlas.keys))
+        weights = np.empty(ids.shape)
+        weights[:] = np.square(FAMILY_WEIGHTS)[:, None] / ids.shape[1]
+        return np.bincount(ids.ravel(), weights.ravel(), self._n_patterns)
 
     def _worths(self, models: Array, n_cells: int) -> Array:
         """Each pattern's worth. A map gains that times the root of its count, most with the models' mix."""
-        followed = sum(self._frequencies(self._ids[model]) for model in models) / len(models)
-        expected = n_cells * (GENERAL_SHARE * self._general + (1 - GENERAL_SHARE) * followed)
+        followed = np.zeros(self._n_patterns)
+        for model in models:
+            first, stop = self._spans[model]
+            followed += self._frequencies(self._patterns[:, first:stop])
+        expected = n_cells * (GENERAL_SHARE * self._general + (1 - GENERAL_SHARE) * (followed / len(models)))
         return (2 * UNIT * np.sqrt(expected)).astype(np.int64)
 
 
@@ -201,7 +214,7 @@ def _codes_of(padded: Array, outside: int) -> Array:
     return codes.reshape(FAMILIES, -1)
 
 
-@lean_kernel
+@inlined_kernel
 def _place_of(keys: Array, code: int) -> int:
     """Where the table holds the code, or else the empty place where it would go."""
     place = (code * 0x2545F4914F6CDD1D >> 32) & (len(keys) - 1)
@@ -211,22 +224,23 @@ def _place_of(keys: Array, code: int) -> int:
 
 
 @lean_kernel
-def _insert(keys: Array, codes: Array, ids: Array) -> None:
+def _insert(keys: Array, ids: Array, codes: Array) -> None:
     for number in range(len(codes)):
-        ids[number] = _place_of(keys, codes[number])
-        keys[ids[number]] = codes[number]
+        place = _place_of(keys, codes[number])
+        keys[place] = codes[number]
+        ids[place] = number
 
 
-@lean_kernel
-def _pattern_at(keys: Array, outside: int, cells: Array, cell: int, stride: int, family: int) -> int:
+@inlined_kernel
+def _pattern_at(atlas: Atlas, cells: Array, cell: int, stride: int, family: int) -> int:
     """The pattern's id, or -1 if no example has it."""
     code = family
     step = SPACINGS[family]
     for row in range(-1, 2):
+        middle = cell + row * step * stride
         for column in range(-1, 2):
-            code = code * (outside + 1) + cells[cell + step * (row * stride + column)]
-    place = _place_of(keys, code)
-    return place if keys[place] == code else -1
+            code = code * (atlas.outside + 1) + cells[middle + column * step]
+    return atlas.ids[_place_of(atlas.keys, code)]
 
 
 @lean_kernel
@@ -239,7 +253,7 @@ def _count_patterns(atlas: Atlas, canvas: Canvas) -> int:
             cell = (y + MARGIN) * stride + x + MARGIN
             canvas.tile_counts[canvas.cells[cell]] += 1
             for family in range(FAMILIES):
-                pattern = _pattern_at(atlas.keys, atlas.outside, canvas.cells, cell, stride, family)
+                pattern = _pattern_at(atlas, canvas.cells, cell, stride, family)
                 canvas.patterns[FAMILIES * cell + family] = pattern
                 if pattern >= 0:
                     canvas.pattern_counts[pattern] += 1
@@ -398,7 +412,7 @@ def _try_patch(
             for x in range(max(first_x - reach, 0), min(last_x + reach + 1, canvas.width)):
                 cell = (y + MARGIN) * stride + x + MARGIN
                 place = FAMILIES * cell + family
-                pattern = _pattern_at(atlas.keys, atlas.outside, cells, cell, stride, family)
+                pattern = _pattern_at(atlas, cells, cell, stride, family)
                 if pattern != canvas.patterns[place]:
                     undo[n_entries, 0], undo[n_entries, 1] = place, canvas.patterns[place]
                     n_entries += 1

@@ -52,10 +52,15 @@ class Habits:
         bears = self.bears_things[np.concatenate([terrain.ravel() for _, terrain in examples])]
         (settings, surroundings), tiles = contexts[:, bears], tiles[bears]
 
-        self._by_setting: dict[int, Array] = {}
-        self._by_surroundings: dict[int, Array] = {}
+        # Surroundings are numbered among those of the examples. All others share the number after them.
+        known, surroundings = np.unique(surroundings, return_inverse=True)
+        n_numbers = len(known) + 1
+        self._numbers = np.full(N_SURROUNDINGS, len(known))
+        self._numbers[known] = np.arange(len(known))
+        self._by_setting = np.zeros((len(roles), N_SETTINGS))
+        self._by_surroundings = np.zeros((len(roles), n_numbers))
         self._spacings = np.zeros(len(roles), np.int64)
-        beside_things = np.bincount(surroundings[np.isin(tiles, things)], minlength=N_SURROUNDINGS)
+        beside_things = np.bincount(surroundings[np.isin(tiles, things)], minlength=n_numbers)
         familiarity = np.where(beside_things > 0, 1, STRANGE)
         for thing in things:
             held = tiles == thing
@@ -63,11 +68,13 @@ class Habits:
             counts = np.bincount(settings[held], minlength=N_SETTINGS)
             is_slip = (counts <= MOST_SLIPS) & (counts < SLIP_SHARE * counts.max())
             rates = np.where(is_slip, 0, counts) / np.maximum(cells, 1)
-            expected = np.bincount(surroundings, rates[settings], N_SURROUNDINGS)
-            seen = np.bincount(surroundings[held], minlength=N_SURROUNDINGS)
+            expected = np.bincount(surroundings, rates[settings], n_numbers)
+            seen = np.bincount(surroundings[held], minlength=n_numbers)
             self._by_setting[thing] = rates if held.any() else _usual_rates(Role(roles[thing]), side_view)
             self._by_surroundings[thing] = (seen + PRIOR * familiarity) / (expected + PRIOR)
             self._spacings[thing] = _spacing(thing, things, [level for level, _ in examples])
+        # By thing: whether it needs ground right below it.
+        self.stands = (self._by_setting.argmax(axis=1) % (HIGHEST + 1) == 0) & side_view
 
     def contexts(self, terrain: Array) -> Array:
         """Two maps: each cell's setting, and its surroundings."""
@@ -77,7 +84,9 @@ class Habits:
 
     def rates(self, thing: int, terrain: Array, contexts: Array) -> Array:
         """How well each cell suits the thing. It is 0 in settings that the examples never have it in."""
-        rates = self._by_setting[thing][contexts[0]] * self._by_surroundings[thing][contexts[1]]
+        rates = (
+            self._by_setting[thing][contexts[0]] * self._by_surroundings[thing][self._numbers[contexts[1]]]
+        )
         return rates * self.bears_things[terrain]
 
     def room_for(self, thing: int, level: Array, terrain: Array) -> Array:
@@ -85,10 +94,6 @@ class Habits:
         room = self.bears_things[terrain].astype(np.float64)
         _keep_apart(level, self._spacings, self._spacings[thing], room)
         return room
-
-    def stands(self, thing: int) -> bool:
-        """Whether the thing needs ground right below it."""
-        return self._side_view and self._by_setting[thing].argmax() % (HIGHEST + 1) == 0
 
 
 def _ground_of(role: Role, side_view: bool) -> Ground:
