@@ -46,7 +46,6 @@ SHORTENINGS = (
     Strategy(weight=3, merges=False, work=25_000_000),
     Strategy(weight=8, merges=True, work=25_000_000),
 )
-REMEMBERED_LEVELS = 512
 
 
 class Push(NamedTuple):
@@ -56,20 +55,23 @@ class Push(NamedTuple):
     direction: int
 
 
-def remembered(function: Callable[[Array], Result]) -> Callable[[Array], Result]:
-    """Keeps what a function of a level has given for the latest ones."""
+def remembered(count: int) -> Callable[[Callable[[Array], Result]], Callable[[Array], Result]]:
+    """A decorator that keeps what a function of a level has given for the latest `count` levels."""
 
-    @lru_cache(REMEMBERED_LEVELS)
-    def by_content(shape: tuple[int, ...], tiles: bytes) -> Result:
-        return function(np.frombuffer(tiles, np.uint8).reshape(shape).copy())
+    def decorate(function: Callable[[Array], Result]) -> Callable[[Array], Result]:
+        @lru_cache(count)
+        def by_content(shape: tuple[int, ...], tiles: bytes) -> Result:
+            return function(np.frombuffer(tiles, np.uint8).reshape(shape).copy())
 
-    return wraps(function)(lambda level: by_content(level.shape, level.astype(np.uint8).tobytes()))
+        return wraps(function)(lambda level: by_content(level.shape, level.astype(np.uint8).tobytes()))
+
+    return decorate
 
 
-@remembered
+@remembered(512)
 def solve(level: Array) -> Verdict:
     """Whether a level can be finished, with the player's route, or else with the reason."""
-    if fault := _plain_fault(level):
+    if fault := plain_fault(level):
         return fault
     puzzle = puzzle_of(level)
     stranded = puzzle.crates[puzzle.is_dead[puzzle.crates]]
@@ -91,7 +93,7 @@ def solve(level: Array) -> Verdict:
     return finishable(_route(puzzle, _pushes(tree)), pockets, is_shortest=is_shortest)
 
 
-def _plain_fault(level: Array) -> Verdict | None:
+def plain_fault(level: Array) -> Verdict | None:
     """The verdict on a level that needs no search, or is too large for one."""
     players, crates, targets = (np.isin(level, tiles) for tiles in (PLAYERS, CRATES, TARGETS))
     if not players.any():
