@@ -8,10 +8,12 @@ from research.config.commands import read_play_command
 from research.config.schemas.commands import GenerateOptions
 from research.core.errors import RunError, UserError, reported_briefly
 from research.generation.attempts import generate_levels, generator_rules
-from research.generation.files import art_of, save_level_files, save_level_sheet, save_records
+from research.generation.files import art_of, save_level_files, save_level_sheet, save_records, scenes_of
 from research.generation.level import Levels
 from research.pcgrl.art import Art
-from research.pcgrl.level_files import require_format
+from research.pcgrl.level_files import read_document, require_format
+from research.pcgrl.level_files.document import Document
+from research.pcgrl.level_files.formats import LDTK
 from research.pcgrl.representations import Repairs
 from research.playing.saved_policy import open_policy
 from research.system.files import user_path
@@ -35,6 +37,10 @@ def main() -> None:
     for name in command.formats:
         require_format(name, rules.tiles)
     art = art_of(rules, command.tileset)
+    scenes = scenes_of(rules, command.scenes)
+    if scenes and "godot" not in command.formats:
+        raise UserError("scenes are placed in Godot's scenes. Add formats=godot.")
+    document = _document_of(command, art)
     usual = policy.source.home / f"levels/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
     out = user_path(command.out or usual)
     with output_folder_locked(out):
@@ -42,7 +48,7 @@ def main() -> None:
             raise UserError(f"out={out} already holds levels. Name another folder.")
         levels = generate_levels(policy, command)
         if levels:
-            _write(levels, command, out, art)
+            _write(levels, command, out, art, document, scenes)
     if len(levels) < command.count:
         advice = "Raise attempts, train for longer, or take any level with keep=all."
         if repairs and levels.missed_goals:
@@ -56,11 +62,31 @@ def main() -> None:
         )
 
 
-def _write(levels: Levels, command: GenerateOptions, out: Path, art: Art) -> None:
+def _document_of(command: GenerateOptions, art: Art) -> Document | None:
+    """The user's map that the levels start from, and are written back into."""
+    document = None
+    if isinstance(command.start, str):
+        document = read_document(
+            user_path(command.start), art, ignore_layers=command.ignore_layers, level=command.level
+        )
+    if LDTK in command.formats and (document is None or document.format != LDTK):
+        raise UserError("formats=ldtk writes levels back into an LDtk project. Give that as start=FILE.")
+    return document
+
+
+def _write(
+    levels: Levels,
+    command: GenerateOptions,
+    out: Path,
+    art: Art,
+    document: Document | None,
+    scenes: dict[str, str],
+) -> None:
     save_records(levels, out / RECORDS)
+    look = document if document is not None and document.has_art else art
+    shown = save_level_sheet(levels[:SHEET_LEVELS], out / SHEET, look, solutions=command.solutions)
     for name in dict.fromkeys(command.formats):
-        save_level_files(levels, name, out / name, art)
-    shown = save_level_sheet(levels[:SHEET_LEVELS], out / SHEET, art, solutions=command.solutions)
+        save_level_files(levels, name, out / name, art, document, scenes)
     playable = sum(level.playable for level in levels)
     successful = sum(level.success for level in levels)
     print(

@@ -3,12 +3,9 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from http import HTTPStatus
-from itertools import islice
-from pathlib import Path, PureWindowsPath
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -17,7 +14,7 @@ from PIL import Image
 
 from research.core.errors import UserError, collected_warnings
 from research.core.rows import Array
-from research.designing.collection import SUFFIX, Collection
+from research.designing.collection import Collection
 from research.designing.messages import (
     MAX_NAME_LETTERS,
     ExportRequest,
@@ -27,14 +24,13 @@ from research.designing.messages import (
 )
 from research.designing.studio import Studio
 from research.media.pictures import png_bytes
-from research.pcgrl.art import Art, CustomArt
+from research.pcgrl.art import Art
 from research.pcgrl.level_files import require_format
-from research.pcgrl.level_files.formats import files_of
-from research.pcgrl.level_files.reading import COMPANION_SUFFIXES, read_all_levels
+from research.pcgrl.level_files.formats import Named, files_of
+from research.pcgrl.level_files.uploads import open_files as open_uploads
 
 MAX_STEM_LETTERS = 60
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
-MAX_LEVELS = 200
 ATLAS_PIXELS = 96
 Reply = dict[str, Any]
 
@@ -51,7 +47,7 @@ class Export(NamedTuple):
 def download_of(levels: Sequence[Export], format_name: str, art: Art) -> tuple[str, bytes]:
     """The name and the content of the download. Several files go into a zip."""
     stems = list(_distinct_stems(levels))
-    files = list(files_of(zip(stems, (level.map for level in levels), strict=True), format_name, art))
+    files = list(files_of(map(Named, stems, (level.map for level in levels)), format_name, art))
     if len(files) == 1:
         return files[0]
     archive = io.BytesIO()
@@ -75,64 +71,6 @@ def _distinct_stems(levels: Sequence[Export]) -> Iterator[str]:
             stem = f"{plain}-{number}"
         taken.add(stem.casefold())
         yield stem
-
-
-@dataclass(frozen=True)
-class _Upload:
-    """A file that the page sent, with as much of a `Path` as the readers of level files use.
-
-    All uploads lie in one folder. What they link to is looked for among them, and never on the disk.
-    """
-
-    name: str
-    files: Mapping[str, bytes] = field(compare=False)
-
-    def __str__(self) -> str:
-        return self.name
-
-    def __truediv__(self, source: str) -> "_Upload":
-        return _Upload(_base_name(source), self.files)
-
-    @property
-    def parent(self) -> "_Upload":
-        return _Upload("", self.files)
-
-    @property
-    def suffix(self) -> str:
-        return PureWindowsPath(self.name).suffix
-
-    def is_file(self) -> bool:
-        if self.name not in self.files:
-            raise UserError(f"The map needs {self.name}. Choose that file together with it.")
-        return True
-
-    def open(self, mode: str) -> BinaryIO:
-        return io.BytesIO(self.files[self.name])
-
-
-def read_uploads(uploads: Mapping[str, bytes], art: Art) -> list[tuple[str, Array]]:
-    """Reads the uploads' levels, each with a name. A Tiled map also finds the page's tileset."""
-    known = dict(art.tileset.files) if isinstance(art, CustomArt) else {}
-    files = {_base_name(name): data for name, data in (known | dict(uploads)).items()}
-    names = [name for name in map(_base_name, uploads) if not name.lower().endswith(COMPANION_SUFFIXES)]
-    if any(name.endswith(SUFFIX) for name in names):
-        raise UserError(f"Copy {SUFFIX} files into the collection's folder, and reload the page.")
-    if not names:
-        raise UserError("None of these files is a level. Choose a text, CSV, Tiled, LDtk or XSB file.")
-    found: list[tuple[str, Array]] = []
-    for name in names:
-        path = cast(Path, _Upload(name, files))
-        levels = islice(read_all_levels(path, art.tiles), MAX_LEVELS + 1)
-        stem = PureWindowsPath(name).stem
-        found += [(stem if number is None else f"{stem} {number}", level) for number, level in levels]
-        if len(found) > MAX_LEVELS:
-            raise UserError(f"The page opens up to {MAX_LEVELS} levels at once. Choose fewer.")
-    return found
-
-
-def _base_name(path: str) -> str:
-    """A path's last part, by Windows' rules, which take both slashes."""
-    return PureWindowsPath(path).name
 
 
 def generator_routes(studio: Studio) -> Blueprint:
@@ -169,7 +107,7 @@ def file_routes(studio: Studio, collection: Collection) -> Blueprint:
     def open_files() -> Reply:
         uploads = {file.filename or "": file.read() for file in request.files.getlist("files")}
         with collected_warnings() as warnings:
-            levels = read_uploads(uploads, studio.art)
+            levels = [(level.name, level.map) for level in open_uploads(uploads, studio.art)]
         for _, level in levels:
             studio.require_size(level.shape[1], level.shape[0])
         named = [{"name": name[:MAX_NAME_LETTERS], "map": level.tolist()} for name, level in levels]

@@ -1,12 +1,17 @@
 """Writes generated levels as data, as files for editors and engines, and as a picture."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from research.core.errors import UserError, collected_warnings, suggest, warn
 from research.generation.level import Level
 from research.media.pictures import sheet_of
 from research.pcgrl.art import Art, draw_level
-from research.pcgrl.level_files.formats import files_of
+from research.pcgrl.level_files.document import Document
+from research.pcgrl.level_files.formats import Named, files_of
+from research.pcgrl.level_files.godot.art import GodotArt
+from research.pcgrl.level_files.godot.values import RESOURCE_PREFIX, resource_path
+from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.tiled.art import read_art
 from research.pcgrl.rules import Rules
 from research.system.files import replacing, replacing_path, user_path, write_bytes
@@ -16,7 +21,34 @@ SHEET_PIXELS = 16_000_000
 
 
 def art_of(rules: Rules, tileset: str | None) -> Art:
-    return Art(rules.tiles) if tileset is None else read_art(user_path(tileset), rules)
+    """The built-in art, or that of a Tiled tileset or a Godot `TileSet`."""
+    art = Art(rules.tiles, rules)
+    if tileset is None:
+        return art
+    path = user_path(tileset)
+    if path.suffix.lower() in (".res", ".tscn", ".scn"):
+        raise UserError(
+            f"tileset={path} is not read. In Godot's inspector, save the TileSet as a .tres file."
+        )
+    return GodotArt(path, art) if path.suffix.lower() == ".tres" else read_art(path, art)
+
+
+def scenes_of(rules: Rules, scenes: Mapping[str, str]) -> dict[str, str]:
+    """The `res://` path of each scene that the user has named, by the name of its tile."""
+    legend = Legend(rules.tiles, allow_free=False)
+    paths = {}
+    for word, scene in scenes.items():
+        tile = legend.tile_of_class(str(word))
+        if tile is None:
+            raise UserError(f"scenes: there is no tile {word!r}. {suggest(word, rules.tiles)}")
+        if not scene.lower().endswith((".tscn", ".scn")):
+            raise UserError(f"scenes.{word}={scene} is no scene. Name a .tscn or .scn file.")
+        if not scene.startswith(RESOURCE_PREFIX) and not user_path(scene).is_file():
+            raise UserError(f"scenes.{word}: there is no file {scene}. Name one, or give its res:// path.")
+        paths[rules.tiles[tile]] = (
+            scene if scene.startswith(RESOURCE_PREFIX) else resource_path(user_path(scene))
+        )
+    return paths
 
 
 def save_records(levels: Iterable[Level], path: Path) -> None:
@@ -24,14 +56,29 @@ def save_records(levels: Iterable[Level], path: Path) -> None:
         file.writelines(f"{level.as_json()}\n".encode() for level in levels)
 
 
-def save_level_files(levels: Sequence[Level], format_name: str, folder: Path, art: Art) -> None:
+def save_level_files(
+    levels: Sequence[Level],
+    format_name: str,
+    folder: Path,
+    art: Art,
+    document: Document | None,
+    scenes: Mapping[str, str],
+) -> None:
     digits = len(str(len(levels)))
-    named = ((f"level-{number:0{digits}}", level.map) for number, level in enumerate(levels, start=1))
-    with Progress(f"Writing {format_name} files", len(levels), "levels") as progress:
-        for done, (name, content) in enumerate(files_of(named, format_name, art)):
+    named = (
+        Named(f"level-{number:0{digits}}", level.map, document)
+        for number, level in enumerate(levels, start=1)
+    )
+    with (
+        collected_warnings() as warnings,
+        Progress(f"Writing {format_name} files", len(levels), "levels") as progress,
+    ):
+        for done, (name, content) in enumerate(files_of(named, format_name, art, scenes)):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_bytes(folder / name, content)
             progress.show(min(done, len(levels)))
+    for warning in dict.fromkeys(warnings):
+        warn(warning)
 
 
 def save_level_sheet(

@@ -1,18 +1,17 @@
-"""Draws tiles and levels, with the built-in pictures or with those of the user's Tiled tileset."""
+"""Draws tiles and levels. The user's own art subclasses `Art`, in `level_files`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cache
 from math import isqrt
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 
 from research.core.rows import Array
 from research.pcgrl.problem import Palette
 from research.pcgrl.role_sprites import SKY, Look, earth, looks_of
 from research.pcgrl.rules import Rules
-from research.pcgrl.sprites import FLOOR, draw_tile
+from research.pcgrl.sprites import DRAWN_PIXELS, FLOOR, Pen, draw_tile
 
 TILE_PIXELS = 32
 MAX_PICTURE_PIXELS = 1280**2
@@ -22,26 +21,36 @@ MARK_COLOUR = (235, 52, 94)
 GRASS = (92, 178, 82)
 # As a share of a cell.
 GRASS_DEPTH = 0.25
+TERRAIN_ROLES = ("wall", "platform", "hazard", "ladder", "rope", "ice")
+# The built-in problems have no roles.
+_ROLES_BY_NAME = {"solid": "wall", "brick": "wall", "question": "wall", "tube": "wall", "spike": "hazard"}
 
 
-@dataclass(frozen=True)
-class CustomTileset:
-    """The user's tileset, as it is copied beside written maps."""
-
-    # Its name among `files`, which hold it and its pictures, by their paths from a common folder.
-    name: str
-    files: Mapping[str, bytes]
-    # The id that it gives each of the problem's tiles.
-    ids: Sequence[int]
-
-
-@dataclass(frozen=True, eq=False)
 class Art:
-    """The built-in pictures of a problem's tiles."""
+    """The built-in pictures of a problem's tiles, and what an editor or an engine has to know about them.
 
-    tiles: tuple[str, ...]
-    # The width and the height of a cell in written files.
-    cell: tuple[int, int] = (TILE_PIXELS, TILE_PIXELS)
+    Without `rules`, the floor and the walls of a problem in Python are told by their names.
+    """
+
+    def __init__(self, tiles: Sequence[str], rules: Rules | None = None) -> None:
+        self.tiles = tiles if isinstance(tiles, tuple) else tuple(tiles)
+        self.rules = rules
+        palette = tiles if isinstance(tiles, Palette) else None
+        self.roles = palette.roles if palette else _roles_of(tiles, rules)
+        self.floor = palette.floor if palette else _floor_of(tiles, rules)
+        self.side_view = palette is not None and palette.side_view
+        self.backdrop = SKY if self.side_view else FLOOR
+        self._has_pits = palette is not None and palette.pits
+        self.walls = {
+            tile
+            for tile, role in enumerate(self.roles)
+            if role == "wall" or (role == "ice" and self.side_view)
+        }
+        # The tile around the map.
+        self.border = rules.border if rules else min(self.walls, default=self.floor)
+        # What a game moves, takes or acts on. All else is terrain.
+        self.things = {tile for tile, role in enumerate(self.roles) if role not in TERRAIN_ROLES}
+        self.things.discard(self.floor)
 
     def atlas(self, pixels: int) -> Array:
         """A square of RGB pixels for each tile."""
@@ -49,64 +58,54 @@ class Art:
             return _atlas_by_role(looks_of(self.tiles), pixels)
         return _built_in_atlas(self.tiles, pixels)
 
-    def squares(self, level: Array, pixels: int) -> Array:
-        """A square of RGB pixels for each cell. Grass grows on a game's earth where it lies open."""
+    def picture(self, level: Array, pixels: int, margin: int = 0) -> Array:
+        """A level as rows of RGB pixels. Its outer `margin` cells lie beyond the map."""
         squares = self.atlas(pixels)[level]
-        if isinstance(self.tiles, Palette):
-            is_earth = np.array([look.sprite is earth and not look.repeats for look in looks_of(self.tiles)])
-            covers = np.isin(self.tiles.roles, ("wall", "hazard", "ice"))
-            squares[1:][is_earth[level[1:]] & ~covers[level[:-1]], : round(GRASS_DEPTH * pixels)] = GRASS
-        return squares
+        if grassy := self.grassy_tiles():
+            covers = np.isin(self.roles, ("wall", "hazard", "ice"))
+            lies_open = np.isin(level[1:], grassy) & ~covers[level[:-1]]
+            squares[1:][lies_open, : round(GRASS_DEPTH * pixels)] = GRASS
+        rows, columns = level.shape
+        return squares.swapaxes(1, 2).reshape(rows * pixels, columns * pixels, 3)
 
-    def strip(self) -> Image.Image:
-        """All tiles in a row of equal boxes, which are a cell's size unless a picture is larger."""
-        return Image.fromarray(np.concatenate(list(self.atlas(TILE_PIXELS)), axis=1))
+    def grassy_tiles(self) -> list[int]:
+        """The tiles on which grass grows where they lie open."""
+        looks = looks_of(self.tiles) if isinstance(self.tiles, Palette) else ()
+        return [tile for tile, look in enumerate(looks) if look.sprite is earth and not look.repeats]
 
-    def ground_under(self, level: Array) -> Array | None:
-        """The tiles that have to be drawn below the level's, if any."""
-        return None
+    def framed(self, level: Array) -> Array:
+        """A level inside its border. Pits leave the floor's tile below it."""
+        framed = np.pad(level, 1, constant_values=self.border)
+        if self._has_pits:
+            framed[-1, 1:-1] = self.floor
+        return framed
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CustomArt(Art):
-    """The pictures of the user's tileset."""
-
-    # An RGBA picture for each tile. It stands in the bottom left corner of its cell, and may reach beyond it.
-    sprites: Sequence[Image.Image]
-    floor: int
-    tileset: CustomTileset
-    _atlases: dict[int, Array] = field(default_factory=dict)
-
-    def atlas(self, pixels: int) -> Array:
-        if pixels not in self._atlases:
-            nearest = Image.Resampling.NEAREST
-            fitted = [ImageOps.pad(sprite, self.cell, nearest, centering=(0.5, 1)) for sprite in self.sprites]
-            backdrop = SKY if isinstance(self.tiles, Palette) and self.tiles.side_view else FLOOR
-            ground = Image.alpha_composite(Image.new("RGBA", self.cell, backdrop), fitted[self.floor])
-            # Pixel art stays sharp when it is enlarged.
-            method = nearest if pixels >= max(self.cell) else Image.Resampling.BOX
-            whole = (Image.alpha_composite(ground, sprite).convert("RGB") for sprite in fitted)
-            self._atlases[pixels] = np.array([tile.resize((pixels, pixels), method) for tile in whole])
-        return self._atlases[pixels]
-
-    def squares(self, level: Array, pixels: int) -> Array:
-        return self.atlas(pixels)[level]
-
-    def strip(self) -> Image.Image:
-        largest = np.max([sprite.size for sprite in self.sprites], axis=0)
-        # A box can then be centred on a cell in whole pixels.
-        width, height = (largest + (largest - self.cell) % 2).tolist()
-        return Image.fromarray(np.concatenate([_corner(sprite, width, height) for sprite in self.sprites], 1))
-
-    def ground_under(self, level: Array) -> Array | None:
-        others = (sprite for tile, sprite in enumerate(self.sprites) if tile != self.floor)
-        shows_through = any(_corner(sprite, *self.cell)[..., -1].min() < 255 for sprite in others)
-        return np.full_like(level, self.floor) if shows_through else None
+    def cutout(self, tile: int) -> Image.Image:
+        """A tile's built-in picture, transparent where the floor would show."""
+        look = looks_of(self.tiles)[tile] if isinstance(self.tiles, Palette) else self.tiles[tile]
+        return _cutout(look, tile, self.side_view)
 
 
-def _corner(sprite: Image.Image, width: int, height: int) -> Array:
-    """The pixels of a picture's bottom left corner, transparent where the picture ends."""
-    return np.asarray(sprite.crop((0, sprite.height - height, width, sprite.height)))
+@cache
+def _cutout(look: Look | str, tile: int, side_view: bool) -> Image.Image:
+    drawn = draw_tile(look, tile, DRAWN_PIXELS) if isinstance(look, str) else look.draw(DRAWN_PIXELS)
+    bare = Pen(SKY if side_view else None).image
+    drawn.putalpha(Image.fromarray((np.asarray(drawn) != np.asarray(bare)).any(axis=2)))
+    return drawn.resize((TILE_PIXELS, TILE_PIXELS), Image.Resampling.BOX)
+
+
+def _floor_of(tiles: Sequence[str], rules: Rules | None) -> int:
+    if "empty" in tiles:
+        return tiles.index("empty")
+    return rules.floor if rules else 0
+
+
+def _roles_of(tiles: Sequence[str], rules: Rules | None) -> tuple[str, ...]:
+    roles = [_ROLES_BY_NAME.get(name, "none") for name in tiles]
+    if rules is not None:
+        for name in set(rules.problem.obstacles) - {*rules.problem.landmarks, *_ROLES_BY_NAME}:
+            roles[tiles.index(name)] = "wall"
+    return tuple(roles)
 
 
 @cache
@@ -127,19 +126,13 @@ def draw_level(
     art: Art | None = None,
 ) -> Array:
     """An RGB picture of a level inside its border. Tiles shrink to keep a large map's picture small."""
-    framed = np.pad(level, 1, constant_values=rules.border)
-    if isinstance(rules.tiles, Palette) and rules.tiles.pits:
-        framed[-1, 1:-1] = rules.floor
+    art = art or Art(rules.tiles, rules)
+    framed = art.framed(level)
     rows, columns = framed.shape
     pixels = min(
         TILE_PIXELS, isqrt(MAX_PICTURE_PIXELS // framed.size), MAX_PICTURE_SIDE // max(rows, columns)
     )
-    picture = (
-        (art or Art(rules.tiles))
-        .squares(framed, pixels)
-        .swapaxes(1, 2)
-        .reshape(rows * pixels, columns * pixels, 3)
-    )
+    picture = art.picture(framed, pixels, margin=1)
     if cursor is not None:
         left, top = (cursor + 1) * pixels
         cell = picture[top : top + pixels, left : left + pixels]

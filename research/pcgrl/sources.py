@@ -14,7 +14,8 @@ from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.level_files.grids import read_grid
 from research.pcgrl.level_files.legend import Legend, read_text
-from research.pcgrl.level_files.reading import MAX_LEVELS, _level_files, _LevelFile
+from research.pcgrl.level_files.links import Files
+from research.pcgrl.level_files.reading import MAX_LEVELS, LevelFile, level_files
 from research.pcgrl.level_files.xsb import Board, read_board, xsb_ids
 from research.pcgrl.problem import MAX_SIDE, Palette
 from research.pcgrl.rules import FREE
@@ -107,7 +108,7 @@ def _files_in(folder: Path) -> list[Path]:
         return [folder / RECORDS]
     # Beside a page lie a playtest's rows, which are no levels.
     has_playtest = (folder / "index.html").is_file()
-    return [path for path in _level_files(folder) if not (has_playtest and path.name == RECORDS)]
+    return [path for path in level_files(folder) if not (has_playtest and path.name == RECORDS)]
 
 
 def _name_of(path: Path, title: str, *, is_only_file: bool) -> str:
@@ -134,7 +135,7 @@ def _entries_of(path: Path, tiles: Sequence[str], ignore_layers: Sequence[str]) 
         elif path.suffix.lower() == ".jsonl":
             yield from _records_of(path, tiles)
         else:
-            file = _LevelFile(path, Legend(tiles, allow_free=False))
+            file = LevelFile(Files.on_disk(path), Legend(tiles, allow_free=False))
             if len(file.titles) < 2:
                 yield _entry("", partial(file.read, ignore_layers, None))
                 return

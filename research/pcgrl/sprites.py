@@ -5,6 +5,7 @@ from collections.abc import Callable
 from PIL import Image, ImageDraw, ImageFont
 
 SCALE = 4  # Shapes are drawn large and scaled down, which smooths their edges.
+DRAWN_PIXELS = 100 * SCALE
 FLOOR = "#f4efe3"
 FLOOR_LINE = "#e2dac6"
 INK = "#23263a"
@@ -17,7 +18,7 @@ class Pen:
 
     def __init__(self, background: str | None = None) -> None:
         self.background = background or FLOOR
-        self.image = Image.new("RGB", (100 * SCALE, 100 * SCALE), background or FLOOR_LINE)
+        self.image = Image.new("RGB", (DRAWN_PIXELS, DRAWN_PIXELS), background or FLOOR_LINE)
         self._draw = ImageDraw.Draw(self.image)
         self.box(self.background, 2, 2, 98, 98)
 
@@ -141,6 +142,18 @@ def target(pen: Pen) -> None:
         pen.oval(colour, 50, 50, radius)
 
 
+def crate_on_target(pen: Pen) -> None:
+    pen.box("#14977a", 4, 4, 96, 96, radius=12)
+    crate(pen)
+    pen.oval("#14977a", 50, 50, 15)
+
+
+def player_on_target(pen: Pen) -> None:
+    for colour, radius in (("#14977a", 47), (pen.background, 38)):
+        pen.oval(colour, 50, 50, radius)
+    player(pen)
+
+
 def potion(pen: Pen) -> None:
     pen.box("#8a5a00", 41, 10, 59, 24, radius=3)
     pen.box("#7fa9c4", 39, 22, 61, 44, radius=3)
@@ -222,10 +235,10 @@ def tube(pen: Pen) -> None:
 
 
 SPRITES: dict[str, Callable[[Pen], None]] = {"exit": door} | {
-    sprite.__name__: sprite
+    sprite.__name__.replace("_", "-"): sprite
     for game in (
         (empty, solid, player, key, door, bat, scorpion, spider),
-        (crate, target),
+        (crate, target, crate_on_target, player_on_target),
         (potion, treasure, goblin, ogre),
         (diamond, spike),
         (enemy, brick, question, coin, tube),

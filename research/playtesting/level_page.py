@@ -116,8 +116,7 @@ def _card_of(level: TestedLevel, playtest: Playtest, hottest: float) -> _Card:
     assert level.map is not None
     height, width = level.map.shape
     pixels = min(CELL_PIXELS, PICTURE_PIXELS // max(width, height))
-    squares = playtest.art.squares(level.map, pixels)
-    picture = Image.fromarray(squares.swapaxes(1, 2).reshape(height * pixels, width * pixels, 3))
+    picture = Image.fromarray(playtest.art.picture(level.map, pixels))
     heat = {}
     if level.played and level.played.failures and hottest:
         heat = {skill: failures.sum(axis=0) for skill, failures in level.played.failures.items()}

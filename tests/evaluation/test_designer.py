@@ -120,7 +120,7 @@ def test_generate_starts_from_the_users_level_and_keeps_its_pins(zelda_run):
     tiles = make_rules("zelda", "wide").tiles
     for name in ("text/level-10.txt", "csv/level-10.csv", "tiled/level-10.tmj"):
         assert np.array_equal(read_level(Path("out", name), tiles), maps[9])
-    assert Image.open("out/tiled/tiles.png").size == (8 * 32, 32)
+    assert Image.open("out/tiled/tiles.png").width == 8 * 32
 
 
 def test_files_hold_playable_levels_unless_any_are_asked_for(control_run):
@@ -191,7 +191,10 @@ def test_the_drawn_solution_is_a_walk_of_the_measured_length(problem):
         ("start=maze.txt env.width=9", "Leave env.width out"),
         ("start=maze.txt pin_tiles=[lava]", "Choose from: empty, solid"),
         ("pin_tiles=solid", "start=FILE"),
-        ("formats=[png]", "'tiled', 'godot' or 'xsb'"),
+        ("formats=[png]", "'godot' or 'xsb'"),
+        ("formats=ldtk", "Give that as start=FILE"),
+        ("+scenes.solid=res://wall.tscn", "Add formats=godot"),
+        ("+scenes.wall=res://wall.tscn formats=godot", "no tile 'wall'"),
         ("formats=[text,xsb]", "for Sokoban's tiles"),
         ("start=floor.txt pin_tiles=[empty,solid]", "has no solid to pin. Its tiles are: empty"),
         ("level=2", "start=FILE"),

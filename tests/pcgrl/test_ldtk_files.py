@@ -1,13 +1,15 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from research import UserError
-from research.pcgrl.level_files import read_level
+from research.pcgrl.art import Art
+from research.pcgrl.level_files import read_document, read_level
 from research.pcgrl.problems import find_problem
 
 ZELDA = tuple(find_problem("zelda").tiles)
@@ -84,7 +86,6 @@ def test_levels_are_counted_through_worlds_and_may_have_files_of_their_own():
         ([WALLS | {"visible": False}], {}, "it is hidden"),
         ([WALLS], {"tiles": ("rock", "air")}, "no tile is named empty"),
         ([layer("Art", "Tiles")], {}, "no IntGrid layer"),
-        ([entities(entity("Chest", 0, 0)), WALLS], {}, "'Chest', at row 1, column 1, is not a tile"),
         ([entities(entity("Key", -1, 0)), WALLS], {}, "outside the level"),
         ([entities(entity("Door", 0, 0, width=32)), WALLS], {}, "several cells"),
         ([entities(entity("Key", 1, 0), entity("Bat", 1, 0)), WALLS], {}, "shares its cell"),
@@ -103,3 +104,52 @@ def test_a_damaged_project_gets_a_message(text):
     Path("a.ldtk").write_text(text)
     with pytest.raises(UserError, match=r"a\.ldtk"):
         read_level(Path("a.ldtk"), ZELDA)
+
+
+def project_to_edit():
+    """Walls with an auto-layer, a door with a field, and a chest that is no tile. No level has a bat."""
+    door = entity("Door", 1, 1, px=[24, 32], iid="the-door", fieldInstances=[{"__value": "crypt2"}])
+    walls = grid(1, 0, 0, 0, 0, 1, layerDefUid=1, autoLayerTiles=[{"px": [0, 0]}])
+    health = {
+        "identifier": "hp",
+        "__type": "Int",
+        "uid": 9,
+        "isArray": False,
+        "defaultOverride": {"params": [3]},
+    }
+    looks = {"uid": 7, "width": 16, "height": 16, "pivotX": 0.5, "pivotY": 1, "tags": [], "color": "#FF0000"}
+    definitions = {
+        "layers": [{"identifier": "Walls", "intGridValues": [{"value": 1, "identifier": "solid"}]}],
+        "entities": [{"identifier": name, "fieldDefs": [health], **looks} for name in ("Door", "Bat")],
+    }
+    read(level(entities(entity("Chest", 2, 0), door), walls), project={"defs": definitions})
+    return read_document(Path("a.ldtk"), Art(ZELDA))
+
+
+def test_a_project_is_written_back_with_only_its_changes(capsys):
+    document = project_to_edit()
+    assert "the entities Chest are not read" in capsys.readouterr().err
+    assert document.files_of("a", document.level) == {"a.ldtk": Path("a.ldtk").read_bytes()}
+
+    expected = json.loads(Path("a.ldtk").read_bytes())
+    things, walls = expected["levels"][0]["layerInstances"]
+    things["entityInstances"][1] |= {"__grid": [0, 1], "px": [8, 32]}
+    assert json.loads(document.files_of("a", np.array([[1, 0, 0], [4, 0, 1]]))["a.ldtk"]) == expected
+
+    written = json.loads(document.files_of("a", np.array([[1, 1, 0], [5, 4, 1]]))["a.ldtk"])
+    things, walls = written["levels"][0]["layerInstances"]
+    bat = things["entityInstances"][-1]
+    assert (bat["px"], bat["defUid"], bat["fieldInstances"][0]["__value"]) == ([8, 32], 7, 3)
+    assert (walls["intGridCsv"], walls["autoLayerTiles"]) == ([1, 1, 0, 0, 0, 1], None)
+    assert "draws its auto-layers anew" in capsys.readouterr().err
+
+    with pytest.raises(UserError, match="no IntGrid value or entity named key"):
+        document.written(np.full((2, 3), 3))
+    with pytest.raises(UserError, match="written at no other size"):
+        document.written(np.zeros((3, 3), int))
+
+
+@given(arrays(int, (2, 3), elements=st.sampled_from([0, 1, 4, 5])))
+def test_any_level_of_its_tiles_reads_back_from_a_project(cells):
+    Path("b.ldtk").write_bytes(project_to_edit().files_of("b", cells)["b.ldtk"])
+    assert read_level(Path("b.ldtk"), ZELDA).tolist() == cells.tolist()

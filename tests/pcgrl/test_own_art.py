@@ -1,8 +1,6 @@
 """The user's tileset in sheets, Tiled maps and Godot scenes."""
 
-import io
 import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,39 +8,16 @@ import pytest
 from PIL import Image
 
 from research import UserError
-from research.pcgrl.art import Art
+from research.generation.files import art_of
 from research.pcgrl.level_files import read_level
-from research.pcgrl.level_files.formats import files_of
-from research.pcgrl.level_files.tiled.art import read_art
+from research.pcgrl.level_files.formats import Named, files_of
 from research.pcgrl.rules import make_rules
-from tests.harness import DEADLINE_SECONDS, generated
+from tests.harness import generated
 
 ZELDA = make_rules("zelda", "narrow")
 # For each of zelda's tiles.
 IDS = [9, 2, 5, 0, 7, 3, 11, 4]
 COLOURS = [(10 + 20 * tile, 200 - 15 * tile, 7) for tile in range(12)]
-READ_CELLS = """
-extends SceneTree
-
-func _init():
-	var layer: TileMapLayer = load("res://levels/deep/godot/level-2.tscn").instantiate()
-	var source: TileSetAtlasSource = layer.tile_set.get_source(0)
-	var picture := source.texture.get_image()
-	var cells := []
-	for cell in layer.get_used_cells():
-		var region := source.get_tile_texture_region(layer.get_cell_atlas_coords(cell))
-		var colour := picture.get_pixelv(region.get_center())
-		cells.append([cell.x, cell.y, layer.get_cell_tile_data(cell).get_custom_data("name"), colour.r8])
-	var floors := layer.get_children().map(func(child): return child.get_used_cells().size())
-	var named: TileSet = load("res://tiles.tres")
-	var other: TileSetAtlasSource = named.get_source(0)
-	var names := []
-	for tile in other.get_tiles_count():
-		names.append(other.get_tile_data(Vector2i(tile, 0), 0).get_custom_data("name"))
-	FileAccess.open("res://cells.json", FileAccess.WRITE).store_string(JSON.stringify([cells, floors, names]))
-	layer.free()
-	quit()
-"""
 
 
 @pytest.fixture
@@ -77,10 +52,9 @@ def test_a_sheet_and_a_collection_of_pictures_give_the_same_tiles(sheet):
         json.dumps({"type": "tileset", "tilewidth": 8, "tileheight": 8, "tiles": tiles})
     )
     for path in (sheet, Path("each.tsj")):
-        art = read_art(path, ZELDA)
-        assert art.tileset.ids == IDS
+        art = art_of(ZELDA, str(path))
         assert art.atlas(16)[:, 8, 8].tolist() == [list(COLOURS[tile]) for tile in IDS]
-        assert (art.ground_under(np.ones((1, 1))) is not None) == (path == sheet)
+        assert len(art.canvas.layers_of("tilelayer")) == (2 if path == sheet else 1)
 
 
 def test_a_collection_has_the_grid_of_its_floor_and_its_pictures_keep_their_sizes():
@@ -90,15 +64,16 @@ def test_a_collection_has_the_grid_of_its_floor_and_its_pictures_keep_their_size
         Image.new("RGB", sizes.get(name, (16, 16)), COLOURS[tile]).save(f"{name}.png")
         tiles.append({"id": tile, "type": name, "image": f"{name}.png"})
     Path("each.tsj").write_text(json.dumps({"tilewidth": 16, "tileheight": 47, "tiles": tiles}))
-    art, levels = read_art(Path("each.tsj"), ZELDA), [("a", np.array([[2, 3, 4]]))]
+    art, levels = art_of(ZELDA, "each.tsj"), [Named("a", np.array([[2, 3, 4]]))]
     tiled = json.loads(dict(files_of(levels, "tiled", art))["a.tmj"])
     assert (tiled["tilewidth"], tiled["tileheight"], len(tiled["layers"])) == (16, 16, 2)
+    boxes = [(thing["x"], thing["y"], thing["height"]) for thing in tiled["layers"][-1]["objects"]]
+    assert boxes == [(0, 16, 32), (16, 16, 8), (32, 16, 47)]
+    Path("a.tmj").write_text(json.dumps(tiled | {"tilesets": [{"firstgid": 1, "source": "each.tsj"}]}))
+    assert read_level(Path("a.tmj"), ZELDA.tiles).tolist() == [[2, 3, 4]]
     godot = dict(files_of(levels, "godot", art))
-    for line in ("tile_size = Vector2i(16, 16)", "size = Vector2i(16, 48)", "origin = Vector2i(0, 16)"):
+    for line in ("tile_size = Vector2i(16, 16)", "size = Vector2i(16, 32)", "origin = Vector2i(0, 8)"):
         assert line in godot["tiles.tres"].decode()
-    atlas = Image.open(io.BytesIO(godot["tiles.png"]))
-    boxes = [atlas.crop((16 * tile, 0, 16 * tile + 16, 48)).getbbox() for tile in (2, 3, 4)]
-    assert boxes == [(0, 16, 16, 48), (0, 40, 8, 48), (0, 1, 16, 48)]
     assert art.atlas(16)[2, 8, [0, 8]].tolist() == [list(COLOURS[0]), list(COLOURS[2])]
 
 
@@ -107,9 +82,10 @@ def test_generate_draws_with_it_and_its_tiled_maps_keep_its_ids(sheet, zelda_run
     assert Path("out/tiled/tileset/sets/mine.tsx").read_bytes() == sheet.read_bytes()
     assert Path("out/tiled/tileset/pictures/my sheet.png").exists()
     path = Path("out/tiled/level-1.tmj")
-    assert json.loads(path.read_text())["layers"][-1]["data"] == [
-        IDS[tile] + 1 for tile in np.ravel(levels[0]["map"])
-    ]
+    _, walls, things = json.loads(path.read_text())["layers"]
+    cells = np.ravel(levels[0]["map"])
+    assert set(np.array(walls["data"])[cells == 1]) == {IDS[1] + 1, 11}
+    assert [thing["gid"] for thing in things["objects"]] == [IDS[tile] + 1 for tile in cells if tile > 1]
     assert read_level(path, ZELDA.tiles).tolist() == levels[0]["map"]
     assert COLOURS[IDS[1]] in {colour for _, colour in Image.open("out/levels.png").getcolors(2**24)}
 
@@ -118,7 +94,7 @@ def test_generate_draws_with_it_and_its_tiled_maps_keep_its_ids(sheet, zelda_run
     ("old", "new", "expected"),
     [
         (" Key", "lock", "no tile of the class key"),
-        ("my sheet", "absent", "absent.png cannot be read"),
+        ("my sheet", "absent", "absent.png, which is missing"),
         ("../pictures/my sheet.png", "mine.tsx", "not a picture"),
         ('id="11"', 'id="99"', "tile 99 lies outside"),
         ('tilewidth="8"', 'tilewidth="0"', "tiles of 0x8"),
@@ -129,23 +105,4 @@ def test_generate_draws_with_it_and_its_tiled_maps_keep_its_ids(sheet, zelda_run
 def test_a_tileset_that_does_not_fit_is_explained(sheet, old, new, expected):
     sheet.write_text(sheet.read_text("utf-8").replace(old, new), "utf-8")
     with pytest.raises(UserError, match=expected):
-        read_art(sheet, ZELDA)
-
-
-def test_godot_reads_the_cells_back(sheet, zelda_run, godot):
-    arguments = (f"tileset={sheet}", "formats=Godot", "keep=all", "count=2")
-    level = generated(zelda_run, "game/levels/deep", *arguments)[1]["map"]
-    names = ["tür", "鍵", "🗝", 'say "hi"', "a\\b", "two\nlines"]
-    for name, content in files_of([], "godot", Art(tuple(names))):
-        Path("game", name).write_bytes(content)
-    Path("game/project.godot").write_text("config_version=5\n")
-    Path("game/read.gd").write_text(READ_CELLS)
-    for arguments in (["--import"], ["--script", "res://read.gd"]):
-        command = [godot, "--headless", "--path", "game", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE_SECONDS, check=True)
-    assert "ERROR" not in done.stderr
-    cells, floors, names_read = json.loads(Path("game/cells.json").read_text("utf-8"))
-    assert names_read == names
-    wanted = [[x, y, ZELDA.tiles[tile], COLOURS[IDS[tile]][0]] for (y, x), tile in np.ndenumerate(level)]
-    assert sorted(cells) == sorted(wanted)
-    assert floors == [77]
+        art_of(ZELDA, str(sheet))

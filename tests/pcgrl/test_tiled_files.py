@@ -17,9 +17,12 @@ from hypothesis import strategies as st
 
 from research import UserError
 from research.pcgrl import problems
-from research.pcgrl.level_files import read_level
+from research.pcgrl.art import Art
+from research.pcgrl.level_files import read_document, read_level
+from research.pcgrl.level_files.links import LayerError
 
 ZELDA = tuple(problems.find_problem("zelda").tiles)
+ART = Art(ZELDA)
 SAVED = Path(__file__).parent / "tiled_maps"
 MAPS = sorted(path.name for path in SAVED.glob("*.tm?"))
 ROOM = [[2, 0, 0, 0, 3], [0, 1, 1, 1, 0], [0, 0, 0, 0, 4]]
@@ -79,25 +82,30 @@ def test_layers_and_groups_are_ignored_by_name(name, ignored, left):
     assert set(read_level(SAVED / name, ZELDA, ignore_layers=[ignored]).flat) == left
 
 
-def test_a_tile_without_a_class_is_refused_where_it_shows():
-    decor = tiles(0, UNCLASSED, 0, name="my decor")
-    expected = (
-        r"tile 6 of tileset 'dungeon', at row 1, column 2, has no class.\n.*ignore_layers=\['my decor'\]"
-    )
-    with pytest.raises(UserError, match=expected):
-        read(FLOOR, decor)
-    assert read(FLOOR, decor, ignore=["my decor"]) == [[0, 0, 0]]
-    assert read(decor, FLOOR) == [[0, 0, 0]]
+def test_tiles_without_a_class_are_decoration_and_bare_cells_are_floor():
+    assert read(tiles(SOLID, SOLID, 0), tiles(0, UNCLASSED, UNCLASSED, offsety=8)) == [[1, 1, 0]]
+    assert read(tiles(SOLID, 0, 0), objects(sprite(UNCLASSED, -99, width=500))) == [[1, 0, 0]]
 
 
-def test_only_a_first_tileset_goes_without_classes(capsys):
-    with pytest.raises(UserError, match=r"tile 1 of tileset 'plain'.* has no class"):
-        read(FLOOR, tiles(0, 9, 0), tilesets=[DUNGEON, PLAIN | {"firstgid": 8}])
+def test_a_painted_class_that_is_no_tile_is_refused_with_the_layer_to_leave_out():
+    tilesets = [DUNGEON, {"firstgid": 8, "tiles": [{"id": 0, "type": "wall"}]}]
+    decor = tiles(0, 8, 0, name="my decor")
+    expected = r"the class 'wall', at row 1, column 2, is not a tile.\n.*ignore_layers=\['my decor'\]"
+    with pytest.raises(LayerError, match=expected) as refusal:
+        read(FLOOR, decor, tilesets=tilesets)
+    assert "ignore_layers" not in refusal.value.fault
+    assert read(FLOOR, decor, tilesets=tilesets, ignore=[refusal.value.layer]) == [[0, 0, 0]]
+
+
+def test_a_first_tileset_goes_by_place_only_in_a_map_without_classed_tiles(capsys):
     tilesets = [PLAIN | {"firstgid": 1}, DUNGEON | {"firstgid": 21}]
     assert read(tiles(1, 2, 3), tilesets=tilesets) == [[0, 1, 2]]
+    assert read(tiles(1, 2, 20 + DOOR), tilesets=tilesets) == [[0, 0, 4]]
+    wall = {"type": "solid", "width": 16, "height": 16}
+    assert read(tiles(2, 2, 15), objects(wall), tilesets=tilesets) == [[1, 0, 0]]
     assert not capsys.readouterr().err
-    with pytest.raises(UserError, match="'plain' has no classes"):
-        read(tiles(1, 2, 20 + DOOR), tilesets=tilesets)
+    with pytest.raises(UserError, match="give the tileset's tiles the classes empty, solid"):
+        read(tiles(2, 2, 15), tilesets=tilesets)
 
 
 def test_a_missing_tileset_matters_only_if_it_is_used():
@@ -162,13 +170,14 @@ def test_a_template_without_classes_needs_the_maps_first_tileset():
     Path("bush.tj").write_text(json.dumps({"tileset": plain, "object": sprite(6)}))
     things = objects({"template": "bush.tj", "x": 0, "y": 16})
     assert read(tiles(1, 1, 1), things, tilesets=[plain]) == [[5, 0, 0]]
-    with pytest.raises(UserError, match="has no class"):
-        read(FLOOR, things)
+    assert read(FLOOR, things) == [[0, 0, 0]]
 
 
 def test_notes_on_the_map_are_left_out_aloud(capsys):
     assert read(FLOOR, objects({"x": 0, "y": 0, "text": {"text": "Start here"}})) == [[0, 0, 0]]
     assert "layer 'things': shapes and text without a class are not read" in capsys.readouterr().err
+    assert read(FLOOR, objects({"type": "Trigger", "width": 99, "height": 99})) == [[0, 0, 0]]
+    assert "objects of the class 'Trigger' are not read" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -178,7 +187,6 @@ def test_notes_on_the_map_are_left_out_aloud(capsys):
         (tiles(0, 0, KEY, offsetx=16), {}, "outside the map, at row 1, column 4"),
         (group(tiles(KEY, 0, 0), opacity=0), {}, "'group/tiles': it is not hidden, but fully transparent"),
         (tiles(KEY, 0), {}, "does not fill 3x1 cells"),
-        (tiles(99, 0, 0), {}, "tile 98 of tileset 'dungeon'"),
         (objects(sprite(KEY, 8)), {}, "halfway between cells"),
         (objects(sprite(KEY, -16)), {}, "outside the map"),
         (objects(sprite(KEY, width=32)), {}, "covers 2x1 cells"),
@@ -196,8 +204,7 @@ def test_notes_on_the_map_are_left_out_aloud(capsys):
         (tiles(KEY, 0, 0, offsetx=16e9), {"infinite": True}, "up to 256x256"),
         (FLOOR, {"tilesets": []}, "in none of its tilesets"),
         (FLOOR, {"tilesets": [{"firstgid": 1, "source": "key.tx"}]}, "key.tx is not a Tiled XML tileset"),
-        (tiles(EMPTY, 0, EMPTY), {"ignore": ["floor"]}, "row 1, column 2 is blank"),
-        (FLOOR, {"ignore": ["floor"]}, "nothing is drawn"),
+        (FLOOR, {"ignore": ["floor"]}, "nothing with a class is drawn"),
         (FLOOR, {"ignore": ["flor"]}, "Did you mean floor"),
         (packed(b"", "zlib") | {"data": "AAAA"}, {}, "zlib data is damaged"),
         (packed(b"", "zlib") | {"compression": "lzma"}, {}, "'lzma' is none of"),
@@ -257,6 +264,9 @@ def test_a_damaged_map_gives_a_level_or_a_message(name, replacement, data):
     damaged.write_text(text[: word.start()] + replacement + text[word.end() :])
     try:
         level = read_level(damaged, ZELDA)
+        document = read_document(damaged, ART)
+        document.written(level[::-1])
+        document.picture(level, 2)
     except UserError as error:
         assert damaged.name in str(error)
     else:

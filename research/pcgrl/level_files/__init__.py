@@ -1,14 +1,15 @@
-"""Levels as files: text grids, CSV, Tiled maps, LDtk projects and Sokoban's collections."""
+"""Levels as files: text grids, CSV, Tiled maps, LDtk projects, Godot scenes and Sokoban's collections."""
 
-from research.pcgrl.level_files.formats import FORMATS, require_format
+from research.pcgrl.level_files.formats import FORMATS, as_tiled, require_format
 from research.pcgrl.level_files.legend import symbols
-from research.pcgrl.level_files.reading import read_level, read_start_and_pins
-from research.pcgrl.level_files.tiled.writing import TILESET_IMAGE, as_tiled
+from research.pcgrl.level_files.reading import read_document, read_level, read_start_and_pins
+from research.pcgrl.level_files.tiled.art import TILESET_IMAGE
 
 __all__ = [
     "FORMATS",
     "TILESET_IMAGE",
     "as_tiled",
+    "read_document",
     "read_level",
     "read_start_and_pins",
     "require_format",

@@ -1,5 +1,6 @@
 """What all level files share: the words for a tile, and the limits on their size."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
 from pathlib import Path
 from string import ascii_lowercase, punctuation
@@ -11,12 +12,15 @@ from research.pcgrl.rules import FREE
 
 FREE_SYMBOL = "?"
 BLANK_TILE = "empty"
+BYTE_ORDER_MARK = "\ufeff"
 SEPARATORS = ",;\t"
 _SYMBOLS = {
     "empty": ".",
     "solid": "#",
     "player": "@",
     "crate": "$",
+    "crate-on-target": "*",
+    "player-on-target": "+",
     "spider": "x",
     "spike": "^",
     "diamond": "*",
@@ -110,7 +114,14 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    return decoded(path, read_bytes(path)).removeprefix(BYTE_ORDER_MARK)
+
+
+def decoded(path: Path, data: bytes) -> str:
+    """A file's text, with its line endings and any byte-order mark."""
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return data.decode()
     except UnicodeDecodeError:
+        if b"\0" in data and not data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise UserError(f"{path} is a binary file, and holds no text. Choose another file.") from None
         raise UserError(f"{path} is not UTF-8 text. Save it with that encoding.") from None

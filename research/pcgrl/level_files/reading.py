@@ -1,14 +1,24 @@
 """Reading levels from files of any format, and from folders."""
 
-from collections.abc import Iterator, Sequence
+from base64 import b64decode
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from research.core.errors import UserError, suggest, warn
+from research.core.errors import UserError, collected_warnings, suggest, warn
 from research.core.rows import Array
+from research.pcgrl.art import Art
+from research.pcgrl.level_files.document import Document
+from research.pcgrl.level_files.godot.scenes import read_scene
 from research.pcgrl.level_files.grids import TABLE_SUFFIXES, read_grid
-from research.pcgrl.level_files.ldtk import Project
-from research.pcgrl.level_files.legend import Legend, read_bytes, read_text
+from research.pcgrl.level_files.ldtk.document import LdtkLevel
+from research.pcgrl.level_files.ldtk.project import Project
+from research.pcgrl.level_files.legend import BYTE_ORDER_MARK, Legend
+from research.pcgrl.level_files.links import Files, linked
+from research.pcgrl.level_files.tiled.canvas import Canvas
+from research.pcgrl.level_files.tiled.document import TiledMap
+from research.pcgrl.level_files.tiled.reading import Reading
 from research.pcgrl.level_files.xsb import (
     XSB_SUFFIXES,
     Board,
@@ -25,8 +35,23 @@ from research.pcgrl.problem import Palette
 TILED_SUFFIXES = (".tmx", ".tmj", ".json", ".xml", ".tsx", ".tsj", ".tx", ".tj")
 LDTK_SUFFIX = ".ldtk"
 SLC_SUFFIX = ".slc"
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".ase", ".aseprite")
-# These come with a Tiled map or an LDtk project, and are read through it if at all.
+SCENE_SUFFIX = ".tscn"
+PICTURE_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".gif",
+    ".bmp",
+    ".webp",
+    ".tga",
+    ".tif",
+    ".tiff",
+    ".svg",
+    ".psd",
+    ".ase",
+    ".aseprite",
+)
+# These come with a map, a project or a scene, and are read through it if at all.
 COMPANION_SUFFIXES = (
     ".tsx",
     ".tsj",
@@ -35,13 +60,15 @@ COMPANION_SUFFIXES = (
     ".tiled-project",
     ".tiled-session",
     ".ldtkl",
+    ".tres",
+    ".import",
     *PICTURE_SUFFIXES,
 )
 _USE_ANOTHER = "Use a text grid, a CSV table, a Tiled map or an LDtk project"
 # Formats in which people keep levels, and which are not read: what such a file is, and the way out.
 UNREAD_FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), ("a spreadsheet", "Save it as CSV")),
-    **dict.fromkeys((".tscn", ".scn"), ("a Godot scene", _USE_ANOTHER)),
+    ".scn": ("a binary Godot scene", _USE_ANOTHER),
     **dict.fromkeys((".unity", ".prefab"), ("a Unity scene", _USE_ANOTHER)),
     **dict.fromkeys((".ogmo", ".oel"), ("an Ogmo Editor file", _USE_ANOTHER)),
     ".umap": ("an Unreal map", _USE_ANOTHER),
@@ -51,7 +78,17 @@ UNREAD_FORMATS = {
     ".jsonl": ("a list of records, as research.generate writes", "Generate with formats=text"),
 }
 MOST_LISTED = 12
-LEVEL_SUFFIXES = (".txt", *TABLE_SUFFIXES, ".tmx", ".tmj", ".json", LDTK_SUFFIX, *XSB_SUFFIXES, SLC_SUFFIX)
+LEVEL_SUFFIXES = (
+    ".txt",
+    *TABLE_SUFFIXES,
+    ".tmx",
+    ".tmj",
+    ".json",
+    LDTK_SUFFIX,
+    *XSB_SUFFIXES,
+    SLC_SUFFIX,
+    SCENE_SUFFIX,
+)
 MAX_LEVELS = 20_000
 
 
@@ -68,7 +105,7 @@ def read_level(
     With `allow_free`, a `?` or a blank cell gives `FREE`. `ignore_layers` names layers or groups of a Tiled
     map or an LDtk level to leave out. `level` chooses from several, by its number from 1 or by its title.
     """
-    file = _LevelFile(path, Legend(tiles, allow_free))
+    file = LevelFile(Files.on_disk(path), Legend(tiles, allow_free))
     _require_layers([file], ignore_layers)
     return file.read(ignore_layers, level)
 
@@ -80,7 +117,7 @@ def read_all_levels(
 
     Sokoban levels that start with something on a goal are left out with a warning, unless all do.
     """
-    file = _LevelFile(path, Legend(tiles, allow_free=False, any_shape=any_shape))
+    file = LevelFile(Files.on_disk(path), Legend(tiles, allow_free=False, any_shape=any_shape))
     if len(file.titles) < 2:
         yield None, file.read((), None)
         return
@@ -114,9 +151,9 @@ def read_start_and_pins(
     """
     files = {}
     if start:
-        files["map"] = _LevelFile(start, Legend(tiles, allow_free=False))
+        files["map"] = LevelFile(Files.on_disk(start), Legend(tiles, allow_free=False))
     if pins:
-        files["pins"] = _LevelFile(pins, Legend(tiles, allow_free=True))
+        files["pins"] = LevelFile(Files.on_disk(pins), Legend(tiles, allow_free=True))
     if not files and (ignore_layers or level is not None):
         raise UserError("ignore_layers and level apply to a level file. Give one as start=FILE or pins=FILE.")
     _require_layers(list(files.values()), ignore_layers)
@@ -129,30 +166,65 @@ def read_start_and_pins(
     return levels
 
 
-class _LevelFile:
-    def __init__(self, path: Path, legend: Legend) -> None:
-        self.path = path
+def read_document(
+    path: Path, art: Art, *, ignore_layers: Sequence[str] = (), level: int | str | None = None
+) -> Document | None:
+    """The Tiled map or the LDtk project that a level can be written back into, if the file is one."""
+    file = LevelFile(Files.on_disk(path), Legend(art.tiles, allow_free=False))
+    return file.document(art, ignore_layers, level if len(file.titles) > 1 else None)
+
+
+def document_from(data: Mapping[str, Any], art: Art) -> Document:
+    """The document that gave this `as_data`. `art` says what the game's tiles are."""
+    try:
+        path = Path(data["path"])
+        stored = {linked("", name): b64decode(content) for name, content in data["files"].items()}
+        file = LevelFile(Files(path, stored[path.name], stored.get), Legend(art.tiles, allow_free=False))
+        choice = list(data["ignore_layers"]), int(data["level"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise UserError("The stored copy of the map is damaged. Open the map again.") from None
+    with collected_warnings():  # They were shown when it was opened.
+        document = file.document(art, *choice)
+    if document is None:
+        raise UserError(f"{path} is no Tiled map or LDtk project. Open the map again.")
+    return document
+
+
+class LevelFile:
+    """A file of any format, with one level or several."""
+
+    def __init__(self, files: Files, legend: Legend) -> None:
+        self.path = path = files.path
+        self._files = files
         self._legend = legend
         self._suffix = path.suffix.lower()
         _refuse_unread_format(path)
         # An SLC file names its own encoding.
-        self._text = "" if self._suffix == SLC_SUFFIX else read_text(path)
+        text = "" if self._suffix == SLC_SUFFIX else files.text(files.name, "level")
+        self._text = text.removeprefix(BYTE_ORDER_MARK)
         # LDtk and Ogmo Editor also save under Tiled's suffix.
         is_json = self._suffix == ".json"
         if is_json and '"ogmoVersion"' in self._text:
             raise UserError(f"{path} is an Ogmo Editor level, which is not read. {_USE_ANOTHER}.")
         is_ldtk = self._suffix == LDTK_SUFFIX or (is_json and '"layerInstances"' in self._text)
-        self._project = Project(path, self._text) if is_ldtk else None
+        self._project = Project(files) if is_ldtk else None
+        self._is_tiled = not is_ldtk and self._suffix in TILED_SUFFIXES
         self._boards = [] if is_ldtk else self._find_boards()
         # For each level of a collection or a project, what it may be asked for by.
         self.titles = self._project.titles if self._project else [board.titles for board in self._boards]
+        self.is_grid = not (is_ldtk or self._is_tiled or self._boards or self._suffix == SCENE_SUFFIX)
+
+    def title(self, number: int) -> str:
+        """What a level of a collection or a project is called, if anything."""
+        if self._project:
+            return self.titles[number - 1][0]
+        return self._boards[number - 1].title if self._boards else ""
 
     def layer_names(self) -> list[str]:
-        from research.pcgrl.level_files.tiled.reading import layer_names
-
         if self._project:
             return self._project.layer_names()
-        return layer_names(self.path, self._text) if self._suffix in TILED_SUFFIXES else []
+        layers = Canvas(self._files).layers if self._is_tiled else []
+        return [name for layer in layers for name in sorted(layer.known_as())]
 
     def read(self, ignore_layers: Sequence[str], level: int | str | None) -> Array:
         if self._project:
@@ -163,11 +235,20 @@ class _LevelFile:
             raise UserError(
                 f"level={level}, but {self.path} is not an XSB collection or LDtk project. Leave level out."
             )
-        if self._suffix in TILED_SUFFIXES:
-            from research.pcgrl.level_files.tiled.reading import read_map  # Its library is slow to load.
-
-            return read_map(self.path, self._text, self._legend, ignore_layers)
+        if self._is_tiled:
+            reading = Reading(Canvas(self._files), self._legend, ignore_layers)
+            cells = reading.level()
+            for note in reading.notes:
+                warn(note)
+            return cells
+        if self._suffix == SCENE_SUFFIX:
+            return read_scene(self.path, self._text, self._legend)
         return read_grid(self.path, self._text, self._legend)
+
+    def document(self, art: Art, ignore_layers: Sequence[str], level: int | str | None) -> Document | None:
+        if self._project:
+            return LdtkLevel(self._project, self._index_of(level), art, ignore_layers)
+        return TiledMap(self._files, art, ignore_layers) if self._is_tiled else None
 
     def _index_of(self, level: int | str | None) -> int:
         path = self.path
@@ -200,12 +281,12 @@ class _LevelFile:
     def _find_boards(self) -> list[Board]:
         """The file's Sokoban boards. They often come as .txt, where `.` could be a goal or floor."""
         if self._suffix == SLC_SUFFIX:
-            return find_slc_boards(self.path, read_bytes(self.path))
+            return find_slc_boards(self.path, self._files.found[self._files.name])
         if self._suffix in XSB_SUFFIXES:
             return find_boards(self._text)
         tiles = self._legend.tiles
         if (
-            self._suffix in TILED_SUFFIXES + TABLE_SUFFIXES
+            self._suffix in (*TILED_SUFFIXES, *TABLE_SUFFIXES, SCENE_SUFFIX)
             or isinstance(tiles, Palette)
             or not xsb_ids(tiles)
         ):
@@ -227,6 +308,8 @@ def _refuse_unread_format(path: Path) -> None:
     suffix = path.suffix.lower()
     if suffix in PICTURE_SUFFIXES:
         raise UserError(f"{path} is a picture, which is not read as a level. {_USE_ANOTHER}.")
+    if suffix == ".zip":
+        raise UserError(f"{path} is an archive. Unpack it, and name a level file in it.")
     if suffix in UNREAD_FORMATS:
         what, way_out = UNREAD_FORMATS[suffix]
         raise UserError(f"{path} is {what}, which is not read. {way_out}.")
@@ -236,7 +319,7 @@ def _listed(numbers: list[int]) -> str:
     return ", ".join(map(str, numbers[:MOST_LISTED])) + (" and more" if len(numbers) > MOST_LISTED else "")
 
 
-def _require_layers(files: list[_LevelFile], wanted: Sequence[str]) -> None:
+def _require_layers(files: list[LevelFile], wanted: Sequence[str]) -> None:
     if not wanted:
         return
     known = [name for file in files for name in file.layer_names()]
@@ -263,7 +346,7 @@ def _called(path: Path, number: int | None) -> str:
 def read_folder(folder: Path, tiles: Sequence[str], any_shape: bool = False) -> dict[str, Array]:
     """A folder's levels by what a message calls them, in the order of their files' names."""
     levels = {}
-    for path in _level_files(folder):
+    for path in level_files(folder):
         try:
             for number, level in read_all_levels(path, tiles, any_shape):
                 levels[_called(path, number)] = level
@@ -279,7 +362,7 @@ def read_folder(folder: Path, tiles: Sequence[str], any_shape: bool = False) -> 
     return levels
 
 
-def _level_files(folder: Path) -> list[Path]:
+def level_files(folder: Path) -> list[Path]:
     """A folder's level files, with those in unread formats, so that they are refused as what they are."""
     try:
         # macOS and Excel leave files whose names begin with these.

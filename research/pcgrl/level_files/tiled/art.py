@@ -1,156 +1,215 @@
-"""Reading the user's art from a Tiled tileset."""
+"""Blank maps on which new levels are painted: with the user's Tiled tileset, or with one that we make."""
 
-import io
-import os
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element
 
 import numpy as np
-from PIL import Image, ImageColor, ImageOps
+from PIL import Image, ImageColor
 
 from research.core.errors import UserError
-from research.pcgrl.art import CustomArt, CustomTileset
-from research.pcgrl.level_files.legend import Legend, read_bytes, read_text
-from research.pcgrl.level_files.tiled.documents import (
-    Node,
-    attributes,
-    children,
-    parse_document,
-    refusing_damage,
-)
-from research.pcgrl.rules import Rules
+from research.core.rows import Array
+from research.media.pictures import png_bytes
+from research.pcgrl.art import GRASS, GRASS_DEPTH, TILE_PIXELS, Art
+from research.pcgrl.level_files.legend import Legend
+from research.pcgrl.level_files.links import Files
+from research.pcgrl.level_files.tiled.document import TiledMap
+from research.pcgrl.level_files.tiled.nodes import TiledFile
+from research.pcgrl.level_files.tiled.painting import NEW_LAYER
+from research.pcgrl.level_files.tiled.tilesets import Size, TerrainSet, Tileset
+from research.pcgrl.sprites import GOLDEN_ANGLE
 
-MAX_CELL_PIXELS = 1024
-MAX_IMAGE_PIXELS = 8192**2
-MAX_TILESET_BYTES = 256 * 10**6
+TILESET_IMAGE = "tiles.png"
+CUSTOM_TILESET_FOLDER = "tileset"
+EDGE_PIXELS = 2
+# How much of its brightness a wall keeps at an open side.
+EDGE_SHADE = 0.55
+# A Sokoban level may start with these, which few tilesets draw.
+_ON_TARGET = "-on-target"
 
 
 @dataclass(frozen=True)
-class _Picture:
-    source: str
-    # The colour that stands for transparency, if there is one.
-    colour_key: str | None
+class MadeTile:
+    """A tile of a tileset that we make, for the level's tile `meaning`."""
+
+    meaning: int
+    picture: Image.Image
+    probability: float = 1
 
 
-def read_art(path: Path, rules: Rules) -> CustomArt:
-    """Reads a tileset. Each of the problem's tiles looks like the first tile whose class names it."""
-    text = read_text(path)
-    with refusing_damage(path, text, "tileset"):
-        tileset = parse_document(text, "tileset")
-        size = int(attributes(tileset)["tilewidth"]), int(attributes(tileset)["tileheight"])
-        _require_size(path, size)
-        entries = children(tileset, "tile", "tiles")
-        chosen = _chosen_entries(path, entries, rules.tiles)
-        data = _read_pictures(path, [tileset, *entries])
-        sprites = [_sprite(path, tileset, entry, size, data) for entry in chosen]
-        ids = [int(attributes(entry)["id"]) for entry in chosen]
+def read_art(path: Path, art: Art) -> TiledMap:
+    """A blank map with the user's tileset, which needs a tile for each of the problem's."""
+    files = Files.on_disk(path)
+    file = TiledFile(files, files.name, "tileset")
+    with file.refusing_damage():
+        tileset = Tileset(file, file.root, None)
+        legend = Legend(art.tiles, allow_free=False)
+        meanings = {tile: legend.tile_of_class(name) for tile, name in tileset.classes.items()}
+        lacking = [name for meaning, name in enumerate(art.tiles) if meaning not in meanings.values()]
+        if lacking := [name for name in lacking if not name.endswith(_ON_TARGET)]:
+            raise UserError(
+                f"{path} has no tile of the class {', '.join(lacking)}. "
+                "In Tiled, select a tile of the tileset and type the name as its Class."
+            )
+        tiles = [
+            MadeTile(meaning, tileset.require_picture(tile))
+            for tile, meaning in meanings.items()
+            if meaning is not None
+        ]
+        for name in tileset.picture_names():
+            files.content(name, "picture")
     # A collection's own tile size is that of its largest picture, and says nothing of the grid.
-    cell = sprites[rules.floor].size
-    if attributes(tileset).get("tilerendersize") == "grid":
-        keeps_shape = attributes(tileset).get("fillmode") == "preserve-aspect-fit"
-        fit = ImageOps.pad if keeps_shape else Image.Image.resize
-        sprites = [fit(sprite, cell, Image.Resampling.NEAREST) for sprite in sprites]
-    return CustomArt(rules.tiles, cell, sprites=sprites, floor=rules.floor, tileset=_to_copy(path, data, ids))
+    cell = next(tile.picture.size for tile in tiles if tile.meaning == art.floor)
+    own_path, others = files.laid_out({})
+    copies = {
+        f"{CUSTOM_TILESET_FOLDER}/{name}": data
+        for name, data in {own_path: files.found[files.name], **others}.items()
+    }
+    entry = {"source": f"{CUSTOM_TILESET_FOLDER}/{own_path}"}
+    return TiledMap(_blank_files(entry, cell, tiles, art, files.found | copies), art, is_blank=True)
 
 
-def _require_size(path: Path, size: tuple[int, int]) -> None:
-    if not 1 <= min(size) <= max(size) <= MAX_CELL_PIXELS:
-        raise UserError(f"{path} has tiles of {size[0]}x{size[1]}. They go up to {MAX_CELL_PIXELS} pixels.")
+def blank_map(art: Art) -> TiledMap:
+    """The map on which levels in this art are painted."""
+    return art if isinstance(art, TiledMap) else _built_in_map(art)
 
 
-def _chosen_entries(path: Path, entries: list[Node], tiles: tuple[str, ...]) -> list[Node]:
-    legend = Legend(tiles, allow_free=False)
-    by_tile: dict[int | None, Node] = {}
-    for entry in sorted(entries, key=lambda entry: int(attributes(entry)["id"])):
-        name = attributes(entry).get("class") or attributes(entry).get("type") or ""
-        by_tile.setdefault(legend.tile_of_class(name), entry)
-    if missing := [name for tile, name in enumerate(tiles) if tile not in by_tile]:
-        raise UserError(
-            f"{path} has no tile of the class {', '.join(missing)}. "
-            "In Tiled, select a tile of the tileset and type the name as its Class."
-        )
-    return [by_tile[tile] for tile in range(len(tiles))]
+@lru_cache(maxsize=4)
+def _built_in_map(art: Art) -> TiledMap:
+    """The built-in pictures, where a tile's column in the first row is its id. The walls' edges follow."""
+    squares = art.atlas(TILE_PIXELS)
+    tiles = [
+        MadeTile(meaning, art.cutout(meaning) if meaning in art.things else _as_rgba(square))
+        for meaning, square in enumerate(squares)
+    ]
+    walls = [meaning for meaning, role in enumerate(art.roles) if role == "wall"]
+    colours = {}
+    for colour, wall in enumerate(walls, start=1):
+        for joins in product((True, False), repeat=4):
+            colours[wall if all(joins) else len(tiles)] = tuple(
+                n for side in joins for n in (colour * side, 0)
+            )
+            if not all(joins):
+                tiles.append(MadeTile(wall, _with_edges(squares[wall], joins, wall in art.grassy_tiles())))
+    terrain = TerrainSet("edge", [art.tiles[wall] for wall in walls], colours)
+    files = made_files(tiles, [terrain] if walls else [], (TILE_PIXELS, TILE_PIXELS), len(art.tiles), art)
+    return TiledMap(files, art, is_blank=True)
 
 
-def _picture_of(node: Node) -> _Picture | None:
-    if not isinstance(node, Element):
-        return _Picture(node["image"], node.get("transparentcolor")) if node.get("image") else None
-    image = node.find("image")
-    return None if image is None else _Picture(image.attrib["source"], image.get("trans"))
+def made_files(
+    tiles: Sequence[MadeTile], terrains: Sequence[TerrainSet], cell: Size, columns: int, art: Art
+) -> Files:
+    """A blank map with an embedded tileset of these tiles, whose pictures have the cell's size."""
+    sheet = sheet_from([tile.picture for tile in tiles], cell, columns)
+    tileset = {
+        "name": "tiles",
+        "tilecount": columns * (sheet.height // cell[1]),
+        "columns": columns,
+        "margin": 0,
+        "spacing": 0,
+        "tilewidth": cell[0],
+        "tileheight": cell[1],
+        "image": TILESET_IMAGE,
+        "imagewidth": sheet.width,
+        "imageheight": sheet.height,
+        "tiles": [_tile_entry(number, tile, cell, art) for number, tile in enumerate(tiles)],
+        "wangsets": list(map(_terrain_entry, terrains)),
+    }
+    return _blank_files(tileset, cell, tiles, art, {TILESET_IMAGE: png_bytes(sheet)})
 
 
-def _read_pictures(path: Path, nodes: list[Node]) -> dict[str, bytes]:
-    """Reads every picture that the tileset names, since a copy of it needs them all."""
-    data = {}
-    total = 0
-    for source in {picture.source for picture in map(_picture_of, nodes) if picture}:
-        data[source] = read_bytes(path.parent / source)
-        total += len(data[source])
-        if total > MAX_TILESET_BYTES:
-            raise UserError(f"The pictures of {path} take over {MAX_TILESET_BYTES // 10**6} MB. Use fewer.")
-    return data
+def sheet_from(pictures: Sequence[Image.Image | None], size: Size, columns: int) -> Image.Image:
+    """Pictures of one size in rows of so many columns."""
+    sheet = Image.new("RGBA", (columns * size[0], -(-len(pictures) // columns) * size[1]))
+    for number, picture in enumerate(pictures):
+        if picture is not None:
+            sheet.paste(picture, (number % columns * size[0], number // columns * size[1]))
+    return sheet
 
 
-def _sprite(
-    path: Path, tileset: Node, entry: Node, cell: tuple[int, int], data: dict[str, bytes]
-) -> Image.Image:
-    picture = _picture_of(entry) or _picture_of(tileset)
-    values = attributes(entry)
-    if picture is None:
-        raise UserError(f"{path} has no picture for its tile {values['id']}.")
-    image = _opened(path.parent / picture.source, data[picture.source])
-    if _picture_of(entry):
-        left, top = int(values.get("x", 0)), int(values.get("y", 0))
-        box = (
-            left,
-            top,
-            left + int(values.get("width", image.width)),
-            top + int(values.get("height", image.height)),
-        )
-    else:
-        box = _box_in_sheet(attributes(tileset), int(values["id"]), cell, image.width)
-    if box[2] > image.width or box[3] > image.height:
-        raise UserError(
-            f"{path}: tile {values['id']} lies outside {picture.source}. Save the tileset again in Tiled."
-        )
-    _require_size(path, (box[2] - box[0], box[3] - box[1]))
-    pixels = np.array(image.crop(box).convert("RGBA"))
-    if picture.colour_key:
-        pixels[(pixels[..., :3] == ImageColor.getrgb(f"#{picture.colour_key[-6:]}")).all(axis=2)] = 0
-    return Image.fromarray(pixels)
+def _blank_files(
+    tileset: dict[str, Any], cell: Size, tiles: Sequence[MadeTile], art: Art, linked: Mapping[str, bytes]
+) -> Files:
+    """A map of one empty cell. The floor gets a layer of its own if it shows through other terrain."""
+    terrain = (tile.picture for tile in tiles if tile.meaning not in {art.floor, *art.things})
+    corners = (picture.crop((0, picture.height - cell[1], cell[0], picture.height)) for picture in terrain)
+    shows_through = any(np.asarray(corner)[..., -1].min() < 255 for corner in corners)
+    size = {"width": 1, "height": 1}
+    layers: list[dict[str, Any]] = [
+        *(
+            {"type": "tilelayer", "name": name, **size, "data": [0]}
+            for name in ("floor", "level")[not shows_through :]
+        ),
+        {"type": "objectgroup", "name": NEW_LAYER, "draworder": "topdown", "objects": []},
+    ]
+    shown = {"x": 0, "y": 0, "opacity": 1, "visible": True}
+    blank = {
+        "type": "map",
+        "version": "1.10",
+        "orientation": "orthogonal",
+        "renderorder": "right-down",
+        **size,
+        "tilewidth": cell[0],
+        "tileheight": cell[1],
+        "infinite": False,
+        "nextlayerid": len(layers) + 1,
+        "nextobjectid": 1,
+        "layers": [{"id": number, **shown, **layer} for number, layer in enumerate(layers, start=1)],
+        "tilesets": [{"firstgid": 1, **tileset}],
+    }
+    return Files(Path("level.tmj"), json.dumps(blank).encode(), linked.get)
 
 
-def _box_in_sheet(
-    sheet: dict[str, Any], tile: int, cell: tuple[int, int], width: int
-) -> tuple[int, int, int, int]:
-    margin = int(sheet.get("margin", 0))
-    spacing = int(sheet.get("spacing", 0))
-    columns = int(sheet.get("columns", 0)) or (width - margin + spacing) // (cell[0] + spacing)
-    row, column = divmod(tile, columns)
-    left, top = margin + column * (cell[0] + spacing), margin + row * (cell[1] + spacing)
-    return left, top, left + cell[0], top + cell[1]
+def _tile_entry(number: int, tile: MadeTile, cell: Size, art: Art) -> dict[str, Any]:
+    entry: dict[str, Any] = {"id": number, "type": art.tiles[tile.meaning]}
+    if tile.probability != 1:
+        entry["probability"] = tile.probability
+    if tile.meaning in art.walls or art.roles[tile.meaning] == "platform":
+        shown = {"name": "", "x": 0, "y": 0, "visible": True}
+        box = {"id": 1, "type": "", "width": cell[0], "height": cell[1], "rotation": 0, **shown}
+        entry["objectgroup"] = {
+            "type": "objectgroup",
+            "draworder": "index",
+            "opacity": 1,
+            "objects": [box],
+            **shown,
+        }
+    return entry
 
 
-def _opened(path: Path, data: bytes) -> Image.Image:
-    try:
-        image = Image.open(io.BytesIO(data))
-        if image.width * image.height > MAX_IMAGE_PIXELS:
-            raise UserError(f"{path} has over {MAX_IMAGE_PIXELS:,} pixels. Use a smaller picture.")
-        image.load()
-    except (OSError, Image.DecompressionBombError):
-        raise UserError(f"{path} is not a picture that can be read. Save it as a PNG.") from None
-    return image
+def _terrain_entry(terrain: TerrainSet) -> dict[str, Any]:
+    return {
+        "name": ", ".join(terrain.names),
+        "type": terrain.type,
+        "tile": -1,
+        "colors": [
+            {"name": name, "color": terrain_colour(number), "probability": 1, "tile": -1}
+            for number, name in enumerate(terrain.names)
+        ],
+        "wangtiles": [{"tileid": tile, "wangid": colours} for tile, colours in terrain.tiles.items()],
+    }
 
 
-def _to_copy(path: Path, data: dict[str, bytes], ids: list[int]) -> CustomTileset:
-    """A tileset's files, in their places beside each other, so that a copy needs no change."""
-    whole = os.path.abspath(path)  # noqa: PTH100 (Tiled does not follow links either.)
-    files = {whole: read_bytes(path)}
-    for source, content in data.items():
-        if not Path(source).is_absolute():
-            files[os.path.normpath(Path(whole).parent / source)] = content
-    common = os.path.commonpath([Path(file).parent for file in files])
-    names = {file: Path(file).relative_to(common).as_posix() for file in files}
-    return CustomTileset(names[whole], {names[file]: content for file, content in files.items()}, ids)
+def terrain_colour(number: int) -> str:
+    """The colour in which an editor marks a terrain."""
+    return "#" + bytes(ImageColor.getrgb(f"hsl({int(number * GOLDEN_ANGLE) % 360}, 80%, 50%)")).hex()
+
+
+def _as_rgba(square: Array) -> Image.Image:
+    return Image.fromarray(square).convert("RGBA")
+
+
+def _with_edges(square: Array, joins: Sequence[bool], is_grassy: bool) -> Image.Image:
+    """A wall's picture, shaded at the sides where no other wall joins it. They go clockwise from the top."""
+    pixels = square.copy()
+    if is_grassy and not joins[0]:
+        pixels[: round(GRASS_DEPTH * len(pixels))] = GRASS
+    is_edge = np.zeros(pixels.shape[:2], bool)
+    for side, is_joined in enumerate(joins):
+        np.rot90(is_edge, side)[:EDGE_PIXELS] |= not is_joined
+    pixels[is_edge] = pixels[is_edge] * EDGE_SHADE
+    return _as_rgba(pixels)

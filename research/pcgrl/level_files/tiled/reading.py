@@ -1,108 +1,279 @@
-"""Reading a level from a Tiled map."""
+"""Reading a level from a Tiled map: which tiles and objects mean something, and in which cells."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
-from research.pcgrl.level_files.legend import Legend
-from research.pcgrl.level_files.tiled.canvas import Canvas, Cell, MapLayer, cell_name, walk_layers
-from research.pcgrl.level_files.tiled.documents import parse_document, refusing_damage, type_of_layer
-from research.pcgrl.problem import Palette
-from research.pcgrl.rules import FREE
+from research.pcgrl.level_files.legend import BLANK_TILE, Legend
+from research.pcgrl.level_files.links import layer_error
+from research.pcgrl.level_files.tiled.canvas import Canvas, Layer, MapObject
+from research.pcgrl.level_files.tiled.tile_data import Cell
+from research.pcgrl.level_files.tiled.tilesets import Tile, Tileset
+from research.pcgrl.rules import FREE, MAX_SIDE
+
+# In cells. It absorbs the rounding of saved positions and of turning.
+_TOLERANCE = 1e-4
+_MAX_OBJECT_CELLS = 8 * MAX_SIDE**2
+_SHAPES_WITHOUT_A_BOX = ("polygon", "polyline", "text")
 
 
-def layer_names(path: Path, text: str) -> list[str]:
-    """The names of a map's layers and groups, each also in full, such as `decor/trees`."""
-    with refusing_damage(path, text, "map"):
-        layers = walk_layers(MapLayer(parse_document(text, "map")))
-        return [name for layer in layers for name in (layer.name, layer.full_name)]
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """A painted tile or an object that stands for the level's tile `meaning`."""
+
+    layer: Layer
+    meaning: int
+    tile: Tile | None
+    thing: MapObject | None = None
 
 
-def read_map(path: Path, text: str, legend: Legend, ignore_layers: Sequence[str]) -> Array:
-    with refusing_damage(path, text, "map"):
-        document = parse_document(text, "map")
-        canvas = Canvas(path, document, legend)
-        _require_readable_grid(canvas, legend)
-        for layer in walk_layers(MapLayer(document), ignore_layers):
-            if not layer.visible:
+class Reading:
+    """The level that a map holds. Whatever is no mark is decoration."""
+
+    def __init__(self, canvas: Canvas, legend: Legend, ignore_layers: Sequence[str]) -> None:
+        self.canvas = canvas
+        self.legend = legend
+        # Those that are read, from the bottom up.
+        self.layers = [
+            layer
+            for layer in canvas.layers
+            if layer.visible
+            and layer.type in ("tilelayer", "objectgroup")
+            and layer.known_as().isdisjoint(ignore_layers)
+        ]
+        # Each cell's marks, from the bottom up.
+        self.marks: dict[Cell, list[Mark]] = {}
+        # What may surprise the user.
+        self.notes: list[str] = []
+        self._object_cells = 0
+        self._require_readable_grid()
+        with canvas.file.refusing_damage():
+            self._by_place = self._tileset_by_place()
+            for layer in self.layers:
+                if layer.type == "tilelayer":
+                    self._read_tiles(layer)
+                else:
+                    self._read_objects(layer)
+
+    @property
+    def corner(self) -> Cell:
+        """The level's top left cell. An infinite map begins where its marks do."""
+        if self.canvas.size is not None:
+            return 0, 0
+        return min(row for row, _ in self.marks), min(column for _, column in self.marks)
+
+    def level(self) -> Array:
+        path = self.canvas.path
+        if not self.marks:
+            raise UserError(
+                f"{path} holds no level: nothing with a class is drawn on the layers that are read.\n"
+                f"In Tiled, give the tileset's tiles the classes {', '.join(self.legend.tiles)}."
+            )
+        cells = np.array(list(self.marks), object) - self.corner
+        height, width = self.canvas.size or cells.max(axis=0) + 1
+        self.legend.require_size(path, width, height)
+        level = np.full((height, width), FREE, np.int8)
+        level[tuple(cells.T.astype(int))] = [marks[-1].meaning for marks in self.marks.values()]
+        if self.legend.allow_free or FREE not in level:
+            return level
+        if self.legend.blank is None:
+            blank = cell_name(np.argwhere(level == FREE)[0] + self.corner)
+            raise UserError(f"{path}, {blank} is blank, and no tile is named {BLANK_TILE}. Paint every cell.")
+        level[level == FREE] = self.legend.blank
+        return level
+
+    def meaning_of(self, tile: Tile) -> int | None:
+        """The level's tile that a tile of a tileset stands for, if any."""
+        if tile.tileset is self._by_place:
+            return self.legend.tile_of(str(tile.id))
+        return self.legend.tile_of_class(tile.class_name) if tile.class_name.strip() else None
+
+    def tiles_meaning(self, meaning: int) -> list[Tile]:
+        """The tiles of the map's tilesets that stand for one of the level's."""
+        tiles = []
+        for tileset in self.canvas.tilesets.present.values():
+            ids = range(len(self.legend.tiles)) if tileset is self._by_place else tileset.classes
+            tiles += [Tile(tileset, number) for number in ids]
+        return [tile for tile in tiles if self.meaning_of(tile) == meaning]
+
+    def fault_of(self, layer: Layer) -> tuple[str, str] | None:
+        """Why a layer can hold no marks, and the remedy."""
+        if layer.opacity == 0:
+            return "it is not hidden, but fully transparent", "Raise its opacity"
+        has_offset = layer.offset_x or layer.offset_y
+        if self.canvas.orientation != "orthogonal" and (has_offset or layer.type == "objectgroup"):
+            subject = "an offset" if has_offset else "an object"
+            return f"it has {subject}, which is not read in an isometric map", "Make the map orthogonal"
+        if has_offset and layer.type == "tilelayer":
+            width, height = self.canvas.cell
+            if _is_whole(layer.offset_x / width + 0.5) or _is_whole(layer.offset_y / height + 0.5):
+                return "its offset puts its tiles halfway between cells", "Change the offset"
+        return None
+
+    def cells_of(self, layer: Layer, thing: MapObject) -> tuple[range, range]:
+        """The rows and the columns that an object lies in."""
+        width, height = self.canvas.cell
+        left, right, top, bottom = thing.bounds()
+        rows = _covered((top + layer.offset_y) / height, (bottom + layer.offset_y) / height)
+        columns = _covered((left + layer.offset_x) / width, (right + layer.offset_x) / width)
+        if thing.tile is not None and thing.size == thing.tile.tileset.size_of(thing.tile.id):
+            # Large art stands on its bottom left cell, as it does when it is painted.
+            return rows[-1:], columns[:1]
+        return rows, columns
+
+    def _require_readable_grid(self) -> None:
+        canvas = self.canvas
+        if canvas.orientation not in ("orthogonal", "isometric"):
+            raise UserError(
+                f"{canvas.path} is {canvas.orientation}, so its cells have other neighbours than a level's. "
+                "Draw it on an orthogonal map."
+            )
+        if canvas.size is not None:
+            self.legend.require_size(canvas.path, canvas.size[1], canvas.size[0])
+        elif self.legend.allow_free:
+            raise UserError(
+                f"{canvas.path} is infinite, so it does not say how far the free cells around its pins "
+                "reach. In Tiled's map properties, untick Infinite, then resize the map."
+            )
+
+    def _tileset_by_place(self) -> Tileset | None:
+        """The map's first tileset, if no tile in use has a class, and its places can then be tile ids."""
+        tiles = set(self._tiles_in_use())
+        if not tiles or any(tile.class_name for tile in tiles):
+            return None
+        first = self.canvas.tilesets.present.get(min(self.canvas.tilesets.first_gids, default=0))
+        if first is None or first.classes:
+            return None
+        places = {tile.id for tile in tiles if tile.tileset is first}
+        return None if any(self.legend.tile_of(str(place)) is None for place in places) else first
+
+    def _tiles_in_use(self) -> Iterator[Tile]:
+        for layer in self.layers:
+            if layer.type == "tilelayer":
+                yield from map(self.canvas.tilesets.tile, set(self.canvas.tiles(layer).values()))
+            else:
+                things = (
+                    thing for thing in self.canvas.objects(layer) if thing.visible and not thing.class_name
+                )
+                yield from (thing.tile for thing in things if thing.tile is not None)
+
+    def _refusal(self, layer: Layer, fault: str, remedy: str) -> UserError:
+        return layer_error(self.canvas.path, layer.full_name, fault, remedy)
+
+    def _not_a_tile(self, layer: Layer, class_name: str, place: str) -> UserError:
+        remedy = f"Give it one of the classes {', '.join(self.legend.tiles)}, or none if it is decoration"
+        return self._refusal(layer, f"the class {class_name!r:.40}, {place}, is not a tile", remedy)
+
+    def _read_tiles(self, layer: Layer) -> None:
+        marks: dict[int, Mark | None] = {}
+        for cell, gid in self.canvas.tiles(layer).items():
+            if gid not in marks:
+                marks[gid] = self._painted(layer, cell, self.canvas.tilesets.tile(gid))
+            if (mark := marks[gid]) is not None:
+                self._put(cell, mark)
+
+    def _painted(self, layer: Layer, cell: Cell, tile: Tile) -> Mark | None:
+        meaning = self.meaning_of(tile)
+        if meaning is None and tile.class_name.strip():
+            raise self._not_a_tile(layer, tile.class_name, f"at {cell_name(cell)}")
+        if meaning is None:
+            return None
+        if fault := self.fault_of(layer):
+            raise self._refusal(layer, *fault)
+        # Larger art needs an offset to stand on its cell, but art of the cell's size would leave it.
+        tileset = tile.tileset
+        if tileset.size == self.canvas.cell and (np.abs(tileset.offset) > np.divide(tileset.size, 2)).any():
+            problem = f"the drawing offset of tileset {tileset.name!r} shows its tiles in other cells"
+            raise self._refusal(layer, problem, "Set that offset to 0")
+        return Mark(layer, meaning, tile)
+
+    def _read_objects(self, layer: Layer) -> None:
+        drawn: dict[Cell, int] = {}
+        unread = set()
+        for thing in self.canvas.objects(layer):
+            if not thing.visible:
                 continue
-            layer_type = type_of_layer(layer.raw)
-            if layer_type == "tilelayer":
-                canvas.draw_tiles(layer)
-            elif layer_type == "objectgroup":
-                canvas.draw_objects(layer)
-            elif layer_type not in ("group", "imagelayer"):
-                raise ValueError(f"layer {layer.full_name!r} is of the unknown type {layer_type!r}")
-        return _as_level(canvas, legend)
+            meaning = self._meaning_of_object(layer, thing)
+            if meaning is None:
+                if class_name := thing.class_name or (thing.tile and thing.tile.class_name):
+                    unread.add(f"objects of the class {class_name!r:.40}")
+                elif thing.tile is None:
+                    unread.add("shapes and text without a class")
+                continue
+            mark = Mark(layer, meaning, thing.tile, thing)
+            for cell in self._checked_cells(layer, thing):
+                if drawn.setdefault(cell, meaning) != meaning:
+                    fault = f"object {thing.id} shares {cell_name(cell)} with a different object"
+                    raise self._refusal(layer, fault, "Move one of them")
+                self._put(cell, mark)
+        if unread:
+            self.notes.append(
+                f"{self.canvas.path}, layer {layer.full_name!r}: {' and '.join(sorted(unread))} "
+                "are not read. They stay in the map as they are."
+            )
+
+    def _meaning_of_object(self, layer: Layer, thing: MapObject) -> int | None:
+        of_its_tile = None if thing.tile is None else self.meaning_of(thing.tile)
+        if thing.class_name.strip():
+            meaning = self.legend.tile_of_class(thing.class_name)
+            if meaning is None and of_its_tile is not None:
+                raise self._not_a_tile(layer, thing.class_name, f"of object {thing.id}")
+            return meaning
+        if of_its_tile is None and thing.name.lower() in map(str.lower, self.legend.tiles):
+            fault = f"object {thing.id} is named {thing.name!r}, but has no class"
+            raise self._refusal(layer, fault, "Give it that class")
+        return of_its_tile
+
+    def _checked_cells(self, layer: Layer, thing: MapObject) -> Iterator[Cell]:
+        if fault := self.fault_of(layer):
+            raise self._refusal(layer, *fault)
+        subject = f"object {thing.id}"
+        if thing.shape in _SHAPES_WITHOUT_A_BOX:
+            remedy = "Use a tile, a point or a rectangle"
+            raise self._refusal(layer, f"{subject} is a {thing.shape} with a class", remedy)
+        rows, columns = self.cells_of(layer, thing)
+        if not rows or not columns:
+            raise self._refusal(layer, f"{subject} lies halfway between cells", "Move it onto one")
+        fills_its_box = thing.tile is None and thing.shape == "rectangle" and _is_whole(thing.rotation / 90)
+        if len(rows) * len(columns) > 1 and not fills_its_box:
+            size = f"{len(columns)}x{len(rows)}"
+            raise self._refusal(layer, f"{subject} covers {size} cells", "Make it the size of one")
+        self._object_cells += len(rows) * len(columns)
+        if self._object_cells > _MAX_OBJECT_CELLS:
+            raise self._refusal(layer, "its objects cover too many cells for a level", "Make them smaller")
+        return product(rows, columns)
+
+    def _put(self, cell: Cell, mark: Mark) -> None:
+        size = self.canvas.size
+        if size is not None and not (0 <= cell[0] < size[0] and 0 <= cell[1] < size[1]):
+            fault = f"something lies outside the map, at {cell_name(cell)}"
+            raise self._refusal(mark.layer, fault, "Move it inside")
+        self.marks.setdefault(cell, []).append(mark)
+        if len(self.marks) > MAX_SIDE**2:
+            raise UserError(f"{self.canvas.path} has too many tiles. Maps go up to {MAX_SIDE}x{MAX_SIDE}.")
 
 
-def _require_readable_grid(canvas: Canvas, legend: Legend) -> None:
-    if canvas.orientation not in ("orthogonal", "isometric"):
-        raise UserError(
-            f"{canvas.path} is {canvas.orientation}, so its cells have other neighbours than a level's. "
-            "Draw it on an orthogonal map."
-        )
-    if canvas.infinite and legend.allow_free:
-        raise UserError(
-            f"{canvas.path} is infinite, so it does not say how far the free cells around its pins reach. "
-            "In Tiled's map properties, untick Infinite, then resize the map."
-        )
-    if not canvas.infinite:
-        legend.require_size(canvas.path, canvas.width, canvas.height)
+def cell_name(cell: Cell) -> str:
+    row, column = cell
+    return f"row {row + 1}, column {column + 1}"
 
 
-def _extent(canvas: Canvas, legend: Legend) -> tuple[range, range]:
-    """The level's rows and columns. An infinite map ends where its drawing does."""
-    if not canvas.marks:
-        raise UserError(f"{canvas.path} holds no level: nothing is drawn on the layers that are read.")
-    if not canvas.infinite:
-        return range(canvas.height), range(canvas.width)
-    drawn_rows, drawn_columns = zip(*canvas.marks, strict=True)
-    rows = range(min(drawn_rows), max(drawn_rows) + 1)
-    columns = range(min(drawn_columns), max(drawn_columns) + 1)
-    legend.require_size(canvas.path, len(columns), len(rows))
-    return rows, columns
+def _covered(start: float, end: float) -> range:
+    """The cells whose middles lie between `start` and `end`, or else the one that holds the span's middle."""
+    if start == end:
+        # A point that was snapped to the grid is the top left corner of its cell.
+        return range(math.floor(start), math.floor(start) + 1)
+    cells = range(math.ceil(start - 0.5 + _TOLERANCE), math.floor(end - 0.5 - _TOLERANCE) + 1)
+    middle = (start + end) / 2
+    if cells or _is_whole(middle):
+        return cells
+    return range(math.floor(middle), math.floor(middle) + 1)
 
 
-def _as_level(canvas: Canvas, legend: Legend) -> Array:
-    rows, columns = _extent(canvas, legend)
-    tiles = [_tile_at(canvas, cell, legend) for cell in product(rows, columns)]
-    _refuse_mixed_tilesets(canvas)
-    return np.array(tiles, np.int8).reshape(len(rows), len(columns))
-
-
-def _tile_at(canvas: Canvas, cell: Cell, legend: Legend) -> int:
-    mark = canvas.marks.get(cell)
-    if mark is None and legend.allow_free:
-        return FREE
-    if mark is None and isinstance(legend.tiles, Palette):
-        return legend.tiles.floor
-    if mark is None:
-        raise UserError(
-            f"{canvas.path}, {cell_name(cell)} is blank on the layers that are read. "
-            "Paint every cell: only a map of pins may have blank ones."
-        )
-    is_id = mark.tile is not None and mark.tile.goes_by_place and not mark.class_name
-    if mark.word is None:
-        fault = f"{mark.tile}, at {cell_name(cell)}, has no class"
-    elif (tile := legend.tile_of(mark.word) if is_id else legend.tile_of_class(mark.word)) is not None:
-        return tile
-    elif is_id:
-        fault = f"{mark.tile}, at {cell_name(cell)}, has no class, and ids end at {len(legend.tiles) - 1}"
-    else:
-        fault = f"the class {mark.word!r:.40}, at {cell_name(cell)}, is not a tile"
-    raise canvas.refusal(mark.layer, fault, f"Give it one of the classes {', '.join(legend.tiles)}")
-
-
-def _refuse_mixed_tilesets(canvas: Canvas) -> None:
-    """Refuses a tileset without classes beside one with them, since it may be mere decoration."""
-    tiles = [(mark.tile, mark.layer) for mark in canvas.marks.values() if mark.tile and not mark.class_name]
-    by_place = [(tile, layer) for tile, layer in tiles if tile.goes_by_place]
-    if 0 < len(by_place) < len(tiles):
-        tile, layer = by_place[0]
-        fault = f"tileset {tile.tileset.name!r} has no classes, though the map's other tiles do"
-        raise canvas.refusal(layer, fault, "Give its tiles classes")
+def _is_whole(number: float) -> bool:
+    return abs(number - round(number)) <= _TOLERANCE

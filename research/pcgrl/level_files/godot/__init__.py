@@ -1,0 +1,1 @@
+"""Scenes and tile sets of the Godot engine, in its text format."""
