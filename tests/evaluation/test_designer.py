@@ -172,7 +172,8 @@ def test_policies_shared_by_cells_generate_other_sizes(tmp_path, experiment):
     assert np.shape(levels[0]["map"]) == (9, 21)
 
 
-@pytest.mark.parametrize("problem", problems.NAMES)
+# Sokoban's is the shortest, where the reward measures the reference's.
+@pytest.mark.parametrize("problem", [name for name in problems.NAMES if "sokoban" not in name])
 def test_the_drawn_solution_is_a_walk_of_the_measured_length(problem):
     game = make_rules(problem, "wide").problem
     for record in [record for record in records(f"stats_{problem}") if record["playable"]][:30]:

@@ -102,7 +102,7 @@ def test_a_solver_says_where_it_fails(problem, rows, signs, reason):
     assert (verdict.playable, verdict.reason, shown["dist-win"]) == (False, reason, None)
 
 
-@pytest.mark.parametrize("problem", ["binary", "zelda", "zelda_ctrl", "mdungeon", "ddave", "smb"])
+@pytest.mark.parametrize("problem", ["binary", "zelda", "zelda_ctrl", "mdungeon", "ddave", "smb", "sokoban"])
 def test_each_statistic_says_what_it_is(problem):
     rules = make_rules(problem, "wide")
     assert set(rules.reported) <= set(rules.problem.meanings())
