@@ -7,10 +7,12 @@ import numpy as np
 from research.core.rows import Array
 from research.pcgrl.game.built_in import as_game
 from research.pcgrl.game.judge import DEAD_END, UNREACHABLE, Finding
-from research.pcgrl.game.players import failures_in
+from research.pcgrl.game.players import CAUSES, SKILLS, STUCK, failures_in
 from research.pcgrl.game.problem import GameProblem, examine
 from research.pcgrl.game.search import HOPELESS
 from research.pcgrl.problem import Problem
+from research.pcgrl.problems.sokoban import Warehouse
+from research.pcgrl.sokoban.solver import plain_fault, solve
 from research.pcgrl.verdicts import miscounted
 
 # Further digits could differ from one processor to another.
@@ -19,13 +21,16 @@ SIMULATED = (
     "The share of attempts that fail, among simulated players of three skills. "
     "It has not been checked against people."
 )
+PREDICTED = "The share of people's attempts that are expected to fail. It was checked against people."
+# In Sokoban, a player guesses at a push so many times as often as they make a wrong move elsewhere.
+GUESSING = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Difficulty:
     """What players make of a level."""
 
-    # From 0 for easy to 1 for hard. It is None for a level that is not known to have a route.
+    # From 0 for easy to 1 for hard. It is None without a route, unless Sokoban's solver has only given up.
     value: float | None
     # What `value` is, in a sentence for a person.
     basis: str
@@ -57,9 +62,10 @@ def difficulty_of(problem: Problem, level: Array) -> Difficulty | None:
     """The difficulty of a level of any size, or None if the problem has no rules of play."""
     if not has_difficulty(problem):
         return None
-    unknown = Difficulty(None, SIMULATED, level.shape)
+    if isinstance(problem, Warehouse):
+        return _of_puzzle(level)
     if not isinstance(problem, GameProblem) and miscounted(problem, level):
-        return unknown
+        return Difficulty(None, SIMULATED, level.shape)
     found = examine(*as_game(problem, level))[1]
     graph = found["graph"]
     marks = found["marks"][: level.shape[0], : level.shape[1]]
@@ -71,3 +77,23 @@ def difficulty_of(problem: Problem, level: Array) -> Difficulty | None:
     failures = failures_in(found)
     value = round(float(np.mean([failed.sum() for failed in failures.values()])), DIGITS)
     return Difficulty(value, SIMULATED, level.shape, failures, dead_ends, unreachable)
+
+
+def _of_puzzle(level: Array) -> Difficulty:
+    """Sokoban's difficulty, which is also known where the solver gives up."""
+    from research.pcgrl.sokoban.difficulty import dead_squares, difficulty, failure_heat  # It loads SciPy.
+
+    if plain_fault(level):
+        return Difficulty(None, PREDICTED, level.shape)
+    verdict = solve(level)
+    failures = {}
+    unreachable = None
+    if verdict.playable:
+        for skill, slip in SKILLS.items():
+            failures[skill] = np.zeros((len(CAUSES), *level.shape))
+            failures[skill][STUCK] = failure_heat(level, GUESSING * slip)
+        unreachable = np.zeros(level.shape, bool)
+        for x, y in verdict.cells:
+            unreachable[y, x] = True
+    value = None if verdict.playable is False else round(difficulty(level), DIGITS)
+    return Difficulty(value, PREDICTED, level.shape, failures, dead_squares(level), unreachable)

@@ -15,6 +15,7 @@ from research.pcgrl.difficulty import difficulty_of
 from research.pcgrl.game.players import DEATH, GIVING_UP, IN_THE_AIR, PATIENCE, SKILLS, STUCK
 from research.pcgrl.level_files import symbols
 from research.pcgrl.rules import make_problem
+from research.pcgrl.sokoban.difficulty import difficulty
 from tests.pcgrl.test_game_rules import SIDE, TOP, random_game, random_rows
 
 pytestmark = pytest.mark.slow
@@ -154,3 +155,14 @@ def test_some_levels_have_no_difficulty():
     assert played("zelda", "@kkd").value is None
     assert played("binary", "#.#").value is None
     assert difficulty_of(problem_of("smb"), np.zeros((14, 20), np.uint8)) is None
+
+
+def test_sokoban_has_the_difficulty_that_was_checked_against_people():
+    problem = problem_of("sokoban")
+    level = map_of(problem, ["t@###", "$*.$.", "...$.", ".tt..", "..*.."])
+    found = difficulty_of(problem, level)
+    assert found.value == pytest.approx(difficulty(level), abs=1e-4)
+    assert found.wins["novice"] < found.wins["average"] < found.wins["expert"] < 1
+    assert found.dead_ends[4, 4]
+    assert not found.dead_ends[3, 1]
+    assert played("sokoban", "$@t").value is played("sokoban", ".$t").value is None
