@@ -1,6 +1,7 @@
 """Reads a set of levels from a file, a folder, generated records or the designer's collection."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from research.core.errors import UserError
+from research.core.errors import UserError, suggest
 from research.core.rows import Array
 from research.pcgrl.level_files.grids import read_grid
 from research.pcgrl.level_files.legend import Legend, read_text
@@ -58,6 +59,8 @@ def read_source(place: Path, tiles: Sequence[str], ignore_layers: Sequence[str] 
     if not place.exists():
         raise UserError(f"There is no file or folder {place}.")
     paths = _files_in(place) if place.is_dir() else [place]
+    if ignore_layers:
+        _require_layers(paths, tiles, ignore_layers)
     entries = (
         Entry(
             _name_of(path, entry.name, is_only_file=len(paths) == 1), entry.map, _briefly(entry.fault, path)
@@ -111,6 +114,17 @@ def _files_in(folder: Path) -> list[Path]:
     return [path for path in level_files(folder) if not (has_playtest and path.name == RECORDS)]
 
 
+def _require_layers(paths: list[Path], tiles: Sequence[str], wanted: Sequence[str]) -> None:
+    """Refuses a layer that none of the files has."""
+    known = set[str]()
+    for path in paths:
+        with suppress(UserError):
+            known.update(LevelFile(Files.on_disk(path), Legend(tiles, allow_free=False)).layer_names())
+    for name in wanted:
+        if name not in known:
+            raise UserError(f"ignore_layers: no level has a layer {name!r}. {suggest(name, sorted(known))}")
+
+
 def _name_of(path: Path, title: str, *, is_only_file: bool) -> str:
     if not title:
         return path.name
@@ -140,7 +154,7 @@ def _entries_of(path: Path, tiles: Sequence[str], ignore_layers: Sequence[str]) 
                 yield _entry("", partial(file.read, ignore_layers, None))
                 return
             for number in range(1, len(file.titles) + 1):
-                yield _entry(str(number), partial(file.read, ignore_layers, number))
+                yield _entry(file.title(number) or str(number), partial(file.read, ignore_layers, number))
     except UserError as error:
         yield Entry("", None, str(error))
 

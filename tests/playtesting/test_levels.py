@@ -8,9 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from research import UserError, load_run, playtest_levels
+from research import Level, UserError, load_run, playtest_levels
+from research.pcgrl import level_stats
+from research.pcgrl.rules import make_rules
 from research.playtesting.progression import jumps_in, near_duplicates
+from tests.designing.browser import chromium
 from tests.harness import command, generated, refusal, train
+from tests.pcgrl.test_sokoban_solver import CHEQUERED, CORRIDOR, level_of
 from tests.reference import records
 
 pytestmark = pytest.mark.slow
@@ -94,6 +98,26 @@ def test_each_level_has_a_row_and_the_page_says_what_is_wrong(rooms, capsys):
     assert json.loads(Path("out/levels.jsonl").read_text()) == alone
 
 
+@pytest.mark.external
+def test_the_page_works_without_a_script(rooms):
+    playtested("out", PLATFORMER, "levels=rooms")
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 2400})
+        page.goto(Path("out/index.html").resolve().as_uri())
+        card = page.locator("#level-1")
+        page.check("#heat-expert")
+        assert [card.locator(f"image.{name}").is_visible() for name in ("all", "expert")] == [False, True]
+        page.uncheck("#show-route")
+        assert not card.locator(".halo").is_visible()
+        page.check("#as-given")
+        assert card.bounding_box()["x"] < page.locator("#level-2").bounding_box()["x"]
+        assert not card.locator("table").is_visible()
+        card.locator(".map").click()
+        assert card.locator("table").is_visible()
+        page.set_viewport_size({"width": 360, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_a_playtest_in_the_folder_of_its_levels_can_be_repeated(rooms):
     assert playtested("rooms", PLATFORMER, "levels=rooms") == playtested("rooms", PLATFORMER, "levels=rooms")
 
@@ -143,6 +167,19 @@ def test_generate_keeps_a_range_of_difficulty(maze_run):
         run.generate(keep={"difficulty": (30, 60)})
 
 
+@pytest.mark.parametrize("rows", [CHEQUERED, CORRIDOR])
+def test_a_generated_puzzle_has_the_real_solvers_figures(rows):
+    tiles = level_of(rows)
+    stats = level_stats("sokoban", tiles)
+    paid = Level(tiles, tiles, stats, False, stats["sol-length"] > 0, {}, make_rules("sokoban", "wide"))
+    record = json.loads(paid.as_solved().as_json())
+    (row,) = playtest_levels(None, [paid])
+    assert record["playable"] is record["is_shortest"] is row["playable"] is True
+    assert stats["sol-length"] != record["stats"]["sol-length"] == row["moves"]
+    assert record["success"] == (row["moves"] >= 18)
+    assert f"moves {row['moves']}" in paid.as_solved().caption()
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -151,6 +188,7 @@ def test_generate_keeps_a_range_of_difficulty(maze_run):
         ("problem=zeld levels=rooms", "Did you mean zelda?"),
         (f"{PLATFORMER} levels=absent", "no file or folder absent"),
         (f"{PLATFORMER} levels=rooms env.width=3", "changes a generator's run"),
+        (f"{PLATFORMER} levels=rooms ignore_layers=decor", "no level has a layer 'decor'"),
         (f"{PLATFORMER} levels=rooms run=rooms", "Give either"),
     ],
 )
