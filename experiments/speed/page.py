@@ -1,11 +1,11 @@
 """How quickly the designer's page answers, as its own clock in Chromium has it."""
 
 import argparse
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from experiments.speed.timing import ROUNDS, spread
 from research.config.overrides import quoted
+from research.pcgrl.problems import EXAMPLE_GAMES
 
 STROKES = 40
 # From a press of the pointer to the next change inside an element, in milliseconds.
@@ -25,21 +25,24 @@ REQUESTS = ("New levels", "Finish this level", "Variations of this one")
 
 
 def page(arguments: argparse.Namespace) -> None:
-    from tests.designing.browser import chromium
+    """Times the two example games without a run, and each of the runs that `--generators` names."""
+    from tests.designing.browser import launched
 
-    if not arguments.generators:
-        print("page: left out, since --generators names no run")
-        return
-    with chromium() as browser:
-        for run in arguments.generators:
-            _time_run(browser, run)
+    sources = [f"problem={game}" for game in EXAMPLE_GAMES]
+    sources += [f"run={quoted(run)}" for run in arguments.generators or ()]
+    with launched("chromium") as browser:
+        for source in sources:
+            _time_page(browser.new_context(viewport={"width": 1366, "height": 768}), source)
 
 
-def _time_run(browser: object, run: Path) -> None:
+def _time_page(context: object, source: str) -> None:
     from tests.designing.browser import Designer, design_process
 
-    with TemporaryDirectory() as folder, design_process(run, f"collection={quoted(folder)}") as (_, address):
-        designer = Designer(browser, address)
+    with (
+        TemporaryDirectory() as folder,
+        design_process(source, f"collection={quoted(folder)}") as (_, address),
+    ):
+        designer = Designer(context).visit(address)
         times: dict[str, list[float]] = {name: [] for name in (*REQUESTS, "a stroke")}
         for _ in range(ROUNDS):
             designer.click("Clear")
@@ -49,10 +52,13 @@ def _time_run(browser: object, run: Path) -> None:
                 designer.page.evaluate(STOPWATCH, "gallery")
                 designer.suggest(label)
                 times[label].append(designer.page.evaluate("window.taken"))
+        # Each stroke is on a finished level, for which the search has the most to do.
         for stroke in range(STROKES):
-            designer.click("solid" if stroke % 2 else "empty")
             designer.page.evaluate(STOPWATCH, "stats")
-            designer.page.mouse.click(*designer.place_of(stroke % 5, stroke % 3))
+            designer.page.mouse.click(*designer.places_of((stroke % 5, stroke % 3))[0])
             times["a stroke"].append(designer.page.evaluate("window.taken"))
+            designer.press("Control+z")
+            designer.page.locator("#facts[aria-busy=false]").wait_for()
+        designer.page.close()
     for name, milliseconds in times.items():
-        print(f"{run}, {name}: {spread(milliseconds)} ms")
+        print(f"{source}, {name}: {spread(milliseconds)} ms")

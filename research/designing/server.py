@@ -4,23 +4,23 @@ import logging
 import mimetypes
 import secrets
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from flask import Flask, Response, abort, request
+from flask import Blueprint, Flask, Response, abort, request
 from pydantic import ValidationError
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from research.core.errors import RunError, UserError
-from research.designing.api import Reply, collection_routes, file_routes, generator_routes
-from research.designing.collection import Collection
-from research.designing.studio import Studio
+from research.designing.api import Reply
+from research.designing.collection import StaleDraftError
 from research.pcgrl.level_files.legend import MAX_BYTES, MAX_MEGABYTES
+from research.pcgrl.level_files.links import LayerError, MissingFileError
 
 LOOPBACK = "127.0.0.1"
-THREADS = 6
+THREADS = 12
 IDLE_SECONDS = 120
 TOKEN_BYTES = 24
 _HEADERS = {
@@ -43,7 +43,7 @@ class Server:
 
 
 @contextmanager
-def serving(studio: Studio, collection: Collection, port: int) -> Iterator[Server]:
+def serving(api: Sequence[Blueprint], port: int) -> Iterator[Server]:
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
@@ -53,7 +53,7 @@ def serving(studio: Studio, collection: Collection, port: int) -> Iterator[Serve
         token = secrets.token_hex(TOKEN_BYTES)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         server = create_server(
-            _application(studio, collection, port, token),
+            _application(api, port, token),
             sockets=[listener],
             threads=THREADS,
             channel_timeout=IDLE_SECONDS,
@@ -67,14 +67,15 @@ def serving(studio: Studio, collection: Collection, port: int) -> Iterator[Serve
             server.close()
 
 
-def _application(studio: Studio, collection: Collection, port: int, token: str) -> Flask:
+def _application(api: Sequence[Blueprint], port: int, token: str) -> Flask:
     # Windows' registry may call scripts plain text, which browsers then refuse to run.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
     application = Flask(__name__, static_folder="page", static_url_path="")
     application.config["MAX_CONTENT_LENGTH"] = MAX_BYTES
+    application.json.sort_keys = False  # type: ignore[attr-defined]
     application.add_url_rule("/", "page", lambda: application.send_static_file("index.html"))
-    for routes in (generator_routes(studio), file_routes(studio, collection), collection_routes(collection)):
+    for routes in api:
         application.register_blueprint(routes, url_prefix="/api")
     application.before_request(lambda: _refuse_strangers(port))
     application.before_request(lambda: _require_token(token))
@@ -116,6 +117,13 @@ def _explained(error: Exception) -> tuple[Reply, int]:
     if isinstance(error, ValidationError):
         fault = error.errors()[0]
         return {"error": f"{'.'.join(map(str, fault['loc'])) or 'The request'}: {fault['msg']}."}, 400
+    if isinstance(error, StaleDraftError):
+        return {"error": str(error)}, 409
+    # For these two the page offers a button.
+    if isinstance(error, MissingFileError):
+        return {"error": str(error), "missing": error.name}, 400
+    if isinstance(error, LayerError):
+        return {"error": error.fault, "layer": error.layer}, 400
     if isinstance(error, OSError):
         return {"error": f"{error.filename} cannot be written: {error.strerror}."}, 500
     return {"error": str(error)}, 400 if isinstance(error, UserError) else 500

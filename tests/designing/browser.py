@@ -1,4 +1,4 @@
-"""Starts `research.design` and drives its page in headless Chromium. The benchmark uses this too."""
+"""Starts `research.design` and drives its page in a headless browser. The benchmark uses this too."""
 
 import os
 import re
@@ -8,11 +8,14 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from research.config.overrides import quoted
 from tests.harness import DEADLINE_SECONDS, command_process
 from tests.reference import unavailable
 
-FLAGS = (
+PROGRAMS = {
+    "chromium": ("chromium", "chromium-browser", "google-chrome"),
+    "firefox": ("firefox-esr", "firefox"),
+}
+CHROMIUM_FLAGS = (
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -20,20 +23,71 @@ FLAGS = (
     "--disable-component-update",
     "--disable-sync",
 )
+CLOSED_PORT = 9
+# Firefox calls home unless told not to. It looks up no name, and whatever is left goes to a closed port.
+FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,
+    "network.dns.disablePrefetch": True,
+    "network.trr.mode": 5,
+    "network.proxy.type": 1,
+    **{f"network.proxy.{scheme}": "127.0.0.1" for scheme in ("http", "ssl")},
+    **{f"network.proxy.{scheme}_port": CLOSED_PORT for scheme in ("http", "ssl")},
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+    "toolkit.telemetry.server": "",
+    "browser.region.network.url": "",
+    **dict.fromkeys(
+        (
+            "network.proxy.failover_direct",
+            "network.proxy.allow_bypass",
+            "network.captive-portal-service.enabled",
+            "network.connectivity-service.enabled",
+            "toolkit.telemetry.enabled",
+            "toolkit.telemetry.unified",
+            "datareporting.healthreport.uploadEnabled",
+            "datareporting.policy.dataSubmissionEnabled",
+            "app.normandy.enabled",
+            "app.update.auto",
+            "extensions.update.enabled",
+            "extensions.systemAddon.update.enabled",
+            "extensions.blocklist.enabled",
+            "media.gmp-manager.updateEnabled",
+            "browser.region.update.enabled",
+            "browser.safebrowsing.malware.enabled",
+            "browser.safebrowsing.phishing.enabled",
+            "browser.safebrowsing.downloads.enabled",
+            "browser.safebrowsing.blockedURIs.enabled",
+            "browser.safebrowsing.update.enabled",
+            "dom.push.connection.enabled",
+            # These two only save processes.
+            "dom.ipc.processPrelaunch.enabled",
+            "browser.newtab.preload",
+        ),
+        False,
+    ),
+}
+# Without it, a release build ignores `services.settings.server`.
+FIREFOX_VARIABLES = {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
 RIM = 0.3
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @contextmanager
-def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+def launched(name):
+    """The installed Chromium or Firefox. Playwright drives the latter over WebDriver BiDi."""
+    program = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
     if program is None:
-        unavailable("Chromium is not in PATH")
+        unavailable(f"{name.title()} is not in PATH")
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    options = {
+        "chromium": {"args": CHROMIUM_FLAGS, "chromium_sandbox": not is_root},
+        "firefox": {
+            "channel": "moz-firefox",
+            "firefox_user_prefs": FIREFOX_PREFERENCES,
+            "env": os.environ | FIREFOX_VARIABLES,
+        },
+    }
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program, args=FLAGS, chromium_sandbox=not is_root
-        )
+        browser = playwright[name].launch(executable_path=program, **options[name])
         try:
             yield browser
         finally:
@@ -41,12 +95,9 @@ def chromium():
 
 
 @contextmanager
-def design_process(run, *arguments):
+def design_process(*arguments):
     """Yields the process and the address that it prints."""
-    with (
-        ThreadPoolExecutor(1) as reader,
-        command_process("design", f"run={quoted(run)}", "open=false", *arguments) as process,
-    ):
+    with ThreadPoolExecutor(1) as reader, command_process("design", *arguments, "open=false") as process:
         yield process, reader.submit(_address, process).result(DEADLINE_SECONDS)
 
 
@@ -60,38 +111,62 @@ def _address(process):
 
 
 class Designer:
-    """What a person does on the page."""
+    """What a person does in one tab."""
 
-    def __init__(self, browser, address, **options):
-        self.page = browser.new_context(**{"viewport": {"width": 1366, "height": 768}} | options).new_page()
-        self.faults, self.requests = [], []
+    def __init__(self, context):
+        self.page = context.new_page()
+        self.faults = []
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
-        self.page.on("request", lambda request: self.requests.append(request.url))
-        self.visit(address)
 
     def visit(self, address):
         self.page.goto(address)
-        expect(self["folder"]).not_to_be_empty()
-        expect(self["playable"]).not_to_be_empty()
+        return self._loaded()
+
+    def reload(self):
+        self.page.reload()
+        return self._loaded()
+
+    def _loaded(self):
+        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false")
+        return self
 
     def __getitem__(self, name):
         return self.page.locator(f"#{name}")
 
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True).first
+
     def click(self, name):
-        self.page.get_by_role("button", name=name, exact=True).first.click()
+        self.button(name).click()
 
-    def place_of(self, x, y):
-        self["board"].scroll_into_view_if_needed()
-        box = self["board"].bounding_box()
-        side = box["width"] / (int(self["width"].input_value()) + 2 * RIM)
-        return box["x"] + (x + RIM + 0.5) * side, box["y"] + (y + RIM + 0.5) * side
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
 
-    def drag(self, tool, first, last=None):
-        self.click(tool)
-        self.page.mouse.move(*self.place_of(*first))
+    def fill(self, name, value):
+        self[name].fill(str(value))
+        self[name].press("Enter")
+
+    def places_of(self, *cells):
+        box, width = self["board"].evaluate(
+            """board => {
+                board.closest("section").scrollIntoView({block: "nearest"});
+                const width = document.getElementById("width").valueAsNumber;
+                return [board.getBoundingClientRect().toJSON(), width];
+            }"""
+        )
+        side = box["width"] / (width + 2 * RIM)
+        return [(box["x"] + (x + RIM + 0.5) * side, box["y"] + (y + RIM + 0.5) * side) for x, y in cells]
+
+    def drag(self, tool, *cells, release=True):
+        self.page.locator(f"#toolbox [aria-label='{tool}']").dispatch_event("click")
+        first, *others = self.places_of(*cells)
+        self.page.mouse.move(*first)
         self.page.mouse.down()
-        self.page.mouse.move(*self.place_of(*(last or first)))
-        self.page.mouse.up()
+        for place in others:
+            self.page.mouse.move(*place)
+        if release:
+            self.page.mouse.up()
 
     def suggest(self, label):
         with self.page.expect_response("**/api/suggest?*", timeout=120_000) as answer:
@@ -102,19 +177,31 @@ class Designer:
     def stat(self, name):
         return self.page.locator(f"#stats tr:has(td:text-is('{name}')) td").nth(1)
 
-    def download(self, label, format_name):
-        self["format"].select_option(format_name)
+    def cards(self, shelf):
+        return self.page.locator(f"#{shelf} .card")
+
+    def module(self, name, expression):
+        """An expression about one of the page's modules, which it calls `it`."""
+        return self.page.evaluate(f"address => import(address).then(it => {expression})", f"/{name}.js")
+
+    def level(self):
+        """The level on the board, with its hidden cells."""
+        return self.module("editor", "it.editor.level")
+
+    def download(self, label, format_name=None):
+        if format_name:
+            self["format"].select_option(format_name)
         with self.page.expect_download() as download:
             self.click(label)
         return download.value.suggested_filename, download.value.path().read_bytes()
 
     def rows(self):
-        """The level on the board, as its exported text."""
+        """The level on the screen, as its exported text."""
         return self.download("Export this", "text")[1].decode().split()
 
-    def open(self, **files):
+    def open(self, chooser="files", **files):
         """A keyword's last underscore stands for the dot of the file's name."""
-        self["files"].set_input_files(
+        self[chooser].set_input_files(
             [
                 {"name": ".".join(name.rsplit("_", 1)), "mimeType": "", "buffer": data}
                 for name, data in files.items()

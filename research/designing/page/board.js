@@ -1,156 +1,123 @@
-// The large picture, and the mouse and the keyboard on it. A scene, such as a game, may take its place.
+// The large picture of the level on the screen: its size, its art, and the marks on it.
 
-import { ARROWS, DIAGONALS, byId } from "./dom.js";
-import { RIM, drawLevel, tileName } from "./drawing.js";
-import { UNPINNED, sizeOf, sketch } from "./sketch.js";
-import { tool } from "./tools.js";
+import { oneAtATime, server } from "./api.js";
+import { artOf, tilesOf } from "./art.js";
+import { byId, clamp } from "./dom.js";
+import { RIM, drawLevel } from "./drawing.js";
+import { shownOf } from "./level.js";
+import { warn } from "./notice.js";
+import { screen } from "./screen.js";
 
-// In CSS pixels. Below the least, the board scrolls.
-const [LEAST_SIDE, MOST_SIDE] = [10, 84];
+// The side of a cell, in CSS pixels. A board that does not fit with the least that is easy to hit scrolls.
+const [TINY_SIDE, LEAST_EASY_SIDE, SCROLLING_SIDE, MOST_SIDE] = [2, 10, 24, 84];
+const ZOOM_STEP = 1.3;
+const SCROLLBAR_PIXELS = 18;
+// What every browser can draw on.
+const [MOST_CANVAS_SIDE, MOST_CANVAS_PIXELS] = [16_000, 16_000_000];
 
 const canvas = byId("board");
-// The route, and the cells that keep the level from being finished.
+const frame = byId("frame");
+let art = null;
+// The route, the cells that a reason is about, the pinned cells in the generator's way, and where players fail.
 let marks = {};
-let cursor = [0, 0];
-let showsCursor = false;
-let stroke = null;
-// It has a `level`, and may have `decorate(context)`, `onArrow(dx, dy)` and `onEnd()`.
-let scene = null;
+// The side that the designer has chosen, and the size of level for which they did.
+let zoom = null;
+let pixels = 1;
+let isDue = false;
 
-export function redraw() {
-  const level = scene?.level ?? { ...sketch.level, ...marks };
-  const [width, height] = sizeOf(level.map);
-  const frame = byId("frame");
-  const fitting = Math.min(frame.offsetWidth / (width + 2 * RIM), frame.offsetHeight / (height + 2 * RIM));
-  const side = Math.min(Math.max(fitting - 0.2, LEAST_SIDE), MOST_SIDE);
-  const context = drawLevel(canvas, Math.floor(side * devicePixelRatio), level);
+function fittingSides(size) {
+  return [frame.offsetWidth / (size[0] + 2 * RIM) - 0.2, frame.offsetHeight / (size[1] + 2 * RIM) - 0.2];
+}
+
+function sideFor(size) {
+  if (zoom?.size === String(size)) return zoom.side;
+  const sides = fittingSides(size);
+  if (Math.min(...sides) >= LEAST_EASY_SIDE) return Math.min(...sides);
+  // A long level then scrolls along its length only.
+  return clamp(Math.max(...sides) - SCROLLBAR_PIXELS / Math.min(...size), LEAST_EASY_SIDE, SCROLLING_SIDE);
+}
+
+function draw() {
+  isDue = false;
+  const { level, scene } = screen;
+  const [width, height] = level.size.map((cells) => cells + 1);
+  const most = Math.min(MOST_CANVAS_SIDE / Math.max(width, height), Math.sqrt(MOST_CANVAS_PIXELS / (width * height)));
+  const before = pixels;
+  pixels = Math.floor(Math.min(clamp(sideFor(level.size), TINY_SIDE, MOST_SIDE) * devicePixelRatio, most));
+  const { solution, blamed = [], obstacle = [], heat } = marks;
+  const shown = scene?.map
+    ? { map: scene.map, document: level.document }
+    : { ...shownOf(level), solution, heat, blamed: obstacle.length ? obstacle : blamed };
+  const context = drawLevel(canvas, pixels, art, shown);
   canvas.style.width = `${canvas.width / devicePixelRatio}px`;
-  if (scene) {
-    scene.decorate?.(context);
-  } else if (showsCursor) {
-    Object.assign(context, { strokeStyle: "#ff9d1f", lineWidth: 0.08 });
-    context.strokeRect(cursor[0] + 0.04, cursor[1] + 0.04, 0.92, 0.92);
-  }
+  byId("sheet").style.setProperty("--side", `${pixels / devicePixelRatio}px`);
+  byId("sheet").style.setProperty("--rim", `${Math.round(RIM * pixels) / devicePixelRatio}px`);
+  scene?.decorate?.(context, art.tiles, pixels);
+  if (scene?.focus) placeCursor(scene.focus, { follow: true });
+  if (pixels !== before && (art.picture || level.document)) loadArt();
 }
 
-export function showVerdict({ solution, blamed }) {
-  marks = { solution, blamed };
+function redraw() {
+  if (!isDue) requestAnimationFrame(draw);
+  isDue = true;
+}
+
+const loadArt = oneAtATime(async () => {
+  const { tiles } = art;
+  try {
+    art = await artOf(shownOf(screen.level), pixels);
+  } catch (error) {
+    if (error.status === 400) warn([error.message]);
+    art = { tiles };
+  }
+  if (art.tiles !== tiles) screen.dispatchEvent(new CustomEvent("tiles", { detail: art.tiles }));
+  if (art.tiles !== tiles || art.picture) redraw();
+});
+
+export function mark(parts) {
+  marks = { ...marks, ...parts };
   redraw();
 }
 
-export function showScene(next, ...buttons) {
-  scene?.onEnd?.();
-  scene = next;
-  byId("editing").hidden = scene !== null;
-  byId("showing").hidden = scene === null;
-  byId("scene-buttons").replaceChildren(...buttons);
-  byId("hint").hidden = byId("cell").hidden = scene !== null;
-  redraw();
-  if (scene) {
-    byId("desk").scrollIntoView({ block: "nearest" });
-    canvas.focus();
-  }
+/** With `follow`, the board scrolls to the cell. */
+export function placeCursor([x, y], { follow = false } = {}) {
+  const { style } = byId("cursor");
+  style.setProperty("--x", x);
+  style.setProperty("--y", y);
+  if (follow) byId("cursor").scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
-function moveCursor(x, y) {
-  const [width, height] = sizeOf(sketch.level.map);
-  cursor = [Math.min(Math.max(x, 0), width - 1), Math.min(Math.max(y, 0), height - 1)];
-}
-
-function describeCursor() {
-  const [x, y] = cursor;
-  const pin = sketch.level.pinned[y][x] === UNPINNED ? "" : ", pinned";
-  byId("cell").textContent = `column ${x + 1}, row ${y + 1}: ${tileName(sketch.level.map[y][x])}${pin}`;
-}
-
-function beginStroke() {
-  stroke = tool.begin(...cursor);
-  stroke.reach(...cursor);
-  describeCursor();
-}
-
-function endStroke() {
-  if (!stroke) return;
-  stroke = null;
-  sketch.settle();
-}
-
-/** A quick pointer skips cells, which a stroke must not. */
-function glideTo(x, y) {
-  const [fromX, fromY] = cursor;
-  moveCursor(x, y);
-  const [dx, dy] = [cursor[0] - fromX, cursor[1] - fromY];
-  const steps = Math.max(Math.abs(dx), Math.abs(dy));
-  for (let step = 1; stroke && step <= steps; step++) {
-    stroke.reach(fromX + Math.round((dx * step) / steps), fromY + Math.round((dy * step) / steps));
-  }
-  showsCursor = true;
-  describeCursor();
-  redraw();
-}
-
-function cellUnder(event) {
+export function cellUnder({ clientX, clientY }) {
   const box = canvas.getBoundingClientRect();
-  const side = box.width / (sizeOf(sketch.level.map)[0] + 2 * RIM);
-  return [event.clientX - box.left, event.clientY - box.top].map((pixels) => Math.floor(pixels / side - RIM));
+  const scale = canvas.width / box.width;
+  return [clientX - box.left, clientY - box.top].map((at) => Math.floor((at * scale - Math.round(RIM * pixels)) / pixels));
 }
 
-function onKey(event) {
-  const arrow = ARROWS[event.key] ?? (scene && !event.ctrlKey && !event.metaKey ? DIAGONALS[event.code] : undefined);
-  const applies = event.key === " " || event.key === "Enter";
-  if (!arrow && !applies) return;
-  event.preventDefault();
-  if (scene) {
-    if (arrow) scene.onArrow?.(...arrow);
-    return;
-  }
-  if (applies || !event.shiftKey) endStroke();
-  if (applies || (event.shiftKey && !stroke)) beginStroke();
-  glideTo(cursor[0] + (arrow?.[0] ?? 0), cursor[1] + (arrow?.[1] ?? 0));
-  if (applies) endStroke();
+/** The middle of the view stays where it is. */
+function zoomTo(side) {
+  const middle = [
+    (frame.scrollLeft + frame.clientWidth / 2) / frame.scrollWidth,
+    (frame.scrollTop + frame.clientHeight / 2) / frame.scrollHeight,
+  ];
+  zoom = side && { side: clamp(side, TINY_SIDE, MOST_SIDE), size: String(screen.level.size) };
+  draw();
+  frame.scrollTo(middle[0] * frame.scrollWidth - frame.clientWidth / 2, middle[1] * frame.scrollHeight - frame.clientHeight / 2);
 }
 
-export function startBoard() {
-  canvas.onpointerdown = (event) => {
-    if (scene || event.button !== 0) return;
-    endStroke();
-    canvas.setPointerCapture(event.pointerId);
-    glideTo(...cellUnder(event));
-    beginStroke();
+export async function startBoard() {
+  art = { tiles: await tilesOf(null) };
+  screen.dispatchEvent(new CustomEvent("tiles", { detail: art.tiles }));
+  byId("zoom-in").onclick = () => zoomTo(Math.ceil(pixels * ZOOM_STEP) / devicePixelRatio);
+  byId("zoom-out").onclick = () => zoomTo(pixels / ZOOM_STEP / devicePixelRatio);
+  byId("zoom-fit").onclick = () => {
+    const side = Math.min(...fittingSides(screen.level.size));
+    zoomTo(side < LEAST_EASY_SIDE ? side : null);
   };
-  canvas.onpointermove = (event) => {
-    const cell = cellUnder(event);
-    if (!scene && (!showsCursor || String(cell) !== String(cursor))) glideTo(...cell);
-  };
-  canvas.onpointerup = canvas.onpointercancel = canvas.onblur = endStroke;
-  canvas.onpointerleave = () => {
-    showsCursor = false;
-    redraw();
-  };
-  canvas.onkeydown = onKey;
-  canvas.onkeyup = (event) => {
-    if (event.key === "Shift") endStroke();
-  };
-
-  byId("back").onclick = () => showScene(null);
-  document.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") showScene(null);
+  screen.addEventListener("redraw", redraw);
+  screen.addEventListener("level", () => {
+    mark({ obstacle: [], heat: [] });
+    loadArt();
   });
-  // Undoing may have changed the size under the cursor, or under a stroke.
-  sketch.addEventListener("settle", () => {
-    stroke = null;
-  });
-  let isDue = false;
-  sketch.addEventListener("change", () => {
-    moveCursor(...cursor);
-    if (scene) showScene(null);
-    if (!isDue) {
-      requestAnimationFrame(() => {
-        isDue = false;
-        redraw();
-      });
-    }
-    isDue = true;
-  });
-  new ResizeObserver(redraw).observe(byId("frame"));
+  server.addEventListener("setup", loadArt);
+  new ResizeObserver(redraw).observe(frame, { box: "border-box" });
 }

@@ -1,24 +1,23 @@
 // Draws a level on a canvas, inside a rim of wall.
 
-import { addressOf, setup } from "./api.js";
-import { BLANK, OUTSIDE, PINNED, sizeOf } from "./sketch.js";
+import { setup } from "./api.js";
+import { BLANK, OUTSIDE, PINNED, sizeOf } from "./level.js";
 
 // In cells.
 export const RIM = 0.3;
 const COLOURS = { rim: "#2b3045", blank: "#fbfcfe", grid: "#e3e6ef", route: "#eb345ec0", blame: "#eb345e", pin: "#1b66c9" };
 
-const atlas = new Image();
-atlas.src = addressOf("tiles.png");
-await atlas.decode();
+export const tileName = (tile) => (tile === BLANK ? "blank" : setup.tiles[tile]);
 
-export function drawTile(context, tile, x, y, side) {
+/** `context` measures in cells, of `side` pixels each. */
+export function drawTile(context, tiles, side, tile, x, y) {
   if (tile === BLANK) {
     context.fillStyle = COLOURS.grid;
-    context.fillRect(x, y, side, side);
+    context.fillRect(x, y, 1, 1);
     context.fillStyle = COLOURS.blank;
-    context.fillRect(x + side / 50, y + side / 50, side * 0.96, side * 0.96);
+    context.fillRect(x, y, 1 - 1 / side, 1 - 1 / side);
   } else {
-    context.drawImage(atlas, tile * atlas.height, 0, atlas.height, atlas.height, x, y, side, side);
+    context.drawImage(tiles.at(side), tile * side, 0, side, side, x, y, 1, 1);
   }
 }
 
@@ -35,27 +34,44 @@ export function drawPin(context, x, y, radius) {
 }
 
 /** Sizes the canvas for cells of `side` whole pixels. The context that it returns measures in cells. */
-export function drawLevel(canvas, side, { map, pinned, solution = [], blamed = [] }) {
+export function drawLevel(canvas, side, art, { map, pinned, document, solution = [], blamed = [], heat = [] }) {
   const [width, height] = sizeOf(map);
   const rim = Math.round(RIM * side);
-  [canvas.width, canvas.height] = [width * side + 2 * rim, height * side + 2 * rim];
-  const context = canvas.getContext("2d");
-  context.imageSmoothingQuality = "high";
+  if (canvas.width !== width * side + 2 * rim) canvas.width = width * side + 2 * rim;
+  if (canvas.height !== height * side + 2 * rim) canvas.height = height * side + 2 * rim;
+  const context = canvas.getContext("2d", { alpha: false });
+  context.resetTransform();
   context.fillStyle = COLOURS.rim;
   context.fillRect(0, 0, canvas.width, canvas.height);
   context.setTransform(side, 0, 0, side, rim, rim);
-  map.forEach((row, y) => row.forEach((tile, x) => drawTile(context, tile, x, y, 1)));
+
+  // A map's picture may be a stroke behind. The cells that have changed since are drawn over it.
+  const { tiles, picture } = art;
+  const isPictured = picture && picture.document === document && String(sizeOf(picture.map)) === String([width, height]);
+  if (isPictured) context.drawImage(picture.image, 0, 0, width, height);
+  map.forEach((row, y) => row.forEach((tile, x) => {
+    if (!isPictured || tile === BLANK || tile !== picture.map[y][x]) drawTile(context, tiles, side, tile, x, y);
+  }));
+
+  drawHeat(context, heat);
   drawRoute(context, solution);
-  Object.assign(context, { strokeStyle: COLOURS.blame, lineWidth: 0.14 });
-  for (const [x, y] of blamed) context.strokeRect(x - 0.07, y - 0.07, 1.14, 1.14);
-  pinned?.forEach((row, y) => row.forEach((pin, x) => drawMark(context, pin, x, y)));
+  pinned?.forEach((row, y) => row.forEach((flags, x) => drawMark(context, flags, x, y)));
+  drawBlame(context, side, blamed);
   return context;
 }
 
-function drawMark(context, pin, x, y) {
-  if (pin === PINNED) drawPin(context, x + 0.83, y + 0.17, 0.13);
-  if (pin === OUTSIDE) {
+function drawMark(context, flags, x, y) {
+  if (flags === PINNED) drawPin(context, x + 0.83, y + 0.17, 0.13);
+  if (flags === OUTSIDE) {
     context.fillStyle = `${COLOURS.rim}c0`;
+    context.fillRect(x, y, 1, 1);
+  }
+}
+
+function drawHeat(context, heat) {
+  const hottest = Math.max(...heat.map(([, , share]) => share));
+  for (const [x, y, share] of heat) {
+    context.fillStyle = `rgb(255 106 0 / ${0.25 + (0.6 * share) / hottest})`;
     context.fillRect(x, y, 1, 1);
   }
 }
@@ -68,4 +84,19 @@ function drawRoute(context, cells) {
   context.stroke();
 }
 
-export const tileName = (tile) => (tile === BLANK ? "blank" : setup.tiles[tile]);
+/** Frames the cells. Neighbours share one frame. */
+function drawBlame(context, side, cells) {
+  const blamed = new Set(cells.map(String));
+  context.beginPath();
+  context.fillStyle = `${COLOURS.blame}30`;
+  for (const [x, y] of cells) {
+    context.fillRect(x, y, 1, 1);
+    for (const [dx, dy] of [[-1, 0], [1, 0], [0, -1], [0, 1]]) {
+      if (blamed.has(String([x + dx, y + dy]))) continue;
+      context.moveTo(x + (dx > 0), y + (dy > 0));
+      context.lineTo(x + (dx >= 0), y + (dy >= 0));
+    }
+  }
+  Object.assign(context, { strokeStyle: COLOURS.blame, lineWidth: Math.max(0.14, 2 / side), lineCap: "round" });
+  context.stroke();
+}

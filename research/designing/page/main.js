@@ -2,42 +2,80 @@
 
 import { setup } from "./api.js";
 import { startBoard } from "./board.js";
-import { keep, startCollection } from "./collection.js";
-import { byId, isTyping } from "./dom.js";
+import { byId } from "./dom.js";
+import { startDraft } from "./draft.js";
+import { editor } from "./editor.js";
 import { startFiles } from "./files.js";
-import { reporting } from "./notice.js";
+import { closeWarning, reporting } from "./notice.js";
 import { startPlay } from "./play.js";
-import { sketch } from "./sketch.js";
+import { startPulse } from "./pulse.js";
+import { startRules } from "./rules.js";
+import { screen } from "./screen.js";
+import { keep, startShelves } from "./shelves.js";
+import { startStrokes } from "./strokes.js";
 import { startSuggestions } from "./suggestions.js";
-import { startTools } from "./tools.js";
+import { chooseByKey, resetSizeFields, startTools } from "./tools.js";
+import { startTraining } from "./training.js";
 import { startVerdict } from "./verdict.js";
 
-function onShortcut(event) {
-  if (!event.ctrlKey && !event.metaKey) return;
+/** Takes back one thing: a move in a game, a look at a suggestion, a size that is being typed, or an edit. */
+function undo() {
+  if (screen.scene?.onUndo) screen.scene.onUndo();
+  else if (screen.scene) screen.show(null);
+  else if (!resetSizeFields()) editor.undo();
+}
+
+function redo() {
+  if (!screen.scene) editor.redo();
+}
+
+function onKey(event) {
+  if (byId("rules").open) return;
   const key = event.key.toLowerCase();
+  if (key === "escape" && screen.scene) screen.show(null);
+  if (!event.ctrlKey && !event.metaKey) {
+    const isTyping = event.target.matches("select, input:not([type=checkbox], [type=range])");
+    if (!isTyping && !event.altKey && !screen.scene) chooseByKey(key);
+    return;
+  }
   if (key === "s") reporting(keep)();
-  else if (isTyping(event)) return;
-  else if (key === "y" || (key === "z" && event.shiftKey)) sketch.redo();
-  else if (key === "z") sketch.undo();
+  else if (key === "y" || (key === "z" && event.shiftKey)) redo();
+  else if (key === "z") undo();
   else return;
   event.preventDefault();
 }
 
+function showHistory() {
+  byId("undo").disabled = !screen.scene && !editor.canUndo;
+  byId("redo").disabled = Boolean(screen.scene) || !editor.canRedo;
+}
+
 function startEditing() {
-  byId("undo").onclick = () => sketch.undo();
-  byId("redo").onclick = () => sketch.redo();
-  byId("name").oninput = () => sketch.touch((level) => Object.assign(level, { name: byId("name").value }));
-  byId("name").onchange = () => sketch.settle();
-  document.addEventListener("keydown", onShortcut);
-  sketch.addEventListener("settle", () => {
-    byId("undo").disabled = !sketch.canUndo;
-    byId("redo").disabled = !sketch.canRedo;
-    byId("name").value = sketch.level.name;
+  byId("undo").onclick = () => {
+    undo();
+    if (screen.scene) screen.reveal();
+  };
+  byId("redo").onclick = redo;
+  byId("back").onclick = () => screen.show(null);
+  byId("name").oninput = () => editor.touch((level) => Object.assign(level, { name: byId("name").value }));
+  byId("name").onchange = () => editor.settle();
+  document.addEventListener("keydown", onKey);
+  screen.addEventListener("level", showHistory);
+  editor.addEventListener("settle", () => {
+    closeWarning();
+    if (byId("name").value !== editor.level.name) byId("name").value = editor.level.name;
   });
 }
 
-byId("run").textContent = `${setup.game} · ${setup.run}`;
-for (const start of [startTools, startBoard, startVerdict, startSuggestions, startFiles, startPlay, startEditing]) {
+byId("run").textContent = `${setup.game} · ${setup.source}`;
+for (const start of [startTools, startStrokes, startVerdict, startSuggestions, startFiles, startPlay, startShelves, startEditing]) {
   start();
 }
-await reporting(startCollection)();
+if (setup.hasWorkshop) {
+  startRules();
+  startTraining();
+}
+await startBoard();
+await startDraft();
+await startPulse();
+document.body.ariaBusy = false;

@@ -1,17 +1,17 @@
-// Lets the designer play the level on the board.
+// Lets the designer play the level on the screen. The server knows the rules, and says how the game stands.
 
-import { setup } from "./api.js";
-import { redraw, showScene } from "./board.js";
-import { ARROWS, DIAGONALS, button, byId } from "./dom.js";
+import { ask, queue, setup } from "./api.js";
+import { ARROWS, DIAGONALS, button, byId, counted, isSame } from "./dom.js";
 import { drawDisc, drawTile } from "./drawing.js";
-import { beginGame } from "./games.js";
+import { shownOf } from "./level.js";
 import { reporting } from "./notice.js";
-import { BLANK, sketch } from "./sketch.js";
+import { screen } from "./screen.js";
 import { verdict } from "./verdict.js";
 
 const SIGNS = {
   ArrowLeft: "←", ArrowUp: "↑", ArrowDown: "↓", ArrowRight: "→", KeyQ: "↖ Q", KeyE: "↗ E", KeyZ: "↙ Z", KeyC: "↘ C",
 };
+const directionOf = (key) => ARROWS[key] ?? DIAGONALS[key];
 
 function drawRing(context, [x, y], radius) {
   context.beginPath();
@@ -20,62 +20,64 @@ function drawRing(context, [x, y], radius) {
   context.stroke();
 }
 
-function drawGame(context, game) {
-  for (const [x, y] of game.pieces) drawTile(context, game.pieceTile, x, y, 1);
-  const [x, y] = game.player;
+function drawGame(context, tiles, side, game) {
+  for (const cell of game.crates) drawTile(context, tiles, side, game.crateTile, ...cell);
   // The cells of a fall or a slide.
-  for (const [left, top] of game.trail?.slice(0, -1) ?? []) drawDisc(context, left + 0.5, top + 0.5, 0.1, "#1f7ae080");
+  for (const [x, y] of game.trail.slice(0, -1)) drawDisc(context, x + 0.5, y + 0.5, 0.1, "#1f7ae080");
   if (game.finish) drawRing(context, game.finish, 0.3);
-  if (game.finish || game.playerTile === null) {
-    drawDisc(context, x + 0.5, y + 0.5, 0.33, "#1f7ae0");
-  } else {
-    drawTile(context, game.playerTile, x, y, 1);
-  }
+  const [x, y] = game.player;
+  if (game.playerTile === null) drawDisc(context, x + 0.5, y + 0.5, 0.33, "#1f7ae0");
+  else drawTile(context, tiles, side, game.playerTile, x, y);
   // A tile hides the target that it stands on.
-  const covered = new Set([game.player, ...game.pieces].map(String));
-  for (const goal of game.goals ?? []) {
-    if (covered.has(String(goal))) drawRing(context, goal, 0.44);
-  }
+  const covered = new Set([game.player, ...game.crates].map(String));
+  for (const target of game.targets.filter((cell) => covered.has(String(cell)))) drawRing(context, target, 0.44);
 }
 
-function progressOf(game, solution) {
-  if (game.isWon) return `Solved in ${game.moves} moves.${solution.length ? ` The solver takes ${solution.length - 1}.` : ""}`;
-  if (game.isDead) return `Lost after ${game.moves} moves.`;
-  return `${game.isJumping ? "In the air: go on, or drop with ↓" : game.task}. Moves: ${game.moves}`;
+function progressOf(game) {
+  const moves = counted(game.moves, "move");
+  const { solution } = verdict;
+  if (game.isWon) return `Solved in ${moves}.${solution.length ? ` The solver takes ${solution.length - 1}.` : ""}`;
+  if (game.isDead) return `Lost after ${moves}.`;
+  return `${game.isJumping ? "In the air: go on, or drop with ↓" : game.finish ? "Reach the ring" : game.task}. Moves: ${game.moves}`;
 }
 
 async function play() {
-  const map = sketch.level.map.map((row) => row.map((tile) => (tile === BLANK ? setup.floor : tile)));
-  const { solution } = verdict;
-  const game = await beginGame(map, solution);
-  if (!game.player) throw new Error("This game names no two landmarks and no solution, so there is nowhere to walk.");
-  // Keys count in the order in which they were pressed, also while the server has yet to answer.
-  let lastTurn = Promise.resolve();
-  let isOver = false;
-  const turn = reporting(async (dx, dy) => {
-    if (isOver || game.isWon || game.isDead) return;
-    await game.step(dx, dy);
-    if (isOver) return;
-    scene.level.map = game.map;
-    byId("progress").textContent = progressOf(game, solution);
-    redraw();
-  });
-  const scene = {
-    level: { map: game.map },
-    decorate: (context) => drawGame(context, game),
-    onArrow(dx, dy) { lastTurn = lastTurn.then(() => turn(dx, dy)); },
-    onEnd() { isOver = true; },
+  const level = screen.finishedLevel();
+  const sketch = shownOf(level);
+  let game = await ask("POST", "play", { sketch, pressed: [] });
+  if (!isSame(sketch, shownOf(screen.level))) return;
+
+  const show = () => {
+    Object.assign(scene, { map: game.map, focus: game.player });
+    byId("progress").textContent = progressOf(game);
+    screen.redraw();
   };
-  const offered = Object.entries(SIGNS).filter(([key]) => key in ARROWS || game.directions?.length > 4);
-  const arrows = offered.map(([key, sign]) => button(sign, () => {
-    scene.onArrow(...(ARROWS[key] ?? DIAGONALS[key]));
-    byId("board").focus();
+  // Keys count in the order in which they were pressed, also while the server has yet to answer.
+  const inTurn = queue();
+  const goOn = (pressedAfter) => inTurn(reporting(async () => {
+    game = await ask("POST", "play", { sketch, pressed: pressedAfter(game.pressed) });
+    if (screen.scene === scene) show();
   }));
-  showScene(scene, ...arrows, button("Restart", reporting(play)));
-  byId("progress").textContent = progressOf(game, solution);
+  const moveOf = (direction) => game.directions.findIndex((each) => isSame(each, direction));
+  const scene = {
+    level,
+    decorate: (context, tiles, side) => drawGame(context, tiles, side, game),
+    onArrow(...direction) {
+      if (moveOf(direction) >= 0) goOn((pressed) => [...pressed, moveOf(direction)]);
+    },
+    onUndo: () => goOn((pressed) => pressed.slice(0, -1)),
+  };
+  const control = (text, action) => button(text, () => {
+    action();
+    byId("board").focus({ preventScroll: true });
+  });
+  const keys = Object.keys(SIGNS).filter((key) => moveOf(directionOf(key)) >= 0);
+  const arrows = keys.map((key) => control(SIGNS[key], () => scene.onArrow(...directionOf(key))));
+  screen.show(scene, ...arrows, control("Restart", () => goOn(() => [])));
+  show();
 }
 
 export function startPlay() {
-  byId("play").hidden = beginGame === undefined;
+  byId("play").hidden = !setup.canBePlayed;
   byId("play").onclick = reporting(play);
 }

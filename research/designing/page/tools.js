@@ -1,52 +1,58 @@
-// The toolbox. A tool's `begin(x, y)` starts a stroke, which has `reach(x, y)`.
+// The toolbox. A tool's `begin(before, x, y)` starts a stroke on the level `before`.
+// It returns the function `(level, x, y)` that takes the stroke to a cell.
 
-import { ask, setup } from "./api.js";
-import { byId, element, isTyping } from "./dom.js";
+import { setup } from "./api.js";
+import { byId, element } from "./dom.js";
 import { drawPin, drawTile } from "./drawing.js";
+import { editor } from "./editor.js";
+import {
+  BLANK, OUTSIDE, PINNED, UNPINNED, blankLevel, cellsWith, grid, hasOutline, isOutside, resized, sizeOf,
+} from "./level.js";
 import { reporting } from "./notice.js";
-import { BLANK, OUTSIDE, PINNED, UNPINNED, blankLevel, cellsWith, grid, sizeOf, sketch, unpinned } from "./sketch.js";
+import { screen } from "./screen.js";
 
 const ICON_PIXELS = 64;
 const KEYBOARD = "Keyboard: arrows move, Space applies, Shift+arrows drag.";
 
-function put(level, x, y, tile, pin) {
+function put(level, x, y, tile, flags) {
   level.map[y][x] = tile;
-  level.pinned[y][x] = pin;
+  level.pinned[y][x] = flags;
 }
 
 function brush(tile) {
-  const paint = (level, x, y) => {
+  return (before) => (level, x, y) => {
     if (setup.uniqueTiles.includes(tile)) {
-      for (const [oldX, oldY] of cellsWith(level.map, tile)) put(level, oldX, oldY, setup.floor, UNPINNED);
+      // It moves, and so leaves the cells that it passes as they were.
+      Object.assign(level, structuredClone({ map: before.map, pinned: before.pinned }));
+      for (const [oldX, oldY] of cellsWith(level.map, tile)) {
+        put(level, oldX, oldY, setup.floor, level.pinned[oldY][oldX] & OUTSIDE);
+      }
     }
     put(level, x, y, tile, tile !== BLANK && byId("pin-painted").checked ? PINNED : UNPINNED);
   };
-  return () => ({ reach: (x, y) => sketch.touch((level) => paint(level, x, y)) });
 }
 
 /** The first cell decides whether the stroke pins or unpins. */
-function pinStroke(firstX, firstY) {
-  const pin = sketch.level.pinned[firstY][firstX] === UNPINNED ? PINNED : UNPINNED;
-  const mark = (level, x, y) => {
-    const isBlank = level.map[y][x] === BLANK;
-    put(level, x, y, isBlank && pin === PINNED ? setup.floor : level.map[y][x], pin);
+function pinStroke(before, firstX, firstY) {
+  const pin = before.pinned[firstY][firstX] === PINNED ? UNPINNED : PINNED;
+  return (level, x, y) => {
+    if (isOutside(level, x, y)) return;
+    put(level, x, y, level.map[y][x] === BLANK && pin === PINNED ? setup.floor : level.map[y][x], pin);
   };
-  return { reach: (x, y) => sketch.touch((level) => mark(level, x, y)) };
 }
 
-/** Walls in all but a rectangle. One that begins outside the present room is added to it. */
-function outlineStroke(firstX, firstY) {
-  const before = structuredClone(sketch.level);
-  const adds = before.pinned[firstY][firstX] === OUTSIDE;
+/** Hides all but a rectangle behind walls. One that begins outside the present room is added to it. */
+function outlineStroke(before, firstX, firstY) {
+  const adds = isOutside(before, firstX, firstY);
   const isBetween = (value, one, other) => Math.min(one, other) <= value && value <= Math.max(one, other);
-  const draw = (level, lastX, lastY) => before.map.forEach((row, y) => row.forEach((tile, x) => {
-    const wasOutside = before.pinned[y][x] === OUTSIDE;
-    const isInside = (isBetween(x, firstX, lastX) && isBetween(y, firstY, lastY)) || (adds && !wasOutside);
-    if (!isInside) put(level, x, y, setup.wall, OUTSIDE);
-    else if (wasOutside) put(level, x, y, BLANK, UNPINNED);
-    else put(level, x, y, tile, before.pinned[y][x]);
-  }));
-  return { reach: (x, y) => sketch.touch((level) => draw(level, x, y)) };
+  return (level, lastX, lastY) => {
+    const isClick = lastX === firstX && lastY === firstY;
+    level.pinned = grid(...sizeOf(before.map), (x, y) => {
+      const flags = before.pinned[y][x];
+      if (isBetween(x, firstX, lastX) && isBetween(y, firstY, lastY)) return flags & PINNED;
+      return adds || isClick || x >= before.size[0] || y >= before.size[1] ? flags : flags | OUTSIDE;
+    });
+  };
 }
 
 const TILE_TOOLS = setup.tiles.map((name, tile) => ({
@@ -54,7 +60,7 @@ const TILE_TOOLS = setup.tiles.map((name, tile) => ({
   key: tile < 10 ? String((tile + 1) % 10) : "",
   hint: "Click or drag to paint. A dot marks a pin, which the generator keeps.",
   begin: brush(tile),
-  drawIcon: (context) => drawTile(context, tile, 0, 0, 1),
+  drawIcon: (context, tiles) => drawTile(context, tiles, ICON_PIXELS, tile, 0, 0),
 }));
 
 const SHAPE_TOOLS = [
@@ -63,7 +69,11 @@ const SHAPE_TOOLS = [
     key: "e",
     hint: "Blank cells are left for the generator to fill.",
     begin: brush(BLANK),
-    drawIcon: (context) => drawTile(context, BLANK, 0, 0, 1),
+    drawIcon(context) {
+      Object.assign(context, { strokeStyle: "#9aa1b8", lineWidth: 0.06 });
+      context.setLineDash([0.13, 0.09]);
+      context.strokeRect(0.06, 0.06, 0.88, 0.88);
+    },
   },
   {
     name: "pin",
@@ -75,10 +85,10 @@ const SHAPE_TOOLS = [
   {
     name: "outline",
     key: "o",
-    hint: "Drag the room's rectangle. Drag from outside it to add a wing.",
+    hint: "Drag the room's rectangle, and from outside it to add a wing. What lies outside is only hidden.",
     begin: outlineStroke,
-    drawIcon(context) {
-      drawTile(context, setup.wall, 0, 0, 1);
+    drawIcon(context, tiles) {
+      drawTile(context, tiles, ICON_PIXELS, setup.wall, 0, 0);
       context.clearRect(0.15, 0.15, 0.4, 0.7);
       context.clearRect(0.15, 0.5, 0.7, 0.35);
     },
@@ -94,57 +104,75 @@ function choose(chosen) {
   byId("hint").textContent = `${chosen.hint} ${KEYBOARD}`;
 }
 
+export function chooseByKey(key) {
+  const named = [...buttons.keys()].find((each) => each.key === key);
+  if (named) choose(named);
+}
+
 function buttonFor(entry) {
-  const icon = element("canvas", { width: ICON_PIXELS, height: ICON_PIXELS });
-  const context = icon.getContext("2d");
-  context.scale(ICON_PIXELS, ICON_PIXELS);
-  entry.drawIcon(context);
-  const parts = [icon, element("span", {}, entry.name), element("kbd", {}, entry.key)];
+  const parts = [element("canvas"), element("span", {}, entry.name), element("kbd", {}, entry.key)];
   buttons.set(entry, element("button", { onclick: () => choose(entry), title: entry.name, ariaLabel: entry.name }, ...parts));
   return buttons.get(entry);
 }
 
-/** Only a side that has changed is written, since the other may just be being typed. */
-function showSize({ both = false } = {}) {
-  const [width, height] = sizeOf(sketch.level.map);
-  for (const [field, side] of [[byId("width"), width], [byId("height"), height]]) {
-    if (both || field.dataset.shown !== String(side)) field.value = field.dataset.shown = side;
+function drawIcons(tiles) {
+  for (const [entry, button] of buttons) {
+    const context = Object.assign(button.firstChild, { width: ICON_PIXELS, height: ICON_PIXELS }).getContext("2d");
+    context.scale(ICON_PIXELS, ICON_PIXELS);
+    entry.drawIcon(context, tiles);
   }
 }
 
-/** The server says whether the generator takes the size, before the level is touched. */
-async function resize() {
-  const [width, height] = [byId("width").valueAsNumber, byId("height").valueAsNumber];
-  try {
-    if (![width, height].every((side) => Number.isInteger(side) && side >= 1 && side <= setup.maxSide)) {
-      throw new Error(`The width and the height are whole numbers from 1 to ${setup.maxSide}.`);
-    }
-    await ask("POST", "judge", blankLevel(width, height));
-    const fitted = (cells, filler) => grid(width, height, (x, y) => cells[y]?.[x] ?? filler);
-    sketch.change({ map: fitted(sketch.level.map, BLANK), pinned: fitted(sketch.level.pinned, UNPINNED) });
-  } catch (error) {
-    showSize({ both: true });
-    throw error;
+/** Puts the level's size into the two fields. Returns whether something else had been typed there. */
+export function resetSizeFields() {
+  const fields = [byId("width"), byId("height")];
+  const wasTyped = String(fields.map((field) => field.value)) !== String(editor.level.size);
+  fields.forEach((field, axis) => Object.assign(field, { value: editor.level.size[axis] }));
+  return wasTyped;
+}
+
+function sizeFault(width, height) {
+  if (![width, height].every((side) => Number.isInteger(side) && side >= 1 && side <= setup.maxSide)) {
+    return `The width and the height are whole numbers from 1 to ${setup.maxSide}.`;
   }
+  if (height < setup.minHeight) return `This game needs ${setup.minHeight} rows or more.`;
+  if (width * height <= setup.maxCells) return null;
+  return `${width}x${height} is too large. The page takes up to ${setup.maxCells.toLocaleString("en")} cells. ` +
+    "Shorten the other side first.";
+}
+
+function resize() {
+  const size = [byId("width").valueAsNumber, byId("height").valueAsNumber];
+  const fault = sizeFault(...size);
+  if (!fault) editor.change(resized(editor.level, ...size));
+  resetSizeFields();
+  if (fault) throw new Error(fault);
+}
+
+function keepFlags(kept) {
+  editor.change({ pinned: editor.level.pinned.map((row) => row.map((flags) => flags & kept)) });
+}
+
+function clear() {
+  const { map, pinned, size } = blankLevel(...(setup.resizable ? editor.level.size : [setup.width, setup.height]));
+  editor.change({ map, pinned, size });
 }
 
 export function startTools() {
   byId("palette").append(...TILE_TOOLS.map(buttonFor));
   byId("tools").append(...SHAPE_TOOLS.map(buttonFor));
   choose(TILE_TOOLS[setup.wall]);
-  document.addEventListener("keydown", (event) => {
-    if (isTyping(event) || event.ctrlKey || event.metaKey || event.altKey) return;
-    const named = [...buttons.keys()].find((each) => each.key === event.key.toLowerCase());
-    if (named) choose(named);
-  });
+  screen.addEventListener("tiles", (event) => drawIcons(event.detail));
 
-  byId("unpin-all").onclick = () => sketch.change({ pinned: unpinned(sketch.level.map) });
-  byId("clear").onclick = () => {
-    sketch.change(blankLevel(...(setup.resizable ? sizeOf(sketch.level.map) : [setup.width, setup.height])));
-  };
+  byId("unpin-all").onclick = () => keepFlags(OUTSIDE);
+  byId("remove-outline").onclick = () => keepFlags(PINNED);
+  byId("clear").onclick = clear;
   for (const side of [byId("width"), byId("height")]) {
     Object.assign(side, { max: setup.maxSide, disabled: !setup.resizable, onchange: reporting(resize) });
   }
   if (!setup.resizable) byId("size").title = "This generator works at one size only";
-  sketch.addEventListener("settle", () => showSize());
+  editor.addEventListener("settle", () => {
+    resetSizeFields();
+    byId("remove-outline").hidden = !hasOutline(editor.level);
+  });
 }

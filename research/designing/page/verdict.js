@@ -1,74 +1,102 @@
-// The statistics, which follow each stroke, and the sliders that set their targets.
+// What the page says of the level on the screen: the verdict and the statistics, and then its difficulty.
 
-import { ask, oneAtATime, setup } from "./api.js";
-import { showVerdict } from "./board.js";
-import { byId, element } from "./dom.js";
-import { reporting } from "./notice.js";
-import { sketch } from "./sketch.js";
+import { ask, oneAtATime, server, setup } from "./api.js";
+import { mark } from "./board.js";
+import { byId, element, say } from "./dom.js";
+import { shownOf } from "./level.js";
+import { screen } from "./screen.js";
+import { showSliders } from "./sliders.js";
 
-// The server's answer for the level as it was last judged.
-export let verdict = { playable: false, solution: [] };
-const sliders = new Map();
+const NOT_JUDGED = { stats: [], solution: [], blamed: [] };
+const NO_DIFFICULTY = { value: null, heat: [], wins: {}, basis: "" };
+// The difficulty waits for a pause in the drawing, so that it never delays a stroke's statistics.
+const PAUSE_MS = 200;
+// The counts wait so long for a solver, which mostly is done by then.
+const PATIENCE_MS = 15;
 
-function statRow({ name, value, goal, met }) {
-  const className = met === null ? "" : met ? "good" : "bad";
-  return element("tr", {}, element("td", {}, name), element("td", { className }, value), element("td", {}, goal));
+// The server's answers for the level as it was last judged.
+export let verdict = NOT_JUDGED;
+let difficulty = NO_DIFFICULTY;
+// Counts the levels that have been on the screen, so that an answer knows whether it is still current.
+let turn = 0;
+let judged = 0;
+let pause;
+
+/** The words and the class for whether a level can be finished. */
+export function outcomeOf({ playable }) {
+  if (playable === undefined) return ["Not judged", ""];
+  if (playable === null) return ["Unknown", "fair"];
+  return playable ? ["Playable", "good"] : ["Not playable yet", "bad"];
 }
 
-async function judge() {
-  verdict = await ask("POST", "judge", sketch).catch((error) => {
-    byId("playable").textContent = "Not judged";
-    byId("playable").className = "badge";
-    byId("play").disabled = true;
-    byId("reason").hidden = true;
-    showVerdict({});
-    throw error;
-  });
-  byId("stats").replaceChildren(...verdict.stats.map(statRow));
-  const [words, className] = verdict.playable ? ["Playable", "good"]
-    : verdict.playable === null ? ["Unknown", "fair"] : ["Not playable yet", "bad"];
-  byId("playable").textContent = words;
-  byId("playable").className = `badge ${className}`;
-  byId("reason").textContent = verdict.reason;
-  byId("reason").hidden = !verdict.reason;
-  byId("play").disabled = !verdict.playable;
-  showVerdict(verdict);
+export const figureOf = ({ value, isBound }) => (value === null ? "–" : `${isBound ? "≤ " : ""}${value}`);
+
+function statRows(stat) {
+  const meaning = setup.meanings[stat.name] ?? "";
+  const className = stat.met === null ? "" : stat.met ? "good" : "bad";
+  const cells = [element("td", {}, stat.name), element("td", { className }, figureOf(stat)), element("td", {}, stat.goal)];
+  const explanation = element("tr", { className: "meaning" }, element("td", { colSpan: 3 }, meaning));
+  return [element("tr", { title: meaning }, ...cells), ...(meaning ? [explanation] : [])];
 }
 
-function readSliders() {
-  const targets = {};
-  for (const [name, { wanted, slider, shown }] of sliders) {
-    shown.value = wanted.checked ? slider.value : "any";
-    if (wanted.checked) targets[name] = slider.valueAsNumber;
-  }
-  sketch.aim(targets);
+function showDifficulty() {
+  const { value, heat, wins, basis } = difficulty;
+  const won = Object.entries(wins).map(([skill, share]) => `${skill} ${Math.round(100 * share)}%`).join(", ");
+  byId("difficulty").value = value === null ? "–" : value.toFixed(2);
+  byId("gauge").value = value ?? 0;
+  byId("hardness").title = byId("basis").textContent = `${basis}${won && ` Attempts won: ${won}.`}`;
+  mark({ heat: byId("show-heat").checked ? heat : [] });
 }
 
-function addSlider(name, [low, high]) {
-  const wanted = element("input", { type: "checkbox", checked: setup.aimsAtFirst, onchange: readSliders });
-  const slider = element("input", { type: "range", min: Math.ceil(low), max: Math.floor(high), ariaLabel: `${name} target` });
-  slider.value = Math.round((low + high) / 2);
-  slider.oninput = () => {
-    wanted.checked = true;
-    readSliders();
-  };
-  const shown = element("output");
-  sliders.set(name, { wanted, slider, shown });
-  byId("targets").append(element("label", { className: "check" }, wanted, name, shown), slider);
-  byId("targets").hidden = false;
+const rate = oneAtATime(async () => {
+  const asked = turn;
+  const answer = await ask("POST", "difficulty", shownOf(screen.level)).catch(() => NO_DIFFICULTY);
+  if (asked !== turn) return;
+  difficulty = answer;
+  showDifficulty();
+  byId("hardness").ariaBusy = false;
+});
+
+function show(answer, [words, className]) {
+  verdict = answer;
+  byId("stats").replaceChildren(...verdict.stats.flatMap(statRows));
+  Object.assign(byId("playable"), { textContent: words, className: `badge ${className}` });
+  say("reason", verdict.reason);
+  if (verdict.sliders) showSliders(verdict.sliders);
+  mark({ solution: verdict.solution, blamed: verdict.blamed });
 }
 
-/** A slider holds a stored target to what this run was trained on. */
-export function setTargets(targets) {
-  for (const [name, { wanted, slider }] of sliders) {
-    wanted.checked = name in targets;
-    if (wanted.checked) slider.value = targets[name];
-  }
-  readSliders();
+/** What can be said of a level while a solver is still at work on it, or on the one before. */
+const count = oneAtATime(async () => {
+  const answer = await ask("POST", "count", shownOf(screen.level)).catch(() => null);
+  if (answer && judged !== turn) show(answer, ["Searching…", ""]);
+});
+
+const judge = oneAtATime(async () => {
+  const asked = turn;
+  const answer = await ask("POST", "judge", shownOf(screen.level))
+    .catch((error) => ({ ...NOT_JUDGED, reason: error.status === 400 ? error.message : "" }));
+  if (asked === turn || !setup.searchesLong) show(answer, outcomeOf(answer));
+  if (asked !== turn) return;
+  judged = turn;
+  byId("facts").ariaBusy = false;
+  if (setup.canBePlayed) pause = setTimeout(rate, PAUSE_MS);
+});
+
+function follow() {
+  turn += 1;
+  clearTimeout(pause);
+  difficulty = NO_DIFFICULTY;
+  byId("facts").ariaBusy = !setup.searchesLong;
+  byId("hardness").ariaBusy = true;
+  judge();
+  if (setup.searchesLong) setTimeout(() => judged === turn || count(), PATIENCE_MS);
 }
 
 export function startVerdict() {
-  for (const [name, range] of setup.controls) addSlider(name, range);
-  readSliders();
-  sketch.addEventListener("change", reporting(oneAtATime(judge)));
+  byId("hardness").hidden = !setup.canBePlayed;
+  byId("show-heat").onchange = showDifficulty;
+  byId("explain").onchange = () => byId("facts").classList.toggle("explained", byId("explain").checked);
+  screen.addEventListener("level", follow);
+  server.addEventListener("setup", follow);
 }
