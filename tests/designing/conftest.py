@@ -11,13 +11,13 @@ from research.config.overrides import quoted
 from tests.designing.browser import PROGRAMS, Designer, design_process, launched
 
 
-@pytest.fixture(scope="package", params=PROGRAMS)
+@pytest.fixture(scope="module", params=PROGRAMS)
 def context(request):
     with launched(request.param) as browser:
         yield browser.new_context(viewport={"width": 1280, "height": 800})
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def served(tmp_path_factory):
     """Serves the run that `make_run(folder)` gives, once. Returns its address and its collection's folder."""
     with ExitStack() as cleanup:

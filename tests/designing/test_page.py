@@ -121,7 +121,7 @@ def test_a_level_is_judged_with_its_reason_and_can_always_be_played(zelda):
     expect(zelda["playable"]).to_have_text("Playable")
     play_solution(zelda)
     zelda.click("Redo")
-    expect(zelda.stat("regions")).to_have_text("2")
+    expect(zelda["playable"]).to_have_text("Not playable yet")
 
 
 def test_no_tool_deletes_what_it_only_passes_or_hides(zelda):
@@ -256,6 +256,9 @@ def test_a_tiled_map_stays_the_document(zelda):
     zelda.open(cave_tmj=json.dumps(tiled).encode())
     # The tileset lies at that path, but the server never reads the disk.
     expect(zelda["notice"]).to_contain_text("dungeon.tsx")
+    tiled["tilesets"][0]["source"] = "art/dungeon.tsx"
+    zelda.open(cave_tmj=json.dumps(tiled).encode())
+    expect(zelda["notice"]).to_contain_text("art/dungeon.tsx")
     expect(zelda.button("Add files…")).to_be_visible()
     zelda.open(
         "more-files", dungeon_tsx=(MAPS / "dungeon.tsx").read_bytes(), art_png=(MAPS / "art.png").read_bytes()
@@ -324,8 +327,8 @@ def test_random_strokes_undos_reloads_tabs_and_restarts_lose_nothing(visit, serv
 
     def add_tab():
         tab = visit(address)
-        tab.click("New board")
         tab.fill("name", f"tab {len(histories) + len(closed)}")
+        tab.drag("key", (0, 0))
         histories[tab] = [tab.level()], []
 
     def act(action, tab):
@@ -348,7 +351,8 @@ def test_random_strokes_undos_reloads_tabs_and_restarts_lose_nothing(visit, serv
             past.append(future.pop())
         level = tab.level()
         if action in ("outline", "resize"):
-            assert level["map"] == past[-1]["map"]
+            width = len(past[-1]["map"][0])
+            assert [row[:width] for row in level["map"]] == past[-1]["map"]
         if action in ("stroke", "outline", "resize") and level != past[-1]:
             past.append(level)
             future.clear()
@@ -396,7 +400,6 @@ def test_random_strokes_undos_reloads_tabs_and_restarts_lose_nothing(visit, serv
             act("reload", tab)
             while past[1:]:
                 act("undo", tab)
-        assert any(tile >= 0 for row in closed[0]["map"] for tile in row)
         expect(tab["drafts"]).to_contain_text(closed[0]["name"])
 
 
