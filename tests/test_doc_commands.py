@@ -277,10 +277,9 @@ def run_and_check(name, words, capsys):
 
 def serve_and_check(words):
     """The page's behaviour has its tests in a browser. This asks only whether the command serves it."""
-    (run,) = (word.removeprefix("run=") for word in words if word.startswith("run="))
-    others = [word for word in words if not word.startswith(("run=", "open="))]
+    given = [word for word in words if not word.startswith("open=")]
     client = build_opener(ProxyHandler({}), HTTPCookieProcessor())
-    with design_process(run, *others) as (_, address), client.open(address, timeout=DEADLINE_SECONDS) as page:
+    with design_process(*given) as (_, address), client.open(address, timeout=DEADLINE_SECONDS) as page:
         assert b"<canvas" in page.read()
 
 
