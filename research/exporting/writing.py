@@ -83,6 +83,10 @@ def _is_generator(source: Source) -> bool:
 
 
 def _export(policy: SavedPolicy, request: ExportRequest, out: Path) -> Export:
+    if request.target == "gdscript_generator":
+        from research.exporting.generator.export import export_generator
+
+        return export_generator(policy, request, out)
     from research.exporting.targets import exported
 
     return exported(policy, request, out)

@@ -113,7 +113,7 @@ class GameProblem(Problem):
 
     def workspace(self, width: int, height: int) -> Array:
         work = np.zeros(1, WORK)
-        _load(self.game, work)
+        load_game(self.game, work)
         return work
 
     def statistics(self, level: Array, route: Array) -> Mapping[str, int]:
@@ -170,7 +170,8 @@ def set_up(board: Record, game: Game) -> None:
         board["key_of"][list(tile.opens)] = index
 
 
-def _load(game: Game, work: Array) -> None:
+def load_game(game: Game, work: Array) -> None:
+    """Writes a game into an array of one `WORK`."""
     found = work[0]
     found["max_states"] = MAX_STATES
     found["n_tiles"] = len(game.tiles)
@@ -183,7 +184,7 @@ def examine(game: Game, level: Array) -> tuple[dict[str, int], Record]:
     if not hasattr(_threads, "work"):
         _threads.work = np.zeros(1, WORK)
     if getattr(_threads, "game", None) != game:
-        _load(game, _threads.work)
+        load_game(game, _threads.work)
         _threads.game = game
     names = (*game.palette, *STATISTICS)
     stats = np.zeros((1, len(names)), np.int32)
