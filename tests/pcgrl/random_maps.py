@@ -59,8 +59,11 @@ def save_tileset(folder, is_collection=False):
     )
 
 
-def save_random_map(folder, seed):
-    """Saves a map that `save_tileset` serves. Returns its path and its level."""
+def save_random_map(folder, seed, is_plain=False):
+    """Saves a map that `save_tileset` serves. Returns its path and its level.
+
+    A plain one has no shapes, which Tiled outlines, and no templates, which its 1.8 does not rasterize.
+    """
     random = np.random.default_rng(seed)
     shape = random.integers(2, 7, 2)
     level = random.choice(7, shape, p=[0.4, 0.3, *[0.06] * 5])
@@ -72,13 +75,16 @@ def save_random_map(folder, seed):
     # A wall or a thing lies in the ground, on a layer of its own, or is an object.
     home = np.select([level == 1, level > 1], random.integers(3, size=2).tolist(), -1)
     things = [{"name": 'a "note" } >', "x": 3, "y": 3}, {"gid": 13, "x": 3, "y": 11, "width": 8, "height": 8}]
-    if home[0, 0] == 2:
+    things[0]["visible"] = not is_plain
+    if not is_plain and home[0, 0] == 2:
         things.append({"type": "solid", "x": 8 * left, "y": 8 * top, "width": 8 * int(shape[1]), "height": 8})
     for row, column in np.argwhere(home == 2).tolist():
         place = {"x": 8 * (left + column), "y": 8 * (top + row + 1)}
         look = {"gid": int(gids[row, column]) & ~(1 << 29), "width": 8, "height": 8}
-        if row:
-            things.append(place | ({"template": "../art/key.tx"} if level[row, column] == 3 else look))
+        if row or is_plain:
+            things.append(
+                place | ({"template": "../art/key.tx"} if level[row, column] == 3 and not is_plain else look)
+            )
     objects = [{"id": number, "visible": True, **thing} for number, thing in enumerate(things, start=1)]
     encoding = ["csv", "xml", *CODECS][random.integers(6)]
     is_xml = encoding == "xml" or random.integers(2)

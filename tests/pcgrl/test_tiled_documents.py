@@ -197,6 +197,32 @@ def test_a_terrain_is_fitted_around_a_change_and_nowhere_else(seed, edge_class):
     assert layers_after(document, level) == [gids_of(level).tolist()]
 
 
+@pytest.mark.parametrize("outside", [0, 2])
+def test_a_blob_of_walls_is_outlined_whether_its_outside_has_a_colour_or_none(outside):
+    blobs = [
+        bits
+        for bits in product((1, 0), repeat=8)
+        if all(bits[n] <= bits[n - 1] * bits[n - 7] for n in (1, 3, 5, 7))
+    ]
+    # Tiled does not list a tile without any colour.
+    wang_tiles = [
+        {"tileid": n, "wangid": [bit or outside for bit in bits]}
+        for n, bits in enumerate(blobs)
+        if outside or any(bits)
+    ]
+    terrain = {"type": "mixed", "colors": [{"name": "in"}, {"name": "out"}], "wangtiles": wang_tiles}
+    document = opened(
+        [[1, 0]], tileset={"tiles": [{"id": n, "type": "solid"} for n in range(47)], "wangsets": [terrain]}
+    )
+    (gids,) = layers_after(document, np.pad([[1, 1, 0, 1], [1, 1, 0, 0], [1, 0, 0, 0]], 1))
+    assert ["".join(map(str, blobs[gids[y][x] - 1])) for y, x in ((1, 1), (2, 1), (3, 1), (1, 4))] == [
+        "00111000",
+        "11101000",
+        "10000000",
+        "00000000",
+    ]
+
+
 def test_a_terrain_turns_its_tiles_where_the_tileset_allows_that():
     _, tileset = terrain_tileset("solid")
     # Only the tiles with no corner of rock, with one at the top left, and with four are left.
@@ -242,7 +268,7 @@ def test_tiled_renders_the_result_as_we_draw_it(seed):
     document = None
     if seed is not None:
         save_tileset(Path(), is_collection=seed % 2)
-        document = read_document(save_random_map(Path(), seed)[0], ART)
+        document = read_document(save_random_map(Path(), seed, is_plain=True)[0], ART)
     copy = exported(document, level)
     shutil.rmtree("art")
     environment = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
@@ -256,14 +282,8 @@ def test_tiled_renders_the_result_as_we_draw_it(seed):
     written = read_document(copy, ART)
     pixels = written.canvas.cell[0]
     ours = (document or written).picture(level, pixels)
-    # Tiled draws no shapes, where we draw built-in tiles. It begins an infinite map at a corner of a chunk.
-    is_drawn = np.ones(level.shape, bool)
-    for (row, column), marks in written.reading.marks.items():
-        is_drawn[row - written.reading.corner[0], column - written.reading.corner[1]] = (
-            marks[-1].tile is not None
-        )
-    is_drawn = is_drawn.repeat(pixels, 0).repeat(pixels, 1)
+    # Tiled begins an infinite map at a corner of a chunk.
     shifts = product(*(range(0, side - len(ours) + 1, pixels) for side in theirs.shape[:2]))
-    differences = [abs(theirs[y:, x:][: len(ours), : len(ours)] - ours)[is_drawn].max() for y, x in shifts]
+    differences = [abs(theirs[y:, x:][: len(ours), : len(ours)] - ours).max() for y, x in shifts]
     assert min(differences) <= 2
     assert (ours != ImageColor.getrgb(ART.backdrop)).mean() > 0.3

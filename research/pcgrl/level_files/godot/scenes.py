@@ -192,10 +192,7 @@ class _Scene:
         if mark and mark.tile and thing:
             self._add_sprite(object_sprite(mark.layer, thing, mark.tile), path, middle)
         elif mark and mark.tile:
-            shift = self._canvas.shift(mark.layer)
-            self._add_sprite(
-                painted_sprite(mark.layer, cell, mark.tile, self._canvas.cell, shift), path, middle
-            )
+            self._add_sprite(painted_sprite(self._canvas, mark.layer, cell, mark.tile), path, middle)
         is_platform = self._art.roles[meaning] == "platform"
         if is_platform or meaning in self._art.walls:
             self._has_bodies = True

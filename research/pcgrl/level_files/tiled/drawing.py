@@ -1,9 +1,7 @@
 """Drawing a painted map with its own pictures."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from PIL import Image
@@ -12,7 +10,7 @@ from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.art import Art
 from research.pcgrl.level_files.links import linked
-from research.pcgrl.level_files.tiled.canvas import Layer, MapObject
+from research.pcgrl.level_files.tiled.canvas import Canvas, Layer, MapObject
 from research.pcgrl.level_files.tiled.nodes import attributes, image_of
 from research.pcgrl.level_files.tiled.painting import Painting
 from research.pcgrl.level_files.tiled.tile_data import Cell
@@ -25,6 +23,9 @@ from research.pcgrl.level_files.tiled.tilesets import (
     Tile,
     without_colour,
 )
+
+# A picture at the scale of the page, and the x and y of its top left corner.
+_Stamp = tuple[Image.Image, int, int]
 
 # What has no picture is drawn in the built-in art. Terrain then lets the map's own art show through.
 STAND_IN_OPACITY = 0.6
@@ -46,8 +47,10 @@ class Sprite:
     rotation: float = 0
 
 
-def painted_sprite(layer: Layer, cell: Cell, tile: Tile, cell_size: Size, shift: Cell) -> Sprite:
-    """A painted tile stands in the bottom left corner of its cell. `shift` is the layer's."""
+def painted_sprite(canvas: Canvas, layer: Layer, cell: Cell, tile: Tile) -> Sprite:
+    """A painted tile stands in the bottom left corner of its cell."""
+    cell_size = canvas.cell
+    shift = canvas.shift(layer)
     width, height = cell_size if tile.picture is None else tile.picture.size
     if tile.flips & FLIP_DIAGONAL:
         width, height = height, width
@@ -71,48 +74,96 @@ def shown_objects(painting: Painting, layer: Layer) -> list[tuple[MapObject, Til
 
 def drawn(painting: Painting, art: Art, pixels: int) -> Array:
     """The RGB picture of the cells of a painting's level."""
-    canvas = painting.canvas
-    (top, left), (bottom, right) = min(painting.level), max(painting.level)
-    colour = attributes(canvas.file.root).get("backgroundcolor")
-    size = (right + 1 - left) * pixels, (bottom + 1 - top) * pixels
-    page = Image.new("RGB", size, f"#{colour[-6:]}" if colour else art.backdrop)
-    scale_x, scale_y = pixels / canvas.cell[0], pixels / canvas.cell[1]
-
-    def scaled(picture: Image.Image, width: float, height: float, opacity: float) -> Image.Image:
-        return _faded(resized(picture, (round(width * scale_x), round(height * scale_y))), opacity)
-
-    @cache
-    def look(tile: Tile, width: float, height: float, rotation: float, opacity: float) -> Image.Image:
-        picture = scaled(flipped(tile), width, height, opacity)
-        return picture.rotate(-rotation, Image.Resampling.BILINEAR, expand=True) if rotation else picture
-
-    def paste(picture: Image.Image, middle: Point) -> None:
-        x = round(middle[0] * scale_x - picture.width / 2) - left * pixels
-        y = round(middle[1] * scale_y - picture.height / 2) - top * pixels
-        if -picture.width < x < page.width and -picture.height < y < page.height:
-            page.paste(picture, (x, y), picture)
-
+    page = _Page(painting, art, pixels)
+    draw = {"tilelayer": page.draw_tiles, "objectgroup": page.draw_objects, "imagelayer": page.draw_image}
     for layer in painting.layers:
-        # A layer that was left out may lack its tileset.
-        with suppress(UserError):
-            if layer.visible and layer.type == "imagelayer" and (image := image_of(layer.raw)):
-                picture = without_colour(canvas.file.files.picture(linked("", image[0])), image[1])
-                middle = layer.offset_x + picture.width / 2, layer.offset_y + picture.height / 2
-                paste(scaled(picture, *picture.size, layer.opacity), middle)
-            for sprite in _sprites(painting, layer):
-                if sprite.tile.picture is not None:
-                    paste(look(sprite.tile, *sprite.size, sprite.rotation, layer.opacity), sprite.middle)
+        if layer.visible and layer.type in draw:
+            # A layer that is not read may lack its tileset or its picture.
+            with suppress(UserError):
+                draw[layer.type](layer)
+    page.draw_stand_ins()
+    return np.array(page.image)
 
-    @cache
-    def stand_in(meaning: int) -> Image.Image:
-        return scaled(art.cutout(meaning), *canvas.cell, 1 if meaning in art.things else STAND_IN_OPACITY)
 
-    for (row, column), marks in painting.marks.items():
-        if marks and marks[-1].meaning != art.floor and not (marks[-1].tile and marks[-1].tile.picture):
-            paste(
-                stand_in(marks[-1].meaning), ((column + 0.5) * canvas.cell[0], (row + 0.5) * canvas.cell[1])
-            )
-    return np.array(page)
+class _Page:
+    def __init__(self, painting: Painting, art: Art, pixels: int) -> None:
+        self._painting = painting
+        self._canvas = canvas = painting.canvas
+        self._art = art
+        self._pixels = pixels
+        self._scale = pixels / canvas.cell[0], pixels / canvas.cell[1]
+        self._corner = top, left = min(painting.level)
+        bottom, right = max(painting.level)
+        colour = attributes(canvas.file.root).get("backgroundcolor")
+        size = (right + 1 - left) * pixels, (bottom + 1 - top) * pixels
+        self.image = Image.new("RGB", size, f"#{colour[-6:]}" if colour else art.backdrop)
+
+    def draw_tiles(self, layer: Layer) -> None:
+        canvas = self._canvas
+        stamps = {}
+        for cell, gid in self._painting.tiles(layer):
+            if gid not in stamps:
+                tile = canvas.tilesets.tile(gid)
+                stamps[gid] = self._stamp_of(painted_sprite(canvas, layer, (0, 0), tile), layer)
+            self._paste(stamps[gid], cell)
+
+    def draw_objects(self, layer: Layer) -> None:
+        for thing, tile in shown_objects(self._painting, layer):
+            self._paste(self._stamp_of(object_sprite(layer, thing, tile), layer))
+
+    def draw_image(self, layer: Layer) -> None:
+        if image := image_of(layer.raw):
+            picture = without_colour(self._canvas.file.files.picture(linked("", image[0])), image[1])
+            middle = layer.offset_x + picture.width / 2, layer.offset_y + picture.height / 2
+            self._paste(self._stamp(picture, middle, picture.size, layer.opacity))
+
+    def draw_stand_ins(self) -> None:
+        size = self._canvas.cell
+        stamps = {}
+        for cell, marks in self._painting.marks.items():
+            if (
+                not marks
+                or marks[-1].meaning == self._art.floor
+                or (marks[-1].tile and marks[-1].tile.picture)
+            ):
+                continue
+            meaning = marks[-1].meaning
+            if meaning not in stamps:
+                opacity = 1 if meaning in self._art.things else STAND_IN_OPACITY
+                stamps[meaning] = self._stamp(
+                    self._art.cutout(meaning), (size[0] / 2, size[1] / 2), size, opacity
+                )
+            self._paste(stamps[meaning], cell)
+
+    def _stamp_of(self, sprite: Sprite, layer: Layer) -> _Stamp | None:
+        if sprite.tile.picture is None:
+            return None
+        return self._stamp(flipped(sprite.tile), sprite.middle, sprite.size, layer.opacity, sprite.rotation)
+
+    def _stamp(
+        self, picture: Image.Image, middle: Point, size: Point, opacity: float, rotation: float = 0
+    ) -> _Stamp:
+        across, down = self._scale
+        picture = resized(picture, (round(size[0] * across), round(size[1] * down)))
+        if opacity < 1:
+            picture.putalpha(picture.getchannel("A").point(lambda alpha: round(alpha * opacity)))
+        if rotation:
+            picture = picture.rotate(-rotation, Image.Resampling.BILINEAR, expand=True)
+        return (
+            picture,
+            round(middle[0] * across - picture.width / 2),
+            round(middle[1] * down - picture.height / 2),
+        )
+
+    def _paste(self, stamp: _Stamp | None, step: Cell = (0, 0)) -> None:
+        """Pastes a stamp so many cells further."""
+        if stamp is None:
+            return
+        picture, x, y = stamp
+        x += (step[1] - self._corner[1]) * self._pixels
+        y += (step[0] - self._corner[0]) * self._pixels
+        if -picture.width < x < self.image.width and -picture.height < y < self.image.height:
+            self.image.paste(picture, (x, y), picture)
 
 
 def flipped(tile: Tile) -> Image.Image:
@@ -130,19 +181,3 @@ def resized(picture: Image.Image, size: Size) -> Image.Image:
         raise UserError("A picture of the map is too large to be drawn.")
     method = Image.Resampling.NEAREST if size[0] >= picture.width else Image.Resampling.BOX
     return picture.resize((max(1, size[0]), max(1, size[1])), method)
-
-
-def _faded(picture: Image.Image, opacity: float) -> Image.Image:
-    if opacity < 1:
-        picture.putalpha(picture.getchannel("A").point(lambda alpha: round(alpha * opacity)))
-    return picture
-
-
-def _sprites(painting: Painting, layer: Layer) -> Iterator[Sprite]:
-    canvas = painting.canvas
-    if layer.visible and layer.type == "tilelayer":
-        shift = canvas.shift(layer)
-        for cell, gid in painting.tiles(layer):
-            yield painted_sprite(layer, cell, canvas.tilesets.tile(gid), canvas.cell, shift)
-    elif layer.visible and layer.type == "objectgroup":
-        yield from (object_sprite(layer, thing, tile) for thing, tile in shown_objects(painting, layer))

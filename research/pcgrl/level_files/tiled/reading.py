@@ -72,7 +72,8 @@ class Reading:
         if not self.marks:
             raise UserError(
                 f"{path} holds no level: nothing with a class is drawn on the layers that are read.\n"
-                f"In Tiled, give the tileset's tiles the classes {', '.join(self.legend.tiles)}."
+                f"In Tiled, give the tileset's tiles the classes {', '.join(self.legend.tiles)}, "
+                "and show the layers that have them."
             )
         cells = np.array(list(self.marks), object) - self.corner
         height, width = self.canvas.size or cells.max(axis=0) + 1
@@ -195,15 +196,15 @@ class Reading:
     def _read_objects(self, layer: Layer) -> None:
         drawn: dict[Cell, int] = {}
         unread = set()
+        has_bare_shapes = False
         for thing in self.canvas.objects(layer):
             if not thing.visible:
                 continue
             meaning = self._meaning_of_object(layer, thing)
             if meaning is None:
                 if class_name := thing.class_name or (thing.tile and thing.tile.class_name):
-                    unread.add(f"objects of the class {class_name!r:.40}")
-                elif thing.tile is None:
-                    unread.add("shapes and text without a class")
+                    unread.add(f"{class_name!r:.40}")
+                has_bare_shapes |= thing.tile is None and not class_name
                 continue
             mark = Mark(layer, meaning, thing.tile, thing)
             for cell in self._checked_cells(layer, thing):
@@ -211,9 +212,11 @@ class Reading:
                     fault = f"object {thing.id} shares {cell_name(cell)} with a different object"
                     raise self._refusal(layer, fault, "Move one of them")
                 self._put(cell, mark)
-        if unread:
+        subjects = [f"objects of the class {', '.join(sorted(unread)):.200}"] if unread else []
+        subjects += ["shapes and text without a class"] if has_bare_shapes else []
+        if subjects:
             self.notes.append(
-                f"{self.canvas.path}, layer {layer.full_name!r}: {' and '.join(sorted(unread))} "
+                f"{self.canvas.path}, layer {layer.full_name!r}: {', and '.join(subjects)} "
                 "are not read. They stay in the map as they are."
             )
 

@@ -44,6 +44,12 @@ def colour_owners(terrain: TerrainSet, meanings: Mapping[int, int | None], floor
         if best is not None and ranks[best][0]:
             meaning = meanings[best]
             owners[colour] = floor if meaning is None else meaning
+    if terrain.type == "mixed" and len(owners) == 2 and len(set(owners.values())) == 1:
+        # All tiles of a blob may be walls. What lies around it shows at more corners than sides.
+        table = np.array(list(terrain.tiles.values()))
+        for colour in owners:
+            if table.all() and (table[:, 1::2] == colour).sum() > (table[:, ::2] == colour).sum():
+                owners[colour] = floor
     return owners
 
 
