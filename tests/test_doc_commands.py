@@ -104,7 +104,7 @@ def prepare(page, request):
             research.load_config(f"+experiment={name}", config_dir="my_conf")
     if "RUN_DIR" in text:
         shutil.copytree(request.getfixturevalue("zelda_run").path, "RUN_DIR")
-    if "folder=my_levels" in text:
+    if "=my_levels" in text:
         Path("my_levels").mkdir()
         Path("my_levels/room.txt").write_text("@..k..d\n")
     if page.name == "export.md":
