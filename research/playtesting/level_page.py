@@ -23,11 +23,16 @@ from research.system.files import user_path
 from research.system.progress import Progress
 
 MOST_CARDS = 1000
-# A picture's cells shrink from this many pixels, so that its longer side stays within the second number.
-CELL_PIXELS, PICTURE_PIXELS = 24, 1200
+# A cell has so many pixels in the picture of a small level and of another, unless that would get too long.
+SMALL_SIDE = 12
+SMALL_LEVEL_PIXELS, CELL_PIXELS = 48, 24
+LONGEST_PICTURE = 1200
 # A level that is this many times as wide as high gets a row to itself, if it also has that many columns.
 WIDE_RATIO, WIDE_COLUMNS = 3, 48
 EVERYONE = "all"
+# Fewer failures than these do not get the hottest colour, or a ring.
+LEAST_HOTTEST = 0.03
+LEAST_RINGED = 0.01
 # The colours of the heat map, as RGBA, from no failures to the most.
 HEAT_COLOURS = np.array([(255, 214, 60, 0), (255, 176, 32, 160), (240, 90, 25, 185), (190, 10, 50, 200)])
 
@@ -84,7 +89,7 @@ def write_playtest(playtest: Playtest, out: Path) -> Path:
     spread = np.linspace(0, len(in_order) - 1, min(len(in_order), MOST_CARDS)).round().astype(int)
     shown = [in_order[at] for at in spread]
     # One scale for all levels and skills lets them be compared.
-    hottest = max((float(level.played.heat.max()) for level in shown if level.played), default=0)
+    hottest = max([LEAST_HOTTEST, *(float(level.played.heat.max()) for level in shown if level.played)])
     cards = {}
     with Progress("Drawing", len(shown), "levels") as progress:
         for level in shown:
@@ -105,6 +110,7 @@ def write_playtest(playtest: Playtest, out: Path) -> Path:
         n_left_out=len(in_order) - len(shown),
         skills=list(SKILLS),
         hottest=hottest,
+        least_ringed=LEAST_RINGED,
         heat_colours=HEAT_COLOURS.tolist(),
         median=median(values) if values else None,
         # The top of the curve's axis.
@@ -115,10 +121,11 @@ def write_playtest(playtest: Playtest, out: Path) -> Path:
 def _card_of(level: TestedLevel, playtest: Playtest, hottest: float) -> _Card:
     assert level.map is not None
     height, width = level.map.shape
-    pixels = min(CELL_PIXELS, PICTURE_PIXELS // max(width, height))
+    side = max(width, height)
+    pixels = SMALL_LEVEL_PIXELS if side <= SMALL_SIDE else min(CELL_PIXELS, LONGEST_PICTURE // side)
     picture = Image.fromarray(playtest.art.picture(level.map, pixels))
     heat = {}
-    if level.played and level.played.failures and hottest:
+    if level.played and level.played.failures:
         heat = {skill: failures.sum(axis=0) for skill, failures in level.played.failures.items()}
         heat[EVERYONE] = level.played.heat
     return _Card(

@@ -34,7 +34,7 @@ from research.system.progress import Progress
 # A row lists, for each skill, the places in which at least this share of the attempts fail.
 LEAST_LISTED = 0.001
 # A cell in which this share of all attempts fails is a finding.
-HARD_PLACE = 0.1
+HARD_PLACE = 0.15
 Cell = tuple[int, int]
 
 
