@@ -121,6 +121,8 @@ def parse_config(values: Mapping[str, Any]) -> Config:
         raise UserError("train.steps=0 is only for cloning with imitation=bc. It should be 1 or more.")
     # Backends and wrappers come last, since their schemas take longest to import.
     parts["env"], parts["env_wrappers"], plain["env"] = _parse_env(_section(values, "env"))
+    parts["eval"] = replace(parts["eval"], sets=parts["env"].eval_sets(parts["eval"].sets))
+    plain["eval"] = asdict(parts["eval"])
     for group in ("logger", "callbacks", "wrappers"):
         parts[group] = {}
         plain[group] = {}

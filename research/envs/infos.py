@@ -8,19 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from research.core.entries import NOT_THE_GAMES
 from research.core.rows import Array, Info, columns
 
-# The entries of `info` by which the layers of a stack talk to each other.
-_NOT_THE_GAMES = (
-    "active",
-    "raw_reward",
-    "raw_steps",
-    "game_goes_on",
-    "cut_off",
-    "unplayed",
-    "seated",
-    "slot_infos",
-)
 _UNREAD = object()
 
 
@@ -51,7 +41,7 @@ def unmasked_entries(info: Info, n_slots: int) -> Info:
     return {
         name: values
         for name, values in columns(info).items()
-        if f"_{name}" not in info and name not in _NOT_THE_GAMES and _has_rows(values, n_slots)
+        if f"_{name}" not in info and name not in NOT_THE_GAMES and _has_rows(values, n_slots)
     }
 
 

@@ -1,13 +1,18 @@
-"""A window that shows pictures."""
+"""A window that shows pictures, and takes keys."""
 
 import os
 from collections.abc import Callable
+from importlib.util import find_spec
 from time import monotonic
 
 from research.core.errors import UserError, warn
 from research.core.rows import Array
 
 SECONDS_PER_FRAME = 1 / 20
+# A key that is held repeats after so many milliseconds, and then at this interval.
+KEY_DELAY, KEY_INTERVAL = 250, 110
+# Ctrl-C is noticed this often while a key is awaited.
+POLL_MILLISECONDS = 100
 
 
 class Window:
@@ -17,6 +22,18 @@ class Window:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         # Otherwise SDL turns SIGINT and SIGTERM into window events.
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
+
+    def can_be_seen(self) -> bool:
+        """Whether it would open on a screen."""
+        if find_spec("pygame") is None:
+            return False
+        import pygame
+
+        try:
+            pygame.display.init()
+        except pygame.error:
+            return False
+        return pygame.display.get_driver() not in ("offscreen", "dummy")
 
     def show(self, pixels: Array) -> None:
         import pygame
@@ -32,6 +49,18 @@ class Window:
         pygame.display.set_caption("Game RL Lab")
         screen.blit(picture, (0, 0))
         pygame.display.flip()
+
+    def next_key(self) -> str | None:
+        """Waits for a key, and returns its name, such as `left`, or None if the window is closed."""
+        import pygame
+
+        pygame.key.set_repeat(KEY_DELAY, KEY_INTERVAL)
+        while (event := pygame.event.wait(POLL_MILLISECONDS)).type != pygame.QUIT:
+            if event.type == pygame.KEYDOWN:
+                return pygame.key.name(event.key)
+            if event.type == pygame.WINDOWEXPOSED:
+                pygame.display.flip()
+        return None
 
     def was_closed(self) -> bool:
         import pygame

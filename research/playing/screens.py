@@ -20,10 +20,15 @@ USUAL_FPS = 12
 # How long an episode's last state stays.
 END_SECONDS = 1.5
 POLL_SECONDS = 0.05
+# A game whose actions have these names is played with those keys.
+KEY_OF_ACTION = {
+    **{name: name for name in ("left", "right", "up", "down")},
+    **{"up-left": "q", "up-right": "e", "down-left": "z", "down-right": "c"},
+}
 
 
 class PlayerLeft(Exception):  # noqa: N818
-    """The person has typed q, or their input has ended."""
+    """The person has quit, or their input has ended."""
 
 
 def view_of(stack: VectorEnv, observations: Observations, slot: int = 0) -> str:
@@ -80,6 +85,38 @@ def _ask(question: str, options: list[str]) -> int:
         if answer in by_answer:
             return by_answer[answer]
         print(f"{answer!r} is none of the legal moves.")
+
+
+def keys_of(stack: VectorEnv) -> list[str]:
+    """The key for each action, if all are named after directions, and else none."""
+    name_of = (traits_of(stack).find(Narration) or Narration()).action
+    space = stack.single_action_space
+    if name_of is None or not isinstance(space, spaces.Discrete):
+        return []
+    names = [name_of(action) for action in range(space.n)]
+    return [KEY_OF_ACTION[name] for name in names] if set(names) <= KEY_OF_ACTION.keys() else []
+
+
+class KeyboardPlayer:
+    """An actor for one slot, which shows the game in a window and takes a person's keys from there."""
+
+    def __init__(self, stack: VectorEnv, window: Window) -> None:
+        self._stack = stack
+        self._keys = keys_of(stack)
+        self._window = window
+        diagonals = ", q, e, z and c" if len(self._keys) > 4 else ""
+        print(f"In the window, move with the arrow keys{diagonals}. Escape quits.", flush=True)
+
+    def __call__(
+        self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
+    ) -> Array:
+        picture = batch_of(self._stack).render_slot(0)
+        assert picture is not None
+        self._window.show(picture)
+        while (key := self._window.next_key()) not in (None, "escape"):
+            if key in self._keys and (masks is None or masks[0, self._keys.index(key)]):
+                return np.array([self._keys.index(key)])
+        raise PlayerLeft
 
 
 class ViewerLeft(Exception):  # noqa: N818

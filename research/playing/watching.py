@@ -14,7 +14,7 @@ from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import VectorEnv
 
 from research.backends.shared.backend import GameQuitError
-from research.backends.shared.opponents import CURRENT, DEFAULT, script_of
+from research.backends.shared.opponents import CURRENT, DEFAULT, lineup_of, script_of
 from research.config.schemas.commands import PlayOptions
 from research.core.contract import Actor, ResetResult, StepResult, Wrapper, batch_of
 from research.core.errors import UserError, require_extra
@@ -28,11 +28,13 @@ from research.playing.recorder import game_view_of, recorder_for, recording_path
 from research.playing.saved_policy import SavedPolicy
 from research.playing.screens import (
     FilmScreen,
+    KeyboardPlayer,
     PlayerLeft,
     TerminalPlayer,
     TerminalScreen,
     ViewerLeft,
     WindowScreen,
+    keys_of,
     view_of,
 )
 from research.system.files import replacing, user_path
@@ -99,7 +101,7 @@ def _show(policy: SavedPolicy, request: PlayOptions, film: Film | None) -> None:
         movie = Path(scratch, "movie.avi") if film else None
         values = policy.config.env.in_native_window(human=request.human, movie=movie)
         if values is None:
-            _play(policy, request, partial(_screen, request, film), TerminalPlayer)
+            _play(policy, request, partial(_screen, request, film), _person)
             return
         if request.fps:
             raise UserError(
@@ -125,7 +127,7 @@ def _play(
     policy: SavedPolicy,
     request: PlayOptions,
     screen_for: Callable[[VectorEnv, ExitStack], Show],
-    person_for: Callable[[VectorEnv], Actor],
+    person_for: Callable[[VectorEnv, ExitStack], Actor],
 ) -> None:
     options = repeated(policy.target_options(request.targets), request.episodes)
     evaluator = policy.evaluator(request.deterministic)
@@ -134,7 +136,7 @@ def _play(
         stack, seed = _open(evaluator, player, request, cleanup)
         if request.human:
             who = "You"
-            actor = game_view_of(stack).shown_to(person_for(stack))
+            actor = game_view_of(stack).shown_to(person_for(stack, cleanup))
         elif request.player:
             who = request.player
             actor = stand_in_for(request.player, stack, request.seed)
@@ -168,6 +170,8 @@ def _open(
 def _screen(request: PlayOptions, film: Film | None, stack: VectorEnv, cleanup: ExitStack) -> Show:
     if film:
         return FilmScreen(stack, request.fps, film).show
+    if request.human and _is_played_by_keys(stack):
+        return partial(_show_last, WindowScreen(stack, request.fps, Window()))
     if request.human:  # A picture might show what the other side holds.
         return partial(_show_end, stack)
     stack.reset(seed=0)  # Gymnasium draws nothing before that.
@@ -181,6 +185,25 @@ def _screen(request: PlayOptions, film: Film | None, stack: VectorEnv, cleanup: 
     return WindowScreen(stack, request.fps, cleanup.enter_context(closing(Window()))).show
 
 
+def _is_played_by_keys(stack: VectorEnv) -> bool:
+    """Whether a person plays alone with the arrow keys, which takes pictures and a screen."""
+    is_drawn = "rgb_array" in stack.metadata.get("render_modes", ())
+    is_alone = stack.num_envs == 1 and not lineup_of(stack).has_two_sides
+    return is_drawn and is_alone and bool(keys_of(stack)) and Window().can_be_seen()
+
+
+def _person(stack: VectorEnv, cleanup: ExitStack) -> Actor:
+    if _is_played_by_keys(stack):
+        return KeyboardPlayer(stack, cleanup.enter_context(closing(Window())))
+    return TerminalPlayer(stack)
+
+
+def _show_last(screen: WindowScreen, observations: Observations, *, is_last: bool) -> None:
+    """Shows how an episode has ended. The person's window has shown all before that."""
+    if is_last:
+        screen.show(observations, is_last=True)
+
+
 def _no_screen(stack: VectorEnv, cleanup: ExitStack) -> Show:
     return lambda observations, *, is_last: None
 
@@ -190,7 +213,7 @@ def _show_end(stack: VectorEnv, observations: Observations, *, is_last: bool) ->
         print(view_of(stack, game_view_of(stack).observations))
 
 
-def _idle_actor(stack: VectorEnv) -> Actor:
+def _idle_actor(stack: VectorEnv, cleanup: ExitStack) -> Actor:
     actor = script_of(DEFAULT, stack.single_action_space, {})
     assert actor is not None
     return actor

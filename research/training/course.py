@@ -31,7 +31,8 @@ from research.playing.scores import add_how_played, score_table, script_errors_i
 from research.policies.size import picture_account
 from research.runs.checkpoints import RESUMING
 from research.runs.directory import RunDirectory
-from research.runs.game_copy import name_in_reports, reading_copy
+from research.runs.game_copy import names_in_reports, reading_copy
+from research.runs.metrics import read_rows
 from research.runs.paths import path_record, with_absolute_paths, with_relative_paths
 from research.runs.spaces import GameSpaces
 from research.runs.trust import sign
@@ -47,7 +48,7 @@ from research.training.evaluation import FinalResult
 from research.training.exploration import with_exploration
 from research.training.learners import Team
 from research.training.loop import Trainer, seed_after
-from research.training.sets import require_sets_fit, surroundings_of_sets
+from research.training.sets import curves_of_sets, require_sets_fit, surroundings_of_sets
 from research.training.signals import StopRequest, StopTraining
 
 
@@ -89,8 +90,9 @@ def train(config: Config, run: RunDirectory, stop: StopRequest, arguments: list[
         stack = stacks[team.first.kind]
         stored = _config_to_store(config, run, lineup_of(stack).scripts)
         paths = path_record(run, config.values)
-        if not run.exists() and config.values != as_given:
-            paths["given"][stored["env"]["problem"]] = name_in_reports(as_given["env"]["problem"], config)
+        if not run.exists():
+            names = names_in_reports(as_given, config)
+            paths["given"] |= {stored["env"][option]: name for option, name in names.items()}
         _settle_kept_policies(run, trainer)
         run.start(stored, spaces, arguments=arguments, paths=paths)
         cleanup.enter_context(closing(recorder))
@@ -158,6 +160,8 @@ def _finish(config: Config, run: RunDirectory, trainer: Trainer, recorder: Recor
     trainer.draw_wrappers_pictures()
     trainer.evaluation.keep_if_unrivalled()
     trainer.log()
+    if config.eval.sets and (curves := curves_of_sets(config, read_rows(run.metrics)[0])):
+        print(f"Sets:    {recorder.add_media('sets', '.png', trainer.team.steps, curves.save)}")
     trainer.save()
     stopped_by = "train.until" if trainer.has_reached_goal else trainer.team.stopped_by
     run.end(

@@ -1,22 +1,24 @@
-"""Checks, before training starts, that a run's policies can be played in each of its `eval.sets`."""
+"""A run's `eval.sets`: the check that its policies can be played in each, and the plot of their scores."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 
-from research.config.eval_sets import about_set
+from research.config.eval_sets import UNCHANGED, about_set, score_of_set
 from research.config.parse import Config
 from research.config.schemas.vec import Dummy, Subproc
 from research.core.errors import UserError
 from research.core.rows import parts_of
 from research.envs.stack import evaluation_stacks
 from research.envs.state import learned_states
+from research.runs.metrics import metric_name
 from research.runs.spaces import GameSpaces
 from research.runs.stored_config import config_of_set
 
@@ -88,3 +90,42 @@ def require_sets_fit(sets: Mapping[str, Mapping[str, Surroundings]], kind: str, 
             if kind not in by_kind:
                 raise UserError("Its game has other kinds of agent than the run's.")
             by_kind[kind].require_like(Surroundings.of(stack))
+
+
+@dataclass(frozen=True)
+class SetCurves:
+    """One score over a run's steps, in its own config and in each set."""
+
+    score: str
+    # By label, the means by step.
+    lines: dict[str, dict[int, float]]
+
+    def save(self, path: Path) -> None:
+        from matplotlib import style
+        from matplotlib.figure import Figure
+        from matplotlib.ticker import EngFormatter
+
+        figure = Figure(figsize=(6, 3.6), layout="constrained")
+        panel = figure.subplots()
+        panel.set_prop_cycle(style.library["tableau-colorblind10"]["axes.prop_cycle"])
+        drawn = [
+            panel.plot(list(means), list(means.values()), "o-", ms=4)[0] for means in self.lines.values()
+        ]
+        panel.set(title="Each evaluation's mean", xlabel="steps", xlim=(0, None))
+        panel.set_ylabel(self.score, parse_math=False)
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        panel.grid(alpha=0.3)
+        panel.legend(drawn, list(self.lines))
+        figure.savefig(path, dpi=110)
+
+
+def curves_of_sets(config: Config, rows: Sequence[Mapping[str, Any]]) -> SetCurves | None:
+    """The curves of the score that ranks a run's policies, if its metrics have that for several sets."""
+    prefix, _, rest = config.best_metric.partition("/")
+    score = rest if prefix in config.eval.sets else config.best_metric
+    lines = {}
+    for name in (UNCHANGED, *config.eval.sets):
+        metric = metric_name("eval", score_of_set(score, name))
+        if means := {row["step"]: row[metric] for row in rows if row.get(metric) is not None}:
+            lines[name or "as in training"] = means
+    return SetCurves(score, lines) if len(lines) > 1 else None

@@ -55,7 +55,7 @@ class Play:
 
     @property
     def player(self) -> Cell:
-        return _place(self._attempt, self._attempt["state"]["cell"])
+        return player_of(self._attempt)
 
     @property
     def crates(self) -> list[Cell]:
@@ -159,6 +159,10 @@ def still_tiles(game: Game, attempt: Record) -> Array:
     if targets := game.ids(Role.TARGET):
         still[board["on_target"][tiles] > 0] = targets[0]
     return still.astype(np.uint8)
+
+
+def player_of(attempt: Record) -> Cell:
+    return _place(attempt, attempt["state"]["cell"])
 
 
 def crates_of(attempt: Record) -> list[Cell]:
