@@ -8,6 +8,8 @@ from research.config.overrides import quoted
 from research.pcgrl.problems import EXAMPLE_GAMES
 
 STROKES = 40
+# Between two strokes, as a quick hand makes them.
+PAUSE_MS = 300
 # From a press of the pointer to the next change inside an element, in milliseconds.
 STOPWATCH = """id => {
     window.taken = new Promise(resolve => {
@@ -54,11 +56,13 @@ def _time_page(context: object, source: str) -> None:
                 times[label].append(designer.page.evaluate("window.taken"))
         # Each stroke is on a finished level, for which the search has the most to do.
         for stroke in range(STROKES):
+            (place,) = designer.places_of((stroke % 5, stroke % 3))
+            designer.page.mouse.move(*place)
             designer.page.evaluate(STOPWATCH, "stats")
-            designer.page.mouse.click(*designer.places_of((stroke % 5, stroke % 3))[0])
+            designer.page.wait_for_timeout(PAUSE_MS)
+            designer.page.mouse.click(*place)
             times["a stroke"].append(designer.page.evaluate("window.taken"))
             designer.press("Control+z")
-            designer.page.locator("#facts[aria-busy=false]").wait_for()
         designer.page.close()
     for name, milliseconds in times.items():
         print(f"{source}, {name}: {spread(milliseconds)} ms")

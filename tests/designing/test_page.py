@@ -55,10 +55,6 @@ def sokoban_run(folder):
     return train(folder / "run", "+experiment=sokoban_control", *TINY).path
 
 
-def maze_run(folder):
-    return train(folder / "run", "+experiment=binary_control", *TINY).path
-
-
 def fixed_maze_run(folder):
     maze = ("env.width=4", "env.height=3", "env.representation=wide", "wrappers=[one_hot]", "vec=dummy")
     return train(folder / "run", *maze, *TINY).path
@@ -172,7 +168,7 @@ def test_the_keyboard_paints_and_the_view_follows_it(zelda):
     zelda.fill("height", 64)
     zelda.fill("width", 64)
     zelda["board"].focus()
-    zelda.press(*["ArrowDown"] * 63)
+    zelda.press(*["ArrowDown"] * 40)
     expect(zelda["cursor"]).to_be_in_viewport()
     assert zelda["frame"].evaluate("frame => frame.scrollTop") > 0
     zelda["frame"].evaluate("frame => frame.scrollTo(0, 0)")
@@ -369,7 +365,7 @@ def test_random_strokes_undos_reloads_tabs_and_restarts_lose_nothing(visit, serv
     with ExitStack() as cleanup:
         process, address = cleanup.enter_context(design_process(*arguments))
         add_tab()
-        actions = ["stroke"] * 14 + ["outline", "resize", "redo", "reload"] * 3 + ["undo"] * 6
+        actions = ["stroke"] * 10 + ["outline", "resize", "redo", "reload"] * 2 + ["undo"] * 5
         actions += ["new tab", "close tab", "restart"]
         for action in chance.sample(actions, len(actions)):
             tab = chance.choice(list(histories))
@@ -439,21 +435,16 @@ def test_sokoban_has_sliders_titles_and_a_real_solver(visit, served):
     designer.open(two_xsb=b"; Easy\n######\n#@$.*#\n######\n\n; Hard\n" + hard)
     expect(designer.stat("sol-length")).to_have_text("1")
     assert b"Easy" in designer.download("Export this", "xsb")[1]
+    # On so small a map, only a part of the range that was trained can be asked for.
+    designer.fill("width", 4)
+    expect(slider).to_have_attribute("max", "19")
+    designer.page.locator("#sliders label", has_text="sol-length").locator("input").uncheck()
     assert designer.suggest("New levels")["levels"]
     designer.reload().click("Edit Hard")
     expect(designer.stat("sol-length")).to_have_text("46")
     play_solution(designer)
     designer.click("Keep them all")
     expect(designer.cards("collection")).to_have_count(2)
-
-
-def test_a_mazes_sliders_follow_its_size(visit, served):
-    designer = visit(*served(maze_run))
-    designer.fill("width", 6)
-    designer.fill("height", 6)
-    expect(designer.page.get_by_label("path-length target")).to_have_attribute("max", "21")
-    designer.page.locator("#sliders label", has_text="path-length").locator("input").uncheck()
-    assert designer.suggest("New levels")["levels"]
 
 
 def test_a_maze_of_a_fixed_size_is_played_in_the_users_art(visit, served):

@@ -3,7 +3,7 @@
 import { oneAtATime, server } from "./api.js";
 import { artOf, tilesOf } from "./art.js";
 import { byId, clamp } from "./dom.js";
-import { RIM, drawLevel } from "./drawing.js";
+import { RIM, damageBetween, drawLevel } from "./drawing.js";
 import { shownOf } from "./level.js";
 import { warn } from "./notice.js";
 import { screen } from "./screen.js";
@@ -19,7 +19,9 @@ const canvas = byId("board");
 const frame = byId("frame");
 let art = null;
 // The route, the cells that a reason is about, the pinned cells in the generator's way, and where players fail.
-let marks = {};
+let marks = { solution: [], blamed: [], obstacle: [], heat: [] };
+// What the canvas shows, unless a scene has drawn on it. A stroke then repaints only the cells that differ.
+let drawn = null;
 // The side that the designer has chosen, and the size of level for which they did.
 let zoom = null;
 let pixels = 1;
@@ -44,11 +46,16 @@ function draw() {
   const most = Math.min(MOST_CANVAS_SIDE / Math.max(width, height), Math.sqrt(MOST_CANVAS_PIXELS / (width * height)));
   const before = pixels;
   pixels = Math.floor(Math.min(clamp(sideFor(level.size), TINY_SIDE, MOST_SIDE) * devicePixelRatio, most));
-  const { solution, blamed = [], obstacle = [], heat } = marks;
-  const shown = scene?.map
+  const { solution, blamed, obstacle, heat } = marks;
+  const view = scene?.map
     ? { map: scene.map, document: level.document }
     : { ...shownOf(level), solution, heat, blamed: obstacle.length ? obstacle : blamed };
-  const context = drawLevel(canvas, pixels, art, shown);
+  const layout = String([pixels, devicePixelRatio, level.size, level.document]);
+  const isPatch = !scene && drawn?.layout === layout && drawn.tiles === art.tiles && drawn.picture === art.picture;
+  const box = isPatch ? damageBetween(drawn.view, view) : null;
+  if (isPatch && !box) return;
+  const context = drawLevel(canvas, pixels, art, view, box);
+  drawn = scene ? null : { layout, view, ...art };
   canvas.style.width = `${canvas.width / devicePixelRatio}px`;
   byId("sheet").style.setProperty("--side", `${pixels / devicePixelRatio}px`);
   byId("sheet").style.setProperty("--rim", `${Math.round(RIM * pixels) / devicePixelRatio}px`);

@@ -5,6 +5,8 @@ import { editor } from "./editor.js";
 import { trouble } from "./notice.js";
 
 const STALE = 409;
+// A stroke's statistics come first.
+const SAVE_DELAY_MS = 60;
 
 export let draftKey = crypto.randomUUID();
 let revision = 0;
@@ -59,10 +61,11 @@ export async function startDraft() {
     changes += 1;
     isSaved = false;
   });
-  editor.addEventListener("settle", () => {
+  const save = () => {
     remember();
     saveDraft();
-  });
+  };
+  editor.addEventListener("settle", () => setTimeout(save, SAVE_DELAY_MS));
   for (const name of ["pagehide", "pageshow"]) {
     addEventListener(name, () => {
       isOpen = name === "pageshow";
@@ -70,6 +73,8 @@ export async function startDraft() {
     });
   }
   addEventListener("beforeunload", (event) => {
-    if (!isSaved) event.preventDefault();
+    if (isSaved) return;
+    saveDraft();
+    event.preventDefault();
   });
 }

@@ -2,7 +2,7 @@
 
 import { setup } from "./api.js";
 import { isSame } from "./dom.js";
-import { blankLevel, levelOf, sizeOf, sketchOf } from "./level.js";
+import { blankLevel, copyOf, levelOf, sizeOf, sketchOf } from "./level.js";
 
 const UNDO_STEPS = 500;
 // Keeps a draft within what a tab may store. A stroke takes about a hundred.
@@ -21,7 +21,7 @@ function stepBetween(from, to) {
 }
 
 function after(level, { cells = [], ...parts }) {
-  const next = structuredClone({ ...level, ...parts });
+  const next = copyOf({ ...level, ...parts });
   for (const [x, y, tile, flags] of cells) [next.map[y][x], next.pinned[y][x]] = [tile, flags];
   return next;
 }
@@ -36,7 +36,7 @@ function latestOf(steps) {
 class Editor extends EventTarget {
   level = blankLevel(setup.width, setup.height);
   // The level as it was before the stroke that is under way.
-  settled = structuredClone(this.level);
+  settled = copyOf(this.level);
   #past = [];
   #future = [];
 
@@ -67,7 +67,7 @@ class Editor extends EventTarget {
     if (!back) return;
     this.#past = latestOf([...this.#past, back]);
     this.#future = [];
-    this.#become(this.level);
+    this.#rest();
   }
 
   /** Drops the stroke that is under way. */
@@ -78,7 +78,8 @@ class Editor extends EventTarget {
   /** Replaces some of the level's parts, as one step. */
   change(parts) {
     this.settle();
-    Object.assign(this.level, structuredClone(parts));
+    if (!stepBetween(this.level, { ...this.level, ...parts })) return;
+    this.touch((level) => Object.assign(level, copyOf({ ...level, ...parts })));
     this.settle();
   }
 
@@ -101,8 +102,12 @@ class Editor extends EventTarget {
 
   #become(level) {
     this.level = level;
-    this.settled = structuredClone(level);
     this.dispatchEvent(new Event("change"));
+    this.#rest();
+  }
+
+  #rest() {
+    this.settled = copyOf(this.level);
     this.dispatchEvent(new Event("settle"));
   }
 }

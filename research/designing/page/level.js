@@ -7,8 +7,14 @@ import { setup } from "./api.js";
 export const BLANK = -1;
 export const [UNPINNED, PINNED, OUTSIDE] = [0, 1, 2];
 
-export const grid = (width, height, valueAt) =>
-  Array.from({ length: height }, (_, y) => Array.from({ length: width }, (_, x) => valueAt(x, y)));
+export function grid(width, height, valueAt) {
+  const rows = [];
+  for (let y = 0; y < height; y++) {
+    rows.push([]);
+    for (let x = 0; x < width; x++) rows[y].push(valueAt(x, y));
+  }
+  return rows;
+}
 
 export const sizeOf = (map) => [map[0].length, map.length];
 
@@ -29,6 +35,13 @@ export function blankLevel(width, height) {
     document: null,
   };
 }
+
+export const copyOf = (level) => ({
+  ...level,
+  map: level.map.map((row) => [...row]),
+  pinned: level.pinned.map((row) => [...row]),
+  targets: { ...level.targets },
+});
 
 /** The sketch without its hidden cells, which is all that judging and drawing need. */
 export function shownOf(level) {
@@ -51,7 +64,7 @@ export function sketchOf(level) {
 export function levelOf(sketch) {
   const { name, targets, document } = sketch;
   const { map, pinned } = sketch.whole ?? sketch;
-  return structuredClone({ name, map, pinned, size: sizeOf(sketch.map), targets, document });
+  return copyOf({ name, map, pinned, size: sizeOf(sketch.map), targets, document });
 }
 
 /** Equal for sketches with the same cells, hidden ones included, and the same name. */

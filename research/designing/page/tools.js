@@ -6,7 +6,7 @@ import { byId, element } from "./dom.js";
 import { drawPin, drawTile } from "./drawing.js";
 import { editor } from "./editor.js";
 import {
-  BLANK, OUTSIDE, PINNED, UNPINNED, blankLevel, cellsWith, grid, hasOutline, isOutside, resized, sizeOf,
+  BLANK, OUTSIDE, PINNED, UNPINNED, blankLevel, cellsWith, copyOf, grid, hasOutline, isOutside, resized, sizeOf,
 } from "./level.js";
 import { reporting } from "./notice.js";
 import { screen } from "./screen.js";
@@ -23,7 +23,7 @@ function brush(tile) {
   return (before) => (level, x, y) => {
     if (setup.uniqueTiles.includes(tile)) {
       // It moves, and so leaves the cells that it passes as they were.
-      Object.assign(level, structuredClone({ map: before.map, pinned: before.pinned }));
+      Object.assign(level, copyOf(before));
       for (const [oldX, oldY] of cellsWith(level.map, tile)) {
         put(level, oldX, oldY, setup.floor, level.pinned[oldY][oldX] & OUTSIDE);
       }

@@ -30,8 +30,7 @@ function show(workshop) {
   byId("train").hidden = Boolean(training);
   byId("train").disabled = workshop.nExamples + workshop.nUnlearned === 0;
   byId("stop").hidden = byId("trained").hidden = !training;
-  if (training?.share) byId("trained").value = training.share;
-  else byId("trained").removeAttribute("value");
+  byId("trained").value = training?.share ?? 0;
   say("training", training ? progressOf(training) : stateOf(workshop));
   byId("training").title = run ? `Other commands take this generator as run=${run}` : "";
   say("training-fault", fault);

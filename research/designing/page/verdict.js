@@ -11,6 +11,8 @@ const NOT_JUDGED = { stats: [], solution: [], blamed: [] };
 const NO_DIFFICULTY = { value: null, heat: [], wins: {}, basis: "" };
 // The difficulty waits for a pause in the drawing, so that it never delays a stroke's statistics.
 const PAUSE_MS = 200;
+// Figures that have not caught up with the level after so long fade.
+const STALE_MS = 400;
 // The counts wait so long for a solver, which mostly is done by then.
 const PATIENCE_MS = 15;
 
@@ -18,9 +20,12 @@ const PATIENCE_MS = 15;
 export let verdict = NOT_JUDGED;
 let difficulty = NO_DIFFICULTY;
 // Counts the levels that have been on the screen, so that an answer knows whether it is still current.
+// The two that follow are the turns of the latest verdict and difficulty.
 let turn = 0;
 let judged = 0;
+let rated = 0;
 let pause;
+let fading = null;
 
 /** The words and the class for whether a level can be finished. */
 export function outcomeOf({ playable }) {
@@ -54,7 +59,8 @@ const rate = oneAtATime(async () => {
   if (asked !== turn) return;
   difficulty = answer;
   showDifficulty();
-  byId("hardness").ariaBusy = false;
+  byId("hardness").classList.remove("stale");
+  rated = turn;
 });
 
 function show(answer, [words, className]) {
@@ -80,16 +86,23 @@ const judge = oneAtATime(async () => {
   if (asked !== turn) return;
   judged = turn;
   byId("facts").ariaBusy = false;
+  byId("facts").classList.remove("stale");
   if (setup.canBePlayed) pause = setTimeout(rate, PAUSE_MS);
 });
+
+function fadeStaleFigures() {
+  fading = null;
+  byId("facts").classList.toggle("stale", judged !== turn && !setup.searchesLong);
+  byId("hardness").classList.toggle("stale", rated !== turn);
+}
 
 function follow() {
   turn += 1;
   clearTimeout(pause);
   difficulty = NO_DIFFICULTY;
-  byId("facts").ariaBusy = !setup.searchesLong;
-  byId("hardness").ariaBusy = true;
+  byId("facts").ariaBusy = true;
   judge();
+  fading ??= setTimeout(fadeStaleFigures, STALE_MS);
   if (setup.searchesLong) setTimeout(() => judged === turn || count(), PATIENCE_MS);
 }
 
