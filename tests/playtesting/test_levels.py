@@ -12,7 +12,7 @@ from research import Level, UserError, load_run, playtest_levels
 from research.pcgrl import level_stats
 from research.pcgrl.rules import make_rules
 from research.playtesting.progression import jumps_in, near_duplicates
-from tests.designing.browser import chromium
+from tests.designing.browser import launched
 from tests.harness import command, generated, refusal, train
 from tests.pcgrl.test_sokoban_solver import CHEQUERED, CORRIDOR, level_of
 from tests.reference import records
@@ -101,7 +101,7 @@ def test_each_level_has_a_row_and_the_page_says_what_is_wrong(rooms, capsys):
 @pytest.mark.external
 def test_the_page_works_without_a_script(rooms):
     playtested("out", PLATFORMER, "levels=rooms")
-    with chromium() as browser:
+    with launched("chromium") as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 2400})
         page.goto(Path("out/index.html").resolve().as_uri())
         card = page.locator("#level-1")
