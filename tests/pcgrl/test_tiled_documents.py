@@ -238,13 +238,14 @@ def test_a_terrain_turns_its_tiles_where_the_tileset_allows_that():
 def test_generate_writes_into_the_map_that_it_starts_from(zelda_run):
     path, _ = save_random_map(Path(), seed=3)
     arguments = (f"start={path}", "pin_tiles=solid", "formats=[tiled,godot]", "keep=all", "count=2")
-    levels = generated(zelda_run, "out", *arguments)
+    levels = generated(zelda_run, "out", *arguments, "+scenes.solid=res://wall.tscn")
     copy = Path(f"out/tiled/maps/level-2{path.suffix}")
     assert read_level(copy, ZELDA).tolist() == levels[1]["map"]
     assert (
         Path("out/tiled/art/pictures/sheet.png").read_bytes() == Path("art/pictures/sheet.png").read_bytes()
     )
     assert "tile_size = Vector2i(8, 8)" in Path("out/godot/tiles.tres").read_text()
+    assert 'path="res://wall.tscn"' in Path("out/godot/level-1.tscn").read_text()
 
 
 def test_maps_whose_tilesets_differ_under_one_name_get_folders_of_their_own():

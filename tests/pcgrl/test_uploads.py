@@ -94,6 +94,7 @@ def test_a_file_of_pins_opens_as_pins(name, text):
         ("a.zip", b"PK", "cannot be unpacked"),
         ("a.zip", zipped([]), "holds no level"),
         ("a.zip", zipped([("b.xlsx", b"PK")]), "Save it as CSV"),
+        ("a.tmx", b"", "is empty"),
         ("a.pdf", b"%PDF\0\xff", "is a binary file"),
         ("a.txt", "@.d".encode("utf-16"), "not UTF-8"),
         ("a.txt", b"@?Z", "'Z' is not a tile"),

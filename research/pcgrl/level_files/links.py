@@ -85,7 +85,10 @@ class Files:
         return self.found[name]
 
     def text(self, name: str, what: str) -> str:
-        return decoded(self.path_of(name), self.content(name, what))
+        content = self.content(name, what)
+        if not content:
+            raise UserError(f"{self.path_of(name)} is empty, and holds no {what}. Save it again.")
+        return decoded(self.path_of(name), content)
 
     def picture(self, name: str) -> Image.Image:
         if name not in self._pictures:

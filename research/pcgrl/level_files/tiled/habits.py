@@ -66,15 +66,15 @@ class Habits:
         self._art = art
         self._usable = [layer for layer in reading.layers if reading.fault_of(layer) is None]
         top, left = reading.corner
-        patterns = patterns_of(level)
+        patterns: list[list[int]] = patterns_of(level).tolist()
         marks = defaultdict(list)
         floors = []
         for (row, column), meaning in np.ndenumerate(level):
             cell = top + row, left + column
             if cell in reading.marks:
-                marks[int(meaning)].append((cell, patterns[row, column], (cell, reading.marks[cell][-1])))
+                marks[int(meaning)].append((cell, patterns[row][column], (cell, reading.marks[cell][-1])))
             if meaning == art.floor:
-                floors.append((cell, patterns[row, column], cell))
+                floors.append((cell, patterns[row][column], cell))
         self._marks = {meaning: Examples(entries) for meaning, entries in marks.items()}
         self._floors = Examples(floors) if floors else None
         self._grounds = {layer: self._ground_on(layer, floors) for layer in self.tile_layers}
