@@ -14,6 +14,7 @@ from research.pcgrl.level_files.godot.values import RESOURCE_PREFIX, resource_pa
 from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.tiled.art import read_art
 from research.pcgrl.rules import Rules
+from research.pcgrl.sources import numbered_name
 from research.system.files import replacing, replacing_path, user_path, write_bytes
 from research.system.progress import Progress
 
@@ -64,9 +65,8 @@ def save_level_files(
     document: Document | None,
     scenes: Mapping[str, str],
 ) -> None:
-    digits = len(str(len(levels)))
     named = (
-        Named(f"level-{number:0{digits}}", level.map, document)
+        Named(numbered_name(number, len(levels)), level.map, document)
         for number, level in enumerate(levels, start=1)
     )
     with (

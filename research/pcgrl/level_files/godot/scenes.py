@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 
@@ -241,7 +240,7 @@ class _Scene:
         return f'ExtResource("{self._resources.setdefault((resource_type, path), len(self._resources) + 1)}")'
 
     def _place_of(self, tile: Tile) -> Place | None:
-        return self._tile_set.places.get(replace(tile, flips=0))
+        return self._tile_set.places.get(Tile(tile.tileset, tile.id))
 
 
 def _fading(key: str, layer: Layer) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -50,6 +51,8 @@ class Reading:
         self.marks: dict[Cell, list[Mark]] = {}
         # What may surprise the user.
         self.notes: list[str] = []
+        # The level's tile that a tile of a tileset stands for, if any.
+        self.meaning_of = cache(self._look_up)
         self._object_cells = 0
         self._require_readable_grid()
         with canvas.file.refusing_damage():
@@ -88,8 +91,7 @@ class Reading:
         level[level == FREE] = self.legend.blank
         return level
 
-    def meaning_of(self, tile: Tile) -> int | None:
-        """The level's tile that a tile of a tileset stands for, if any."""
+    def _look_up(self, tile: Tile) -> int | None:
         if tile.tileset is self._by_place:
             return self.legend.tile_of(str(tile.id))
         return self.legend.tile_of_class(tile.class_name) if tile.class_name.strip() else None

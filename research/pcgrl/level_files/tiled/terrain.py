@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import TypeVar
 
@@ -20,10 +21,13 @@ _TOUCHING = [sorted(set(product({0, down}, {0, across})) - {(0, 0)}) for down, a
 # A wrong side shows more than a wrong corner, and an edge where none belongs more than a wrong colour.
 PLACE_COSTS = np.array([4, 1] * 4)
 _EDGE_COST = 8
+_REMEMBERED = 4096
 
 
 def drawn_for(cell: Cell, choices: Sequence[Choice], weights: Sequence[float] | None = None) -> Choice:
     """One of the choices, by a chance that depends on the cell alone."""
+    if len(choices) == 1:
+        return choices[0]
     mixed = (cell[0] * 0x9E3779B1 + cell[1] * 0x85EBCA77) % 2**32
     mixed = (mixed ^ mixed >> 15) * 0x2C1B3C6D % 2**32
     share = (mixed ^ mixed >> 13) * 0x297A2D39 % 2**32 / 2**32
@@ -82,6 +86,7 @@ class Autotiler:
             self._known |= walls
             self._adopt_lone_tiles()
         self._best: dict[tuple[int, Colours], list[Tile]] = {}
+        self._fits = lru_cache(maxsize=_REMEMBERED)(self._fitting)
 
     def ground_of(self, tile: Tile | None) -> int:
         """What a tile means to this set."""
@@ -93,16 +98,27 @@ class Autotiler:
 
         Only the sides and corners that touch a `changed` step are fitted anew. The step (0, 0) is all.
         """
-        ground = self.ground_of(tile)
+        # Floor from outside the set is as good as none, so that few cases have to be worked out.
+        alike = tuple((step, self._stand_in(other)) for step, other in around.items())
+        choices = self._fits(tile, alike, frozenset(changed))
+        return drawn_for(cell, choices, [self._tileset.probability(choice.id) for choice in choices])
+
+    def _stand_in(self, tile: Tile | None) -> Tile | None:
+        return tile if self.ground_of(tile) != self._floor or self._colours_of(tile) else None
+
+    def _fitting(
+        self, tile: Tile, alike: tuple[tuple[Cell, Tile | None], ...], changed: frozenset[Cell]
+    ) -> list[Tile]:
+        around = dict(alike)
         wanted = list(self._colours_of(tile))
         for place, steps in enumerate(_TOUCHING):
             if (0, 0) in changed or not changed.isdisjoint(steps):
                 touching = {step: around[step] for step in steps if step in around}
                 wanted[place] = self._colour_at(place, tile, touching, changed)
-        best = self._best_for(ground, tuple(wanted))
+        best = self._best_for(self.ground_of(tile), tuple(wanted))
         if not best or ((0, 0) not in changed and self._colours_of(tile) in map(self._colours_of, best)):
-            return tile
-        return drawn_for(cell, best, [self._tileset.probability(choice.id) for choice in best])
+            return [tile]
+        return best
 
     def _adopt_lone_tiles(self) -> None:
         """Tiled saves no tile without a colour, such as a lone wall. It is the only one outside the sets."""
@@ -136,7 +152,7 @@ class Autotiler:
         return max(owned, key=counts.__getitem__, default=0)
 
     def _colour_at(
-        self, place: int, tile: Tile, touching: Mapping[Cell, Tile | None], changed: set[Cell]
+        self, place: int, tile: Tile, touching: Mapping[Cell, Tile | None], changed: frozenset[Cell]
     ) -> int:
         ground = self.ground_of(tile)
         for other in touching.values():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor, ImageOps
@@ -187,8 +188,7 @@ class Tileset:
         return without_colour(sheet.crop((left, top, left + width, top + height)), colour_key)
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     tileset: Tileset
     id: int
     # As in a global id.
