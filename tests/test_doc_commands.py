@@ -69,7 +69,7 @@ def is_outside(words):
 
 def needs_godot(page):
     arguments = {word for words in commands(page) if not is_outside(words) for word in words}
-    return bool(arguments & {"+experiment=godot_arena", "env=godot"})
+    return bool(arguments & {"+experiment=godot_arena", "+experiment=godot_courtyard", "env=godot"})
 
 
 def shrunk(name, words):
@@ -82,6 +82,8 @@ def shrunk(name, words):
         tiny = tuple(word for word in tiny if "n_steps" not in word)
     if name == "evaluate" and not any(word.startswith("out=") for word in words):
         tiny = (*tiny, f"out=scores-{zlib.crc32(str(words).encode())}.json")
+    if name == "playtest" and any(word.startswith("run=") for word in words):
+        tiny = (*PLAYING, "episodes=2", "explorer_steps=0")
     if "imitation=bc" in words:
         tiny = (*tiny, "imitation.epochs=2")
     replaced = {word.partition("=")[0] for word in tiny}
