@@ -10,7 +10,7 @@ from research.backends.levels.batch import PlayerBatch
 from research.backends.levels.pool import LevelPool, Supply
 from research.backends.levels.sight import Sight
 from research.backends.levels.sources import Split, generator_at, is_run, largest_size, read_split, records_of
-from research.backends.levels.steps import Pay
+from research.backends.levels.steps import USUAL_LIMIT, Terms
 from research.backends.shared.backend import Backend, EnvironmentSpec, LevelCopy
 from research.core.contract import Batch
 from research.core.errors import UserError
@@ -85,7 +85,7 @@ class Options(Backend):
         "Columns and rows of the whole map, which no level may exceed; null takes the largest level's",
         defines=Defines.METHOD,
     )
-    max_steps: Count | None = option(
+    max_steps: Annotated[Count, Field(le=2**40)] | None = option(
         "An episode's steps; null is twice the level's cells, or four times its route if that is more"
     )
     progress_reward: NonNegative = option("The pay for each item, key and filled target. A win pays 1")
@@ -118,8 +118,7 @@ class Options(Backend):
         return PlayerBatch(
             LevelPool(self._problem, levels, split.held_out, spec.n_envs),
             Sight(game_of(self._problem), self._size, self.window),
-            Pay(self.progress_reward, self.loss_cost),
-            max_steps=self.max_steps,
+            Terms(self.progress_reward, self.loss_cost, self.max_steps or USUAL_LIMIT),
             supply=supply,
             deals_in_turn=spec.for_evaluation,
             gives_masks=spec.takes_masks,

@@ -7,14 +7,14 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 
-from research.backends.levels.pool import HEIGHT, ROUTE_MOVES, WIDTH, LevelPool, Supply
+from research.backends.levels.pool import LevelPool, Supply
 from research.backends.levels.showing import MOVE_NAMES, Painter, as_text
-from research.backends.levels.sight import TRAIL, Sight
+from research.backends.levels.sight import WORD, Sight
 from research.backends.levels.steps import (
     Games,
-    Pay,
     Results,
     Seen,
+    Terms,
     draw_levels,
     restart,
     slot_type,
@@ -29,9 +29,6 @@ from research.core.traits import Narration, TaskSpace, Traits
 from research.pcgrl.game.problem import set_up
 from research.system.machine import require_memory
 
-# Without `max_steps`, an episode has so many steps for each cell, or for each move of its level's route.
-STEPS_PER_CELL = 2
-STEPS_PER_ROUTE_MOVE = 4
 # With the level, these fields of an attempt and of its state are all that an episode in progress is.
 _ATTEMPT_FIELDS = ("outcome", "moves", "items_left", "legal")
 _STATE_FIELDS = ("cell", "phase", "keys", "crates")
@@ -40,15 +37,14 @@ _STATE_FIELDS = ("cell", "phase", "keys", "crates")
 class PlayerBatch(Batch):
     """Episodes in which each action is a move, and falls and slides go on by themselves."""
 
-    slot_arrays = ("generators", "episodes", "steps_left")
+    slot_arrays = ("generators", "episodes")
 
     def __init__(
         self,
         pool: LevelPool,
         sight: Sight,
-        pay: Pay,
+        terms: Terms,
         *,
-        max_steps: int | None,
         supply: Supply | None,
         deals_in_turn: bool,
         gives_masks: bool,
@@ -60,18 +56,15 @@ class PlayerBatch(Batch):
         self.planes = sight.planes
         self.generators = np.random.SeedSequence().generate_state(n_envs, np.uint64)
         self.episodes = np.zeros(n_envs, np.int64)
-        self.steps_left = np.zeros(n_envs, np.int64)
-        self._sight = sight
-        self._pay = pay
-        self._max_steps = max_steps
+        self._shape = sight.space.shape
         self._supply = supply
         self._order = np.arange(len(pool)) if deals_in_turn else None
         self._gives_masks = gives_masks
         self._seed = self._steps = 0
         self._n_cells = (pool.size[0] + 2) * (pool.size[1] + 2)
         self._slots = _blank_slots(pool, sight)
-        self._canvases = np.zeros((n_envs, *sight.canvas_shape), np.uint8)
-        self._games = Games(self._slots, self._canvases.reshape(n_envs, -1), sight.table)
+        self._canvases = np.zeros((n_envs, sight.canvas_size), np.uint8)
+        self._games = Games(self._slots, self._canvases, sight.table, terms)
         self._painter = Painter(pool)
 
         self.render_mode = "rgb_array"
@@ -83,7 +76,8 @@ class PlayerBatch(Batch):
         self.single_observation_space = sight.space
         self._n_moves = int(self._slots["attempt"]["board"]["n_moves"][0])
         self.single_action_space = spaces.Discrete(self._n_moves)
-        self._first_seen = self._blank_seen()
+        # Masked resets write their rows into these.
+        self._first_seen = Seen(*map(np.zeros_like, self._blank_seen()))
         narration = Narration(
             lambda slot: as_text(pool, slot, self._slots[slot]["attempt"]), MOVE_NAMES.__getitem__
         )
@@ -114,7 +108,6 @@ class PlayerBatch(Batch):
         if options and len(chosen := slots_given(options, "level", slots)):
             pool.playing[chosen] = self._as_numbers(np.asarray(options["level"])[chosen])
         self.episodes[slots] += 1
-        self.steps_left[slots] = self._max_steps or _usual_steps(pool.facts[pool.playing[slots]])
         seen = self._blank_seen() if len(slots) == self.num_envs else self._first_seen
         restart(self._games, slots, pool.playing, pool.maps, pool.facts, seen)
         observations, info = self._shown(seen)
@@ -123,18 +116,15 @@ class PlayerBatch(Batch):
     def step(self, actions: Array) -> StepResult:
         count = self.num_envs
         seen = self._blank_seen()
-        results = Results(
-            np.empty(count), np.empty(count, bool), np.empty(count, bool), np.empty(count, np.int64)
-        )
-        step_all(self._games, self._as_actions(actions), self._pay, seen, results)
-        self.steps_left -= 1
+        is_won, is_lost, is_late = np.empty((3, count), bool)
+        results = Results(np.empty(count), is_won, is_lost, is_late, np.empty(count, np.int64))
+        step_all(self._games, self._as_actions(actions), seen, results)
         if self._supply is not None:
             self._supply.top_up(self.pool, self._seed, self._steps, self._steps + count)
         self._steps += count
         observations, info = self._shown(seen)
-        info["metrics"] = {"success": results.is_won, "lost": results.is_lost, "moves": results.moves}
-        terminated = results.is_won | results.is_lost
-        return observations, results.rewards, terminated, (self.steps_left <= 0) & ~terminated, info
+        info["metrics"] = {"success": is_won, "lost": is_lost, "moves": results.moves}
+        return observations, results.rewards, is_won | is_lost, is_late, info
 
     def render_slot(self, slot: int) -> Array:
         return self._painter.framed(self._slots[slot]["attempt"])
@@ -163,6 +153,7 @@ class PlayerBatch(Batch):
         restart(self._games, everyone, pool.playing, pool.maps, pool.facts, self._first_seen)
         for name, rows in self._attempt_arrays().items():
             rows[...] = state[name]
+        self._slots["marked_sum"] = -1  # The marks are still those of the levels' starts.
 
     def _attempt_arrays(self) -> dict[str, Array]:
         """Views of all that moves change in the slots."""
@@ -171,7 +162,8 @@ class PlayerBatch(Batch):
             **{name: attempts[name] for name in _ATTEMPT_FIELDS},
             **{name: attempts["state"][name] for name in _STATE_FIELDS},
             "visits": attempts["visits"][:, : self._n_cells],
-            "trail": self._canvases[..., TRAIL],
+            "steps_left": self._slots["steps_left"],
+            "canvases": self._canvases,
         }
 
     def _next_levels(self, slots: Array) -> Array:
@@ -181,14 +173,14 @@ class PlayerBatch(Batch):
 
     def _blank_seen(self) -> Seen:
         count = self.num_envs
-        observations = np.empty((count, *self._sight.space.shape), np.uint8).reshape(count, -1)
-        return Seen(observations, np.ones((count, self._n_moves), bool), np.zeros((count, 2), np.float32))
+        observations = np.empty(count * prod(self._shape) + WORD, np.uint8)
+        return Seen(observations, np.empty((count, self._n_moves), bool), np.empty((count, 2), np.float32))
 
     def _shown(self, seen: Seen) -> tuple[Array, Info]:
         info: Info = {"position": seen.positions}
         if self._gives_masks:
             info["action_mask"] = seen.masks
-        return seen.observations.reshape(self.num_envs, *self._sight.space.shape), info
+        return seen.observations[:-WORD].reshape(self.num_envs, *self._shape), info
 
     def _as_actions(self, actions: Array) -> Array:
         actions = np.asarray(actions)
@@ -210,18 +202,13 @@ def _blank_slots(pool: LevelPool, sight: Sight) -> Array:
     n_slots = len(pool.playing)
     what = f"{n_slots:,} games on maps of {pool.size[0]}x{pool.size[1]}"
     require_memory(
-        n_slots * (record.itemsize + prod(sight.canvas_shape)),
+        n_slots * (record.itemsize + sight.canvas_size),
         what,
         "Lower vec.n_envs, or play fewer episodes.",
     )
     first = np.zeros(1, record)
     set_up(first[0]["attempt"]["board"], pool.game)
     return np.tile(first.view(np.uint8), n_slots).view(record)
-
-
-def _usual_steps(facts: Array) -> Array:
-    for_cells = STEPS_PER_CELL * facts[:, WIDTH] * facts[:, HEIGHT]
-    return np.maximum(for_cells, STEPS_PER_ROUTE_MOVE * facts[:, ROUTE_MOVES])
 
 
 def _are_below(numbers: Array, end: int) -> bool:

@@ -4,8 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from research.backends.levels.pool import HEIGHT, START_X, START_Y, WIDTH
-from research.backends.levels.sight import clear_trail, leave_trail, observe, paint_level
+from research.backends.levels.pool import HEIGHT, ROUTE_MOVES, START_X, START_Y, WIDTH
+from research.backends.levels.sight import (
+    MARK,
+    MARKS_PER_CELL,
+    clear_trail,
+    leave_trail,
+    observe,
+    paint_level,
+)
 from research.compute.kernels import inlined_kernel, kernel, lean_kernel
 from research.compute.random_generators import below
 from research.core.rows import Array
@@ -15,26 +22,31 @@ from research.pcgrl.problem import MAX_TILES
 
 # A slot has room for the first of these numbers of cells that suffices. Each is compiled when it is needed.
 _ROOMS = (2**9, 2**11, 2**13, MAX_CELLS)
-_PLACE = np.dtype([("x", np.int16), ("y", np.int16)], align=True)
+# Without a limit of its own, an episode has so many steps for each cell, or for each move of its route.
+STEPS_PER_CELL = 2
+STEPS_PER_ROUTE_MOVE = 4
+USUAL_LIMIT = 0
 
 
-class Pay(NamedTuple):
-    """The rewards besides the 1 that a win pays."""
+class Terms(NamedTuple):
+    """The rewards besides the 1 that a win pays, and the time limit or else USUAL_LIMIT."""
 
-    for_progress: float
+    progress_reward: float
     loss_cost: float
+    max_steps: int
 
 
 class Games(NamedTuple):
-    """A record and a flat canvas for each slot, and the one `SIGHT` of them all."""
+    """A record and a canvas for each slot, and the `SIGHT` and the terms that they share."""
 
     slots: Array
     canvases: Array
     sight: Array
+    terms: Terms
 
 
 class Seen(NamedTuple):
-    """What the slots show after a step or a reset. Each observation is a flat row."""
+    """What the slots show after a step or a reset. The observations are one flat array."""
 
     observations: Array
     masks: Array
@@ -47,6 +59,7 @@ class Results(NamedTuple):
     rewards: Array
     is_won: Array
     is_lost: Array
+    is_late: Array
     moves: Array
 
 
@@ -55,16 +68,15 @@ def slot_type(width: int, height: int) -> np.dtype:
     n_cells = next(room for room in _ROOMS if room >= (width + 2) * (height + 2))
     return np.dtype(
         [
+            ("attempt", attempt_type(n_cells, MAX_CRATES)),
+            ("steps_left", np.int64),
             # The bits of a state's keys that stand for keys, and not for opened locks.
             ("key_bits", np.int64),
-            # The attempt's items left and keys, as they were when the things were last painted.
-            ("painted_items", np.int64),
-            ("painted_keys", np.int64),
-            ("n_things", np.int64),
-            ("n_wanted", np.int64),
-            ("wanted", _PLACE, n_cells),
-            ("things", _PLACE, n_cells),
-            ("attempt", attempt_type(n_cells, MAX_CRATES)),
+            # `sight` keeps how the things show, and what it has to watch for a change in that.
+            ("marked_keys", np.int64),
+            ("marked_sum", np.int64),
+            ("n_marks", np.int64),
+            ("marks", MARK, MARKS_PER_CELL * n_cells),
         ],
         align=True,
     )
@@ -87,6 +99,8 @@ def restart(games: Games, some: Array, numbers: Array, maps: Array, facts: Array
         number = numbers[index]
         level = maps[number, : facts[number, HEIGHT], : facts[number, WIDTH]]
         begin(slot.attempt, level, facts[number, START_X], facts[number, START_Y])
+        usual_limit = max(STEPS_PER_CELL * level.size, STEPS_PER_ROUTE_MOVE * facts[number, ROUTE_MOVES])
+        slot.steps_left = usual_limit if games.terms.max_steps == USUAL_LIMIT else games.terms.max_steps
         slot.key_bits = 0
         for tile in range(MAX_TILES):
             slot.key_bits |= slot.attempt.board.taken[tile]
@@ -95,8 +109,9 @@ def restart(games: Games, some: Array, numbers: Array, maps: Array, facts: Array
 
 
 @lean_kernel
-def step_all(games: Games, actions: Array, pay: Pay, seen: Seen, results: Results) -> None:
+def step_all(games: Games, actions: Array, seen: Seen, results: Results) -> None:
     sight = games.sight[0]
+    terms = games.terms
     for index in range(len(actions)):
         slot = games.slots[index]
         attempt = slot.attempt
@@ -105,12 +120,14 @@ def step_all(games: Games, actions: Array, pay: Pay, seen: Seen, results: Result
         press(attempt, actions[index])
         gain = _progress(slot) - before
         if gain > 0:
-            clear_trail(slot, sight, games.canvases[index])
+            clear_trail(games.canvases[index])
         is_won = attempt.outcome == WON
         is_lost = not is_won and attempt.legal == 0
-        results.rewards[index] = is_won + gain * pay.for_progress - is_lost * pay.loss_cost
+        results.rewards[index] = is_won + gain * terms.progress_reward - is_lost * terms.loss_cost
         results.is_won[index] = is_won
         results.is_lost[index] = is_lost
+        slot.steps_left -= 1
+        results.is_late[index] = slot.steps_left <= 0 and attempt.legal != 0
         results.moves[index] = attempt.moves
         _show(games, index, seen)
 
@@ -132,4 +149,6 @@ def _show(games: Games, index: int, seen: Seen) -> None:
     # A level may be over before its first choice. Any move then ends the episode.
     for move in range(seen.masks.shape[1]):
         seen.masks[index, move] = attempt.legal == 0 or attempt.legal >> move & 1
-    observe(slot, games.sight[0], games.canvases[index], x, y, seen.observations[index])
+    sight = games.sight[0]
+    start = index * sight.height * sight.width * sight.n_planes
+    observe(slot, sight, games.canvases[index], x, y, seen.observations, start)

@@ -3,7 +3,11 @@
 `Play` and `env=levels` both run these kernels, which add nothing to the rules but the bookkeeping.
 """
 
+from typing import Any
+
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from research.compute.kernels import inlined_kernel, lean_kernel
 from research.core.rows import Array
@@ -45,7 +49,6 @@ def attempt_type(most_cells: int, most_crates: int) -> np.dtype:
             # A bit for each move that can be made now.
             ("legal", np.int64),
             ("state", state_type(most_crates)),
-            ("after", state_type(most_crates)),
             # By cell: how often the player has entered it. What lay in a visited cell has been taken.
             ("visits", np.uint8, most_cells),
             ("board", board_type(most_cells)),
@@ -55,6 +58,16 @@ def attempt_type(most_cells: int, most_crates: int) -> np.dtype:
 
 
 ATTEMPT = attempt_type(MAX_CELLS, MAX_CRATES)
+
+
+@intrinsic
+def _scratch_like(_typing: Any, record: Any) -> Any:
+    """A record on the stack. The compiler then drops all work whose result nobody reads from it."""
+
+    def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(record))
+
+    return record(record), emit
 
 
 @lean_kernel
@@ -99,9 +112,11 @@ def _arrive(attempt: Record) -> None:
         attempt.outcome = WON
         return
     attempt.outcome = PLAYING
+    after = _scratch_like(attempt.state)
+    legal = 0
     for move in range(board.n_moves):
-        if step(board, attempt.state, move, attempt.after) != BLOCKED:
-            attempt.legal |= 1 << move
+        legal |= (step(board, attempt.state, move, after) != BLOCKED) << move
+    attempt.legal = legal
 
 
 @lean_kernel
@@ -109,8 +124,9 @@ def advance(attempt: Record, move: int) -> bool:
     """Moves the player by one cell, and returns whether that could be done."""
     if not attempt.legal >> move & 1:
         return False
-    result = step(attempt.board, attempt.state, move, attempt.after)
-    copy_state(attempt.board, attempt.after, attempt.state)
+    after = _scratch_like(attempt.state)
+    result = step(attempt.board, attempt.state, move, after)
+    copy_state(attempt.board, after, attempt.state)
     attempt.moves += 1
     if result == DIED:
         attempt.outcome = LOST

@@ -242,7 +242,7 @@ def is_solid(board: Record, cell: int) -> bool:
     return board.role[cell] == Role.WALL or (board.side_view and board.role[cell] == Role.ICE)
 
 
-@lean_kernel
+@inlined_kernel
 def is_shut(board: Record, state: Record, cell: int) -> bool:
     """Whether the cell is solid, holds a crate, or is a lock that the player cannot open."""
     if is_solid(board, cell) or has_crate(board, state, cell):
@@ -261,7 +261,7 @@ def _stands(board: Record, state: Record) -> bool:
     return role == Role.PLATFORM or role == Role.LADDER or is_shut(board, state, below)
 
 
-@lean_kernel
+@inlined_kernel
 def is_held(board: Record, state: Record) -> bool:
     """Whether the player stands, climbs or hangs. From the top, they always do."""
     role = board.role[state.cell]
@@ -304,7 +304,7 @@ def copy_state(board: Record, state: Record, copy: Record) -> None:
         copy.crates[crate] = state.crates[crate]
 
 
-@lean_kernel
+@inlined_kernel
 def step(board: Record, state: Record, move: int, after: Record) -> int:
     """Tries a move. It returns BLOCKED, or MOVED or DIED with the new state in `after`."""
     phase = _phase_after(board, state, move)
@@ -341,7 +341,7 @@ def _takes_crate(board: Record, state: Record, cell: int) -> bool:
     )
 
 
-@lean_kernel
+@inlined_kernel
 def _push(board: Record, state: Record, cell: int, move: int) -> bool:
     """Moves the crate in `cell` if it can go. From the side it then falls, and none may lie on top of it."""
     to = cell + board.offsets[move]
