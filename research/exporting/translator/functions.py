@@ -22,6 +22,7 @@ from research.exporting.translator.values import (
     Compound,
     Instance,
     Kind,
+    Member,
     Term,
     TranslationError,
     Value,
@@ -38,20 +39,16 @@ MOST_PASTED_LINES = 30
 
 @dataclass(frozen=True)
 class Function:
-    """A translated function. Its `result` holds the variables that its lines set before they return."""
+    """A translated function. If it `is_pasted` into its callers, its lines have no `return`."""
 
     name: str
     parameters: dict[str, Value]
+    # What its lines set before they return: variables if it is pasted, and else members of the script.
     result: Value
     lines: list[Line]
     # The variables among the parameters that the lines read.
     read: list[Term]
-    # The lines without a `return`, if they are to be pasted.
-    pasted: list[Line] | None
-
-    def returned_in(self, term: Term) -> str:
-        """The member that hands over a part of the result, if that has several."""
-        return f"{self.name}_{list(terms_of(self.result)).index(term)}"
+    is_pasted: bool
 
 
 @dataclass(frozen=True)
@@ -124,14 +121,10 @@ class Translator:
         function = self.functions[key]
         by_parameter = dict(zip(terms_of(function.parameters), terms_of(arguments), strict=True))
         passed = [by_parameter[parameter] for parameter in function.read]
-        if function.pasted is not None:
-            return self._paste(function, function.pasted, passed)
-        call = f"@{function.name}({', '.join(bare(term.text) for term in passed)})"
-        if len(list(terms_of(function.result))) == 1:
-            return self.writer.copied(with_terms(function.result, lambda term, _: Term(call, term.kind)))
-        self.writer.write(call)
-        members = with_terms(function.result, lambda term, _: Term(function.returned_in(term), term.kind))
-        return self.writer.copied(members)
+        if function.is_pasted:
+            return self._paste(function, passed)
+        self.writer.write(f"@{function.name}({', '.join(bare(term.text) for term in passed)})")
+        return self.writer.copied(function.result)
 
     def _translated(self, source: Source, arguments: dict[str, Value]) -> Function:
         parameters = {name: self.writer.variables(name, value) for name, value in arguments.items()}
@@ -149,9 +142,18 @@ class Translator:
         read = [term for term in terms_of(parameters) if term.text in mentioned]
         is_short = len(every) <= MOST_PASTED_LINES and (source.is_short or not any(map(is_loop, every)))
         name = f"_{source.node.name.strip('_')}_{len(self.functions)}"
-        return Function(name, parameters, result, lines, read, without_returns(lines) if is_short else None)
+        if is_short and (pasted := without_returns(lines)) is not None:
+            return Function(name, parameters, result, pasted, read, is_pasted=True)
+        members = {
+            term.text: self.writer.term(Member(f"{name}_{number}", term.kind))
+            for number, term in enumerate(terms_of(result))
+        }
+        lines = renamed(lines, {text: member.text for text, member in members.items()})
+        result = with_terms(result, lambda term, _: members[term.text])
+        return Function(name, parameters, result, lines, read, is_pasted=False)
 
-    def _paste(self, function: Function, lines: list[Line], passed: list[Term]) -> Value:
+    def _paste(self, function: Function, passed: list[Term]) -> Value:
+        lines = function.lines
         mentions = [name for line in every_line(lines) for name in VARIABLE.findall(line.text)]
         results = list(terms_of(function.result))
         # A function that is one expression stays one.

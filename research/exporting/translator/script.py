@@ -1,24 +1,30 @@
 """The finished GDScript of translated functions.
 
-Its loops can pause: while `_is_sliced`, they wait for the signal `_resumed` once the clock is past
-`_deadline`. The script that holds the text has to define those three.
+Its loops can pause. While `_is_sliced`, one that finds the clock past `_deadline` sets `_is_paused`, and
+waits for the signal `_resumed`. So does each of its callers in turn, and the signal wakes them in that order.
+The script that holds the text defines those four, and clears `_is_paused` before it emits the signal.
+
+No function awaits another, since Godot never frees such a chain if it is dropped before its end.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 
-from research.exporting.translator.functions import Function, Translator
+from research.exporting.translator.functions import Translator
 from research.exporting.translator.scalars import bare
-from research.exporting.translator.tidying import ASSIGNMENT, is_loop, mentions_in, renamed
-from research.exporting.translator.values import Kind, terms_of
+from research.exporting.translator.tidying import ASSIGNMENT, is_loop, mentions_in
+from research.exporting.translator.values import Kind, Term
 from research.exporting.translator.writer import VARIABLE, Line, every_line
 
 # A loop inside another does not look at the clock if it has up to this many lines, and no loop or call.
 MOST_LIGHT_LINES = 12
-_PAUSE = Line("if _is_sliced", [Line("if Time.get_ticks_usec() > _deadline", [Line("await _resumed")])])
+_WAIT = Line("await _resumed")
+_PAUSE = Line(
+    "if _is_sliced", [Line("if Time.get_ticks_usec() > _deadline", [Line("_is_paused = true"), _WAIT])]
+)
 _HELPERS = Path(__file__).with_name("helpers.gd")
 _CALL = re.compile(r"@(\w+)")
 _SHORT_LOOP = re.compile(r"for \S+ in \d\d?")
@@ -40,21 +46,20 @@ def script_of(translator: Translator, header: str) -> str:
     while callers := {name for name in bodies.keys() - pausing if pausing & set(_callees(bodies[name]))}:
         pausing |= callers
 
-    kinds = translator.writer.kinds
-    texts = [_text_of(header, _declared(bodies.pop(""), kinds, known=set()))]
-    texts += [_function_text(by_name[name], lines, kinds) for name, lines in bodies.items()]
-    code = _CALL.sub(lambda call: f"await {call[1]}" if call[1] in pausing else call[1], "\n\n\n".join(texts))
+    texts = []
+    for name, lines in bodies.items():
+        function = by_name.get(name)
+        parameters = function.read if function else []
+        listed = ", ".join(f"{term.text}: {term.kind.type_name}" for term in parameters)
+        lines = _declared(_with_waits(lines, pausing), translator.writer.kinds, parameters)
+        texts.append(_text_of(f"func {name}({listed}) -> void" if function else header, lines))
+    code = _CALL.sub(r"\1", "\n\n\n".join(texts))
     used = set(re.findall(r"\b_\w+", code))
     members = [
-        f"var {member.text}: {member.kind.type_name} = {bare(member.first_value())}"
+        f"var {member.text}: {member.kind.type_name}"
+        + (f" = {bare(member.first_value())}" if member.first_value else "")
         for member in translator.writer.members.values()
         if member.text in used
-    ]
-    members += [
-        f"var {by_name[name].returned_in(term)}: {term.kind.type_name}"
-        for name in bodies
-        for term in terms_of(by_name[name].result)
-        if by_name[name].returned_in(term) in used
     ]
     return "\n\n\n".join([code, _HELPERS.read_text("utf-8").rstrip(), "\n".join(members)])
 
@@ -76,39 +81,20 @@ def _with_pauses(lines: list[Line], *, is_in_loop: bool = False) -> list[Line]:
     return result
 
 
-def _function_text(function: Function, lines: list[Line], kinds: Mapping[str, Kind]) -> str:
-    results = list(terms_of(function.result))
-    returned = "void"
-    if len(results) == 1:
-        returned = results[0].kind.type_name
-        ending = [] if lines[-1].text == "return" else [Line("return")]
-        lines = _returning([*lines, *ending], results[0].text)
-    else:
-        lines = renamed(lines, {term.text: function.returned_in(term) for term in results})
-        lines = lines[:-1] if lines[-1].text == "return" else lines
-    parameters = ", ".join(f"{term.text}: {term.kind.type_name}" for term in function.read)
-    declared = _declared(lines, kinds, known={term.text for term in function.read})
-    return _text_of(f"func {function.name}({parameters}) -> {returned}", declared)
-
-
-def _returning(lines: list[Line], result: str) -> list[Line]:
-    """The lines with `return VALUE` in place of an assignment to the `result` and a `return`."""
-    kept: list[Line] = []
+def _with_waits(lines: list[Line], pausing: Collection[str]) -> list[Line]:
+    result = []
     for line in lines:
-        if line.text != "return":
-            kept.append(Line(line.text, line.body and _returning(line.body, result)))
-        elif kept and kept[-1].text.startswith(f"{result} = "):
-            kept[-1] = Line(f"return {kept[-1].text.removeprefix(f'{result} = ')}")
-        else:
-            kept.append(Line(f"return {result}"))
-    return kept
+        result.append(Line(line.text, line.body and _with_waits(line.body, pausing)))
+        if any(name in pausing for name in _CALL.findall(line.text)):
+            result.append(Line("while _is_paused", [_WAIT]))
+    return result
 
 
-def _declared(lines: list[Line], kinds: Mapping[str, Kind], known: set[str]) -> list[Line]:
+def _declared(lines: list[Line], kinds: Mapping[str, Kind], parameters: list[Term]) -> list[Line]:
     """Declares each variable where it is first set, if that block holds all its uses, or else at the top."""
     everywhere = mentions_in(lines)
     loops = (line.text.split()[1] for line in every_line(lines) if line.text.startswith("for "))
-    waiting = dict.fromkeys(everywhere.keys() - known - set(loops))
+    waiting = dict.fromkeys(everywhere.keys() - {*loops, *(term.text for term in parameters)})
 
     def declare(block: list[Line]) -> None:
         from_here: Counter[str] = Counter()
@@ -148,5 +134,5 @@ def _plainly(text: str) -> str:
     """A statement without needless brackets, and with `+=` and its like."""
     if update := _UPDATE.fullmatch(text):
         return f"{update[1]} {update[2]}= {bare(update[3])}"
-    parts = re.fullmatch(r"(if |while |return |.*? = )(.*)", text)
+    parts = re.fullmatch(r"(if |while |.*? = )(.*)", text)
     return parts[1] + bare(parts[2]) if parts else text

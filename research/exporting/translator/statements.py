@@ -112,7 +112,7 @@ class Body(Expressions):
             case ast.Attribute() if self._source.node.name == "__init__":
                 self._set(f".{target.attr}", self.settled(value))
             case ast.Attribute() if isinstance(record := self.value(target.value), Record):
-                self._store(record.field(target.attr, self.writer), value, may_be_fixed=True)
+                self._store(record.field(target.attr, self.writer), value)
             case ast.Subscript():
                 self._store_item(given(self.value(target.value)), given(self.value(target.slice)), value)
             case _:
@@ -141,16 +141,17 @@ class Body(Expressions):
             self._variables[name] = self.writer.variables(stem, wider)
             self.has_widened = True
 
-    def _store(self, place: Value, value: Value, *, may_be_fixed: bool = False) -> None:
+    def _store(self, place: Value, value: Value) -> None:
+        """A place that is known is a record's fixed field, and is left as it is."""
         if isinstance(place, View):
             self.arrays.fill(place, value)
         elif isinstance(place, Term):
             self.writer.store(place, given(value))
-        elif not may_be_fixed:
-            raise TranslationError("an array that is known at export is changed")
 
     def _store_item(self, array: Value, key: Value, value: Value) -> None:
-        if not isinstance(array, View) or not is_array(key):
+        if not isinstance(array, View):
+            raise TranslationError("only arrays that translated code has made can be changed")
+        if not is_array(key):
             self._store(self.item(array, key), value)
         elif self.arrays.view(key).kind is not Kind.FLAG:
             raise TranslationError("cells are assigned to by an array of indices")
@@ -219,10 +220,12 @@ class Body(Expressions):
     def _update(self, node: ast.AugAssign) -> None:
         place = self.value(node.target)
         result = self.operation(SIGNS[type(node.op)], place, self.lazy(node.value))
-        if isinstance(node.target, ast.Name) and not is_array(place):
-            self._set(node.target.id, result)
+        if (isinstance(node.target, ast.Subscript) and isinstance(place, Term)) or isinstance(place, View):
+            self._store(place, result)
+        elif isinstance(place, np.ndarray):
+            raise TranslationError("only arrays that translated code has made can be changed")
         else:
-            self._store(place, result, may_be_fixed=isinstance(node.target, ast.Attribute))
+            self.assign(node.target, result)
 
     def _branch(self, node: ast.If) -> bool:
         condition = truth(self.value(node.test))

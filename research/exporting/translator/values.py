@@ -55,11 +55,11 @@ class Term:
 
 @dataclass(frozen=True)
 class Member:
-    """A variable of the whole script, with a function that gives its first value as GDScript."""
+    """A variable of the whole script, which may have a function that gives its first value as GDScript."""
 
     text: str
     kind: Kind
-    first_value: Callable[[], str] = field(compare=False)
+    first_value: Callable[[], str] | None = field(default=None, compare=False)
 
 
 class Compound:
