@@ -58,10 +58,12 @@ ROOM = "########\n#s..ii.#\n#.c.ii.#\n#..#..t#\n#......#\n########\n"
 PACK_PRESET = """[preset.0]
 name="Pack"
 platform="Linux"
+runnable=true
 export_filter="all_resources"
 include_filter=""
 exclude_filter=""
 [preset.0.options]
+binary_format/architecture="x86_64"
 """
 
 

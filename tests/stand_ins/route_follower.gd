@@ -19,7 +19,7 @@ func _physics_process(_delta: float) -> void:
 	var main := get_node("/root/Main")
 	var hero: Node2D = get_tree().get_first_node_in_group("hero")
 	if main.number > ROOMS or Engine.get_physics_frames() > MOST_TICKS:
-		print("finished ", main.number - 1)
+		print("finished ", main.number - 1, " and stopped at move ", _place)
 		get_tree().quit()
 	if hero == null:
 		return
@@ -30,7 +30,9 @@ func _physics_process(_delta: float) -> void:
 		_place = 0
 	var way := Vector2.ZERO
 	while _place < main.room.route.size() and not way:
-		way = _way_to(main.get_node("Room").map_to_local(main.room.route[_place]) - hero.position)
+		var cell: Vector2i = main.room.route[_place]
+		var rises: bool = _place > 0 and cell.y < main.room.route[_place - 1].y
+		way = _way_to(main.get_node("Room").map_to_local(cell) - hero.position, rises)
 		_place += int(not way)
 	for action: String in ["left", "right", "up", "down"]:
 		Input.action_release("ui_" + action)
@@ -38,8 +40,8 @@ func _physics_process(_delta: float) -> void:
 		Input.action_press("ui_" + {Vector2.LEFT: "left", Vector2.RIGHT: "right", Vector2.UP: "up", Vector2.DOWN: "down"}[way])
 
 
-## A hero who stands is a little below the middle of his cell.
-func _way_to(gap: Vector2) -> Vector2:
+## A hero who stands is a little below the middle of his cell, so he rises only where the route does.
+func _way_to(gap: Vector2, rises: bool) -> Vector2:
 	if absf(gap.x) > NEAR:
 		return Vector2(signf(gap.x), 0)
-	return Vector2(0, signf(gap.y)) if gap.y > NEAR or gap.y < -2 * NEAR else Vector2.ZERO
+	return Vector2(0, signf(gap.y)) if gap.y > NEAR or (rises and gap.y < -NEAR) else Vector2.ZERO
