@@ -11,3 +11,13 @@ levels: null
 count: 100
 ignore_layers: []
 run: null
+kind: null
+deterministic: null
+episodes: 200
+position: [position]
+level: null
+cell: null
+explorer_steps: 200_000
+watch: null
+film: null
+fps: null

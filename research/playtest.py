@@ -42,7 +42,9 @@ def _playtest_levels(command: PlaytestOptions, changes: dict[str, Any], out: Pat
 
 
 def _playtest_run(command: PlaytestOptions, changes: dict[str, Any], out: Path) -> None:
-    raise NotImplementedError
+    from research.playtesting.games.command import playtest_game
+
+    playtest_game(command, changes, out)
 
 
 if __name__ == "__main__":

@@ -86,11 +86,11 @@ class Video(Film):
         self._container.close()
 
 
-def require_film_format(out: Path) -> None:
+def require_film_format(out: Path, key: str = "out") -> None:
     if out.suffix.lower() not in (".gif", *_CODECS):
-        raise UserError(f"out={out} must end in .gif, {' or '.join(_CODECS)}.")
+        raise UserError(f"{key}={out} must end in .gif, {' or '.join(_CODECS)}.")
     if out.suffix.lower() in _CODECS:
-        require_extra("av", "video", f"out={out}")
+        require_extra("av", "video", f"{key}={out}")
 
 
 def film_for(out: Path, file: BinaryIO) -> Film:

@@ -50,7 +50,11 @@ def name_of_game(config: Config) -> str:
     return without_secrets(game_name(task_and_method(config.values)[0]))
 
 
-def write_rows(path: Path, rows: Sequence[Row]) -> None:
-    """Writes the rows as CSV. A cell stays empty where a row lacks its column."""
+def rows_as_csv(rows: Sequence[Row]) -> str:
+    """The rows as CSV. A cell stays empty where a row lacks its column."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    write_text(path, csv_text([columns, *(map(row.get, columns) for row in rows)]))
+    return csv_text([columns, *(map(row.get, columns) for row in rows)])
+
+
+def write_rows(path: Path, rows: Sequence[Row]) -> None:
+    write_text(path, rows_as_csv(rows))

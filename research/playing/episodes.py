@@ -42,7 +42,7 @@ class Episodes:
     # By episode number, the reset options that a teacher gave.
     tasks: dict[int, dict[str, Any]] = field(default_factory=dict)
     # The seed of the stack's first reset, and which of the games that it seeded each slot plays in.
-    seed: int = 0
+    seed: int | None = 0
     game_of_slot: Array = field(default_factory=lambda: np.zeros(1, int))
 
     def __post_init__(self) -> None:
@@ -103,7 +103,7 @@ def play_episodes(
     stack: VectorEnv,
     actor: Actor,
     count: int,
-    seed: int,
+    seed: int | None,
     *,
     options: Mapping[str, Array] | None = None,
     film: bool = False,
@@ -118,7 +118,7 @@ def play_episodes(
     Taking whichever finish first would count short episodes too often. `options` are reset options with a row
     for each episode. After each step, a `watcher` gets the episodes so far, each slot's episode number and
     the info. It may cut the playing short by returning True. Unless `quiet`, long playing shows progress.
-    With a `timer`, there may be fewer episodes than `count`.
+    With a `timer`, there may be fewer episodes than `count`. Without a `seed`, the games go on drawing.
     """
     playing = Playing(stack, actor, count, options=options, recorder=recorder)
     playing.start(seed, film=film)
@@ -166,7 +166,7 @@ class Playing:
         """How many of the scored episodes have yet to end."""
         return self._tickets.outstanding
 
-    def start(self, seed: int, *, film: bool) -> None:
+    def start(self, seed: int | None, *, film: bool) -> None:
         stack = self._stepper.stack
         self.episodes.seed = seed
         everyone = np.ones(stack.num_envs, bool)

@@ -1,4 +1,4 @@
-"""Writes a playtest's folder. Its page holds its own pictures, runs no script and loads nothing."""
+"""Writes a playtest's folder. Its page holds its own pictures, and loads nothing."""
 
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
@@ -16,8 +16,11 @@ from research.system.locks import output_folder_locked
 
 PAGE = "index.html"
 LEVEL_ROWS = "levels.jsonl"
+EPISODE_ROWS = "episodes.csv"
+FINDINGS = "findings.json"
+REPLAYS = "replays.npz"
 # A playtest replaces these files of an earlier playtest, and nobody else's.
-_FILES = (PAGE, LEVEL_ROWS)
+_FILES = (PAGE, LEVEL_ROWS, EPISODE_ROWS, FINDINGS, REPLAYS)
 _GENERATOR_TAG = b'<meta name="generator" content="Game RL Lab playtest">'
 
 

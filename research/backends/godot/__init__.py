@@ -9,7 +9,7 @@ from research.backends.godot.agents import Endings
 from research.backends.godot.importing import import_if_needed
 from research.backends.godot.link import GodotLink, Setup
 from research.backends.godot.project import (
-    EXAMPLES,
+    ARENA,
     action_repeat_of,
     find_project,
     game_command,
@@ -33,7 +33,7 @@ _ADDON_ARGUMENTS = {
 @dataclass(frozen=True)
 class Options(EngineOptions):
     project: Text | None = option(
-        "The folder with project.godot, to run from source; example:arena is ours",
+        "The folder with project.godot, to run from source; example:arena and example:courtyard are ours",
         path=PathKind.GAME,
     )
     scene: Text | None = option("The project's scene to run; null takes its main scene")
@@ -92,7 +92,7 @@ class Options(EngineOptions):
         return self.stop_on_errors
 
     def in_native_window(self, *, human: bool, movie: Path | None) -> dict[str, Any]:
-        is_arena = (self.project or "").lower() in EXAMPLES
+        is_arena = (self.project or "").lower() == ARENA
         # The base class refuses both, but the arena takes the keyboard, and a launched Godot can record.
         values = super().in_native_window(
             human=human and not is_arena, movie=None if self.launches() else movie

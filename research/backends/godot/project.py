@@ -17,7 +17,8 @@ from research.system.files import user_path
 if TYPE_CHECKING:
     from research.backends.godot import Options
 
-EXAMPLES = {"example:arena": Path(games.__file__).with_name("arena")}
+ARENA = "example:arena"
+EXAMPLES = {f"example:{name}": Path(games.__file__).with_name(name) for name in ("arena", "courtyard")}
 TICKS_PER_SECOND = 60
 MOST_SUGGESTED = 200
 
@@ -113,6 +114,8 @@ def game_command(options: "Options") -> list[str]:
         command += ["--write-movie", str(user_path(options.movie).absolute())]
     if options.speedup is None:
         command += ["--fixed-fps", str(TICKS_PER_SECOND)]  # As one word, it would be ignored.
+        if options.window:
+            command.append("--disable-vsync")
     # A speed-up of 1 overrides the game's, so that a frame is one tick.
     settings = {"speedup": options.speedup or 1, "action_repeat": options.action_repeat, **options.arguments}
     return command + [

@@ -63,8 +63,8 @@ class PettingZooGames(Game):
     def env_method(self, name: str, worlds: Sequence[int], *args: Any, **kwargs: Any) -> list[Any]:
         return self._pool.call("env_method", dict.fromkeys(worlds, (name, args, kwargs)))
 
-    def render(self) -> Array | None:
-        return self._pool.call("render", {0: ()})[0]
+    def render(self, world: int, agent: int) -> Array | None:
+        return self._pool.call("render", {world: ()})[0]
 
     def close(self) -> None:
         self._pool.close()

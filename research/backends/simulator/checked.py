@@ -26,6 +26,7 @@ _ARGUMENTS = {
     "legal_actions": ("slots", "sides"),
     "to_move": ("slots",),
     "score": ("slots",),
+    "agent_position": ("slots", "sides"),
     "render": ("slot",),
     "text_view": ("slot", "side"),
     "action_text": ("action",),
@@ -112,6 +113,11 @@ class Checked:
 
     def score(self, slots: Array) -> Array:
         return self._copy("score", "scores", self._game.score(slots), (len(slots), *self._per_side), float)
+
+    def agent_position(self, slots: Array, *sides: Array) -> Array:
+        given = self._game.agent_position(slots, *sides)
+        shape = (len(slots), *np.shape(given)[1:2])
+        return self._copy("agent_position", "positions", given, shape, float).reshape(len(slots), -1)
 
     def render(self, slot: int) -> Array:
         picture = np.asarray(self._game.render(slot))

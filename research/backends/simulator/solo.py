@@ -51,6 +51,7 @@ class PooledSimulator:
     legal_actions = partialmethod(_by_rows, "legal_actions")
     to_move = partialmethod(_by_rows, "to_move")
     score = partialmethod(_by_rows, "score")
+    agent_position = partialmethod(_by_rows, "agent_position")
 
     def render(self, slot: int) -> Array:
         return self._pool.call("render", {slot: (0,)})[0]
@@ -118,6 +119,8 @@ class Solo(Batch):
             if len(slots) == self.num_envs:
                 return observations, info
             put_rows(self._first, slots, observations)
+            if "position" in info and "position" not in self._first_info:
+                self._first_info["position"] = np.zeros((self.num_envs, info["position"].shape[1]))
             put_rows(self._first_info, slots, info)
         return self._first, dict(self._first_info)
 
@@ -195,7 +198,11 @@ class Solo(Batch):
             self.leads[slots] = self._game.score(slots)
 
     def _look(self, slots: Array, *sides: Array) -> tuple[Observations, Info]:
-        info = {"action_mask": self._game.legal_actions(slots, *sides)} if self._first_info else {}
+        info = {}
+        if "legal_actions" in self._methods:
+            info["action_mask"] = self._game.legal_actions(slots, *sides)
+        if "agent_position" in self._methods:
+            info["position"] = self._game.agent_position(slots, *sides)
         return self._game.observe(slots, *sides), info
 
     def _on_whole_games(self, name: str, slots: Sequence[int], action: Callable[[Any], Any]) -> list[Any]:

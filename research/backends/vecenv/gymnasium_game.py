@@ -133,8 +133,8 @@ class GymnasiumGame(ForeignGame):
             return super().rows_wrapped(wrapper_class, rows)
         return [is_wrapped(innermost.envs[row], wrapper_class) for row in rows]
 
-    def render(self) -> Array | None:
-        return self.envs.render()[0] if self.envs.render_mode == "rgb_array" else None
+    def render(self, world: int, agent: int) -> Array | None:
+        return self.envs.render()[agent] if self.envs.render_mode == "rgb_array" else None
 
     @cached_property
     def _layers(self) -> list[VectorEnv]:

@@ -79,9 +79,9 @@ class Sb3Game(ForeignGame):
             self._inspect_totals(self.inspector, rewards, finished)
         return results
 
-    def render(self) -> Array | None:
+    def render(self, world: int, agent: int) -> Array | None:
         with suppress(*_LEFT_OUT):
-            return self.envs.get_images()[0] if self.envs.render_mode == "rgb_array" else None
+            return self.envs.get_images()[agent] if self.envs.render_mode == "rgb_array" else None
         return None
 
     def scores_below_wrappers(self, *, must_be_exact: bool) -> BatchScores | None:

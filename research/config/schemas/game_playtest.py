@@ -20,7 +20,7 @@ class GamePlaytestRequest:
     position: Annotated[list[Text], Field(min_length=1), OneOrMore] = option(
         "The entries of the game's info that hold the position, or numbers such as observation.0"
     )
-    level: Text = option("The entry of the game's info that names the level, if it has several")
+    level: Text | None = option("The entry of the game's info that names the level, where it has several")
     cell: Positive | None = option(
         "The side of a place on the maps, in the game's units; null takes about one step"
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from research.config.schemas.game_playtest import GamePlaytestRequest
 from research.config.schemas.run import Checkpoint, Device, EpisodeCount, OpenOptions
 from research.core.options import OneOrMore, Seed, Text, option
 
@@ -29,7 +30,7 @@ class LevelPlaytestRequest(SharedRequest):
 
 
 @dataclass(frozen=True)
-class RunPlaytestRequest(SharedRequest):
+class RunPlaytestRequest(GamePlaytestRequest, SharedRequest):
     run: Text | None = option("In place of levels: a run whose policy plays its game")
 
 

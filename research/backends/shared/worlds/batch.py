@@ -233,7 +233,7 @@ class Worlds(Batch):
         return self.worlds_driver.step({self._kind: actions})[self._kind]
 
     def render_slot(self, slot: int) -> Array | None:
-        return self.game.render() if self._slots.world_of[slot] == 0 else None
+        return self.game.render(*divmod(int(self._slots.rows[slot]), self._slots.state.agent_group.n_agents))
 
     def take_statistics(self) -> dict[str, float]:
         return self.game.take_statistics()

@@ -104,8 +104,8 @@ class Game(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def render(self) -> Array | None:
-        """A picture of the first world."""
+    def render(self, world: int, agent: int) -> Array | None:
+        """A picture of the game that an agent of a world plays."""
         return None
 
     def take_statistics(self) -> dict[str, float]:
