@@ -184,8 +184,8 @@ def _farms(survey: Survey) -> Iterator[Finding]:
         payments = payments[surplus[payments] >= surplus[payments].max() / 2]
         evidence = (
             f"It paid again and again in {_who(survey, points)}. Episode {survey.trails[trail].number} took "
-            f"{figure(surplus[payments].sum())} here in {counted(len(payments), 'payment')}, and the policy's "
-            f"usual return is {figure(usual)}."
+            f"{figure(surplus[payments].sum())} here in {counted(len(payments), 'payment')}, and the "
+            f"policy's usual return is {figure(usual)}."
         )
         advice = "Let it pay once, or take as much back when the agent leaves."
         yield _finding(survey, Fault.FARM, points, payments[0], ("A reward can be farmed", evidence, advice))
@@ -277,8 +277,9 @@ def _sticky_spots(survey: Survey) -> Iterator[Finding]:
             continue
         stays = np.bincount(survey.trail_of[points])
         evidence = (
-            f"{_who(survey, points)} stuck here, for up to {counted(int(stays.max()), 'step')}. Random actions "
-            f"moved them only {shares.mean(axis=0).min():.0%} as far as elsewhere, so it is the game that holds them."
+            f"{_who(survey, points)} stuck here, for up to {counted(int(stays.max()), 'step')}. "
+            f"Random actions moved them only {shares.mean(axis=0).min():.0%} as far as elsewhere, "
+            "so it is the game that holds them."
         )
         advice = "Look for a collision shape that catches, a slowing area, or a pit with no way out."
         shown = points[survey.trail_of[points] == stays.argmax()][0]

@@ -200,7 +200,7 @@ def train_explorer(stack: VectorEnv, config: Config, scale: Scale, steps: int, s
     cell = scale.cell * (1 if scale.is_tiled else BONUS_CELLS)
     config = _explorer_config(config, stack.num_envs, cell, steps, seed)
     assert isinstance(config.exploration, Counts)
-    # Alone, the bonus within episodes would pay for one long walk, and that for rare places for sitting in one.
+    # Alone, a bonus within episodes would pay for one long walk, and one for rare places for sitting still.
     in_run = replace(
         config.exploration, game_reward_weight=1, weight=RARE_PLACE_WEIGHT, scope="run", first_only=False
     )

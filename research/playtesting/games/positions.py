@@ -98,7 +98,7 @@ class Located(Wrapper):
             self._n_steps += 1
             self._n_asked += len(slots)
             self._n_located += int(np.isfinite(coordinates).all(axis=1).sum())
-            self._latest_info = info
+            self._latest_info = {**info, "episode": {}}  # That one is the monitor's.
             if self._n_steps == PATIENCE:
                 self.require_positions()
         return observations, rewards, terminated, truncated, {**info, COORDINATES: coordinates}
@@ -154,7 +154,7 @@ class Located(Wrapper):
             )
 
     def _find_observed(self, name: str) -> tuple[str, slice]:
-        """The part of the game's observation that a name such as `observation.rays.3` means, and its columns."""
+        """The part of the game's observation, and its columns, for a name such as `observation.rays.3`."""
         parts = parts_of(self._view.observations)
         rest = name.partition(".")[2]
         key, _, index = (rest, "", "") if rest in parts else rest.rpartition(".")

@@ -75,7 +75,7 @@ class Report:
         return [finding.example for finding in self.findings[:MOST_FINDINGS]] + self.outliers
 
     def write(self, out: Path, heading: Heading, command_for: Callable[[Trail], str | None]) -> Path:
-        """Writes the folder, and returns the page. `command_for` is None for an episode that does not repeat."""
+        """Writes the folder, and returns the page. `command_for` gives None where nothing repeats."""
         played = self.played
         levels = sorted(self.surveys, key=lambda level: -_share_lost(self.surveys[level].trails))[
             :MOST_LEVELS
@@ -156,7 +156,7 @@ def tally(trails: Sequence[Trail]) -> Mapping[Ending, int]:
 
 
 def _share_lost(trails: Sequence[Trail]) -> float:
-    """The share of the policy's episodes that ended badly. Of equal shares, that of more episodes is larger."""
+    """The share of the policy's episodes that ended badly. More episodes break a tie."""
     endings = tally(trails)
     return sum(endings[ending] for ending in _BAD) / (sum(endings.values()) + 0.5)
 

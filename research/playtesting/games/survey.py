@@ -120,7 +120,8 @@ class Survey:
             is_running = np.zeros(len(values), bool)
             for run in runs:
                 is_running[run] = True
-            low, high = values[~is_running].min(), values[~is_running].max()
+            # Falls that began just before the end are too short to count as such.
+            low, high = np.quantile(values[~is_running], [0.01, 0.99])
             far = max(FALL_FACTOR * (high - low), FALL_CELLS * self.scale.cell)
             for run in runs:
                 if not low - far <= values[run[-1]] <= high + far:

@@ -71,8 +71,8 @@ def watch_episode(policy: SavedPolicy, request: GamePlaytestRequest, out: Path) 
             _show(Sessions(policy, request), recording, request, film, cleanup, has_window=has_window)
         except DivergedError:
             raise RunError(
-                f"The game does not play as it did in the playtest, so episode {request.watch} cannot be shown. "
-                "It has been changed, has other options, or does not repeat from its seed."
+                f"The game does not play as it did in the playtest, so episode {request.watch} cannot be "
+                "shown. It has been changed, has other options, or does not repeat from its seed."
             ) from None
         if film:
             film.finish()
