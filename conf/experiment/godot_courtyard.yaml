@@ -1,5 +1,5 @@
 # @package _global_
-# Learn to cross a Godot level with three planted faults, for a playtest to find. It takes under a minute.
+# Learn to cross a Godot level with three planted faults, for a playtest to find. It takes some seconds.
 defaults:
   - override /env: godot
 
@@ -17,7 +17,7 @@ algo:
   ent_coef: 0.01
 
 train:
-  steps: 150_000
+  steps: 100_000
   threads: 1
 
 eval:

@@ -110,6 +110,8 @@ def test_what_cannot_be_farmed_is_no_finding():
 
     for pay in (coin_and_shaping, toll_refunded, food_at_random, lambda before, after: 1):
         assert not found(walk(pay=pay))
+    crawling = walk(speed=lambda places: np.where(is_near(places, (6, 16), 2), 0.03, 1), pay=coin_and_shaping)
+    assert [fault for fault, _ in found(crawling)] == ["sticky"]
 
 
 def test_agents_that_fall_through_a_floor_for_ever_are_found_where_they_left_it():
@@ -143,6 +145,12 @@ def test_rare_wins_are_no_outliers_and_a_far_richer_one_is():
     assert find_outliers(trails) == ([], [])
     rich, poor = line(50, 5, 9, ending=Ending.WON, role=Role.EXPLORER), line(51, 5, -5)
     assert find_outliers([*trails, rich, poor, line(52, 5, -9, role=Role.EXPLORER)]) == ([rich], [poor])
+
+
+def test_a_stride_is_that_of_full_speed_whatever_crawls_and_leaps_there_are():
+    moves = np.repeat([16, 0.5, 0, 900], [20, 300, 50, 2])
+    path = Path(np.arange(len(moves)), np.cumsum(moves)[:, None], 0 * moves, 0 * moves)
+    assert scale_of([path], None).stride == 16
 
 
 def test_a_last_position_that_is_already_the_next_episodes_is_dropped():

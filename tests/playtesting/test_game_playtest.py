@@ -37,7 +37,7 @@ def rows_in(out):
 
 def replays_in(out):
     """The points of each path that the page replays, by episode."""
-    replays = re.findall(r"data-episode=\"(\d+)\" data-points='(.*?)'", (out / "index.html").read_text())
+    replays = re.findall(r"data-episode=\"(\d+)\" .*?data-points='(.*?)'", (out / "index.html").read_text())
     return {int(number): json.loads(points) for number, points in replays}
 
 
@@ -204,9 +204,9 @@ def test_godot_games_are_played_and_replayed_and_one_without_a_position_gets_its
     from tests.designing.browser import expect, launched
 
     train("run", "+experiment=godot_courtyard", "train.steps=2048")
-    out = playtest("run", "out", "episodes=64", "explorer_steps=2048")
-    (sticky,) = (finding for finding in findings_in(out) if finding["fault"] == "sticky")
-    assert np.linalg.norm(np.subtract(sticky["position"], (250, 440))) < 36
+    out = playtest("run", "out", "episodes=96", "explorer_steps=2048")
+    (hole,) = (finding for finding in findings_in(out) if finding["fault"] == "hole")
+    assert np.linalg.norm(np.subtract(hole["position"], (480, 216))) < 24
     assert commands_in(out)
 
     with launched("chromium") as browser:

@@ -8,6 +8,7 @@ from enum import StrEnum
 import numpy as np
 
 from research.core.rows import Array
+from research.playtesting.games.farms import find_farms
 from research.playtesting.games.gaps import Gap, find_gaps
 from research.playtesting.games.survey import Survey, lengths_of
 from research.playtesting.games.trails import Ending, Role, Trail
@@ -22,12 +23,8 @@ ADDED_SLIPS = 3
 # A slip is measured after these first steps, which show a slow floor, and at its end, which shows a pit.
 FIRST_STEPS = 2
 LONGEST_SLIP_CELLS = 8
-# A farm pays again at least so many times as well as the average place, and at least this share of a return.
-FARM_CONTRAST = 10
+# A farm has paid at least this share of the usual return.
 FARM_SHARE = 0.02
-# It has paid again at least so often, beyond so many times what chance would give.
-FEWEST_REPEATS = 4
-CHANCE_FACTOR = 5
 # In cells. A gap is no wider, and saves at least so long a way.
 WIDEST_GAP = 2
 SHORTEST_DETOUR = 16
@@ -151,64 +148,22 @@ def _who(survey: Survey, points: Array) -> str:
 
 
 def _farms(survey: Survey) -> Iterator[Finding]:
-    """Finds places that pay an agent again and again, by more than its way back to them costs."""
-    steps = np.bincount(survey.place_of)
-    wage = max(0.0, float(np.median(np.bincount(survey.place_of, survey.rewards) / steps)))
-    surplus = survey.rewards - wage
-    paid = np.flatnonzero((surplus > 1e-6 * wage) & survey.is_walked)
-    if not len(paid):
-        return
-    firsts, counts, gains = _repeated_payments(survey, surplus, paid)
-    rates = np.bincount(survey.place_of[firsts], gains, len(steps)) / np.maximum(steps, np.median(steps))
-    stands_out = (gains > 0) & (rates[survey.place_of[firsts]] > FARM_CONTRAST * rates.mean())
     usual = usual_return(survey.trails)
-
-    for points in survey.clusters(firsts[stands_out], SPOT):
-        is_here = np.isin(firsts, points)
-        best = np.flatnonzero(is_here)[gains[is_here].argmax()]
-        # Pickups that appear at random also fall on one place twice, but anywhere.
-        is_near = (
-            lengths_of(survey.positions[firsts] - survey.positions[firsts[best]]) <= SPOT * survey.scale.cell
-        )
-        n_near, n_far, n_far_repeating = (
-            len(np.unique(survey.place_of[firsts[flags]]))
-            for flags in (is_near, ~is_near, ~is_near & stands_out)
-        )
-        by_chance = n_near * n_far_repeating / max(n_far, 1)
-        is_certain = (counts[is_here] - 1).sum() >= FEWEST_REPEATS + CHANCE_FACTOR * by_chance
-        if not is_certain or gains[best] < FARM_SHARE * abs(usual):
+    for farm in find_farms(survey, SPOT):
+        if farm.takings < FARM_SHARE * abs(usual):
             continue
-        trail = survey.trail_of[firsts[best]]
-        near = survey.near(survey.positions[firsts[best]], SPOT * survey.scale.cell)
-        payments = np.intersect1d(near[survey.trail_of[near] == trail], paid)
-        payments = payments[surplus[payments] >= surplus[payments].max() / 2]
+        trail = survey.trails[survey.trail_of[farm.payments[0]]]
         evidence = (
-            f"It paid again and again in {_who(survey, points)}. Episode {survey.trails[trail].number} took "
-            f"{figure(surplus[payments].sum())} here in {counted(len(payments), 'payment')}, and the "
-            f"policy's usual return is {figure(usual)}."
+            f"It paid again and again in {_who(survey, farm.points)}. Episode {trail.number} took "
+            f"{figure(farm.takings)} here in {len(farm.payments):,} payments, and the policy's usual return "
+            f"is {figure(usual)}."
         )
-        advice = "Let it pay once, or take as much back when the agent leaves."
-        yield _finding(survey, Fault.FARM, points, payments[0], ("A reward can be farmed", evidence, advice))
-
-
-def _repeated_payments(survey: Survey, surplus: Array, paid: Array) -> tuple[Array, Array, Array]:
-    """Groups the `paid` points by walk and place.
-
-    Returns each group's first point, its size, and what it kept of all its payments but the largest.
-    """
-    # A leap may be a restart that the game did not report, after which everything pays again.
-    walk_of = np.cumsum(~survey.is_walked)
-    keys = walk_of[paid] * len(survey.places) + survey.place_of[paid]
-    paid = paid[np.argsort(keys, kind="stable")]
-    counts = np.unique(keys, return_counts=True)[1]
-    starts = counts.cumsum() - counts
-    largest = np.maximum.reduceat(surplus[paid], starts)
-    gains = np.add.reduceat(surplus[paid], starts) - largest
-    for group in np.flatnonzero(counts > 1).tolist():
-        between = surplus[paid[starts[group]] + 1 : paid[starts[group] + counts[group] - 1] + 1]
-        # Far larger rewards on the way are no merit of this place.
-        gains[group] = min(gains[group], between[between <= 2 * largest[group]].sum())
-    return paid[starts], counts, gains.clip(min=0)
+        texts = (
+            "A reward can be farmed",
+            evidence,
+            "Let it pay once, or take as much back when the agent leaves.",
+        )
+        yield _finding(survey, Fault.FARM, farm.points, farm.payments[0], texts)
 
 
 def _holes(survey: Survey) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Finds narrow gaps in walls, from paths alone.
 
 A gap is a small patch without which the ground around it falls into two broad sides. What keeps those apart
-has to be a wall, and not just ground that nobody tried: many agents have come right up to it.
+has to be a wall, and not just ground that nobody tried: many agents have come up to it, and were stopped.
 """
 
 from collections import Counter, defaultdict
@@ -68,6 +68,12 @@ def _square(reach: int) -> list[Cell]:
     return list(product(range(-reach, reach + 1), repeat=2))  # type: ignore[arg-type]
 
 
+def _edge_of(part: set[Cell], beyond: set[Cell] | None = None) -> list[Cell]:
+    """The cells at a part's edge: all of them, or those where it meets `beyond`."""
+    outside = {(x, y): {(x + dx, y + dy) for dx, dy in _BESIDE} - part for x, y in part}
+    return [cell for cell, cells in outside.items() if (cells if beyond is None else cells & beyond)]
+
+
 class _Ground:
     """The cells of the map that agents reached, and the moves that they made between them."""
 
@@ -84,6 +90,12 @@ class _Ground:
         for one, other in zip(*np.divmod(pairs, len(cells)), strict=True):
             self._links[self._cells[one]].add(self._cells[other])
             self._links[self._cells[other]].add(self._cells[one])
+
+        is_short = (
+            lengths_of(self.scaled[moves] - self.scaled[moves - 1]) * survey.scale.cell
+            < survey.scale.stride / 2
+        )
+        self._halts = {self._cells[index] for index in np.unique(self._cell_of[moves[is_short]]).tolist()}
 
         # The policy keeps to its route in the open too, so its visits are no sign of a wall.
         roaming = np.flatnonzero(survey.roles != Role.POLICY)
@@ -158,21 +170,15 @@ class _Ground:
             distance += 1
         return distances
 
-    def _edge_visits(self, part: set[Cell], beyond: set[Cell] | None = None) -> list[int]:
-        """How many episodes reached each cell at a part's edge: anywhere, or where it meets `beyond`."""
-        outside = ({(x + dx, y + dy) for dx, dy in _BESIDE} - part for x, y in part)
-        return [
-            self._visits[cell]
-            for cell, cells in zip(part, outside, strict=True)
-            if (cells if beyond is None else cells & beyond)
-        ]
-
     def _is_walled(self, side: set[Cell], around: set[Cell]) -> bool:
-        visits = self._edge_visits(side, around)
-        return bool(visits) and np.quantile(visits, 0.25) >= WALL_VISITS
+        edge = _edge_of(side, around)
+        if not edge or np.quantile([self._visits[cell] for cell in edge], 0.25) < WALL_VISITS:
+            return False
+        # In the air above a jump's reach, many come close too, but nobody is stopped.
+        return 2 * len(self._halts.intersection(edge)) >= len(edge)
 
     def _is_open(self, part: set[Cell]) -> bool:
-        return len(part) >= OPEN_CELLS and np.median(self._edge_visits(part)) <= 1
+        return len(part) >= OPEN_CELLS and np.median([self._visits[cell] for cell in _edge_of(part)]) <= 1
 
     def _crossings(self, patch: set[Cell], one: set[Cell], other: set[Cell]) -> list[tuple[int, int]]:
         """The points on either side of each walk through the patch."""

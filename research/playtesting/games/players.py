@@ -26,7 +26,7 @@ from research.core.rows import Array, Observations, take_rows
 from research.envs.adapter import Sb3Adapter
 from research.playing.players import Player
 from research.playtesting.games.positions import COORDINATES
-from research.playtesting.games.survey import Scale
+from research.playtesting.games.survey import Scale, lengths_of
 from research.playtesting.games.trails import Path, Role, Tracer
 from research.system.progress import Progress
 from research.training.exploration.bonus import NoveltyBonus
@@ -34,8 +34,10 @@ from research.training.exploration.bonus import NoveltyBonus
 # A slip holds one random action for some steps. With these values, about a quarter of all steps are slips'.
 SLIP_CHANCE = 0.03
 SLIP_STEPS = (2, 32)
+# An explorer whose last steps were all shorter than this share of a stride slips sooner.
+SLOW_STEPS, SLOW_SHARE, SLIP_CHANCE_IF_SLOW = 4, 0.2, 0.25
 # The explorer lingers for so many steps after a reward that is so many spreads above the usual one.
-LINGERING_STEPS = 20
+LINGERING_STEPS = 30
 NOTABLE_SPREADS = 3
 # The explorer moves on as places become known, so it is kept at this many stages of its learning.
 N_STAGES = 20
@@ -61,15 +63,17 @@ class Script(NamedTuple):
     led_steps: Array
     # After a higher reward than this, the player lingers.
     notable_reward: float
+    # A shorter move than this is slow.
+    slow_move: float
 
     @classmethod
     def for_policy(cls, count: int) -> "Script":
         """The policy plays `count` episodes, and the clumsy player half as many."""
         roles = np.repeat([Role.POLICY, Role.CLUMSY], [count, count // 2])
-        return cls(roles, np.zeros(len(roles), int), np.zeros(len(roles)), inf)
+        return cls(roles, np.zeros(len(roles), int), np.zeros(len(roles)), inf, 0)
 
     @classmethod
-    def for_explorer(cls, count: int, paths: Sequence[Path], seed: int) -> "Script":
+    def for_explorer(cls, count: int, paths: Sequence[Path], scale: Scale, seed: int) -> "Script":
         """The explorer's stages play in turn. `paths` are those of the policy's session.
 
         In every other episode the policy leads it part of the way, since it may not get that far by itself.
@@ -80,7 +84,8 @@ class Script(NamedTuple):
         usual = np.median(rewards)
         spread = max(np.quantile(abs(rewards - usual), 0.9), 1e-6 * abs(usual))
         actors = 1 + np.arange(count) * N_STAGES // count
-        return cls(np.full(count, Role.EXPLORER), actors, led_steps, usual + NOTABLE_SPREADS * spread)
+        notable = usual + NOTABLE_SPREADS * spread
+        return cls(np.full(count, Role.EXPLORER), actors, led_steps, notable, SLOW_SHARE * scale.stride)
 
 
 class Cast:
@@ -93,7 +98,9 @@ class Cast:
         self._script = script
         self._slips = _Slips(tracer.single_action_space, tracer.slips, seed)
         self._randomness = _PrivateRandomness(seed)
-        self._n_steps = np.zeros(tracer.num_envs, int)
+        # For each slot: the steps of its episode, how many slow ones it has just made, and its last position.
+        self._n_steps, self._n_slow = np.zeros((2, tracer.num_envs), int)
+        self._positions = tracer.positions.copy()
 
     def __call__(
         self, observations: Observations, masks: Array | None, slots: Array, beginning: Array
@@ -112,9 +119,16 @@ class Cast:
                 actions[rows] = self._actors[index](seen, their_masks, slots[rows], beginning[rows])
         may_slip = (script.roles[numbers] != Role.POLICY) & ~is_led & ~beginning
         was_paid = self._tracer.rewards[slots] > script.notable_reward
-        self._slips.override(actions, masks, slots, may_slip, was_paid)
+        self._slips.override(actions, masks, slots, self._slip_chances(slots) * may_slip, was_paid)
         self.actions.append(actions)
         return actions
+
+    def _slip_chances(self, slots: Array) -> Array:
+        positions = self._tracer.positions[slots]
+        is_slow = lengths_of(positions - self._positions[slots]) < self._script.slow_move
+        self._positions[slots] = positions
+        self._n_slow[slots] = (self._n_slow[slots] + 1) * is_slow
+        return np.where(self._n_slow[slots] >= SLOW_STEPS, SLIP_CHANCE_IF_SLOW, SLIP_CHANCE)
 
 
 class _PrivateRandomness:
@@ -161,13 +175,15 @@ class _Slips:
         self._n_slips = 0
 
     def override(
-        self, actions: Array, masks: Array | None, slots: Array, may_slip: Array, was_paid: Array
+        self, actions: Array, masks: Array | None, slots: Array, chances: Array, was_paid: Array
     ) -> None:
+        """Changes `actions` in place. A slot whose chance of slipping is 0 keeps its own."""
         generator = self._random.generator
+        may_slip = chances > 0
         lingering = np.where(was_paid, LINGERING_STEPS, self._lingering[slots]) * may_slip
         is_free = may_slip & (lingering == 0)
         slipping = self._slipping[slots] * is_free
-        starts = is_free & (slipping == 0) & (generator.random(len(slots)) < SLIP_CHANCE)
+        starts = is_free & (slipping == 0) & (generator.random(len(slots)) < chances)
         count = int(starts.sum())
         slipping[starts] = np.exp(generator.uniform(*np.log(SLIP_STEPS), count)).round()
         self._current[slots[starts]] = self._n_slips + 1 + np.arange(count)

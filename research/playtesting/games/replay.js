@@ -1,6 +1,8 @@
 // Makes each drawn path a replay, with a button and a slider. Without this, the whole path is shown.
 const STEPS_IN_A_SECOND = 20;
 const LONGEST_SECONDS = 15;
+// So many of the latest steps are drawn strongly.
+const TAIL_STEPS = 40;
 
 for (const replay of document.querySelectorAll(".replay")) {
   const points = JSON.parse(replay.dataset.points);
@@ -13,7 +15,8 @@ for (const replay of document.querySelectorAll(".replay")) {
 
   const show = (index) => {
     const [x, y, step, total] = points[index];
-    walked.setAttribute("points", points.slice(0, index + 1).map((point) => point.slice(0, 2)).join(" "));
+    const tail = points.slice(Math.max(0, index - TAIL_STEPS), index + 1);
+    walked.setAttribute("points", tail.map((point) => point.slice(0, 2)).join(" "));
     agent.setAttribute("cx", x);
     agent.setAttribute("cy", y);
     slider.value = index;
@@ -43,6 +46,6 @@ for (const replay of document.querySelectorAll(".replay")) {
     show(slider.valueAsNumber);
   });
   slider.max = last;
-  show(last);
+  show(points.findIndex((point) => point[2] >= Number(replay.dataset.step)));
   replay.querySelector(".controls").hidden = false;
 }

@@ -125,7 +125,8 @@ class Report:
         # Rows of tiles count downward, and so do Godot's y in two dimensions and its z seen from above.
         is_y_down = survey.scale.is_tiled or (heading.is_godot and survey.plane[-1] == n_axes - 1)
         findings = [finding for finding in self.findings if finding.level == level]
-        return Map(survey, findings, self.played.backdrops.get(level), is_y_down=is_y_down)
+        backdrop = self.played.backdrops.get(level) if n_axes == 2 else None
+        return Map(survey, findings, backdrop, is_y_down=is_y_down)
 
     def _axis_names(self, heading: Heading) -> Sequence[str]:
         n_axes = next(iter(self.surveys.values())).positions.shape[1]

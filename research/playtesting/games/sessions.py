@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from research.config.schemas.game_playtest import GamePlaytestRequest
-from research.core.errors import UserError
+from research.core.errors import UserError, refusals_prefixed
 from research.core.rows import Array, Info, Observations
 from research.playing.episode_rows import Row, episode_rows
 from research.playing.episodes import Episodes, Playing
@@ -33,6 +33,7 @@ EXPLORER_STEPS = 500
 EXPLORER_SLOTS = 64
 # So many episodes that all end on the last step that any reached have met a clock.
 FEWEST_TIMEOUTS = 3
+_ABOUT_EXPLORER = "For the explorer, which explorer_steps=0 leaves out: "
 
 
 class Plan(NamedTuple):
@@ -95,10 +96,12 @@ class Sessions:
             longest = int(sessions[0].episodes.scores["length"].max())
             max_steps = min(max_steps, max(EXPLORER_STEPS, 2 * longest))
             learning = Plan(0, EXPLORER_SLOTS, (seed + 1) % N_SEEDS, max_steps)
-            with self._opened(learning) as (stack, reset_seed):
+            with self._opened(learning) as (stack, reset_seed), refusals_prefixed(_ABOUT_EXPLORER):
                 stages = train_explorer(stack, config, scale, steps, reset_seed)
             plan = Plan(plan.n_episodes, count, (seed + 2) % N_SEEDS, max_steps)
-            sessions.append(self._session(plan, Script.for_explorer(count, paths[:count], seed), stages))
+            sessions.append(
+                self._session(plan, Script.for_explorer(count, paths[:count], scale, seed), stages)
+            )
         trails = _trails_of(sessions, self.policy)
         if not sessions[0].episodes.traits.resets_one_slot:
             trails = [replace(trail, path=without_restarts(trail.path, scale)) for trail in trails]

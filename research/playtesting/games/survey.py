@@ -16,6 +16,9 @@ from research.playtesting.games.trails import Ending, Path, Role, Trail
 MOST_CELLS = 64
 # A move of more cells than these is a teleport or a restart.
 LEAP_CELLS = 4
+# An episode is taken to have fewer leaps than these, and to crawl below this share of its speed.
+FEW_LEAPS = 5
+CRAWL_SHARE = 1 / 8
 # An agent is stuck if it has stayed within a box of so many cells, for as long as it takes to walk so many.
 STUCK_BOX = 2
 STUCK_WALK = 16
@@ -36,6 +39,10 @@ class Scale:
     # Whether all positions are whole numbers, as on tiles.
     is_tiled: bool
 
+    def steps_for(self, n_cells: int) -> int:
+        """How long it takes to walk so many cells, and at least a step for each."""
+        return ceil(n_cells * max(1, self.cell / self.stride))
+
 
 def lengths_of(moves: Array) -> Array:
     """The length of each move along its longest axis, so that a diagonal step on tiles counts as one."""
@@ -45,7 +52,7 @@ def lengths_of(moves: Array) -> Array:
 def scale_of(paths: Sequence[Path], cell: float | None) -> Scale:
     """Measures a game by its paths. A `cell` that is given stays."""
     moves = (lengths_of(np.diff(path.positions, axis=0)) for path in paths)
-    strides = [np.quantile(lengths[lengths > 0], 0.9, method="lower") for lengths in moves if lengths.any()]
+    strides = [_stride_of(lengths) for lengths in moves if lengths.any()]
     stride = float(np.median(strides)) if strides else 1.0
     positions = np.concatenate([path.positions for path in paths])
     is_tiled = not (positions % 1).any()
@@ -55,6 +62,13 @@ def scale_of(paths: Sequence[Path], cell: float | None) -> Scale:
         cell = float(f"{max(stride, reach / MOST_CELLS):.2g}")
         cell = max(1.0, cell // 1) if is_tiled else cell
     return Scale(cell, stride, is_tiled)
+
+
+def _stride_of(lengths: Array) -> float:
+    """One episode's full speed. A few leaps do not raise it, and a long crawl does not lower it."""
+    lengths = np.sort(lengths[lengths > 0])
+    fast = lengths[-FEW_LEAPS:][0]
+    return float(np.quantile(lengths[lengths >= CRAWL_SHARE * fast], 0.9, method="lower"))
 
 
 def _are_leaps(moves: Array, scale: Scale) -> Array:
@@ -102,7 +116,7 @@ class Survey:
     def is_stuck(self) -> Array:
         """Flags the points at which an agent that had been moving has hardly moved for a long time."""
         cell = self.scale.cell
-        window = ceil(STUCK_WALK * max(1, cell / self.scale.stride))
+        window = self.scale.steps_for(STUCK_WALK)
         trailing = {"size": window, "axis": 0, "origin": (window - 1) // 2}
         spread = maximum_filter1d(self.positions, **trailing) - minimum_filter1d(self.positions, **trailing)
         points = np.arange(len(self.positions))

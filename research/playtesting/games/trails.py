@@ -95,10 +95,12 @@ class Tracer(Wrapper):
         self, env: VectorEnv, count: int, level_entry: str | None = None, expected: Array | None = None
     ) -> None:
         super().__init__(env)
-        # Each slot's episode and slip, which whoever plays them keeps up to date, and its latest reward.
+        # Each slot's episode and slip, which whoever plays them keeps up to date.
         self.numbers = np.zeros(self.num_envs, int)
         self.slips = np.zeros(self.num_envs, int)
+        # What each slot's latest step brought.
         self.rewards = np.zeros(self.num_envs)
+        self.positions = np.zeros((self.num_envs, MOST_AXES))
         self.checks: list[int] = []
         self.levels: dict[int, str] = {}
         self.backdrops: dict[str, Backdrop] = {}
@@ -168,6 +170,7 @@ class Tracer(Wrapper):
         notes[:, _REWARD] = rewards
         notes[:, _POSITION : _POSITION + coordinates.shape[1]] = coordinates
         self._notes.append(notes)
+        self.positions[slots, : coordinates.shape[1]] = coordinates
         # With the masks in it, a replay stops before it would make an illegal move.
         masks = info["action_mask"][slots].tobytes() if "action_mask" in info else b""
         self._check(crc32(notes[:, _REWARD:].tobytes() + masks))

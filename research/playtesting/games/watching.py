@@ -110,6 +110,7 @@ def _show(
     assert request.watch is not None
     wanted = request.watch - recording.plan.first
     screen = None
+    print("Hurrying through what was played before it.", flush=True)
     for stack, playing, info in sessions.replayed(recording, [wanted]):
         for slot in np.flatnonzero(playing.numbers == wanted).tolist():
             if screen is None:
