@@ -19,6 +19,7 @@ from research.generation.variety import Distances, choose_varied
 from research.pcgrl.difficulty import has_difficulty
 from research.pcgrl.representations import Repairs
 from research.pcgrl.rules import Rules
+from research.pcgrl.targets import StaticTargets
 from research.playing.episodes import Episodes
 from research.playing.saved_policy import SavedPolicy
 from research.system.machine import require_memory
@@ -215,7 +216,8 @@ def _attempts(
             np.flatnonzero(episodes.ended).tolist(), levels_of(rules, episodes), strict=True
         ):
             edits = () if history is None else history.edits_of(number)
-            yield replace(level, targets=level.targets | unreported, edits=edits).as_solved()
+            level = replace(level, targets=level.targets | unreported, edits=edits)
+            yield level.as_solved(policy.traits.find(StaticTargets))
 
 
 def _spread_out(levels: list[Level], count: int, rules: Rules) -> list[Level]:

@@ -17,6 +17,7 @@ from research.pcgrl.art import draw_level
 from research.pcgrl.difficulty import difficulty_of
 from research.pcgrl.problem import Verdict
 from research.pcgrl.rules import Rules
+from research.pcgrl.targets import StaticTargets
 from research.playing.episodes import Episodes
 
 Edit: TypeAlias = tuple[int, int, int]  # x, y and the new tile.
@@ -115,7 +116,7 @@ class Level:
                 parts.append(f"{_CAPTIONED.get(name, name)} {value}{asked}")
         return ", ".join(parts)
 
-    def as_solved(self) -> "Level":
+    def as_solved(self, static: StaticTargets | None = None) -> "Level":
         """The level with the real Sokoban solver's figures, in place of those that paid the generator."""
         if self.rules.problem.moves != "push" or not self.verdict.playable or self.verdict.reason:
             return self
@@ -123,9 +124,23 @@ class Level:
         stats = self.stats | {name: value for name, value in shown.items() if value is not None}
         if stats == self.stats:
             return self
-        batch = {name: np.array([value]) for name, value in stats.items()}
-        success = not self.targets and bool(self.rules.problem.success(batch, batch)[0])
+        success = self._succeeds_with(stats, static or StaticTargets({}))
         return replace(self, stats=stats, success=success, playable=True)
+
+    def _succeeds_with(self, stats: Mapping[str, int], static: StaticTargets) -> bool:
+        """Whether these statistics reach the level's targets or, if it has none, pass the problem's test."""
+        asked = {**static.by_statistic, **self.targets}
+        if not asked:
+            batch = {name: np.array([value]) for name, value in stats.items()}
+            return bool(self.rules.problem.success(batch, batch)[0])
+        for name, value in stats.items():
+            usual = self.rules.targets[name]
+            low, high = ends_of(asked[name]) if name in asked else (usual.low, usual.high)
+            # A fractional target is reached at its whole part.
+            is_near = low == high and abs(value - np.trunc(low)) <= static.tolerances.get(name, 0)
+            if not is_near and not low <= value <= high:
+                return False
+        return True
 
 
 class Levels(list[Level]):

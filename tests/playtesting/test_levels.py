@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from research import Level, UserError, load_run, playtest_levels
 from research.pcgrl import level_stats
 from research.pcgrl.rules import make_rules
+from research.pcgrl.targets import StaticTargets
 from research.playtesting.progression import jumps_in, near_duplicates
 from tests.designing.browser import launched
 from tests.harness import command, generated, refusal, train
@@ -178,6 +180,15 @@ def test_a_generated_puzzle_has_the_real_solvers_figures(rows):
     assert stats["sol-length"] != record["stats"]["sol-length"] == row["moves"]
     assert record["success"] == (row["moves"] >= 18)
     assert f"moves {row['moves']}" in paid.as_solved().caption()
+
+    def succeeds(length, tolerance=0):
+        targets = {"sol-length": length, "target": [0, None]}
+        asked = replace(paid, targets={"crate": float(stats["crate"])})
+        return asked.as_solved(StaticTargets(targets, {"sol-length": tolerance})).success
+
+    moves = row["moves"]
+    assert [succeeds([10, None]), succeeds(moves), succeeds(moves + 2, 2)] == [True] * 3
+    assert [succeeds([moves + 1, None]), succeeds(moves + 2, 1)] == [False] * 2
 
 
 @pytest.mark.parametrize(
