@@ -20,7 +20,8 @@ from research.playing.evaluator import Evaluator
 from research.playing.players import WrappedActor
 from research.playing.saved_policy import SavedPolicy
 
-POINTS = "points"
+# No game's own score is likely to have this name.
+POINTS = "points against eval.opponent, a draw being half of one"
 
 
 class Contender(NamedTuple):
@@ -43,8 +44,8 @@ class ProvingGround:
         lineup = lineup_of(stack)
         is_duel = lineup.has_two_sides and lineup.n_sides == 2
         self._rivals = [each for each in lineup.opponents if is_duel and each.kind == lineup.kind]
-        # The name of what `results` gives. The first measurement shows whether the game has it.
-        self.metric = POINTS if self._rivals else evaluator.config.best_metric
+        # The name of what `results` gives. Without duels, the first measurement decides that.
+        self.metric = POINTS if self._rivals else ""
 
     @property
     def has_duels(self) -> bool:
@@ -82,19 +83,25 @@ class ProvingGround:
         return Handicapped(actor, handicap, space, n_slots, seed, takes_masks=self._takes_masks)
 
     def _scores(self, episodes: Episodes) -> Array:
+        self.metric = self.metric or self._metric_for(episodes)
+        if self.metric == POINTS:
+            return _points(episodes)
+        if not _is_in_all(self.metric, episodes):
+            raise UserError(f"Only some episodes report {self.metric}. Add eval.metric=return.")
+        return episodes.scores[self.metric]
+
+    def _metric_for(self, episodes: Episodes) -> str:
+        """The score that ranks the run's checkpoints, if each episode has it, or else the return."""
         has_opponent = lineup_of(self._stack).has_two_sides
         if "outcome" in episodes.scores and not has_opponent:
             raise UserError(
                 "The game reports an outcome, and the run does not say that it has two sides. "
                 "Add eval.opponent=random, so that the levels can meet."
             )
-        if has_opponent and self.metric in ("win", POINTS):
-            self.metric = POINTS
-            return _points(episodes)
-        if self.metric not in episodes.scores:
-            self.metric = "return"
-        scores = episodes.scores[self.metric].astype(float)
-        return scores[~np.isnan(scores)]
+        metric = self._evaluator.config.best_metric
+        if has_opponent and metric == "win":
+            return POINTS
+        return metric if _is_in_all(metric, episodes) else "return"
 
 
 @contextmanager
@@ -110,3 +117,7 @@ def proving_ground(
 
 def _points(episodes: Episodes) -> Array:
     return (1 + outcomes_in(episodes.scores)) / 2
+
+
+def _is_in_all(metric: str, episodes: Episodes) -> bool:
+    return metric in episodes.scores and not np.isnan(episodes.scores[metric]).any()

@@ -30,6 +30,8 @@ INTERPOLATIONS = 3
 CLEAR_LEAD = 3
 # A level that is further from its aim is pointed out. It is a share of all points, or of the lead on random.
 TOLERANCE = 0.1
+# So is an easy level that takes more of the points than this from random play.
+STILL_STRONG = 0.8
 AT_RANDOM = Handicap(randomness=1.0, hesitation=0.0)
 
 
@@ -48,16 +50,15 @@ def find_skills(
 
     `gap` is how far a level lies below the next: in its share of their points, or of hard's lead on random.
     """
-    opening = proving_ground(policy, n_episodes, deterministic=deterministic, takes_masks=takes_masks)
-    with opening as ground, Progress("Tuning and scoring", len(LEVELS) + 1, "parts") as progress:
-        # Under masks, the last action may no longer be legal.
-        ladder = _Ladder(ground, policy, n_episodes, may_hesitate=not takes_masks)
-        gap, remarks = ladder.fitted(gap)
-        levels = [ladder.hard]
-        while len(levels) < len(LEVELS):
-            progress.show(len(levels))
-            levels.insert(0, ladder.below(levels[0], ladder.aim(gap, len(levels))))
-        progress.show(len(levels))
+    with proving_ground(policy, n_episodes, deterministic=deterministic, takes_masks=takes_masks) as ground:
+        with Progress("Tuning", len(LEVELS), "levels") as progress:
+            # Under masks, the last action may no longer be legal.
+            ladder = _Ladder(ground, policy, n_episodes, may_hesitate=not takes_masks)
+            gap, remarks = ladder.fitted(gap)
+            levels = [ladder.hard]
+            while len(levels) < len(LEVELS):
+                progress.show(len(levels))
+                levels.insert(0, ladder.below(levels[0], ladder.aim(gap, len(levels))))
         report = _duel_report if ground.has_duels else _score_report
         return Skills(levels, [*report(ground, levels, gap, 2 * n_episodes), *remarks])
 
@@ -161,33 +162,46 @@ def _error(results: Array) -> float:
     return float(results.std(ddof=1)) / sqrt(len(results))
 
 
+def _played(ground: ProvingGround, matches: list[tuple[Contender, Contender, int]]) -> list[Array]:
+    """Returns the results of each contender against its rival, over that many episodes."""
+    results = []
+    with Progress("Scoring", len(matches), "matches") as progress:
+        for match in matches:
+            results.append(ground.results(*match))
+            progress.show(len(results))
+    return results
+
+
 def _duel_report(ground: ProvingGround, levels: list[Contender], gap: float, n_games: int) -> list[str]:
     rows = [["points", "95% interval", "won", "drew", "lost", "against random"]]
     means = []
-    for level in levels:
-        points = ground.results(level, levels[1], n_games)
-        against_random = ground.results(level, Contender(level.policy, AT_RANDOM), n_games // 2)
+    rivals = ((levels[1], n_games), (Contender(levels[-1].policy, AT_RANDOM), n_games // 2))
+    results = _played(ground, [(level, *rival) for level in levels for rival in rivals])
+    for points, against_random in zip(results[::2], results[1::2], strict=True):
         score = estimate(points)
         shares = [f"{np.mean(points == worth):.0%}" for worth in (1, 0.5, 0)]
         interval = f"{max(score.low, 0):.0%} to {min(score.high, 1):.0%}"
         rows.append([f"{score.mean:.0%}", interval, *shares, f"{against_random.mean():.0%}"])
         means.append(score.mean)
+    of_easy = results[1].mean()
+    advice = f"Easy still takes {of_easy:.0%} from random play. A wider gap= makes it weaker."
     return [
         f"Each level played {n_games:,} new games against medium, and {n_games // 2:,} against random play.",
         "A win is a point, and a draw is half of one.",
         *_table(levels, rows),
         *_misses(means, [0.5 - gap, 0.5, 0.5 + gap], "of the points against medium"),
+        *([advice] if of_easy > STILL_STRONG else []),
     ]
 
 
 def _score_report(ground: ProvingGround, levels: list[Contender], gap: float, n_episodes: int) -> list[str]:
     contenders = [*levels, Contender(levels[-1].policy, AT_RANDOM)]
-    *scores, of_random = (estimate(ground.results(each, each, n_episodes)) for each in contenders)
+    *scores, of_random = map(estimate, _played(ground, [(each, each, n_episodes) for each in contenders]))
     lead = scores[-1].mean - of_random.mean
     shares = [(score.mean - of_random.mean) / lead for score in scores]
-    what = "points against eval.opponent, a draw being half" if ground.metric == POINTS else None
+    metric = POINTS if ground.metric == POINTS else json.dumps(ground.metric)
     return [
-        f"Each level played {n_episodes:,} new episodes. The score is {what or json.dumps(ground.metric)}.",
+        f"Each level played {n_episodes:,} new episodes. The score is {metric}.",
         f"Random play scored {of_random.cells()[0]}.",
         *_table(levels, [["score", "95% interval"], *(list(score.cells()) for score in scores)]),
         *_misses(shares, [1 - 2 * gap, 1 - gap, 1], "of hard's lead on random play"),

@@ -126,7 +126,7 @@ def test_the_guides_agent_plays_a_unity_run_as_the_policy_does(mono, tmp_path, c
     assert lines[6:] == [
         "1",
         "2",
-        "The mask must leave a legal option in each of 1 choice(s).",
+        "The mask must leave a legal option in each choice.",
         "The policy takes a mask of 3 flags, and got 2.",
         "The policy takes 4 numbers, and got 5.",
     ]

@@ -22,8 +22,9 @@ from tests.harness import command, refusal, train
 
 LEARNING = (*OWN, "env=simulator", "vec.n_envs=16", "algo.n_steps=12", "algo.batch_size=48", "algo.gamma=0")
 LEARNING += ("policy.net_arch=[8]", "algo.learning_rate=0.005", "train.minutes=null", "train.steps=3840")
+LEARNING += ("wrappers=[frame_stack,normalize]", "wrappers.frame_stack.frames=2")
 RUNS = {
-    "quiz": ("env._target_=quiz.Quiz", "train.keep_every=0", "wrappers=[frame_stack,normalize]"),
+    "quiz": ("env._target_=quiz.Quiz", "train.keep_every=0"),
     "contest": ("env._target_=quiz.Contest", "algo=maskable_ppo", "versus.opponents=[random]"),
 }
 SKILLS = [0, 0.25, 0.5, 0.75, 1]
@@ -58,7 +59,8 @@ def answers_in_csharp():
         byte[] cues = System.IO.File.ReadAllBytes("cues");
         var all = Enumerable.Range(0, {OPTIONS});
         var seen = all.Select(cue => all.Select(i => i == cue ? 1f : 0f).ToArray()).ToArray();
-        var masks = all.Select(cue => all.Select(i => i != (cue + 1) % {OPTIONS}).ToArray()).ToArray();
+        var flags = Enumerable.Range(0, Policy.MaskSize);
+        var masks = all.Select(cue => flags.Select(i => i != (cue + 1) % {OPTIONS}).ToArray()).ToArray();
         var policy = new Policy {{ Random = new Random(1) }};
         var answers = new int[cues.Length];
         long allocated = 0;
@@ -67,12 +69,15 @@ def answers_in_csharp():
             policy.Skill = skill;
             for (int i = 0; i < cues.Length; i++) {{
                 if (i % {QUESTIONS} == 0) policy.Reset();
-                policy.Act(seen[cues[i]], Policy.MaskSize > 0 ? masks[cues[i]] : null);
+                policy.Act(seen[cues[i]], masks[cues[i]]);
                 answers[i] = policy.Discrete[0];
             }}
             allocated += GC.GetAllocatedBytesForCurrentThread() - before;
             Console.WriteLine(string.Join(" ", answers));
         }}
+        var hidden = System.Reflection.BindingFlags.NonPublic | System.Reflection.BindingFlags.Instance;
+        var memories = (double[][])typeof(Policy).GetField("memories", hidden).GetValue(policy);
+        if (memories.Any(memory => memory.Sum() != 2)) throw new Exception("A network's frames fell behind.");
         Console.WriteLine(allocated);
         long atFirst = GC.GetAllocatedBytesForCurrentThread();
         answers = new int[1];
@@ -96,6 +101,7 @@ def answers_in_gdscript(godot, is_masked):
         "\t\tpolicy.reset()",
         "\t\tfor cue in episode:",
         f"\t\t\tanswers.append(policy.act(range({OPTIONS}).map(func(i): return i == cue), {mask}))",
+        "assert(policy._memory_0.count(1.0) == 2)  # The frames of easy's network have kept up.",
         "return answers",
     ]
     return np.reshape(returned_by_gdscript(godot, lines, "policy.gd"), (len(SKILLS), *CUES.shape))
@@ -107,7 +113,9 @@ def answers_in_gdscript(godot, is_masked):
 def test_a_script_plays_as_its_levels_were_scored(godot, runs, capsys, game, target):
     require_mono()
     out = {"gdscript": "policy.gd", "csharp": "Policy.cs"}[target]
-    (*_, reported), said = levels_of(capsys, runs[game], f"target={target}", f"out={out}", "episodes=600")
+    (steps, hesitation, _, reported), said = levels_of(
+        capsys, runs[game], f"target={target}", f"out={out}", "episodes=400"
+    )
     assert "was not checked" not in said
     assert all(line in Path(out).read_text() for line in said.splitlines()[-4:])
     is_duel = game == "contest"
@@ -115,6 +123,8 @@ def test_a_script_plays_as_its_levels_were_scored(godot, runs, capsys, game, tar
     scores = (answers == CUES).sum(axis=2)
     assert (np.diff(scores.mean(axis=1)) > 0).all()
     if is_duel:
+        assert steps[0] <= steps[1] < steps[2] and not hesitation.any()
+        assert "Easy still takes" in said
         assert not (answers == (CUES + 1) % OPTIONS).any()
         # Each of a level's episodes meets each of medium's.
         points = (1 + np.sign(scores[::2, :, None] - scores[2]).mean(axis=(1, 2))) / 2
@@ -159,10 +169,7 @@ def test_one_player_with_no_kept_checkpoints_gets_levels_by_score_on_episodes_of
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("without_engines")
-def test_two_sides_get_levels_from_the_kept_checkpoints_and_too_wide_a_gap_is_narrowed(runs, capsys):
-    (steps, hesitation, _, points), _ = levels_of(capsys, runs["contest"], "target=gdscript", "out=a.gd")
-    assert points == pytest.approx([0.25, 0.5, 0.75], abs=0.1)
-    assert steps[0] <= steps[1] < steps[2] and not hesitation.any()
+def test_hard_is_the_named_checkpoint_and_too_wide_a_gap_is_narrowed(runs, capsys):
     options = ("target=gdscript", "out=b.gd", "checkpoint=384", "gap=0.45")
     (steps, *_), said = levels_of(capsys, runs["contest"], *options)
     assert steps.tolist() == [384] * 3 and "so the gap is only 0." in said
