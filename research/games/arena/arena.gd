@@ -12,7 +12,7 @@ const CHALK := Color("d9ead9")
 
 var _settings := {
 	"port": 11008, "env_seed": 1, "action_repeat": 8, "speedup": 1,
-	"pitches": 16, "seconds": 20, "human": "false", "policy": "", "matches": 0,
+	"pitches": 16, "seconds": 20, "human": "false", "policy": "", "matches": 0, "skill": 1, "rival_skill": -1,
 }
 var _exhibition: Exhibition
 var _link := Link.new()
@@ -62,7 +62,14 @@ func _begin_exhibition(policy: GDScript) -> void:
 	if policy == null:
 		_quit(1)
 		return
-	_exhibition = Exhibition.new(policy, _pitches, _settings.seconds)
+	var skills := {1: _settings.skill}
+	if _settings.rival_skill >= 0:
+		skills[0] = _settings.rival_skill
+	if _settings.skill < 1 and "skill" not in policy.new():
+		printerr("This policy has only one skill. Export it with skills=true.")
+		_quit(1)
+		return
+	_exhibition = Exhibition.new(policy, _pitches, _settings.seconds, skills)
 	if policy.ACTION_REPEAT > 0:
 		_settings.action_repeat = policy.ACTION_REPEAT
 
