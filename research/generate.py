@@ -8,10 +8,17 @@ from research.config.commands import read_play_command
 from research.config.schemas.commands import GenerateOptions
 from research.core.errors import RunError, UserError, reported_briefly
 from research.generation.attempts import generate_levels, generator_rules
-from research.generation.files import art_of, save_level_files, save_level_sheet, save_records, scenes_of
+from research.generation.files import (
+    art_of,
+    document_of,
+    save_level_files,
+    save_level_sheet,
+    save_records,
+    scenes_of,
+)
 from research.generation.level import Levels
 from research.pcgrl.art import Art
-from research.pcgrl.level_files import read_document, require_format
+from research.pcgrl.level_files import require_format
 from research.pcgrl.level_files.document import Document
 from research.pcgrl.level_files.formats import LDTK
 from research.pcgrl.representations import Repairs
@@ -66,9 +73,7 @@ def _document_of(command: GenerateOptions, art: Art) -> Document | None:
     """The user's map that the levels start from, and are written back into."""
     document = None
     if isinstance(command.start, str):
-        document = read_document(
-            user_path(command.start), art, ignore_layers=command.ignore_layers, level=command.level
-        )
+        document = document_of(command.start, art, command.ignore_layers, command.level)
     if LDTK in command.formats and (document is None or document.format != LDTK):
         raise UserError("formats=ldtk writes levels back into an LDtk project. Give that as start=FILE.")
     return document
@@ -85,8 +90,6 @@ def _write(
     save_records(levels, out / RECORDS)
     look = document if document is not None and document.has_art else art
     shown = save_level_sheet(levels[:SHEET_LEVELS], out / SHEET, look, solutions=command.solutions)
-    for name in dict.fromkeys(command.formats):
-        save_level_files(levels, name, out / name, art, document, scenes)
     playable = sum(level.playable for level in levels)
     successful = sum(level.success for level in levels)
     print(
@@ -94,6 +97,10 @@ def _write(
         f"{playable} playable and {successful} successful"
     )
     print(f"Levels: {out / RECORDS}\nThe first {shown} as a picture: {out / SHEET}")
+    # The map's own format comes last, since the map may lack a tile that some level needs.
+    own_format = document and document.format
+    for name in sorted(dict.fromkeys(command.formats), key=lambda name: name == own_format):
+        save_level_files(levels, name, out / name, art, document, scenes)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,14 @@ from research.core.errors import UserError, collected_warnings, suggest, warn
 from research.generation.level import Level
 from research.media.pictures import sheet_of
 from research.pcgrl.art import Art, draw_level
+from research.pcgrl.level_files import read_document
 from research.pcgrl.level_files.document import Document
 from research.pcgrl.level_files.formats import Named, files_of
 from research.pcgrl.level_files.godot.art import GodotArt
 from research.pcgrl.level_files.godot.values import RESOURCE_PREFIX, resource_path
 from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.tiled.art import read_art
+from research.pcgrl.level_files.tiled.document import TiledMap
 from research.pcgrl.rules import Rules
 from research.pcgrl.sources import numbered_name
 from research.system.files import replacing, replacing_path, user_path, write_bytes
@@ -32,6 +34,18 @@ def art_of(rules: Rules, tileset: str | None) -> Art:
             f"tileset={path} is not read. In Godot's inspector, save the TileSet as a .tres file."
         )
     return GodotArt(path, art) if path.suffix.lower() == ".tres" else read_art(path, art)
+
+
+def document_of(
+    start: str, art: Art, ignore_layers: Sequence[str] = (), level: int | str | None = None
+) -> Document | None:
+    """The map that levels are written back into, unless `art` is a Tiled tileset that it does not use."""
+    document = read_document(user_path(start), art, ignore_layers=ignore_layers, level=level)
+    if isinstance(document, TiledMap) and isinstance(art, TiledMap):
+        wanted = {art.files.found[name] for name in art.canvas.external}
+        if not wanted.issubset(document.files.found.values()):
+            return None
+    return document
 
 
 def scenes_of(rules: Rules, scenes: Mapping[str, str]) -> dict[str, str]:
@@ -69,16 +83,18 @@ def save_level_files(
         Named(numbered_name(number, len(levels)), level.map, document)
         for number, level in enumerate(levels, start=1)
     )
-    with (
-        collected_warnings() as warnings,
-        Progress(f"Writing {format_name} files", len(levels), "levels") as progress,
-    ):
-        for done, (name, content) in enumerate(files_of(named, format_name, art, scenes)):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            write_bytes(folder / name, content)
-            progress.show(min(done, len(levels)))
-    for warning in dict.fromkeys(warnings):
-        warn(warning)
+    try:
+        with (
+            collected_warnings() as warnings,
+            Progress(f"Writing {format_name} files", len(levels), "levels") as progress,
+        ):
+            for done, (name, content) in enumerate(files_of(named, format_name, art, scenes)):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                write_bytes(folder / name, content)
+                progress.show(min(done, len(levels)))
+    finally:
+        for warning in dict.fromkeys(warnings):
+            warn(warning)
 
 
 def save_level_sheet(

@@ -90,9 +90,14 @@ def export(folder, levels, art, document=None, scenes=None):
 
 
 def tiled_map(has_wall_tiles):
-    """The open room, whose plank collides only in its lower half. Its ground is tiles or a rectangle."""
+    """The open room, whose plank collides only in its lower half. Its ground is tiles or a rectangle.
+
+    Neither the ladder's shape nor the walls of an ignored backdrop may stop a body.
+    """
     tiles = [{"id": tile, "type": name} for tile, name in enumerate(RULES.tiles) if name != "sky"]
     tiles[1]["objectgroup"] = {"objects": [{"x": 0, "y": 8, "width": 16, "height": 8}]}
+    ladder = next(tile for tile in tiles if tile["type"] == "ladder")
+    ladder["objectgroup"] = {"objects": [{"width": 16, "height": 16}]}
     tileset = {
         "firstgid": 1,
         "image": "game/art/sheet.png",
@@ -106,22 +111,25 @@ def tiled_map(has_wall_tiles):
     things += [] if has_wall_tiles else [{"id": 2, "type": "ground", "y": 64, "width": 160, "height": 16}]
     layers = [
         {"type": "tilelayer", "name": "a/b", "data": [1] * level.size},
+        {"type": "tilelayer", "name": "backdrop", "data": [2] * level.size},
         {"type": "tilelayer", "name": "level", "data": gids.ravel().tolist()},
         {"type": "objectgroup", "name": "Things", "objects": [*things, {"id": 3, "gid": 1, "x": 5, "y": 20}]},
     ]
     size = {"width": 10, "height": 5, "tilewidth": 16, "tileheight": 16}
     Path("a.tmj").write_text(json.dumps(size | {"tilesets": [tileset], "layers": layers}))
-    return read_document(Path("a.tmj"), art_of(RULES, None))
+    return read_document(Path("a.tmj"), art_of(RULES, None), ignore_layers=["backdrop"])
 
 
 def test_a_body_walks_to_the_exit_in_godot_and_walls_stop_it(project, godot):
     rooms = {"open": level_of(OPEN), "walled": level_of(WALLED)}
+    with_ladder = rooms | {"open": rooms["open"].copy()}
+    with_ladder["open"][3, 3] = RULES.tiles.index("ladder")
     ours = art_of(RULES, None)
     scenes = scenes_of(RULES, {"Coin": "game/coin.tscn"})
     paths = {
         "ours": export("deep/ours", rooms, ours, scenes=scenes),
         "theirs": export("theirs", rooms, art_of(RULES, "game/art/mine.tres")),
-        "tiled": export("tiled", rooms, ours, tiled_map(has_wall_tiles=True)),
+        "tiled": export("tiled", with_ladder, ours, tiled_map(has_wall_tiles=True)),
         "rectangles": export("rectangles", rooms, ours, tiled_map(has_wall_tiles=False)),
     }
     names = ("tür", "鍵", "🗝", 'say "hi"', "a\\b", "two\nlines", "a/b.c", "a_b_c")

@@ -10,6 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from research import UserError
 from research.pcgrl.art import Art
 from research.pcgrl.level_files import read_document, read_level
+from research.pcgrl.level_files.formats import Named, files_of
 from research.pcgrl.problems import find_problem
 
 ZELDA = tuple(find_problem("zelda").tiles)
@@ -147,6 +148,15 @@ def test_a_project_is_written_back_with_only_its_changes(capsys):
         document.written(np.full((2, 3), 3))
     with pytest.raises(UserError, match="written at no other size"):
         document.written(np.zeros((3, 3), int))
+
+
+def test_a_level_that_the_project_cannot_hold_does_not_cost_the_others():
+    document = project_to_edit()
+    levels = [Named("keys", np.full((2, 3), 3), document), Named("plain", document.level, document)]
+    files = files_of(levels, "ldtk", Art(ZELDA))
+    assert next(files)[0] == "plain.ldtk"
+    with pytest.raises(UserError, match=r"keys cannot be written\. .* entity named key"):
+        next(files)
 
 
 @given(arrays(int, (2, 3), elements=st.sampled_from([0, 1, 4, 5])))

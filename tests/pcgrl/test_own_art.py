@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from research import UserError
-from research.generation.files import art_of
+from research.generation.files import art_of, document_of
 from research.pcgrl.level_files import read_level
 from research.pcgrl.level_files.formats import Named, files_of
 from research.pcgrl.rules import make_rules
@@ -88,6 +88,16 @@ def test_generate_draws_with_it_and_its_tiled_maps_keep_its_ids(sheet, zelda_run
     assert [thing["gid"] for thing in things["objects"]] == [IDS[tile] + 1 for tile in cells if tile > 1]
     assert read_level(path, ZELDA.tiles).tolist() == levels[0]["map"]
     assert COLOURS[IDS[1]] in {colour for _, colour in Image.open("out/levels.png").getcolors(2**24)}
+
+
+def test_it_wins_over_the_art_of_a_map_that_does_not_use_it(sheet):
+    art = art_of(ZELDA, str(sheet))
+    size = {"width": 1, "height": 1, "tilewidth": 8, "tileheight": 8}
+    for tileset, is_kept in (({"source": str(sheet)}, True), ({"tiles": [{"id": 2, "type": "key"}]}, False)):
+        content = {"layers": [{"type": "tilelayer", "data": [3]}], "tilesets": [{"firstgid": 1, **tileset}]}
+        Path("a.tmj").write_text(json.dumps(size | content))
+        assert (document_of("a.tmj", art) is not None) == is_kept
+        assert document_of("a.tmj", art_of(ZELDA, None)) is not None
 
 
 @pytest.mark.parametrize(

@@ -160,6 +160,38 @@ def test_an_object_that_moves_keeps_its_id_and_its_properties():
     assert json.loads(Path("out/room.tmj").read_text())["nextobjectid"] == 8
 
 
+def test_a_tileset_that_goes_by_place_gives_no_tile_beyond_its_last():
+    document = opened([[1, 2]], tileset={"tilecount": 2})
+    _, (key,) = layers_after(document, [[KEY, SOLID]])
+    assert (key["type"], "gid" in key) == ("key", False)
+    assert read_level(Path("out/room.tmj"), ZELDA).tolist() == [[KEY, SOLID]]
+
+
+def test_a_smaller_map_keeps_what_a_layer_with_an_offset_showed_in_it():
+    layers = [
+        {"type": "tilelayer", "data": [2, 2, 2]},
+        {"type": "tilelayer", "data": [0, 0, 3], "offsetx": -8},
+    ]
+    opened([[2, 2, 2]])
+    Path("a.tmj").write_text(json.dumps(json.loads(Path("a.tmj").read_text()) | {"layers": layers}))
+    document = read_document(Path("a.tmj"), ART)
+    assert document.level.tolist() == [[EMPTY, SOLID, EMPTY]]
+    assert read_level(exported(document, document.level[:, :2]), ZELDA).tolist() == [[EMPTY, SOLID]]
+
+
+def test_files_that_a_map_refers_to_stay_within_the_output_folder():
+    Image.new("RGB", (8, 8)).save("far.png")
+    far = Path("far.png").absolute()
+    tile = {"tilewidth": 8, "tileheight": 8, "tiles": [{"id": 0, "type": "solid"}]}
+    climbing = "../" * 50 + far.relative_to(far.anchor).as_posix()
+    for source, copies in ((climbing, 1), (str(far), 0)):
+        document = opened([[1]], tileset=tile | {"image": source})
+        names = list(document.files_of("room", document.level))
+        assert document.has_art
+        assert len(names) == 1 + copies
+        assert not any(".." in name or Path(name).anchor for name in names)
+
+
 def terrain_tileset(edge_class):
     """Tiles with each mix of rock and grass at their corners. Those that have both are of `edge_class`."""
     corners = list(product((1, 2), repeat=4))

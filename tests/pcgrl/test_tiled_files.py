@@ -108,6 +108,14 @@ def test_a_first_tileset_goes_by_place_only_in_a_map_without_classed_tiles(capsy
         read(tiles(2, 2, 15), tilesets=tilesets)
 
 
+def test_tiles_without_a_class_are_art_where_objects_are_the_walls(capsys):
+    tilesets = [PLAIN | {"firstgid": 1}]
+    box = {"width": 16, "height": 16}
+    assert read(tiles(1, 2, 6), objects(box | {"type": "solid"}), tilesets=tilesets) == [[1, 0, 0]]
+    assert read(tiles(1, 2, 6), objects(box | {"type": "player"}), tilesets=tilesets) == [[2, 1, 5]]
+    assert "so they stand for empty, solid" in capsys.readouterr().err
+
+
 def test_a_missing_tileset_matters_only_if_it_is_used():
     tilesets = [DUNGEON, {"firstgid": 8, "source": "lost.tsx"}]
     with pytest.raises(UserError, match=r"needs the tileset lost\.tsx, which is missing"):

@@ -79,6 +79,28 @@ def test_a_jpeg_is_a_tileset_picture_and_two_of_one_name_need_their_folders():
     assert not opened.document.missing
 
 
+def test_names_match_as_they_do_on_windows_and_macos():
+    Image.new("RGB", (8, 8)).save("a.png")
+    picture = Path("a.png").read_bytes()
+    (opened,) = open_files({"a.tmj": map_with("art/Wände.png"), "wa\u0308nde.PNG": picture}, ZELDA)
+    assert opened.document.has_art
+    # The name is put in afterwards, since macOS does not mark it as UTF-8.
+    archive = zipped([("a.tmj", map_with("art/Wände.png")), ("art/Wa??nde.png", picture)])
+    (opened,) = open_files({"a.zip": archive.replace(b"Wa??nde", "Wa\u0308nde".encode())}, ZELDA)
+    assert opened.document.has_art
+
+
+def test_the_maps_of_a_zip_share_their_pictures_and_one_that_fails_names_no_option(capsys):
+    Image.new("RGB", (8, 8)).save("t.png")
+    files = {"A: 1.tmj": map_with("t.png"), "b.tmj": map_with("t.png"), "t.png": Path("t.png").read_bytes()}
+    files["c.tmj"] = map_with("t.png").replace(b"solid", b"lava")
+    first, second = open_files({"all.zip": zipped(files.items())}, ZELDA)
+    assert first.document.files.picture("t.png") is second.document.files.picture("t.png")
+    assert first.document.key != second.document.key
+    said = capsys.readouterr().err
+    assert ("the class 'lava'" in said, "ignore_layers" in said) == (True, False)
+
+
 @pytest.mark.parametrize(("name", "text"), [("pins.txt", "@??\n??d"), ("pins.csv", "@,,\r\n,,d\r\n")])
 def test_a_file_of_pins_opens_as_pins(name, text):
     (opened,) = open_files({name: text.encode()}, ZELDA)

@@ -3,11 +3,9 @@
 from research.pcgrl.level_files.formats import FORMATS, as_tiled, require_format
 from research.pcgrl.level_files.legend import symbols
 from research.pcgrl.level_files.reading import read_document, read_level, read_start_and_pins
-from research.pcgrl.level_files.tiled.art import TILESET_IMAGE
 
 __all__ = [
     "FORMATS",
-    "TILESET_IMAGE",
     "as_tiled",
     "read_document",
     "read_level",

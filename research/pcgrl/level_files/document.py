@@ -2,17 +2,24 @@
 
 import hashlib
 import json
+import math
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from research.core.errors import UserError, warn
 from research.core.rows import Array
 from research.pcgrl.art import Art
 from research.pcgrl.level_files.links import Files, MissingFileError
+
+Cell = tuple[int, int]  # The row, then the column.
+Spare = TypeVar("Spare")
+
+# Comparing all would take a time that grows with the square of a level's objects.
+_SPARES_COMPARED = 256
 
 
 class Document(Art, ABC):
@@ -45,7 +52,7 @@ class Document(Art, ABC):
         texts = {name: text.encode() for name, text in self.written(level).items()}
         own_path, others = self.files.laid_out(texts)
         path = PurePosixPath(own_path).with_stem(stem)
-        while str(path) in others:
+        while str(path).casefold() in map(str.casefold, others):
             path = path.with_stem(f"{path.stem}-map")
         return {str(path): texts.get(self.files.name, self.files.found[self.files.name]), **others}
 
@@ -57,7 +64,9 @@ class Document(Art, ABC):
     @cached_property
     def key(self) -> str:
         """A name that only the same document has."""
-        return hashlib.sha256(json.dumps(self.as_data()).encode()).hexdigest()[:32]
+        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in self.files.found.items()}
+        whole = json.dumps([self.files.laid_out({})[0], hashes, self._choice], sort_keys=True)
+        return hashlib.sha256(whole.encode()).hexdigest()[:32]
 
     def gather(self, names: Iterable[str], load: Callable[[str], object]) -> None:
         """Loads files that the level can be read without, and warns of those that are lacking."""
@@ -72,3 +81,9 @@ class Document(Art, ABC):
         if faults:
             more = f" The same holds for {len(faults) - 1} more." if len(faults) > 1 else ""
             warn(f"{faults[0]}{more} The level is read all the same, but not all of its art is shown.")
+
+
+def take_nearest(spares: list[tuple[Cell, Spare]], cell: Cell) -> tuple[Cell, Spare]:
+    """Takes the object that moves to `cell` out of those that have left their cells, row by row."""
+    distances = [math.dist(origin, cell) for origin, _ in spares[:_SPARES_COMPARED]]
+    return spares.pop(distances.index(min(distances)))

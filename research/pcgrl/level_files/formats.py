@@ -24,9 +24,9 @@ class Named(NamedTuple):
     title: str = ""
 
 
-def as_tiled(level: Array, tiles: Sequence[str], art: Art | None = None) -> str:
-    """Writes a Tiled map, which needs its tileset's files beside it."""
-    (text,) = blank_map(art or Art(tiles)).written(level).values()
+def as_tiled(level: Array, tiles: Sequence[str]) -> str:
+    """Writes a Tiled map in the built-in art, which needs that picture beside it."""
+    (text,) = blank_map(Art(tiles)).written(level).values()
     return text
 
 
@@ -61,11 +61,17 @@ def files_of(
     """The path and the content of each file that holds these levels in the format `name`.
 
     Levels share the files that they refer to. One that needs others under the same names gets a folder.
+    A level that the format cannot hold is refused after all the others are complete.
     """
     shared: dict[str, bytes] = {}
     taken = set()
+    faults = []
     for level in levels:
-        own, *needed = _files_of_one(level, name, art, scenes).items()
+        try:
+            own, *needed = _files_of_one(level, name, art, scenes).items()
+        except UserError as error:
+            faults.append(f"{level.title or level.stem} cannot be written. {error}")
+            continue
         clashes = own[0] in shared or any(
             path in taken or shared.get(path, data) != data for path, data in needed
         )
@@ -74,6 +80,9 @@ def files_of(
         yield folder + own[0], own[1]
         shared |= {folder + path: data for path, data in needed}
     yield from shared.items()
+    if faults:
+        more = f" The same holds for {len(faults) - 1} more." if len(faults) > 1 else ""
+        raise UserError(faults[0] + more)
 
 
 def _files_of_one(level: Named, name: str, art: Art, scenes: Mapping[str, str]) -> Mapping[str, bytes]:
@@ -82,10 +91,7 @@ def _files_of_one(level: Named, name: str, art: Art, scenes: Mapping[str, str]) 
     if document is not None and document.format == name:
         return document.files_of(level.stem, level.map)
     if name == LDTK:
-        raise UserError(
-            f"{level.title or level.stem} came from no LDtk project, so it cannot be written as LDtk. "
-            "Choose another format."
-        )
+        raise UserError("It came from no LDtk project. Choose another format.")
     if name == "tiled":
         return blank_map(art).files_of(level.stem, level.map)
     suffix, text_of = FORMATS[name]

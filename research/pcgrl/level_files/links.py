@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections.abc import Callable, Mapping
 from pathlib import Path, PureWindowsPath
+from weakref import WeakValueDictionary
 
 from PIL import Image
 
@@ -15,6 +16,8 @@ MAX_IMAGE_PIXELS = 8192**2
 MAX_LINKED_MEGABYTES = 256
 # Stands for a folder above an upload, whose name a browser does not tell.
 _UNKNOWN_FOLDER = "maps"
+# The pictures in use, by their files' contents. A zip's many maps have one copy of their tileset's.
+_DECODED: WeakValueDictionary[bytes, Image.Image] = WeakValueDictionary()
 
 
 class MissingFileError(UserError):
@@ -92,7 +95,10 @@ class Files:
 
     def picture(self, name: str) -> Image.Image:
         if name not in self._pictures:
-            self._pictures[name] = _as_picture(self.path_of(name), self.content(name, "picture"))
+            data = self.content(name, "picture")
+            self._pictures[name] = _DECODED[data] = _DECODED.get(data) or _as_picture(
+                self.path_of(name), data
+            )
         return self._pictures[name]
 
     def laid_out(self, changed: Mapping[str, bytes]) -> tuple[str, dict[str, bytes]]:
@@ -101,12 +107,12 @@ class Files:
         Files that are named by an absolute path stay where they are.
         """
         every = {**self.found, **changed}
+        del every[self.name]
         others = {name: data for name, data in every.items() if not PureWindowsPath(name).anchor}
-        depth = max(name.split("/").count("..") for name in others)
+        depth = max((name.split("/").count("..") for name in others), default=0)
         known = [part for part in self.path_of(".").parts if part not in ("..", self.path.anchor)]
         folders = [_UNKNOWN_FOLDER] * depth + known
         home = folders[len(folders) - depth :]
-        others.pop(self.name)
         placed = {posixpath.normpath("/".join([*home, name])): data for name, data in others.items()}
         return "/".join([*home, self.name]), placed
 

@@ -6,18 +6,21 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from unicodedata import normalize
 
 from research.core.errors import UserError, warn
 from research.core.rows import Array
 from research.pcgrl.art import Art
 from research.pcgrl.level_files.document import Document
 from research.pcgrl.level_files.legend import FREE_SYMBOL, MAX_BYTES, MAX_MEGABYTES, Legend
-from research.pcgrl.level_files.links import MAX_LINKED_MEGABYTES, Files, base_name, linked
+from research.pcgrl.level_files.links import MAX_LINKED_MEGABYTES, Files, LayerError, base_name, linked
 from research.pcgrl.level_files.reading import COMPANION_SUFFIXES, LEVEL_SUFFIXES, PICTURE_SUFFIXES, LevelFile
 
 MAX_LEVELS = 200
+_ZIP_SAYS_UTF8 = 0x800
 _TILESET_OR_TEMPLATE = re.compile(rb'"type"\s*:\s*"(tileset|template)"|<(tileset|template)\b')
 _MAP = re.compile(rb'"layers"\s*:|<map\b')
 
@@ -60,7 +63,8 @@ def open_files(uploads: Mapping[str, bytes], art: Art, ignore_layers: Sequence[s
     if not levels:
         raise faults[0]
     if faults:
-        warn(f"{len(faults)} of the {len(faults) + len(levels)} levels are left out. {faults[0]}")
+        cause = faults[0].fault if isinstance(faults[0], LayerError) else faults[0]
+        warn(f"{len(faults)} of the {len(faults) + len(levels)} levels are left out. {cause}")
     return levels
 
 
@@ -116,9 +120,9 @@ class _Finder:
 
     def find(self, name: str) -> bytes | None:
         path = linked(self._name, name)
-        if "/" in path and path in self._pool:
-            return self._pool[path]
-        content = self._by_last_name.get(base_name(name))
+        if "/" in path and (content := _look_up(self._pool, path)) is not None:
+            return content
+        content = _look_up(self._by_last_name, base_name(name))
         if content is not None:
             self._asked_for[base_name(name)].add(name)
         return content
@@ -130,6 +134,22 @@ class _Finder:
                     f"{self._name} refers to several files named {last_name}: {' and '.join(sorted(names))}. "
                     "Open a zip of the folder that holds them all."
                 )
+
+
+def _look_up(files: Mapping[str, bytes], name: str) -> bytes | None:
+    """A file by its name as Windows and macOS take it: in any letter case, and however accents are stored."""
+    if name in files:
+        return files[name]
+    wanted = normalize("NFC", name).casefold()
+    return next((data for other, data in files.items() if normalize("NFC", other).casefold() == wanted), None)
+
+
+def _name_in_zip(entry: zipfile.ZipInfo) -> str:
+    if not entry.flag_bits & _ZIP_SAYS_UTF8:
+        # macOS writes UTF-8 without saying so.
+        with suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
 
 
 def _unpacked(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
@@ -148,8 +168,8 @@ def _unpacked(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
                     f"{MAX_MEGABYTES} MB. Unpack it, and choose the level's files."
                 )
             for entry in entries:
-                yield linked("", entry.filename), archive.read(entry)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+                yield linked("", _name_in_zip(entry)), archive.read(entry)
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise UserError(
             f"{name} cannot be unpacked: {error}. Unpack it yourself, and choose its files."
         ) from None

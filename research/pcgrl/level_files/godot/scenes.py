@@ -11,6 +11,7 @@ import numpy as np
 from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.art import Art
+from research.pcgrl.level_files.document import Cell
 from research.pcgrl.level_files.godot.art import Place
 from research.pcgrl.level_files.godot.tile_sets import tile_set_of
 from research.pcgrl.level_files.godot.values import literal, numbers
@@ -21,7 +22,6 @@ from research.pcgrl.level_files.tiled.document import TiledMap
 from research.pcgrl.level_files.tiled.drawing import Sprite, object_sprite, painted_sprite, shown_objects
 from research.pcgrl.level_files.tiled.nodes import properties_of
 from research.pcgrl.level_files.tiled.reading import Mark
-from research.pcgrl.level_files.tiled.tile_data import Cell
 from research.pcgrl.level_files.tiled.tilesets import FLIP_DIAGONAL, FLIP_X, FLIP_Y, Tile, turned
 
 NO_SCENES: Mapping[str, str] = MappingProxyType({})
@@ -38,9 +38,9 @@ def as_scene(
     level: Array, tiles: Sequence[str], art: Art | None = None, scenes: Mapping[str, str] = NO_SCENES
 ) -> str:
     """Writes a scene, which needs `tile_set_files` beside it. `scenes` has paths by tiles' names."""
-    canvas = blank_map(art or Art(tiles))
-    with canvas.canvas.file.refusing_damage():
-        return _Scene(level, canvas, scenes).text()
+    document = blank_map(art or Art(tiles))
+    with document.canvas.file.refusing_damage():
+        return _Scene(level, document, scenes).text()
 
 
 def read_scene(path: Path, text: str, legend: Legend) -> Array:
@@ -144,6 +144,8 @@ class _Scene:
         return [
             f"tile_map_data = PackedByteArray({', '.join(map(str, data))})",
             *_fading("self_modulate", layer),
+            # Walls on an ignored layer are a backdrop.
+            *["collision_enabled = false"] * (layer not in self._art.reading.layers),
         ]
 
     def _shown_tiles(self, layer: Layer) -> Iterator[tuple[Cell, Tile]]:

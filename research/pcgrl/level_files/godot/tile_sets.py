@@ -72,6 +72,7 @@ def tile_set_of(art: TiledMap) -> TileSet:
         "[resource]",
         f"tile_size = Vector2i{art.canvas.cell}",
         "physics_layer_0/collision_layer = 1",
+        "physics_layer_1/collision_layer = 2",
         *_terrain_sets(terrains),
     ]
     for number, name in enumerate((NAME_LAYER, ROLE_LAYER)):
@@ -107,12 +108,15 @@ def _looks_and_shapes(tile: Tile, size: Size, art: TiledMap) -> Iterator[str]:
     meaning = art.reading.meaning_of(tile)
     is_platform = meaning is not None and art.roles[meaning] == "platform"
     polygons = [top_left + shape for shape in tile.tileset.shapes(tile.id) if len(shape) > 2]
-    if not polygons and (is_platform or meaning in art.walls):
+    is_solid = is_platform or meaning in art.walls
+    # The shape of a ladder or of spikes is there to be touched, and must not bar a route that was judged.
+    layer = "physics_layer_0" if is_solid or meaning in (None, art.floor) else "physics_layer_1"
+    if not polygons and is_solid:
         polygons = [half_cell * [(-1, -1), (1, -1), (1, 1), (-1, 1)]]
     for number, polygon in enumerate(polygons):
-        yield f"physics_layer_0/polygon_{number}/points = {numbers('PackedVector2Array', polygon.flat)}"
+        yield f"{layer}/polygon_{number}/points = {numbers('PackedVector2Array', polygon.flat)}"
         if is_platform:
-            yield f"physics_layer_0/polygon_{number}/one_way = true"
+            yield f"{layer}/polygon_{number}/one_way = true"
     if meaning is not None:
         yield f"custom_data_0 = {literal(art.tiles[meaning])}"
         if art.roles[meaning] != "none":

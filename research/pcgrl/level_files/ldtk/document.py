@@ -1,10 +1,10 @@
 """A level of an LDtk project as the document. Its IntGrid values and its entities can change."""
 
 import json
-import math
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,11 @@ import numpy as np
 from research.core.errors import UserError, warn
 from research.core.rows import Array
 from research.pcgrl.art import Art
-from research.pcgrl.level_files.document import Document
+from research.pcgrl.level_files.document import Cell, Document, take_nearest
 from research.pcgrl.level_files.ldtk.project import Project, Stack
 from research.pcgrl.level_files.legend import Legend
 from research.pcgrl.level_files.links import linked
 from research.pcgrl.level_files.splicing import Json, Splice, spliced, with_words
-
-Cell = tuple[int, int]  # The row, then the column.
 
 
 class LdtkLevel(Document):
@@ -65,8 +63,18 @@ class _Edit:
         # These go by the number of the layer among the stack's.
         self._values: dict[int, dict[int, int]] = defaultdict(dict)
         self._added: dict[int, list[str]] = defaultdict(list)
-        # By tile, the entities that were taken away, each with the number of its layer.
-        self._spares: dict[int | None, list[tuple[int, Json]]] = defaultdict(list)
+        # By tile, the entities that were taken away, each with its cell and the number of its layer.
+        self._spares: dict[int, list[tuple[Cell, tuple[int, Json]]]] = defaultdict(list)
+        # By layer and cell, the entities that stand for tiles.
+        self._entities: dict[tuple[int, Cell], list[tuple[int, Json]]] = defaultdict(list)
+        self._counts: Counter[tuple[int, str]] = Counter()
+        for number, layer in enumerate(stack.layers):
+            for entity in layer["entityInstances"]:
+                if (tile := stack.tile_named(entity["__identifier"])) is not None:
+                    column, row = entity["__grid"]
+                    self._entities[number, (row, column)].append((tile, entity))
+                    self._counts[number, entity["__identifier"]] += 1
+        self._value_for = cache(self._find_value)
         self._moves: list[Splice] = []
         # New entities get the same ids each time, but none that an earlier version of the level has given.
         self._namespace = uuid.uuid5(uuid.NAMESPACE_OID, self._source.text)
@@ -94,7 +102,7 @@ class _Edit:
                 words = {index: str(value) for index, value in values.items()}
                 yield Splice(start, end, with_words(self._source.text[start:end], r"\d+", words))
             removed = [
-                entity for spares in self._spares.values() for home, entity in spares if home == number
+                entity for spares in self._spares.values() for _, (home, entity) in spares if home == number
             ]
             if removed or self._added[number]:
                 yield from self._source.relisting(layer, "entityInstances", removed, self._added[number])
@@ -106,19 +114,17 @@ class _Edit:
     def _uncover(self, cell: Cell, tile: int) -> bool:
         """Empties a cell from the top down, until that tile shows. Says whether it does."""
         for number, layer in enumerate(self._stack.layers):
-            for entity in layer["entityInstances"]:
-                meaning = self._stack.tile_named(entity["__identifier"])
-                if meaning is not None and tuple(entity["__grid"]) == cell[::-1]:
-                    if meaning == tile:
-                        return True
-                    self._spares[meaning].append((number, entity))
+            for meaning, entity in self._entities.get((number, cell), ()):
+                if meaning == tile:
+                    return True
+                self._spares[meaning].append((cell, (number, entity)))
             if layer["__type"] == "IntGrid" and (value := layer["intGridCsv"][self._index_of(cell)]):
                 if self._stack.meaning_of(layer, value) == tile:
                     return True
                 self._values[number][self._index_of(cell)] = 0
         return False
 
-    def _value_for(self, tile: int, must_be_used: bool) -> tuple[int, int] | None:
+    def _find_value(self, tile: int, must_be_used: bool) -> tuple[int, int] | None:
         """The number of an IntGrid layer, and a value of it that means the tile."""
         for number, layer in enumerate(self._stack.layers):
             values = (
@@ -134,26 +140,12 @@ class _Edit:
     def _place(self, cell: Cell, tile: int, name: str) -> int:
         """Puts a tile into an empty cell, and returns the number of its layer."""
         if spares := self._spares[tile]:
-            spare = min(spares, key=lambda spare: math.dist(spare[1]["__grid"], cell[::-1]))
-            spares.remove(spare)
-            self._move(spare[1], cell)
-            return spare[0]
-        layers = self._stack.layers
-        homes = [number for number, layer in enumerate(layers) if layer["__type"] == "Entities"]
-        definitions = [
-            entity for key, entity in self._project.entities.items() if self._stack.tile_named(key) == tile
-        ]
-        value = self._value_for(tile, must_be_used=True)
-        if value is None and homes and definitions:
-            identifier = definitions[0]["identifier"]
-            number = max(
-                homes,
-                key=lambda n: [other["__identifier"] for other in layers[n]["entityInstances"]].count(
-                    identifier
-                ),
-            )
-            self._added[number].append(json.dumps(self._new_entity(definitions[0], cell), ensure_ascii=False))
+            _, (number, entity) = take_nearest(spares, cell)
+            self._move(entity, cell)
             return number
+        value = self._value_for(tile, must_be_used=True)
+        if value is None and (home := self._add_entity(cell, tile)) is not None:
+            return home
         value = value or self._value_for(tile, must_be_used=False)
         if value is None:
             raise UserError(
@@ -162,6 +154,17 @@ class _Edit:
             )
         self._values[value[0]][self._index_of(cell)] = value[1]
         return value[0]
+
+    def _add_entity(self, cell: Cell, tile: int) -> int | None:
+        """Adds the project's entity for a tile, if any. Returns its layer: the one with most of them."""
+        homes = [number for number, layer in enumerate(self._stack.layers) if layer["__type"] == "Entities"]
+        name = next((name for name in self._project.entities if self._stack.tile_named(name) == tile), None)
+        if name is None or not homes:
+            return None
+        number = max(homes, key=lambda home: self._counts[home, name])
+        entity = self._new_entity(self._project.entities[name], cell)
+        self._added[number].append(json.dumps(entity, ensure_ascii=False))
+        return number
 
     def _move(self, entity: Json, cell: Cell) -> None:
         across, down = (np.subtract(cell[::-1], entity["__grid"]) * self._stack.base["__gridSize"]).tolist()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from research.pcgrl.level_files.document import Cell
 from research.pcgrl.level_files.links import Files, linked
 from research.pcgrl.level_files.tiled.nodes import (
     Node,
@@ -16,7 +17,7 @@ from research.pcgrl.level_files.tiled.nodes import (
     sublayers,
     type_of_layer,
 )
-from research.pcgrl.level_files.tiled.tile_data import Cell, TileData, Unpacker
+from research.pcgrl.level_files.tiled.tile_data import TileData, Unpacker
 from research.pcgrl.level_files.tiled.tilesets import Size, Tile, Tileset, Tilesets, turned
 
 # Where an object's position lies in its picture, as shares of its width and height.

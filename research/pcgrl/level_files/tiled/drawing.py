@@ -9,11 +9,11 @@ from PIL import Image
 from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.art import Art
+from research.pcgrl.level_files.document import Cell
 from research.pcgrl.level_files.links import linked
 from research.pcgrl.level_files.tiled.canvas import Canvas, Layer, MapObject
 from research.pcgrl.level_files.tiled.nodes import attributes, image_of
 from research.pcgrl.level_files.tiled.painting import Painting
-from research.pcgrl.level_files.tiled.tile_data import Cell
 from research.pcgrl.level_files.tiled.tilesets import (
     FLIP_DIAGONAL,
     FLIP_X,

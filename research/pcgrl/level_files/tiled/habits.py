@@ -8,10 +8,10 @@ import numpy as np
 
 from research.core.rows import Array
 from research.pcgrl.art import Art
+from research.pcgrl.level_files.document import Cell
 from research.pcgrl.level_files.tiled.canvas import Layer
 from research.pcgrl.level_files.tiled.reading import Mark, Reading
 from research.pcgrl.level_files.tiled.terrain import AROUND, PLACE_COSTS, Autotiler, drawn_for
-from research.pcgrl.level_files.tiled.tile_data import Cell
 from research.pcgrl.level_files.tiled.tilesets import Tile
 
 Example = TypeVar("Example")

@@ -11,11 +11,11 @@ import numpy as np
 from research.core.errors import UserError
 from research.core.rows import Array
 from research.pcgrl.art import Art
+from research.pcgrl.level_files.document import Cell, take_nearest
 from research.pcgrl.level_files.tiled.canvas import Layer, MapObject
 from research.pcgrl.level_files.tiled.habits import Habits, patterns_of
 from research.pcgrl.level_files.tiled.reading import Mark, Reading
 from research.pcgrl.level_files.tiled.terrain import AROUND
-from research.pcgrl.level_files.tiled.tile_data import Cell
 from research.pcgrl.level_files.tiled.tilesets import Tile
 
 NEW_LAYER = "things"
@@ -70,8 +70,9 @@ class Painting:
         ]
 
     def _paint(self, patterns: dict[Cell, int]) -> None:
-        for cell in self._old.keys() - self.level.keys():
+        for cell in self._cut_off():
             self._uncover(cell, None)
+            del self._old[cell]
         changed = [cell for cell, meaning in self.level.items() if meaning != self._old.get(cell)]
         # All is taken away first, so that an object that has moved is the same object.
         bared = {cell for cell in changed if self._uncover(cell, self.level[cell]) or cell not in self._old}
@@ -86,6 +87,19 @@ class Painting:
             self._split(mark, cut)
         for layer in list(self.changes):
             self._fit_terrain(layer)
+
+    def _cut_off(self) -> list[Cell]:
+        """The cells that a smaller map loses. A layer with an offset also loses some that lie within it."""
+        shifted = {layer for layer in self._habits.tile_layers if any(self.canvas.shift(layer))}
+        return [
+            cell
+            for cell in self._old
+            if cell not in self.level
+            or any(
+                mark.layer in shifted and not self._holds(mark.layer, cell)
+                for mark in self.marks.get(cell, ())
+            )
+        ]
 
     def _uncover(self, cell: Cell, meaning: int | None) -> bool:
         """Erases a cell's marks down to one that has this meaning, or else to its floor. Says if it did."""
@@ -134,8 +148,7 @@ class Painting:
 
     def _place(self, cell: Cell, meaning: int, pattern: int) -> None:
         if spares := self._spares[meaning]:
-            origin, mark = min(spares, key=lambda spare: math.dist(spare[0], cell))
-            spares.remove((origin, mark))
+            origin, mark = take_nearest(spares, cell)
             self._put_object(mark.layer, cell, meaning, self._moved(mark, origin, cell))
             return
         example = self._habits.example(meaning, cell, pattern)

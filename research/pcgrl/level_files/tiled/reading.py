@@ -10,10 +10,10 @@ import numpy as np
 
 from research.core.errors import UserError
 from research.core.rows import Array
+from research.pcgrl.level_files.document import Cell
 from research.pcgrl.level_files.legend import BLANK_TILE, Legend
 from research.pcgrl.level_files.links import layer_error
 from research.pcgrl.level_files.tiled.canvas import Canvas, Layer, MapObject
-from research.pcgrl.level_files.tiled.tile_data import Cell
 from research.pcgrl.level_files.tiled.tilesets import Tile, Tileset
 from research.pcgrl.rules import FREE, MAX_SIDE
 
@@ -101,7 +101,7 @@ class Reading:
         tiles = []
         for tileset in self.canvas.tilesets.present.values():
             ids = range(len(self.legend.tiles)) if tileset is self._by_place else tileset.classes
-            tiles += [Tile(tileset, number) for number in ids]
+            tiles += [Tile(tileset, number) for number in ids if tileset.has(number)]
         return [tile for tile in tiles if self.meaning_of(tile) == meaning]
 
     def fault_of(self, layer: Layer) -> tuple[str, str] | None:
@@ -145,25 +145,39 @@ class Reading:
             )
 
     def _tileset_by_place(self) -> Tileset | None:
-        """The map's first tileset, if no tile in use has a class, and its places can then be tile ids."""
+        """The map's first tileset, if no tile in use has a class, and its places can then be tile ids.
+
+        Where objects already stand for one of those ids, such as the walls, the tiles are only their art.
+        """
         tiles = set(self._tiles_in_use())
         if not tiles or any(tile.class_name for tile in tiles):
             return None
         first = self.canvas.tilesets.present.get(min(self.canvas.tilesets.first_gids, default=0))
         if first is None or first.classes:
             return None
-        places = {tile.id for tile in tiles if tile.tileset is first}
-        return None if any(self.legend.tile_of(str(place)) is None for place in places) else first
+        meanings = {self.legend.tile_of(str(tile.id)) for tile in tiles if tile.tileset is first}
+        classes = {thing.class_name for thing in self._shown_objects() if thing.class_name.strip()}
+        of_objects = set(map(self.legend.tile_of_class, classes)) - {None, self.legend.blank}
+        if None in meanings or meanings & of_objects:
+            return None
+        if of_objects and meanings - {self.legend.blank}:
+            self.notes.append(
+                f"{self.canvas.path}: no tile of tileset {first.name!r} has a class, so they stand for "
+                f"{', '.join(self.legend.tiles)}, in that order. "
+                "If they are decoration, give one the class of the floor."
+            )
+        return first
+
+    def _shown_objects(self) -> Iterator[MapObject]:
+        for layer in self.layers:
+            if layer.type == "objectgroup":
+                yield from (thing for thing in self.canvas.objects(layer) if thing.visible)
 
     def _tiles_in_use(self) -> Iterator[Tile]:
         for layer in self.layers:
             if layer.type == "tilelayer":
                 yield from map(self.canvas.tilesets.tile, set(self.canvas.tiles(layer).values()))
-            else:
-                things = (
-                    thing for thing in self.canvas.objects(layer) if thing.visible and not thing.class_name
-                )
-                yield from (thing.tile for thing in things if thing.tile is not None)
+        yield from (thing.tile for thing in self._shown_objects() if thing.tile and not thing.class_name)
 
     def _refusal(self, layer: Layer, fault: str, remedy: str) -> UserError:
         return layer_error(self.canvas.path, layer.full_name, fault, remedy)

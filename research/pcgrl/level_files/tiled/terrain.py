@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import TypeVar
 
 import numpy as np
 
-from research.pcgrl.level_files.tiled.tile_data import Cell
+from research.pcgrl.level_files.document import Cell
 from research.pcgrl.level_files.tiled.tilesets import FLIP_DIAGONAL, FLIP_X, FLIP_Y, TerrainSet, Tile, Tileset
 
 Choice = TypeVar("Choice")
@@ -86,6 +86,8 @@ class Autotiler:
             self._known |= walls
             self._adopt_lone_tiles()
         self._best: dict[tuple[int, Colours], list[Tile]] = {}
+        self._stand_in = cache(self._stand_in_for)
+        self.own_colour = cache(self._own_colour)
         self._fits = lru_cache(maxsize=_REMEMBERED)(self._fitting)
 
     def ground_of(self, tile: Tile | None) -> int:
@@ -103,7 +105,7 @@ class Autotiler:
         choices = self._fits(tile, alike, frozenset(changed))
         return drawn_for(cell, choices, [self._tileset.probability(choice.id) for choice in choices])
 
-    def _stand_in(self, tile: Tile | None) -> Tile | None:
+    def _stand_in_for(self, tile: Tile | None) -> Tile | None:
         return tile if self.ground_of(tile) != self._floor or self._colours_of(tile) else None
 
     def _fitting(
@@ -144,7 +146,7 @@ class Autotiler:
             colours[AROUND.index(step[::-1] if tile.flips & FLIP_DIAGONAL else step)] for step in steps
         )
 
-    def own_colour(self, tile: Tile | None) -> int:
+    def _own_colour(self, tile: Tile | None) -> int:
         """The colour that stands for what a tile means, or 0."""
         ground = self.ground_of(tile)
         owned = [colour for colour, owner in self._owners.items() if owner == ground]

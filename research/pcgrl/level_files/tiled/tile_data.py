@@ -4,22 +4,22 @@ import base64
 import gzip
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import zstandard
 
 from research.core.rows import Array
+from research.pcgrl.level_files.document import Cell
 from research.pcgrl.level_files.legend import MAX_BYTES, MAX_MEGABYTES
 from research.pcgrl.level_files.splicing import Splice, with_words
 from research.pcgrl.level_files.tiled.nodes import Node, TiledFile, attributes, child, children
 from research.pcgrl.level_files.tiled.tilesets import GID_BITS
-
-Cell = tuple[int, int]  # The row, then the column.
 
 CHUNK_SIDE = 16
 MAX_TILES_OF_A_LAYER = 512**2
@@ -69,10 +69,6 @@ class Block:
     left: int
     gids: Array
 
-    def holds(self, cell: Cell) -> bool:
-        height, width = self.gids.shape
-        return 0 <= cell[0] - self.top < height and 0 <= cell[1] - self.left < width
-
 
 class TileData:
     """The data of one tile layer. Its cells count from the layer's own corner."""
@@ -102,17 +98,21 @@ class TileData:
     def splices(self, changes: Mapping[Cell, int], size: Cell | None) -> list[Splice]:
         """What puts global ids into cells. A `size` is the new one of a finite map."""
         splices = []
+        rows, columns = np.array(list(changes), int).reshape(-1, 2).T
+        new_gids = np.array(list(changes.values()), _GID)
+        is_homeless = new_gids != 0
         for block in self.blocks:
             gids = block.gids.copy()
             if size is not None and not self.is_chunked:
                 gids = np.pad(gids, [(0, side) for side in size])[: size[0], : size[1]]
-            now = Block(block.node, block.top, block.left, gids)
-            for row, column in filter(now.holds, changes):
-                gids[row - block.top, column - block.left] = changes[row, column]
+            down, across = rows - block.top, columns - block.left
+            inside = (down >= 0) & (down < gids.shape[0]) & (across >= 0) & (across < gids.shape[1])
+            gids[down[inside], across[inside]] = new_gids[inside]
+            is_homeless &= ~inside
             if not np.array_equal(gids, block.gids):
                 splices.append(self._rewritten(block, gids))
         if self.is_chunked:
-            splices += self._further_chunks(changes)
+            splices += self._further_chunks(changes, compress(changes, is_homeless))
         return splices
 
     def _content(self, node: Any) -> Any:
@@ -166,11 +166,8 @@ class TileData:
         newline = "\r\n" if "\r\n" in self._file.source.text else "\n"
         return (comma + newline).join(comma.join(map(self._word, row)) for row in gids.tolist())
 
-    def _further_chunks(self, changes: Mapping[Cell, int]) -> list[Splice]:
+    def _further_chunks(self, changes: Mapping[Cell, int], homeless: Iterable[Cell]) -> list[Splice]:
         """Adds chunks for the cells that lie in none."""
-        homeless = (
-            cell for cell, gid in changes.items() if gid and not any(old.holds(cell) for old in self.blocks)
-        )
         corners = sorted({(row - row % CHUNK_SIDE, column - column % CHUNK_SIDE) for row, column in homeless})
         if not corners:
             return []

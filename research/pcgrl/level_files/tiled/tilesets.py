@@ -71,6 +71,9 @@ class Tileset:
             if image := image_of(node):
                 yield linked(self._file.name, image[0])
 
+    def has(self, tile: int) -> bool:
+        return tile in self._entries or tile < int(self._values.get("tilecount", GID_BITS))
+
     def probability(self, tile: int) -> float:
         return float(attributes(self._entries.get(tile, {})).get("probability", 1))
 
@@ -202,9 +205,6 @@ class Tile(NamedTuple):
     def picture(self) -> Image.Image | None:
         """Its picture, not yet flipped."""
         return self.tileset.picture(self.id)
-
-    def __str__(self) -> str:
-        return f"tile {self.id} of tileset {self.tileset.name!r}"
 
 
 class Tilesets:
