@@ -101,6 +101,11 @@ def test_the_maps_of_a_zip_share_their_pictures_and_one_that_fails_names_no_opti
     assert ("the class 'lava'" in said, "ignore_layers" in said) == (True, False)
 
 
+def test_an_old_collection_keeps_its_accents():
+    (opened,) = open_files({"a.sok": "#####\n#@$.#\n#####\nTitle: García\n".encode("cp1252")}, SOKOBAN)
+    assert opened.name == "García"
+
+
 @pytest.mark.parametrize(("name", "text"), [("pins.txt", "@??\n??d"), ("pins.csv", "@,,\r\n,,d\r\n")])
 def test_a_file_of_pins_opens_as_pins(name, text):
     (opened,) = open_files({name: text.encode()}, ZELDA)

@@ -199,9 +199,7 @@ class LevelFile:
         self._legend = legend
         self._suffix = path.suffix.lower()
         _refuse_unread_format(path)
-        # An SLC file names its own encoding.
-        text = "" if self._suffix == SLC_SUFFIX else files.text(files.name, "level")
-        self._text = text.removeprefix(BYTE_ORDER_MARK)
+        self._text = self._decoded().removeprefix(BYTE_ORDER_MARK)
         # LDtk and Ogmo Editor also save under Tiled's suffix.
         is_json = self._suffix == ".json"
         if is_json and '"ogmoVersion"' in self._text:
@@ -249,6 +247,18 @@ class LevelFile:
         if self._project:
             return LdtkLevel(self._project, self._index_of(level), art, ignore_layers)
         return TiledMap(self._files, art, ignore_layers) if self._is_tiled else None
+
+    def _decoded(self) -> str:
+        if self._suffix == SLC_SUFFIX:
+            return ""  # It names its own encoding.
+        content = self._files.found[self._files.name]
+        try:
+            return self._files.text(self._files.name, "level")
+        except UserError:
+            if self._suffix not in XSB_SUFFIXES or not content or b"\0" in content:
+                raise
+        # Many collections are older than UTF-8. Only their titles and authors go beyond ASCII.
+        return content.decode("cp1252", errors="replace")
 
     def _index_of(self, level: int | str | None) -> int:
         path = self.path
