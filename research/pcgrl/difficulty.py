@@ -12,6 +12,7 @@ from research.pcgrl.game.problem import GameProblem, examine
 from research.pcgrl.game.search import HOPELESS
 from research.pcgrl.problem import Problem
 from research.pcgrl.problems.sokoban import Warehouse
+from research.pcgrl.problems.zelda import ENEMIES, OPEN, Room
 from research.pcgrl.sokoban.solver import plain_fault, solve
 from research.pcgrl.verdicts import miscounted
 
@@ -24,6 +25,8 @@ SIMULATED = (
 PREDICTED = "The share of people's attempts that are expected to fail. It was checked against people."
 # In Sokoban, a player guesses at a push so many times as often as they make a wrong move elsewhere.
 GUESSING = 5
+# A step onto one of zelda's enemies, beside it, or two moves from it kills so many times as often.
+NEAR_AN_ENEMY = (4, 2, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +77,21 @@ def difficulty_of(problem: Problem, level: Array) -> Difficulty | None:
     if found["finding"] != Finding.PLAYABLE:
         return Difficulty(None, SIMULATED, level.shape, unreachable=unreachable)
     dead_ends = marks & DEAD_END != 0 if is_searched else None
-    failures = failures_in(found)
+    failures = failures_in(found, _danger_in(level) if isinstance(problem, Room) else np.zeros(level.shape))
     value = round(float(np.mean([failed.sum() for failed in failures.values()])), DIGITS)
     return Difficulty(value, SIMULATED, level.shape, failures, dead_ends, unreachable)
+
+
+def _danger_in(room: Array) -> Array:
+    """The danger of each cell of a zelda room, from the nearest enemy that no wall keeps away."""
+    from scipy.ndimage import binary_dilation  # Every PCGRL run would wait for it to load.
+
+    is_near, is_open = ((tiles >> room.astype(np.int64)) & 1 == 1 for tiles in (ENEMIES, OPEN))
+    danger = np.zeros(room.shape)
+    for risk in NEAR_AN_ENEMY:
+        danger = np.maximum(danger, risk * is_near)
+        is_near = binary_dilation(is_near, mask=is_open)
+    return danger
 
 
 def _of_puzzle(level: Array) -> Difficulty:

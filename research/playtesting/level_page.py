@@ -17,6 +17,8 @@ from research.config.schemas.playtest import LevelPlaytestRequest
 from research.core.rows import Array
 from research.pcgrl.difficulty import has_difficulty
 from research.pcgrl.game.players import SKILLS
+from research.pcgrl.problems.sokoban import Warehouse
+from research.pcgrl.problems.zelda import Room
 from research.playtesting.levels import Cell, Playtest, TestedLevel, playtest_of
 from research.playtesting.page import LEVEL_ROWS, embedded, playtest_folder, write_page
 from research.system.files import user_path
@@ -104,7 +106,8 @@ def write_playtest(playtest: Playtest, out: Path) -> Path:
         playtest=playtest,
         game=problem.title,
         has_difficulty=has_difficulty(problem),
-        is_sokoban=problem.moves == "push",
+        is_sokoban=isinstance(problem, Warehouse),
+        is_zelda=isinstance(problem, Room),
         basis=next((level.played.basis for level in playtest.levels if level.played), ""),
         cards=cards,
         n_left_out=len(in_order) - len(shown),

@@ -77,6 +77,22 @@ def test_a_longer_detour_is_harder(game, ends):
     assert_rising(*(played(game, ends, *[".#."] * depth, bend, *["###"] * (5 - depth)) for depth in range(6)))
 
 
+def test_zeldas_enemies_count_by_how_near_the_way_they_are():
+    def with_enemy(way="@.k...d", beside="###.###", beyond="###.###"):
+        return played("zelda", way, beside, beyond)
+
+    walled_off = with_enemy(beside="#######", beyond="###b###")
+    assert walled_off.value == with_enemy(beside="#######").value
+    in_the_way = with_enemy(way="@.kb..d")
+    assert_rising(with_enemy(), with_enemy(beyond="###b###"), with_enemy(beside="###b###"), in_the_way)
+    assert in_the_way.heat.argmax() == 3
+
+    # Only those who step back are in danger twice.
+    slip = SKILLS["expert"]
+    deaths = played("zelda", "@kbd").failures["expert"][DEATH]
+    assert deaths[0] == pytest.approx([0, 2 * slip, 4 * slip, 0], rel=0.03, abs=1e-4)
+
+
 def test_a_trap_is_harder_than_a_hole_that_one_can_leave():
     def with_hole(depth):
         return played(SIDE, *["......."] * 3, "@.....e", *["###.###"] * depth, *["#######"] * (5 - depth))
@@ -95,6 +111,13 @@ def test_a_key_that_can_be_wasted_is_a_trap():
     safe, risky = played(TOP, "@t.Te", "#####"), played(TOP, "@t.Te", "##U##")
     assert_rising(safe, risky)
     assert risky.failures["novice"][STUCK, 1, 2] > 0.03
+
+
+def test_a_stranded_crate_loses_a_level_that_is_too_large_to_search():
+    found = played(TOP, "........", ".$.$.$..", "...@....", ".x.x.x.e", "........")
+    assert found.dead_ends is None
+    # The first move may push the middle crate against the wall.
+    assert found.failures["novice"][STUCK, 1, 3] >= SKILLS["novice"]
 
 
 def test_a_drop_that_leaves_an_item_behind_loses_the_level():

@@ -20,7 +20,9 @@ from research.pcgrl.game.moves import (
     JUMPING,
     MOVED,
     SLIDING,
+    STRAIGHT_MOVES,
     Record,
+    Role,
     is_held,
     step,
 )
@@ -54,10 +56,11 @@ class _Moves:
     is_open: Array
 
 
-def failures_in(found: Record) -> dict[str, Array]:
+def failures_in(found: Record, danger: Array) -> dict[str, Array]:
     """By skill, the share of attempts that fail for each of the `CAUSES` in each cell.
 
     `found` is the judge's `WORK` on a playable level. The players take its items in the order of its route.
+    `danger` has, for each cell, the chance of dying on entering it, as a multiple of that of a wrong move.
     """
     graph = found["graph"]
     shape = int(graph["board"]["height"]), int(graph["board"]["width"])
@@ -68,13 +71,13 @@ def failures_in(found: Record) -> dict[str, Array]:
     failures = {skill: np.zeros((len(CAUSES), shape[0] * shape[1])) for skill in SKILLS}
     players: dict[str, Array] = {}
     for stop, goals in _legs(found, moves, ways):
-        leg = _Leg(moves, ways.distances_to(goals), is_uncertain, stop)
+        leg = _Leg(moves, ways.distances_to(goals), is_uncertain, stop, danger)
         for skill, slip in SKILLS.items():
             chances, shares = leg.plan(slip)
             if skill not in players:
                 players[skill] = np.zeros(len(chances))
                 players[skill][chances[: graph["n_starts"]].argmax()] = 1
-            failures[skill] += leg.play(shares, players[skill], shape)
+            failures[skill] += leg.play(slip, shares, players[skill], shape)
     return {skill: counted.reshape(-1, *shape) for skill, counted in failures.items()}
 
 
@@ -111,7 +114,9 @@ def _legs(found: Record, moves: _Moves, ways: _Ways) -> list[tuple[Sequence[int]
 class _Leg:
     """The way to one stop. Its tables have a row for each node that is on the way, the nearest first."""
 
-    def __init__(self, moves: _Moves, distances: Array, is_uncertain: Array, stop: Sequence[int]) -> None:
+    def __init__(
+        self, moves: _Moves, distances: Array, is_uncertain: Array, stop: Sequence[int], danger: Array
+    ) -> None:
         self._has_arrived = distances == 0
         nearest_first = np.argsort(distances, kind="stable")
         self._nodes = nearest_first[self._has_arrived.sum() : np.isfinite(distances).sum()]
@@ -131,28 +136,36 @@ class _Leg:
         self._is_lost = is_lost
         self._landings = moves.landings[self._nodes]
         self._places = moves.places[self._nodes]
+        self._danger = danger.ravel()[self._landings]
 
     def plan(self, slip: float) -> tuple[Array, Array]:
         """Each node's chance of getting to the stop, and the share of players there who make each move."""
         chances = self._has_arrived.astype(float)
         shares = slip * self._risks
-        _choose_moves(self._nodes, self._to, self._goes_on, shares, chances)
+        _choose_moves(self._nodes, self._to, self._passing(slip), shares, chances)
         # Even a chance that is too small for a float is better than none.
         chances[self._nodes] += _TOLERANCE
         return chances, shares
 
-    def play(self, shares: Array, players: Array, shape: tuple[int, int]) -> Array:
+    def play(self, slip: float, shares: Array, players: Array, shape: tuple[int, int]) -> Array:
         """Moves the share of `players` at each node to the stop. It returns who fails, by cause and cell."""
         visits = np.zeros(len(self._nodes))
-        _follow_moves(self._nodes, self._to, shares * self._goes_on, players, visits)
+        _follow_moves(self._nodes, self._to, shares * self._passing(slip), players, visits)
         players[~self._has_arrived] = 0
-        failing = visits[:, None] * shares * (1 - self._goes_on)
+        moving = visits[:, None] * shares
+        killed = moving * slip * self._danger
+        failing = (moving - killed) * (1 - self._goes_on)
         n_cells = shape[0] * shape[1]
         cells = np.where(self._is_lost, self._landings, (self._places @ (1, shape[1]))[:, None])
         counted = np.bincount(
             (self._causes * n_cells + cells).ravel(), failing.ravel(), len(CAUSES) * n_cells
-        )
-        return counted.reshape(len(CAUSES), n_cells)
+        ).reshape(len(CAUSES), n_cells)
+        counted[DEATH] += np.bincount(self._landings.ravel(), killed.ravel(), n_cells)
+        return counted
+
+    def _passing(self, slip: float) -> Array:
+        """The share of those who make each move that play on after it."""
+        return self._goes_on * (1 - slip * self._danger)
 
 
 @lean_kernel
@@ -215,7 +228,24 @@ def _moves_of(graph: Record, shape: tuple[int, int]) -> _Moves:
     # A fall into a pit counts in the lowest row.
     rows, columns = np.divmod(landings, width + 2)
     landings = np.clip(rows - 1, 0, height - 1) * width + np.clip(columns - 1, 0, width - 1)
-    return _Moves(to, places, landings, ends_in_death, held, is_open)
+    return _Moves(to, places, landings, ends_in_death, held, is_open & ~_lacks_crates(graph))
+
+
+def _lacks_crates(graph: Record) -> Array:
+    """Marks the nodes in which, seen from the top, too few crates can still be pushed to a target."""
+    board = graph["board"]
+    if board["side_view"] or not graph["n_targets"]:
+        return np.zeros(graph["n_nodes"], bool)
+    roles = board["role"][: (board["height"] + 2) * (board["width"] + 2)]
+    is_free = roles != Role.WALL
+    is_live = roles == Role.TARGET
+    n_live = 0
+    while n_live < (n_live := is_live.sum()):
+        for offset in board["offsets"][:STRAIGHT_MOVES]:
+            # The player needs room behind the crate.
+            is_live |= is_free & np.roll(is_live, -offset) & np.roll(is_free, offset)
+    crates = graph["nodes"][: graph["n_nodes"]]["state"]["crates"][:, : board["n_crates"]]
+    return is_live[crates].sum(axis=1) < graph["n_targets"]
 
 
 @lean_kernel
