@@ -95,6 +95,13 @@ def test_a_dungeon_with_a_pocket_is_solved_and_shows_no_placeholder():
             ".#",
             "The player cannot get past column 2.",
         ),
+        (
+            "smb",
+            " ".join(["." * 30] * 6),
+            ".#",
+            "The player gets to the right edge only in the two lowest rows, "
+            "and cannot climb from there to the flag's platform.",
+        ),
     ],
 )
 def test_a_solver_says_where_it_fails(problem, rows, signs, reason):

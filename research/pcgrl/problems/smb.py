@@ -20,6 +20,10 @@ EMPTY = tile_set(0)
 ENEMY = tile_set(2)
 FLOOR = tile_set(1, 3, 4)
 TUBE = 6
+_TOO_LOW = (
+    "The player gets to the right edge only in the two lowest rows, "
+    "and cannot climb from there to the flag's platform."
+)
 
 
 @kernel
@@ -102,6 +106,8 @@ class Smb(SolverProblem):
         x, y = np.clip(trace.positions[-1], 0, (level.shape[1] - 1, level.shape[0] - 1)).tolist()
         if has_won is None:
             return Verdict(None, f"The search gave up in column {x + 1}.", [(x, y)])
+        if x == level.shape[1] - 1:
+            return Verdict(False, _TOO_LOW, [(x, y)])
         return Verdict(False, f"The player cannot get past column {x + 1}.", [(x, y)])
 
     def meanings(self) -> dict[str, str]:
