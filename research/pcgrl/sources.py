@@ -1,5 +1,6 @@
 """Reads a set of levels from a file, a folder, generated records or the designer's collection."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class _Record(BaseModel):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    name: str = ""
+    name: str | None = None
     tiles: list[str] | None = None
     map: list[list[int]] | None = None
     rows: Annotated[list[str], Field(min_length=1)] | None = None
@@ -111,7 +112,14 @@ def _files_in(folder: Path) -> list[Path]:
         return [folder / RECORDS]
     # Beside a page lie a playtest's rows, which are no levels.
     has_playtest = (folder / "index.html").is_file()
-    return [path for path in level_files(folder) if not (has_playtest and path.name == RECORDS)]
+    paths = [path for path in level_files(folder) if not (has_playtest and path.name == RECORDS)]
+    return sorted(paths, key=_as_people_sort)
+
+
+def _as_people_sort(path: Path) -> list[int | str]:
+    """A key that orders files as a file manager does: `room2` before `Room10`, on every system."""
+    parts = re.split(r"([0-9]+)", path.stem.casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
 def _require_layers(paths: list[Path], tiles: Sequence[str], wanted: Sequence[str]) -> None:
@@ -145,7 +153,7 @@ def _entries_of(path: Path, tiles: Sequence[str], ignore_layers: Sequence[str]) 
         if path.suffix == KEPT_SUFFIX:
             kept = _parsed(_KeptLevel, read_text(path), str(path))
             record = kept.level.model_copy(update={"tiles": kept.tiles})
-            yield _entry(record.name, partial(_level_of, record, path, tiles))
+            yield _entry(record.name or "", partial(_level_of, record, path, tiles))
         elif path.suffix.lower() == ".jsonl":
             yield from _records_of(path, tiles)
         else:

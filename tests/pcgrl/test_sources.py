@@ -30,6 +30,13 @@ def test_a_bad_file_stops_no_other():
     assert found["e.xlsx"].startswith("The file is a spreadsheet")
 
 
+def test_a_folder_is_read_as_a_file_manager_lists_it():
+    names = ["9 intro.txt", "10 intro.txt", "cave.txt", "room.txt", "room2.txt", "Room10.txt"]
+    for name in names:
+        Path(name).write_text("@kd")
+    assert [name for name, _ in read(".")] == names
+
+
 def test_a_bad_board_stops_no_other():
     boards = ("#####\n#+$*#\n#####\nTitle: One", "#####\n#@$X#\n#####", "#####\n#@$.#\n#####\nTitle: Three")
     Path("set.xsb").write_text("\n\n".join(boards))
@@ -44,7 +51,7 @@ def test_a_bad_board_stops_no_other():
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ('{"map": [[2, 3, 4]], "stats": {}}', [[2, 3, 4]]),
+        ('{"map": [[2, 3, 4]], "name": null, "stats": {}}', [[2, 3, 4]]),
         ('{"map": [[0, 1, -1]], "tiles": ["door", "key", "lava"]}', [[4, 3, 0]]),
         ('{"rows": ["@k", "#d"]}', [[2, 3], [1, 4]]),
         ('{"map": [[2]], "tiles": ["door", "key", "lava"]}', "no tile 'lava'"),
