@@ -53,7 +53,7 @@ class Level:
 
     @cached_property
     def difficulty(self) -> float | None:
-        """From 0 for easy to 1 for hard, as a playtest gives it. A level without a route has none."""
+        """From 0 for easy to 1 for hard, as in a playtest. A level that cannot be finished has none."""
         found = difficulty_of(self.rules.problem, self.map)
         return None if found is None else found.value
 
@@ -96,7 +96,7 @@ class Level:
         outcomes = {True: "success" if self.success else "playable", False: "not playable", None: "unknown"}
         parts = [outcomes[self._finding()], self.figures()]
         if self.shows_difficulty and self.difficulty is not None:
-            parts.append(f"difficulty {self.difficulty:.2f}")
+            parts.append(f"difficulty {self.difficulty:#.2g}")
         return ", ".join(filter(None, parts))
 
     def _finding(self) -> bool | None:
@@ -118,13 +118,14 @@ class Level:
 
     def as_solved(self, static: StaticTargets | None = None) -> "Level":
         """The level with the real Sokoban solver's figures, in place of those that paid the generator."""
-        if self.rules.problem.moves != "push" or not self.verdict.playable or self.verdict.reason:
+        if self.rules.problem.moves != "push" or not self.verdict.playable:
             return self
         shown = self.rules.problem.shown(self.map, self.stats, self.verdict)
         stats = self.stats | {name: value for name, value in shown.items() if value is not None}
         if stats == self.stats:
             return self
-        success = self._succeeds_with(stats, static or StaticTargets({}))
+        # A puzzle with a part that is cut off can be finished, but is no success.
+        success = not self.verdict.cells and self._succeeds_with(stats, static or StaticTargets({}))
         return replace(self, stats=stats, success=success, playable=True)
 
     def _succeeds_with(self, stats: Mapping[str, int], static: StaticTargets) -> bool:

@@ -11,7 +11,7 @@ from research.config.commands import request_for
 from research.config.imports import make_importable
 from research.config.schemas.commands import GenerationRequest, LoadOptions
 from research.config.schemas.playtest import LevelPlaytestRequest
-from research.core.errors import RunError, UserError, warn
+from research.core.errors import RunError, UserError, collected_warnings, refusals_prefixed, warn
 from research.core.options import option_names
 from research.core.rows import Array
 from research.generation.attempts import generate_levels
@@ -19,8 +19,12 @@ from research.generation.files import art_of
 from research.generation.level import Level
 from research.pcgrl.art import Art
 from research.pcgrl.difficulty import DIGITS, Difficulty, difficulty_of
+from research.pcgrl.game.file import example_places, game_path, parse_game, with_examples
 from research.pcgrl.game.players import CAUSES
+from research.pcgrl.game.problem import GameProblem
+from research.pcgrl.level_files.legend import read_text
 from research.pcgrl.problem import Palette, Verdict
+from research.pcgrl.problems import is_game_file
 from research.pcgrl.rules import Rules, make_rules
 from research.pcgrl.scoring import Scorer, measure_level
 from research.pcgrl.sources import Entry, entry_of_map, numbered_name, read_source
@@ -193,7 +197,7 @@ def playtest_of(
     `changes` are config values for a generator's run, by dotted key.
     """
     make_importable(changes.get("import_paths", []))
-    rules = None if request.problem is None else make_rules(request.problem, "wide").as_played()
+    rules = None if request.problem is None else _rules_of(request.problem)
     place = None if request.levels is None else user_path(request.levels)
     is_run = place is not None and (RunDirectory(place).exists() or place.suffix in (".npz", ".zip"))
     if not is_run and (keys := [key for key in changes if key != "import_paths"]):
@@ -215,6 +219,21 @@ def playtest_of(
     if not entries:
         raise UserError("There are no levels to test.")
     return Playtest(place.resolve().name if place else "Levels", rules, art, _tested(entries, rules))
+
+
+def _rules_of(problem: str) -> Rules:
+    """The rules to judge by. A game file's examples need not fit, since they are often what is tested."""
+    if not is_game_file(problem):
+        return make_rules(problem, "wide").as_played()
+    path = game_path(problem)
+    text = read_text(path)
+    # Each level is judged at its own size.
+    game = replace(parse_game(path, text), size=(1, 1))
+    with collected_warnings(), refusals_prefixed(f"{path}: examples: "):
+        entries = [one for place in example_places(path, text) for one in read_source(place, game.palette)]
+    # They tell which tile is the background.
+    game = with_examples(game, {one.name: one.map for one in entries if one.map is not None})
+    return make_rules(GameProblem(game=game, map_size=game.size), "wide")
 
 
 def _generated(request: LevelPlaytestRequest, changes: Mapping[str, Any]) -> list[Any]:
@@ -243,7 +262,8 @@ def _tested(entries: list[Entry], rules: Rules) -> list[TestedLevel]:
     def judge_for(height: int, width: int) -> tuple[Rules, Scorer]:
         if height < rules.problem.min_height:
             raise UserError(f"It has {height} rows, and the game needs {rules.problem.min_height} or more.")
-        sized = rules.resized(width, height)
+        # A game file's judge takes any size, and its large workspace would be kept for each.
+        sized = rules if type(rules.problem) is GameProblem else rules.resized(width, height)
         return sized, Scorer(sized)
 
     def tested(number: int, entry: Entry) -> TestedLevel:

@@ -1,5 +1,6 @@
 """Writes a playtest's folder. Its page holds its own pictures, and loads nothing."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -21,16 +22,17 @@ FINDINGS = "findings.json"
 REPLAYS = "replays.npz"
 # A playtest replaces these files of an earlier playtest, and nobody else's.
 _FILES = (PAGE, LEVEL_ROWS, EPISODE_ROWS, FINDINGS, REPLAYS)
-_GENERATOR_TAG = b'<meta name="generator" content="Game RL Lab playtest">'
+_OWN_FILES_TAG = re.compile(r'<meta name="playtest-files" content="([^"]*)">')
 
 
 @contextmanager
 def playtest_folder(out: Path) -> Iterator[None]:
     """Locks the folder that `out=` names, and refuses it if a playtest would replace somebody else's file."""
     with output_folder_locked(out):
-        is_earlier_playtest = (out / PAGE).is_file() and _GENERATOR_TAG in (out / PAGE).read_bytes()
+        page = (out / PAGE).read_text("utf-8", "replace") if (out / PAGE).is_file() else ""
+        earlier = tag[1].split() if (tag := _OWN_FILES_TAG.search(page)) else []
         for name in _FILES:
-            if (out / name).exists() and not is_earlier_playtest:
+            if (out / name).exists() and name not in earlier:
                 raise UserError(f"out={out} holds a {name} that is no playtest's. Name another folder.")
         yield
 
@@ -47,12 +49,12 @@ def write_page(out: Path, template: str, files: Mapping[str, bytes], **values: A
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template(template).render(**values)
+    page = environment.get_template(template).render(own_files=[PAGE, *files], **values)
+    for name in set(_FILES) - {PAGE, *files}:
+        (out / name).unlink(missing_ok=True)
     # The page comes first, since it marks the others as a playtest's.
     for name, content in {PAGE: page.encode(errors="backslashreplace"), **files}.items():
         write_bytes(out / name, content)
-    for name in set(_FILES) - {PAGE, *files}:
-        (out / name).unlink(missing_ok=True)
     return out / PAGE
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from research import Level, UserError, load_run, playtest_levels
 from research.pcgrl import level_stats
+from research.pcgrl.game.file import game_path
 from research.pcgrl.rules import make_rules
 from research.pcgrl.targets import StaticTargets
 from research.playtesting.progression import jumps_in, near_duplicates
@@ -124,6 +126,15 @@ def test_a_playtest_in_the_folder_of_its_levels_can_be_repeated(rooms):
     assert playtested("rooms", PLATFORMER, "levels=rooms") == playtested("rooms", PLATFORMER, "levels=rooms")
 
 
+def test_an_example_that_does_not_fit_stops_no_other(rooms):
+    example = game_path("example:platformer")
+    game = yaml.safe_load(example.read_text()) | {"examples": "rooms"}
+    Path("game.yaml").write_text(yaml.safe_dump(game, sort_keys=False))
+    rows = playtest_levels("game.yaml", "rooms")
+    assert [row["fits"] for row in rows] == [True, True, True, False, True, True]
+    assert rows == playtest_levels(example, "rooms")
+
+
 def test_a_large_set_shows_levels_from_the_whole_curve(rooms, monkeypatch):
     monkeypatch.setattr("research.playtesting.level_page.MOST_CARDS", 2)
     assert len(playtested("out", PLATFORMER, "levels=rooms")) == len(ROOMS)
@@ -191,6 +202,13 @@ def test_a_generated_puzzle_has_the_real_solvers_figures(rows):
     assert [succeeds([moves + 1, None]), succeeds(moves + 2, 1)] == [False] * 2
 
 
+def test_a_generated_puzzle_with_a_pocket_is_playable_but_no_success():
+    tiles = level_of(f"{CHEQUERED}/#  ####/#######")
+    paid = Level(tiles, tiles, level_stats("sokoban", tiles), False, False, {}, make_rules("sokoban", "wide"))
+    solved = paid.as_solved()
+    assert (solved.playable, solved.success, solved.stats["sol-length"]) == (True, False, 26)
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -213,6 +231,13 @@ def test_nobody_elses_file_is_replaced(rooms, capsys, name):
     Path(name).write_text("mine")
     assert "Name another folder" in refusal(capsys, "playtest", "out=.", PLATFORMER, "levels=rooms")
     assert Path(name).read_text() == "mine"
+
+
+def test_a_file_that_was_put_beside_an_earlier_playtest_is_kept(rooms, capsys):
+    playtested("out", PLATFORMER, "levels=rooms")
+    Path("out/episodes.csv").write_text("mine")
+    assert "Name another folder" in refusal(capsys, "playtest", "out=out", PLATFORMER, "levels=rooms")
+    assert Path("out/episodes.csv").read_text() == "mine"
 
 
 @pytest.mark.parametrize(
