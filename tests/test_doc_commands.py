@@ -84,6 +84,8 @@ def shrunk(name, words):
         tiny = (*tiny, f"out=scores-{zlib.crc32(str(words).encode())}.json")
     if name == "playtest" and any(word.startswith("run=") for word in words):
         tiny = (*PLAYING, "episodes=2", "explorer_steps=0")
+    if "+experiment=level_player" in words:
+        tiny = (*tiny, "env.first_levels=4")
     if "imitation=bc" in words:
         tiny = (*tiny, "imitation.epochs=2")
     replaced = {word.partition("=")[0] for word in tiny}
