@@ -90,6 +90,7 @@ class Workshop:
         self._policy: SavedPolicy | None = None
         self._training: Training | None = None
         self._watcher: Thread | None = None
+        self._is_closing = False
         # Why the latest training failed, and why the file as it is now cannot be followed.
         self._failure = ""
         self._file_fault = ""
@@ -166,6 +167,7 @@ class Workshop:
             training.stop()
 
     def close(self) -> None:
+        self._is_closing = True
         self.stop()
         if self._watcher:
             self._watcher.join(2 * STOP_SECONDS)
@@ -173,11 +175,11 @@ class Workshop:
     def _watch(self, training: Training) -> None:
         try:
             self._failure = training.wait() or ""
-            if not self._failure and _has_learned(training.run):
+            if self._failure or not _has_learned(training.run):
+                shutil.rmtree(training.run.path, ignore_errors=True)
+            elif not self._is_closing:
                 self._adopt(training.run)
                 self.studio.warm_up()
-            else:
-                shutil.rmtree(training.run.path, ignore_errors=True)
         except (UserError, RunError, OSError) as error:
             self._failure = str(error)
         finally:
@@ -226,7 +228,8 @@ class Workshop:
         """The examples that a game file names. Their folder may be missing or empty, as none is drawn yet."""
         examples: dict[str, Array] = {}
         for place in example_places(self._path, text):
-            if place.suffix or any(not path.name.startswith(".") for path in place.glob("*")):
+            has_files = any(not path.name.startswith(".") for path in place.glob("*"))
+            if has_files or place.is_file() or (place.suffix and not place.exists()):
                 examples |= read_examples(place, game.palette)
         return examples
 

@@ -5,10 +5,11 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import DEADLINE_SECONDS, command_process
+from tests.harness import DEADLINE_SECONDS, command_process, wait_until
 from tests.reference import unavailable
 
 PROGRAMS = {
@@ -58,7 +59,8 @@ FIREFOX_PREFERENCES = {
             "browser.safebrowsing.blockedURIs.enabled",
             "browser.safebrowsing.update.enabled",
             "dom.push.connection.enabled",
-            # These two only save processes.
+            # These only save work.
+            "browser.download.alwaysOpenPanel",
             "dom.ipc.processPrelaunch.enabled",
             "browser.newtab.preload",
         ),
@@ -68,12 +70,17 @@ FIREFOX_PREFERENCES = {
 # Without it, a release build ignores `services.settings.server`.
 FIREFOX_VARIABLES = {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
 RIM = 0.3
-expect.set_options(timeout=30_000)
+PARTIAL = (".part", ".crdownload")
+WAIT_SECONDS = 30
+expect.set_options(timeout=1000 * WAIT_SECONDS)
 
 
 @contextmanager
-def launched(name):
-    """The installed Chromium or Firefox. Playwright drives the latter over WebDriver BiDi."""
+def launched(name, downloads=None):
+    """The installed Chromium or Firefox, which saves into the folder `downloads`.
+
+    Playwright drives Firefox over WebDriver BiDi, and so needs no build of its own.
+    """
     program = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
     if program is None:
         unavailable(f"{name.title()} is not in PATH")
@@ -87,7 +94,7 @@ def launched(name):
         },
     }
     with sync_playwright() as playwright:
-        browser = playwright[name].launch(executable_path=program, **options[name])
+        browser = playwright[name].launch(executable_path=program, downloads_path=downloads, **options[name])
         try:
             yield browser
         finally:
@@ -113,8 +120,9 @@ def _address(process):
 class Designer:
     """What a person does in one tab."""
 
-    def __init__(self, context):
+    def __init__(self, context, downloads=None):
         self.page = context.new_page()
+        self._downloads = downloads
         self.faults = []
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
 
@@ -144,8 +152,8 @@ class Designer:
             self.page.keyboard.press(key)
 
     def fill(self, name, value):
-        self[name].fill(str(value))
-        self[name].press("Enter")
+        self[name].select_text()
+        self.page.keyboard.type(f"{value}\n")
 
     def places_of(self, *cells):
         box, width = self["board"].evaluate(
@@ -169,7 +177,7 @@ class Designer:
             self.page.mouse.up()
 
     def suggest(self, label):
-        with self.page.expect_response("**/api/suggest?*", timeout=120_000) as answer:
+        with self.page.expect_response("**/api/suggest?*") as answer:
             self.click(label)
         expect(self["gallery"]).to_have_attribute("aria-busy", "false")
         return answer.value.json()
@@ -191,9 +199,18 @@ class Designer:
     def download(self, label, format_name=None):
         if format_name:
             self["format"].select_option(format_name)
-        with self.page.expect_download() as download:
+        # Firefox does not tell its driver of a download, so the folder is watched.
+        before = set(self._downloads.iterdir())
+        with self.page.expect_response("**/api/export?*") as answer:
             self.click(label)
-        return download.value.suggested_filename, download.value.path().read_bytes()
+        headers = answer.value.headers
+
+        def saved():
+            new = {path for path in self._downloads.iterdir() if path.suffix not in PARTIAL} - before
+            return [path for path in new if path.stat().st_size == int(headers["content-length"])]
+
+        wait_until(saved, seconds=WAIT_SECONDS)
+        return unquote(headers["file-name"]), saved()[0].read_bytes()
 
     def rows(self):
         """The level on the screen, as its exported text."""

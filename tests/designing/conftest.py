@@ -2,7 +2,7 @@
 
 import shutil
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from urllib.parse import urljoin
 
 import pytest
@@ -12,9 +12,10 @@ from tests.designing.browser import PROGRAMS, Designer, design_process, launched
 
 
 @pytest.fixture(scope="module", params=PROGRAMS)
-def context(request):
-    with launched(request.param) as browser:
-        yield browser.new_context(viewport={"width": 1280, "height": 800})
+def new_tab(request, tmp_path_factory):
+    downloads = tmp_path_factory.mktemp("downloads")
+    with launched(request.param, downloads) as browser:
+        yield partial(Designer, browser.new_context(viewport={"width": 1100, "height": 760}), downloads)
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +33,14 @@ def served(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(context):
+def visit(new_tab):
     """Opens a tab. Afterwards, no script may have failed, and nothing may have come from elsewhere."""
     tabs = []
 
     def visit(address, emptied=None):
         for path in emptied.glob("[!.]*") if emptied else ():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        tabs.append(Designer(context))
+        tabs.append(new_tab())
         return tabs[-1].visit(address)
 
     yield visit

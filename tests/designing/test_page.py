@@ -23,7 +23,7 @@ from research.design import _shown_in_browser
 from research.pcgrl import level_stats
 from research.pcgrl.level_files.reading import read_level
 from research.pcgrl.problems import find_problem
-from tests.designing.browser import design_process
+from tests.designing.browser import WAIT_SECONDS, design_process
 from tests.harness import DEADLINE_SECONDS, ROOT, TINY_ZELDA, is_gone, train, wait_until
 
 pytestmark = pytest.mark.external
@@ -372,7 +372,7 @@ def test_random_strokes_undos_reloads_tabs_and_restarts_lose_nothing(visit, serv
             tab.page.bring_to_front()
             if action == "close tab":
                 closed.append(histories.pop(tab)[0][-1])
-                wait_until(lambda: is_stored(closed[-1]))
+                wait_until(lambda: is_stored(closed[-1]), seconds=WAIT_SECONDS)
                 tab.page.close()
             elif action == "restart":
                 process.kill()
@@ -390,7 +390,7 @@ def test_random_strokes_undos_reloads_tabs_and_restarts_lose_nothing(visit, serv
                 expect(tab["playable"]).not_to_have_text("Not judged")
 
         boards = [*closed, *(past[-1] for past, _ in histories.values())]
-        wait_until(lambda: all(map(is_stored, boards)))
+        wait_until(lambda: all(map(is_stored, boards)), seconds=WAIT_SECONDS)
         for tab, (past, _) in histories.items():
             tab.page.bring_to_front()
             act("reload", tab)
@@ -414,9 +414,7 @@ def test_a_duplicated_tab_and_a_stale_one_write_over_nothing(zelda, served, visi
         zelda.page.evaluate("address => void open(address)", address)
     expect(popup.value.locator("#name")).to_have_value("room")
     popup.value.locator("#name").fill("twin")
-    popup.value.locator("#name").press("Enter")
-    zelda.page.bring_to_front()
-    expect(zelda.page.locator("#drafts strong")).to_have_count(2)
+    wait_until(lambda: len(list(folder.glob("*.draft"))) == 3, seconds=WAIT_SECONDS)
     popup.value.close()
     assert sorted(json.loads(each.read_text())["level"]["name"] for each in folder.glob("*.draft")) == [
         "foreign",

@@ -24,6 +24,8 @@ class Screen extends EventTarget {
     this.scene = scene;
     byId("showing").hidden = scene === null;
     byId("scene-buttons").replaceChildren(...buttons);
+    // These would edit a level that is not on the screen.
+    for (const id of ["toolbox", "name", "targets"]) byId(id).inert = scene !== null;
     byId("desk").classList.toggle("scene", scene !== null);
     this.changed();
     if (scene) this.reveal();

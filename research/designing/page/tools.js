@@ -12,7 +12,7 @@ import { reporting } from "./notice.js";
 import { screen } from "./screen.js";
 
 const ICON_PIXELS = 64;
-const KEYBOARD = "Keyboard: arrows move, Space applies, Shift+arrows drag.";
+const KEYBOARD = "Keys: arrows, Space, Shift to drag.";
 
 function put(level, x, y, tile, flags) {
   level.map[y][x] = tile;
@@ -58,7 +58,7 @@ function outlineStroke(before, firstX, firstY) {
 const TILE_TOOLS = setup.tiles.map((name, tile) => ({
   name,
   key: tile < 10 ? String((tile + 1) % 10) : "",
-  hint: "Click or drag to paint. A dot marks a pin, which the generator keeps.",
+  hint: "A dot marks a pin, which the generator keeps.",
   begin: brush(tile),
   drawIcon: (context, tiles) => drawTile(context, tiles, ICON_PIXELS, tile, 0, 0),
 }));
@@ -85,7 +85,7 @@ const SHAPE_TOOLS = [
   {
     name: "outline",
     key: "o",
-    hint: "Drag the room's rectangle, and from outside it to add a wing. What lies outside is only hidden.",
+    hint: "Drag the room, or from outside it a wing.",
     begin: outlineStroke,
     drawIcon(context, tiles) {
       drawTile(context, tiles, ICON_PIXELS, setup.wall, 0, 0);
