@@ -10,6 +10,7 @@ from research.designing.collection import Collection, Shelf, StaleDraftError
 from research.designing.downloads import Export, download_of
 from research.designing.messages import Draft, Sketch
 from research.pcgrl.art import Art
+from research.pcgrl.level_files.reading import document_from
 from research.pcgrl.problems import find_problem
 
 STORED = Path(__file__).parent / "stored"
@@ -32,6 +33,18 @@ def test_a_collection_of_format_1_opens_whole():
     assert (cave.map, cave.pinned) == ([[2, 0, 3, 1], [-1, 0, 4, 1]], [[1, 0, 0, 2], [0, 0, 1, 2]])
     assert (restored.name, restored.map) == ("gone", [[2, 3, 4]])
     assert (draft.map, draft.pinned) == ([[5, -1]], [[1, 0]])
+
+
+def test_a_collection_of_format_2_opens_whole():
+    with Collection.opened(Path(shutil.copytree(STORED / "format-2", "kept")), ZELDA) as collection:
+        (kept,) = collection.levels()[0].values()
+        draft = collection.latest_draft()
+        document = document_from(collection.document(kept.document), Art(ZELDA))
+    assert draft.level == kept
+    assert (kept.map[0], kept.pinned[0]) == ([2, 5, 0, 1], [0, 1, 0, 2])
+    assert kept.whole.map == [[2, 5, 0, 0, 3], *document.level[1:].tolist()]
+    assert [step.size for step in draft.past[-2:]] == [None, (5, 3)]
+    assert draft.future[0].cells == [(0, 1, 6, 1)]
 
 
 def test_a_stale_write_is_refused_and_a_repeated_one_is_not():

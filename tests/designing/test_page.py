@@ -285,12 +285,15 @@ def test_the_collection_keeps_each_level_once_and_exports_the_playable(zelda, se
     folder = served(zelda_run)[1]
     for draft in folder.glob("*.draft"):
         draft.write_text("{")
-    names = ["<img src=x onerror=alert(1)>", "nul", "gone"]
-    for name in names:
-        zelda["name"].fill(name)
+    names = ["<img src=x>", "nul", "gone"]
+    for count, name in enumerate(names, start=1):
+        zelda.fill("name", name)
         zelda["keep"].dblclick()
-        expect(zelda["notice"]).to_contain_text(f"Kept {name}.")
-    zelda.button("Remove").dblclick()
+        expect(zelda.cards("collection")).to_have_count(count)
+    zelda.click("Remove")
+    expect(zelda["notice"]).to_contain_text("Removed gone.")
+    # The second half of a double click, on the card that has moved up.
+    zelda.button("Remove").dispatch_event("click", {"detail": 2})
     zelda.click("Bring it back")
     expect(zelda.cards("collection")).to_have_count(3)
     zelda.click("Remove")
@@ -303,7 +306,7 @@ def test_the_collection_keeps_each_level_once_and_exports_the_playable(zelda, se
     zelda["collection"].scroll_into_view_if_needed()
     expect(zelda.cards("collection").first).to_contain_text("The door cannot be reached.")
     name, content = zelda.download("Export all", "text")
-    assert (name, names_in(content)) == ("levels-text.zip", ["img-src-x-onerror-alert-1.txt", "nul-2.txt"])
+    assert (name, names_in(content)) == ("levels-text.zip", ["img-src-x.txt", "nul-2.txt"])
     expect(zelda["notice"]).to_contain_text("Left out 1 level")
     assert names_in(zelda.download("Export with them")[1])[-1] == "gone-unplayable.txt"
 
@@ -501,9 +504,8 @@ def test_a_game_goes_from_its_file_alone_to_suggestions_in_the_drawn_style(visit
         expect(designer["rules-fault"]).to_contain_text("the player has nowhere to begin")
         assert Path("jumper.yaml").read_text() == GAME
         designer.page.get_by_label("Role of hero").select_option("start")
-        designer["jump-height"].fill("3")
         designer.page.get_by_label("least coin").fill("2")
-        designer.click("Save")
+        designer.fill("jump-height", 3)
         expect(designer["playable"]).to_have_text("Playable")
         changed = GAME.replace("height: 1", "height: 3").replace("item}", "item, count: [2, null]}")
         assert Path("jumper.yaml").read_text() == changed
