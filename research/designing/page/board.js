@@ -2,7 +2,7 @@
 
 import { oneAtATime, server } from "./api.js";
 import { artOf, tilesOf } from "./art.js";
-import { byId, clamp } from "./dom.js";
+import { byId, clamp, isSame } from "./dom.js";
 import { RIM, damageBetween, drawLevel } from "./drawing.js";
 import { shownOf } from "./level.js";
 import { warn } from "./notice.js";
@@ -72,7 +72,8 @@ function redraw() {
 const loadArt = oneAtATime(async () => {
   const { tiles } = art;
   try {
-    art = await artOf(shownOf(screen.level), pixels);
+    const sketch = shownOf(screen.level);
+    art = await artOf({ ...sketch, map: screen.scene?.map ?? sketch.map }, pixels);
   } catch (error) {
     if (error.status === 400) warn([error.message]);
     art = { tiles };
@@ -120,7 +121,10 @@ export async function startBoard() {
     const side = Math.min(...fittingSides(screen.level.size));
     zoomTo(side < LEAST_EASY_SIDE ? side : null);
   };
-  screen.addEventListener("redraw", redraw);
+  screen.addEventListener("redraw", () => {
+    redraw();
+    if (art.picture && !isSame(art.picture.map, screen.scene.map)) loadArt();
+  });
   screen.addEventListener("level", () => {
     mark({ obstacle: [], heat: [] });
     loadArt();

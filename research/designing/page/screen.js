@@ -4,7 +4,7 @@
 import { byId } from "./dom.js";
 import { editor } from "./editor.js";
 
-/** It sends "level" when its level has changed, and "redraw" when only the picture has. */
+/** It sends "level" when its level has changed, and "redraw" when only its scene has. */
 class Screen extends EventTarget {
   // It has a `level`, and may have `map` to be drawn in the place of the level's, `focus`, `decorate(context)`,
   // `onArrow(dx, dy)`, `onUndo()`, `finish()` and `onEnd()`.
