@@ -152,6 +152,8 @@ class SavedPolicy:
 
         needed = self.config.values["env"].keys() - set(self.config.env.for_training_only)
         self._require_found([*(f"env.{name}" for name in needed), "eval.opponent"])
+        if self.source.run is not None and (kept := self._changes_beside_game) != self.changes:
+            self.config.env.check_after_training(lambda: config_to_play(self.source, kept).env)
         if deterministic is None:
             deterministic = self.config.eval.deterministic
         return Evaluator(self.config, deterministic, load=self.load_opponent)
@@ -205,11 +207,15 @@ class SavedPolicy:
             return 0
         return self.config.eval.seed - config_to_play(self.source, self.changes).eval.seed
 
+    @property
+    def _changes_beside_game(self) -> dict[str, Any]:
+        return {key: value for key, value in self.changes.items() if not key.startswith(("env", "wrappers"))}
+
     @cached_property
     def _trained_targets(self) -> Mapping[str, Range]:
         if self.source.run is None:
             return {}
-        kept = {key: value for key, value in self.changes.items() if not key.startswith(("env", "wrappers"))}
+        kept = self._changes_beside_game
         as_trained = self if kept == self.changes and not self.set_name else SavedPolicy(self.source, kept)
         tasks = as_trained.traits.tasks
         return tasks.usual if tasks and tasks.needs_training else {}

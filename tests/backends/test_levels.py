@@ -286,6 +286,8 @@ def test_a_player_learns_and_one_option_scores_and_plots_its_held_out_levels(cor
     training, held_out = (Counter(row["task/level"] for row in half) for half in (played[:16], played[16:]))
     assert (set(training.values()), set(held_out.values())) == ({2}, {8})
     assert training.keys() | held_out.keys() == CORRIDORS.keys()
+    with pytest.raises(UserError, match="was trained on 4 of these"):
+        research.load_run(corridor_run.path, changes={"env.held_out": 0.5}).evaluate(1)
 
 
 def test_the_policy_is_filmed_predicts_and_is_exported(corridor_run):

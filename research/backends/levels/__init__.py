@@ -1,5 +1,6 @@
 """An agent that plays the levels of a game file, zelda, a maze or Sokoban."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -129,6 +130,16 @@ class Options(Backend):
             raise UserError("env.part=held_out would train on the held-out levels. Leave it out.")
         if self.generator and self.steps_per_level:
             generator_at(self.generator, self._problem)
+
+    def check_after_training(self, trained_in: Callable[[], Backend]) -> None:
+        if not self.held_out or not isinstance(trained := trained_in(), Options):
+            return
+        seen = {level.fingerprint for level in trained._split.training}
+        if n_seen := sum(level.fingerprint in seen for level in self._split.held_out):
+            raise UserError(
+                f"env.held_out: the run was trained on {n_seen:,} of these levels. To score them, "
+                "name them in env.levels."
+            )
 
     def game_files(self) -> dict[str, str]:
         return game_files(self.problem) if is_game_file(self.problem) else {}

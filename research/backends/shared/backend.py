@@ -124,6 +124,9 @@ class Backend(ABC):
     def check_for_training(self) -> None:  # noqa: B027
         """Refuses, before a run begins, what could be played but not trained on."""
 
+    def check_after_training(self, trained_in: Callable[[], "Backend"]) -> None:  # noqa: B027
+        """Refuses changed options that would misname the scores of a policy which was `trained_in` others."""
+
     def game_files(self) -> dict[str, str]:
         """The contents, by relative path, that a run keeps of the game file in `env.problem`."""
         return {}

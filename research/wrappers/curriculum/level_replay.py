@@ -1,6 +1,6 @@
 """Chooses the levels of `env=levels` that the player sometimes wins and sometimes loses.
 
-A level's score is p(1 - p), its learnability (Rutherford et al. 2024), where p is its recent share of wins.
+A level's score is p(1 - p), where p is its recent share of wins, as in Sampling For Learnability.
 """
 
 from dataclasses import dataclass
