@@ -3,7 +3,6 @@
 import argparse
 import csv
 import json
-import sys
 from collections import deque
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,12 +12,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import yaml
 
 from experiments.own_games import measures
 from research import Run, load_run
 from research.backends.godot.project import find_godot
 from research.exporting.gdscript.trial import answers_from_godot
+from research.pcgrl.game.file import Game
 from research.pcgrl.game.problem import GameProblem
 
 LEVELS = 100
@@ -28,13 +27,6 @@ FIRST_SEED = 1000
 Cell = tuple[int, int]
 Level = dict[str, Any]
 EMPTY, SOLID, PLAYER, KEY, DOOR = range(5)
-
-
-class Loader(yaml.SafeLoader):
-    """Reads the sign `=` as text."""
-
-
-Loader.add_constructor("tag:yaml.org,2002:value", Loader.construct_yaml_str)
 
 
 def made_in_godot(run: Run, count: int) -> tuple[list[Level], float]:
@@ -85,10 +77,25 @@ def is_walkable(level: Level, *, is_zelda: bool) -> bool:
     )
 
 
-def judged_game(run: Run, levels: Sequence[Level], own: Sequence[Any]) -> dict[str, Any]:
-    """How many levels the tests' plain search can finish, and their style beside that of Python's."""
-    (file,) = (run.path / "game_copy").glob("*.yaml")
-    game = yaml.load(file.read_text("utf-8"), Loader)
+def as_written(game: Game) -> dict[str, Any]:
+    """A game as its file gives it, which is what the plain search reads."""
+    tiles = {
+        tile.name: {
+            "sign": tile.sign,
+            "role": tile.role.name.lower(),
+            "opens": [game.palette[lock] for lock in tile.opens],
+            "consumed": tile.consumed,
+        }
+        for tile in game.tiles
+    }
+    edges = {end: edge for end, edge in (("start", game.start_edge), ("exit", game.exit_edge)) if edge}
+    view = "side" if game.side_view else "top"
+    return {"view": view, "jump": game.arcs, "pits": game.pits, "tiles": tiles, **edges}
+
+
+def judged_game(levels: Sequence[Level], own: Sequence[Any]) -> dict[str, Any]:
+    """How many levels the tests' plain search can finish, and their style beside that of Python's `own`."""
+    game = as_written(own[0].rules.problem.game)
     signs = [tile["sign"] for tile in game["tiles"].values()]
 
     def rows_of(level: Any) -> list[str]:
@@ -116,7 +123,7 @@ def row_of(path: Path, count: int) -> dict[str, Any]:
     own = run.generate(count, seed=FIRST_SEED)
     rules = own[0].rules
     if isinstance(rules.problem, GameProblem):
-        judged = judged_game(run, levels, own)
+        judged = judged_game(levels, own)
     else:
         judged = {"playable": sum(is_walkable(level, is_zelda="door" in rules.tiles) for level in levels)}
     times = [level["milliseconds"] for level in levels]
@@ -147,11 +154,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path)
     parser.add_argument("--levels", type=int, default=LEVELS)
+    parser.add_argument("--out", type=Path, default=Path("results.csv"))
     options = parser.parse_args()
     rows = [row_of(path, options.levels) for path in options.runs]
-    table = csv.DictWriter(sys.stdout, rows[0], lineterminator="\n")
-    table.writeheader()
-    table.writerows(rows)
+    with options.out.open("w", newline="") as file:
+        table = csv.DictWriter(file, rows[0], lineterminator="\n")
+        table.writeheader()
+        table.writerows(rows)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def script_and_attempts(policy: SavedPolicy, request: ExportRequest) -> tuple[st
         network = scripted(Scores(pipeline))
     deterministic = config.eval.deterministic if request.deterministic is None else request.deterministic
     native: Any = Native("_network", network.n_scores)
-    chooser = Policy(native, deterministic)
+    chooser = Policy(native, deterministic or not network.are_logits)
     attempts: Attempts
     if isinstance(rules.representation, Repairs):
         attempts = Repairing(rules, chooser, takes_masks=pipeline.masked)

@@ -28,6 +28,8 @@ class ScriptedNetwork:
     lines: list[str]
     definitions: str
     n_scores: int
+    # Whether the scores are the logarithms of probabilities. A DQN's are values, of which it takes the best.
+    are_logits: bool
 
 
 class Scores(nn.Module):
@@ -42,6 +44,12 @@ class Scores(nn.Module):
             raise UserError("A generator that remembers, by frame_stack or its policy, cannot be exported.")
         self._is_per_cell = len(shape) > 1
         self._network = _one_cell(pipeline) if self._is_per_cell else network
+
+    def are_logits(self, features: Tensor) -> bool:
+        if self._is_per_cell:
+            return True
+        decision = self._network({WHOLE: features}, None)
+        return decision.sampled is not decision.scores
 
     def forward(self, features: Tensor) -> tuple[Tensor]:
         if self._is_per_cell:
@@ -59,6 +67,7 @@ def scripted(scores: Scores) -> ScriptedNetwork:
         [*(_SYSTEM_FUNCTIONS.sub(r"_\1(", line) for line in lines), f"return {result}"],
         _SYSTEM_FUNCTIONS.sub(r"_\1(", translation.definitions()),
         scores(example)[0].numel(),
+        scores.are_logits(example),
     )
 
 

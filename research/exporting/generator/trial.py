@@ -31,6 +31,7 @@ from research.exporting.generator.script import Attempts
 from research.pcgrl.representations import Cellular
 from research.pcgrl.rules import rules_of
 from research.playing.saved_policy import SavedPolicy
+from research.playing.wrapper_effects import custom_wrappers, name_of
 
 _CHECK = Path(__file__).with_name("check.gd")
 
@@ -64,9 +65,11 @@ def require_same_episodes(
     for number, episode in enumerate(level["episodes"]):
         difference = _Replay(stack, attempts, question, number).difference_from(episode, policy.player.policy)
         if difference:
+            custom = " or ".join(map(name_of, custom_wrappers(stack)))
+            cause = f" The script lacks whatever {custom} does to an episode." if custom else ""
             raise RunError(
                 f"In Godot, attempt {number + 1} for the seed {question.seed} differs from Python's in "
-                f"{difference}. Nothing was written."
+                f"{difference}.{cause} Nothing was written."
             )
     if not level["error"]:
         route = rules_of(stack).problem.solution(np.array(level["map"], np.uint8))
