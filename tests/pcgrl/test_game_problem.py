@@ -98,3 +98,12 @@ def test_the_guides_python_adds_a_statistic(monkeypatch):
     for level in levels:
         assert level["stats"]["high-coins"] == (np.array(level["map"])[:7] == 4).sum() >= 3
     assert len(levels) == 3
+
+
+def test_a_level_without_one_start_shows_no_figure_of_the_search():
+    problem = make_rules("example:platformer", "repair").problem
+    for row, is_measured in (([0, 1, 7], False), ([6, 6, 7], False), ([6, 1, 7], True)):
+        level = np.array([row], np.uint8)
+        shown = problem.shown(level, examine(problem.game, level)[0], problem.verdict(level, False))
+        assert (shown["missed"] is not None, shown["unreachable"] is not None) == (is_measured, is_measured)
+        assert shown["flag"] == 1

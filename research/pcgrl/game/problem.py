@@ -148,6 +148,18 @@ class GameProblem(Problem):
     def verdict(self, level: Array, playable: bool) -> Verdict:
         return verdict_of(self.game, level)
 
+    def shown(self, level: Array, stats: Mapping[str, int], verdict: Verdict) -> dict[str, int | None]:
+        """Nothing is known of what is missed or unreachable, if the search had no one start or gave up."""
+        shown = super().shown(level, stats, verdict)
+        if verdict.playable is None or not (verdict.playable or self._has_one_start(level)):
+            return shown | dict.fromkeys(shown.keys() & {"missed", "unreachable"})
+        return shown
+
+    def _has_one_start(self, level: Array) -> bool:
+        if self.game.start_edge:
+            return bool(examine(self.game, level)[1]["finding"] != Finding.NO_START)
+        return bool(np.isin(level, self.game.ids(Role.START)).sum() == 1)
+
     def solution(self, level: Array) -> list[tuple[int, int]]:
         return verdict_of(self.game, level).route
 
