@@ -15,9 +15,9 @@ func _initialize() -> void:
 		var level: Dictionary = generator.generate(level_seed)
 		var whole := _milliseconds_since(started)
 
-		var slices := [_timed(generator.begin.bind(level_seed))]
+		var slices := [timed(generator.begin.bind(level_seed))]
 		while generator.level.is_empty():
-			slices.append(_timed(generator.advance.bind(SLICE_MILLISECONDS)))
+			slices.append(timed(generator.advance.bind(SLICE_MILLISECONDS)))
 		answers.levels.append({
 			"map": level.map,
 			"route": level.route.map(func(cell: Vector2i) -> Array: return [cell.x, cell.y]),
@@ -29,7 +29,7 @@ func _initialize() -> void:
 
 
 ## The milliseconds of a call, and for how many of those Linux gave the core to another process.
-static func _timed(work: Callable) -> Array:
+static func timed(work: Callable) -> Array:
 	var waited := _waited_milliseconds()
 	var started := Time.get_ticks_usec()
 	work.call()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from research.pcgrl import level_stats
+from research.pcgrl.game.problem import examine
 from research.pcgrl.rules import make_rules
 from tests.harness import ROOT, command, failure, generated, train, training_arguments
 from tests.pcgrl.test_game_file import GAME, saved
