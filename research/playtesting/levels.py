@@ -74,14 +74,14 @@ class TestedLevel:
 
     @property
     def dead_ends(self) -> list[Cell] | None:
-        mask = self.played and self.played.dead_ends
+        mask = None if self.played is None else self.played.dead_ends
         return None if mask is None else cells_in(mask)
 
     @property
     def unreachable(self) -> list[Cell] | None:
         if self.verdict.playable and self.verdict.cells:
             return self.verdict.cells
-        mask = self.played and self.played.unreachable
+        mask = None if self.played is None else self.played.unreachable
         return None if mask is None else cells_in(mask)
 
     def failures(self, skill: str | None = None) -> list[Failure]:
