@@ -33,7 +33,6 @@ XSB_SIGNS = {"empty": " ", "solid": "#", "player": "@", "crate": "$", "target": 
 _XSB_ROLES = {"wall": "#", "start": "@", "crate": "$", "target": "."}
 # A problem may lack these tiles.
 _ON_TARGET_SIGNS = {"crate-on-target": "*", "player-on-target": "+"}
-_ON_TARGET_ROLES = {"crate-on-target": "*", "start-on-target": "+"}
 _WALL = XSB_SIGNS["solid"]
 _FLOOR = XSB_SIGNS["empty"]
 _OTHER_SPELLINGS = str.maketrans("-_pPbB", "  @+$*")
@@ -222,8 +221,7 @@ def xsb_ids(tiles: Sequence[str]) -> dict[str, int]:
         }
     if not set(_XSB_ROLES) <= set(tiles.roles):
         return {}
-    signs = {role: sign for role, sign in (_XSB_ROLES | _ON_TARGET_ROLES).items() if role in tiles.roles}
-    return {_FLOOR: tiles.floor} | {sign: tiles.roles.index(role) for role, sign in signs.items()}
+    return {_FLOOR: tiles.floor} | {sign: tiles.roles.index(role) for role, sign in _XSB_ROLES.items()}
 
 
 def is_puzzle(board: Board) -> bool:
