@@ -49,6 +49,23 @@ def test_a_bad_board_stops_no_other():
 
 
 @pytest.mark.parametrize(
+    ("header", "entry"),
+    [
+        ("; My set\n", "; {name}\n; by me\n{board}"),
+        ("", "; {name}\n{board}\n; 1 move at best"),
+        ("My set\n\n", "{board}\n; {name}\n; by me"),
+        ("My set\n\n", "{name}\n\n{board}\n\nSolution (1/1)\nR"),
+        ("", "{name}\n{board}\nSolution:\nR"),
+    ],
+)
+def test_a_comment_is_no_name(header, entry):
+    names = ["Hall", "1-2 13", "Yard"]
+    entries = [entry.format(name=name, board="#####\n#@$.#\n#####") for name in names]
+    Path("set.xsb").write_text(header + "\n\n".join(entries))
+    assert read("set.xsb", SOKOBAN) == [(name, [[1] * 5, [1, 2, 3, 4, 1], [1] * 5]) for name in names]
+
+
+@pytest.mark.parametrize(
     ("line", "expected"),
     [
         ('{"map": [[2, 3, 4]], "name": null, "stats": {}}', [[2, 3, 4]]),

@@ -24,7 +24,7 @@ _PLAYERS = set("@+pP")
 _FIELD = re.compile(r"[A-Za-z][\w -]*:")
 _HASH_COMMENT = re.compile(r"#+ ?[A-Za-z]{2}")
 _COMMENT_END = re.compile(r"comment[-_]end", re.IGNORECASE)
-_NUMBERING = re.compile(r"#? ?\(?(\d+[-.])*\d+[ab]?[.)]?")
+_NUMBERING = re.compile(r"#? ?\(?(\d+[-._ ]+)*\d+[ab]?[.)]?")
 _RULE = re.compile(r"[-_ +|]+| *([.*])\1{2,} *")
 _EMAIL = re.compile(r"\w{2,}@\w{2,}\.\w{2,}")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -55,13 +55,14 @@ class Board:
     notes: list[str] = field(default_factory=list)
     # What a message calls the keys of `lines`.
     counted_in: str = "line"
+    # The note that names the level, if it has no `Title:`.
+    heading: str = ""
 
     @property
     def title(self) -> str:
-        """What the level is called: its `Title:`, or else its last note that is no other field."""
+        """What the level is called: its `Title:`, or else its heading."""
         fields = [note.partition(":")[0].lower() if _FIELD.match(note) else "" for note in self.notes]
-        by_field = dict(zip(fields, self.titles, strict=True))
-        return by_field.get("title") or by_field.get("", "")
+        return dict(zip(fields, self.titles, strict=True)).get("title") or self.heading.strip("'\"")
 
     @property
     def titles(self) -> list[str]:
@@ -179,8 +180,9 @@ def _attach_notes(boards: list[Board], lines: list[str]) -> None:
     footer = [note for note in notes[max(boards[-1].lines) :] if note]
     fields_follow = any(_FIELD.match(note) for note in footer)
     others_follow = all(_FIELD.match(note) for note in header) and not all(map(_FIELD.match, footer))
-    boards[0].notes += header
+    owned = [list(range(min(boards[0].lines) - 1))]
     for above, below in pairwise(boards):
+        owned.append([])
         first = max(above.lines)
         end = min(below.lines) - 1
         blanks = [index for index in range(first, end) if not lines[index].strip()]
@@ -191,10 +193,30 @@ def _attach_notes(boards: list[Board], lines: list[str]) -> None:
                 follows = False
             else:
                 follows = fields_follow if _FIELD.match(notes[index]) else others_follow
-            owner = above if follows else below
-            if notes[index]:
-                owner.notes.append(notes[index])
-    boards[-1].notes += footer
+            owned[-2 if follows else -1].append(index)
+    owned[-1] += range(max(boards[-1].lines), len(lines))
+    by_line = [{index + 1: notes[index] for index in indices if notes[index]} for indices in owned]
+    for board, its_notes in zip(boards, by_line, strict=True):
+        board.notes = list(its_notes.values())
+    _choose_headings(boards, by_line)
+
+
+def _choose_headings(boards: list[Board], by_line: list[dict[int, str]]) -> None:
+    """A heading begins the last paragraph above a board, or else comes first below it. Comments follow it."""
+    above, below = [], []
+    for board, notes in zip(boards, by_line, strict=True):
+        plain = [number for number, note in notes.items() if not _FIELD.match(note)]
+        top = min(board.lines)
+        start = max((number for number in plain if number < top), default=top)
+        while start - 1 in notes:
+            start -= 1
+        above.append([notes[number] for number in plain if start <= number < top])
+        below.append([notes[number] for number in plain if number > top])
+    # The file's own notes may touch those of its first board, which has as many as the second.
+    if len(boards) > 1 and (above[1] or below[0]):
+        above[0] = above[0][max(len(above[0]) - len(above[1]), 0) :]
+    for board, before, after in zip(boards, above, below, strict=True):
+        board.heading = [*before, *after, ""][0]
 
 
 class OnAGoalError(UserError):
