@@ -4,12 +4,26 @@ defaults:
   - sokoban_narrow
   - _self_
   - override /wrappers:
-      [random_pins, level_features, max_step, conditional_reward, uniform_targets, success_bonus, normalize, render_monitor]
+      - random_pins
+      - level_features
+      - max_step
+      - conditional_reward
+      - uniform_targets
+      - success_bonus
+      - variety_bonus
+      - normalize
+      - render_monitor
 
 env:
   show_pins: true
-  probabilities: {empty: 0.55, solid: 0.1, crate: 0.15, target: 0.15}
+  layout: pulled
+  # The last crates of a crowded puzzle take many tries to place.
+  change_percentage: -1
+  probabilities: {empty: 0.5, solid: 0.05, crate: 0.25, target: 0.15}
   weights: {crate: 6, target: 0}
+
+vec:
+  n_envs: 256
 
 wrappers:
   random_pins:
@@ -22,7 +36,7 @@ wrappers:
     routes: true
     budget: true
   max_step:
-    steps: 625
+    steps: 1250
   conditional_reward:
     controls: [crate]
     show: all
@@ -34,7 +48,7 @@ wrappers:
   # Solutions differ most where the number of crates does.
   uniform_targets:
     box:
-      crate: [3, 7]
+      crate: [4, 7]
     whole_numbers: true
 
 algo:

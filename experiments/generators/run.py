@@ -21,7 +21,7 @@ from research.pcgrl.rules import FREE
 
 LEVELS, EPISODES = 100, 200
 # The attempts that `select=varied` chooses from.
-POOLS = {"binary": 2000, "zelda": 8000, "sokoban": 20_000}
+POOLS = {"binary": 2000, "zelda": 8000, "sokoban": 2000}
 TOLERANCE = 2
 Measures = Iterator[tuple[str, float]]
 
@@ -111,7 +111,7 @@ def _named(prefix: str, values: Mapping[str, float]) -> Measures:
 CASES: dict[str, tuple[float, Callable[[Trial], Measures]]] = {
     "binary_varied": (10e6, variety),
     "zelda_varied": (16e6, zelda),
-    "sokoban_varied": (1.2e6, variety),
+    "sokoban_varied": (4e5, variety),
     "zelda_control": (25e6, partial(control, [{"path-length": length} for length in (10, 25, 40, 55)])),
     "binary_control": (16e6, partial(control, [{"path-length": length} for length in (20, 40, 60, 80)])),
     "sokoban_control": (

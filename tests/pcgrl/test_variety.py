@@ -89,13 +89,30 @@ def test_a_variation_redraws_the_share_that_its_strength_says(width, height, str
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("problem", "layout"), [("zelda", "rooms"), ("binary", "rock"), ("smb", "terrain")])
+@pytest.mark.parametrize(
+    ("problem", "layout"), [("zelda", "rooms"), ("binary", "rock"), ("smb", "terrain"), ("sokoban", "pulled")]
+)
 @given(width=st.integers(1, 40), height=st.integers(4, 20))
 def test_a_layout_fits_any_size_and_depends_only_on_the_seed(problem, layout, width, height):
-    rules = make_rules(problem, "narrow", width=width, height=height, layout=layout.upper())
+    quick = {"solver_power": 1} if problem == "sokoban" else {}
+    rules = make_rules(problem, "narrow", width=width, height=height, layout=layout.upper(), parameters=quick)
     few, many = (LevelBatch(rules, slots).reset(seed=1)[0]["map"] for slots in (2, 3))
     assert (few == many[:2]).all()
     assert many.max() < len(rules.tiles)
+
+
+@pytest.mark.parametrize(("width", "height"), [(5, 5), (7, 4)])
+def test_pulled_start_maps_can_be_solved(width, height):
+    # Without a drawn player, a map that has one was pulled.
+    chances = {"player": 0, "solid": 0.05, "crate": 0.12}
+    rules = make_rules(
+        "sokoban", "narrow", width=width, height=height, layout="pulled", probabilities=chances
+    )
+    maps = LevelBatch(rules, 60).reset(seed=0)[0]["map"]
+    verdicts = [rules.problem.verdict(level, playable=False) for level in maps if (level == 2).any()]
+    assert len(verdicts) > 50
+    assert all(verdict.playable and not verdict.reason for verdict in verdicts)
+    assert max(len(verdict.route) for verdict in verdicts) > 15
 
 
 def test_the_walls_of_rooms_stand_in_lines():

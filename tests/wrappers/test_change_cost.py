@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from research.envs.state import set_wrapper_states, wrapper_states
 from tests.harness import envs_of, stack
 
 SMALL = ("env.width=4", "env.height=3", "env.change_percentage=0.5", "vec.n_envs=3")
@@ -62,3 +63,26 @@ def test_a_success_is_paid_once_and_returns_stay_raw():
     steps = [env.step(np.array([1])) for _ in range(2)]
     assert [step[1][0] for step in steps] == [1, 11]
     assert steps[1][4]["episode"]["r"][0] == 2
+
+
+def test_a_success_shares_its_bonus_with_the_recent_ones_that_are_like_it():
+    puzzles = ("env.problem=sokoban", "env.width=4", "env.height=2", "+env.parameters.min_solution=1")
+    paying = ("wrappers=[variety_bonus]", "wrappers.variety_bonus.bonus=6", "wrappers.variety_bonus.recent=2")
+    env = stack(*puzzles, *paying, "vec.n_envs=1")
+    straight = [[2, 3, 4, 0], [0, 0, 0, 0]]
+    mirrored = [[0, 0, 0, 0], [0, 4, 3, 2]]
+    roundabout = [[0, 3, 2, 4], [0, 0, 0, 0]]
+
+    def reward(env, level):
+        env.reset(options={"map": [level]})
+        _, rewards, _, _, info = env.step(np.array([0]))
+        assert info["episode"]["r"][0] == 0
+        return rewards[0]
+
+    levels = (straight, mirrored, straight, straight, roundabout, straight)
+    assert [reward(env, level) for level in levels] == [6, 3, 2, 2, 6, 3]
+
+    resumed = stack(*puzzles, *paying, "vec.n_envs=1")
+    resumed.reset()
+    set_wrapper_states(resumed, wrapper_states(env))
+    assert reward(resumed, roundabout) == 3

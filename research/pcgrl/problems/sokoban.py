@@ -26,6 +26,7 @@ from research.pcgrl.problem import (
     unrewarded,
 )
 from research.pcgrl.routes import pushing
+from research.pcgrl.sokoban.pulling import pulled
 from research.pcgrl.sokoban.puzzle import CRATES
 from research.pcgrl.sokoban.solver import solve
 from research.pcgrl.solvers import sokoban
@@ -78,6 +79,7 @@ class Warehouse(SolverProblem):
     crop_size = 10
     landmarks = ("player", "crate", "target")
     unique_tiles = ("player",)
+    layouts: ClassVar = SolverProblem.layouts | {"pulled": pulled}
     least_distance = 0.5
     moves = "push"
     of_the_route = ("dist-win", "sol-length")
