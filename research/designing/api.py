@@ -137,7 +137,8 @@ def _file_routes(session: Session, scenes: Mapping[str, str]) -> Blueprint:
             session.collection.save_document(key, documents[key].as_data())
         if len(sketches) > 1:
             session.collection.add(sketches, Shelf.OPENED)
-        missing = [name for document in documents.values() for name in document.missing]
+        missing = sorted({name for document in documents.values() for name in document.missing})
+        warnings = list(dict.fromkeys(warnings))
         first = sketches[0].model_dump()
         return {"first": first, "count": len(sketches), "warnings": warnings, "missing": missing}
 

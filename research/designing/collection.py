@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from enum import StrEnum
+from hashlib import sha256
 from pathlib import Path
 from secrets import token_hex
 from threading import Lock
@@ -141,13 +142,26 @@ class Collection:
         return draft.revision + 1
 
     def save_document(self, key: str, data: dict[str, Any]) -> None:
-        (self.folder / DOCUMENTS).mkdir(exist_ok=True)
-        write_text(self.folder / DOCUMENTS / f"{key}.json", json.dumps(data))
+        """Stores each file once, under its hash, since the levels of a project or a zip share theirs."""
+        folder = self.folder / DOCUMENTS
+        folder.mkdir(exist_ok=True)
+        hashes = {}
+        for name, content in data["files"].items():
+            hashes[name] = sha256(content.encode()).hexdigest()[:32]
+            path = folder / f"{hashes[name]}.base64"
+            if not path.exists() or path.read_bytes() != content.encode():
+                write_text(path, content)
+        write_text(folder / f"{key}.json", json.dumps(data | {"files": hashes}))
 
     def document(self, key: str) -> dict[str, Any]:
         try:
-            return json.loads((self.folder / DOCUMENTS / f"{key}.json").read_bytes())
-        except (OSError, ValueError):
+            folder = self.folder / DOCUMENTS
+            data = json.loads((folder / f"{key}.json").read_bytes())
+            paths = {
+                name: folder / f"{int(digits, 16):032x}.base64" for name, digits in data["files"].items()
+            }
+            return data | {"files": {name: path.read_text("ascii") for name, path in paths.items()}}
+        except (AttributeError, LookupError, OSError, TypeError, ValueError):
             raise UserError(
                 f"The map that this level was opened from, {DOCUMENTS}/{key}.json in the collection, "
                 "is missing or damaged. Open the map again."
