@@ -187,7 +187,7 @@ def _read_uploads(
             name=level.name[:MAX_NAME_LETTERS],
             map=level.map.tolist(),
             pinned=((level.map != BLANK) & level.is_pins).astype(int).tolist(),
-            document=level.document and level.document.key,
+            document=level.document.key if level.document else None,
         )
         for level in opened
     ]

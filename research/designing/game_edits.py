@@ -6,7 +6,7 @@ A YAML library that writes the whole document anew would lose its layout, so onl
 import re
 from collections.abc import Iterator
 from math import inf
-from typing import Any
+from typing import Any, cast
 from unicodedata import normalize
 
 import yaml
@@ -77,7 +77,7 @@ def _changes(game: Game, edit: RulesEdit) -> Iterator[tuple[Keys, Any]]:
 
 
 def _with_value(text: str, keys: Keys, value: Any) -> str:
-    mapping = yaml.compose(text, yaml.BaseLoader)
+    mapping = _composed(text)
     for depth, key in enumerate(keys):
         names = [_folded(name.value) for name, _ in mapping.value]
         index = names.index(_folded(key)) if _folded(key) in names else None
@@ -91,8 +91,14 @@ def _with_value(text: str, keys: Keys, value: Any) -> str:
             value = {inner: value}
         if index is None:
             return _with_entry(text, mapping, f"{_in_one_line(key)}: {_in_one_line(value)}")
-        return _replaced(text, *mapping.value[index], _in_one_line(value))
+        name, old = mapping.value[index]
+        return _replaced(text, name, old, _in_one_line(value))
     return text
+
+
+def _composed(text: str) -> MappingNode:
+    """The text's tree, in which each node knows its place."""
+    return cast(MappingNode, yaml.compose(text, yaml.BaseLoader))
 
 
 def _replaced(text: str, key: Node, old: Node, value: str) -> str:
@@ -139,7 +145,7 @@ def _spliced(text: str, start: int, end: int, new: str) -> str:
 def _other_values(text: str, keys: Keys) -> dict[Keys, str]:
     """Every value of the text that lies neither at `keys`, nor above or below that."""
     place = tuple(map(_folded, keys))
-    values = _values(yaml.compose(text, yaml.BaseLoader), ())
+    values = _values(_composed(text), ())
     return {at: value for at, value in values if at[: len(place)] != place[: len(at)]}
 
 

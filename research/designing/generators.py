@@ -178,7 +178,7 @@ class RepairGenerator:
                 for slot, y, x in np.argwhere(info["map"] != before).tolist():
                     edits[slot].append((x, y, int(info["map"][slot, y, x])))
                 batch.resting |= terminated
-                for slot in np.flatnonzero(terminated):
+                for slot in np.flatnonzero(terminated).tolist():
                     if not (order.strength and sketch.is_start(info["map"][slot])):
                         success = bool(info["metrics"]["success"][slot])
                         yield Attempt(starts[slot], edits[slot], info["map"][slot], success)
