@@ -1,41 +1,40 @@
 # @package _global_
-# Hop on one leg with SAC: MuJoCo's Hopper, trained in EnvPool and scored in Gymnasium.
+# Hop on one leg with PPO: MuJoCo's Hopper, trained in EnvPool and scored in Gymnasium.
 defaults:
   - override /env: envpool
-  # PPO learns to stand still on some seeds.
-  - override /algo: sac
   - override /wrappers: [normalize]
 
 device: cpu
 
 env:
   id: Hopper-v5
+  # At the task's own bonus of 1 for staying up, some seeds learn to stand still. The score has the whole bonus.
+  kwargs: {healthy_reward: 0.5}
 
 vec:
-  n_envs: 16
+  n_envs: 32
 
 algo:
-  learning_rate: {start: 1.0e-3, end: 5.0e-5}
-  gamma: 0.99
-  n_steps: 3
-  tau: 0.02
-  buffer_size: 300_000
-  learning_starts: 5000
-  batch_size: 128
-  train_freq: 16
-  gradient_steps: 3
-  ent_coef: auto_0.01
-  target_entropy: -3
+  learning_rate: {start: 5.0e-4, end: 0.0}
+  gamma: 0.996
+  gae_lambda: 0.95
+  ent_coef: 0.005
+  n_steps: 64
+  batch_size: 256
+  n_epochs: 6
 
 policy:
   net_arch: [128, 128]
+  activation: relu
+  log_std_init: -0.3
 
 train:
   steps: null
-  minutes: 2.9
+  minutes: 2.5
 
 eval:
   every: 0
+  metric: gymnasium/return
   final_episodes: 50
   sets:
-    gymnasium: {env: gymnasium}
+    gymnasium: {env: gymnasium, env.kwargs.healthy_reward: 1.0}

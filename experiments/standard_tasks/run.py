@@ -40,6 +40,8 @@ TASKS = {
     "walker": Published(3479, 1_000_000),
     "half_cheetah": Published(5819, 1_000_000),
 }
+# Hopper was tuned further on the first of the usual seeds.
+OTHER_SEEDS = {"hopper": (12, 13, 14)}
 
 
 def run_preset(task: str, seed: int) -> tuple[Row, Curve]:
@@ -125,13 +127,14 @@ def main() -> None:
         "--only", nargs="*", choices=TASKS, default=list(TASKS), help="with none, it only plots"
     )
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--seeds", nargs="+", type=int, help="by default three that tuning did not use")
     parser.add_argument("--out", type=Path, default=HERE, help="the folder of the tables and the plot")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    for key in product(options.only, options.methods, options.seeds):
-        if key not in finished(options.out):
-            add_row(options.out, *key)
+    for task, method in product(options.only, options.methods):
+        for seed in options.seeds or OTHER_SEEDS.get(task, SEEDS):
+            if (task, method, seed) not in finished(options.out):
+                add_row(options.out, task, method, seed)
     results = pd.read_csv(options.out / "results.csv")
     plot(results, pd.read_csv(options.out / "curves.csv"), options.out / "results.png")
     by_setting = results.drop(columns="seed").groupby(["task", "method", "cores"], sort=False)

@@ -54,7 +54,7 @@ def test_every_experiment_trains(tmp_path, experiment, request):
     if "godot" in experiment:
         request.getfixturevalue("godot")
     small = ("vec.n_envs=2", "train.steps=8", "eval.final_episodes=2", "eval.max_steps=10")
-    has_replay = experiment in ("pendulum", "half_cheetah", "hopper")
+    has_replay = experiment in ("pendulum", "half_cheetah")
     rollout = ("algo.learning_starts=2", "algo.train_freq=1") if has_replay else ("algo.n_steps=4",)
     # A schedule would have reached 0 by the only update.
     learning = ("algo.learning_rate=1e-3",)
