@@ -84,8 +84,7 @@ FORMULAS = {
     "sin": Formula("sin({self})", "Sin({self})"),
     "sqrt": Formula("sqrt({self})", "Sqrt({self})"),
     "sub": _arithmetic("{self} - {alpha} * {other}"),
-    # C#'s own takes half as long again.
-    "tanh": Formula("tanh({self})", "1.0 - 2.0 / (Exp(2.0 * {self}) + 1.0)"),
+    "tanh": Formula("tanh({self})", "Tanh({self})"),
     "where": Formula("{self} if {condition} != 0.0 else {other}", "{condition} != 0.0 ? {self} : {other}"),
 }
 # A cast to a whole number.

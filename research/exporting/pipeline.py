@@ -42,7 +42,8 @@ class Pipeline:
         """
         self.player = player
         self.knows_the_game = conversion is not None
-        conversion = conversion or (player.spaces and player.spaces.conversion)
+        assert player.spaces is not None
+        conversion = conversion or player.spaces.conversion
         assert conversion is not None
         self.masked = isinstance(player.policy, MaskableActorCriticPolicy)
         self.action_space: Any = stack.single_action_space
