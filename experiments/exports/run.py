@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from experiments.speed.timing import spread
 from experiments.trials import DEADLINE_SECONDS, call, parser_for
 from research.backends.godot.project import EXAMPLES, find_godot
 from research.config.overrides import quoted
@@ -15,7 +16,7 @@ from research.runs.directory import RunDirectory
 TRAINING = ("+experiment=godot_arena", "train.minutes=2.5", "env.instances=1", "eval.every=0", "logger=none")
 SKILLS = {"easy": 0, "medium": 0.5, "hard": 1}
 MATCHES = 400
-TIMINGS = 3
+CASES = ("csharp", "skills")
 
 
 def output_of(*command: str) -> str:
@@ -36,11 +37,15 @@ def against_medium(script: Path, skill: float, seed: int) -> list[int]:
     return list(map(int, re.findall(r"won (\d+), drew (\d+) and lost (\d+)", printed)[0]))
 
 
-def rows_of(seed: int, run: Path) -> Iterator[dict[str, object]]:
-    if RunDirectory(run).read_summary().get("status") != "finished":
-        call("train", *TRAINING, "eval.final_episodes=0", f"seed={seed}", f"hydra.run.dir={quoted(run)}")
-    accounts = "".join(export(run, run / "Policy.cs", "target=csharp") for _ in range(TIMINGS))
-    microseconds = " ".join(re.findall(r"([\d.]+) microseconds", accounts))
+def time_csharp(run: Path) -> None:
+    export(run, run / "Policy.cs", "target=csharp")
+    program = str(run / "timing.exe")
+    output_of("mcs", f"-out:{program}", str(Path(__file__).with_name("Timing.cs")), str(run / "Policy.cs"))
+    *microseconds, allocated = map(float, output_of("mono", program).split())
+    print(f"A decision in C#: {spread(microseconds, '.1f')} microseconds, and {allocated:.0f} bytes in all")
+
+
+def skill_rows(seed: int, run: Path) -> Iterator[dict[str, object]]:
     said = export(run, run / "policy.gd", "target=gdscript", "skills=true")
     for level, skill in SKILLS.items():
         cells = re.findall(rf"^ *{level} .*", said, re.MULTILINE)[0].replace(",", "").replace("%", "").split()
@@ -58,17 +63,24 @@ def rows_of(seed: int, run: Path) -> Iterator[dict[str, object]]:
             "script_drew": drew,
             "script_lost": lost,
             "points_against_random": against_random,
-            "csharp_microseconds": microseconds,
         }
 
 
 def main() -> None:
     options = parser_for(__doc__, "runs/exports").parse_args()
+    cases = options.only or CASES
     rows = []
     for seed in options.seeds:
-        for row in rows_of(seed, options.out / str(seed)):
+        run = options.out / str(seed)
+        if RunDirectory(run).read_summary().get("status") != "finished":
+            call("train", *TRAINING, "eval.final_episodes=0", f"seed={seed}", f"hydra.run.dir={quoted(run)}")
+        if "csharp" in cases:
+            time_csharp(run)
+        for row in skill_rows(seed, run) if "skills" in cases else ():
             print(", ".join(f"{column} {value}" for column, value in row.items()), flush=True)
             rows.append(row)
+    if not rows:
+        return
     with (options.out / "results.csv").open("w", newline="") as file:
         table = csv.DictWriter(file, rows[0], lineterminator="\n")
         table.writeheader()
