@@ -7,6 +7,7 @@ from typing import Any
 
 from research.config.folders import LIST_GROUPS, SINGLE_GROUPS, built_in_names, built_in_values
 from research.config.schemas import SECTIONS, commands, schema_of
+from research.config.schemas.playtest import PlaytestOptions
 from research.config.schemas.run import RunOptions
 from research.core.options import option_fields
 from research.sweeps.space import DEFAULTS, Search
@@ -15,6 +16,7 @@ PAGE = Path(__file__).with_name("reference.md")
 _COMMANDS = (
     commands.EvaluateOptions,
     commands.PlayOptions,
+    PlaytestOptions,
     commands.GenerateOptions,
     commands.DesignOptions,
     commands.ExportOptions,

@@ -58,7 +58,9 @@ class Options(Backend):
         "Cellular: end only on a map that still changes, as control-pcgrl does", defines=Defines.METHOD
     )
     random_start: bool = option("Draw a new start map for each episode instead of reusing the slot's first")
-    layout: str | None = option("Gives start maps a structure: rooms, rock, or smb's terrain; null is noise")
+    layout: str | None = option(
+        "Gives start maps a structure: rooms, rock, smb's terrain or Sokoban's pulled; null is noise"
+    )
     show_pins: bool = option("Tell the policy which cells are pinned", defines=Defines.METHOD)
     timeouts_terminate: bool = option(
         "The iteration limit and max_step terminate, as in the reference", defines=Defines.METHOD
