@@ -56,7 +56,7 @@ class Goals:
             if name not in static.by_statistic
         }
         space = stack.single_observation_space
-        self._view = options and conditional_reward.ControlView(space, self._targets, [], options.show)
+        self._view: Any = options and conditional_reward.ControlView(space, self._targets, [], options.show)
 
     def drawn(self, draws: Array) -> dict[str, int]:
         """A target for each control."""
@@ -96,7 +96,7 @@ class Editing:
         self.goals = Goals(config, stack)
         wrappers = list(wrappers_of(stack))
         self._encoder: Any = next(wrapper for wrapper in wrappers if isinstance(wrapper, Encoder))
-        self._n_encoded = self._encoder.single_observation_space.shape[-1]
+        self._n_encoded = (self._encoder.single_observation_space.shape or ())[-1]
         self._n_features = (stack.single_observation_space.shape or ())[-1]
         self._most_steps = min(wrapper.max_step for wrapper in wrappers if isinstance(wrapper, MaxStep))
         share = config.env.change_percentage  # type: ignore[attr-defined]
@@ -144,7 +144,7 @@ class Editing:
             steps += 1
             is_within = ((goals[:, 0] <= stats[0]) & (stats[0] <= goals[:, 1])).all()
             if self.goals.follow_problem:
-                is_success = rules.problem.success(self._by_name(stats[0]), self._by_name(start_stats))
+                is_success: Any = rules.problem.success(self._by_name(stats[0]), self._by_name(start_stats))
             else:
                 is_success = is_within and (playable or not self.goals.need_playable)
             is_good = is_success and playable and is_within

@@ -59,7 +59,7 @@ def require_same_episodes(
 ) -> None:
     """Holds the episodes that made a level in Godot to Python's."""
     options = question.options
-    size = options.get("size") or np.shape(options.get("pins"))[::-1]
+    size = options.get("size") or np.shape(options.get("pins", 0))[::-1]
     policy = policy.changed(dict(zip(("env.width", "env.height"), size, strict=False)))
     stack = evaluation_stack(policy.config, 1, policy.player.learned)
     for number, episode in enumerate(level["episodes"]):

@@ -98,8 +98,8 @@ class BuiltIns:
         }
         for cast in (int, float, np.int32, np.int64, np.uint8, np.uint32, np.uint64):
             of_numbers[cast] = partial(converted, kind=kind_of_dtype(cast))
-        self.functions = {function: partial(arrays.each, each) for function, each in of_numbers.items()}
-        self.functions |= {
+        self.functions: dict[Any, Callable[..., Value]] = {
+            **{function: partial(arrays.each, each) for function, each in of_numbers.items()},
             bool: lambda value: converted(truth(value), Kind.BOOL),
             dict: lambda pairs: dict(self.items(pairs)),
             dict.fromkeys: dict.fromkeys,
@@ -143,7 +143,7 @@ class BuiltIns:
                 return transposed(arrays.view(array))
             case "flat":
                 return self._flat(array)
-        methods = {
+        methods: dict[str, Callable[..., Value]] = {
             "astype": lambda dtype: arrays.each(partial(self._cast, kind=kind_of_dtype(dtype)), array),
             "copy": partial(arrays.copy, array),
             "ravel": partial(self._flat, array),

@@ -92,7 +92,9 @@ class Translator:
             return function(*arguments, **keywords)
         if function in self._built_ins.functions:
             return self._built_ins.functions[function](*arguments, **keywords)
-        values = [self._arrays.view(value) if isinstance(value, Formula) else value for value in arguments]
+        values: list[Value] = [
+            self._arrays.view(each) if isinstance(each, Formula) else each for each in arguments
+        ]
         if isinstance(function, Source):
             enclosed, *rest = values
             names = [argument.arg for argument in function.node.args.args]
@@ -100,7 +102,7 @@ class Translator:
         if isinstance(function, type):
             if is_dataclass(function) or issubclass(function, tuple):
                 return Instance(function, _by_name(function, *values, **keywords))
-            function, values = function.__init__, [function, *values]  # type: ignore[misc]
+            function, values = function.__init__, [function, *values]
         function = library.FUNCTIONS.get(function, function)
         return self._enter(self._source_of(function), _by_name(inspect.unwrap(function), *values, **keywords))
 

@@ -36,6 +36,7 @@ from research.exporting.translator.writer import Writer
 RESULT = "return"
 # A loop over a known range of up to this length is written out, so that its index is known.
 MOST_UNROLLED = 9
+_CONSTANT = "only arrays that translated code has made can be changed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +151,7 @@ class Body(Expressions):
 
     def _store_item(self, array: Value, key: Value, value: Value) -> None:
         if not isinstance(array, View):
-            raise TranslationError("only arrays that translated code has made can be changed")
+            raise TranslationError(_CONSTANT)
         if not is_array(key):
             self._store(self.item(array, key), value)
         elif self.arrays.view(key).kind is not Kind.FLAG:
@@ -220,10 +221,11 @@ class Body(Expressions):
     def _update(self, node: ast.AugAssign) -> None:
         place = self.value(node.target)
         result = self.operation(SIGNS[type(node.op)], place, self.lazy(node.value))
-        if (isinstance(node.target, ast.Subscript) and isinstance(place, Term)) or isinstance(place, View):
+        is_cell = isinstance(node.target, ast.Subscript)
+        if is_known(place) and (is_cell or is_array(place)):
+            raise TranslationError(_CONSTANT)
+        if is_cell or is_array(place):
             self._store(place, result)
-        elif isinstance(place, np.ndarray):
-            raise TranslationError("only arrays that translated code has made can be changed")
         else:
             self.assign(node.target, result)
 

@@ -4,7 +4,7 @@ Values are trees, whose leaves are known objects and `Term`s. A type is such a t
 type has a GDScript variable for each `Term`.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, TypeAlias
@@ -186,8 +186,8 @@ def is_given(value: Value) -> Value:
     return value.is_given if isinstance(value, Maybe) else value is not None
 
 
-def signature(value: Value) -> Hashable:
-    """What is equal for two values if the same GDScript serves both."""
+def signature(value: Value) -> Any:
+    """A key that is equal for two values if the same GDScript serves both."""
     if isinstance(value, Term):
         return value.kind
     if isinstance(value, np.ndarray):

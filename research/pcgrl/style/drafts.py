@@ -65,7 +65,8 @@ class Style:
         self.is_loose = self.is_thing & ~np.isin(self.roles, PLACED_ROLES)
         self.is_solid = (self.roles == Role.WALL) | ((self.roles == Role.ICE) & game.side_view)
         is_floor = ~self.is_thing & ~self.is_solid & np.isin(self.roles, (Role.NONE, Role.ICE))
-        self._floors = [game.floor, *(tile for tile in np.flatnonzero(is_floor) if tile != game.floor)]
+        others = [tile for tile in np.flatnonzero(is_floor).tolist() if tile != game.floor]
+        self._floors: list[int] = [game.floor, *others]
         # By lock: its key.
         self.keys = np.array([game.palette.keys.get(tile, 0) for tile in range(len(game.tiles))])
         n_drawn = len(levels)
