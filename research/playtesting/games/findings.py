@@ -17,7 +17,7 @@ from research.playtesting.games.trails import Ending, Role, Trail
 SPOT = 4
 FEWEST_EPISODES = 3
 # A spot holds agents if random actions move them less than this share of their usual way. To doubt a small
-# sample, so many slips of the usual length are added to it.
+# sample, at least so many slips of the usual length are added to it.
 HELD_SHARE = 0.25
 ADDED_SLIPS = 3
 # A slip is measured after these first steps, which show a slow floor, and at its end, which shows a pit.
@@ -225,10 +225,12 @@ def _sticky_spots(survey: Survey) -> Iterator[Finding]:
     is_free = ~survey.is_stuck[origins]
     if not is_free.any() or not (usual := ways[is_free].mean(axis=0)).all():
         return
+    # Where few actions move an agent at all, it takes more slips to tell.
+    added = ADDED_SLIPS * ((ways[is_free] / usual) ** 2).mean(axis=0)
 
     for points in survey.clusters(np.flatnonzero(survey.is_stuck), SPOT):
         shares = ways[np.isin(origins, points)] / usual
-        if (shares.sum(axis=0).min() + ADDED_SLIPS) / (len(shares) + ADDED_SLIPS) >= HELD_SHARE:
+        if ((shares.sum(axis=0) + added) / (len(shares) + added)).min() >= HELD_SHARE:
             continue
         stays = np.bincount(survey.trail_of[points])
         evidence = (
