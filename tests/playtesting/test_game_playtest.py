@@ -53,7 +53,7 @@ def cellar(tmp_path_factory):
     """A run that knows nothing of playtests, and its playtest."""
     folder = tmp_path_factory.mktemp("cellar")
     run = train(folder / "my run", OWN, "env=simulator", "env._target_=yards.Cellar", *UNTRAINED).path
-    return run, playtest(run, folder / "my playtest", "explorer_steps=60000")
+    return run, playtest(run, folder / "my playtest", "episodes=100", "explorer_steps=60000")
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def test_the_three_faults_come_first_and_the_mended_game_has_none(cellar):
     first = {finding["fault"]: finding["position"] for finding in findings_in(out)[:3]}
     for fault, place in {"farm": yards.FARM, "hole": yards.HOLE, "sticky": yards.STICKY}.items():
         assert np.linalg.norm(first[fault] - place) <= 2
-    mended = playtest(run, "mended", "+env.faults=false", "explorer_steps=60000")
+    mended = playtest(run, "mended", "+env.faults=false", "episodes=100", "explorer_steps=60000")
     assert {finding["fault"] for finding in findings_in(mended)} <= {"outlier"}
 
 
@@ -97,10 +97,10 @@ def test_watching_refuses_a_changed_game_and_bad_input_and_keeps_the_playtest(ce
     before = {file.name: file.read_bytes() for file in out.iterdir()}
     given = (f"run={run}", f"out={out}")
     assert "does not play as it did" in refusal(
-        capsys, "playtest", *given, "+env.faults=false", "watch=499", "film=other.gif"
+        capsys, "playtest", *given, "+env.faults=false", "watch=349", "film=other.gif"
     )
     assert not Path("other.gif").exists()
-    assert "go from 0 to 499" in refusal(capsys, "playtest", *given, "watch=500")
+    assert "go from 0 to 349" in refusal(capsys, "playtest", *given, "watch=350")
     assert "watch=NUMBER" in refusal(capsys, "playtest", *given, "film=other.gif")
     assert "film=other.txt must end in" in refusal(capsys, "playtest", *given, "watch=1", "film=other.txt")
     assert "has no replays.npz" in refusal(capsys, "playtest", f"run={run}", "out=nowhere", "watch=1")
@@ -204,7 +204,7 @@ def test_godot_games_are_played_and_replayed_and_one_without_a_position_gets_its
     from tests.designing.browser import expect, launched
 
     train("run", "+experiment=godot_courtyard", "train.steps=2048")
-    out = playtest("run", "out", "episodes=96", "explorer_steps=2048")
+    out = playtest("run", "out", "episodes=64", "explorer_steps=2048")
     (hole,) = (finding for finding in findings_in(out) if finding["fault"] == "hole")
     assert np.linalg.norm(np.subtract(hole["position"], (480, 216))) < 24
     assert commands_in(out)

@@ -15,7 +15,7 @@ class GamePlaytestRequest:
         "The policy takes its most likely action; null follows the run's eval.deterministic"
     )
     episodes: Annotated[Count, Field(le=10_000)] = option(
-        "How many episodes the policy plays. The explorer plays as many, and the clumsy player half"
+        "How many episodes the policy plays. The explorer plays twice as many, and the clumsy player half"
     )
     position: Annotated[list[Text], Field(min_length=1), OneOrMore] = option(
         "The entries of the game's info that hold the position, or numbers such as observation.0"

@@ -1,6 +1,7 @@
 """`research.playtest run=RUN`: plays the game, judges the paths, and tells what was found."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import oslex
 
 from research.config.folders import built_in_values
-from research.config.overrides import as_override
+from research.config.overrides import as_override, parse_override, single_value
 from research.config.schemas.commands import LoadOptions
 from research.config.schemas.playtest import PlaytestOptions
 from research.core.errors import UserError, without_secrets
@@ -79,5 +80,13 @@ def _command_line(command: PlaytestOptions, changes: Mapping[str, Any], out: Pat
     options = {name: value for name, value in given.items() if value != defaults[name]}
     options |= {"out": out.as_posix(), **changes}
     folders = [f"--config-dir={folder}" for folder in options.pop("import_paths", ())]
-    arguments = [*folders, *(as_override(key, value) for key, value in options.items())]
+    arguments = [*folders, *(_as_typed(key, value) for key, value in options.items())]
     return without_secrets(f"python -m research.playtest {oslex.join(arguments)}")
+
+
+def _as_typed(key: str, value: Any) -> str:
+    """An override as a person would type it, with quotes only where it needs them."""
+    with suppress(UserError):
+        if isinstance(value, str) and single_value(parse_override(f"{key}={value}")) == value:
+            return f"{key}={value}"
+    return as_override(key, value)

@@ -20,7 +20,7 @@ LONG_STAY = 8
 # A farm pays again at least so many times as well as the average place.
 CONTRAST = 10
 # It has done so at least this often, beyond so many times what chance would give.
-FEWEST_REPEATS = 4
+FEWEST_REPEATS = 3
 CHANCE_FACTOR = 5
 # One episode has taken so many payments there. Two may be a pair of things, each of which pays once.
 FEWEST_PAYMENTS = 3
@@ -69,7 +69,8 @@ def find_farms(survey: Survey, radius: int) -> Iterator[Farm]:
         is_near = lengths_of(survey.positions[alike] - middle) <= reach
         # Pickups that appear at random also fall on one place twice, but they do so anywhere.
         near, far = (np.unique(survey.place_of[alike[flags]]) for flags in (is_near, ~is_near))
-        by_chance = len(near) * np.isin(far, survey.place_of[firsts]).sum() / max(len(far), 1)
+        repeating = survey.place_of[firsts[_are_alike(amounts, amount)]]
+        by_chance = len(near) * np.isin(far, repeating).sum() / max(len(far), 1)
         if n_further[is_here].sum() < FEWEST_REPEATS + CHANCE_FACTOR * by_chance:
             continue
         nearby = alike[is_near]

@@ -184,11 +184,10 @@ def _holes(survey: Survey) -> Iterator[Finding]:
         else:
             title = "A hole in a wall makes a shortcut"
             result = f"The way round takes about {round(gap.way_round * cell / survey.scale.stride):,} steps."
-        is_one_tile = survey.scale.is_tiled and gap.width * cell < 1
-        width = (
-            "on one tile" if is_one_tile else f"within a width of {figure(float(f'{gap.width * cell:.2g}'))}"
-        )
-        evidence = f"{_who(survey, gap.points)} got through the wall here, all {width}. {result}"
+        width = ""
+        if len(gap.points) >= FEWEST_EPISODES and gap.width >= 0.5:
+            width = f", all within a width of {figure(float(f'{gap.width * cell:.2g}'))}"
+        evidence = f"{_who(survey, gap.points)} got through the wall here{width}. {result}"
         advice = "Unless it is meant as a door, close it. Look for collision shapes that do not meet."
         yield _finding(survey, Fault.HOLE, gap.points, gap.points[0], (title, evidence, advice))
 

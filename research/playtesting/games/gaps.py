@@ -26,7 +26,6 @@ SIDE_DEPTH = 4
 BROAD, BROAD_ENOUGH = 20, 12
 # At a wall, three quarters of the cells were reached by so many episodes.
 WALL_VISITS = 3
-FEWEST_CROSSINGS = 2
 MOST_MEASURED = 60
 # Open ground has at least so many cells, and most of those at its edge were reached by one episode only.
 OPEN_CELLS = 60
@@ -137,7 +136,7 @@ class _Ground:
         if sum(self._ends[x + dx, y + dy] for dx, dy in _square(reach + 1)) >= WALL_VISITS:
             return None
         crossings = self._crossings(patch, sides[0], sides[1])
-        if len({self._survey.trail_of[first] for first, _ in crossings}) < FEWEST_CROSSINGS:
+        if not crossings:
             return None
         points, width = self._narrowest(crossings, np.add(middle, 0.5), reach)
 

@@ -73,11 +73,12 @@ class Script(NamedTuple):
         return cls(roles, np.zeros(len(roles), int), np.zeros(len(roles)), inf, 0)
 
     @classmethod
-    def for_explorer(cls, count: int, paths: Sequence[Path], scale: Scale, seed: int) -> "Script":
-        """The explorer's stages play in turn. `paths` are those of the policy's session.
+    def for_explorer(cls, paths: Sequence[Path], scale: Scale, seed: int) -> "Script":
+        """The explorer's stages play in turn, twice as many episodes as the policy has `paths`.
 
         In every other episode the policy leads it part of the way, since it may not get that far by itself.
         """
+        count = 2 * len(paths)
         usual_steps = np.median([len(path) for path in paths])
         led_steps = np.random.default_rng(seed).uniform(0, usual_steps, count) * (np.arange(count) % 2)
         rewards = np.concatenate([np.diff(path.totals, prepend=0) for path in paths])

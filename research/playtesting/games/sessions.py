@@ -98,10 +98,9 @@ class Sessions:
             learning = Plan(0, EXPLORER_SLOTS, (seed + 1) % N_SEEDS, max_steps)
             with self._opened(learning) as (stack, reset_seed), refusals_prefixed(_ABOUT_EXPLORER):
                 stages = train_explorer(stack, config, scale, steps, reset_seed)
-            plan = Plan(plan.n_episodes, count, (seed + 2) % N_SEEDS, max_steps)
-            sessions.append(
-                self._session(plan, Script.for_explorer(count, paths[:count], scale, seed), stages)
-            )
+            script = Script.for_explorer(paths[:count], scale, seed)
+            plan = Plan(plan.n_episodes, len(script.roles), (seed + 2) % N_SEEDS, max_steps)
+            sessions.append(self._session(plan, script, stages))
         trails = _trails_of(sessions, self.policy)
         if not sessions[0].episodes.traits.resets_one_slot:
             trails = [replace(trail, path=without_restarts(trail.path, scale)) for trail in trails]

@@ -25,7 +25,7 @@ STUCK_WALK = 16
 # A fall goes on for at least so many cells and steps, and so many times as far as all other paths reach.
 FALL_CELLS = 10
 FALL_FACTOR = 2
-MOST_CLUSTERS = 8
+MOST_CLUSTERS = 40
 
 
 @dataclass(frozen=True)
