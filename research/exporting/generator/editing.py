@@ -20,7 +20,6 @@ from research.pcgrl.scoring import FAR, workspace_of
 from research.pcgrl.starts import StartMaps, begin_map_streams, draw_cursors
 from research.pcgrl.targets import StaticTargets, Targets
 from research.system.machine import require_memory
-from research.wrappers.max_step import MaxStep
 from research.wrappers.pcgrl import conditional_reward
 from research.wrappers.pcgrl.encoder import Encoder
 from research.wrappers.pcgrl.level_features import LIMIT, LevelFeatures, RouteFeatures
@@ -90,15 +89,14 @@ class Editing:
     takes_masks = False
     constants: ClassVar[dict[str, Any]] = {}
 
-    def __init__(self, config: Config, stack: VectorEnv, policy: Policy) -> None:
+    def __init__(self, config: Config, stack: VectorEnv, policy: Policy, most_steps: int) -> None:
         self.rules = rules = rules_of(stack)
         self.policy = policy
         self.goals = Goals(config, stack)
-        wrappers = list(wrappers_of(stack))
-        self._encoder: Any = next(wrapper for wrapper in wrappers if isinstance(wrapper, Encoder))
+        self._encoder: Any = next(wrapper for wrapper in wrappers_of(stack) if isinstance(wrapper, Encoder))
         self._n_encoded = (self._encoder.single_observation_space.shape or ())[-1]
         self._n_features = (stack.single_observation_space.shape or ())[-1]
-        self._most_steps = min(wrapper.max_step for wrapper in wrappers if isinstance(wrapper, MaxStep))
+        self._most_steps = most_steps
         share = config.env.change_percentage  # type: ignore[attr-defined]
         self._change_share = rules.problem.change_percentage if share is None else share
         self._start_maps = StartMaps(rules)

@@ -30,6 +30,7 @@ from research.pcgrl.problems.zelda import Room
 from research.pcgrl.representations import Cellular, Narrow, Repairs, Turtle, Wide
 from research.pcgrl.rules import Rules
 from research.playing.saved_policy import SavedPolicy
+from research.wrappers.max_step import MaxStep
 from research.wrappers.pcgrl import conditional_reward
 from research.wrappers.pcgrl.crop import Crop
 from research.wrappers.pcgrl.level_features import LevelFeatures
@@ -70,11 +71,12 @@ def script_and_attempts(policy: SavedPolicy, request: ExportRequest) -> tuple[st
     deterministic = config.eval.deterministic if request.deterministic is None else request.deterministic
     native: Any = Native("_network", network.n_scores)
     chooser = Policy(native, deterministic or not network.are_logits)
+    most_steps = min(wrapper.max_step for wrapper in wrappers_of(stack) if isinstance(wrapper, MaxStep))
     attempts: Attempts
     if isinstance(rules.representation, Repairs):
-        attempts = Repairing(rules, chooser, takes_masks=pipeline.masked)
+        attempts = Repairing(rules, chooser, most_steps, takes_masks=pipeline.masked)
     else:
-        attempts = Editing(config, stack, chooser)
+        attempts = Editing(config, stack, chooser, most_steps)
     return generator_script(attempts, network, pipeline.player.steps), attempts
 
 

@@ -60,10 +60,11 @@ class Repairing:
     # Nearly all succeed, and one that cannot takes seconds to give up.
     usual_attempts = 5
 
-    def __init__(self, rules: Rules, policy: Policy, *, takes_masks: bool) -> None:
+    def __init__(self, rules: Rules, policy: Policy, most_steps: int, *, takes_masks: bool) -> None:
         self.rules = rules
         self.policy = policy
         self.takes_masks = takes_masks
+        self._most_steps = most_steps
         self._game = rules.problem.game  # type: ignore[attr-defined]
         self._style = style_of(self._game, rules.width, rules.height)
         n_states = _room_for_states(self._game)
@@ -90,7 +91,7 @@ class Repairing:
                 scores = np.where(episodes.masks[0], scores, -inf)
             episodes.iterations[0] += 1
             episodes.try_repair(0, self.policy.choose(scores, draws))
-            if episodes.is_over(0):
+            if episodes.is_over(0) or episodes.iterations[0] >= self._most_steps:
                 break
         level = episodes.levels[0]
         playable = bool(episodes.playable[0])
