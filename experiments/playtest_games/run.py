@@ -18,7 +18,7 @@ PLANTED = {
 # A finding counts if it is of the right sort, and lies this near. It is the sticky spot's radius.
 NEAR = 36
 # The README says why these are not the usual ones.
-SEEDS = (21, 22, 23)
+SEEDS = (31, 32, 33)
 
 
 def row_of(case: str, seed: int, folder: Path) -> dict[str, object]:

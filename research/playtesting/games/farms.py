@@ -60,11 +60,13 @@ def find_farms(survey: Survey, radius: int) -> Iterator[Farm]:
 
     for points in survey.clusters(firsts[rates[survey.place_of[firsts]] > CONTRAST * rates.mean()], radius):
         is_here = np.isin(firsts, points)
-        amount = float(np.median(amounts[is_here]))
+        # Small repeats of shaping may outnumber a farm's, so each counts by what it paid.
+        takings = n_further * amounts * is_here
+        amount = float(np.quantile(amounts, 0.5, weights=takings, method="inverted_cdf"))
         is_here &= _are_alike(amounts, amount)
-        if 2 * is_here.sum() <= len(points):
+        if 2 * takings[is_here].sum() <= takings.sum():
             continue
-        middle = np.median(survey.positions[points], axis=0)
+        middle = np.median(survey.positions[firsts[is_here]], axis=0)
         alike = paid[_are_alike(surplus[paid], amount)]
         is_near = lengths_of(survey.positions[alike] - middle) <= reach
         # Pickups that appear at random also fall on one place twice, but they do so anywhere.
