@@ -71,7 +71,10 @@ def agreement(levels: list[Array], rows: list[dict]) -> Measures:
     yield "rank correlation of the moves", spearmanr([len(solve(level).route) for level in levels], failed)[0]
     yield "rank correlation of the shipped difficulty", spearmanr(shipped, failed)[0]
 
-    hardnesses = np.array([[hardness(ways_of(level), player) for player in PLAYERS] for level in levels])
+    solved = [ways for level in levels if (ways := ways_of(level)) is not None]
+    if len(solved) < len(levels):
+        raise SystemExit("The fit needs the ways through every puzzle.")
+    hardnesses = np.array([[hardness(ways, player) for player in PLAYERS] for ways in solved])
     generator = np.random.default_rng(0)
     shuffles = [generator.permutation(len(failed)) % FOLDS for _ in range(SHUFFLES)]
     predictions = [held_out(hardnesses, failed, folds) for folds in shuffles]
@@ -94,7 +97,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/sokoban"))
     out = parser.parse_args().out
     rows = list(map(json.loads, PUZZLES.read_text("utf-8").splitlines()))
-    levels = [entry.map for entry in read_source(PUZZLES, PlayedSokoban().palette)]
+    levels = [entry.map for entry in read_source(PUZZLES, PlayedSokoban().palette) if entry.map is not None]
+    if len(levels) < len(rows):
+        raise SystemExit(f"Some puzzles of {PUZZLES} cannot be read.")
     measures = [(name, f"{value:.4g}") for name, value in (*solving(levels, rows), *agreement(levels, rows))]
     print("\n".join(map(": ".join, measures)))
     out.mkdir(parents=True, exist_ok=True)

@@ -111,7 +111,7 @@ class PlayOptions(RecordOptions, PlayRequest, LoadOptions):
     kind: Text | None = option("Whose episodes count, if the run has several policies; null takes the first")
     episodes: Annotated[Count, Field(le=10_000)] = option("How many episodes are played")
     human: bool = option(
-        "Play yourself, in the terminal or the arena: against the policy if there are two sides"
+        "Play yourself, in the terminal or a window: against the policy if there are two sides"
     )
     side: Annotated[Whole, Field(le=1)] = option("Which side the policy plays, of 0 and 1, if there are two")
     out: Text | None = option("A new .gif, .mp4 or .webm file to write, in place of showing a window")

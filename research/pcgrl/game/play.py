@@ -104,7 +104,7 @@ class Play:
 
     def press(self, move: int) -> None:
         """Makes one of the `DIRECTIONS`, if it can be made."""
-        self.trail = []
+        self.trail: list[Cell] = []
         if 0 <= move < self.n_moves:
             self._go_on(move)
         if self.trail:

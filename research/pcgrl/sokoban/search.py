@@ -4,7 +4,7 @@ It leaves out the pushes that put a crate on a dead cell or freeze one off its t
 where the crates cannot each have a target. Its limits count work and not time, so a result always repeats.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -186,7 +186,8 @@ def _take_up(puzzle: Puzzle, room: _Room, node: int) -> None:
     for crate in range(len(room.crates)):
         room.crates[crate] = room.nodes[node, CRATES + crate]
         room.is_blocked[room.crates[crate]] = True
-    walk(puzzle.neighbours, room.is_blocked, np.int64(room.nodes[node, PLAYER]), room.steps, room.queue)
+    player: Any = np.int64(room.nodes[node, PLAYER])
+    walk(puzzle.neighbours, room.is_blocked, player, room.steps, room.queue)
     match_all(puzzle.pushes, room.crates, room.matching)
 
 

@@ -124,7 +124,10 @@ class GameProcess:
     def interrupt(self) -> None:
         """Asks the program to save its work and end."""
         with suppress(psutil.NoSuchProcess):
-            self._game.send_signal(signal.CTRL_BREAK_EVENT if sys.platform == "win32" else signal.SIGTERM)
+            if sys.platform == "win32":
+                self._game.send_signal(signal.CTRL_BREAK_EVENT)
+            else:
+                self._game.terminate()
 
     def run_to_end(self, seconds: float) -> int | None:
         """Waits for the game to end. Returns its exit code, or None if it had to be stopped."""
