@@ -54,8 +54,8 @@ def find_farms(survey: Survey, radius: int) -> Iterator[Farm]:
     if not (repeats := list(_repeats_among(survey, surplus, paid))):
         return
     firsts, n_further, amounts = map(np.array, zip(*repeats, strict=True))
-    rates = np.bincount(survey.place_of[firsts], n_further * amounts, len(steps))
-    rates /= np.maximum(steps, np.median(steps))
+    further_pay = np.bincount(survey.place_of[firsts], n_further * amounts, len(steps))
+    rates = further_pay / np.maximum(steps, np.median(steps))
     reach = radius * survey.scale.cell
 
     for points in survey.clusters(firsts[rates[survey.place_of[firsts]] > CONTRAST * rates.mean()], radius):

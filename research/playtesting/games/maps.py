@@ -157,7 +157,7 @@ class Map:
             between = np.linspace(self._flat[moves], self._flat[moves - 1], POINTS_IN_A_MOVE, endpoint=False)
             points = np.concatenate([points, *between[1:]])
         edges = np.stack([self._low, self._low + self._span], axis=1)
-        counts = np.log1p(np.histogram2d(*points.T, self._n_dots, edges)[0])
+        counts = np.log1p(np.histogramdd(points, self._n_dots.tolist(), edges.tolist())[0])
         if not counts.any():
             return counts
         return np.where(counts, 0.2 + 0.8 * (counts / np.quantile(counts[counts > 0], 0.99)).clip(max=1), 0)

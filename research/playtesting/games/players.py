@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from math import ceil, inf
+from math import ceil, inf, log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from research.config.schemas.exploration import Counts
 from research.core.contract import Actor
 from research.core.masks import branch_sizes
 from research.core.rows import Array, Observations, take_rows
+from research.core.spaces.special import MixedBox
 from research.envs.adapter import Sb3Adapter
 from research.playing.players import Player
 from research.playtesting.games.positions import COORDINATES
@@ -33,7 +34,7 @@ from research.training.exploration.bonus import NoveltyBonus
 
 # A slip holds one random action for some steps. With these values, about a quarter of all steps are slips'.
 SLIP_CHANCE = 0.03
-SLIP_STEPS = (2, 32)
+SHORTEST_SLIP, LONGEST_SLIP = 2, 32
 # An explorer whose last steps were all shorter than this share of a stride slips sooner.
 SLOW_STEPS, SLOW_SHARE, SLIP_CHANCE_IF_SLOW = 4, 0.2, 0.25
 # The explorer lingers for so many steps after a reward that is so many spreads above the usual one.
@@ -51,6 +52,8 @@ _BONUS = {"name": "counts", "weight": 0.15, "scope": "episode", "first_only": Tr
 RARE_PLACE_WEIGHT = 2
 # The run's network is kept if it is one of these, which were chosen for its pictures.
 _NETWORKS_FOR_PICTURES = ("cnn", "mlagents")
+# Its type stubs lack the functions that exchange the global generator.
+_NUMPY_RANDOM: Any = np.random
 
 
 class Script(NamedTuple):
@@ -145,16 +148,16 @@ class _PrivateRandomness:
     @contextmanager
     def in_force(self) -> Iterator[None]:
         usual_numpy = np.random.get_state(legacy=False)
-        usual_generator = np.random.get_bit_generator()
+        usual_generator = _NUMPY_RANDOM.get_bit_generator()
         usual_torch = torch.get_rng_state()
-        np.random.set_bit_generator(self._numpy)
+        _NUMPY_RANDOM.set_bit_generator(self._numpy)
         torch.set_rng_state(self._torch)
         try:
             yield
         finally:
             self._torch = torch.get_rng_state()
             torch.set_rng_state(usual_torch)
-            np.random.set_bit_generator(usual_generator)
+            _NUMPY_RANDOM.set_bit_generator(usual_generator)
             np.random.set_state(usual_numpy)  # It holds a spare normal number, which the change has dropped.
 
 
@@ -186,7 +189,7 @@ class _Slips:
         slipping = self._slipping[slots] * is_free
         starts = is_free & (slipping == 0) & (generator.random(len(slots)) < chances)
         count = int(starts.sum())
-        slipping[starts] = np.exp(generator.uniform(*np.log(SLIP_STEPS), count)).round()
+        slipping[starts] = np.exp(generator.uniform(log(SHORTEST_SLIP), log(LONGEST_SLIP), count)).round()
         self._current[slots[starts]] = self._n_slips + 1 + np.arange(count)
         self._current[slots[slipping == 0]] = 0
         self._n_slips += count
@@ -203,10 +206,11 @@ class _Slips:
     def _are_legal(self, actions: Array, masks: Array | None) -> Array:
         if masks is None:
             return np.ones(len(actions), bool)
-        if isinstance(self._space, spaces.Box):
-            return np.all(self._space.within_masks(actions.copy(), masks) == actions, axis=1)
+        if isinstance(self._space, MixedBox):
+            return np.all(self._space.within_masks(actions, masks) == actions, axis=1)
         firsts = np.cumsum([0, *branch_sizes(self._space)[:-1]])
-        return np.take_along_axis(masks, firsts + actions.reshape(len(actions), -1), axis=1).all(axis=1)
+        allowed = np.take_along_axis(masks, firsts + actions.reshape(len(actions), -1), axis=1)
+        return np.logical_and.reduce(allowed, axis=1)
 
 
 def train_explorer(stack: VectorEnv, config: Config, scale: Scale, steps: int, seed: int) -> list[Player]:
