@@ -111,6 +111,9 @@ def prepare(page, request):
     if "=my_levels" in text:
         Path("my_levels").mkdir()
         Path("my_levels/room.txt").write_text("@..k..d\n")
+    if page.name == "designer.md":
+        with Path("my_conf/jumper.yaml").open("a") as file:
+            file.write("examples: rooms\n")
     if page.name == "export.md":
         train(Path("runs/cartpole"), "+experiment=cartpole", *TINY["train"])
     if page.name == "reports.md":

@@ -158,7 +158,7 @@ class _Automaton(CellNetwork):
         self, options: Nca, shape: tuple[int, ...], n_tiles: int, tile_channels: slice | None
     ) -> None:
         super().__init__()
-        self._shape = shape
+        self.shape = shape
         self._tile_channels = tile_channels
         self._inertia = options.inertia
         depths = [shape[-1], *options.filters]
@@ -169,7 +169,7 @@ class _Automaton(CellNetwork):
         self.policy_head = nn.Linear(options.features, n_tiles)
 
     def forward(self, flat: Tensor) -> tuple[Tensor, Tensor]:
-        image = flat.view(-1, *self._shape)
+        image = flat.view(-1, *self.shape)
         planes = self.convolutions(image.permute(0, 3, 1, 2))
         cells = self.trunk(planes.permute(0, 2, 3, 1)).flatten(1, 2)
         logits = self.policy_head(cells)

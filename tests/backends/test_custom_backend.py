@@ -12,7 +12,14 @@ import research
 from tests.harness import QUIET, ROOT
 
 PAGE = (ROOT / "docs" / "extending.md").read_text("utf-8")
-PUBLIC = ("research", "research.backends", "research.pcgrl", "research.wrappers", "research.wrappers.pcgrl")
+PUBLIC = (
+    "research",
+    "research.backends",
+    "research.backends.levels",
+    "research.pcgrl",
+    "research.wrappers",
+    "research.wrappers.pcgrl",
+)
 TINY = (*QUIET, "vec.n_envs=4", "algo.n_steps=8", "algo.batch_size=16", "algo.learning_rate=0.01")
 BACKENDS = '''
 from dataclasses import dataclass

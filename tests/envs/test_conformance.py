@@ -11,6 +11,7 @@ from tests.stand_ins import executable
 CASES = [
     ("pcgrl", "+experiment=zelda_narrow vec.n_envs=32 env.change_percentage=0.1"),
     ("pcgrl", "env.representation=wide wrappers=[one_hot] vec=dummy vec.n_envs=4"),
+    ("levels", "vec.n_envs=8"),
     ("gymnasium", "vec=subproc vec.n_envs=2"),
     ("envpool", "vec.n_envs=4"),
     ("envpool", "env.id=LunarLander-v3 vec.n_envs=16"),

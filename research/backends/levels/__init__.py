@@ -12,6 +12,7 @@ from research.backends.levels.pool import LevelPool, Supply
 from research.backends.levels.sight import Sight
 from research.backends.levels.sources import Split, generator_at, is_run, largest_size, read_split, records_of
 from research.backends.levels.steps import USUAL_LIMIT, Terms
+from research.backends.levels.variations import add_variation
 from research.backends.shared.backend import Backend, EnvironmentSpec, LevelCopy
 from research.core.contract import Batch
 from research.core.errors import UserError
@@ -31,6 +32,9 @@ from research.pcgrl.level_files.reading import MAX_LEVELS
 from research.pcgrl.problem import MAX_SIDE, Problem
 from research.pcgrl.problems import is_game_file
 from research.pcgrl.rules import make_problem
+
+# What a wrapper needs to choose among the levels, or to add to them.
+__all__ = ["LevelPool", "add_variation"]
 
 TRAINING = "training"
 HELD_OUT = "held_out"

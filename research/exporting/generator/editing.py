@@ -77,7 +77,7 @@ class Goals:
         """Writes what the policy sees of the targets into the first of the `features`."""
         at = 0
         for name in self.controls:
-            for part in with_attributes(self._view, _targets=targets)._parts(name, stats):
+            for part in with_attributes(self._view, targets=targets).parts(name, stats):
                 features[at] = part[0]
                 at += 1
 
@@ -175,10 +175,10 @@ class Editing:
         places = np.argwhere(np.ones((rules.height, rules.width)))
         every_cell = np.empty((1, len(places), 2), np.int32)
         every_cell[0, :, 0], every_cell[0, :, 1] = places[:, 1], places[:, 0]
-        paths = encoder._paths and PathFeatures(1, rules.width, rules.height, rules.passable)
-        has_routes = isinstance(encoder, LevelFeatures) and encoder._routes
-        routes = RouteFeatures(rules, 1, encoder._routes._start, LIMIT) if has_routes else None
-        return with_attributes(encoder, _paths=paths, _routes=routes, _every_cell=every_cell, _share=_at_once)
+        paths = encoder.paths and PathFeatures(1, rules.width, rules.height, rules.passable)
+        has_routes = isinstance(encoder, LevelFeatures) and encoder.routes
+        routes = RouteFeatures(rules, 1, encoder.routes.start, LIMIT) if has_routes else None
+        return with_attributes(encoder, paths=paths, routes=routes, every_cell=every_cell, share=_at_once)
 
     def _encode(self, encoder: Any, observations: Observations, out: Array) -> None:
         """Writes a row for the cursor, or one for each cell."""
@@ -187,13 +187,13 @@ class Editing:
             return
         # These are the channels of `one_hot`, whose own kernels write several at once as one word.
         out[:] = 0
-        if encoder._paths is not None:
-            encoder._paths.describe(observations["map"], encoder._every_cell, ONLY_SLOT, out, 0)
+        if encoder.paths is not None:
+            encoder.paths.describe(observations["map"], encoder.every_cell, ONLY_SLOT, out, 0)
         if self.rules.show_pins:
-            out[0, :, encoder._leading - 1] = observations["pinned"].ravel()
+            out[0, :, encoder.leading - 1] = observations["pinned"].ravel()
         tiles = observations["map"].ravel()[:, None]
-        is_split = encoder._channels > 1
-        out[0, :, encoder._leading :] = tiles == np.arange(encoder._channels) if is_split else tiles
+        is_split = encoder.channels > 1
+        out[0, :, encoder.leading :] = tiles == np.arange(encoder.channels) if is_split else tiles
 
     def _actions(self, rows: Array, features: Array, draws: Array) -> Array:
         """The policy's actions, as those of a batch with one slot."""

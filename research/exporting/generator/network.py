@@ -82,7 +82,7 @@ def _one_cell(pipeline: Pipeline) -> nn.Module:
         )
     network: Any = deepcopy(policy.mlp_extractor)
     if kernels:
-        network._shape = (1, 1, network._shape[-1])
+        network.shape = (1, 1, network.shape[-1])
         layers = (_Pointwise(each) if isinstance(each, nn.Conv2d) else each for each in network.convolutions)
         network.convolutions = nn.Sequential(*layers)
     return network

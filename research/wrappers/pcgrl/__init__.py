@@ -10,6 +10,7 @@ from research.core.contract import SlotWork, Stage
 from research.pcgrl import planes
 from research.pcgrl.batch import LevelBatch, teacher_advice
 from research.pcgrl.level_files.reading import read_folder
+from research.pcgrl.likeness import LONGEST_SIGNATURE, packed, signature_distances
 from research.pcgrl.queue_search import distances_from, survey
 from research.pcgrl.rehearsal import SLOTS, faults_explained
 from research.pcgrl.representations import Cellular, Repairs
@@ -22,6 +23,7 @@ from research.pcgrl.targets import StaticTargets, Targets
 
 __all__ = [
     "FREE",
+    "LONGEST_SIGNATURE",
     "MAX_SIDE",
     "MOVES_UNIT",
     "SLOTS",
@@ -44,9 +46,11 @@ __all__ = [
     "inlined_kernel",
     "lean_kernel",
     "numbers_needed",
+    "packed",
     "planes",
     "read_folder",
     "restart",
+    "signature_distances",
     "specialise",
     "survey",
     "teacher_advice",

@@ -32,7 +32,7 @@ class ControlView:
     """Shows targets to the policy: as constant planes, as leading entries, or as a part of the dict."""
 
     def __init__(self, inner: spaces.Space, targets: Targets, controls: list[str], show: str) -> None:
-        self._targets = targets
+        self.targets = targets
         self._controls = controls
         self._show = show
         self._size = VALUES_PER_CONTROL[show] * len(controls)
@@ -53,7 +53,7 @@ class ControlView:
         if not self._controls:
             return observations
         values = np.stack(
-            [part for name in self._controls for part in self._parts(name, stats)], 1, dtype=np.float32
+            [part for name in self._controls for part in self.parts(name, stats)], 1, dtype=np.float32
         )
         if isinstance(observations, dict):
             return {**observations, "controls": values}
@@ -70,12 +70,12 @@ class ControlView:
         return TileChannels(self.space.shape or (), tiles.start + self._size, tiles.count)
 
     def metrics(self, stats: Array) -> dict[str, Array]:
-        targets = {f"{name}-target": self._targets.centre(name) for name in self._controls}
-        return targets | {f"{name}-error": self._targets.error(stats, name) for name in self._controls}
+        targets = {f"{name}-target": self.targets.centre(name) for name in self._controls}
+        return targets | {f"{name}-error": self.targets.error(stats, name) for name in self._controls}
 
-    def _parts(self, name: str, stats: Array) -> tuple[Array, ...]:
-        target, value = self._targets.centre(name), stats[:, self._targets.names.index(name)]
-        lowest, highest = self._targets.bounds[name]
+    def parts(self, name: str, stats: Array) -> tuple[Array, ...]:
+        target, value = self.targets.centre(name), stats[:, self.targets.names.index(name)]
+        lowest, highest = self.targets.bounds[name]
         span = max(highest - lowest, 1)
         sign = np.sign(target - value)
         if self._show == "sign":
@@ -90,7 +90,7 @@ class ControlView:
         return sign, gap, np.clip(target / MOVES_UNIT, -LARGEST_SHOWN, LARGEST_SHOWN)
 
     def _fresh_rows(self, make: Callable[..., Array]) -> Array:
-        return make((len(self._targets.low), *(self.space.shape or ())), np.float32)
+        return make((len(self.targets.low), *(self.space.shape or ())), np.float32)
 
     @cached_property
     def _reset_rows(self) -> Array:

@@ -63,7 +63,7 @@ class Crop(Encoder):
         self._border = rules.border
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
-        self._share(partial(_crop, observations["map"], observations["cursor"], self._border, out), slots)
+        self.share(partial(_crop, observations["map"], observations["cursor"], self._border, out), slots)
         cropped = {key: rows for key, rows in observations.items() if key != "map"} | {"window": out}
         if "pinned" in observations:  # What lies outside the map cannot be changed either.
             cropped["pinned"] = np.zeros_like(out)

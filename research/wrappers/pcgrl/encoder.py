@@ -25,7 +25,7 @@ class Encoder(Wrapper, ABC):
         super().__init__(env)
         self.single_observation_space = self._encoded = encoded
         self._all_slots = np.arange(self.num_envs)
-        self._share = ThreadPool(self.traits.threads)
+        self.share = ThreadPool(self.traits.threads)
 
     @abstractmethod
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:

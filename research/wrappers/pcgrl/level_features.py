@@ -125,7 +125,7 @@ class RouteFeatures:
         needed = n_slots * n_cells * (1 + 4 * self.size)
         require_memory(needed, "wrappers.level_features.routes", "Lower vec.n_envs.")
         self._rules = rules
-        self._start = start
+        self.start = start
         self._limit = limit
         self._tiles = (rules.landmarks, rules.passable)
         self._surveyed = np.full((n_slots, n_cells), 255, np.uint8)
@@ -136,7 +136,7 @@ class RouteFeatures:
         """Writes a row of `out` for each of a slot's `places`, which are cells (x, y)."""
         observed = (observations["map"], observations["stats"])
         memory = (self._surveyed, self._surveys, workspace_of(self._rules))
-        self._survey_slots(observed, self._tiles, memory, places, slots, out, self._start, self._limit)
+        self._survey_slots(observed, self._tiles, memory, places, slots, out, self.start, self._limit)
 
 
 @dataclass(frozen=True)
@@ -291,18 +291,18 @@ class LevelFeatures(Encoder, Stage):
         size += POSITION_ENTRIES if options.positions else 0
         size += options.window**2 + PER_LANDMARK * len(self._located)
         self._paths_at = size
-        self._paths = None
+        self.paths = None
         if options.paths:
-            self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, passable)
+            self.paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, passable)
             size += len(path_features.NAMES)
         self._gaps_at = None
         if options.gaps:
             self._gaps_at = size
             size += len(path_features.GAP_NAMES)
-        self._routes = None
+        self.routes = None
         if options.routes:
-            self._routes = RouteFeatures(rules, env.num_envs, size, LIMIT)
-            size += self._routes.size
+            self.routes = RouteFeatures(rules, env.num_envs, size, LIMIT)
+            size += self.routes.size
         self._neighbours_at = None
         if options.neighbours:
             self._neighbours_at = size
@@ -316,7 +316,7 @@ class LevelFeatures(Encoder, Stage):
         cells = () if "cursor" in parts else (rules.height, rules.width)
         super().__init__(env, spaces.Box(-LIMIT, LIMIT, (*cells, size + n_tiles), np.float32))
         self._declare_last_channels_as_tile(n_tiles)
-        self._every_cell = every_cell(self.num_envs, rules)
+        self.every_cell = every_cell(self.num_envs, rules)
         self._encoded_ahead: Array | None = None
 
     def begin_step(self, inputs: Observations) -> tuple[Observations, SlotWork]:
@@ -331,19 +331,19 @@ class LevelFeatures(Encoder, Stage):
         return encoded, rewards, terminated, truncated, info
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
-        places = observations["cursor"][:, None] if "cursor" in observations else self._every_cell
+        places = observations["cursor"][:, None] if "cursor" in observations else self.every_cell
         rows = out.reshape(self.num_envs, -1, out.shape[-1])
         levels = observations["map"]
         observed = (levels, observations["stats"], observations["changes_left"])
 
         def describe(some: Array) -> None:
             _describe(observed, places, self._layout, self._ranges, self._located, some, rows)
-            if self._paths is not None:
-                self._paths.describe(levels, places, some, rows, self._paths_at)
+            if self.paths is not None:
+                self.paths.describe(levels, places, some, rows, self._paths_at)
                 if self._gaps_at is not None:
-                    self._paths.describe_gaps(places, some, rows, self._gaps_at)
-            if self._routes is not None:
-                self._routes.describe(observations, places, some, rows)
+                    self.paths.describe_gaps(places, some, rows, self._gaps_at)
+            if self.routes is not None:
+                self.routes.describe(observations, places, some, rows)
             if self._neighbours_at is not None:
                 _describe_neighbours(levels, places, self._border, some, rows, self._neighbours_at)
             if self._pins_at is not None:
@@ -352,5 +352,5 @@ class LevelFeatures(Encoder, Stage):
             if self._problem_features is not None:
                 self._problem_features.describe(observations, places, some, rows)
 
-        self._share(describe, slots)
+        self.share(describe, slots)
         return out

@@ -53,39 +53,39 @@ class OneHot(Encoder):
         self._key = "window" if "window" in parts else "map"
         cells, n_tiles = parts[self._key].shape or (), len(rules.tiles)
         split = options.split_binary or isinstance(rules.representation, Cellular)
-        self._channels = 1 if n_tiles == 2 and not split else n_tiles
+        self.channels = 1 if n_tiles == 2 and not split else n_tiles
         self._codes = np.eye(n_tiles, dtype=np.uint8)
-        self._leading = int(rules.show_pins)
-        self._paths = None
-        space: spaces.Box = spaces.Box(0, 1, (*cells, self._leading + self._channels), np.uint8)
+        self.leading = int(rules.show_pins)
+        self.paths = None
+        space: spaces.Box = spaces.Box(0, 1, (*cells, self.leading + self.channels), np.uint8)
         if options.paths:
-            self._paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, rules.passable)
+            self.paths = path_features.PathFeatures(env.num_envs, rules.width, rules.height, rules.passable)
             self._places = every_cell(env.num_envs, rules)
-            self._leading += len(path_features.NAMES)
-            space = spaces.Box(0, path_features.LARGEST, (*cells, self._leading + self._channels), np.float32)
+            self.leading += len(path_features.NAMES)
+            space = spaces.Box(0, path_features.LARGEST, (*cells, self.leading + self.channels), np.float32)
         super().__init__(env, space)
-        self._declare_last_channels_as_tile(self._channels)
+        self._declare_last_channels_as_tile(self.channels)
 
     def encode(self, observations: Observations, slots: Array, out: Array) -> Observations:
         tiles = observations[self._key]
-        if not self._leading:
+        if not self.leading:
             return self._tile_channels(tiles, slots, out)
         out[slots] = 0
-        if self._paths is not None:
+        if self.paths is not None:
             rows = out.reshape(self.num_envs, -1, out.shape[-1])
-            self._share(partial(self._paths.describe, tiles, self._places, out=rows, at=0), slots)
+            self.share(partial(self.paths.describe, tiles, self._places, out=rows, at=0), slots)
         if "pinned" in observations:
-            out[slots, ..., self._leading - 1] = observations["pinned"][slots]
-        channels = self._tile_channels(tiles, slots, np.empty((*tiles.shape, self._channels), np.uint8))
-        out[slots, ..., self._leading :] = channels[slots]
+            out[slots, ..., self.leading - 1] = observations["pinned"][slots]
+        channels = self._tile_channels(tiles, slots, np.empty((*tiles.shape, self.channels), np.uint8))
+        out[slots, ..., self.leading :] = channels[slots]
         return out
 
     def _tile_channels(self, tiles: Array, slots: Array, out: Array) -> Array:
-        if self._channels == 1:
+        if self.channels == 1:
             return tiles[..., None]
         cells, rows = tiles.reshape(self.num_envs, -1), out.reshape(self.num_envs, -1)
-        if self._channels in (2, 4, 8):
-            self._share(partial(_set_bytes, cells, rows.view(f"<u{self._channels}")), slots)
+        if self.channels in (2, 4, 8):
+            self.share(partial(_set_bytes, cells, rows.view(f"<u{self.channels}")), slots)
         else:
-            self._share(partial(_copy_codes, cells, self._codes, rows), slots)
+            self.share(partial(_copy_codes, cells, self._codes, rows), slots)
         return out
