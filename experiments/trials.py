@@ -5,7 +5,7 @@ import csv
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +41,14 @@ def parser_for(description: str | None, out: str) -> argparse.ArgumentParser:
     return parser
 
 
+def write_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Writes rows as CSV, with the columns of the first."""
+    with path.open("w", newline="") as file:
+        table = csv.DictWriter(file, rows[0], lineterminator="\n")
+        table.writeheader()
+        table.writerows(rows)
+
+
 def run_cases(cases: Mapping[str, Case], configs: Path, options: argparse.Namespace) -> None:
     rows = []
     for name in options.only or cases:
@@ -50,10 +58,7 @@ def run_cases(cases: Mapping[str, Case], configs: Path, options: argparse.Namesp
             )
             print(", ".join(f"{column} {value}" for column, value in row.items()), flush=True)
             rows.append(row)
-    with (options.out / "results.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, rows[0], lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)
+    write_table(options.out / "results.csv", rows)
 
 
 def _row(case: Case, configs: Path, seed: int, folder: Path) -> dict[str, object]:

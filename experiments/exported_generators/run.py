@@ -1,7 +1,6 @@
 """Exports trained generators, lets each make 100 levels in Godot, and judges those by other code."""
 
 import argparse
-import csv
 import json
 from collections import deque
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from experiments.own_games import measures
+from experiments.trials import write_table
 from research import Run, load_run
 from research.backends.godot.project import find_godot
 from research.exporting.gdscript.trial import answers_from_godot
@@ -157,10 +157,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results.csv"))
     options = parser.parse_args()
     rows = [row_of(path, options.levels) for path in options.runs]
-    with options.out.open("w", newline="") as file:
-        table = csv.DictWriter(file, rows[0], lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)
+    write_table(options.out, rows)
 
 
 if __name__ == "__main__":

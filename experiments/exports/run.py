@@ -1,6 +1,5 @@
 """The arena's policy in C#, and its three levels of skill. See README.md in this folder."""
 
-import csv
 import re
 import subprocess
 import sys
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from experiments.speed.timing import spread
-from experiments.trials import DEADLINE_SECONDS, call, parser_for
+from experiments.trials import DEADLINE_SECONDS, call, parser_for, write_table
 from research.backends.godot.project import EXAMPLES, find_godot
 from research.config.overrides import quoted
 from research.runs.directory import RunDirectory
@@ -81,10 +80,7 @@ def main() -> None:
             rows.append(row)
     if not rows:
         return
-    with (options.out / "results.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, rows[0], lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)
+    write_table(options.out / "results.csv", rows)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """Trains players of platformer rooms, and scores them on rooms that none of them has seen."""
 
-import csv
 import json
 from pathlib import Path
 
 import numpy as np
 
 import research
-from experiments.trials import SEEDS, parser_for
+from experiments.trials import SEEDS, parser_for, write_table
 from research.api import Run
 from research.config.overrides import quoted
 from research.pcgrl.difficulty import difficulty_of
@@ -103,10 +102,7 @@ def main() -> None:
                 file.write_text(json.dumps(row_of(case, seed, out)))
             print(file.read_text(), flush=True)
     rows = [json.loads(file.read_text()) for case in CASES for file in sorted(out.glob(f"{case}/*.json"))]
-    with (out / "results.csv").open("w", newline="") as table:
-        writer = csv.DictWriter(table, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    write_table(out / "results.csv", rows)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from math import dist
 from pathlib import Path
 from time import monotonic
 
-from experiments.trials import call, parser_for
+from experiments.trials import call, parser_for, write_table
 from research.config.overrides import quoted
 
 # Where research/games/courtyard/level.gd has them, in pixels.
@@ -60,10 +60,7 @@ def main() -> None:
         for seed in options.seeds:
             rows.append(row_of(case, seed, options.out / case / str(seed)))
             print(", ".join(f"{column} {value}" for column, value in rows[-1].items()), flush=True)
-    with (options.out / "results.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, rows[0], lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)
+    write_table(options.out / "results.csv", rows)
 
 
 if __name__ == "__main__":

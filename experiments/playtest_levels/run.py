@@ -1,12 +1,11 @@
 """Times a playtest of 100 generated platformer rooms, as a user starts it, on three seeds."""
 
 import argparse
-import csv
 import json
 from pathlib import Path
 from time import perf_counter
 
-from experiments.trials import SEEDS, call
+from experiments.trials import SEEDS, call, write_table
 from research.config.overrides import quoted
 
 N_ROOMS = 100
@@ -47,10 +46,7 @@ def main() -> None:
     options = parser.parse_args()
     out = options.out
     rows = [measured(seed, out / str(seed)) for seed in options.seeds]
-    with (out / "results.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, rows[0], lineterminator="\n")
-        table.writeheader()
-        table.writerows(rows)
+    write_table(out / "results.csv", rows)
     print((out / "results.csv").read_text())
 
 
