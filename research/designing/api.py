@@ -63,7 +63,7 @@ class Session:
 
 
 def routes_of(session: Session, scenes: Mapping[str, str]) -> list[Blueprint]:
-    """`scenes` names the Godot scene that an export puts in the place of a tile."""
+    """Makes the page's routes. `scenes` names the Godot scene that an export puts in a tile's place."""
     routes = [_level_routes(session), _file_routes(session, scenes), _collection_routes(session.collection)]
     return routes if session.workshop is None else [*routes, _workshop_routes(session.workshop)]
 

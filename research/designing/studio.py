@@ -31,7 +31,7 @@ class Studio:
     """Answers the page's requests about levels. Changed rules or a new generator get a new studio."""
 
     def __init__(self, generator: Generator, source: str, tileset: str | None) -> None:
-        """`source` is what the page calls the run or the file that the game comes from."""
+        """Sets up for a generator. `source` is what the page calls its run or its game file."""
         self._generator = generator
         self._source = source
         self.rules = generator.rules.as_played()

@@ -31,7 +31,7 @@ _REFUSAL = "Error: "
 
 
 class Training:
-    """One `research.train` on a copy of a game."""
+    """A running `research.train` process, which trains on a copy of a game."""
 
     def __init__(
         self, files: Mapping[str, str], scratch: Path, run: Path, minutes: float, earlier: Path | None

@@ -27,7 +27,7 @@ class FlatDecision(nn.Module):
     """
 
     def __init__(self, network: Network, engines: Collection[str]) -> None:
-        """For a run of one of the `engines`, the parts are that game's own, in its order."""
+        """Lays out the parts. For a run of one of the `engines`, they are that game's, in its order."""
         super().__init__()
         self.network = network
         pipeline = network.pipeline
@@ -171,7 +171,7 @@ class Script:
 
     @property
     def decision(self) -> FlatDecision:
-        """One that tells what the script takes and gives. They are all alike in that."""
+        """The last network's decision, which takes and gives the same parts as all the others."""
         return self.decisions[-1]
 
     def template_values(self) -> dict[str, Any]:

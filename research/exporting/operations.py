@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 class Formula(NamedTuple):
-    """One number of a result in each language, from those of the arguments, by their names in torch."""
+    """An elementwise operation as an expression in each language, with torch's names for its arguments."""
 
     gdscript: str
     csharp: str

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from research.backends.shared.backend import LEVEL_GENERATORS
 from research.config.schemas.commands import ExportRequest
 from research.config.values import is_among
 from research.core.errors import UserError, require_extra
@@ -16,7 +17,6 @@ from research.system.locks import output_locked
 
 _SUFFIXES = {"sb3": "zip", "gdscript": "gd", "gdscript_generator": "gd", "csharp": "cs"}
 _SCRIPTS = ("gdscript", "csharp")
-_GENERATORS = ("pcgrl", "gym_pcgrl")
 # Where and against whom the levels of skill are measured may change.
 _PLAYING = ("env", "eval", "versus")
 _MAKES_NO_LEVELS = (
@@ -79,7 +79,7 @@ def _require_exportable(source: Source, changes: Mapping[str, Any], request: Exp
 
 
 def _is_generator(source: Source) -> bool:
-    return source.values["env"].get("name") in _GENERATORS
+    return source.values["env"].get("name") in LEVEL_GENERATORS
 
 
 def _export(policy: SavedPolicy, request: ExportRequest, out: Path) -> Export:

@@ -52,7 +52,7 @@ def _share_or_source(value: Any) -> Any:
 
 
 def _sides(size: Any) -> Any:
-    """One number stands for a square, and 11x9 for [11, 9]."""
+    """Reads a size as its two sides. One number stands for a square, and 11x9 for [11, 9]."""
     sides = size.lower().split("x") if isinstance(size, str) else size
     sides = sides if isinstance(sides, list | tuple) else [sides]
     return [*sides, *sides] if len(sides) == 1 else sides

@@ -49,7 +49,7 @@ class PlayerBatch(Batch):
         deals_in_turn: bool,
         gives_masks: bool,
     ) -> None:
-        """With `deals_in_turn`, each level is played once before any is played again."""
+        """Sets up the pool's slots. With `deals_in_turn`, all levels are played before any repeats."""
         self.num_envs = n_envs = len(pool.playing)
         self.pool = pool
         # What the last axis of an observation holds.

@@ -134,7 +134,7 @@ class Sight:
 
 
 def _jump_ends(game: Game) -> dict[int, list[tuple[int, int]]]:
-    """For each phase of a jump, where its arcs end if nothing is in their way."""
+    """Finds the cells in which a jump can end if nothing is in its way, by its phase."""
     table = phase_table(game.arcs)
 
     @cache

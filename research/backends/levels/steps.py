@@ -134,7 +134,7 @@ def step_all(games: Games, actions: Array, seen: Seen, results: Results) -> None
 
 @inlined_kernel
 def _progress(slot: Record) -> int:
-    """It grows by one for each item, key and filled target, and falls as a target is emptied."""
+    """An attempt's progress, in which each taken item, taken key and filled target counts one."""
     attempt = slot.attempt
     return count_bits(attempt.state.keys & slot.key_bits) - attempt.items_left - empty_targets(attempt)
 

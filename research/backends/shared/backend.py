@@ -24,6 +24,9 @@ from research.core.traits import Range
 EnvWrapper: TypeAlias = Callable[[gymnasium.Env], gymnasium.Env]
 ENV_WRAPPERS = "Gymnasium wrappers around each environment, innermost first: MODULE.CLASS or {_target_: ...}"
 
+# The backends whose policies make levels, by their names in `env=`.
+LEVEL_GENERATORS = ("pcgrl", "gym_pcgrl")
+
 
 class GameQuitError(RunError):
     """A launched game has ended in the ordinary way, as it does when its window is closed."""

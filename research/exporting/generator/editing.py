@@ -272,7 +272,7 @@ def _new_workspace(rules: Rules) -> Array:
 
 
 def _unchecked(needed: int, what: str, advice: str) -> None:
-    """One slot needs little memory."""
+    """Stands in for the check of memory, which a single slot does not need."""
 
 
 STAND_INS = {workspace_of: _new_workspace, require_memory: _unchecked}

@@ -78,7 +78,7 @@ def require_same_episodes(
 
 
 class _Replay:
-    """One attempt in Python, on a stack with one slot."""
+    """Plays one of Godot's attempts again in Python, on a stack with one slot."""
 
     def __init__(self, stack: VectorEnv, attempts: Attempts, question: Question, number: int) -> None:
         self._stack = stack

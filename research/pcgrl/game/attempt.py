@@ -16,8 +16,6 @@ from research.pcgrl.game.moves import (
     DIED,
     DOWN,
     JUMPING,
-    MAX_CELLS,
-    MAX_CRATES,
     SLIDING,
     STILL,
     Record,
@@ -55,9 +53,6 @@ def attempt_type(most_cells: int, most_crates: int) -> np.dtype:
         ],
         align=True,
     )
-
-
-ATTEMPT = attempt_type(MAX_CELLS, MAX_CRATES)
 
 
 @intrinsic

@@ -18,6 +18,7 @@ from research.pcgrl.game.file import Game
 from research.pcgrl.game.moves import JUMPING, MAX_CELLS, Record, Role
 from research.pcgrl.game.problem import examine, set_up, verdict_of
 from research.pcgrl.problem import MAX_SIDE, Problem
+from research.pcgrl.verdicts import cells_in
 
 Cell = tuple[int, int]
 
@@ -64,7 +65,7 @@ class Play:
 
     @property
     def targets(self) -> list[Cell]:
-        return _where(_on_the_map(self._attempt, self._attempt["board"]["role"]) == Role.TARGET)
+        return cells_in(_on_the_map(self._attempt, self._attempt["board"]["role"]) == Role.TARGET)
 
     @property
     def map(self) -> Array:
@@ -132,13 +133,13 @@ class Play:
             move = forced_move(self._attempt)
 
     def _cells(self, role: Role) -> list[Cell]:
-        return _where(np.isin(self._level, self._game.ids(role)))
+        return cells_in(np.isin(self._level, self._game.ids(role)))
 
 
 def start_of(game: Game, level: Array) -> Cell:
     """Where the player begins: on the first start tile or, on an edge, where the judge's best route does."""
     if not game.start_edge:
-        starts = _where(np.isin(level, game.ids(Role.START)))
+        starts = cells_in(np.isin(level, game.ids(Role.START)))
         if not starts:
             raise UserError(f"There is no {game.palette[game.ids(Role.START)[0]]} to begin at.")
         return starts[0]
@@ -181,7 +182,3 @@ def _on_the_map(attempt: Record, by_cell: Array) -> Array:
 def _place(attempt: Record, cell: int) -> Cell:
     row, column = divmod(int(cell), int(attempt["board"]["width"]) + 2)
     return column - 1, row - 1
-
-
-def _where(mask: Array) -> list[Cell]:
-    return [(x, y) for y, x in np.argwhere(mask).tolist()]

@@ -8,6 +8,7 @@ from typing import Any
 
 import oslex
 
+from research.backends.shared.backend import LEVEL_GENERATORS
 from research.config.folders import built_in_values
 from research.config.overrides import as_override, parse_override, single_value
 from research.config.schemas.commands import LoadOptions
@@ -17,7 +18,6 @@ from research.core.options import option_names
 from research.playing.episode_rows import name_of_game
 from research.playing.saved_policy import open_policy
 
-_GENERATORS = ("pcgrl", "gym_pcgrl")
 # The options on which a replay depends, beside the changes to the run's config.
 _FOR_REPLAYS = (*option_names(LoadOptions), "kind", "deterministic", "position")
 
@@ -31,7 +31,7 @@ def playtest_game(command: PlaytestOptions, changes: Mapping[str, Any], out: Pat
     options = LoadOptions(**{name: getattr(command, name) for name in option_names(LoadOptions)})
     policy = open_policy(options, changes, command.kind)
     backend = policy.config.values["env"].get("name")
-    if backend in _GENERATORS:
+    if backend in LEVEL_GENERATORS:
         raise UserError(f"run={command.run} makes levels. To test those, name it with levels= instead.")
 
     # These load torch, so bad input is refused first.

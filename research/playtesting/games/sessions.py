@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from research.config.schemas.game_playtest import GamePlaytestRequest
+from research.config.schemas.playtest import GamePlaytestRequest
 from research.core.errors import UserError, refusals_prefixed
 from research.core.rows import Array, Info, Observations
 from research.playing.episode_rows import Row, episode_rows

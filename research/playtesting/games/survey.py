@@ -150,10 +150,6 @@ class Survey:
         visits = np.unique(self.place_of[points] * len(self.trails) + self.trail_of[points])
         return np.bincount(visits // len(self.trails), minlength=len(self.places))
 
-    def near(self, position: Array, distance: float) -> Array:
-        """The points within a distance of a position."""
-        return np.flatnonzero(np.linalg.norm(self.positions - position, axis=1) <= distance)
-
     def clusters(self, points: Array, radius: int) -> Iterator[Array]:
         """Splits points into groups of a radius in cells, from the one with the most trails down."""
         left = points

@@ -13,7 +13,7 @@ from gymnasium.error import DependencyNotInstalled
 from research.backends.godot.project import TICKS_PER_SECOND
 from research.backends.shared.backend import GameQuitError
 from research.backends.shared.worlds.layout import Layout
-from research.config.schemas.game_playtest import GamePlaytestRequest
+from research.config.schemas.playtest import GamePlaytestRequest
 from research.core.contract import batch_of
 from research.core.errors import RunError, UserError, require_extra
 from research.core.rows import Observations
